@@ -1,0 +1,35 @@
+"""Writing a file so that the old one stays whole until the new one is complete."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from lamella.errors import FileError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """Yield a temporary file that takes the place of `path` once the block has ended without error."""
+    target = Path(path).expanduser().resolve()
+    temporary = target.with_name(f".{os.urandom(6).hex()}.part")
+    try:
+        file = temporary.open("xb")
+        try:
+            with file:
+                if target.exists():
+                    shutil.copymode(target, temporary)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from error
