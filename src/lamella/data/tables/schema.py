@@ -13,7 +13,9 @@ class Feature(msgspec.Struct, frozen=True):
 class TableSchema(msgspec.Struct, frozen=True, kw_only=True, tag="table", forbid_unknown_fields=True):
     """Everything needed to read another table as this one was read."""
 
+    inputs: tuple[Feature, ...] = ()
+
     @property
     def features(self) -> tuple[Feature, ...]:
         """One entry for each column of `Dataset.x`."""
-        return ()
+        return self.inputs
