@@ -1,0 +1,282 @@
+"""The evaluation of a classifier that gives each example one class."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.errors import DataError, SpecError
+from lamella.evaluation.counts import ClassCounts, never_predicted_note
+from lamella.evaluation.curves import Calibration, PrecisionRecallCurve, RocCurve
+from lamella.evaluation.inputs import class_columns, same_length
+from lamella.evaluation.labels import (
+    Codes,
+    Label,
+    as_classes,
+    distinct,
+    encode,
+    encode_actual,
+    in_order,
+    position_of,
+)
+from lamella.evaluation.ranking import Ranking
+from lamella.evaluation.summary import SHOWN_ROWS, Table, counted, finite, listed
+from lamella.evaluation.thresholds import decide, positive_position
+
+MAX_CONFUSION_CLASSES = 4096
+_TOP_K = 5
+_TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "precision": "Precision (macro)",
+    "recall": "Recall (macro)",
+    "f1": "F1 (macro)",
+    "top_5_accuracy": "Top-5 accuracy",
+    "roc_auc": "ROC area",
+    "average_precision": "Average precision",
+    "log_loss": "Log loss",
+    "calibration_error": "Calibration error",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evaluation(ClassCounts):
+    """How well classes were predicted. Build one with `from_labels` or `from_probabilities`.
+
+    classes: the model's classes, then any labels in the data that it does not know.
+    actual, predicted: (examples,) positions in `classes`.
+    positive, threshold: for two classes with probabilities, the class sought and the cut, if one was set.
+    """
+
+    actual: Codes
+    predicted: Codes
+    positive: Label | None = None
+    threshold: float | None = None
+    _ranking: Ranking | None = None
+
+    @classmethod
+    def from_labels(
+        cls, actual: ArrayLike, predicted: ArrayLike, classes: Iterable[Label] | None = None
+    ) -> "Evaluation":
+        """Compare two lists of labels (rows,). `classes` are those the model knows, in the order to show."""
+        if classes is None:
+            found, _ = encode(predicted, _classes_in(actual), "predictions")
+            known = tuple(in_order(found))
+            labels, codes = encode(actual, known, "labels")
+        else:
+            known = as_classes(classes)
+            labels, codes = encode_actual(actual, known)
+        labels, guesses = encode(predicted, labels, "predictions")
+        return cls._count(codes, guesses, labels)._explained(len(known))
+
+    @classmethod
+    def from_probabilities(
+        cls,
+        actual: ArrayLike,
+        probabilities: ArrayLike,
+        classes: Iterable[Label],
+        *,
+        positive: Label | None = None,
+        threshold: float | None = None,
+    ) -> "Evaluation":
+        """Compare labels (rows,), or one-hot rows, with probabilities (rows, classes).
+
+        With two classes, `positive` names the one sought (the second by default), and it is predicted where
+        its probability reaches `threshold`. One column will do for two classes: that of the second.
+        """
+        known = as_classes(classes)
+        scores = class_columns(probabilities, len(known))
+        labels, codes = encode_actual(actual, known)
+        guesses = decide(scores, known, positive=positive, threshold=threshold)
+        index = positive_position(known, positive) if len(known) == 2 or positive is not None else None
+        return replace(
+            cls._count(codes, guesses, labels),
+            positive=None if index is None else known[index],
+            threshold=None if threshold is None else float(threshold),
+            _ranking=Ranking(scores, codes, index),
+        )._explained(len(known))
+
+    @classmethod
+    def _count(cls, actual: Codes, predicted: Codes, classes: tuple[Label, ...]) -> "Evaluation":
+        same_length(actual, predicted)
+        return cls(
+            examples=len(actual),
+            classes=classes,
+            actual=actual,
+            predicted=predicted,
+            class_examples=np.bincount(actual, minlength=len(classes)),
+            class_predictions=np.bincount(predicted, minlength=len(classes)),
+            class_correct=np.bincount(actual[actual == predicted], minlength=len(classes)),
+        )
+
+    @property
+    def accuracy(self) -> float:
+        """The share of examples predicted correctly."""
+        return int(self.class_correct.sum()) / self.examples
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that have examples."""
+        return float(self.class_recall[self.class_examples > 0].mean())
+
+    @cached_property
+    def confusion(self) -> NDArray[np.intp]:
+        """(classes, classes) counts: rows are actual, columns predicted. For up to 4,096 classes."""
+        size = len(self.classes)
+        if size > MAX_CONFUSION_CLASSES:
+            raise DataError(
+                f"A confusion matrix holds at most {MAX_CONFUSION_CLASSES:,} classes, and there are "
+                f"{size:,}. Use commonest_mistakes() instead."
+            )
+        return np.bincount(self.actual * size + self.predicted, minlength=size * size).reshape(size, size)
+
+    def commonest_mistakes(self, limit: int = 10) -> list[tuple[Label, Label, int]]:
+        """The most frequent wrong answers, as (actual, predicted, count)."""
+        size = len(self.classes)
+        wrong = (self.actual * size + self.predicted)[self.actual != self.predicted]
+        pairs, counts = np.unique(wrong, return_counts=True)
+        order = np.argsort(-counts, kind="stable")[:limit]
+        return [
+            (self.classes[pairs[i] // size], self.classes[pairs[i] % size], int(counts[i])) for i in order
+        ]
+
+    @property
+    def log_loss(self) -> float:
+        """The mean negative natural log of the probability given to the actual class."""
+        return self._probabilities().log_loss
+
+    @property
+    def roc_auc(self) -> float:
+        """The positive class's ROC area or, with more than two classes, the mean of each against the rest."""
+        return self._scores().areas[0]
+
+    @property
+    def average_precision(self) -> float:
+        """The area under the precision-recall curve, averaged as `roc_auc` is."""
+        return self._scores().areas[1]
+
+    def top_k_accuracy(self, k: int = _TOP_K) -> float:
+        """The share of examples whose class is among the `k` likeliest."""
+        return self._scores().top_k_accuracy(_at_least_one(k, "k"))
+
+    def roc_curve(self, label: Label | None = None) -> RocCurve:
+        """The ROC curve of one class against the rest; by default the positive one."""
+        return self._scores().sweep(self._column(label)).roc()
+
+    def precision_recall_curve(self, label: Label | None = None) -> PrecisionRecallCurve:
+        """The precision-recall curve of one class against the rest; by default the positive one."""
+        return self._scores().sweep(self._column(label)).precision_recall()
+
+    def calibration(self, label: Label | None = None, bins: int = 10) -> Calibration:
+        """How often a probability comes true: `label`'s, else the positive class's, else the highest."""
+        column = None if label is None and self.positive is None else self._column(label)
+        return self._probabilities().calibration(column, _at_least_one(bins, "bins"))
+
+    @property
+    def baseline(self) -> dict[str, Any]:
+        """What always answering the commonest class scores; for log loss, answering the classes' shares."""
+        commonest = int(self.class_examples.argmax())
+        trivial = self._count(self.actual, np.full_like(self.actual, commonest), self.classes)
+        shares = np.sort(self.class_examples[self.class_examples > 0]) / self.examples
+        figures = trivial._figures() | {
+            "top_5_accuracy": float(shares[-_TOP_K:].sum()),
+            "roc_auc": 0.5,
+            "log_loss": float(shares @ np.log(1 / shares)),
+        }
+        shared = {name: figures[name] for name in self._figures() if name in figures}
+        return {"strategy": f"always answering {self.classes[commonest]!r}", **shared}
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        figures = {name: finite(value) for name, value in self._figures().items()}
+        cut = {} if self.positive is None else {"positive": self.positive, "threshold": self.threshold}
+        return {"examples": self.examples, **figures, **cut, "baseline": self.baseline}
+
+    def headline(self) -> str:
+        baseline = self.baseline
+        return (
+            f"Accuracy {self.accuracy:.4f} on {counted(self.examples, 'example')}, "
+            f"against {baseline['accuracy']:.4f} for {baseline['strategy']}."
+        )
+
+    def tables(self) -> list[Table]:
+        baseline = self.baseline
+        rows = [[_TITLES[name], value, baseline.get(name, "")] for name, value in self._figures().items()]
+        tables = [Table("Overall", [["", "Model", "Baseline"], *rows]), self._class_table()]
+        if len(self._present) <= SHOWN_ROWS:
+            return [*tables, self._confusion_table()]
+        mistakes = [[str(actual), str(guess), count] for actual, guess, count in self.commonest_mistakes()]
+        header = ["Actual", "Predicted", "Examples"]
+        return [*tables, Table("Commonest mistakes", [header, *mistakes])] if mistakes else tables
+
+    def _confusion_table(self) -> Table:
+        present = self._present
+        codes = (np.searchsorted(present, column) for column in (self.actual, self.predicted))
+        counts = self._count(next(codes), next(codes), tuple(present)).confusion.tolist()
+        names = header = [str(self.classes[index]) for index in present]
+        if sum(len(name) + 2 for name in names) + max(map(len, names)) > 100:
+            header = [f"({number})" for number in range(1, len(names) + 1)]
+            names = [f"{number} {name}" for number, name in zip(header, names, strict=True)]
+        rows = [[name, *row] for name, row in zip(names, counts, strict=True)]
+        return Table("Confusion (rows are actual, columns predicted)", [["", *header], *rows], shaded=True)
+
+    def _figures(self) -> dict[str, float]:
+        names = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")
+        figures = {name: getattr(self, name) for name in names}
+        if self._ranking is None:
+            return figures
+        if self._ranking.scores.shape[1] > _TOP_K:
+            figures["top_5_accuracy"] = self.top_k_accuracy()
+        figures |= {"roc_auc": self.roc_auc, "average_precision": self.average_precision}
+        if self._ranking.are_probabilities:
+            figures |= {"log_loss": self.log_loss, "calibration_error": self.calibration().error}
+        return figures
+
+    def _explained(self, known: int) -> "Evaluation":
+        """With the notes that the counts call for. Classes from position `known` on are new to the model."""
+        notes = []
+        new = [self.classes[known + index] for index in np.flatnonzero(self.class_examples[known:])]
+        unknown = set(new)
+        missed = [label for label in self.never_predicted if label not in unknown]
+        if missed and np.count_nonzero(self.class_predictions) == 1:
+            notes.append(
+                f"The model predicts one class, {self.classes[self.predicted[0]]!r}, for everything."
+            )
+        notes += never_predicted_note(missed)
+        if new:
+            wrong = counted(int(self.class_examples[known:].sum()), "example")
+            notes.append(f"The model does not know {listed(new)}: {wrong} counted as wrong.")
+        if self.threshold is not None:
+            notes.append(f"{self.positive!r} is predicted at a probability of {self.threshold:.4g} or more.")
+        return self.with_notes(*notes)
+
+    def _scores(self) -> Ranking:
+        if self._ranking is None:
+            raise DataError("This needs probabilities. Build the evaluation with from_probabilities.")
+        return self._ranking
+
+    def _probabilities(self) -> Ranking:
+        if not self._scores().are_probabilities:
+            raise DataError("This needs probabilities, but these rows do not sum to 1. Use a softmax output.")
+        return self._scores()
+
+    def _column(self, label: Label | None) -> int:
+        known = self.classes[: self._scores().scores.shape[1]]
+        label = self.positive if label is None else label
+        if label is None:
+            raise SpecError(f"Name the class to set against the rest: one of {listed(known)}.")
+        return position_of(label, known)
+
+
+def _classes_in(labels: ArrayLike) -> tuple[Label, ...]:
+    found, _ = distinct(labels, "labels")
+    return tuple(range(np.shape(labels)[1])) if np.shape(labels)[1:] > (1,) else found
+
+
+def _at_least_one(value: int, name: str) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise SpecError(f"{name} must be a whole number from 1 up, but it is {value!r}.")
+    return value

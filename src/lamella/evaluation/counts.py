@@ -1,0 +1,92 @@
+"""Precision, recall and F1, which single-label and multi-label evaluations count alike."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.evaluation.curves import Floats
+from lamella.evaluation.labels import Label
+from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table, listed
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ClassCounts(Summary):
+    """An evaluation made of three counts (classes,): examples, predictions, and correct predictions.
+
+    `precision`, `recall` and `f1` are macro averages over every class that occurs or is predicted.
+    """
+
+    classes: tuple[Label, ...]
+    class_examples: NDArray[np.intp]
+    class_predictions: NDArray[np.intp]
+    class_correct: NDArray[np.intp]
+
+    @property
+    def class_precision(self) -> Floats:
+        """(classes,) the share of each class's predictions that are right; 0 if it is never predicted."""
+        return self.class_correct / np.maximum(self.class_predictions, 1)
+
+    @property
+    def class_recall(self) -> Floats:
+        """(classes,) the share of each class's examples that are found; 0 if it has none."""
+        return self.class_correct / np.maximum(self.class_examples, 1)
+
+    @property
+    def class_f1(self) -> Floats:
+        """(classes,) the harmonic mean of each class's precision and recall."""
+        return self.class_correct / np.maximum((self.class_examples + self.class_predictions) / 2, 0.5)
+
+    @property
+    def precision(self) -> float:
+        """The macro average of `class_precision`."""
+        return self._macro(self.class_precision)
+
+    @property
+    def recall(self) -> float:
+        """The macro average of `class_recall`."""
+        return self._macro(self.class_recall)
+
+    @property
+    def f1(self) -> float:
+        """The macro average of `class_f1`."""
+        return self._macro(self.class_f1)
+
+    @property
+    def per_class(self) -> list[dict[str, Any]]:
+        """Each class's name, precision, recall, F1 and number of examples, as valid JSON."""
+        columns = (self.class_precision, self.class_recall, self.class_f1, self.class_examples)
+        rows = zip(self.classes, *(column.tolist() for column in columns), strict=True)
+        return [
+            dict(zip(("class", "precision", "recall", "f1", "examples"), row, strict=True)) for row in rows
+        ]
+
+    @property
+    def never_predicted(self) -> tuple[Label, ...]:
+        """The classes that have examples, but no predictions."""
+        missed = (self.class_examples > 0) & (self.class_predictions == 0)
+        return tuple(self.classes[index] for index in np.flatnonzero(missed))
+
+    @property
+    def _present(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.class_examples + self.class_predictions)
+
+    def _macro(self, values: Floats) -> float:
+        return float(values[self._present].mean()) if len(self._present) else 0.0
+
+    def _class_table(self) -> Table:
+        title, shown, rows = "By class", self._present, self.per_class
+        if len(shown) > 2 * SHOWN_ROWS:
+            title = f"The {SHOWN_ROWS} weakest of {len(shown):,} classes"
+            shown = shown[np.argsort(self.class_f1[shown], kind="stable")[:SHOWN_ROWS]]
+        body = [[str(self.classes[index]), *list(rows[index].values())[1:]] for index in shown]
+        return Table(title, [["", "Precision", "Recall", "F1", "Examples"], *body])
+
+
+def never_predicted_note(labels: list[Label]) -> list[str]:
+    """A sentence that names the classes, if there are any."""
+    if not labels:
+        return []
+    subject = f"Class {listed(labels)} is" if len(labels) == 1 else f"Classes {listed(labels)} are"
+    return [f"{subject} never predicted, which counts as 0 in precision, recall and F1."]

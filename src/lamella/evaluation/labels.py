@@ -1,0 +1,149 @@
+"""Matching the labels in the data with the classes that a model knows."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.errors import DataError, ShapeError, SpecError, unknown
+from lamella.evaluation.summary import listed
+
+Label = str | int | float | bool
+Codes = NDArray[np.intp]
+
+
+def as_classes(classes: Iterable[Any]) -> tuple[Label, ...]:
+    """Plain Python labels, each once."""
+    labels = tuple(map(_plain, classes))
+    if not labels or len(set(labels)) != len(labels):
+        raise DataError(f"The classes must list each class once, but they are: {listed(labels) or 'empty'}.")
+    return labels
+
+
+def distinct(labels: ArrayLike, what: str) -> tuple[tuple[Label, ...], Codes]:
+    """The different labels in order, and each row's position among them. One-hot rows give their column."""
+    array = _column(labels, what)
+    if array.dtype.kind in "biufU":
+        found, codes = np.unique(array, return_inverse=True)
+        values = found.tolist()
+    else:
+        plain = [_plain(label) for label in array]
+        values = in_order(set(plain))
+        position = {value: index for index, value in enumerate(values)}
+        codes = np.array([position[label] for label in plain], np.intp)
+    missing = np.array([value is None or value != value for value in values])[codes]
+    if missing.any():
+        raise DataError(f"Row {missing.argmax()} of the {what} is missing. Leave that row out.")
+    return tuple(values), codes
+
+
+def in_order(labels: Iterable[Label]) -> list[Label]:
+    """Numbers by value, then text."""
+    return sorted(labels, key=lambda label: (0, label) if isinstance(label, int | float) else (1, str(label)))
+
+
+def encode(labels: ArrayLike, classes: tuple[Label, ...], what: str) -> tuple[tuple[Label, ...], Codes]:
+    """`classes` followed by the labels that are new, and each row's position among those.
+
+    A number matches however it is written. Any other near miss is refused, since scoring it as wrong would
+    blame the model for a spelling.
+    """
+    values, codes = distinct(labels, what)
+    if np.shape(labels)[1:] > (1,):
+        if np.shape(labels)[1] != len(classes):
+            raise ShapeError(f"The one-hot {what} have shape {np.shape(labels)} for {len(classes)} classes.")
+        return classes, np.array(values, np.intp)[codes]
+    position = {label: index for index, label in enumerate(classes)}
+    position = _same_values(values, classes) | position
+    new = [value for value in values if value not in position]
+    _refuse_respellings(new, classes, what)
+    position |= {value: len(classes) + index for index, value in enumerate(new)}
+    return (*classes, *new), np.array([position[value] for value in values], np.intp)[codes]
+
+
+def encode_actual(labels: ArrayLike, classes: tuple[Label, ...]) -> tuple[tuple[Label, ...], Codes]:
+    """As `encode`, but labels that have nothing in common with the classes are refused."""
+    extended, codes = encode(labels, classes, "labels")
+    if codes.min() >= len(classes):
+        raise DataError(
+            f"The model knows none of the labels in the data ({listed(extended[len(classes) :])}); its "
+            f"classes are {listed(classes)}. Check the target, or rename the labels to match."
+        )
+    return extended, codes
+
+
+def position_of(label: Label, classes: tuple[Label, ...]) -> int:
+    """Where a class that the user named stands in `classes`."""
+    index = classes.index(label) if label in classes else _same_values([label], classes).get(label)
+    if index is None:
+        raise SpecError(unknown("class", label, map(str, classes)))
+    return index
+
+
+def _column(labels: ArrayLike, what: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(labels)
+    except ValueError as error:
+        raise ShapeError(f"The {what} must hold one label for each example.") from error
+    if array.dtype.kind == "U" and not isinstance(labels, np.ndarray):
+        array = np.asarray(labels, object)  # NumPy would spell a NaN among words as "nan".
+    if array.size == 0:
+        raise DataError(f"There is nothing to evaluate: there are no {what}.")
+    if array.ndim in (1, 2) and array.size == len(array):
+        return array.ravel()
+    numeric = array.ndim == 2 and array.dtype.kind in "biuf"
+    if numeric and (np.count_nonzero(array, axis=1) == 1).all() and (array.max(axis=1) == 1).all():
+        return np.asarray(array.argmax(axis=1))
+    raise ShapeError(f"The {what} have shape {array.shape}. Give one label, or one one-hot row, an example.")
+
+
+def _plain(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    if label is None or type(label).__name__ == "NAType":
+        return None
+    return label if isinstance(label, str | int | float) else str(label)
+
+
+def _value(label: Label) -> Decimal | None:
+    """The number that a label spells, if any."""
+    text = str(label)
+    try:
+        number = Decimal({"True": "1", "False": "0"}.get(text, text))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() and "_" not in text else None
+
+
+def _same_values(values: Iterable[Label], classes: tuple[Label, ...]) -> dict[Label, int]:
+    """Pairs such as "1" and 1.0, where one label and one class alone have that value."""
+    known: dict[Decimal | None, list[int]] = {}
+    seen: dict[Decimal | None, list[Label]] = {}
+    for index, label in enumerate(classes):
+        known.setdefault(_value(label), []).append(index)
+    for label in values:
+        seen.setdefault(_value(label), []).append(label)
+    shared = (known.keys() & seen.keys()) - {None}
+    return {seen[key][0]: known[key][0] for key in shared if len(known[key]) == len(seen[key]) == 1}
+
+
+def _loosely(label: Label) -> Decimal | str:
+    """What is left of a label without its case, accents, spacing, quotes and final stop."""
+    text = unicodedata.normalize("NFKD", str(label)).casefold().strip().strip("\"'").rstrip(".,;:").strip()
+    number = _value(text)
+    return re.sub(r"[\s_\u0300-\u036f]|(?<=[a-z])-(?=[a-z])", "", text) if number is None else number
+
+
+def _refuse_respellings(new: list[Label], classes: tuple[Label, ...], what: str) -> None:
+    known = {_loosely(label): label for label in classes} if new else {}
+    pairs = [f"{label!r} against {known[key]!r}" for label in new if (key := _loosely(label)) in known]
+    if pairs:
+        raise DataError(
+            f"The {what} are spelled differently from the classes: {', '.join(pairs[:5])}. "
+            "They would all count as wrong, so spell them as the classes are spelled."
+        )

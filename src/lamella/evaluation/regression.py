@@ -1,0 +1,169 @@
+"""The evaluation of predicted numbers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.errors import ShapeError
+from lamella.evaluation.curves import Floats
+from lamella.evaluation.inputs import numbers, same_length
+from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table, counted, figure, finite
+
+_TITLES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "mse": "MSE"}
+_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RegressionEvaluation(Summary):
+    """How near predicted numbers came. Build one with `from_values`.
+
+    column_mse, column_mae, column_r2: (columns,). Overall figures are their means; `rmse` is `mse`'s root.
+    baseline: the same figures for a trivial prediction, and its "strategy" in words.
+    """
+
+    columns: tuple[str, ...]
+    column_mse: Floats
+    column_mae: Floats
+    column_r2: Floats
+    baseline: dict[str, Any]
+
+    @classmethod
+    def from_values(
+        cls,
+        actual: ArrayLike,
+        predicted: ArrayLike,
+        columns: Iterable[str] | None = None,
+        *,
+        baseline: ArrayLike | None = None,
+        baseline_name: str = "repeating the last value",
+    ) -> "RegressionEvaluation":
+        """Compare two arrays (rows,) or (rows, columns).
+
+        Further axes are flattened into columns, unless `columns` names just the last one. The baseline is
+        each column's mean or, for a forecast, the prediction `baseline`, which `baseline_name` describes.
+        """
+        given = numbers(actual, "actual values")
+        names = tuple(map(str, range(given[0].size) if columns is None else columns))
+        if len(names) not in (given[0].size, *given.shape[1:][-1:]):
+            raise ShapeError(f"There are {len(names)} column names for values of shape {given.shape}.")
+        truth = given.reshape(-1, len(names))
+        # Rounding must not give a constant column a variance.
+        mean = np.where(
+            truth.min(axis=0) == truth.max(axis=0), truth[0], truth.mean(axis=0, dtype=np.float64)
+        )
+        variance, deviation = _errors(truth, np.broadcast_to(mean, truth.shape))
+        mse, mae = _errors(truth, _like(given, predicted, "predictions").reshape(truth.shape))
+        strategy, trivial = "always answering the mean", (variance, deviation)
+        if baseline is not None:
+            strategy = baseline_name
+            trivial = _errors(truth, _like(given, baseline, "baseline values").reshape(truth.shape))
+        figures = _overall(*trivial, _r2(trivial[0], variance, len(truth)))
+        return cls(
+            examples=len(given),
+            columns=names,
+            column_mse=mse,
+            column_mae=mae,
+            column_r2=_r2(mse, variance, len(truth)),
+            baseline={"strategy": strategy, **{name: finite(value) for name, value in figures.items()}},
+        )
+
+    @property
+    def mse(self) -> float:
+        """The mean squared error."""
+        return self._figures["mse"]
+
+    @property
+    def rmse(self) -> float:
+        """The root of the mean squared error, in the target's units."""
+        return self._figures["rmse"]
+
+    @property
+    def mae(self) -> float:
+        """The mean absolute error."""
+        return self._figures["mae"]
+
+    @property
+    def r2(self) -> float:
+        """The share of the variance explained: 1 is perfect, 0 no better than the mean. NaN for one row."""
+        return self._figures["r2"]
+
+    @property
+    def column_rmse(self) -> Floats:
+        """(columns,) the root of each column's mean squared error."""
+        return np.sqrt(self.column_mse)
+
+    @property
+    def per_column(self) -> list[dict[str, Any]]:
+        """Each column's name, R², RMSE, MAE and MSE, as valid JSON."""
+        figures = {name: getattr(self, f"column_{name}") for name in _TITLES}
+        return [
+            {"column": column, **{name: finite(values[index]) for name, values in figures.items()}}
+            for index, column in enumerate(self.columns)
+        ]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        figures = {name: finite(value) for name, value in self._figures.items()}
+        return {"examples": self.examples, **figures, "baseline": dict(self.baseline)}
+
+    def headline(self) -> str:
+        return (
+            f"R² {figure(self.r2)} on {counted(self.examples, 'example')}. RMSE {figure(self.rmse)}, "
+            f"against {figure(self._trivial('rmse'))} for {self.baseline['strategy']}."
+        )
+
+    def tables(self) -> list[Table]:
+        rows = [[title, self._figures[name], self._trivial(name)] for name, title in _TITLES.items()]
+        overall = Table("Overall", [["", "Model", "Baseline"], *rows])
+        return [overall] if len(self.columns) == 1 else [overall, self._column_table()]
+
+    def _column_table(self) -> Table:
+        title, shown = "By column", np.arange(len(self.columns))
+        if len(shown) > 2 * SHOWN_ROWS:
+            title = f"The {SHOWN_ROWS} of {len(shown):,} columns with the largest error"
+            shown = np.argsort(-self.column_mse, kind="stable")[:SHOWN_ROWS]
+        figures = np.column_stack([getattr(self, f"column_{name}") for name in _TITLES])
+        rows = [[self.columns[index], *figures[index].tolist()] for index in shown]
+        return Table(title, [["", *_TITLES.values()], *rows])
+
+    @property
+    def _figures(self) -> dict[str, float]:
+        return _overall(self.column_mse, self.column_mae, self.column_r2)
+
+    def _trivial(self, name: str) -> float:
+        return np.nan if self.baseline[name] is None else float(self.baseline[name])
+
+
+def _like(actual: NDArray[Any], values: ArrayLike, what: str) -> NDArray[Any]:
+    array = numbers(values, what)
+    same_length(actual, array)
+    axes, own = ([size for size in each.shape[1:] if size > 1] for each in (actual, array))
+    if array.size != actual.size or (axes != own and min(len(axes), len(own)) > 1):
+        raise ShapeError(f"The actual values have shape {actual.shape}, but the {what} {array.shape}.")
+    return array
+
+
+def _errors(actual: NDArray[Any], predicted: NDArray[Any]) -> tuple[Floats, Floats]:
+    """Each column's mean squared and absolute error, summed in float64 a block at a time."""
+    squares, sizes = np.zeros((2, actual.shape[1]))
+    step = max(1, _BLOCK // actual.shape[1])
+    for start in range(0, len(actual), step):
+        gap = np.subtract(actual[start : start + step], predicted[start : start + step], dtype=np.float64)
+        squares += np.square(gap).sum(axis=0)
+        sizes += np.abs(gap).sum(axis=0)
+    return squares / len(actual), sizes / len(actual)
+
+
+def _r2(mse: Floats, variance: Floats, rows: int) -> Floats:
+    """A constant column scores 1 when it is predicted exactly and otherwise 0, as in scikit-learn."""
+    if rows < 2:
+        return np.full_like(mse, np.nan)
+    return np.where(variance > 0, 1 - mse / np.where(variance > 0, variance, 1), mse == 0)
+
+
+def _overall(mse: Floats, mae: Floats, r2: Floats) -> dict[str, float]:
+    squared = float(mse.mean())
+    return {"r2": float(r2.mean()), "rmse": squared**0.5, "mae": float(mae.mean()), "mse": squared}
