@@ -1,0 +1,41 @@
+"""What the readers of binary files share: opening them, and the limit on what they hold."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from gzip import BadGzipFile
+from io import BufferedReader
+from pathlib import Path
+
+from lamella.errors import DataError, FileError
+from lamella.files import StrPath
+
+MAX_BYTES = 8 << 30
+
+
+@contextmanager
+def opened(path: StrPath) -> Iterator[BufferedReader]:
+    """Yield the file for reading, and word whatever goes wrong with it or with unpacking it."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            yield file
+    except (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
+        raise DataError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def check_size(
+    shape: tuple[int, ...], itemsize: int, what: object, advice: str = "Use a part of it."
+) -> None:
+    """Refuse an array past the limit, before it is allocated."""
+    size = math.prod(shape) * itemsize
+    if size > MAX_BYTES:
+        raise DataError(
+            f"{what} would make an array of shape {shape}, which is {size / 2**30:,.1f} GiB; "
+            f"the limit is {MAX_BYTES >> 30} GiB. {advice}"
+        )
