@@ -1,0 +1,80 @@
+"""Which spellings are one category, and which known category a new spelling means."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.tables.cells import TRUTH, fold, parse_number, quoted, tidy
+from lamella.data.tables.table import Table
+
+NEW, GAP = -1, -2
+
+
+class Coded(NamedTuple):
+    """Sorted names, and for each row a position among them, or NEW, or GAP."""
+
+    names: tuple[str, ...]
+    codes: NDArray[Any]
+
+
+def learn(table: Table, name: str, spellings: Sequence[str], rows: NDArray[Any]) -> Coded:
+    """The categories of a column whose `rows` are positions in `spellings`, each in its commonest form."""
+    variants: dict[str, Counter[str]] = defaultdict(Counter)
+    for text, count in zip(spellings, np.bincount(rows, minlength=len(spellings)).tolist(), strict=True):
+        if count and fold(text) not in table.gaps:
+            variants[fold(text)][tidy(text)] += count
+    chosen: dict[str, str] = {}
+    apart: list[str] = []
+    for key, forms in variants.items():
+        (commonest, most), *others = forms.most_common()
+        # Letters and short codes, such as the genotypes AA and Aa, may differ in case alone.
+        distinct = len(key) <= 2 and key not in ("no", "ok") and any(4 * n >= most for _, n in others)
+        distinct = distinct and key.isalpha() and not variants.keys() <= TRUTH.keys()
+        apart += list(forms) * distinct
+        chosen |= {form: form if distinct else commonest for form in forms}
+    if merged := [f"{form!r} as {kept!r}" for form, kept in chosen.items() if form != kept]:
+        table.notice(f"In {name!r}, read {', '.join(merged[:3])}{', and so on' * (len(merged) > 3)}.")
+    if apart:
+        table.notice(f"In {name!r}, kept {quoted(apart)} apart: they are short codes and each is common.")
+    names = tuple(sorted(set(chosen.values()), key=_order))
+    position = {category: code for code, category in enumerate(names)}
+    codes = [position[chosen[form]] if form in chosen else GAP for form in map(tidy, spellings)]
+    return Coded(names, np.array(codes, np.int32)[rows])
+
+
+def _order(name: str) -> tuple[bool, float, str, str]:
+    number = parse_number(name, ".")
+    return number is None, number or 0.0, name.casefold(), name
+
+
+def match(table: Table, name: str, spellings: Sequence[str], known: Sequence[str]) -> NDArray[Any]:
+    """(len(spellings),) positions in `known`, or NEW, or GAP."""
+    exact = {category: code for code, category in enumerate(known)}
+    near: dict[str, int] = {}
+    for category, code in exact.items():
+        near[_gist(category)] = NEW if _gist(category) in near else code
+    codes = [
+        GAP if fold(text) in table.gaps else exact.get(tidy(text), near.get(_gist(text), NEW))
+        for text in spellings
+    ]
+    pairs = {tidy(text): known[code] for text, code in zip(spellings, codes, strict=True) if code >= 0}
+    if respelled := [f"{form!r} as {kept!r}" for form, kept in pairs.items() if form != kept]:
+        table.notice(
+            f"{name!r} is spelled otherwise than in training: "
+            f"read {', '.join(respelled[:3])}{', and so on' * (len(respelled) > 3)}."
+        )
+    return np.array(codes, np.int32)
+
+
+def _gist(text: str) -> str:
+    """A spelling without a final full stop, or the leading zeros that spreadsheets strip."""
+    return re.sub(r"^0+(?=\d+$)", "", fold(text).removesuffix("."))
+
+
+def as_feature(codes: NDArray[Any]) -> NDArray[np.float32]:
+    """Codes as `Dataset.x` holds them."""
+    return np.where(codes == GAP, np.nan, codes).astype(np.float32)

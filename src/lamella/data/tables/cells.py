@@ -1,0 +1,102 @@
+"""What the text of one cell means: a gap, a number or a spelling of a category."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cells = list[str] | NDArray[Any]
+"""A run of one column: text, or numbers from a source that has types."""
+
+GAPS = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n"})
+# Among words these may be categories, but among numbers and dates they can only stand for a gap.
+VALUE_GAPS = GAPS | {"-", "--", "–", "—", ".", "..", "none", "#div/0!", "#value!", "#num!", "#ref!", "#null!"}
+
+TRUTH = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
+
+_CURRENCY = r"(?:(?:US|R|A|C)?[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
+_DRESSED = re.compile(
+    rf"([-+]?)\s*{_CURRENCY}?\s*([-+]?)([.,]?\d(?:[\d.,'’\s]*[\d.,])?)([eE][-+]?\d+)?\s*(?:%|{_CURRENCY})?(-?)"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}(?:[{other}'’\s]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:[{mark}](\d*))?"
+    )
+    for mark, other in (".,", ",.")
+}
+_WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
+
+
+def cell_text(value: object) -> str:
+    """A typed cell as a person would write it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float | np.floating):
+        return "" if value != value else str(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def texts(cells: Cells) -> list[str]:
+    """A run of cells as text."""
+    if isinstance(cells, list):
+        return cells
+    return list(map(cell_text, cells if cells.dtype == np.float32 else cells.tolist()))
+
+
+def tidy(text: str) -> str:
+    """Text without stray spaces, and with accents in one Unicode form."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def fold(text: str) -> str:
+    """What spellings of one category have in common: neither spaces, letter case nor a final `.0` count."""
+    text = tidy(text).casefold()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def parse_number(text: str, decimal: str) -> float | None:
+    """The number in `1,234.5`, `$12`, `(3)` or `7%` (which is 7), or None."""
+    text = text.strip().replace("−", "-").removeprefix("'")
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    if not (dressed := _DRESSED.fullmatch(text)) or not (digits := _DIGITS[decimal].fullmatch(dressed[3])):
+        return None
+    sign = dressed[1] + dressed[2] + dressed[5]
+    whole = re.sub(r"\D", "", digits[1])
+    return float(f"{sign}{whole}.{digits[2] or 0}{dressed[4] or ''}") if len(sign) < 2 else None
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a number under either decimal mark."""
+    try:
+        return not math.isnan(float(text)) and "_" not in text
+    except ValueError:
+        return parse_number(text, ".") is not None or parse_number(text, ",") is not None
+
+
+def decimal_shown(values: Iterable[str]) -> str | None:
+    """The decimal mark that most of these numbers insist on, if any does."""
+    votes: Counter[str] = Counter()
+    for text in values:
+        if "." in text or "," in text:
+            marks = [mark for mark in ".," if parse_number(text, mark) is not None]
+            votes.update(marks if len(marks) == 1 else ())
+            if votes.total() == 25:
+                break
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def quoted(values: Sequence[object], limit: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = [repr(v[:57] + "…" if isinstance(v, str) and len(v) > 60 else v) for v in values[:limit]]
+    return ", ".join(shown) + ", …" * (len(values) > limit)
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

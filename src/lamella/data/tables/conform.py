@@ -1,0 +1,150 @@
+"""Re-expressing a Dataset that was read on its own in the terms of a saved schema."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.dataset import Dataset
+from lamella.data.tables.applying import match_columns, recode
+from lamella.data.tables.cells import cell_text, parse_number
+from lamella.data.tables.dates import DAY, date_features
+from lamella.data.tables.loaded import notice_counts
+from lamella.data.tables.schema import Column, Sequences, TableSchema, Windows
+from lamella.data.tables.table import Table
+from lamella.data.tables.targets import match_labels
+from lamella.errors import DataError
+
+Array = NDArray[Any]
+
+
+def conform(dataset: Dataset, schema: TableSchema) -> Dataset:
+    """`dataset` as it would have been read with `schema`: its column order, codes, offsets and labels.
+
+    A Dataset with that schema, or with none, is returned as it is. Where the first reading has lost what the
+    schema needs, the error says to read the source again with the schema.
+    """
+    own = dataset.schema
+    if own is None or own == schema:
+        return dataset
+    if not isinstance(own, TableSchema) or _shape(own) != _shape(schema):
+        raise _lost("it is another kind of data, or is cut into other examples")
+    table = Table("The data", [column.name for column in own.columns], own.header, lambda: iter(()))
+    table.notices += dataset.notices
+    at = {name: own.columns[index] for name, index in match_columns(table, schema).items()}
+    if schema.steps == Sequences("rows"):
+        x = (dataset.x + np.float64(own.inputs[0].offset - schema.inputs[0].offset)).astype(np.float32)
+    else:
+        x = _inputs(table, dataset, own, schema, at)
+    if dataset.lengths is not None:
+        x[np.arange(x.shape[1]) >= dataset.lengths[:, None]] = 0
+    y, classes = _targets(table, dataset, own, schema, at)
+    return replace(dataset, x=x, y=y, classes=classes, schema=schema, notices=tuple(table.notices))
+
+
+def _shape(schema: TableSchema) -> object:
+    steps = schema.steps
+    return (steps.window, steps.horizon) if isinstance(steps, Windows) else steps and steps.layout
+
+
+def _lost(cause: str) -> DataError:
+    return DataError(
+        f"This data set was not read as the model's training data was: {cause}. "
+        "Read the source again and pass schema=, the model's schema."
+    )
+
+
+def _inputs(
+    table: Table, dataset: Dataset, own: TableSchema, schema: TableSchema, at: dict[str, Column]
+) -> Array:
+    held = {feature.name: dataset.x[..., i] for i, feature in enumerate(own.features)}
+    x = np.full((*dataset.x.shape[:-1], len(schema.features)), np.nan, np.float32)
+    place = {feature.name: i for i, feature in enumerate(schema.features)}
+    new = []
+    for column in schema.inputs:
+        source = at[column.name]
+        if source.kind == "empty":
+            continue
+        if source.name == own.target and source.name not in held and dataset.y is not None and not own.steps:
+            source, held[source.name] = _target_as_input(dataset, dataset.y, source)
+        if source.reason or source.features[0].name not in held:
+            raise _lost(f"it leaves out {source.name!r}, which the model needs")
+        if (source.kind == "date") != (column.kind == "date"):
+            raise _lost(f"{source.name!r} is a {source.kind} here, and was a {column.kind} in training")
+        if column.kind == "date":
+            arrays = _dates(held, source, column)
+        elif column.kind == "number":
+            arrays = [_numbers(held[source.name], source) - column.offset]
+        else:
+            values, _, count = recode(table, column, *_spelled(held[source.name], source))
+            arrays = [values]
+            new.append((column.name, count))
+        for feature, array in zip(column.features, arrays, strict=True):
+            x[..., place[feature.name]] = array
+    notice_counts(table, "New categories", new, "The model knows nothing of them.")
+    return x
+
+
+def _target_as_input(dataset: Dataset, y: Array, source: Column) -> tuple[Column, Array]:
+    """A file with no header and no target has had its last input taken for the target."""
+    if dataset.classes is None:
+        return source, y
+    labels, codes = np.unique(y, return_inverse=True)
+    return Column(source.name, "category", categories=tuple(map(str, labels))), codes.astype(np.float32)
+
+
+def _spelled(values: Array, source: Column) -> tuple[list[str], Array]:
+    """Distinct spellings, and the position of each value among them."""
+    distinct, rows = np.unique(values, return_inverse=True)
+    if source.kind == "number":
+        spellings = [cell_text(float(v) + source.offset if source.offset else v) for v in distinct]
+    else:
+        if (distinct < 0).any():
+            raise _lost(f"{source.name!r} has categories that were new to another model")
+        spellings = ["" if np.isnan(v) else source.categories[int(v)] for v in distinct]
+    return spellings, rows.reshape(values.shape)
+
+
+def _numbers(values: Array, source: Column) -> Array:
+    if source.kind == "number":
+        return values.astype(np.float64) + source.offset
+    spellings, rows = _spelled(values, source)
+    numbers = [parse_number(text, ".") if text else np.nan for text in spellings]
+    if None in numbers:
+        word = spellings[numbers.index(None)]
+        raise _lost(f"{source.name!r} held numbers in training, and here holds {word!r}")
+    return np.array(numbers)[rows]
+
+
+def _dates(held: dict[str, Array], source: Column, column: Column) -> list[Array]:
+    arrays = [held[feature.name] for feature in source.features]
+    if "trend" in source.parts:
+        days = arrays[0].astype(np.float64)
+        if source.parts != column.parts:
+            return date_features(np.round(days * DAY + source.offset), column)
+        return [days + (source.offset - column.offset) / DAY, *arrays[1:]]
+    if source.parts != column.parts:
+        raise _lost(f"the dates in {source.name!r} are finer or coarser than in training")
+    return arrays
+
+
+def _targets(
+    table: Table, dataset: Dataset, own: TableSchema, schema: TableSchema, at: dict[str, Column]
+) -> tuple[Array | None, tuple[Any, ...] | None]:
+    y, target = dataset.y, at.get(schema.target or "")
+    if y is None or schema.task == "autoencode":
+        return y, dataset.classes
+    if (target and target.name) != own.target:
+        if target is None and any(at[column.name].name == own.target for column in schema.inputs):
+            return None, None
+        if target is not None or schema.target is not None:
+            raise _lost(f"its target is {own.target!r}, and the model's is {schema.target!r}")
+    if schema.classes is None and dataset.classes is None:
+        return y, None
+    distinct, rows = np.unique(y, return_inverse=True)
+    spellings = list(map(cell_text, distinct.tolist()))
+    if schema.classes is None:
+        return _numbers(rows, Column(str(own.target), "category", categories=tuple(spellings))), None
+    found = match_labels(table, str(schema.target), spellings, rows, schema.classes)
+    return found.y, found.classes

@@ -1,0 +1,110 @@
+"""Dates and times as people spell them, and the numbers that a network can learn from."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.tables.schema import Column
+
+DAY = 86_400
+ORDERS = ("dmy", "mdy", "ymd")
+
+_PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: i for i, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}(?:$|T)")
+_CLOCK = re.compile(
+    r"(?:^|,? (?:at )?|(?<=\d)t)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_FIELDS = re.compile(r"(\d+|[a-z]+)(?:st|nd|rd|th)?[-/., ]+(\d+|[a-z]+)(?:(?:st|nd|rd|th)?[-/., ]+(\d+))?")
+_NOT_A_DATE = re.compile(r"\d+[., ]+\d+|\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[, ]+\d+[, ]+\d+")
+
+
+def parse_date(text: str, order: str) -> float | None:
+    """Seconds since 1970, or None. `order` matters only for the likes of 02/01/24. A zone converts to UTC."""
+    text = text.strip()
+    try:
+        if _ISO.match(text):
+            moment = datetime.fromisoformat(text)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except ValueError:
+        pass
+    text = _WEEKDAY.sub("", " ".join(text.lower().split()))
+    if not (clock := _CLOCK.search(text)):
+        return _midnight(text, order)
+    day = _midnight(text[: clock.start()], order) if clock.start() else 0.0
+    hour = int(clock[1]) % 12 + 12 * (clock[4] == "p") if clock[4] else int(clock[1])
+    zone = (int(clock[6] or 0) * 3600 + int(clock[7] or 0) * 60) * (-1 if clock[5] == "-" else 1)
+    return None if day is None else day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0) - zone
+
+
+def _midnight(text: str, order: str) -> float | None:
+    if not (match := _FIELDS.fullmatch(text)) or _NOT_A_DATE.fullmatch(text):
+        return None
+    fields = [field for field in match.groups() if field]
+    if len(fields[0]) == 4 and fields[0].isdigit():
+        order = "ymd"
+    elif len(fields) == 2:
+        if fields[0].isdigit() and len(fields[1]) != 4:
+            return None
+        order = "my"
+    elif fields[0].isalpha():
+        order = "mdy"
+    elif (fields[1].isalpha() and order == "mdy") or (len(fields[2]) == 4 and order == "ymd"):
+        order = "dmy" if fields[1].isalpha() else ""
+    named = dict(zip(order, fields, strict=False))
+    try:
+        year = int(named["y"])
+        if len(named["y"]) == 2:
+            year += 1900 if year >= 69 else 2000
+        month = _MONTHS.get(named["m"]) or int(named["m"])
+        moment = datetime(year, month, int(named.get("d", 1)), tzinfo=UTC)
+    except (KeyError, ValueError, OverflowError):
+        return None
+    return moment.timestamp() if year >= 1000 else None
+
+
+def is_date(text: str) -> bool:
+    """Whether the text is a date or a time in any order."""
+    return any(parse_date(text, order) is not None for order in ORDERS)
+
+
+def needs_order(text: str) -> bool:
+    """Whether day first and month first read the text differently."""
+    return not _ISO.match(text) and parse_date(text, "dmy") != parse_date(text, "mdy")
+
+
+def order_shown(values: Iterable[str]) -> str | None:
+    """The order that most of these dates insist on, if any does. Dots, as in 02.01.2024, mean day first."""
+    votes: Counter[str] = Counter()
+    dotted = False
+    for text in values:
+        valid = [order for order in ORDERS if parse_date(text, order) is not None]
+        valid = [order for order in valid if order != "ymd"] or valid
+        votes.update(valid if len(valid) == 1 else ())
+        dotted = dotted or bool(valid and re.match(r"\s*\d\d?\.", text))
+    return votes.most_common(1)[0][0] if votes else "dmy" if dotted else None
+
+
+def date_features(seconds: NDArray[Any], column: Column) -> list[NDArray[Any]]:
+    """One (rows,) array for each of `column.features`."""
+    features = [(seconds - column.offset) / DAY] if "trend" in column.parts else []
+    for part in column.parts:
+        if part != "trend":
+            angle = seconds % _PERIODS[part] * (2 * np.pi / _PERIODS[part])
+            features += [np.sin(angle), np.cos(angle)]
+    return features
+
+
+def as_datetimes(seconds: NDArray[Any]) -> NDArray[np.datetime64]:
+    """Seconds since 1970 as datetime64: to the second, or to the microsecond where they have fractions."""
+    if (seconds % 1 > 0).any():
+        return np.asarray(np.round(seconds * 1e6), "datetime64[us]")
+    return seconds.astype("datetime64[s]")

@@ -1,0 +1,155 @@
+"""Text files, plain or gzipped, whose cells are set apart by a delimiter or aligned with spaces."""
+
+import _csv
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import charset_normalizer
+
+from lamella.data.tables.cells import is_number
+from lamella.data.tables.layout import HEAD_ROWS, Expected, Record, lay_out, usual_width
+from lamella.data.tables.table import Options, Table, setting
+from lamella.errors import DataError, FileError
+
+_WIDE_SPACES = "  "  # Columns aligned with spaces, whose cells hold single spaces.
+_DELIMITERS = ("\t", ";", "|", ",", " ", _WIDE_SPACES)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_CHUNK = 1 << 18
+
+
+def open_delimited(path: Path, options: Options, expected: Expected) -> Table:
+    """Open a text file as a table."""
+    encoding = options.get("encoding") or _encoding(path)
+    with _lines(path, encoding) as lines:
+        head = list(islice(lines, 2 * HEAD_ROWS))
+    if any("\0" in line for line in head):
+        raise DataError(_not_text(path))
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
+    delimiter = options.get("delimiter") or (declared[1] if declared else _delimiter(head))
+
+    def records() -> Iterator[Record]:
+        with _lines(path, encoding) as lines:
+            yield from islice(_records(str(path), lines, delimiter), bool(declared), None)
+
+    table = lay_out(str(path), records, options, expected, delimiter[0])
+    if encoding == "cp1252" and not options.get("encoding"):
+        table.notice(f"Read as Windows-1252 text. If letters look wrong, use {setting('encoding', 'NAME')}.")
+    return table
+
+
+@contextmanager
+def _bytes(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") as file:
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DataError(f"{path} is a damaged gzip file ({error}). Copy or download it again.") from error
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _encoding(path: Path) -> str:
+    """Ask charset-normalizer about the first stretch that is not plain ASCII."""
+    with _bytes(path) as file:
+        while (chunk := file.read(_CHUNK)) and chunk.isascii():
+            pass
+        chunk += b"" if b"\0" in chunk else file.readline(_CHUNK)
+    match = charset_normalizer.from_bytes(
+        chunk, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
+    )
+    fitting = {name for candidate in match for name in candidate.could_be_from_charset}
+    for name in _ENCODINGS:
+        if name in fitting:
+            return name
+    raise DataError(_not_text(path))
+
+
+def _not_text(path: Path) -> str:
+    return (
+        f"{path} is not a table that Lamella can read: UTF-8, UTF-16 or Windows-1252 text, Parquet or a "
+        f"workbook. If it is text in another encoding, name that with {setting('encoding', 'NAME')}."
+    )
+
+
+@contextmanager
+def _lines(path: Path, encoding: str) -> Iterator[Iterable[str]]:
+    try:
+        with _bytes(path) as file, io.TextIOWrapper(file, encoding) as text:
+            first = text.readline().lstrip("\ufeff")
+            yield chain([first], text)
+    except UnicodeError as error:
+        raise DataError(_not_text(path)) from error
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        raise DataError(f"Unknown encoding {encoding!r}. Use a name such as utf-8 or cp1250.") from error
+
+
+def _split(lines: Iterable[str], delimiter: str) -> "_csv.Reader":
+    if delimiter == " ":
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    elif delimiter == _WIDE_SPACES:
+        lines, delimiter = (re.sub(r"\s{2,}", "\t", line.strip()) + "\n" for line in lines), "\t"
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _records(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+    reader = _split(chain(lines, ["\n"]), delimiter)
+    line = 1
+    try:
+        for cells in reader:
+            if reader.line_num > line and _swallows_rows(cells, delimiter[0]):
+                raise csv.Error
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(
+            f"{name}, line {line} opens a quote that is not closed, or has a cell of more than "
+            f'{csv.field_size_limit():,} characters. Close the quote; inside a quoted cell, write " as "".'
+        ) from error
+
+
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether a cell of several lines is really a stray quote that has taken in the rows after it."""
+    for cell in cells:
+        later = cell.split("\n")[1:]
+        whole = [line for line in later[:-1] if line]
+        if whole and all(line.count(delimiter) >= max(len(cells) - 1, 1) for line in whole):
+            return True
+        if len(later) == 1 and cell.count(delimiter) == len(cells) - 1 > 2:
+            return True
+    return False
+
+
+def _delimiter(head: list[str]) -> str:
+    """The delimiter that cuts the most lines alike; of equals, the one that leaves the cleanest cells."""
+    scores = {}
+    for delimiter in _DELIMITERS:
+        try:
+            rows = [cells for cells in _split(head, delimiter) if "".join(cells).strip()]
+        except csv.Error:
+            continue
+        if rows and (width := usual_width(rows)) > 1:
+            alike = [cells for cells in rows if len(cells) == width]
+            sample = [cell for cells in alike[-10:] for cell in cells[:50]]
+            muddled = sum(_is_muddled(cell, delimiter) for cell in sample) / len(sample)
+            share = len(alike) / len(rows)
+            if share >= 0.5:
+                scores[delimiter] = share - muddled - 0.2 * (delimiter[0] == " ")
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def _is_muddled(cell: str, delimiter: str) -> bool:
+    """Whether a cell looks like several, as it does when the line was cut at the wrong character."""
+    if delimiter[0] == " " and re.search(r"[,;|]", cell) and not is_number(cell):
+        return True
+    pieces = re.split(r"[\s;|]+", cell.strip())
+    return len(pieces) > 1 and all(map(is_number, pieces)) and not is_number(cell)

@@ -1,0 +1,167 @@
+"""Judging what a column holds: numbers, dates, categories, ids or free text."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from lamella.data.tables.cells import fold, is_number, quoted, texts
+from lamella.data.tables.dates import DAY, is_date
+from lamella.data.tables.readers import Dates, Numbers
+from lamella.data.tables.schema import Column, DatePart, Kind
+from lamella.data.tables.table import Table, kind_setting, setting
+from lamella.errors import DataError
+
+MIN_IDS = 5
+"""An id with fewer values than this is a category: too few groups to split by."""
+
+_ENTITY = (
+    "(?:account|case|client|customer|device|employee|household|individual|invoice|member|order|participant|"
+    "passenger|patient|person|record|respondent|row|sample|serial|session|speaker|student|subject|user)"
+)
+_ID_NAME = re.compile(
+    rf"(?:.* )?(?:id|uuid|guid)|id .*|{_ENTITY} ?(?:id|no|nr|num|number|code|key)|unnamed 0|rownames?"
+)
+_ENTITY_NAME = re.compile(
+    "client|customer|individual|participant|patient|person|speaker|student|subject|user"
+)
+_NOTE_NAME = re.compile(r"\b(?:comment|note|description|remark)s?\b")
+_PADDED = re.compile(r"\s*0\d+\s*")
+
+
+def words(name: str) -> str:
+    """`PassengerId` as `passenger id`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def survey(table: Table, indices: Sequence[int]) -> dict[int, Counter[str]]:
+    """How often each text occurs in each column: in the sample, or in the file where that shows little."""
+    tallies = {index: _present(table, Counter(texts(table.sample.column(index)))) for index in indices}
+    thin = [
+        index
+        for index, tally in tallies.items()
+        if (tally.total() < 20 and tally.total() < table.sample.rows)
+        or (len(tally) < MIN_IDS and _named_as_id(table.names[index]))
+        or (len(tally) == 1 and not is_number(next(iter(tally))))
+    ]
+    return tallies | {index: _present(table, tally) for index, tally in table.tally(thin).items()}
+
+
+def _present(table: Table, tally: Counter[str]) -> Counter[str]:
+    return Counter({text: n for text, n in tally.items() if text.strip().lower() not in table.gaps})
+
+
+def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
+    """`number`, `date`, `category` or `empty`. A few stray words leave a column of numbers what it is."""
+    values = {text: n for text, n in tally.items() if text.strip().lower() not in table.value_gaps}
+    if not values:
+        return "category" if any(map(str.isalpha, tally)) else "empty"
+    strays = [text for text in values if not is_number(text)]
+    if index in table.categorical or any(map(_PADDED.fullmatch, values)):
+        return "category"
+    if not strays and all(len(text.strip()) == 8 and is_date(text) for text in values):
+        return "date"
+    if _mostly(values, strays):
+        return "number"
+    if _mostly(values, [text for text in values if is_number(text) or not is_date(text)]):
+        return "date"
+    if 2 * sum(values[text] for text in strays) < sum(values.values()):
+        table.notice(
+            f"{table.locate(index, set(strays).__contains__)}. The column mixes numbers with many words, "
+            f"so it is not read as numbers. To insist, use {kind_setting(table.names[index], 'number')}."
+        )
+    return "category"
+
+
+def _mostly(values: dict[str, int], strays: list[str]) -> bool:
+    wrong, total = sum(values[text] for text in strays), sum(values.values())
+    one_word_for_gaps = len(strays) <= 2 and len(values) > 20
+    return wrong <= 0.1 * total or (wrong == 1 and total > 2) or one_word_for_gaps
+
+
+def _named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(words(name)) or _ENTITY_NAME.fullmatch(words(name)))
+
+
+def time_column(table: Table) -> int | None:
+    """The column that plainly puts rows in order: the only one of dates, or one named as a time."""
+    tallies = survey(table, range(len(table.names)))
+    found = {index: value_kind(table, index, tally) for index, tally in tallies.items()}
+    names = {"time", "timestamp", "time step", "timestep", "step", "t"} | (
+        {"year"} if len(found) == 2 else set()
+    )
+    candidates = [i for i, kind in found.items() if kind == "date"] or [
+        i for i, kind in found.items() if kind == "number" and words(table.names[i]) in names
+    ]
+    if len(candidates) > 1:
+        raise DataError(
+            f"{table.name} has several columns of times ({quoted([table.names[i] for i in candidates])}). "
+            f"Name the one that puts the rows in order with {setting('time', 'NAME')}."
+        )
+    return candidates[0] if candidates else None
+
+
+def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
+    """Why a column is taken for an id, or nothing if it is not."""
+    values, total, name = [fold(text) for text in tally], tally.total(), table.names[index]
+    whole = all(value.isdecimal() and len(value) < 40 for value in values)
+    if kind == "empty" or index in table.categorical or (kind == "number" and not whole):
+        return ""
+    coded = all(re.search(r"\d", value) and " " not in value for value in values)
+    named = _ID_NAME.fullmatch(words(name)) or (_ENTITY_NAME.fullmatch(words(name)) and coded)
+    if named and (len(values) >= MIN_IDS or len(values) == total > 1):
+        return "its name marks it as an id"
+    if total < 20 or kind == "date":
+        return ""
+    if kind == "category":
+        return "its codes are mostly distinct, like ids" if coded and 2 * len(values) > total else ""
+    numbers = [int(value) for value in values]
+    if len(table.names) > 2 and len(numbers) == total and numbers[0] <= 1 and _counts_up(numbers):
+        return "it counts the rows"
+    unrounded = sum(number % 10 == 0 for number in numbers) < 0.3 * len(numbers)
+    if index == 0 and not table.header and len(values) > 0.8 * total and min(numbers) >= 10_000 and unrounded:
+        return "it comes first and holds long, mostly distinct whole numbers, like ids"
+    return ""
+
+
+def _counts_up(numbers: list[int]) -> bool:
+    return all(b - a == 1 for a, b in pairwise(numbers))
+
+
+def text_reason(name: str, categories: Sequence[str], rows: int) -> str:
+    """Why a column of words is free text, or nothing if it holds categories."""
+    if len(categories) == rows >= 10 or (len(categories) > 20 and 2 * len(categories) > rows):
+        return f"it is free text or names, with {len(categories):,} distinct values in {rows:,} rows"
+    wordy = sum(len(category.split()) for category in categories) >= 3 * len(categories)
+    return "it is free text" if wordy and _NOTE_NAME.search(words(name)) else ""
+
+
+def number_offset(reader: Numbers) -> float:
+    """What to take from a column's values so that float32 does not blur their differences; usually 0."""
+    table = reader.table
+    values = reader.convert(table.sample)
+    for block in table.blocks() if np.isnan(values).all() else ():
+        if not np.isnan(values := reader.convert(block)).all():
+            break
+    values = values[~np.isnan(values)]
+    if not values.size:
+        return 0.0
+    middle = float(np.sort(values)[values.size // 2])
+    spread = float(np.median(np.abs(values - middle))) or float(values.std())
+    rounded = (values != values.astype(np.float32)).any() and 0 < spread < 1e-4 * abs(middle)
+    return middle if rounded or abs(middle) >= max(2**24, 1e3 * spread) else 0.0
+
+
+def date_column(reader: Dates, seconds: np.typing.NDArray[np.float64]) -> Column:
+    """A date column: a trend, and the cycles that its values can tell apart."""
+    present = seconds[~np.isnan(seconds)]
+    parts: list[DatePart] = ["trend"]
+    if (np.abs(present) >= 5 * DAY).any():  # Else they are times of day.
+        parts += ["year", "week"]
+    if np.unique(present % DAY).size > 1:
+        parts.append("day")
+    offset = float(present.min() // DAY * DAY) if present.size else 0.0
+    name = reader.table.names[reader.index]
+    return Column(name, "date", offset=offset, date_order=reader.order, parts=tuple(parts))

@@ -1,0 +1,96 @@
+"""A table's rows as arrays, before they become examples."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.dataset import Dataset
+from lamella.data.tables.cells import counted
+from lamella.data.tables.dates import as_datetimes
+from lamella.data.tables.readers import Dates, Reader
+from lamella.data.tables.schema import TableSchema
+from lamella.data.tables.table import Table
+from lamella.data.tables.targets import Targets
+from lamella.errors import DataError
+
+
+@dataclass
+class Loaded:
+    """Every row of a table: `features` holds a (rows,) float32 array for each column of `x`."""
+
+    table: Table
+    schema: TableSchema
+    features: list[NDArray[Any]]
+    targets: Targets | None = None
+    groups: NDArray[Any] | None = None
+    times: NDArray[Any] | None = None
+
+    def matrix(self, rows: Any = slice(None)) -> NDArray[np.float32]:
+        """(rows, features). It lets go of each feature once copied, so it can be called only once."""
+        x = np.empty((len(self.features[0][rows]), len(self.features)), np.float32)
+        while self.features:
+            feature = self.features.pop()
+            x[:, len(self.features)] = feature[rows]
+        return x
+
+    def dataset(self, targets: bool | None) -> Dataset:
+        """One example for each row. See `settle_targets` for `targets`."""
+        rows, y, classes = settle_targets(self.table, self.schema, self.targets, targets, "row")
+        groups, times = (None if array is None else array[rows] for array in (self.groups, self.times))
+        x = self.matrix(rows)
+        return Dataset(x, y, classes, self.schema, groups=groups, times=times, notices=(*self.table.notices,))
+
+
+def settle_targets(
+    table: Table, schema: TableSchema, found: Targets | None, wanted: bool | None, noun: str
+) -> tuple[Any, NDArray[Any] | None, tuple[int | str, ...] | None]:
+    """The examples to keep, their targets and the classes.
+
+    If targets are `wanted`, examples without one are skipped. Otherwise all are kept, and they have targets
+    only if every one does. An autoencoder needs none, so it keeps all and marks a missing label with "".
+    """
+    every = slice(None)
+    if found is None:
+        return every, None, None
+    y, present, classes = found
+    absent = int((~present).sum())
+    if not absent:
+        return every, y, classes
+    lacking = f"{counted(absent, noun)} without a value in the target {schema.target!r}"
+    if schema.task == "autoencode":
+        if classes is None:
+            return every, y, None
+        return every, np.where(present, y.astype(str), ""), (*map(str, classes), "")
+    if not wanted:
+        table.notice(f"Kept {lacking}, so there is no y. To skip those and evaluate, use targets=True.")
+        return every, None, None
+    if not present.any():
+        raise DataError(f"{table.name}: the target {schema.target!r} is empty in every {noun}.")
+    table.notice(f"Skipped {lacking}.")
+    return present, y[present], classes
+
+
+def read_times(reader: Reader) -> NDArray[Any]:
+    """The time of each row, as datetime64 or as numbers."""
+    table, values = reader.table, reader.take()
+    if np.isnan(values).any():
+        place = table.locate(reader.index, lambda text: text.strip().lower() in table.value_gaps)
+        raise DataError(f"{place}, but every row needs a time to be put in order. Fill it in or remove it.")
+    return as_datetimes(values) if isinstance(reader, Dates) else values
+
+
+def notice_counts(table: Table, what: str, counts: Iterable[tuple[str, int]], outcome: str) -> None:
+    """One notice for all the columns in which something was counted."""
+    found: Sequence[str] = [f"{count:,} in {name!r}" for name, count in counts if count]
+    if found:
+        more = f" and more in {counted(len(found) - 8, 'other column')}" * (len(found) > 8)
+        table.notice(f"{what}: {', '.join(found[:8])}{more}. {outcome}")
+
+
+def notice_gaps(table: Table, columns: Iterable[tuple[str, NDArray[Any]]]) -> None:
+    """Count the gaps in named columns."""
+    counts = ((name, int(np.isnan(values).sum())) for name, values in columns)
+    notice_counts(table, "Gaps", counts, "The model fills them from its training data.")

@@ -1,0 +1,242 @@
+"""Turning one column into an array, block by block, so that a large file is never held as text."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from lamella.data.tables.cells import decimal_shown, fold, is_number, parse_number, texts
+from lamella.data.tables.dates import is_date, needs_order, order_shown, parse_date
+from lamella.data.tables.schema import Column
+from lamella.data.tables.table import Block, Table, kind_setting, setting
+from lamella.errors import DataError
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Reader:
+    """Collects the values of the column at `index`."""
+
+    dtype: DTypeLike = np.float64
+
+    def __init__(self, table: Table, index: int) -> None:
+        self.table, self.index = table, index
+        self._stored = bytearray()
+
+    def convert(self, block: Block) -> NDArray[Any]:
+        """(block.rows,) values."""
+        raise NotImplementedError
+
+    def add(self, block: Block) -> None:
+        """Keep a block's values."""
+        self._stored += self.convert(block).astype(self.dtype, copy=False).tobytes()
+
+    def take(self) -> NDArray[Any]:
+        """Hand over all the values and forget them."""
+        stored, self._stored = self._stored, bytearray()
+        return np.frombuffer(stored, self.dtype)
+
+    def _each(self, block: Block, parse: Callable[[str], float | None], fault: str) -> NDArray[Any]:
+        """Parse each distinct text once. A gap is NaN."""
+        cells = texts(block.column(self.index))
+        values: dict[str, float] = {}
+        for text in dict.fromkeys(cells):
+            value = math.nan if fold(text) in self.table.value_gaps else parse(text)
+            if value is None:
+                place = self.table.cell(block, cells.index(text), self.index)
+                raise DataError(f"{place}, {fault}. {self._remedy(text)}")
+            values[text] = value
+        return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
+
+    def _remedy(self, text: str) -> str:
+        word = text.strip()[:60]
+        return (
+            f"Correct the cell, or if it stands for a gap use {setting('missing', word)}. If the column "
+            f"holds categories, train with {kind_setting(self.table.names[self.index], 'category')}."
+        )
+
+
+def read_all(table: Table, readers: Iterable[Reader]) -> int:
+    """Feed the whole table to the readers in one pass, and count its rows."""
+    ordered = sorted(readers, key=lambda reader: reader.index)
+    rows = 0
+    for block in table.blocks():
+        rows += block.rows
+        for reader in ordered:
+            reader.add(block)
+    if not rows:
+        raise DataError(f"{table.name} has no rows of data.")
+    return rows
+
+
+class Numbers(Reader):
+    """Numbers less an offset. `usual` is the decimal mark to assume where the file does not show its own."""
+
+    def __init__(
+        self, table: Table, index: int, usual: str | None = None, dtype: DTypeLike = np.float32
+    ) -> None:
+        super().__init__(table, index)
+        self.decimal = table.options.get("decimal")
+        self.offset, self.dtype, self._usual = 0.0, dtype, usual
+        self._gaps: dict[str, str] = {}
+        self._numeric_gaps = [gap for word in table.gaps if (gap := parse_number(word, ".")) is not None]
+
+    def convert(self, block: Block) -> NDArray[Any]:
+        cells = block.column(self.index)
+        values = self._parsed(block, cells) if isinstance(cells, list) else cells.astype(np.float64)
+        if (beyond := np.abs(values) > _LARGEST).any():
+            raise DataError(
+                f"{self.table.cell(block, int(beyond.argmax()), self.index)}, which is infinite or beyond "
+                f"float32's {_LARGEST:.1e}. Correct the cell, or leave it empty to make it a gap."
+            )
+        if self._numeric_gaps:
+            values[np.isin(values, self._numeric_gaps)] = np.nan
+        return values - self.offset
+
+    def _parsed(self, block: Block, cells: list[str]) -> NDArray[Any]:
+        joined = "\0".join(cells)
+        if self.decimal is None and ("." in joined or "," in joined):
+            self.decimal = self._settle(block, cells)
+        mark = self.decimal or "."
+        if "_" not in joined and (mark == "." or "." not in joined):
+            plain = cells if mark == "." else joined.replace(",", ".").split("\0")
+            for _ in range(2):
+                try:
+                    filled = map(self._gaps.get, plain, plain) if self._gaps else plain
+                    return np.fromiter(map(float, filled), np.float64, len(cells))
+                except ValueError:
+                    gaps = self.table.value_gaps
+                    self._gaps |= {text: "nan" for text in set(plain) if text.strip().lower() in gaps}
+        return self._each(block, lambda text: parse_number(text, mark), "which is not a number")
+
+    def _settle(self, block: Block, cells: list[str]) -> str | None:
+        """The decimal mark: by this column, by its neighbours, by the training file, or by the delimiter."""
+        table = self.table
+        marked = [text for text in cells if ("." in text or "," in text) and is_number(text)]
+        if not marked:
+            return None
+        commas = any("," in text for text in marked)
+        if shown := decimal_shown(marked):
+            return shown
+        if not commas and table.delimiter in (",", None) and self._usual != "," and table.decimal != ",":
+            return "."
+        if shown := table.decimal or decimal_shown(table.tally([self.index])[self.index]) or self._usual:
+            return shown
+        place = table.cell(block, cells.index(marked[0]), self.index)
+        choice = f"{setting('decimal', '.')} or {setting('decimal', ',')}"
+        if commas or table.delimiter == ";":
+            raise DataError(
+                f"{place}, where the mark may set apart either decimals or thousands. "
+                f"Name the decimal mark with {choice}."
+            )
+        table.notice(
+            f"{place}, read with a decimal point. If it marks thousands, use {setting('decimal', ',')}."
+        )
+        return "."
+
+    def _remedy(self, text: str) -> str:
+        if not is_number(text):
+            return super()._remedy(text)
+        other = "." if self.decimal == "," else ","
+        return (
+            f"The decimal mark here is {self.decimal!r}. Correct the cell or use {setting('decimal', other)}."
+        )
+
+
+class Dates(Reader):
+    """Seconds since 1970. `usual` is the order to assume where the file does not show its own."""
+
+    def __init__(self, table: Table, index: int, usual: str | None = None) -> None:
+        super().__init__(table, index)
+        self.order, self._usual = table.options.get("date_order"), usual
+
+    def convert(self, block: Block) -> NDArray[Any]:
+        if self.order is None:
+            cells = texts(block.column(self.index))
+            if doubtful := next(filter(needs_order, dict.fromkeys(cells)), None):
+                self.order = self._settle(block, cells.index(doubtful))
+        order = self.order or "dmy"
+        return self._each(block, lambda text: parse_date(text, order), "which is not a date")
+
+    def _settle(self, block: Block, row: int) -> str:
+        table = self.table
+        shown = order_shown(set(texts(block.column(self.index))))
+        shown = shown or order_shown(table.tally([self.index])[self.index])
+        shown = shown or order_shown(
+            text
+            for index in range(len(table.names))
+            if isinstance(cells := table.sample.column(index), list) and any(map(needs_order, cells[:20]))
+            for text in set(cells)
+        )
+        if shown and self._usual and shown != self._usual:
+            name = table.names[self.index]
+            table.notice(f"The dates in {name!r} are in {shown} order; in training they were {self._usual}.")
+        if order := shown or self._usual:
+            return order
+        raise DataError(
+            f"{table.cell(block, row, self.index)}, and no date shows whether the day or the month comes "
+            f"first. Say which with {setting('date_order', 'dmy')} or {setting('date_order', 'mdy')}."
+        )
+
+    def _remedy(self, text: str) -> str:
+        if not is_date(text):
+            return super()._remedy(text)
+        order = self.order or "dmy"
+        return f"The order here is {order}. Correct the cell or use {setting('date_order', 'ORDER')}."
+
+
+class Codes(Reader):
+    """Positions in `spellings`, the distinct texts as they first occur. Past `limit` of them it gives up."""
+
+    dtype = np.int32
+
+    def __init__(self, table: Table, index: int, limit: float = math.inf, refusal: str = "") -> None:
+        super().__init__(table, index)
+        self.spellings: dict[str, int] = {}
+        self._limit, self._refusal = limit, refusal
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether it gave up. With a `refusal` it raises that instead."""
+        return len(self.spellings) > self._limit
+
+    def add(self, block: Block) -> None:
+        if not self.overflowed:
+            super().add(block)
+        if self.overflowed and self._refusal:
+            raise DataError(self._refusal)
+
+    def convert(self, block: Block) -> NDArray[Any]:
+        cells, spellings = texts(block.column(self.index)), self.spellings
+        for text in dict.fromkeys(cells):
+            spellings.setdefault(text, len(spellings))
+        return np.fromiter(map(spellings.__getitem__, cells), np.int32, len(cells))
+
+
+class Ids(Reader):
+    """Numbers from 0, in order of first occurrence, that are equal where the ids are. Gaps all differ."""
+
+    dtype = np.int64
+
+    def convert(self, block: Block) -> NDArray[Any]:
+        cells, gaps = texts(block.column(self.index)), self.table.gaps
+        # Hashes, because a million distinct ids would outweigh the rest of the table as text.
+        hashes = {text: 0 if (key := fold(text)) in gaps else hash(key) for text in set(cells)}
+        return np.fromiter(map(hashes.__getitem__, cells), np.int64, len(cells))
+
+    def take(self) -> NDArray[Any]:
+        hashes = super().take()
+        _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+        starts = np.where(hashes == 0, np.arange(len(hashes)), first[inverse])
+        return np.unique(starts, return_inverse=True)[1]
+
+
+def value_reader(table: Table, index: int, column: Column, exact: bool = False) -> Numbers | Dates:
+    """The reader of a number or date column. `exact` keeps numbers in float64, without their offset."""
+    if column.kind == "date":
+        return Dates(table, index, column.date_order)
+    reader = Numbers(table, index, column.decimal, np.float64 if exact else np.float32)
+    reader.offset = 0.0 if exact else column.offset
+    return reader

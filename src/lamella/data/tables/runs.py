@@ -1,0 +1,65 @@
+"""Sorting a table's rows into runs: one for each sequence or series, in order of time."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.tables.applying import match_columns
+from lamella.data.tables.cells import fold, tidy
+from lamella.data.tables.loaded import Loaded
+from lamella.data.tables.readers import Codes, read_all
+from lamella.errors import DataError
+
+MAX_VALUES = 1 << 30
+"""The most numbers that padded sequences or copied windows may come to: 4 GiB."""
+
+
+class Runs(NamedTuple):
+    """names, lengths: (runs,), as the ids first occur. order: (rows,) row numbers, run after run."""
+
+    names: NDArray[Any]
+    lengths: NDArray[Any]
+    order: NDArray[Any]
+
+    @property
+    def starts(self) -> NDArray[Any]:
+        """(runs,) where each run begins in `order`."""
+        return np.asarray(np.cumsum(self.lengths) - self.lengths)
+
+    @property
+    def owners(self) -> NDArray[Any]:
+        """(rows,) the run of each entry of `order`."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def steps(self) -> NDArray[Any]:
+        """(rows,) the place of each entry of `order` within its run."""
+        return np.asarray(np.arange(len(self.order)) - np.repeat(self.starts, self.lengths))
+
+
+def read_keys(loaded: Loaded, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A column's distinct texts as they first occur, and each row's position among them."""
+    table = loaded.table
+    reader = Codes(table, match_columns(table, loaded.schema)[name])
+    read_all(table, [reader])
+    if any(fold(text) in table.gaps for text in reader.spellings):
+        place = table.locate(reader.index, lambda text: fold(text) in table.gaps)
+        raise DataError(f"{place}, but every row must say what it belongs to. Fill it in or remove the row.")
+    keys: dict[str, int] = {}
+    codes = np.array([keys.setdefault(tidy(text), len(keys)) for text in reader.spellings])
+    return np.array(list(keys)), codes[reader.take()]
+
+
+def find_runs(loaded: Loaded, id: str | None) -> Runs:
+    """Group the rows by the column `id`, or all together, and sort each group by time if there is one."""
+    names, codes = read_keys(loaded, id) if id else (np.array([""]), np.zeros(len(loaded.features[0]), int))
+    order = np.lexsort([codes] if loaded.times is None else [loaded.times, codes])
+    return Runs(names, np.bincount(codes), order)
+
+
+def check_size(shape: tuple[int, ...], what: str, remedy: str) -> None:
+    """Refuse an array past the limit before it is made."""
+    if (values := math.prod(shape)) > MAX_VALUES:
+        raise DataError(f"{what} would take {values * 4 / 2**30:,.1f} GiB, and the limit is 4 GiB. {remedy}")
