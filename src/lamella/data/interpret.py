@@ -66,7 +66,7 @@ def as_pixels(x: NDArray[Any], *, known: bool = False) -> tuple[Pixels | None, t
     if not (low >= 0 and high <= 255) or (min(x.shape[1:3]) < 8 and not known):
         return None, ()
     pixels = np.ascontiguousarray(x) if x.dtype == np.uint8 else _levels(x, factor, exact=not known)
-    if pixels is None or not (known or _look_like_pixels(pixels, stored=x.dtype == np.uint8)):
+    if pixels is None or not (known or _look_like_pixels(pixels, x.dtype == np.uint8, factor)):
         return None, ()
     if factor == 255:
         notices.append("Took values from 0 to 1 as pixels, and brought them back to the range 0 to 255.")
@@ -84,11 +84,11 @@ def _levels(x: NDArray[Any], factor: int, exact: bool) -> Pixels | None:
     return pixels
 
 
-def _look_like_pixels(pixels: Pixels, stored: bool) -> bool:
+def _look_like_pixels(pixels: Pixels, were_bytes: bool, factor: int) -> bool:
     """Zeros and ones are as likely one-hot sequences, and small whole numbers counts."""
-    if stored:
-        return bool(pixels.max() > 1)
-    return bool(pixels.max() >= 128 and len(np.unique(pixels.reshape(-1)[:_BLOCK])) > 16)
+    if factor > 1:
+        return len(np.unique(pixels.reshape(-1)[:_BLOCK])) > 16
+    return bool(pixels.max() >= (2 if were_bytes else 128))
 
 
 def _check(x: NDArray[Any], y: NDArray[Any] | None, source: object, labels: object) -> None:

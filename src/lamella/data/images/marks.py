@@ -23,18 +23,13 @@ def describe(x: Pixels) -> ImageSchema:
     return ImageSchema(height=height, width=width, channels=channels, marks=_marks(sample))
 
 
-def on_dark_ground(x: Pixels) -> NDArray[np.bool_]:
-    """(rows,) whether nearly all of each picture's border is dark."""
-    border = np.concatenate([x[:, 0], x[:, -1], x[:, :, 0], x[:, :, -1]], axis=1)
-    return np.asarray((border.max(axis=2) <= DARK).mean(axis=1) >= 0.8)
-
-
 def in_form(x: Pixels, marks: Marks) -> NDArray[np.bool_]:
     """(rows,) whether each picture already has a light mark of about that size and place."""
     grey = x.max(axis=3)
     sized = np.abs(np.log(np.maximum(extents(grey), 1e-6) / marks.extent)) <= np.log(1.45)
     centred = (np.abs(centres(grey) - marks.centre) <= 0.07).all(axis=1)
-    return np.asarray(on_dark_ground(x) & (grey.max(axis=(1, 2)) >= 128) & sized & centred)
+    stark = (np.median(grey, axis=(1, 2)) <= DARK / 4) & (grey.max(axis=(1, 2)) >= 192)
+    return np.asarray(_dark_border(x) & stark & sized & centred)
 
 
 def extents(grey: NDArray[Any]) -> NDArray[np.float64]:
@@ -62,6 +57,12 @@ def stroke_widths(grey: NDArray[Any]) -> NDArray[np.float64]:
     ink = np.pad(grey, ((0, 0), (1, 1), (1, 1))).astype(np.float32)
     outline = np.hypot(np.diff(ink, axis=1)[:, :, 1:], np.diff(ink, axis=2)[:, 1:]).sum(axis=(1, 2))
     return np.asarray(2 * ink.sum(axis=(1, 2)) / np.maximum(outline, 1e-9), np.float64)
+
+
+def _dark_border(x: Pixels) -> NDArray[np.bool_]:
+    """(rows,) whether nearly all of each picture's border is dark."""
+    border = np.concatenate([x[:, 0], x[:, -1], x[:, :, 0], x[:, :, -1]], axis=1)
+    return np.asarray((border.max(axis=2) <= DARK).mean(axis=1) >= 0.8)
 
 
 def _marks(sample: Pixels) -> Marks | None:

@@ -1,0 +1,98 @@
+"""From a picture file to an upright picture of 8-bit pixels."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from lamella.data.binary import opened
+from lamella.errors import DataError, LamellaError, require
+
+MAX_PIXELS = 80_000_000
+
+# Pillow knows many more, but some are seldom pictures (HDF5) and one runs a program (EPS).
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "TGA")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2"}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".tga", ".heic", ".heif", ".hif"}
+)
+
+
+def is_picture(path: Path) -> bool:
+    """Whether a file is meant as a picture: by its suffix or, if it has none, by its content."""
+    if path.suffix:
+        return path.suffix.lower() in SUFFIXES and (path.is_file() or not path.exists())
+    with suppress(DataError):
+        return path.is_file() and bool(upright_size(path))
+    return False
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """(height, width) as the picture is shown."""
+    with _opened(path) as image:
+        # For a TIFF, Pillow has already turned the size.
+        sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return image.size if sideways else (image.height, image.width)
+
+
+def decode(path: Path, at_least: int) -> Image.Image:
+    """The first frame, upright, in mode L, RGB or RGBA. A JPEG may shrink, to sides of `at_least` pixels."""
+    with _opened(path) as image:
+        image.draft(None, (at_least, at_least))
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "F" or image.mode.startswith("I"):
+            return _eight_bit(image)
+        return image.convert("RGBA" if image.has_transparency_data else "L" if image.mode in "1L" else "RGB")
+
+
+def opaque(image: Image.Image) -> Image.Image:
+    """On white, as viewers show it; on black where all that is drawn is itself near white."""
+    if image.mode != "RGBA":
+        return image
+    alpha = image.getchannel("A")
+    levels = image.convert("L").histogram(alpha)
+    ground = Image.new("RGB", image.size, "black" if any(levels) and not any(levels[:200]) else "white")
+    ground.paste(image, mask=alpha)
+    return ground
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    too_large = f"{path} is too large: the limit is {MAX_PIXELS // 10**6} million pixels. Scale it down."
+    with opened(path) as file:
+        formats: tuple[str, ...] = _FORMATS
+        start = file.peek(32)[:32]
+        if start[4:8] == b"ftyp" and start[8:12] in _HEIC_BRANDS and b"avif" not in start:
+            require("pillow_heif", "heic", f"Reading the HEIC photo {path}").register_heif_opener()
+            formats = ("HEIF",)
+        try:
+            with Image.open(file, formats=formats) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise DataError(too_large)
+                yield image
+        except LamellaError:
+            raise
+        except Image.DecompressionBombError as error:
+            raise DataError(too_large) from error
+        except UnidentifiedImageError as error:
+            raise DataError(f"{path} is not a picture, or it is broken. Replace it or remove it.") from error
+        except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error) as error:
+            raise DataError(f"The picture {path} is broken ({error}). Replace it or remove it.") from error
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey at 255, which turns nearly all of it white."""
+    values = np.asarray(image)
+    white = 1 if image.mode == "F" else 65535
+    if not (values.min() >= 0 and values.max() <= white):
+        raise ValueError(f"its values must lie from 0 to {white}, but span {values.min()} to {values.max()}")
+    grey = Image.fromarray((values * np.float32(255 / white)).round().astype(np.uint8))
+    if "transparency" not in image.info:
+        return grey
+    return Image.merge(
+        "RGBA", [grey] * 3 + [Image.fromarray(values != image.info["transparency"]).convert("L")]
+    )

@@ -1,0 +1,232 @@
+"""Pictures as a Dataset, of a size chosen for them or in the form that a model was trained on."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from lamella.data.binary import check_size
+from lamella.data.dataset import Dataset
+from lamella.data.idx import find_idx_files, read_idx_folder
+from lamella.data.images.decode import decode, opaque, upright_size
+from lamella.data.images.ink import WORKING_SIDE, find_ink
+from lamella.data.images.listing import Listing, few, find_image_splits, find_images
+from lamella.data.images.marks import DARK, Pixels, describe, in_form
+from lamella.data.images.redraw import redraw
+from lamella.data.images.schema import MAX_SIDE, ImageSchema
+from lamella.data.interpret import as_pixels
+from lamella.errors import DataError, ShapeError, SpecError
+from lamella.files import StrPath
+
+__all__ = ["Listing", "conform", "find_images", "read_image_splits", "read_images"]
+
+DEFAULT_SIDE = 64
+
+Size = int | tuple[int, int]
+_Fitted = tuple[Pixels, str | None]
+
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_THREADS = 4
+_BATCH = 64
+_SIZE_SAMPLE = 200
+_TINT = 3  # JPEG leaves this much colour in a grey picture.
+_REDRAWN = "Redrew {} like the training pictures, as a light, centred mark on a dark ground: {}."
+_BLANK = "Found no mark in {}, so the answer means nothing: {}."
+
+
+def read_images(
+    source: StrPath | Iterable[StrPath] | Listing,
+    *,
+    size: Size | None = None,
+    channels: int | None = None,
+    schema: ImageSchema | None = None,
+) -> Dataset:
+    """Read pictures as uint8 (rows, height, width, channels).
+
+    source: a folder with a subfolder for each class; or, without labels, a flat folder, a file or a list.
+        To know each row's file, pass `find_images(source)`: its `paths` are in the order of the rows.
+    size: a side or (height, width). By default the typical picture's, with the longer side at most 64.
+    channels: 1 or 3. By default 1 if every picture is grey.
+    schema: a model's, in place of `size` and `channels`, to read pictures in the form it was trained on.
+    """
+    listing = source if isinstance(source, Listing) else find_images(source)
+    if schema is not None and not (isinstance(schema, ImageSchema) and size is None and channels is None):
+        raise SpecError(
+            "schema must come from a model of pictures, and it sets the size and channels itself."
+        )
+    with warnings.catch_warnings():
+        # Pillow warns of odd metadata, which is not used, and of sizes that are refused here anyway.
+        warnings.filterwarnings("ignore", module="PIL")
+        if schema is None:
+            x, notices = _read_afresh(listing.paths, size, channels)
+        else:
+            x, notices = _stacked(_decoded(listing.paths, schema), listing.paths, schema.shape)
+    y = None if listing.labels is None else np.array(listing.labels)
+    return Dataset(x, y, listing.classes, schema or describe(x), notices=(*listing.notices, *notices))
+
+
+def read_image_splits(
+    folder: StrPath,
+    *,
+    size: Size | None = None,
+    channels: int | None = None,
+    schema: ImageSchema | None = None,
+) -> tuple[Dataset, Dataset | None]:
+    """The training set and the test set, or None, from a folder of pictures or of IDX files.
+
+    The folder may have train/ and test/ above its classes. The test set has the training set's schema and
+    classes, and then any classes of its own. The options are those of `read_images`.
+    """
+    if find_idx_files(folder):
+        return _idx_splits(folder, size, channels, schema)
+    first, second = find_image_splits(folder)
+    train = read_images(first, size=size, channels=channels, schema=schema)
+    assert isinstance(train.schema, ImageSchema)
+    if second is None:
+        return train, None
+    return train, _with_classes(read_images(second, schema=train.schema), first.classes or ())
+
+
+def conform(dataset: Dataset, schema: ImageSchema) -> Dataset:
+    """Bring pictures that were read on their own to a model's size, channels and form.
+
+    Pictures of the right shape keep their pixels, unless the model expects a dark ground and they have none.
+    """
+    x = dataset.x
+    if x.ndim == 2 and x.shape[1] == np.prod(schema.shape):
+        x = x.reshape(-1, *schema.shape)
+    if not len(x):
+        return replace(dataset, x=np.empty((0, *schema.shape), np.uint8), schema=schema)
+    pixels, notices = as_pixels(x, known=True)
+    if pixels is None:
+        raise ShapeError(
+            f"The model takes pictures of shape {schema.shape} with values from 0 to 255, but the data has "
+            f"shape {x.shape[1:]} and values from {x.min()} to {x.max()}."
+        )
+    sample = pixels[:: max(1, len(pixels) // _SIZE_SAMPLE)]
+    if pixels.shape[1:] != schema.shape or (schema.marks and np.median(sample) > 2 * DARK):
+        pictures = (Image.fromarray(row[..., 0] if row.shape[2] == 1 else row) for row in pixels)
+        rows = [f"row {row}" for row in range(len(pixels))]
+        pixels, more = _stacked((_fit(picture, schema) for picture in pictures), rows, schema.shape)
+        notices += more
+    if pixels is dataset.x and dataset.schema == schema:
+        return dataset
+    return replace(dataset, x=pixels, schema=schema, notices=(*dataset.notices, *notices))
+
+
+def _read_afresh(
+    paths: Sequence[Path], size: Size | None, channels: int | None
+) -> tuple[Pixels, tuple[str, ...]]:
+    (height, width), notices = _typical_size(paths) if size is None else (_checked_size(size), ())
+    schema = ImageSchema(height=height, width=width, channels=_checked_channels(channels, 3))
+    if channels is None:
+        with suppress(_ColourError):
+            return _stacked(map(_as_grey, _decoded(paths, schema)), paths, (height, width, 1))[0], notices
+    return _stacked(_decoded(paths, schema), paths, schema.shape)[0], notices
+
+
+class _ColourError(Exception):
+    """Pictures are kept as grey until one is not, nearly always the first; then reading starts again."""
+
+
+def _as_grey(fitted: _Fitted) -> _Fitted:
+    pixels, notice = fitted
+    if np.abs(np.subtract(pixels[..., ::2], pixels[..., 1:2], dtype=np.int16)).max() > _TINT:
+        raise _ColourError
+    return pixels[..., 1:2], notice
+
+
+def _typical_size(paths: Sequence[Path]) -> tuple[tuple[int, int], tuple[str, ...]]:
+    sizes = np.array([upright_size(path) for path in paths[:: -(-len(paths) // _SIZE_SAMPLE)]])
+    typical = np.median(sizes, axis=0)
+    height, width = (max(1, round(side * min(1, DEFAULT_SIDE / typical.max()))) for side in typical.tolist())
+    notice = f"Resized the pictures to {height} high by {width} wide. Give a size for another."
+    return (height, width), () if (sizes == (height, width)).all() else (notice,)
+
+
+def _checked_size(size: Size) -> tuple[int, int]:
+    sides = tuple(size) if isinstance(size, tuple | list) else (size, size)
+    if len(sides) != 2 or not all(isinstance(n, int | np.integer) and 1 <= n <= MAX_SIDE for n in sides):
+        raise SpecError(
+            f"size must be a side or (height, width), from 1 to {MAX_SIDE:,}, but it is {size!r}."
+        )
+    return int(sides[0]), int(sides[1])
+
+
+def _checked_channels(channels: int | None, default: int) -> int:
+    if channels not in (None, 1, 3):
+        raise SpecError(f"channels must be 1 for grey or 3 for colour, but it is {channels!r}.")
+    return int(channels or default)
+
+
+def _decoded(paths: Sequence[Path], schema: ImageSchema) -> Iterator[_Fitted]:
+    side = WORKING_SIDE if schema.marks else 2 * max(schema.height, schema.width)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start in range(0, len(paths), _BATCH):
+            yield from pool.map(lambda path: _fit(decode(path, side), schema), paths[start : start + _BATCH])
+
+
+def _fit(image: Image.Image, schema: ImageSchema) -> _Fitted:
+    """One picture (height, width, channels), and the notice that it calls for, if any."""
+    image = image if schema.channels == 4 else opaque(image)
+    resized = image.convert(_MODES[schema.channels]).resize(
+        (schema.width, schema.height), Image.Resampling.BILINEAR
+    )
+    plain = np.asarray(resized).reshape(schema.shape)
+    stretch = image.width * schema.height / (image.height * schema.width)
+    if schema.marks is None or (0.8 < stretch < 1.25 and in_form(plain[None], schema.marks)[0]):
+        return plain, None
+    ink = find_ink(image)
+    if ink is None:
+        return np.zeros_like(plain), _BLANK
+    return redraw(ink, schema.marks, schema.height, schema.width)[..., None], _REDRAWN
+
+
+def _stacked(
+    fitted: Iterable[_Fitted], names: Sequence[object], shape: tuple[int, int, int]
+) -> tuple[Pixels, tuple[str, ...]]:
+    check_size((len(names), *shape), 1, f"{len(names):,} pictures", "Give a smaller size, or fewer pictures.")
+    x = np.empty((len(names), *shape), np.uint8)
+    noticed: dict[str, list[str]] = {}
+    for row, (pixels, notice) in enumerate(fitted):
+        x[row] = pixels
+        if notice:
+            noticed.setdefault(notice, []).append(str(names[row]))
+    return x, tuple(
+        notice.format(f"{len(which):,} picture{'s' * (len(which) > 1)}", few(which))
+        for notice, which in noticed.items()
+    )
+
+
+def _with_classes(test: Dataset, known: tuple[str, ...]) -> Dataset:
+    """Match by name. Letter case may differ, where it does not tell the training classes apart."""
+    if test.y is None or not known:
+        return test
+    folded = {name.casefold(): name for name in known}
+    folded = folded if len(folded) == len(known) else {}
+    labels = [folded.get(name.casefold(), name) for name in test.y.tolist()]
+    classes = tuple(dict.fromkeys([*known, *labels]))
+    new = list(classes[len(known) :])
+    notices = (f"The test folder has classes that the training folder lacks: {few(new)}.",) if new else ()
+    return replace(test, y=np.array(labels), classes=classes, notices=(*test.notices, *notices))
+
+
+def _idx_splits(
+    folder: StrPath, size: Size | None, channels: int | None, schema: ImageSchema | None
+) -> tuple[Dataset, Dataset | None]:
+    train, test = read_idx_folder(folder)
+    if schema is None and size is None and channels is None:
+        return train, test
+    if schema is None:
+        if not isinstance(train.schema, ImageSchema):
+            raise DataError(f"The IDX files in {folder} hold no pictures, so they have no size to set.")
+        height, width = train.schema.shape[:2] if size is None else _checked_size(size)
+        channels = _checked_channels(channels, train.schema.channels)
+        train = conform(train, ImageSchema(height=height, width=width, channels=channels))
+        schema = describe(train.x)
+    return conform(train, schema), None if test is None else conform(test, schema)
