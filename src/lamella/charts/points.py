@@ -1,0 +1,164 @@
+"""The scatter plot."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.charts import theme
+from lamella.charts.chart import Chart, printable
+from lamella.errors import DataError, ShapeError
+
+MAX_POINTS = 5000
+
+_LEAST_OF_A_CLASS = 20
+_OTHERS = "(others)"
+
+
+def scatter(
+    points: ArrayLike,
+    labels: ArrayLike | None = None,
+    *,
+    title: str = "Scatter plot",
+    columns: Sequence[str] | None = None,
+    legend: str | None = None,
+    continuous: bool | None = None,
+) -> Chart:
+    """Draw `points` (rows, columns), coloured by `labels` (rows,).
+
+    More than two columns are projected on their first two principal components, and one makes a strip.
+    Past 5,000 rows, a seeded sample that keeps the rare classes is drawn.
+
+    columns: the columns' names, for the axes.
+    legend: the labels' name.
+    continuous: colour by a gradient, not by class. By default for fractions, or more than 20 numbers.
+    """
+    import altair as alt
+
+    values = _checked_points(points, columns)
+    colours, classes = _colours(labels, len(values), continuous)
+    shown = _sample(len(values), colours if classes else None)
+    plane, names = _plane(values[shown].astype(np.float64), columns)
+    data: dict[str, Any] = {"row": shown, "x": plane[:, 0], "y": plane[:, 1]}
+    channels = {
+        axis: channel(f"{axis}:Q", title=name, scale=alt.Scale(zero=False, nice=False, padding=14))
+        for axis, channel, name in zip("xy", (alt.X, alt.Y), names, strict=False)
+    }
+    tooltip = [alt.Tooltip("row:Q"), *(alt.Tooltip(f"{axis}:Q", format=".4~g") for axis in channels)]
+    channels.setdefault("y", alt.Y("y:Q", axis=None, scale=alt.Scale(padding=14, nice=False, zero=False)))
+    if colours is not None:
+        data["label"] = np.array(classes)[colours[shown]] if classes else colours[shown]
+        channels["color"] = _colour_channel(classes, legend)
+        tooltip.append(alt.Tooltip("label:N"))
+        if classes and len(names) == 1:
+            data["y"] = 0.7 * data["y"] - colours[shown]
+    size = float(np.clip(900 / len(shown) ** 0.5, 14, 70))
+    chart = (
+        alt.Chart(width=theme.WIDTH, height=theme.HEIGHT if len(names) > 1 else theme.HEIGHT * 0.6)
+        .mark_circle(
+            size=size, opacity=0.8, color=theme.PALETTE[0], stroke="white", strokeWidth=size / 120, aria=False
+        )
+        .encode(**channels, tooltip=tooltip)
+        .properties(title=alt.Title(printable(title), subtitle=_subtitle(len(shown), *values.shape)))
+    )
+    rows = zip(*(column.tolist() for column in data.values()), strict=True)
+    return Chart.themed(chart, [dict(zip(data, row, strict=True)) for row in rows])
+
+
+def _checked_points(points: ArrayLike, columns: Sequence[str] | None) -> NDArray[Any]:
+    try:
+        values = np.asarray(points)
+        values = values if values.dtype.kind in "biuf" else values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The points must be numbers in rows of one length: {error}.") from error
+    if values.ndim == 0 or values.size == 0:
+        raise DataError(f"There is nothing to draw: the points have shape {values.shape}.")
+    values = values.reshape(len(values), -1)
+    _check_finite(values, "points")
+    if columns is not None and len(columns) != values.shape[1]:
+        raise ShapeError(f"There are {len(columns)} column names for points of shape {values.shape}.")
+    return values
+
+
+def _check_finite(values: NDArray[Any], what: str) -> None:
+    if not (good := np.isfinite(values)).all():
+        row = np.unravel_index(good.argmin(), good.shape)[0]
+        raise DataError(f"Row {row} of the {what} holds NaN or infinity. Leave that row out.")
+
+
+def _colours(
+    labels: ArrayLike | None, rows: int, continuous: bool | None
+) -> tuple[NDArray[Any] | None, list[str]]:
+    """Each row's real value and no classes, or its position among the classes' names."""
+    if labels is None:
+        return None, []
+    values = np.asarray(labels)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise ShapeError(f"There are {rows:,} points but labels of shape {values.shape}. Give one for each.")
+    numeric = values.dtype.kind in "iuf"
+    values = values.ravel() if numeric else values.ravel().astype(str)
+    found, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if numeric:
+        _check_finite(values, "labels")
+        whole = bool((found == found.round()).all())
+        if continuous or (continuous is None and (len(found) > len(theme.PALETTE) or not whole)):
+            return values, []
+    elif continuous:
+        raise DataError("A gradient needs labels that are numbers. Leave out continuous to colour by class.")
+    names = [printable(int(name) if numeric and whole else name) for name in found]
+    if len(names) <= len(theme.PALETTE):
+        return codes, names
+    kept = np.sort(np.argsort(-counts, kind="stable")[: len(theme.PALETTE) - 1])
+    position = np.full(len(names), len(kept))
+    position[kept] = range(len(kept))
+    return position[codes], [*(names[index] for index in kept), _OTHERS]
+
+
+def _sample(rows: int, codes: NDArray[Any] | None) -> NDArray[np.intp]:
+    """The rows to draw, shuffled so that no class lies on top of the others."""
+    order = np.random.default_rng(0).permutation(rows)
+    if rows <= MAX_POINTS or codes is None:
+        return order[:MAX_POINTS]
+    shuffled, wanted = codes[order], np.zeros(rows, bool)
+    for code in range(codes.max() + 1):
+        wanted[np.flatnonzero(shuffled == code)[:_LEAST_OF_A_CLASS]] = True
+    wanted[np.flatnonzero(~wanted)[: MAX_POINTS - wanted.sum()]] = True
+    return np.asarray(order[wanted])
+
+
+def _plane(values: NDArray[np.float64], columns: Sequence[str] | None) -> tuple[NDArray[Any], list[str]]:
+    """Places (rows, 2) and the axes' titles. One column has one title, and a random second place."""
+    if values.shape[1] > 2:
+        plane, shares = _principal_components(values)
+        return plane, [f"Component {n} ({share:.0%} of the variance)" for n, share in enumerate(shares, 1)]
+    names = ["Column 0", "Column 1"] if columns is None else [printable(name) for name in columns]
+    jitter = np.random.default_rng(0).random(len(values))
+    return np.column_stack([values, jitter])[:, :2], names[: values.shape[1]]
+
+
+def _principal_components(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """By subspace iteration, which is exact up to 12 columns and takes linear time beyond."""
+    values -= values.mean(axis=0)
+    basis = np.random.default_rng(0).normal(size=(values.shape[1], min(12, values.shape[1])))
+    for _ in range(12):
+        basis = np.linalg.qr(values.T @ (values @ basis)).Q
+    reduced = values @ basis
+    axes = basis @ np.linalg.eigh(reduced.T @ reduced).eigenvectors[:, :-3:-1]
+    plane = values @ (axes * np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]]))
+    return plane, np.square(plane).sum(axis=0) / (np.vdot(values, values) or 1)
+
+
+def _colour_channel(classes: list[str], legend: str | None) -> Any:
+    import altair as alt
+
+    title = None if legend is None else printable(legend)
+    if not classes:
+        return alt.Color("label:Q", title=title, scale=alt.Scale(scheme=theme.GRADIENT))
+    colours = [theme.OTHER if name == _OTHERS else theme.PALETTE[n] for n, name in enumerate(classes)]
+    return alt.Color("label:N", title=title, scale=alt.Scale(domain=classes, range=colours))
+
+
+def _subtitle(shown: int, rows: int, columns: int) -> str:
+    count = f"{rows:,} example{'s' * (rows > 1)}" if shown == rows else f"{shown:,} of {rows:,} examples"
+    return f"{count}, projected from {columns:,} columns" if columns > 2 else count
