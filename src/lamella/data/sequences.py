@@ -14,7 +14,7 @@ from lamella.data.dataset import Dataset
 from lamella.data.tables.applying import apply_schema, match_columns
 from lamella.data.tables.cells import counted, texts
 from lamella.data.tables.folders import FILE, FOLDER, open_files
-from lamella.data.tables.kinds import survey, time_column, value_kind
+from lamella.data.tables.kinds import run_column, survey, time_column, value_kind
 from lamella.data.tables.learning import assign_roles, learn_table, require_inputs
 from lamella.data.tables.loaded import Loaded, settle_targets
 from lamella.data.tables.read import check_schema
@@ -54,7 +54,8 @@ def read_sequences(
     """
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if schema is not None:
-        check_schema(schema, Sequences, target=target, id=id, time=time, task=task, drop=drop, kinds=kinds)
+        settled = {"target": target, "id": id, "time": time, "task": task, "group": group}
+        check_schema(schema, Sequences, drop=drop, kinds=kinds, **settled)
     files = path and (schema.steps == Sequences("files", FILE) if schema else path.is_dir())
     if path and files:
         table = open_files(path, options, schema)
@@ -94,6 +95,8 @@ def _learn(
 ) -> Loaded:
     if time is None and (time := time_column(table)) is not None:
         table.notice(f"Put the steps of each sequence in order of {table.names[time]!r}.")
+    if id is None and group is None:
+        id = run_column(table)
     roles = assign_roles(table, task, target, id, time, drop, kinds)
     aside = {roles.time: "it puts the steps in order", table.find(FOLDER): "it names the folders"}
     if group is not None:
@@ -111,7 +114,7 @@ def _learn(
     if name is None:
         _share_offset(loaded)
     elif id is None:
-        table.notice(f"Rows that share {name!r} make one sequence.")
+        table.notice(f"Rows that share {name!r} belong together.")
     return loaded
 
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from lamella.data.dataset import Dataset
 from lamella.data.tables.applying import apply_schema
 from lamella.data.tables.cells import counted, quoted
-from lamella.data.tables.kinds import id_reason, number_offset, survey, time_column, value_kind
+from lamella.data.tables.kinds import id_reason, run_column, survey, time_column, value_kind
 from lamella.data.tables.learning import assign_roles, learn_table
 from lamella.data.tables.loaded import Loaded
 from lamella.data.tables.read import check_schema
-from lamella.data.tables.readers import Numbers
+from lamella.data.tables.readers import offset_for
 from lamella.data.tables.runs import Runs, check_size, find_runs
 from lamella.data.tables.schema import Column, TableSchema, Windows
 from lamella.data.tables.sources import Source, open_table
@@ -67,11 +67,14 @@ def read_series(
             table.notice(
                 f"Took the rows to be in order of time. To sort them, use {setting('time', 'NAME')}."
             )
+        id = run_column(table) if id is None else id
         target = _default_target(table, id, time) if target is None else target
         roles = assign_roles(table, "regress", target, id, time, drop, kinds)
         if roles.target == roles.time:
             raise DataError(f"{table.names[table.index(target)]!r} cannot be both the time and the target.")
         loaded = learn_table(table, roles)
+        if id is None and loaded.schema.group:
+            table.notice(f"Rows that share {loaded.schema.group!r} belong together.")
         _as_series(loaded, steps)
     return _windows(loaded, forecast=latest or targets is False, latest=latest)
 
@@ -95,14 +98,14 @@ def _default_target(table: Table, *taken: ColumnKey | None) -> int:
 
 def _as_series(loaded: Loaded, steps: Windows) -> None:
     """Add the target's past to the inputs, and keep only the calendar of the time: its trend never recurs."""
-    table, schema = loaded.table, loaded.schema
+    schema = loaded.schema
     assert loaded.targets is not None
     arrays = iter(loaded.features)
     held = {column.name: [next(arrays) for _ in column.features] for column in schema.inputs}
     columns = []
-    for index, column in enumerate(schema.columns):
+    for column in schema.columns:
         if column.name == schema.target:
-            column = replace(column, offset=number_offset(Numbers(table, index)))
+            column = replace(column, offset=offset_for(loaded.targets.y) or 0.0)
             held[column.name] = [(loaded.targets.y - column.offset).astype(np.float32)]
         elif column.name == schema.group:
             column = replace(column, reason="it names the series")

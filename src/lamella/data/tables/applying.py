@@ -48,7 +48,7 @@ def _needed(schema: TableSchema) -> list[str]:
 def _by_position(table: Table, schema: TableSchema) -> dict[str, int]:
     every = [column.name for column in schema.columns]
     needed = _needed(schema)
-    for names in (every, [name for name in every if name != schema.target or name in needed], needed):
+    for names in (every, [name for name in every if name != schema.target or name in needed]):
         if len(names) == len(table.names):
             return {name: index for index, name in enumerate(names)}
     raise DataError(

@@ -26,7 +26,7 @@ def learn(table: Table, name: str, spellings: Sequence[str], rows: NDArray[Any])
     variants: dict[str, Counter[str]] = defaultdict(Counter)
     for text, count in zip(spellings, np.bincount(rows, minlength=len(spellings)).tolist(), strict=True):
         if count and fold(text) not in table.gaps:
-            variants[fold(text)][tidy(text)] += count
+            variants[fold(text).removesuffix(".")][tidy(text)] += count
     chosen: dict[str, str] = {}
     apart: list[str] = []
     for key, forms in variants.items():

@@ -45,6 +45,8 @@ def texts(cells: Cells) -> list[str]:
     """A run of cells as text."""
     if isinstance(cells, list):
         return cells
+    if cells.dtype.kind in "iu":
+        return list(map(str, cells.tolist()))
     return list(map(cell_text, cells if cells.dtype == np.float32 else cells.tolist()))
 
 
@@ -86,7 +88,7 @@ def decimal_shown(values: Iterable[str]) -> str | None:
         if "." in text or "," in text:
             marks = [mark for mark in ".," if parse_number(text, mark) is not None]
             votes.update(marks if len(marks) == 1 else ())
-            if votes.total() == 25:
+            if votes.total() == 9:
                 break
     return votes.most_common(1)[0][0] if votes else None
 

@@ -31,6 +31,7 @@ def conform(dataset: Dataset, schema: TableSchema) -> Dataset:
     if not isinstance(own, TableSchema) or _shape(own) != _shape(schema):
         raise _lost("it is another kind of data, or is cut into other examples")
     table = Table("The data", [column.name for column in own.columns], own.header, lambda: iter(()))
+    table.options["missing"] = schema.missing
     table.notices += dataset.notices
     at = {name: own.columns[index] for name, index in match_columns(table, schema).items()}
     if schema.steps == Sequences("rows"):
@@ -75,7 +76,11 @@ def _inputs(
         if column.kind == "date":
             arrays = _dates(held, source, column)
         elif column.kind == "number":
-            arrays = [_numbers(held[source.name], source) - column.offset]
+            marks = {source.decimal, column.decimal} if own.delimiter == schema.delimiter else set()
+            if marks == {".", ","} or source.percent != column.percent:
+                raise _lost(f"{source.name!r} differs from training in its decimal mark or its % sign")
+            values = _numbers(held[source.name], source)
+            arrays = [np.where(np.isin(values, table.numeric_gaps), np.nan, values) - column.offset]
         else:
             values, _, count = recode(table, column, *_spelled(held[source.name], source))
             arrays = [values]
@@ -140,6 +145,9 @@ def _targets(
             return None, None
         if target is not None or schema.target is not None:
             raise _lost(f"its target is {own.target!r}, and the model's is {schema.target!r}")
+    saved = next((column for column in schema.columns if column.name == schema.target), None)
+    if target and saved and target.percent != saved.percent:
+        raise _lost(f"{target.name!r} differs from training in its % sign")
     if schema.classes is None and dataset.classes is None:
         return y, None
     distinct, rows = np.unique(y, return_inverse=True)

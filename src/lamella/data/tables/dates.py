@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _CLOCK = re.compile(
     r"(?:^|,? (?:at )?|(?<=\d)t)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
 )
+_SHORT_FIRST = re.compile(r"^\D*\d\d?[-/. ]+\d\d?[-/. ]")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _FIELDS = re.compile(r"(\d+|[a-z]+)(?:st|nd|rd|th)?[-/., ]+(\d+|[a-z]+)(?:(?:st|nd|rd|th)?[-/., ]+(\d+))?")
 _NOT_A_DATE = re.compile(r"\d+[., ]+\d+|\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[, ]+\d+[, ]+\d+")
@@ -45,6 +47,7 @@ def parse_date(text: str, order: str) -> float | None:
     return None if day is None else day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0) - zone
 
 
+@lru_cache(maxsize=4096)
 def _midnight(text: str, order: str) -> float | None:
     if not (match := _FIELDS.fullmatch(text)) or _NOT_A_DATE.fullmatch(text):
         return None
@@ -78,7 +81,7 @@ def is_date(text: str) -> bool:
 
 def needs_order(text: str) -> bool:
     """Whether day first and month first read the text differently."""
-    return not _ISO.match(text) and parse_date(text, "dmy") != parse_date(text, "mdy")
+    return bool(_SHORT_FIRST.search(text)) and parse_date(text, "dmy") != parse_date(text, "mdy")
 
 
 def order_shown(values: Iterable[str]) -> str | None:

@@ -15,6 +15,7 @@ from typing import BinaryIO, cast
 import charset_normalizer
 
 from lamella.data.tables.cells import is_number
+from lamella.data.tables.dates import is_date
 from lamella.data.tables.layout import HEAD_ROWS, Expected, Record, lay_out, usual_width
 from lamella.data.tables.table import Options, Table, setting
 from lamella.errors import DataError, FileError
@@ -30,10 +31,12 @@ def open_delimited(path: Path, options: Options, expected: Expected) -> Table:
     encoding = options.get("encoding") or _encoding(path)
     with _lines(path, encoding) as lines:
         head = list(islice(lines, 2 * HEAD_ROWS))
-    if any("\0" in line for line in head):
-        raise DataError(_not_text(path))
+    if line := next((number for number, text in enumerate(head, 1) if "\0" in text), None):
+        raise DataError(
+            f"{_not_text(path)} Line {line} holds a NUL character, as utf-16-le and binary files do."
+        )
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
-    delimiter = options.get("delimiter") or (declared[1] if declared else _delimiter(head))
+    delimiter = options.get("delimiter") or (declared[1] if declared else _delimiter(path, head))
 
     def records() -> Iterator[Record]:
         with _lines(path, encoding) as lines:
@@ -129,8 +132,13 @@ def _swallows_rows(cells: list[str], delimiter: str) -> bool:
     return False
 
 
-def _delimiter(head: list[str]) -> str:
+def _delimiter(path: Path, head: list[str]) -> str:
     """The delimiter that cuts the most lines alike; of equals, the one that leaves the cleanest cells."""
+    if re.fullmatch(r"\s*[^\s,][^\n,]*\n(?:\s*-?\d+,\d+[ ]*(?:\n|$))+\s*", "".join(head)):
+        raise DataError(
+            f"{path} may be one column with decimal commas, or two columns under a title. "
+            f"For one column use {setting('delimiter', ';')}, and for two {setting('delimiter', ',')}."
+        )
     scores = {}
     for delimiter in _DELIMITERS:
         try:
@@ -140,16 +148,15 @@ def _delimiter(head: list[str]) -> str:
         if rows and (width := usual_width(rows)) > 1:
             alike = [cells for cells in rows if len(cells) == width]
             sample = [cell for cells in alike[-10:] for cell in cells[:50]]
-            muddled = sum(_is_muddled(cell, delimiter) for cell in sample) / len(sample)
+            muddled = sum(_is_muddled(cell) for cell in sample) / len(sample)
             share = len(alike) / len(rows)
             if share >= 0.5:
                 scores[delimiter] = share - muddled - 0.2 * (delimiter[0] == " ")
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def _is_muddled(cell: str, delimiter: str) -> bool:
+def _is_muddled(cell: str) -> bool:
     """Whether a cell looks like several, as it does when the line was cut at the wrong character."""
-    if delimiter[0] == " " and re.search(r"[,;|]", cell) and not is_number(cell):
-        return True
-    pieces = re.split(r"[\s;|]+", cell.strip())
-    return len(pieces) > 1 and all(map(is_number, pieces)) and not is_number(cell)
+    pieces = cell.split()
+    several = re.search(r"[,;|\t]", cell) or (len(pieces) > 1 and all(map(is_number, pieces)))
+    return bool(several) and not is_number(cell) and not is_date(cell)

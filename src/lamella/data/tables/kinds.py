@@ -9,7 +9,7 @@ import numpy as np
 
 from lamella.data.tables.cells import fold, is_number, quoted, texts
 from lamella.data.tables.dates import DAY, is_date
-from lamella.data.tables.readers import Dates, Numbers
+from lamella.data.tables.readers import Dates
 from lamella.data.tables.schema import Column, DatePart, Kind
 from lamella.data.tables.table import Table, kind_setting, setting
 from lamella.errors import DataError
@@ -22,7 +22,7 @@ _ENTITY = (
     "passenger|patient|person|record|respondent|row|sample|serial|session|speaker|student|subject|user)"
 )
 _ID_NAME = re.compile(
-    rf"(?:.* )?(?:id|uuid|guid)|id .*|{_ENTITY} ?(?:id|no|nr|num|number|code|key)|unnamed 0|rownames?"
+    rf"(?:.* )?(?:id|pid|uid|uuid|guid)|id .*|{_ENTITY} ?(?:id|no|nr|num|number|code|key)|unnamed 0|rownames?"
 )
 _ENTITY_NAME = re.compile(
     "client|customer|individual|participant|patient|person|speaker|student|subject|user"
@@ -44,7 +44,6 @@ def survey(table: Table, indices: Sequence[int]) -> dict[int, Counter[str]]:
         for index, tally in tallies.items()
         if (tally.total() < 20 and tally.total() < table.sample.rows)
         or (len(tally) < MIN_IDS and _named_as_id(table.names[index]))
-        or (len(tally) == 1 and not is_number(next(iter(tally))))
     ]
     return tallies | {index: _present(table, tally) for index, tally in table.tally(thin).items()}
 
@@ -59,7 +58,7 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
     if not values:
         return "category" if any(map(str.isalpha, tally)) else "empty"
     strays = [text for text in values if not is_number(text)]
-    if index in table.categorical or any(map(_PADDED.fullmatch, values)):
+    if index in table.categorical or _padded(list(values)):
         return "category"
     if not strays and all(len(text.strip()) == 8 and is_date(text) for text in values):
         return "date"
@@ -73,6 +72,15 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
             f"so it is not read as numbers. To insist, use {kind_setting(table.names[index], 'number')}."
         )
     return "category"
+
+
+def _padded(values: list[str]) -> bool:
+    """Whether leading zeros mark these as codes, such as postcodes, and are not a slip in one number."""
+    padded = [text.strip() for text in values if _PADDED.fullmatch(text)]
+    if not padded:
+        return False
+    as_long = sum(len(text.strip()) == len(padded[0]) for text in values)
+    return len(padded) >= 0.2 * len(values) or as_long >= 0.8 * len(values)
 
 
 def _mostly(values: dict[str, int], strays: list[str]) -> bool:
@@ -103,12 +111,28 @@ def time_column(table: Table) -> int | None:
     return candidates[0] if candidates else None
 
 
+def run_column(table: Table) -> int | None:
+    """The one column that is named as an id of sequences or series and repeats, however few its values."""
+    named = [
+        i for i, name in enumerate(table.names) if _named_as_id(name) or words(name) in ("series", "sequence")
+    ]
+    found = [index for index, tally in survey(table, named).items() if 2 * len(tally) <= tally.total() > 0]
+    if len(found) > 1:
+        raise DataError(
+            f"{table.name} has several ids that repeat ({quoted([table.names[i] for i in found])}). "
+            f"Name the one whose rows belong together with {setting('id', 'NAME')}."
+        )
+    if found:
+        table.notice(f"Rows that share {table.names[found[0]]!r} belong together.")
+    return found[0] if found else None
+
+
 def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
     """Why a column is taken for an id, or nothing if it is not."""
-    values, total, name = [fold(text) for text in tally], tally.total(), table.names[index]
-    whole = all(value.isdecimal() and len(value) < 40 for value in values)
+    whole = all(value.isdecimal() and len(value) < 40 for value in map(fold, tally))
     if kind == "empty" or index in table.categorical or (kind == "number" and not whole):
         return ""
+    values, total, name = [fold(text) for text in tally], tally.total(), table.names[index]
     coded = all(re.search(r"\d", value) and " " not in value for value in values)
     named = _ID_NAME.fullmatch(words(name)) or (_ENTITY_NAME.fullmatch(words(name)) and coded)
     if named and (len(values) >= MIN_IDS or len(values) == total > 1):
@@ -138,28 +162,14 @@ def text_reason(name: str, categories: Sequence[str], rows: int) -> str:
     return "it is free text" if wordy and _NOTE_NAME.search(words(name)) else ""
 
 
-def number_offset(reader: Numbers) -> float:
-    """What to take from a column's values so that float32 does not blur their differences; usually 0."""
-    table = reader.table
-    values = reader.convert(table.sample)
-    for block in table.blocks() if np.isnan(values).all() else ():
-        if not np.isnan(values := reader.convert(block)).all():
-            break
-    values = values[~np.isnan(values)]
-    if not values.size:
-        return 0.0
-    middle = float(np.sort(values)[values.size // 2])
-    spread = float(np.median(np.abs(values - middle))) or float(values.std())
-    rounded = (values != values.astype(np.float32)).any() and 0 < spread < 1e-4 * abs(middle)
-    return middle if rounded or abs(middle) >= max(2**24, 1e3 * spread) else 0.0
-
-
 def date_column(reader: Dates, seconds: np.typing.NDArray[np.float64]) -> Column:
     """A date column: a trend, and the cycles that its values can tell apart."""
     present = seconds[~np.isnan(seconds)]
     parts: list[DatePart] = ["trend"]
     if (np.abs(present) >= 5 * DAY).any():  # Else they are times of day.
-        parts += ["year", "week"]
+        days = np.unique(present // DAY).astype("datetime64[D]")
+        monthly = any((edge == edge.astype("datetime64[M]")).all() for edge in (days, days + 1))
+        parts += ["year"] if monthly and len(days) > 2 else ["year", "week"]
     if np.unique(present % DAY).size > 1:
         parts.append("day")
     offset = float(present.min() // DAY * DAY) if present.size else 0.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lamella.data.tables.cells import VALUE_GAPS, counted, fold, is_number, quoted
 from lamella.data.tables.dates import is_date
-from lamella.data.tables.table import Block, Options, Table, block_rows, check_width, name_key
+from lamella.data.tables.table import TARGET_NAMES, Block, Options, Table, block_rows, check_width, name_key
 from lamella.errors import DataError
 
 Record = tuple[int, list[str]]
@@ -15,14 +15,16 @@ Record = tuple[int, list[str]]
 
 HEAD_ROWS = 200
 _MAX_TITLE_ROWS = 30
+_JUDGED_COLUMNS = 100
 _TOTALS = {"total", "totals", "grand total", "sum", "average"}
 
 
 class Expected(NamedTuple):
-    """What the caller knows of the file: column names as `name_key` gives them, and folded categories."""
+    """What the caller knows of the file: names as `name_key` gives them, folded categories, likely widths."""
 
     names: frozenset[str] = frozenset()
     values: frozenset[str] = frozenset()
+    widths: tuple[int, ...] = ()
 
 
 def lay_out(
@@ -50,11 +52,15 @@ def lay_out(
             "Say which with --header (header=True) or --no-header (header=False)."
         )
     width = len(rows[start]) if header else usual
-    while width > 1 and not any(_filled(cells[width - 1 : width]) for cells in rows[start:]):
+    while width not in (1, *expected.widths) and not any(
+        _filled(row[width - 1 : width]) for row in rows[start:]
+    ):
         width -= 1  # Every line ends in a delimiter.
     names = rows[start][:width] if header else [""] * width
     body = _Body(name, unit, records, head[start][0] + header, width, max(width, usual))
     table = Table(name, names, header, lambda: body.blocks(table), delimiter, options)
+    if width < usual and not header:
+        table.notice(f"Every {unit} ends in an empty cell, which is not counted as a column.")
     if start:
         title = quoted([" ".join(_filled(rows[0]))])
         table.notice(f"Skipped {counted(start, unit)} above the table, starting with {title}.")
@@ -87,7 +93,7 @@ class _Body(NamedTuple):
                 continue
             if len(lines) == size:
                 yield self._block(lines, flat)
-                lines, flat = [], []
+                lines, flat, size = [], [], block_rows(4 * width)  # Past the sample, fit the cache.
             flat += cells if len(cells) == width else self._trimmed(line, cells)
             lines.append(line)
         if empty:
@@ -161,7 +167,7 @@ def _is_header(first: list[str], below: list[list[str]], expected: Expected) -> 
         return True
     over_values: list[str] = []
     recurs: list[bool] = []
-    for i, cell in enumerate(first):
+    for i, cell in enumerate(first[:_JUDGED_COLUMNS]):
         column = [text for cells in below if i < len(cells) and (text := fold(cells[i])) not in VALUE_GAPS]
         if fold(cell) in VALUE_GAPS or not column:
             continue
@@ -180,7 +186,7 @@ def _is_header(first: list[str], below: list[list[str]], expected: Expected) -> 
         return False if any(recurs) else _numbered(over_values, below)
     if any(fold(cell) in expected.values for cell in first) or (recurs and 2 * sum(recurs) > len(recurs)):
         return False
-    if not below:
+    if not below or any(name_key(cell) in TARGET_NAMES for cell in first):
         return not any(map(_is_value, first))
     return True if recurs and not any(recurs) else None
 

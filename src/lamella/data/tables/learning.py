@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from lamella.data.tables import categories, kinds
@@ -136,9 +135,7 @@ def _judge(table: Table, index: int, tally: Counter[str]) -> Column:
 
 def _reader(table: Table, index: int, column: Column, roles: Roles) -> Reader | None:
     if column.kind == "number":
-        reader = Numbers(table, index)
-        reader.offset = kinds.number_offset(reader)
-        return reader
+        return Numbers(table, index)
     if column.kind == "date":
         return Dates(table, index)
     if column.kind in ("category", "boolean"):
@@ -154,7 +151,7 @@ def _clock_column(reader: Numbers | Dates) -> Column:
     name = reader.table.names[reader.index]
     if isinstance(reader, Dates):
         return Column(name, "date", date_order=reader.order)
-    return Column(name, "number", decimal=reader.decimal)
+    return reader.column()
 
 
 def _clock(table: Table, index: int, tally: Counter[str]) -> Numbers | Dates:
@@ -171,7 +168,7 @@ def _finish(reader: Reader, column: Column, fixed: bool) -> tuple[Column, Featur
                 f"{column.name!r} is held as its difference from {reader.offset:.15g}, "
                 "because float32 would blur its values."
             )
-        return replace(column, offset=reader.offset, decimal=reader.decimal), [reader.take()]
+        return reader.column(), [reader.take()]
     if isinstance(reader, Dates):
         column = kinds.date_column(reader, seconds := reader.take())
         return column, [feature.astype(np.float32) for feature in date_features(seconds, column)]
@@ -217,7 +214,7 @@ def _repeating(ids: dict[int, NDArray[Any]]) -> int | None:
 
 def _notice_left_out(table: Table, columns: list[Column]) -> None:
     for column in columns[:10]:
-        keep = f" To use it, set its kind, as in {kind_setting(column.name, 'category')}."
+        keep = f" To use it, set a kind such as number or category: {kind_setting(column.name, 'KIND')}."
         advised = column is columns[0] and column.kind != "empty" and column.reason != _CROWDED
         table.notice(f"Left out {column.name!r}: {column.reason}.{keep * advised}")
     if rest := [column.name for column in columns[10:]]:

@@ -29,11 +29,10 @@ class Loaded:
     times: NDArray[Any] | None = None
 
     def matrix(self, rows: Any = slice(None)) -> NDArray[np.float32]:
-        """(rows, features). It lets go of each feature once copied, so it can be called only once."""
+        """(rows, features)."""
         x = np.empty((len(self.features[0][rows]), len(self.features)), np.float32)
-        while self.features:
-            feature = self.features.pop()
-            x[:, len(self.features)] = feature[rows]
+        for index, feature in enumerate(self.features):
+            x[:, index] = feature[rows]
         return x
 
     def dataset(self, targets: bool | None) -> Dataset:

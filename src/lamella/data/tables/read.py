@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from lamella.data.dataset import Dataset
-from lamella.data.tables.applying import apply_schema
+from lamella.data.tables.applying import apply_schema, match_columns
 from lamella.data.tables.cells import texts
 from lamella.data.tables.learning import assign_roles, learn_table, require_inputs
 from lamella.data.tables.loaded import Loaded
@@ -95,6 +95,9 @@ def read_text(
     """The cells of some columns as they are spelled, aligned with `read_table(..., targets=False)`."""
     keys = [columns] if isinstance(columns, str) else list(columns)
     table = open_table(source, options, schema, keys)
+    positions = match_columns(table, schema) if schema and not table.header else {}
+    for name, index in positions.items():  # Without a header, the training table lends its names.
+        table.names[index] = name
     found: dict[int, list[str]] = {table.index(key): [] for key in keys}
     for block in table.blocks():
         for index, cells in found.items():

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from lamella.data.tables.cells import decimal_shown, fold, is_number, parse_number, texts
+from lamella.data.tables.cells import Cells, decimal_shown, fold, is_number, parse_number, texts
 from lamella.data.tables.dates import is_date, needs_order, order_shown, parse_date
 from lamella.data.tables.schema import Column
 from lamella.data.tables.table import Block, Table, kind_setting, setting
 from lamella.errors import DataError
 
+_SWAPPED_MARKS = str.maketrans(".,", ",.")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -43,7 +46,7 @@ class Reader:
         cells = texts(block.column(self.index))
         values: dict[str, float] = {}
         for text in dict.fromkeys(cells):
-            value = math.nan if fold(text) in self.table.value_gaps else parse(text)
+            value = math.nan if text.strip().lower() in self.table.value_gaps else parse(text)
             if value is None:
                 place = self.table.cell(block, cells.index(text), self.index)
                 raise DataError(f"{place}, {fault}. {self._remedy(text)}")
@@ -71,17 +74,34 @@ def read_all(table: Table, readers: Iterable[Reader]) -> int:
     return rows
 
 
-class Numbers(Reader):
-    """Numbers less an offset. `usual` is the decimal mark to assume where the file does not show its own."""
+def offset_for(values: NDArray[Any]) -> float | None:
+    """What to take from numbers so that float32 does not blur them: usually 0, and None for only gaps."""
+    values = values[~np.isnan(values)]
+    if not values.size:
+        return None
+    middle = float(np.sort(values)[values.size // 2])
+    spread = float(np.median(np.abs(values - middle))) or float(values.std())
+    rounded = (values != values.astype(np.float32)).any() and 0 < spread < 1e-4 * abs(middle)
+    return middle if rounded or abs(middle) >= max(2**24, 1e3 * spread) else 0.0
 
-    def __init__(
-        self, table: Table, index: int, usual: str | None = None, dtype: DTypeLike = np.float32
-    ) -> None:
+
+class Numbers(Reader):
+    """Numbers less an offset, as float32, or `exact` in float64. `saved` is the column in training."""
+
+    def __init__(self, table: Table, index: int, saved: Column | None = None, exact: bool = False) -> None:
         super().__init__(table, index)
+        self.dtype = np.float64 if exact else np.float32
         self.decimal = table.options.get("decimal")
-        self.offset, self.dtype, self._usual = 0.0, dtype, usual
+        self.offset = 0.0 if exact else saved.offset if saved else None
+        self.percent = saved.percent if saved else None
+        self._usual = saved.decimal if saved else None
         self._gaps: dict[str, str] = {}
-        self._numeric_gaps = [gap for word in table.gaps if (gap := parse_number(word, ".")) is not None]
+        self._dressed = False
+
+    def column(self) -> Column:
+        """What has been learned of the column."""
+        name, offset = self.table.names[self.index], self.offset or 0.0
+        return Column(name, "number", offset=offset, decimal=self.decimal, percent=bool(self.percent))
 
     def convert(self, block: Block) -> NDArray[Any]:
         cells = block.column(self.index)
@@ -91,25 +111,52 @@ class Numbers(Reader):
                 f"{self.table.cell(block, int(beyond.argmax()), self.index)}, which is infinite or beyond "
                 f"float32's {_LARGEST:.1e}. Correct the cell, or leave it empty to make it a gap."
             )
-        if self._numeric_gaps:
-            values[np.isin(values, self._numeric_gaps)] = np.nan
-        return values - self.offset
+        if self.table.numeric_gaps:
+            values[np.isin(values, self.table.numeric_gaps)] = np.nan
+        self._check_percent(block, cells, values)
+        if self.offset is None:
+            self.offset = offset_for(values)
+        return values - (self.offset or 0.0)
+
+    def _check_percent(self, block: Block, cells: Cells, values: NDArray[Any]) -> None:
+        """Beside 7%, a bare number may mean either 7 or, as a spreadsheet stores it, 0.07."""
+        signed = np.zeros(len(values), bool)
+        if self._dressed and isinstance(cells, list):
+            signed[:] = ["%" in text for text in cells]
+        present = ~np.isnan(values)
+        if self.percent is None and present.any():
+            self.percent = bool(2 * signed.sum() > present.sum())
+        if (odd := present & (signed != bool(self.percent)) & (values != 0)).any():
+            raise DataError(
+                f"{self.table.cell(block, int(odd.argmax()), self.index)}, but the column's values, here or "
+                f"in training, are written {'with' if self.percent else 'without'} %. Write them all one way."
+            )
 
     def _parsed(self, block: Block, cells: list[str]) -> NDArray[Any]:
-        joined = "\0".join(cells)
-        if self.decimal is None and ("." in joined or "," in joined):
+        if self.decimal is None and ("." in (joined := "".join(cells)) or "," in joined):
             self.decimal = self._settle(block, cells)
         mark = self.decimal or "."
-        if "_" not in joined and (mark == "." or "." not in joined):
-            plain = cells if mark == "." else joined.replace(",", ".").split("\0")
-            for _ in range(2):
-                try:
-                    filled = map(self._gaps.get, plain, plain) if self._gaps else plain
-                    return np.fromiter(map(float, filled), np.float64, len(cells))
-                except ValueError:
-                    gaps = self.table.value_gaps
-                    self._gaps |= {text: "nan" for text in set(plain) if text.strip().lower() in gaps}
-        return self._each(block, lambda text: parse_number(text, mark), "which is not a number")
+        plain = cells if mark == "." else "\0".join(cells).translate(_SWAPPED_MARKS).split("\0")
+        if (values := self._quickly(plain)) is None:
+            gaps = self.table.value_gaps
+            self._gaps |= {text: "nan" for text in set(plain) if text.strip().lower() in gaps}
+            values = self._quickly(plain)
+        if values is None or len(values) != len(cells):
+            self._dressed = True
+            return self._each(block, lambda text: parse_number(text, mark), "which is not a number")
+        return values
+
+    def _quickly(self, cells: list[str]) -> NDArray[Any] | None:
+        """Plain numbers and known gaps, or None if there is anything else."""
+        if self._gaps:
+            cells = list(map(self._gaps.get, cells, cells))
+        with suppress(
+            msgspec.ValidationError
+        ):  # Several times faster than `float`, but only for JSON's spelling.
+            return np.fromiter(msgspec.convert(cells, list[float], strict=False), np.float64, len(cells))
+        with suppress(ValueError):
+            return None if "_" in "".join(cells) else np.fromiter(map(float, cells), np.float64, len(cells))
+        return None
 
     def _settle(self, block: Block, cells: list[str]) -> str | None:
         """The decimal mark: by this column, by its neighbours, by the training file, or by the delimiter."""
@@ -122,19 +169,19 @@ class Numbers(Reader):
             return shown
         if not commas and table.delimiter in (",", None) and self._usual != "," and table.decimal != ",":
             return "."
-        if shown := table.decimal or decimal_shown(table.tally([self.index])[self.index]) or self._usual:
+        if shown := table.decimal or self._usual:
             return shown
-        place = table.cell(block, cells.index(marked[0]), self.index)
-        choice = f"{setting('decimal', '.')} or {setting('decimal', ',')}"
-        if commas or table.delimiter == ";":
-            raise DataError(
-                f"{place}, where the mark may set apart either decimals or thousands. "
-                f"Name the decimal mark with {choice}."
+        if not commas and table.delimiter != ";":
+            table.notice(
+                f"Numbers such as 1.200 are read with a decimal point. If not, use {setting('decimal', ',')}."
             )
-        table.notice(
-            f"{place}, read with a decimal point. If it marks thousands, use {setting('decimal', ',')}."
+            return "."
+        if shown := decimal_shown(table.tally([self.index])[self.index]):
+            return shown
+        raise DataError(
+            f"{table.cell(block, cells.index(marked[0]), self.index)}, whose mark may set apart decimals or "
+            f"thousands. Name the decimal mark with {setting('decimal', '.')} or {setting('decimal', ',')}."
         )
-        return "."
 
     def _remedy(self, text: str) -> str:
         if not is_number(text):
@@ -237,6 +284,4 @@ def value_reader(table: Table, index: int, column: Column, exact: bool = False) 
     """The reader of a number or date column. `exact` keeps numbers in float64, without their offset."""
     if column.kind == "date":
         return Dates(table, index, column.date_order)
-    reader = Numbers(table, index, column.decimal, np.float64 if exact else np.float32)
-    reader.offset = 0.0 if exact else column.offset
-    return reader
+    return Numbers(table, index, column, exact)

@@ -34,6 +34,8 @@ def open_table(
         table = _open_file(Path(source).expanduser(), options, _expected(schema, names))
     else:
         table = open_frame(source)
+    if not table.names:
+        raise DataError(f"{table.name} has no rows or columns.")
     table.options = options
     return table
 
@@ -61,7 +63,8 @@ def _expected(schema: TableSchema | None, given: Iterable[object]) -> Expected:
         return Expected(frozenset(map(name_key, names)))
     names += [column.name for column in schema.columns]
     values = frozenset(fold(category) for column in schema.columns for category in column.categories)
-    return Expected(frozenset(map(name_key, names)), values)
+    width = len(schema.columns)
+    return Expected(frozenset(map(name_key, names)), values, (width, width - (schema.target is not None)))
 
 
 def _open_file(path: Path, options: Options, expected: Expected) -> Table:

@@ -15,6 +15,7 @@ from lamella.data.tables.cells import (
     decimal_shown,
     fold,
     is_number,
+    parse_number,
     quoted,
     texts,
     tidy,
@@ -25,6 +26,7 @@ from lamella.errors import DataError, unknown
 ColumnKey = str | int
 """A column's name, or its position from 0."""
 
+TARGET_NAMES = ("target", "label", "class")
 BLOCK_CELLS = 100_000
 _MAX_DISTINCT = 50_000
 
@@ -84,7 +86,9 @@ class Table:
     @cached_property
     def gaps(self) -> frozenset[str]:
         """The folded words that stand for a gap in any column."""
-        return GAPS | {fold(word) for word in self.options.get("missing") or ()}
+        return GAPS | {
+            spell(word) for word in self.options.get("missing") or () for spell in (fold, str.lower)
+        }
 
     @cached_property
     def value_gaps(self) -> frozenset[str]:
@@ -99,6 +103,11 @@ class Table:
             c for c in columns if isinstance(c, list) and sum(map(is_number, c[:20])) > len(c[:20]) / 2
         )
         return decimal_shown(text for cells in numeric for text in cells)
+
+    @cached_property
+    def numeric_gaps(self) -> list[float]:
+        """The numbers, such as -999, that the user says stand for a gap."""
+        return [gap for word in self.gaps if (gap := parse_number(word, ".")) is not None]
 
     def notice(self, sentence: str) -> None:
         """Record something that the user should know, once."""
@@ -160,7 +169,7 @@ def name_key(name: str) -> str:
 
 
 def block_rows(width: int) -> int:
-    """Rows in a block: few enough to stay in the cache, and enough to judge a column by."""
+    """Rows in a block: enough to judge a column by, and few enough to hold as text."""
     return max(256, BLOCK_CELLS // max(width, 1))
 
 

@@ -13,10 +13,9 @@ from lamella.data.tables.cells import counted, fold, quoted, tidy
 from lamella.data.tables.kinds import value_kind
 from lamella.data.tables.readers import Codes, Numbers, read_all
 from lamella.data.tables.schema import MAX_CLASSES, Column, Task
-from lamella.data.tables.table import Table, setting
+from lamella.data.tables.table import TARGET_NAMES, Table, setting
 from lamella.errors import DataError
 
-DEFAULT_NAMES = ("target", "label", "class")
 MAX_NUMBERED_CLASSES = 20
 SPELLINGS = 4
 """Room for this many spellings of each category before a limit is certainly passed."""
@@ -34,7 +33,7 @@ class Targets(NamedTuple):
 
 def named_target(table: Table) -> int | None:
     """The one column called target, label or class, if there is just one."""
-    found = [index for name in DEFAULT_NAMES if (index := table.find(name)) is not None]
+    found = [index for name in TARGET_NAMES if (index := table.find(name)) is not None]
     return found[0] if len(found) == 1 else None
 
 
@@ -53,7 +52,7 @@ def target_reader(table: Table, index: int, task: Task | None, tally: Counter[st
     """Numbers where the sample settles that the target is a quantity, else codes."""
     kind, name = value_kind(table, index, tally), table.names[index]
     if task == "regress":
-        return Numbers(table, index, dtype=np.float64)
+        return Numbers(table, index, exact=True)
     if kind == "date" and task is None:
         raise DataError(
             f"The target {name!r} holds dates. Turn them into numbers, such as days since an event, "
@@ -61,7 +60,7 @@ def target_reader(table: Table, index: int, task: Task | None, tally: Counter[st
         )
     if kind == "number" and task != "classify":
         if _is_quantity(table, list(tally)):
-            return Numbers(table, index, dtype=np.float64)
+            return Numbers(table, index, exact=True)
         return Codes(table, index, SPELLINGS * MAX_CLASSES)
     if task == "autoencode":
         return Codes(table, index)
@@ -86,10 +85,10 @@ def learn_targets(reader: Numbers | Codes, task: Task | None, tally: Counter[str
     name = table.names[index]
     numbered = task != "classify" and value_kind(table, index, tally) == "number"
     if isinstance(reader, Codes) and numbered and _is_quantity(table, list(reader.spellings)):
-        read_all(table, [reader := Numbers(table, index, dtype=np.float64)])
+        read_all(table, [reader := Numbers(table, index, exact=True)])
     if isinstance(reader, Numbers):
         y = reader.take()
-        return Column(name, "number", decimal=reader.decimal), Targets(y, ~np.isnan(y))
+        return reader.column(), Targets(y, ~np.isnan(y))
     spellings = ["" if numbered and fold(text) in table.value_gaps else text for text in reader.spellings]
     names, codes = learn(table, name, spellings, reader.take())
     if len(names) > MAX_CLASSES and task != "autoencode":
@@ -120,9 +119,11 @@ def match_labels(
     known = [str(label) for label in classes]
     codes = match(table, name, spellings, known)
     used = np.bincount(rows, minlength=len(spellings)) > 0
+    numbered = bool(classes) and isinstance(classes[0], int)
+    if numbered:
+        codes[[fold(text) in table.value_gaps for text in spellings]] = GAP
     new = np.flatnonzero((codes == NEW) & used).tolist()
     unseen = sorted({tidy(spellings[i]) for i in new})
-    numbered = bool(classes) and isinstance(classes[0], int)
     if unseen and (not (codes[used] >= 0).any() or (numbered and not all(map(_WHOLE.fullmatch, unseen)))):
         raise DataError(
             f"{table.name}: the labels in {name!r} ({quoted(unseen)}) are not those of training "
@@ -136,4 +137,4 @@ def match_labels(
         codes[i] = position[tidy(spellings[i])]
     names = [*known, *unseen]
     labels = tuple(map(int, names)) if numbered else tuple(names)
-    return Targets(np.array(labels)[np.maximum(codes[rows], 0)], codes[rows] != GAP, labels)
+    return Targets(np.array(labels or (0,))[np.maximum(codes[rows], 0)], codes[rows] != GAP, labels)

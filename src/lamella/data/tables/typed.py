@@ -13,7 +13,7 @@ from lamella.data.tables.layout import Expected, lay_out
 from lamella.data.tables.table import Block, Options, Table, block_rows
 from lamella.errors import DataError, unknown
 
-_TYPED_BLOCK_ROWS = 1 << 18
+_TYPED_BLOCK_ROWS = 1 << 17
 _FETCH_CELLS = 2_000_000
 
 
@@ -37,18 +37,24 @@ def columnar(
 
 
 def _cells(values: Any) -> Cells:
+    if hasattr(values, "isna") and np.asarray(values).dtype == object:
+        values = values.to_numpy(object, na_value=None)  # Else pandas' own NA and NaT would become words.
     array = np.asarray(values)
     if np.ma.is_masked(values):
-        if array.dtype.kind == "f" or (array.dtype.kind in "iu" and np.abs(values).max() < 2**53):
-            return np.where(values.mask, np.nan, array)
-        return list(map(cell_text, values.tolist()))
+        if array.dtype.kind in "mM":
+            array = np.where(values.mask, np.array("NaT", array.dtype), array)
+        elif array.dtype.kind == "f" or (array.dtype.kind in "iu" and np.abs(values).max() < 2**53):
+            array = np.where(values.mask, np.nan, array)
+        else:
+            array = np.where(values.mask, np.array(None), array)
     if array.ndim == 1 and array.dtype.kind in "iuf":
         return array
     if array.dtype.kind == "m":
         return np.asarray(array / np.timedelta64(1, "s"))
     if array.dtype.kind == "M":
-        return [text.removesuffix("T00:00") for text in np.datetime_as_string(array, "auto").tolist()]
-    return list(map(cell_text, array.tolist()))
+        array = np.where(np.isnat(array), "", np.datetime_as_string(array, "auto"))
+    cells = array.tolist()
+    return cells if set(map(type, cells)) == {str} else list(map(cell_text, cells))
 
 
 def open_frame(frame: Any) -> Table:
@@ -82,7 +88,9 @@ def open_parquet(path: Path) -> Table:
     """Open a Parquet file, to be fetched a few columns at a time."""
     import duckdb
 
-    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    database = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "enable_external_file_cache": False}
+    )
 
     def query(columns: str, rest: str = "") -> Any:
         sql = f"SELECT {columns} FROM read_parquet(?, hive_partitioning = false) {rest}"
@@ -117,7 +125,8 @@ def open_workbook(path: Path, options: Options, expected: Expected) -> Table:
         names = book.sheet_names
         visible = python_calamine.SheetVisibleEnum.Visible
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible] or names
-        sheets = map(book.get_sheet_by_name, shown if chosen is None else [_sheet_name(path, names, chosen)])
+        wanted = shown if chosen is None else [_sheet_name(path, names, chosen)]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
         first = sheet = next(sheets)
         while sheet.width < 2 or sheet.height < 2:
             if (sheet := next(sheets, first)) is first:

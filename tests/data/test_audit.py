@@ -1,0 +1,80 @@
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+
+from lamella.data.audit import (
+    Fingerprint,
+    duplicates_across,
+    fingerprint,
+    giveaways,
+    is_training_data,
+    training_share,
+)
+from lamella.data.dataset import Dataset
+from lamella.data.tables.read import read_table
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def test_duplicates_are_equal_values_in_equal_places():
+    train = Dataset(np.float32([[1, 2], [0, np.nan], [5, 6]]))
+    assert duplicates_across(train, Dataset([[1, 2], [1, 2], [2, 1], [-0.0, -np.nan], [5, -6]])) == 3
+
+
+def test_duplicates_among_images_and_sequences():
+    images = np.random.default_rng(0).integers(0, 256, (30, 4, 4, 3), np.uint8)
+    assert duplicates_across(Dataset(images[:20]), Dataset(np.asfortranarray(images[15:], float))) == 5
+    short, long = Dataset([[[1], [2]]], lengths=[2]), Dataset([[[1], [2], [9]]] * 2, lengths=[2, 3])
+    assert duplicates_across(short, long) == 1
+
+
+@pytest.mark.parametrize("count", [12, 150, 300_000])
+def test_a_fingerprint_is_small_and_recognises_training_rows(count):
+    train, fresh = noise(count, 3), noise(count, 3, seed=1)
+    text = msgspec.json.encode(fingerprint(Dataset(train)))
+    saved = msgspec.json.decode(text, type=Fingerprint)
+    assert len(text) < 22_000
+    assert is_training_data(saved, Dataset(train[::-1][:1000]))
+    assert training_share(saved, Dataset(fresh)) == 0
+    assert not any(is_training_data(saved, Dataset(part)) for part in np.array_split(fresh[:1000], 100))
+
+
+def test_the_share_of_training_rows_is_estimated():
+    x = noise(5000, 3)
+    saved = fingerprint(Dataset(x[:4000]))
+    assert training_share(saved, Dataset(x)) == pytest.approx(0.8, abs=0.02)
+    assert not is_training_data(saved, Dataset(x[3700:]))
+
+
+@pytest.mark.parametrize("count", [60, 2000])
+def test_columns_that_give_a_class_away(count):
+    score, honest = noise(2, count)
+    label = score > 0
+    frame = pd.DataFrame(
+        {
+            "honest": score + honest / 2,
+            "score": score,
+            "outcome": np.where(label, "paid", "lapsed"),
+            "refund": np.where(label, np.nan, honest),
+            "label": label,
+        }
+    )
+    assert giveaways(read_table(frame)) == ["score", "outcome", "refund"]
+
+
+@pytest.mark.parametrize("count", [40, 2000])
+def test_columns_that_give_a_quantity_away(count):
+    y, other = noise(2, count)
+    x = np.stack([y + other / 4, 100 * y + other, np.exp(-3 * y), other], axis=1)
+    assert giveaways(Dataset(x, y)) == ["column 1", "column 2"]
+
+
+def test_a_rare_class_raises_no_alarm():
+    assert giveaways(Dataset(np.round(noise(1000, 50)), np.arange(1000) < 6)) == []
+
+
+def test_other_shapes_are_not_examined():
+    assert giveaways(Dataset(noise(30, 2, 2), np.arange(30) % 2)) == giveaways(Dataset(noise(30, 2))) == []
