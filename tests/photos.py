@@ -1,9 +1,17 @@
-"""Synthetic photos of handwritten digits: a pen, a paper, a light and a camera, each drawn at random."""
+"""Synthetic photos of handwritten digits: a pen, a paper, a light and a camera, each drawn at random.
+
+Run this file to measure how well each scene is read.
+"""
 
 import io
+import tempfile
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
+from sklearn.svm import SVC
+
+from lamella.data import datasets
+from lamella.data.images.read import read_images
 
 # What sets each scene apart from a black marker on white paper. A pair is a range to draw from.
 SCENES = {
@@ -98,3 +106,17 @@ def _skeleton(digit):
         count, arcs = near.sum(axis=0), (~near & np.roll(near, -1, axis=0)).sum(axis=0)
         ink = ink & ~((count >= 3) & (count <= 6) & (arcs == 1) & ~(east & south & (north | west)))
     return ink
+
+
+if __name__ == "__main__":
+    train, test = datasets.digits()
+    test = test[500:600]
+    model = SVC(C=5).fit(train.x.reshape(len(train), -1) / 255, train.y)
+    print(f"{'the originals':20}{model.score(test.x.reshape(len(test), -1) / 255, test.y):.2f}")
+    for seed, scene in enumerate(SCENES):
+        rng = np.random.default_rng(seed)
+        with tempfile.TemporaryDirectory() as folder:
+            for row, digit in enumerate(test.x):
+                photo(digit[..., 0], scene, rng).save(f"{folder}/{row}.bmp")
+            x = read_images(folder, schema=train.schema).x
+        print(f"{scene:20}{model.score(x.reshape(len(x), -1) / 255, test.y):.2f}", flush=True)

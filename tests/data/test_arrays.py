@@ -107,6 +107,9 @@ def test_damaged_files_are_refused_before_allocating(saved, tmp_path):
         )
     (tmp_path / "cut.npz").write_bytes(saved(x=TABLE).read_bytes()[:-40])
     (tmp_path / "text.npy").write_text("1,2,3\n4,5,6\n")
-    for name in ("huge.npy", "cut.npz", "text.npy"):
+    newer = bytearray(saved(x=TABLE).read_bytes())
+    newer[newer.rindex(b"PK\1\2") + 6] = 200
+    (tmp_path / "newer.npz").write_bytes(newer)
+    for name in ("huge.npy", "cut.npz", "text.npy", "newer.npz"):
         with pytest.raises(DataError, match=name):
             read_arrays(tmp_path / name)

@@ -70,13 +70,13 @@ def _load(path: StrPath) -> dict[str, NDArray[Any]]:
     with opened(path) as file:
         if not file.peek(2).startswith(b"PK"):
             return {"x": _read_npy(file, os.fstat(file.fileno()).st_size, path)}
-        with zipfile.ZipFile(file) as archive:
-            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-            check_size((sum(member.file_size for member in members),), 1, path)
-            try:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+                check_size((sum(member.file_size for member in members),), 1, path)
                 return {m.filename[:-4]: _read_npy(archive.open(m), m.file_size, path) for m in members}
-            except RuntimeError as error:
-                raise DataError(f"Cannot unpack {path}: {error}. Save it with numpy.savez.") from error
+        except (RuntimeError, UnicodeError) as error:  # Encrypted, or packed in a way that zipfile lacks.
+            raise DataError(f"Cannot unpack {path}: {error}. Save it with numpy.savez.") from error
 
 
 def _read_npy(stream: IO[bytes], size: int, path: StrPath) -> NDArray[Any]:

@@ -41,6 +41,28 @@ def test_a_photo_of_a_digit_is_recognised(tmp_path, classify, scene):
     assert data.notices[0].startswith("Redrew 3 pictures")
 
 
+@pytest.mark.parametrize("beside", ["box", "finger", "room", "dots"])
+def test_what_is_beside_the_digit_is_left_out(tmp_path, beside):
+    page = Image.new("L", (320, 240), 210)
+    page.paste(20, (90, 50), Image.fromarray(TEST.x[0, ..., 0]).resize((130, 130)))
+    busy = page.copy()
+    draw = ImageDraw.Draw(busy)
+    if beside == "box":
+        draw.rectangle((80, 45, 230, 195), None, 20, 2)
+    elif beside == "finger":
+        draw.ellipse((250, 150, 300, 350), 90)
+    elif beside == "room":
+        busy = Image.fromarray(np.random.default_rng(0).integers(0, 200, (24, 32), np.uint8)).resize(
+            page.size
+        )
+        busy.paste(page.crop((60, 0, 260, 200)), (60, 0))
+    else:
+        for place in [(20, 20), (300, 30), (40, 200), (100, 170)]:
+            draw.circle(place, 1.5, 20)
+    clean, found = read_images(saved(tmp_path, [page, busy]), schema=TRAIN.schema).x.reshape(2, -1)
+    assert np.corrcoef(clean, found)[0, 1] > 0.95
+
+
 def test_pictures_in_form_are_unchanged(tmp_path):
     data = read_images(saved(tmp_path, TEST.x[:200, ..., 0]), schema=TRAIN.schema)
     np.testing.assert_array_equal(data.x, TEST.x[:200])

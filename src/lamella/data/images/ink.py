@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from lamella.data.images.morphology import closed, parts, spread
+from lamella.data.images.morphology import closed, spread
 from lamella.data.images.ruling import Plane, ruling, thin
+from lamella.data.images.strokes import main_strokes
 
 WORKING_SIDE = 768
 
 _SMALLEST_SIDE = 96
 _WIDEST_STROKE = 0.3  # Of the picture's longer side. Anything dark and wider is shadow or table.
 _FAINTEST_INK = 0.06  # Of the paper's brightness.
+_STARK = 0.5
 _TILES = 6
 
 
@@ -43,9 +45,11 @@ def _dark_mark(grey: NDArray[np.uint8]) -> _Mark | None:
     darkness = (paper - grey) / np.maximum(paper, max(0.5 * float(paper.max()), 1))
     darkness = _without_ruling(darkness - np.median(darkness[::3, ::3]))
     clutter, peak = _clutter(darkness), _peak(darkness)
+    if peak > _STARK:  # Then this much clutter is the room around the sheet, and not its grain.
+        clutter = min(clutter, 0.6 * peak)
     if peak < max(_FAINTEST_INK, 1.25 * clutter):
         return None
-    mask = _main_parts(darkness, max(0.3 * peak, clutter + 0.15 * (peak - clutter)))
+    mask = main_strokes(darkness, max(0.3 * peak, clutter + 0.15 * (peak - clutter)))
     rows, columns = np.nonzero(mask)
     top, bottom, left, right = rows.min(), rows.max() + 1, columns.min(), columns.max() + 1
     extent = max(bottom - top, right - left)
@@ -53,9 +57,9 @@ def _dark_mark(grey: NDArray[np.uint8]) -> _Mark | None:
         max(top - extent // 4, 0) : bottom + extent // 4, max(left - extent // 4, 0) : right + extent // 4
     ]
     contrast = _contrast(grey[near], mask[near])
+    box = np.s_[top:bottom, left:right]
     if extent < 8 or contrast < 6:
         return None
-    box = np.s_[top:bottom, left:right]
     return _Mark(_trimmed(darkness[box], mask[box]), contrast * extent**0.5)
 
 
@@ -80,30 +84,8 @@ def _clutter(darkness: Plane) -> float:
 
 def _peak(darkness: Plane) -> float:
     """The darkness of ink: the most that more than a speck reaches."""
-    count = max(darkness.shape) // 8
+    count = max(darkness.shape) // 32
     return float(np.partition(darkness.ravel(), -count)[-count])
-
-
-def _main_parts(darkness: Plane, level: float) -> NDArray[np.bool_]:
-    """The weightiest connected part darker than `level`, with the loose strokes that belong to it."""
-    mask = darkness > level
-    part, boxes = parts(mask)
-    weights = np.bincount(part, darkness[mask] - level)
-    extents = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
-    at_frame = (boxes[:, :2] == 0).any(axis=1) | (boxes[:, 2:] == mask.shape).any(axis=1)
-    weights *= np.where(at_frame, 0.05, 1)
-    main = int((np.sqrt(weights) * extents).argmax())
-    chosen = np.arange(len(boxes)) == main
-    # The heavier a part is, the wider the gap that it may stand across.
-    reach = np.interp(weights / weights[main], [0.002, 0.03, 0.15], [0, 0.12, 0.4], left=-1)
-    while True:
-        low, high = boxes[chosen, :2].min(axis=0), boxes[chosen, 2:].max(axis=0)
-        gaps = np.maximum(low - boxes[:, 2:], boxes[:, :2] - high).max(axis=1).clip(0)
-        near = ~chosen & (gaps <= reach * (high - low).max())
-        if not near.any():
-            mask[mask] = chosen[part]
-            return mask
-        chosen |= near
 
 
 def _trimmed(darkness: Plane, mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -10,7 +10,7 @@ from lamella.data.images.schema import ImageSchema, Marks
 Pixels = NDArray[np.uint8]
 
 DARK = 32
-_SAMPLE_PIXELS = 1 << 20
+_SAMPLE_PIXELS = 1 << 18
 _WIDEST_STROKE = 0.2  # MNIST's is near an eighth; a filled disc measures 0.4.
 _LEAST_AGREEMENT = 0.97
 
