@@ -1,8 +1,10 @@
 """Turning one column into an array, block by block, so that a large file is never held as text."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -113,7 +115,8 @@ class Numbers(Reader):
             )
         if self.table.numeric_gaps:
             values[np.isin(values, self.table.numeric_gaps)] = np.nan
-        self._check_percent(block, cells, values)
+        if self._dressed or self.percent is not False:
+            self._check_percent(block, cells, values)
         if self.offset is None:
             self.offset = offset_for(values)
         return values - (self.offset or 0.0)
@@ -241,7 +244,7 @@ class Codes(Reader):
 
     def __init__(self, table: Table, index: int, limit: float = math.inf, refusal: str = "") -> None:
         super().__init__(table, index)
-        self.spellings: dict[str, int] = {}
+        self.spellings: dict[str, int] = defaultdict(count().__next__)
         self._limit, self._refusal = limit, refusal
 
     @property
@@ -256,10 +259,8 @@ class Codes(Reader):
             raise DataError(self._refusal)
 
     def convert(self, block: Block) -> NDArray[Any]:
-        cells, spellings = texts(block.column(self.index)), self.spellings
-        for text in dict.fromkeys(cells):
-            spellings.setdefault(text, len(spellings))
-        return np.fromiter(map(spellings.__getitem__, cells), np.int32, len(cells))
+        cells = texts(block.column(self.index))
+        return np.fromiter(map(self.spellings.__getitem__, cells), np.int32, len(cells))
 
 
 class Ids(Reader):
