@@ -220,3 +220,8 @@ def test_daily_temperatures(shared_data):
     data = read_series(shared_data / "series/daily-min-temperatures.csv", window=30)
     assert (data.x.shape, data.x[0, 0, -1], data.y[-1]) == ((3620, 30, 5), np.float32(20.7), 13.0)
     assert data.notices == ("Time skips ahead in 2 places. Windows count rows, and run across those.",)
+
+
+def test_dates_saved_as_serial_numbers_still_order_a_series():
+    data = read_series(pd.DataFrame({"Date": [45294, 45292, 45293], "v": [3.5, 1.5, 2.5]}), window=2)
+    assert (data.x.tolist(), data.y.tolist()) == ([[[1.5], [2.5]]], [3.5])

@@ -97,7 +97,7 @@ def time_column(table: Table) -> int | None:
     """The column that plainly puts rows in order: the only one of dates, or one named as a time."""
     tallies = survey(table, range(len(table.names)))
     found = {index: value_kind(table, index, tally) for index, tally in tallies.items()}
-    names = {"time", "timestamp", "time step", "timestep", "step", "t"} | (
+    names = {"date", "time", "timestamp", "time step", "timestep", "step", "t"} | (
         {"year"} if len(found) == 2 else set()
     )
     candidates = [i for i, kind in found.items() if kind == "date"] or [
