@@ -1,0 +1,67 @@
+"""Common computations that need no op of their own."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lamella.errors import ShapeError
+from lamella.graph import ops
+from lamella.graph.value import Value
+
+
+def activate(name: str, x: Value, alpha: float | None = None) -> Value:
+    """Apply an activation by name."""
+    return ops.softmax(x) if name == "softmax" else ops.unary(name, x, alpha)
+
+
+def clip(x: Value, low: float, high: float) -> Value:
+    """Hold values between two bounds."""
+    return ops.binary("minimum", ops.binary("maximum", x, low), high)
+
+
+def mean(x: Value, axis: int) -> Value:
+    """Average along an axis, which becomes 1."""
+    return ops.sum_(x, axis) * (1 / x.shape[axis])
+
+
+def columns(x: Value, start: int, stop: int) -> Value:
+    """A slice of the last axis."""
+    return ops.pad(x, [(0, 0)] * (len(x.shape) - 1) + [(-start, stop - x.width)])
+
+
+def one_hot(codes: Value, count: int) -> Value:
+    """Codes of shape (..., 1) as rows of shape (..., count)."""
+    return ops.binary("equal", codes, np.arange(count))
+
+
+def normal(shape: Sequence[int], keys: tuple[int, int]) -> Value:
+    """Standard normal draws, by the Box-Muller transform."""
+    radius, angle = (ops.uniform(tuple(shape), key) for key in keys)
+    return ops.unary("sqrt", ops.unary("log", 1.0 - radius) * -2.0) * ops.unary("cos", angle * math.tau)
+
+
+def lengths_of(x: Value) -> Value:
+    """The lengths of a value that has to be a sequence."""
+    if x.lengths is None:
+        raise ShapeError(
+            f"expected a sequence of shape (time, features), but got shape {x.shape}. "
+            "A recurrent layer passes a sequence on only with sequences=True."
+        )
+    return x.lengths
+
+
+def valid_steps(x: Value) -> Value:
+    """1 at the steps that a sequence has and 0 past its end, of shape (time, 1, ...)."""
+    return ops.binary("less", ops.step_index(x), lengths_of(x))
+
+
+def masked(x: Value) -> Value:
+    """A sequence with zeros past its end; anything else as it is."""
+    return x if x.lengths is None else ops.binary("keep", x, valid_steps(x))
+
+
+def step_at(x: Value, index: Value | float) -> Value:
+    """One step of a (time, features) sequence, of shape (features,)."""
+    chosen = ops.binary("keep", x, ops.binary("equal", ops.step_index(x), index))
+    return ops.reshape(ops.sum_(chosen, 0), x.shape[1:])

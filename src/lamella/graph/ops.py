@@ -1,0 +1,283 @@
+"""Every op, as a function that checks shapes and returns a Value. Shapes and axes leave out the batch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from lamella.errors import ShapeError, SpecError, unknown
+from lamella.graph.functions import FUNCTIONS
+from lamella.graph.value import Operand, Shape, Value, binary, constant
+
+__all__ = ["binary", "constant"]
+
+Pair = tuple[int, int]
+Cell = Literal["simple", "gru", "lstm"]
+
+GATES: dict[Cell, int] = {"simple": 1, "gru": 3, "lstm": 4}
+
+
+def _like(x: Value, op: str, *others: Value | None, shape: Shape | None = None, **attrs: object) -> Value:
+    inputs = (x, *(other for other in others if other is not None))
+    return Value(op, inputs, x.shape if shape is None else shape, attrs, x.batched, x.lengths)
+
+
+def _need(condition: bool, message: str) -> None:
+    if not condition:
+        raise ShapeError(message)
+
+
+def _need_image(x: Value) -> None:
+    _need(x.batched and len(x.shape) == 3, f"expected (height, width, channels), but got shape {x.shape}.")
+
+
+def _need_weight(x: Value, weight: Value, leading: Shape, bias: Value | None) -> None:
+    _need(x.batched and weight.op == "variable", "only examples can be multiplied, and only by a parameter.")
+    _need(weight.shape[:-1] == leading, f"input of shape {x.shape} does not fit a weight of {weight.shape}.")
+    if bias is not None:
+        _need(not bias.batched and bias.shape == (weight.width,), f"the bias needs shape ({weight.width},).")
+
+
+# Sources
+
+
+def input_(name: str, shape: Shape, lengths: Value | None = None) -> Value:
+    """Examples that the caller feeds under `name`."""
+    return Value("input", (), shape, {"name": name}, lengths=lengths)
+
+
+def variable(name: str, shape: Shape) -> Value:
+    """An array that the model stores: a parameter or a running statistic."""
+    return Value("variable", (), shape, {"name": name}, batched=False)
+
+
+def filled(shape: Shape, value: float) -> Value:
+    """Examples that hold one number throughout."""
+    return Value("filled", (), shape, {"value": float(value)})
+
+
+def batch_rows() -> Value:
+    """How many examples the present batch has."""
+    return Value("batch_rows", (), (), batched=False)
+
+
+def step_index(x: Value) -> Value:
+    """0, 1, 2, ... along the first axis of `x`, of shape (time, 1, ...)."""
+    return Value("step_index", (x,), (x.shape[0],) + (1,) * (len(x.shape) - 1), batched=False)
+
+
+def uniform(shape: Shape, key: int) -> Value:
+    """Numbers in [0, 1), drawn anew for each example and step."""
+    return Value("uniform", (), shape, {"key": key})
+
+
+# Element by element
+
+
+def unary(function: str, x: Value, alpha: float | None = None) -> Value:
+    """One of FUNCTIONS. `alpha` is the negative side's factor in leaky_relu and elu."""
+    if function not in FUNCTIONS:
+        raise SpecError(unknown("function", function, FUNCTIONS))
+    if function == "identity":
+        return x
+    return _like(x, "unary", function=function, alpha=FUNCTIONS[function].alpha if alpha is None else alpha)
+
+
+def affine(x: Value, shift: Operand, scale: Operand, offset: Operand) -> Value:
+    """(x - shift) * scale + offset, the three being vectors over the last axis."""
+    vectors = [constant(vector) for vector in (shift, scale, offset)]
+    for vector in vectors:
+        fits = x.batched and not vector.batched and vector.shape == (x.width,)
+        _need(fits, f"input of shape {x.shape} does not fit a scale of shape {vector.shape}.")
+    return _like(x, "affine", *vectors)
+
+
+def dropout(x: Value, rate: float, key: int) -> Value:
+    """Zero a share `rate` of the values, and scale the rest up to make good the loss."""
+    _need(x.batched, "only examples can be dropped out.")
+    return _like(x, "dropout", rate=rate, key=key)
+
+
+def softmax(x: Value) -> Value:
+    """Probabilities over the last axis."""
+    return _like(x, "softmax")
+
+
+def cross_entropy(logits: Value, target: Value) -> Value:
+    """-sum(target * log softmax(logits)) over the last axis, which becomes 1. `target` gets no gradient."""
+    fits = logits.batched and target.batched and logits.shape == target.shape
+    _need(fits, f"outputs of shape {logits.shape} do not fit targets of shape {target.shape}.")
+    return _like(logits, "cross_entropy", target, shape=(*logits.shape[:-1], 1))
+
+
+# Weights
+
+
+def matmul(x: Value, weight: Value, bias: Value | None = None) -> Value:
+    """(..., in) times (in, out), plus (out,)."""
+    _need_weight(x, weight, (x.width,), bias)
+    return _like(x, "matmul", weight, bias, shape=(*x.shape[:-1], weight.width))
+
+
+def lookup(codes: Value, table: Value) -> Value:
+    """Rows of a (vocabulary, width) table for whole-number codes; zeros for a code outside it."""
+    _need(codes.batched and table.op == "variable" and len(table.shape) == 2, "expected codes and a table.")
+    return _like(codes, "lookup", table, shape=(*codes.shape, table.width))
+
+
+def window_counts(x: Value, size: Sequence[int], stride: Pair, dilation: Pair = (1, 1)) -> Pair:
+    """How many windows fit down and across an image."""
+    _need_image(x)
+    reach = tuple((size[axis] - 1) * dilation[axis] + 1 for axis in (0, 1))
+    fits = reach[0] <= x.shape[0] and reach[1] <= x.shape[1]
+    _need(
+        fits, f"a window of {reach} does not fit in input of shape {x.shape}. Use padding or a smaller one."
+    )
+    return (x.shape[0] - reach[0]) // stride[0] + 1, (x.shape[1] - reach[1]) // stride[1] + 1
+
+
+def conv2d(x: Value, kernel: Value, bias: Value | None, stride: Pair, dilation: Pair) -> Value:
+    """Slide a (height, width, in, out) kernel, unflipped and without padding, over an image."""
+    _need_weight(x, kernel, (*kernel.shape[:2], x.width), bias)
+    shape = (*window_counts(x, kernel.shape, stride, dilation), kernel.width)
+    return _like(x, "conv2d", kernel, bias, shape=shape, stride=stride, dilation=dilation)
+
+
+def depthwise(x: Value, kernel: Value, stride: Pair, dilation: Pair) -> Value:
+    """Convolve each channel by itself with a (height, width, channels) kernel."""
+    fits = not kernel.batched and kernel.shape[2:] == (x.width,)
+    _need(fits, f"input of shape {x.shape} does not fit a kernel of shape {kernel.shape}.")
+    shape = (*window_counts(x, kernel.shape, stride, dilation), x.width)
+    return _like(x, "depthwise", kernel, shape=shape, stride=stride, dilation=dilation)
+
+
+def recurrent(
+    cell: Cell,
+    projected: Value,
+    weight: Value,
+    state: Value,
+    *,
+    extra: Value | None = None,
+    activation: str = "tanh",
+    gate_activation: str = "sigmoid",
+    reverse: bool = False,
+) -> Value:
+    """Run a cell over (time, gates * units) projected inputs, giving (time, units), zero past the length.
+
+    weight: (units, gates * units). LSTM gates are input, forget, output, candidate; GRU's are reset,
+        update, candidate, and the reset gate applies after the recurrent product.
+    state: the starting h of shape (units,), or for an LSTM h then c, of shape (2 * units,). No gradient.
+    extra: an LSTM's (3 * units,) peepholes to its three gates; a GRU's (units,) recurrent candidate bias.
+    """
+    units = weight.shape[0]
+    if projected.lengths is None or len(projected.shape) != 2:
+        raise ShapeError(f"expected a sequence of shape (time, features), but got shape {projected.shape}.")
+    _need_weight(projected, weight, (projected.width // GATES[cell],), None)
+    _need(weight.width == projected.width == GATES[cell] * units, f"a {cell} needs {GATES[cell]} gates.")
+    _need(
+        state.batched and state.shape == (units * (1 + (cell == "lstm")),), "the state has the wrong shape."
+    )
+    if extra is not None:
+        fits = not extra.batched and extra.shape == ({"lstm": 3 * units, "gru": units}.get(cell),)
+        _need(fits, f"a {cell} has no use for a vector of shape {extra.shape}.")
+    for name in (activation, gate_activation):
+        if name not in FUNCTIONS or FUNCTIONS[name].slope_from != "output":
+            raise SpecError(f"a recurrent cell cannot use {name}. Try tanh, sigmoid, relu or softsign.")
+    attrs = {"cell": cell, "activation": activation, "gate_activation": gate_activation, "reverse": reverse}
+    others = (weight, state, projected.lengths, extra)
+    return _like(projected, "recurrent", *others, shape=(projected.shape[0], units), **attrs)
+
+
+def final_state(run: Value) -> Value:
+    """The state that a `recurrent` value ends in, shaped like the one it started from. No gradient."""
+    _need(run.op == "recurrent", "only a recurrent op has a final state.")
+    return Value("final_state", (run,), run.inputs[2].shape)
+
+
+# Windows and sums
+
+
+def pool(kind: Literal["max", "sum"], x: Value, size: Pair, stride: Pair) -> Value:
+    """The largest value (the first of equals) or the sum of each window of an image."""
+    return _like(
+        x, "pool", shape=(*window_counts(x, size, stride), x.width), kind=kind, size=size, stride=stride
+    )
+
+
+def sum_(x: Value, axis: int) -> Value:
+    """Add up along an axis, which becomes 1. Mask a sequence before adding up its steps."""
+    axis = range(len(x.shape))[axis]
+    total = _like(x, "sum", shape=(*x.shape[:axis], 1, *x.shape[axis + 1 :]), axis=axis)
+    return replace(total, lengths=None) if axis == 0 else total
+
+
+def batch_sum(x: Value, keep: int = 0) -> Value:
+    """Add up over the batch and all axes but the last `keep`."""
+    _need(x.batched, "only examples can be added up over the batch.")
+    return Value("batch_sum", (x,), x.shape[len(x.shape) - keep :], batched=False)
+
+
+def batch_squares(x: Value, centre: Value) -> Value:
+    """The sum of (x - centre)**2 over the batch and all axes but the last."""
+    _need(x.batched and not centre.batched and centre.shape == (x.width,), "expected one centre a channel.")
+    return Value("batch_squares", (x, centre), centre.shape, batched=False)
+
+
+# Moving values
+
+
+def reshape(x: Value, shape: Sequence[int], lengths: Value | None = None) -> Value:
+    """The same numbers in another shape. With `lengths` it is a sequence, and its first axis is time."""
+    _need(math.prod(shape) == x.size, f"cannot reshape {x.shape} to {tuple(shape)}.")
+    if tuple(shape) == x.shape and lengths is x.lengths:
+        return x
+    return Value("reshape", (x,), tuple(shape), {}, x.batched, lengths)
+
+
+def pad(x: Value, amounts: Sequence[Pair], value: float = 0.0) -> Value:
+    """Add `value` before and after each axis; a negative amount crops."""
+    _need(len(amounts) == len(x.shape) <= 3, f"cannot pad shape {x.shape} by {tuple(amounts)}.")
+    if not any(before or after for before, after in amounts):
+        return x
+    kept = [
+        size + min(before, 0) + min(after, 0) for size, (before, after) in zip(x.shape, amounts, strict=True)
+    ]
+    _need(min(kept) > 0, f"cropping leaves nothing of shape {x.shape}.")
+    shape = tuple(size + sum(amount) for size, amount in zip(x.shape, amounts, strict=True))
+    return _like(x, "pad", shape=shape, amounts=tuple(amounts), value=value)
+
+
+def concat(parts: Sequence[Value]) -> Value:
+    """Join along the last axis."""
+    first = parts[0]
+    fits = all(part.shape[:-1] == first.shape[:-1] and part.batched == first.batched for part in parts)
+    _need(fits, f"cannot join shapes {' and '.join(str(part.shape) for part in parts)} along the last axis.")
+    shape = (*first.shape[:-1], sum(part.width for part in parts))
+    return _like(first, "concat", *parts[1:], shape=shape) if len(parts) > 1 else first
+
+
+def take(x: Value, columns: Sequence[int]) -> Value:
+    """The given positions of the last axis, in that order; they may repeat."""
+    chosen = tuple(int(column) for column in columns)
+    _need(all(0 <= column < x.width for column in chosen), f"shape {x.shape} lacks one of these columns.")
+    if chosen == tuple(range(x.width)):
+        return x
+    return _like(x, "take", shape=(*x.shape[:-1], len(chosen)), columns=chosen)
+
+
+def spread(x: Value, axis: int, count: int) -> Value:
+    """Repeat an axis of size 1 `count` times."""
+    axis = range(len(x.shape))[axis]
+    _need(x.shape[axis] == 1, f"axis {axis} of shape {x.shape} must have size 1.")
+    return _like(x, "spread", shape=(*x.shape[:axis], count, *x.shape[axis + 1 :]), axis=axis)
+
+
+def warp(x: Value, transform: Value) -> Value:
+    """Resample an image bilinearly, repeating its edge. No gradient.
+
+    transform: (a, b, c, d, e, f) for each example. The pixel at (row, column) from the centre is read
+    from (a * row + b * column + c, d * row + e * column + f).
+    """
+    _need_image(x)
+    _need(transform.batched and transform.shape == (6,), "a transform has six numbers for each example.")
+    return _like(x, "warp", transform)

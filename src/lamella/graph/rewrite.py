@@ -1,0 +1,26 @@
+"""Rebuilding a graph node by node."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from lamella.graph.value import Value, ancestry
+
+# Given a node whose inputs are already rebuilt, and a test of whether a value has just one reader.
+Rule = Callable[[Value, Callable[[Value], bool]], Value]
+
+
+def rewrite(outputs: Sequence[Value], rule: Rule) -> list[Value]:
+    """`outputs` with `rule` applied to every node that they are computed from."""
+    nodes = ancestry(outputs)
+    readers = Counter([*outputs, *(source for node in nodes for source in node.inputs)])
+    rebuilt: dict[Value, Value] = {}
+    rebuilt_readers: Counter[Value] = Counter()
+    for node in nodes:
+        inputs = tuple(rebuilt[source] for source in node.inputs)
+        same = inputs == node.inputs
+        rebuilt[node] = rule(
+            node if same else replace(node, inputs=inputs), lambda x: rebuilt_readers[x] == 1
+        )
+        rebuilt_readers[rebuilt[node]] += readers[node]
+    return [rebuilt[output] for output in outputs]

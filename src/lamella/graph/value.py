@@ -1,0 +1,127 @@
+"""A node of the graph: one op applied to earlier values."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lamella.errors import ShapeError
+
+Shape = tuple[int, ...]
+
+MAX_VALUES = 1 << 28
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Value:
+    """A float32 array that is yet to be computed. Arithmetic operators build further values.
+
+    shape: that of one example, or the whole shape of a value that is not `batched`, such as a weight.
+    lengths: for a sequence, whose first axis is time, each example's number of steps, of shape (1,).
+        Steps past the length hold arbitrary finite numbers, so whatever mixes steps must mask them first.
+    """
+
+    op: str
+    inputs: tuple["Value", ...]
+    shape: Shape
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    batched: bool = True
+    lengths: "Value | None" = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.size <= MAX_VALUES or min(self.shape, default=1) < 1:
+            raise ShapeError(f"shape {self.shape} must hold between 1 and {MAX_VALUES:,} values.")
+
+    @property
+    def size(self) -> int:
+        """How many numbers `shape` holds."""
+        return math.prod(self.shape)
+
+    @property
+    def width(self) -> int:
+        """The size of the last axis: features or channels."""
+        return self.shape[-1] if self.shape else 1
+
+    def __repr__(self) -> str:
+        return f"<{self.attrs.get('name', self.attrs.get('function', self.op))} {self.shape}>"
+
+    def __add__(self, other: "Operand") -> "Value":
+        return binary("add", self, other)
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return binary("subtract", self, other)
+
+    def __rsub__(self, other: "Operand") -> "Value":
+        return binary("subtract", other, self)
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return binary("multiply", self, other)
+
+    def __truediv__(self, other: "Operand") -> "Value":
+        return binary("divide", self, other)
+
+    def __rtruediv__(self, other: "Operand") -> "Value":
+        return binary("divide", other, self)
+
+    def __neg__(self) -> "Value":
+        return self * -1.0
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # makes `array * value` defer to the operators above
+
+
+Operand = Value | ArrayLike
+
+# name: what it gives for operands a and b
+BINARY_FUNCTIONS = {
+    "add": "a + b",
+    "subtract": "a - b",
+    "multiply": "a * b",
+    "divide": "a / b",
+    "maximum": "b where a < b, else a",
+    "minimum": "b where b < a, else a",
+    "less": "1 where a < b, else 0",
+    "equal": "1 where a == b, else 0",
+    "keep": "a where b is not 0, else 0",
+    "fill": "b where a is NaN, else a",
+}
+
+
+def constant(array: Operand) -> Value:
+    """A value that is the same for every example and never trained."""
+    if isinstance(array, Value):
+        return array
+    numbers = np.asarray(array, np.float64)
+    return Value("constant", (), numbers.shape, {"array": numbers}, batched=False)
+
+
+def binary(function: str, left: Operand, right: Operand) -> Value:
+    """One of BINARY_FUNCTIONS, element by element. Shapes broadcast as in NumPy, the batch axis apart."""
+    a, b = constant(left), constant(right)
+    if function not in BINARY_FUNCTIONS:
+        raise ShapeError(f"there is no function {function!r} of two values.")
+    try:
+        shape = np.broadcast_shapes(a.shape, b.shape)
+    except ValueError:
+        raise ShapeError(f"cannot {function} shapes {a.shape} and {b.shape}.") from None
+    return Value(
+        "binary", (a, b), shape, {"function": function}, a.batched or b.batched, a.lengths or b.lengths
+    )
+
+
+def ancestry(values: Iterable[Value]) -> list[Value]:
+    """`values` and all that they are computed from, each after its inputs."""
+    done: dict[Value, None] = {}
+    pending = [(value, False) for value in reversed(list(values))]
+    while pending:
+        value, expanded = pending.pop()
+        if expanded:
+            done[value] = None
+        elif value not in done:
+            pending.append((value, True))
+            pending.extend((source, False) for source in reversed(value.inputs))
+    return list(done)
