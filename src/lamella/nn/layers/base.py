@@ -1,0 +1,85 @@
+"""What all layers share."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+
+from lamella.errors import SpecError, unknown
+from lamella.graph.functions import ACTIVATIONS
+from lamella.graph.value import Value
+from lamella.nn.initializers import Initializer
+from lamella.nn.scope import Scope
+from lamella.nn.settings import NonNegative, Settings
+from lamella.nn.updaters import Clip, Updater
+
+Name = Annotated[str, msgspec.Meta(pattern=r"^[^.:]*[^.:\d][^.:]*$")]
+Reads = Literal["anything", "image", "sequence", "codes"]
+
+
+class Layer(Settings, kw_only=True):
+    """The base of all layers. A subclass annotates its settings and defines `lower`.
+
+    name: how `inputs` and `params` refer to the layer, in place of its position. No dot or colon.
+    inputs: the layers it reads, by name or position; by default the one before it.
+    frozen: keep its parameters as they are.
+    The other settings override the network's.
+    """
+
+    family: ClassVar[str] = "layer"
+    abstract: ClassVar[bool] = True
+    # Whether it looks across steps without carrying a state, and so cannot take a sequence in pieces.
+    needs_whole_sequences: ClassVar[bool] = False
+
+    name: Name | None = None
+    inputs: str | int | tuple[str | int, ...] | None = None
+    frozen: bool = False
+    init: Initializer | str | None = None
+    updater: Updater | None = None
+    l1: NonNegative | None = None
+    l2: NonNegative | None = None
+    weight_decay: NonNegative | None = None
+    clip: Clip | None = None
+
+    def __post_init__(self) -> None:
+        for field in self.__struct_fields__:
+            name = getattr(self, field)
+            if field.endswith("activation") and isinstance(name, str) and name not in ACTIVATIONS:
+                raise SpecError(unknown("activation", name, ACTIVATIONS))
+        super().__post_init__()
+
+    @property
+    def reads(self) -> Reads:
+        """The kind of data it is made for, which tells the network how to take its input."""
+        return "anything"
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        """Express the layer in ops. `x.shape` is one example's; parameters come from `scope`."""
+        raise NotImplementedError
+
+    def connect(self, inputs: Sequence[Value], scope: Scope) -> Value:
+        """Like `lower`, for a layer that reads several others."""
+        if len(inputs) != 1:
+            raise SpecError(f"it reads one layer, not {len(inputs)}. Join them with Concat or Add first.")
+        return self.lower(inputs[0], scope)
+
+
+class ImageLayer(Layer):
+    """A layer for (height, width, channels)."""
+
+    abstract: ClassVar[bool] = True
+
+    @property
+    def reads(self) -> Reads:
+        return "image"
+
+
+class SequenceLayer(Layer):
+    """A layer for (time, features)."""
+
+    abstract: ClassVar[bool] = True
+    needs_whole_sequences: ClassVar[bool] = True
+
+    @property
+    def reads(self) -> Reads:
+        return "sequence"

@@ -1,0 +1,120 @@
+"""The layers that a network ends in, and their losses."""
+
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from lamella.errors import SpecError
+from lamella.graph import compose, ops
+from lamella.graph.value import Value
+from lamella.nn.layers.base import Layer
+from lamella.nn.layers.dense import dense
+from lamella.nn.scope import Scope
+from lamella.nn.settings import Count, NonNegative, Positive, Share
+
+LossName = Literal["cross_entropy", "binary_cross_entropy", "mse", "mae", "huber"]
+
+_FROM_LOGITS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
+_SMALLEST_PROBABILITY = 1e-10
+
+
+class Head(Layer, kw_only=True):
+    """A layer whose values are compared with targets.
+
+    weight: how much its loss counts beside the other outputs'.
+    label_smoothing: the share of each label's probability that is spread evenly over the classes.
+    delta: where the huber loss turns from square to straight.
+    scale_target: train on standardised real targets and answer in their own units. By default that is
+        done for tables and series, when the activation is identity.
+    """
+
+    abstract: ClassVar[bool] = True
+
+    if TYPE_CHECKING:  # Each subclass declares these two, to give them their positions.
+
+        @property
+        def loss(self) -> LossName: ...
+        @property
+        def activation(self) -> str | None: ...
+
+    weight: NonNegative = 1.0
+    label_smoothing: Share = 0.0
+    delta: Positive = 1.0
+    scale_target: bool | None = None
+
+    @property
+    def final_activation(self) -> str:
+        """The activation, which follows the loss unless it is given."""
+        return self.activation or _FROM_LOGITS.get(self.loss, "identity")
+
+    def losses(self, output: Value, target: Value) -> tuple[Value, float]:
+        """Terms whose sum, times the factor beside them, is an example's loss."""
+        if self.label_smoothing:
+            classes = output.width if self.loss == "cross_entropy" else 2
+            target = target * (1 - self.label_smoothing) + self.label_smoothing / classes
+        if self.loss in _FROM_LOGITS:
+            return self._log_losses(output, target), self.weight
+        error = output - target
+        if self.loss == "mse":
+            return ops.unary("square", error), self.weight / output.width
+        distance = ops.unary("abs", error)
+        if self.loss == "huber":
+            near = ops.binary("minimum", distance, self.delta)
+            distance = near * (distance - near * 0.5)
+        return distance, self.weight / output.width
+
+    def _log_losses(self, output: Value, target: Value) -> Value:
+        if self.final_activation == _FROM_LOGITS[self.loss]:
+            logits = output.inputs[0]
+            if self.loss == "cross_entropy":
+                return ops.cross_entropy(logits, target)
+            return ops.unary("softplus", logits) - logits * target
+        likelihood = target * _log(output)
+        return -(
+            likelihood if self.loss == "cross_entropy" else likelihood + (1.0 - target) * _log(1.0 - output)
+        )
+
+
+def _log(probability: Value) -> Value:
+    return ops.unary("log", ops.binary("maximum", probability, _SMALLEST_PROBABILITY))
+
+
+class Output(Head):
+    """A dense layer with a loss: to (units,), or to (time, units) for a sequence.
+
+    `units` can be left to the first `fit`. The activation follows the loss: softmax for cross_entropy,
+    sigmoid for binary_cross_entropy, else identity. Parameters: weight (in, units), bias (units,).
+    """
+
+    units: Count | None = None
+    loss: LossName = "cross_entropy"
+    activation: str | None = None
+    bias: float | bool = 0.0
+
+    def check(self) -> None:
+        if self.loss in _FROM_LOGITS and self.final_activation not in _FROM_LOGITS.values():
+            raise SpecError(
+                f"{self.loss} needs probabilities, which {self.activation} does not give. Leave out the "
+                'activation, or use loss="mse" for real targets.'
+            )
+        if self.units == 1 and self.final_activation == "softmax":
+            raise SpecError(
+                'A softmax over one output is always 1. Use loss="mse" for a real target, and two outputs '
+                'or loss="binary_cross_entropy" for two classes.'
+            )
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        if self.units is None:
+            raise SpecError("its size is not known yet. Give it units, or call fit first.")
+        return dense(x, scope, self.units, self.final_activation, self.bias)
+
+
+class Loss(Head):
+    """A loss without weights, over the last axis of any shape.
+
+    With a cross-entropy and `activation="identity"` its input is taken to be probabilities already.
+    """
+
+    loss: LossName = "cross_entropy"
+    activation: str | None = None
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        return compose.activate(self.final_activation, x)

@@ -1,0 +1,57 @@
+"""Layers that keep the shape and have no parameters."""
+
+import math
+
+from lamella.graph import compose, ops
+from lamella.graph.value import Value
+from lamella.nn.layers.base import ImageLayer, Layer
+from lamella.nn.scope import Scope
+from lamella.nn.settings import NonNegative, Share
+
+
+class Activation(Layer):
+    """An activation by itself. `alpha` is the negative side's factor in leaky_relu (0.01) and elu (1)."""
+
+    activation: str = "relu"
+    alpha: NonNegative | None = None
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        return compose.activate(self.activation, x, self.alpha)
+
+
+class Dropout(Layer):
+    """In training, zero a share `rate` of the values and scale the rest by 1 / (1 - rate)."""
+
+    rate: Share = 0.5
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        return ops.dropout(x, self.rate, scope.random_key()) if scope.training and self.rate else x
+
+
+class Augment(ImageLayer):
+    """In training, move each image at random. It goes before the first layer with parameters.
+
+    shift: the most it moves, as a share of its height and width.
+    rotation: the most it turns, in degrees.
+    zoom: the most it grows or shrinks, as a share of its size.
+    flip: mirror half of the images left to right.
+    """
+
+    shift: Share = 0.1
+    rotation: NonNegative = 0.0
+    zoom: Share = 0.0
+    flip: bool = False
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        height, width = ops.window_counts(x, (1, 1), (1, 1))
+        if not scope.training:
+            return x
+
+        def within(limit: float, stream: str) -> Value:
+            return ops.uniform((1,), scope.random_key(stream)) * (2 * limit) - limit
+
+        angle, scale = within(math.radians(self.rotation), "rotation"), within(self.zoom, "zoom") + 1.0
+        cos, sin = ops.unary("cos", angle) * scale, ops.unary("sin", angle) * scale
+        mirror = 1.0 - ops.binary("less", within(1.0, "flip"), 0.0) * 2.0 if self.flip else ops.constant(1.0)
+        down, across = within(self.shift * height, "down"), within(self.shift * width, "across")
+        return ops.warp(x, ops.concat([cos, -sin, down, sin * mirror, cos * mirror, across]))

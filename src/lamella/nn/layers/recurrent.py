@@ -1,0 +1,129 @@
+"""Recurrent layers. Each sequence stops at its own length."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from lamella.errors import SpecError
+from lamella.graph import compose, ops
+from lamella.graph.value import Value
+from lamella.nn.initializers import Fans
+from lamella.nn.layers.base import SequenceLayer
+from lamella.nn.scope import Scope
+from lamella.nn.settings import Count
+
+
+class Recurrent(SequenceLayer):
+    """(time, features) to the last step's (units,), or with `sequences=True` to (time, units).
+
+    Parameters: weight (features, gates * units), recurrent (units, gates * units), bias (gates * units,).
+    """
+
+    abstract: ClassVar[bool] = True
+    needs_whole_sequences: ClassVar[bool] = False
+    cell: ClassVar[ops.Cell]
+
+    units: Count
+    sequences: bool = False
+    activation: str = "tanh"
+
+    def lower(self, x: Value, scope: Scope, reverse: bool = False) -> Value:
+        lengths = compose.lengths_of(x)
+        if len(x.shape) == 1:
+            x = ops.reshape(x, (x.size, 1), lengths)
+        width = ops.GATES[self.cell] * self.units
+        fans = Fans(self.units, x.width + self.units)
+        weight = scope.weight("weight", (x.width, width), fans=fans)
+        recurrent = scope.weight("recurrent", (self.units, width), fans=fans)
+        projected = ops.matmul(x, weight, scope.parameter("bias", (width,), self._bias_start()))
+        run = ops.recurrent(
+            self.cell,
+            projected,
+            recurrent,
+            scope.starting_state(self.units * (1 + (self.cell == "lstm"))),
+            extra=self._extra(scope),
+            activation=self.activation,
+            gate_activation=getattr(self, "gate_activation", "sigmoid"),
+            reverse=reverse,
+        )
+        scope.carry(ops.final_state(run))
+        return run if self.sequences else compose.step_at(run, 0.0 if reverse else lengths - 1.0)
+
+    def _bias_start(self) -> list[float]:
+        return [0.0]
+
+    def _extra(self, scope: Scope) -> Value | None:
+        return None
+
+
+class SimpleRnn(Recurrent):
+    """h = activation(x @ weight + h @ recurrent + bias). See `Recurrent` for shapes."""
+
+    cell: ClassVar[ops.Cell] = "simple"
+
+
+class GRU(Recurrent):
+    """A gated recurrent unit; the gates are reset, update, candidate. See `Recurrent` for shapes.
+
+    The reset gate multiplies h @ recurrent + candidate_bias, a further parameter of shape (units,).
+    """
+
+    cell: ClassVar[ops.Cell] = "gru"
+
+    gate_activation: str = "sigmoid"
+
+    def _extra(self, scope: Scope) -> Value | None:
+        return scope.parameter("candidate_bias", (self.units,), 0.0)
+
+
+class LSTM(Recurrent):
+    """Long short-term memory; the gates are input, forget, output, candidate. See `Recurrent` for shapes.
+
+    With `peepholes`, a further parameter of that name, (3 * units,), shows the cell to the first three.
+    """
+
+    cell: ClassVar[ops.Cell] = "lstm"
+
+    gate_activation: str = "sigmoid"
+    peepholes: bool = False
+    forget_bias: float = 1.0
+
+    def _bias_start(self) -> list[float]:
+        return list(np.repeat([0.0, self.forget_bias, 0.0, 0.0], self.units))
+
+    def _extra(self, scope: Scope) -> Value | None:
+        fans = Fans(self.units, 2 * self.units)
+        return scope.weight("peepholes", (3 * self.units,), fans=fans) if self.peepholes else None
+
+
+class Bidirectional(SequenceLayer):
+    """Run a recurrent layer both ways and join the results, forward first.
+
+    Parameters: those of `layer`, under forward. and backward.
+    """
+
+    layer: Recurrent
+    mode: Literal["concat", "add", "multiply", "average"] = "concat"
+
+    def check(self) -> None:
+        for setting in SequenceLayer.__struct_fields__:
+            if getattr(self.layer, setting) not in (None, False):
+                raise SpecError(f"Set {setting} on Bidirectional itself, not on the layer inside it.")
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        forward = self.layer.lower(x, scope.within("forward"))
+        backward = self.layer.lower(x, scope.within("backward"), reverse=True)
+        if self.mode == "concat":
+            return ops.concat([forward, backward])
+        return (
+            (forward + backward) * 0.5 if self.mode == "average" else ops.binary(self.mode, forward, backward)
+        )
+
+
+class LastStep(SequenceLayer):
+    """Each sequence's own last step: (time, features) to (features,)."""
+
+    needs_whole_sequences: ClassVar[bool] = False
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        return compose.step_at(x, compose.lengths_of(x) - 1.0)

@@ -1,0 +1,157 @@
+"""From a blueprint to a graph of ops: the one road that every engine and exporter takes."""
+
+import functools
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from lamella.errors import ShapeError, SpecError, unknown
+from lamella.graph import compose, ops
+from lamella.graph.value import MAX_VALUES, Shape, Value
+from lamella.nn.initializers import Initializer
+from lamella.nn.layers import Layer
+from lamella.nn.objective import Objective, Rule
+from lamella.nn.record import Blueprint, InputPort, OutputPort
+from lamella.nn.scope import Ledger, Scope
+from lamella.nn.spec import NetworkSpec
+
+T = TypeVar("T")
+
+# Enough for any stack of windows to fit, when a graph is only wanted for its parameters.
+_NOMINAL_STEPS = 1024
+
+
+def lengths_name(port: str) -> str:
+    """The feed that holds a sequence input's lengths."""
+    return f"{port}:lengths"
+
+
+def target_name(port: str) -> str:
+    """The feed that holds an output's targets: real values, rows of probabilities, or class numbers."""
+    return f"{port}:target"
+
+
+def weights_name(port: str) -> str:
+    """The feed that says how much each example, or each step, counts in an output's loss."""
+    return f"{port}:weights"
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A lowered network. `values` has each layer's result by key; an input's is its preprocessed form."""
+
+    blueprint: Blueprint
+    values: dict[str, Value]
+    ledger: Ledger
+
+    def results(self, keys: tuple[str, ...] | None = None) -> list[Value]:
+        """The outputs, or the given layers' values, with zeros past a sequence's end."""
+        return [compose.masked(self.values[key]) for key in keys or self.blueprint.wiring.outputs]
+
+    def check_params(self, params: Mapping[str, np.ndarray]) -> None:
+        """Refuse arrays that this network has no place for."""
+        for name, array in params.items():
+            if name not in self.ledger.declarations:
+                raise SpecError(unknown("parameter", name, self.ledger.declarations))
+            if array.shape != (shape := self.ledger.declarations[name].value.shape):
+                raise ShapeError(
+                    f"Parameter {name!r} has shape {shape}, but the array has shape {array.shape}."
+                )
+
+    def objective(self, feeds: Mapping[str, Shape]) -> Objective:
+        """The training step for feeds of these shapes."""
+        terms = [ops.batch_sum(values) * factor for values, factor in self._loss_terms(feeds)]
+        rules = {name: declared.rule for name, declared in self.ledger.declarations.items() if declared.rule}
+        carried = tuple(self.ledger.carried.values()) if self.ledger.stateful else ()
+        return Objective(
+            functools.reduce(operator.add, terms) / ops.batch_rows(), rules, self.ledger.updates, carried
+        )
+
+    def example_losses(self, feeds: Mapping[str, Shape]) -> Value:
+        """Each example's loss without the penalties, of shape (1,)."""
+        terms = [ops.sum_(ops.reshape(x, (x.size,)), 0) * factor for x, factor in self._loss_terms(feeds)]
+        return functools.reduce(operator.add, terms)
+
+    def _loss_terms(self, feeds: Mapping[str, Shape]) -> list[tuple[Value, float]]:
+        terms = []
+        for port in self.blueprint.outputs:
+            output = self.values[port.name]
+            losses, factor = self.blueprint.wiring.heads[port.name].losses(output, self._target(port, feeds))
+            if (name := weights_name(port.name)) in feeds:
+                losses = losses * ops.input_(name, feeds[name])
+            terms.append((compose.masked(losses), factor))
+        return terms + [(compose.masked(losses), 1.0) for losses in self.ledger.losses]
+
+    def _target(self, port: OutputPort, feeds: Mapping[str, Shape]) -> Value:
+        output = self.values[port.name]
+        if port.task == "input":
+            source = self.values[self.blueprint.inputs[0].name]
+            if source.size != output.size:
+                raise ShapeError(
+                    f"{self.blueprint.wiring.describe(port.name)} gives shape {output.shape}, but an "
+                    f"autoencoder must give back its input, of shape {source.shape}."
+                )
+            return ops.reshape(source, output.shape, output.lengths)
+        target = ops.input_(target_name(port.name), feeds[target_name(port.name)])
+        if port.task == "classes" and target.width == 1 < output.width:
+            return compose.one_hot(target, output.width)
+        return target if port.scaling is None else port.scaling.lower(target)
+
+
+def lower(
+    blueprint: Blueprint,
+    steps: Mapping[str, int] | None = None,
+    *,
+    training: bool = False,
+    stateful: bool = False,
+) -> Graph:
+    """Build the graph for sequence inputs padded to `steps`, by input name.
+
+    With `stateful`, recurrent layers are fed their starting state, under the names in `ledger.carried`.
+    """
+    spec, wiring = blueprint.spec, blueprint.wiring
+    graph = Graph(blueprint, {}, Ledger(spec.seed, stateful))
+    ports = {port.name: port for port in blueprint.inputs}
+    for key, layer in wiring.layers.items():
+        try:
+            if key in ports:
+                value = _preprocessed(ports[key], (steps or {}).get(key, _NOMINAL_STEPS))
+            else:
+                scope = _scope(spec, layer, key, graph.ledger, training)
+                value = layer.connect([graph.values[source] for source in wiring.sources[key]], scope)
+            if stateful and (layer.needs_whole_sequences or graph.ledger.fixed_steps):
+                raise SpecError("it needs whole sequences, so the network cannot take them in pieces.")
+            if not isinstance(value, Value) or not value.batched or not value.shape:
+                raise SpecError(f"lower must return a Value computed from its input, not {value!r}.")
+        except (ShapeError, SpecError) as error:
+            raise type(error)(f"{wiring.describe(key)}: {error}") from None
+        graph.values[key] = value
+    if (count := sum(declared.value.size for declared in graph.ledger.declarations.values())) > MAX_VALUES:
+        raise SpecError(f"The network has {count:,} parameters, and the limit is {MAX_VALUES:,}.")
+    return graph
+
+
+def _preprocessed(port: InputPort, steps: int) -> Value:
+    lengths = ops.input_(lengths_name(port.name), (1,)) if port.sequence else None
+    raw = ops.input_(port.name, tuple(size or steps for size in port.shape), lengths)
+    return raw if port.encoding is None else port.encoding.lower(raw)
+
+
+def _scope(spec: NetworkSpec, layer: Layer, key: str, ledger: Ledger, training: bool) -> Scope:
+    rule = Rule(
+        key,
+        layer.updater or spec.updater,
+        _either(layer.l1, spec.l1),
+        _either(layer.l2, spec.l2),
+        _either(layer.weight_decay, spec.weight_decay),
+        layer.clip or spec.clip,
+    )
+    init = layer.init or spec.init
+    return Scope(ledger, key, training, rule, init if isinstance(init, Initializer) else None, layer.frozen)
+
+
+def _either(own: T | None, inherited: T) -> T:
+    return inherited if own is None else own

@@ -1,0 +1,60 @@
+"""What an engine is asked to minimise, and how each parameter may change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lamella.graph.value import Value
+from lamella.nn.updaters import Clip, ClipNorm, UnitNorm, Updater
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One parameter's step: updater(clip(gradient) + l2 * w + l1 * sign(w)) + weight_decay * lr * w."""
+
+    layer: str
+    updater: Updater
+    l1: float = 0.0
+    l2: float = 0.0
+    weight_decay: float = 0.0
+    clip: Clip | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """One training step.
+
+    loss: a scalar, without the penalties, which the engine adds to the score.
+    rules: the parameters to train, by name.
+    updates: new values for running statistics, by name.
+    outputs: values to hand back for each example, such as a recurrent layer's final state.
+    """
+
+    loss: Value
+    rules: Mapping[str, Rule]
+    updates: Mapping[str, Value] = field(default_factory=dict)
+    outputs: tuple[Value, ...] = ()
+
+    @property
+    def updaters(self) -> list[Updater]:
+        """The distinct updaters, in the order of first use."""
+        distinct: list[Updater] = []
+        for rule in self.rules.values():
+            if rule.updater not in distinct:
+                distinct.append(rule.updater)
+        return distinct
+
+    @property
+    def norm_groups(self) -> list[tuple[UnitNorm | ClipNorm, list[str]]]:
+        """Each limit on a gradient's length, with the parameters whose gradients it measures together."""
+        groups: dict[str, tuple[UnitNorm | ClipNorm, list[str]]] = {}
+        for name, rule in self.rules.items():
+            if isinstance(rule.clip, UnitNorm | ClipNorm):
+                groups.setdefault(rule.layer if rule.clip.per == "layer" else name, (rule.clip, []))[
+                    1
+                ].append(name)
+        return list(groups.values())
+
+
+def moment_names(parameter: str, updater: Updater) -> list[str]:
+    """The names under which a parameter's updater state is stored."""
+    return [f"{parameter}:{moment}" for moment in updater.moments]

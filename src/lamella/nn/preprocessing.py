@@ -1,0 +1,120 @@
+"""How a network scales its input. Each is fitted by the first `fit`, on the training rows alone.
+
+Statistics are per position of the last axis: per column, or per channel of images and sequences.
+A column that is constant in training scales to 0, whatever it holds later.
+"""
+
+import itertools
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.tables.schema import TableSchema
+from lamella.errors import SpecError
+from lamella.nn.encoding import Encoding, Scaling
+from lamella.nn.settings import Positive, Settings, Whole
+from lamella.nn.statistics import Columns, Floats
+
+
+class Preprocess(Settings):
+    """A way to scale numbers."""
+
+    family: ClassVar[str] = "preprocessing"
+    abstract: ClassVar[bool] = True
+
+    def fit(self, columns: Columns) -> Encoding:
+        """The encoding of these columns, all of them numbers."""
+        raise NotImplementedError
+
+
+class Rescale(Preprocess):
+    """Multiply by `factor`. The default for an image Dataset is 1/255; `Rescale(1)` changes nothing."""
+
+    factor: float = 1.0
+
+    def fit(self, columns: Columns) -> Encoding:
+        return self.encoding(len(columns.positions))
+
+    def encoding(self, width: int) -> Encoding:
+        """The encoding of `width` columns, which needs no data."""
+        return Encoding(scaling=None if self.factor == 1 else Scaling.of(np.zeros(width), self.factor, 0))
+
+
+class Standardize(Preprocess):
+    """Subtract the mean and divide by the standard deviation. The default for a table Dataset."""
+
+    def fit(self, columns: Columns) -> Encoding:
+        (low, high), (mean, deviation, _) = columns.range, columns.moments
+        return Encoding(scaling=Scaling.of(mean, _reciprocal(np.where(low < high, deviation, 0)), 0))
+
+
+class MinMax(Preprocess):
+    """Map the lowest training value to `low` and the highest to `high`, without clipping later ones."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    def check(self) -> None:
+        if self.low >= self.high:
+            raise SpecError(f"MinMax needs low below high, but got {self.low} and {self.high}.")
+
+    def fit(self, columns: Columns) -> Encoding:
+        low, high = columns.range
+        scale = _reciprocal(high - low) * (self.high - self.low)
+        return Encoding(scaling=Scaling.of(low, scale, np.where(scale != 0, self.low, 0)))
+
+
+class Quantiles(Preprocess):
+    """For tables with skew and outliers: each number appears scaled, and again as ramps over quantile bins.
+
+    The scaling subtracts the median, divides by the interquartile range (or half the range, if that is 0),
+    and bends the result to stay within `limit`. A column of two values gets no bins.
+    """
+
+    bins: Whole = 16
+    limit: Positive = 3.0
+
+    def fit(self, columns: Columns) -> Encoding:
+        samples = [sample if len(sample) else np.zeros(1) for sample in columns.samples()]
+        lower, median, upper = np.array([np.quantile(sample, [0.25, 0.5, 0.75]) for sample in samples]).T
+        low, high = columns.range
+        spread = np.where(upper > lower, upper - lower, (high - low) / 2)
+        bins: list[tuple[int, float, float]] = []
+        for number, sample in enumerate(samples):
+            levels = np.linspace(0, 1, min(self.bins, len(sample)) + 1)
+            edges = np.unique(np.quantile(sample, levels, method="nearest").astype(np.float32)).tolist()
+            if len(edges) > 2:
+                bins += [(number, *ends) for ends in itertools.pairwise(edges)]
+        scaling = Scaling.of(median, _reciprocal(np.where(low < high, spread, 0)), 0)
+        return Encoding(scaling=scaling, soft_limit=self.limit, bins=tuple(bins))
+
+
+def _reciprocal(spread: Floats) -> Floats:
+    return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-30)
+
+
+def fit_table(
+    preprocess: Preprocess, x: NDArray[Any], lengths: NDArray[Any] | None, schema: TableSchema
+) -> Encoding:
+    """Scale a table's numbers by `preprocess`, fill and flag its gaps, and one-hot its categories."""
+    numbers = tuple(index for index, feature in enumerate(schema.features) if feature.categories is None)
+    coded = tuple(index for index in range(x.shape[-1]) if schema.features[index].categories is not None)
+    encoding, flagged = Encoding(numbers=()), []
+    if numbers:
+        columns = Columns(x, lengths, numbers)
+        mean, _, gaps = columns.moments
+        encoding = msgspec.structs.replace(
+            preprocess.fit(columns), numbers=numbers, fills=tuple(mean.tolist())
+        )
+        flagged = np.array(numbers)[gaps].tolist()
+    categories: list[tuple[int, int]] = []
+    for column in coded:
+        values = (
+            x[..., column] if lengths is None else x[..., column][np.arange(x.shape[1]) < lengths[:, None]]
+        )
+        codes = np.unique(values)
+        categories += [(column, int(code)) for code in codes[codes >= 0]]
+        flagged += [column] * bool(np.isnan(codes[-1]))
+    return msgspec.structs.replace(encoding, flagged=tuple(flagged), categories=tuple(categories))

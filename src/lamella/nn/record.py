@@ -1,0 +1,100 @@
+"""Everything that a model file holds, whatever its format."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.schema import Schema
+from lamella.nn.encoding import Encoding, Scaling
+from lamella.nn.settings import Count
+from lamella.nn.spec import Label, NetworkSpec, Wiring, wire
+
+Arrays = dict[str, NDArray[np.float32]]
+
+
+class InputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What is known of one input.
+
+    shape: one example's. A sequence's first size is None, unless the network needs a fixed number of steps.
+    encoding: the fitted preprocessing; None until the first `fit`.
+    magnitudes: the largest absolute value of a typical training example, and of any.
+    """
+
+    name: str
+    shape: tuple[Count | None, ...]
+    sequence: bool = False
+    schema: Schema | None = None
+    encoding: Encoding | None = None
+    magnitudes: tuple[float, float] | None = None
+
+
+class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What one output means.
+
+    task: one of `classes`; any number of them ("labels"); real "values"; or the "input" again.
+    scaling: from real targets to the values that the network is trained on.
+    flat: real targets came as (rows,), so answers go back that way.
+    positive, threshold: of two classes, the one predicted when its probability reaches the threshold.
+    """
+
+    name: str
+    task: Literal["classes", "labels", "values", "input"]
+    classes: tuple[Label, ...] | None = None
+    scaling: Scaling | None = None
+    flat: bool = False
+    positive: Label | None = None
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A network's spec with what its data has settled. `outputs` is empty until the first `fit`."""
+
+    spec: NetworkSpec
+    inputs: tuple[InputPort, ...]
+    outputs: tuple[OutputPort, ...] = ()
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        """The layers by key, and what each reads."""
+        return wire(self.spec)
+
+
+class Progress(NamedTuple):
+    """Steps and epochs completed over a model's life, and batches completed of the present epoch."""
+
+    step: int = 0
+    epoch: int = 0
+    batch: int = 0
+
+    def after(self, steps: int, batches_per_epoch: int) -> "Progress":
+        """Where `steps` more, of one batch each, lead."""
+        epochs, batch = divmod(self.batch + steps, batches_per_epoch)
+        return Progress(self.step + steps, self.epoch + epochs, batch)
+
+
+@dataclass(frozen=True)
+class Notes:
+    """Plain data and arrays that one part of Lamella keeps with a model, such as a checkpoint's."""
+
+    data: dict[str, Any]
+    arrays: Arrays = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A whole model. Arrays are in the public layouts.
+
+    params: parameters and running statistics, keyed like "0.weight".
+    moments: updater state, keyed like "0.weight:mean". What is absent starts afresh.
+    """
+
+    blueprint: Blueprint
+    params: Arrays
+    moments: Arrays = field(default_factory=dict)
+    progress: Progress = field(default_factory=Progress)
+    notes: dict[str, Notes] = field(default_factory=dict)

@@ -1,0 +1,70 @@
+"""Statistics of a data set's last axis, in float64 and a piece at a time, leaving out NaN and padding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_PIECE = 1 << 16
+_SAMPLE = 100_000
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Some `positions` of the last axis of x (rows, ..., columns). Each statistic is (len(positions),)."""
+
+    x: NDArray[Any]
+    lengths: NDArray[Any] | None
+    positions: tuple[int, ...]
+
+    def pieces(self) -> Iterator[NDArray[Any]]:
+        """The values, as (some, len(positions)) arrays."""
+        rows = max(_PIECE // self.x[0].size, 1)
+        for start in range(0, len(self.x), rows):
+            piece = self.x[start : start + rows]
+            if self.lengths is not None:
+                piece = piece[np.arange(piece.shape[1]) < self.lengths[start : start + rows, None]]
+            piece = piece.reshape(-1, self.x.shape[-1])
+            yield piece if len(self.positions) == piece.shape[1] else piece[:, self.positions]
+
+    @cached_property
+    def range(self) -> tuple[Floats, Floats]:
+        """The lowest and the highest value, as the float32 that a network would see; 0 where there is none."""
+        low = high = np.full(len(self.positions), np.nan)
+        for piece in self.pieces():
+            low, high = np.fmin(low, np.fmin.reduce(piece)), np.fmax(high, np.fmax.reduce(piece))
+        return np.nan_to_num(np.float32([low, high])).astype(np.float64)  # type: ignore[arg-type,return-value]
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """The mean, the population's standard deviation, and whether there are gaps."""
+        count, mean, squares = np.zeros((3, len(self.positions)))
+        seen = 0
+        for piece in self.pieces():
+            values = piece.astype(np.float64)
+            gaps = np.isnan(values) if piece.dtype.kind == "f" else np.zeros((0, len(mean)), bool)
+            present = len(values) - gaps.sum(axis=0)
+            if has_gaps := gaps.any():
+                values[gaps] = 0
+            piece_mean = np.einsum("ij->j", values) / np.maximum(present, 1)
+            values -= piece_mean
+            if has_gaps:
+                values[gaps] = 0
+            # Chan's rule joins two groups' sums of squares without cancellation.
+            share = present / np.maximum(count + present, 1)
+            squares += np.einsum("ij,ij->j", values, values) + (piece_mean - mean) ** 2 * count * share
+            mean += (piece_mean - mean) * share
+            count += present
+            seen += len(values)
+        return mean, np.sqrt(squares / np.maximum(count, 1)), count < seen
+
+    def samples(self) -> list[Floats]:
+        """For each column, its values at up to about 100,000 evenly spread places."""
+        stride = max(self.x.size // self.x.shape[-1] // _SAMPLE, 1)
+        sample = np.concatenate([piece[::stride] for piece in self.pieces()]).astype(np.float64)
+        return [column[~np.isnan(column)] for column in sample.T]
