@@ -1,0 +1,91 @@
+"""One training step in JAX: the gradient, its limits, the penalties and the updaters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from lamella.engines.jax.interpreter import Interpreter
+from lamella.nn.objective import Objective, moment_names
+from lamella.nn.updaters import ClipNorm, ClipValue, Updater
+
+State = dict[str, Array]
+
+
+def train_step(
+    objective: Objective,
+    state: State,
+    batch: Mapping[str, Array],
+    step: Array,
+    coefficients: Array,
+    dtype: Any,
+) -> tuple[State, Array, list[Array]]:
+    """The state after the step, the score before it, and the objective's outputs."""
+
+    def loss(trained: State) -> tuple[Array, list[Array]]:
+        wanted = [objective.loss, *objective.updates.values(), *objective.outputs]
+        first, *others = Interpreter({**state, **trained}, batch, step, dtype).evaluate(wanted)
+        return first, others
+
+    trained = {name: state[name] for name in objective.rules}
+    (score, others), gradients = jax.value_and_grad(loss, has_aux=True)(trained)
+    after = {**state, **dict(zip(objective.updates, others, strict=False))}
+    updaters = objective.updaters
+    for name, gradient in _limited(objective, gradients).items():
+        rule, weight = objective.rules[name], state[name]
+        lr, rate, eps = coefficients[updaters.index(rule.updater)]
+        if rule.l1 or rule.l2 or rule.weight_decay:
+            score += rule.l1 * jnp.abs(weight).sum() + (rule.l2 + rule.weight_decay) / 2 * (weight**2).sum()
+            gradient = gradient + rule.l2 * weight + rule.l1 * jnp.sign(weight)
+        names = moment_names(name, rule.updater)
+        change, moments = _update(rule.updater, gradient, [state[moment] for moment in names], rate, eps)
+        after[name] = weight - change - rule.weight_decay * lr * weight
+        after.update(zip(names, moments, strict=True))
+    return after, score, others[len(objective.updates) :]
+
+
+def _limited(objective: Objective, gradients: State) -> State:
+    limited = dict(gradients)
+    for name, rule in objective.rules.items():
+        if isinstance(rule.clip, ClipValue):
+            limited[name] = jnp.clip(gradients[name], -rule.clip.threshold, rule.clip.threshold)
+    for clip, names in objective.norm_groups:
+        norm = jnp.sqrt(sum((gradients[name] ** 2).sum() for name in names))
+        divisor = (
+            jnp.maximum(norm / clip.threshold, 1)
+            if isinstance(clip, ClipNorm)
+            else jnp.where(norm == 0, 1, norm)
+        )
+        limited.update({name: gradients[name] / divisor for name in names})
+    return limited
+
+
+def _update(
+    updater: Updater, g: Array, moments: list[Array], rate: Array, eps: Array
+) -> tuple[Array, list[Array]]:
+    """What to take off the weight, and the new moments."""
+    first, second = updater.decays
+    kind = updater.type_name()
+    if kind == "sgd":
+        return rate * g, []
+    if kind == "nesterovs":
+        velocity = first * moments[0] - rate * g
+        return first * moments[0] - (1 + first) * velocity, [velocity]
+    if kind in ("ada_grad", "rms_prop", "ada_delta"):
+        square = moments[0] + g**2 if kind == "ada_grad" else second * moments[0] + (1 - second) * g**2
+        if kind != "ada_delta":
+            return rate * g / (jnp.sqrt(square) + eps), [square]
+        step = g * jnp.sqrt(moments[1] + eps) / jnp.sqrt(square + eps)
+        return rate * step, [square, second * moments[1] + (1 - second) * step**2]
+    mean = first * moments[0] + (1 - first) * g
+    if kind == "ada_max":
+        peak = jnp.maximum(second * moments[1], jnp.abs(g)) + eps
+        return rate * mean / peak, [mean, peak]
+    square = second * moments[1] + (1 - second) * g**2
+    if kind == "amsgrad":
+        largest = jnp.maximum(moments[2], square)
+        return rate * mean / (jnp.sqrt(largest) + eps), [mean, square, largest]
+    ahead = first * mean + (1 - first) * g if kind == "nadam" else mean
+    return rate * ahead / (jnp.sqrt(square) + eps), [mean, square]
