@@ -1,0 +1,61 @@
+// Compiled once for each instruction set. LAMELLA_TABLE names the one symbol that a build exports.
+#include "kernels/elementwise.h"
+#include "kernels/matmul.h"
+#include "kernels/movement.h"
+#include "kernels/random.h"
+#include "kernels/recurrent.h"
+#include "kernels/sparse.h"
+#include "kernels/sums.h"
+#include "kernels/update.h"
+#include "kernels/windows.h"
+
+namespace {
+
+template <class T>
+INLINE T from_word(Int word) {
+    return T(word);
+}
+
+template <>
+INLINE float from_word<float>(Int word) {
+    return __builtin_bit_cast(float, Bits(word));
+}
+
+template <class... Parameters, std::size_t... Position>
+INLINE void spread(void (*function)(Parameters...), const Int* words, std::index_sequence<Position...>) {
+    function(from_word<Parameters>(words[Position])...);
+}
+
+template <class... Parameters>
+constexpr auto positions(void (*)(Parameters...)) {
+    return std::index_sequence_for<Parameters...>{};
+}
+
+template <auto Function>
+void call(const Int* words) {
+    spread(Function, words, positions(Function));
+}
+
+#define ENTRY(name) {#name, name##_signature, call<name>}
+#define ENUMERATION(Name) {#Name, Name##_signature, nullptr}
+
+// clang-format off
+constexpr lamella::Kernel kernels[] = {
+    ENUMERATION(Unary), ENUMERATION(Binary), ENUMERATION(Mode), ENUMERATION(Term), ENUMERATION(Cell),
+    ENUMERATION(Updater),
+    ENTRY(unary), ENTRY(slope), ENTRY(binary), ENTRY(affine), ENTRY(number), ENTRY(fill),
+    ENTRY(matmul), ENTRY(pack), ENTRY(transpose),
+    ENTRY(list_nonzeros), ENTRY(list_by_channel), ENTRY(list_by_pixel), ENTRY(sparse_matmul),
+    ENTRY(max_pool), ENTRY(max_unpool), ENTRY(window_sum), ENTRY(window_scatter), ENTRY(window_products),
+    ENTRY(sum), ENTRY(softmax), ENTRY(cross_entropy),
+    ENTRY(gather), ENTRY(copy), ENTRY(take), ENTRY(untake), ENTRY(lookup), ENTRY(lookup_gradient), ENTRY(warp),
+    ENTRY(uniform), ENTRY(dropout), ENTRY(row_order),
+    ENTRY(recur), ENTRY(recur_gradient),
+    ENTRY(update),
+};
+// clang-format on
+
+}  // namespace
+
+extern "C" constinit const lamella::KernelTable LAMELLA_TABLE{
+    lanes, widest_tile, sizeof kernels / sizeof *kernels, kernels, magnitude, multiply_adds};

@@ -1,0 +1,149 @@
+// Elementwise functions on vectors, each within a few float32 roundings, and each passing NaN on.
+#pragma once
+
+#include "../vector.h"
+
+namespace {
+
+constexpr float infinity = __builtin_inff();
+
+template <class... Rest>
+INLINE Vec polynomial(Vec x, float constant, Rest... rest) {
+    if constexpr (sizeof...(rest) == 0) {
+        return splat(constant);
+    } else {
+        return multiply_add(polynomial(x, rest...), x, splat(constant));
+    }
+}
+
+INLINE Vec clamp(Vec x, float low, float high) { return least(most(x, splat(low)), splat(high)); }
+
+// e^x = power * (1 + rest), for x from -88 to 88.8.
+struct Exponential {
+    Vec power, rest;
+};
+
+INLINE Exponential split_exponential(Vec x) {
+    // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits; 127 is the exponent's bias.
+    const Vec rounder = splat(12582912.f + 127);
+    const Vec rounded = multiply_add(x, splat(1.44269504f), rounder);
+    const Vec n = rounded - rounder;
+    const Vec r = multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), x));
+    const Vec series = polynomial(r, 1.f / 2, 1.f / 6, 1.f / 24, 1.f / 120, 1.f / 720);
+    return {Vec(BitsVec(rounded) << 23), multiply_add(series, r * r, r)};
+}
+
+INLINE Vec exponential(Vec x) {
+    const auto [power, rest] = split_exponential(clamp(x, -88, 88.8f));
+    return power * (1 + rest);
+}
+
+// For x from -88 to 88.
+INLINE Vec exponential_minus_one(Vec x) {
+    const auto [power, rest] = split_exponential(x);
+    return multiply_add(power, rest, power - 1);
+}
+
+// log(1 + x) for x from -0.5 to 1, as 2 atanh(x / (2 + x)).
+INLINE Vec log_one_plus(Vec x) {
+    const Vec s = x / (2 + x);
+    return s * polynomial(s * s, 2.f, 2.f / 3, 2.f / 5, 2.f / 7, 2.f / 9, 2.f / 11, 2.f / 13);
+}
+
+INLINE Vec logarithm(Vec x) {
+    const BitsVec root_half = BitsVec(splat(0.70710678f));
+    const BitsVec shifted = BitsVec(x) - root_half;
+    const Vec mantissa = Vec((shifted & 0x7FFFFF) + root_half);
+    const Vec result =
+        __builtin_convertvector(Ints(shifted) >> 23, Vec) * 0.69314718f + log_one_plus(mantissa - 1);
+    return x == 0 ? splat(-infinity) : x < 0 ? splat(__builtin_nanf("")) : x < infinity ? result : x;
+}
+
+INLINE Vec sigmoid(Vec x) { return 1 / (1 + exponential(-x)); }
+
+INLINE Vec hyperbolic_tangent(Vec x) {
+    const Vec e = exponential_minus_one(clamp(x + x, -20, 20));
+    return e / (e + 2);
+}
+
+INLINE Vec normal_density(Vec x) { return 0.39894228f * exponential(-0.5f * x * x); }
+
+// Abramowitz and Stegun's formula 26.2.17.
+INLINE Vec normal_distribution(Vec x) {
+    const Vec t = 1 / (1 + 0.2316419f * absolute(x));
+    const Vec tail = normal_density(x) * t *
+                     polynomial(t, 0.319381530f, -0.356563782f, 1.781477937f, -1.821255978f, 1.330274429f);
+    return x < 0 ? tail : 1 - tail;
+}
+
+CHOICES(Unary, identity, relu, leaky_relu, elu, gelu, swish, softplus, sigmoid, tanh, softsign, hard_sigmoid,
+        hard_tanh, exp, log, sqrt, square, abs, sin, cos, floor);
+
+INLINE Vec apply(Unary function, Vec x, float alpha) {
+    switch (function) {
+        case Unary::relu: return most(x, Vec{});
+        case Unary::leaky_relu: return x > 0 ? x : alpha * x;
+        case Unary::elu: return x > 0 ? x : alpha * exponential_minus_one(clamp(x, -80, 0));
+        case Unary::gelu: return x * normal_distribution(x);
+        case Unary::swish: return x * sigmoid(x);
+        case Unary::softplus: return most(x, Vec{}) + log_one_plus(exponential(-absolute(x)));
+        case Unary::sigmoid: return sigmoid(x);
+        case Unary::tanh: return hyperbolic_tangent(x);
+        case Unary::softsign: return x / (1 + absolute(x));
+        case Unary::hard_sigmoid: return clamp(0.2f * x + 0.5f, 0, 1);
+        case Unary::hard_tanh: return clamp(x, -1, 1);
+        case Unary::exp: return exponential(x);
+        case Unary::log: return logarithm(x);
+        case Unary::sqrt: return root(x);
+        case Unary::square: return x * x;
+        case Unary::abs: return absolute(x);
+        case Unary::sin: return each_lane(x, [](float value) { return __builtin_sinf(value); });
+        case Unary::cos: return each_lane(x, [](float value) { return __builtin_cosf(value); });
+        case Unary::floor: return each_lane(x, [](float value) { return __builtin_floorf(value); });
+        default: return x;
+    }
+}
+
+// `g` times the derivative. `at` is the function's input or its output, as the table in Python says.
+INLINE Vec times_slope(Unary function, Vec g, Vec at, float alpha) {
+    switch (function) {
+        case Unary::relu: return at <= 0 ? Vec{} : g;
+        case Unary::leaky_relu: return at > 0 ? g : alpha * g;
+        case Unary::elu: return at > 0 ? g : g * (at + alpha);
+        case Unary::gelu: return g * (normal_distribution(at) + at * normal_density(at));
+        case Unary::swish: return g * sigmoid(at) * (1 + at * (1 - sigmoid(at)));
+        case Unary::softplus: return g * sigmoid(at);
+        case Unary::sigmoid: return g * at * (1 - at);
+        case Unary::tanh: return g * (1 - at * at);
+        case Unary::softsign: return g * (1 - absolute(at)) * (1 - absolute(at));
+        case Unary::hard_sigmoid: return (at > 0) & (at < 1) ? 0.2f * g : Vec{};
+        case Unary::hard_tanh: return absolute(at) < 1 ? g : Vec{};
+        case Unary::exp: return g * at;
+        case Unary::log: return g / at;
+        case Unary::sqrt: return 0.5f * g / at;
+        case Unary::square: return g * (at + at);
+        case Unary::abs: return g * sign(at);
+        case Unary::sin: return g * apply(Unary::cos, at, 0);
+        case Unary::cos: return -g * apply(Unary::sin, at, 0);
+        default: return g;
+    }
+}
+
+CHOICES(Binary, add, subtract, multiply, divide, maximum, minimum, less, equal, keep, fill);
+
+INLINE Vec apply(Binary function, Vec a, Vec b) {
+    switch (function) {
+        case Binary::add: return a + b;
+        case Binary::subtract: return a - b;
+        case Binary::multiply: return a * b;
+        case Binary::divide: return a / b;
+        case Binary::maximum: return b == b ? most(a, b) : b;
+        case Binary::minimum: return b == b ? least(a, b) : b;
+        case Binary::less: return a < b ? splat(1) : Vec{};
+        case Binary::equal: return a == b ? splat(1) : Vec{};
+        case Binary::keep: return b != 0 ? a : Vec{};
+        default: return a == a ? a : b;
+    }
+}
+
+}  // namespace

@@ -1,0 +1,204 @@
+#include "pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+namespace lamella {
+namespace {
+
+#if defined(__SSE2__)
+constexpr unsigned long flush_bits = 0x8040;
+unsigned long float_mode() { return _mm_getcsr(); }
+void set_float_mode(unsigned long mode) { _mm_setcsr(unsigned(mode)); }
+void relax() { _mm_pause(); }
+#elif defined(__aarch64__)
+constexpr unsigned long flush_bits = 1 << 24;
+unsigned long float_mode() {
+    unsigned long mode;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+void set_float_mode(unsigned long mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+void relax() { asm volatile("isb"); }
+#else
+constexpr unsigned long flush_bits = 0;
+unsigned long float_mode() { return 0; }
+void set_float_mode(unsigned long) {}
+void relax() {}
+#endif
+
+// Waits for `ready`, for a bounded time. It soon starts to yield, in case others need this core.
+template <class Ready>
+bool spin_until(Ready ready) {
+    for (int spin = 0; spin < 256; ++spin) {
+        if (ready()) return true;
+        relax();
+    }
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
+    while (!ready()) {
+        if (std::chrono::steady_clock::now() > deadline) return false;
+        std::this_thread::yield();
+    }
+    return true;
+}
+
+// Where a thread sleeps once spinning has gone on too long.
+class Bed {
+public:
+    template <class Ready>
+    void wait(Ready ready) {
+        if (spin_until(ready)) return;
+        std::unique_lock lock(mutex_);
+        asleep_ = true;
+        woken_.wait(lock, ready);
+        asleep_ = false;
+    }
+
+    // Call after making the sleeper's condition true.
+    void wake() {
+        if (!asleep_) return;
+        std::lock_guard lock(mutex_);
+        woken_.notify_one();
+    }
+
+private:
+    std::atomic<bool> asleep_{false};
+    std::mutex mutex_;
+    std::condition_variable woken_;
+};
+
+// One thread's run of tasks. Its owner takes from the front, and so meets the same data step after step;
+// threads that have finished their own take from the back.
+class alignas(128) Share {
+public:
+    void assign(int begin, int end) { range_ = std::uint64_t(begin) << 32 | std::uint32_t(end); }
+    bool has_work() const { return has_work(range_); }
+
+    int take(bool front) {
+        for (std::uint64_t range = range_; has_work(range);) {
+            if (range_.compare_exchange_weak(range, front ? range + (std::uint64_t(1) << 32) : range - 1)) {
+                return front ? int(range >> 32) : int(std::uint32_t(range)) - 1;
+            }
+        }
+        return -1;
+    }
+
+    Bed bed;
+
+private:
+    static bool has_work(std::uint64_t range) { return range >> 32 < std::uint32_t(range); }
+    std::atomic<std::uint64_t> range_{0};
+};
+
+}  // namespace
+
+// A round ends when its tasks are done, not when every thread has checked in, so a thread that the system has
+// put aside holds nobody up unless it is in the middle of a task.
+class Pool {
+public:
+    std::atomic<bool> taken{false};
+
+    // Returns how many threads there are to be had, the caller among them.
+    int grow(int threads) {
+        if (started_ >= threads) return threads;
+        sigset_t all, before;  // Signals are for the program's own threads.
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        try {
+            for (; started_ < threads; ++started_) std::thread(&Pool::serve, this, started_).detach();
+        } catch (const std::system_error&) {
+        }
+        pthread_sigmask(SIG_SETMASK, &before, nullptr);
+        return started_;
+    }
+
+    void run(Team::Task task, const void* context, int count, int threads) {
+        task_ = task, context_ = context;
+        threads_ = threads, unfinished_ = count;
+        for (int thread = threads - 1; thread >= 0; --thread) {
+            shares_[thread].assign(count * thread / threads, count * (thread + 1) / threads);
+            shares_[thread].bed.wake();
+        }
+        work(0);
+        shares_[0].bed.wait([this] { return unfinished_ == 0; });
+    }
+
+private:
+    void serve(int thread) {
+        const FlushDenormals flush;
+        for (Share& own = shares_[thread];; work(thread)) own.bed.wait([&own] { return own.has_work(); });
+    }
+
+    void work(int thread) {
+        const int threads = threads_;
+        int done = 0;
+        for (int other = 0; other < threads; ++other) {
+            Share& share = shares_[(thread + other) % threads];
+            for (int task; (task = share.take(other == 0)) >= 0; ++done) run_task(task, thread);
+        }
+        if (done && unfinished_.fetch_sub(done) == done) shares_[0].bed.wake();
+    }
+
+    // A thread that is late from an earlier round can win a task in a round with fewer threads than its own
+    // number. It then borrows the spare number, which one such thread at a time may use.
+    void run_task(int task, int thread) {
+        const int threads = threads_;
+        if (thread < threads) return task_(context_, task, thread);
+        std::lock_guard lock(spare_);
+        task_(context_, task, threads);
+    }
+
+    Share shares_[max_threads];
+    alignas(128) Team::Task task_ = nullptr;
+    const void* context_ = nullptr;
+    std::atomic<int> threads_{1};
+    std::atomic<int> unfinished_{0};
+    std::mutex spare_;
+    int started_ = 1;
+};
+
+namespace {
+
+// Never freed, since its threads outlive the interpreter. After a fork they are gone, so the child starts
+// anew.
+Pool* the_pool = [] {
+    pthread_atfork(nullptr, nullptr, [] { the_pool = new Pool; });
+    return new Pool;
+}();
+
+}  // namespace
+
+FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ | flush_bits); }
+
+FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
+
+Team::Team(int threads) {
+    if (threads > 1 && !the_pool->taken.exchange(true)) {
+        pool_ = the_pool;
+        threads_ = pool_->grow(std::min(threads, max_threads));
+    }
+}
+
+Team::~Team() {
+    if (pool_) pool_->taken = false;
+}
+
+void Team::run(Task task, const void* context, int count) {
+    if (threads_ > 1 && count > 1) return pool_->run(task, context, count, std::min(threads_, count));
+    for (int index = 0; index < count; ++index) task(context, index, 0);
+}
+
+}  // namespace lamella

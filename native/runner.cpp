@@ -1,0 +1,67 @@
+#include "runner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "pool.h"
+
+namespace lamella {
+namespace {
+
+struct Round {
+    const Plan& plan;
+    const Stage& stage;
+    const Int* variables;
+};
+
+void run_task(const void* context, int index, int thread) {
+    const auto& [plan, stage, shared] = *static_cast<const Round*>(context);
+    const Task& task = plan.tasks[stage.first_task + index];
+    const Int stop = task.over_rows ? std::min(task.stop, shared[variable::rows]) : task.stop;
+    Int own[variable::arena];
+    own[variable::scratch] = shared[variable::arena] + plan.scratch_offset + thread * plan.scratch_bytes;
+    own[variable::task] = task.number;
+    for (Int start = task.start; start < stop; start += task.tile) {
+        own[variable::start] = start;
+        own[variable::count] = std::min(task.tile, stop - start);
+        own[variable::later_pass] = start != task.start;
+        for (const Call *call = plan.calls.data() + task.first_call, *end = call + task.calls; call != end;
+             ++call) {
+            Int words[max_words];
+            std::copy_n(plan.words.data() + call->first_word, call->words, words);
+            const Patch* patch = plan.patches.data() + call->first_patch;
+            for (const Patch* last = patch + call->patches; patch != last; ++patch) {
+                words[patch->word] +=
+                    patch->factor * (patch->variable < variable::arena ? own : shared)[patch->variable];
+            }
+            reinterpret_cast<KernelFunction>(call->function)(words);
+        }
+    }
+}
+
+}  // namespace
+
+Int run(const Plan& plan, Int* variables, Int steps, const float* scores) {
+    using Clock = std::chrono::steady_clock;
+    const auto deadline = steps > 1 ? Clock::now() + std::chrono::milliseconds(100) : Clock::time_point{};
+    const FlushDenormals flush;
+    Team team(int(plan.threads)), alone(1);
+    Int &position = variables[variable::position], &done = variables[variable::steps_done];
+    for (done = 0;;) {
+        const Int rows = std::min(plan.batch_size, variables[variable::data_rows] - position);
+        variables[variable::rows] = rows;
+        variables[variable::row_tasks] = (rows + plan.rows_per_task - 1) / plan.rows_per_task;
+        for (const Stage& stage : plan.stages) {
+            const Round round{plan, stage, variables};
+            (stage.threaded ? team : alone).run(run_task, &round, int(stage.tasks));
+        }
+        ++variables[variable::step];
+        position += rows;
+        if (position == variables[variable::data_rows]) position = 0, ++variables[variable::epoch];
+        if (++done == steps || (scores && !std::isfinite(scores[done - 1])) || Clock::now() > deadline)
+            return done;
+    }
+}
+
+}  // namespace lamella

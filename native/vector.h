@@ -1,0 +1,199 @@
+// The thin layer between the kernels and an instruction set. All of it has internal linkage, and no
+// standard-library code is used, so that the linker cannot share one build's code with another.
+//
+// Loads may run up to a vector past the end of a buffer, for which Python leaves room. Stores never do.
+#pragma once
+
+#include <utility>  // integer_sequence, which is a type and emits no code
+
+#include "kernel.h"
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define INLINE inline __attribute__((always_inline))
+// A loop of fixed length, written out so that its arrays live in registers.
+#define UNROLLED(index, count) _Pragma("GCC unroll 32") for (int index = 0; index < (count); ++index)
+
+namespace {
+
+using lamella::Int;
+using Offset = std::int32_t;
+using Bits = std::uint32_t;
+
+constexpr int lanes = LAMELLA_LANES;
+constexpr int registers = LAMELLA_REGISTERS;
+
+using Vec = float __attribute__((vector_size(lanes * 4)));
+using Ints = Offset __attribute__((vector_size(lanes * 4)));
+using BitsVec = Bits __attribute__((vector_size(lanes * 4)));
+
+#if defined(__AVX512F__) && LAMELLA_LANES == 16
+#define INTRINSIC(name) _mm512_##name##_ps
+#elif defined(__AVX2__) && LAMELLA_LANES == 8
+#define INTRINSIC(name) _mm256_##name##_ps
+#elif defined(__SSE2__) && LAMELLA_LANES == 4
+#define INTRINSIC(name) _mm_##name##_ps
+#endif
+
+template <class T>
+INLINE T least(T a, T b) {
+    return b < a ? b : a;
+}
+
+// Like `least`, this returns `a` if either is NaN.
+template <class T>
+INLINE T most(T a, T b) {
+    return a < b ? b : a;
+}
+
+INLINE Vec splat(float value) { return value - Vec{}; }
+
+INLINE Ints lane_numbers() {
+    Ints numbers;
+    UNROLLED(i, lanes) numbers[i] = i;
+    return numbers;
+}
+
+INLINE Vec load(const void* from) {
+    Vec v;
+    __builtin_memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store(void* to, Vec v) { __builtin_memcpy(to, &v, sizeof v); }
+
+// Stores as many lanes as there is room for.
+INLINE void store(void* to, Vec v, Int room) {
+    if (__builtin_expect(room >= lanes, 1)) return store(to, v);
+#if defined(__AVX512F__) && LAMELLA_LANES == 16
+    _mm512_mask_storeu_ps(to, __mmask16((1 << room) - 1), v);
+#else
+    // AVX2's masked store takes dozens of cycles on AMD.
+    float values[lanes];
+    store(values, v);
+    int done = 0;
+    UNROLLED(halvings, __builtin_ctz(lanes)) {
+        const int piece = lanes / 2 >> halvings;
+        if (room & piece) {
+            __builtin_memcpy(static_cast<float*>(to) + done, values + done, piece * 4);
+            done += piece;
+        }
+    }
+#endif
+}
+
+// The first `count` lanes of `v`, and `other` in the rest.
+INLINE Vec first(Vec v, Int count, float other = 0) {
+    return lane_numbers() < Offset(least<Int>(count, lanes)) ? v : splat(other);
+}
+
+INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
+#if defined(INTRINSIC) && (defined(__FMA__) || defined(__AVX512F__))
+    return INTRINSIC(fmadd)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+template <class Function>
+INLINE Vec each_lane(Vec v, Function function) {
+    UNROLLED(i, lanes) v[i] = function(v[i]);
+    return v;
+}
+
+INLINE Vec root(Vec v) {
+#if defined(__AVX512F__) && LAMELLA_LANES == 16
+    return _mm512_maskz_sqrt_ps(0xFFFF, v);  // GCC 12 warns about the unmasked form's own header
+#elif defined(INTRINSIC)
+    return INTRINSIC(sqrt)(v);
+#elif defined(__aarch64__) && LAMELLA_LANES == 4
+    return vsqrtq_f32(v);
+#else
+    return each_lane(v, [](float x) { return __builtin_sqrtf(x); });
+#endif
+}
+
+INLINE Vec absolute(Vec v) { return Vec(Ints(v) & 0x7FFFFFFF); }
+
+INLINE Vec sign(Vec v) { return v > 0 ? splat(1) : v < 0 ? splat(-1) : Vec{}; }
+
+// Lane i of the result is lane Pick(i) of a and b laid end to end.
+template <auto Pick, int... Lane>
+INLINE Vec shuffle(Vec a, Vec b, std::integer_sequence<int, Lane...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, Pick(Lane)...);
+#else
+    return __builtin_shuffle(a, b, Ints{Pick(Lane)...});
+#endif
+}
+
+template <auto Pick>
+INLINE Vec shuffle(Vec a, Vec b) {
+    return shuffle<Pick>(a, b, std::make_integer_sequence<int, lanes>{});
+}
+
+template <int Distance>
+constexpr int partner(int lane) {
+    return lane ^ Distance;
+}
+
+template <int Distance>
+constexpr int even_blocks(int lane) {
+    return lane & Distance ? lanes + lane - Distance : lane;
+}
+
+template <int Distance>
+constexpr int odd_blocks(int lane) {
+    return lane & Distance ? lanes + lane : lane + Distance;
+}
+
+// Joins all lanes, leaving the result in each.
+template <int Distance = lanes / 2, class Join>
+INLINE Vec across(Vec v, Join join) {
+    v = join(v, shuffle<partner<Distance>>(v, v));
+    if constexpr (Distance > 1) v = across<Distance / 2>(v, join);
+    return v;
+}
+
+INLINE Vec total(Vec v) {
+    return across(v, [](Vec a, Vec b) { return a + b; });
+}
+
+INLINE Vec largest(Vec v) {
+    return across(v, [](Vec a, Vec b) { return most(a, b); });
+}
+
+template <int Distance = lanes / 2>
+INLINE void transpose_square(Vec (&rows)[lanes]) {
+    UNROLLED(i, lanes) {
+        if (i & Distance) continue;
+        const Vec upper = rows[i], lower = rows[i + Distance];
+        rows[i] = shuffle<even_blocks<Distance>>(upper, lower);
+        rows[i + Distance] = shuffle<odd_blocks<Distance>>(upper, lower);
+    }
+    if constexpr (Distance > 1) transpose_square<Distance / 2>(rows);
+}
+
+// Calls `body.template operator()<value>()`, turning a run-time value in [First, Last] into a constant.
+template <int First, int Last, class Body>
+INLINE void with_constant(Int value, Body&& body) {
+    if (value == First) return body.template operator()<First>();
+    if constexpr (First < Last) with_constant<First + 1, Last>(value, body);
+}
+
+}  // namespace
+
+// Defines a kernel, and keeps its parameter list as text for the table.
+#define KERNEL(name, ...)                             \
+    constexpr char name##_signature[] = #__VA_ARGS__; \
+    void name(__VA_ARGS__)
+
+// Defines an enumeration whose members Python passes by name.
+#define CHOICES(Name, ...)                            \
+    constexpr char Name##_signature[] = #__VA_ARGS__; \
+    enum class Name : Int { __VA_ARGS__, end };       \
+    constexpr int last_##Name = int(Name::end) - 1

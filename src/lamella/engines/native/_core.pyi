@@ -1,0 +1,44 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+class KernelTable:
+    lanes: int
+    widest_tile: int
+    def kernels(self) -> list[tuple[str, str, int]]: ...
+    def magnitude(self, array: NDArray[Any], /) -> float: ...
+    def multiply_adds(self, rounds: int, /) -> float: ...
+
+class Program:
+    arena_bytes: int
+    def __init__(
+        self,
+        words: bytes,
+        patches: bytes,
+        calls: bytes,
+        tasks: bytes,
+        stages: bytes,
+        slots: bytes,
+        batch_size: int,
+        rows_per_task: int,
+        threads: int,
+        scratch_offset: int,
+        scratch_bytes: int,
+        score_slot: int,
+        /,
+    ) -> None: ...
+    def run(
+        self,
+        arena: NDArray[Any],
+        arrays: list[NDArray[Any]],
+        rows: int,
+        steps: int,
+        position: int,
+        epoch: int,
+        step: int,
+        /,
+    ) -> int: ...
+
+tables: dict[str, KernelTable]
+variables: str
+max_threads: int

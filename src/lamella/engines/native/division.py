@@ -1,0 +1,73 @@
+"""How a batch is cut into tasks. It goes by shapes alone, so that sums never depend on the thread count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lamella.engines.native.plan import Job
+from lamella.graph.value import Value
+
+# Costs are in multiply-adds, of which a core does some tens of thousands in a microsecond.
+SMALLEST_THREADED_STAGE = 150_000
+_SMALLEST_DIVIDED_STEP = 1_000_000
+_SMALLEST_TASK = 400_000
+_MOST_ROW_TASKS = 16
+# A pass takes so many rows that its largest value has about this many numbers, to stay in the L2 cache.
+_NUMBERS_IN_A_PASS = 48 * 1024
+# A recurrent cell multiplies one step of a pass at a time, which needs this many rows to fill the registers.
+_FEWEST_RECURRENT_ROWS = 8
+
+_FREE = ("reshape", "saved", "final_state", "variable", "constant")
+
+
+def cost(node: Value) -> float:
+    """A rough price of one example of a batched node, or of the whole of another."""
+    match node.op:
+        case "matmul" | "conv2d" | "recurrent":
+            return node.size // node.width * node.inputs[1].size + 8 * node.size
+        case "input_gradient" | "recurrent_gradient":
+            return node.inputs[0].size // node.inputs[0].width * node.inputs[1].size
+        case "weight_gradient" | "pooled_input_gradient" | "pooled_weight_gradient":
+            return node.inputs[1].size * int(node.attrs["patches"].depth)
+        case "update":
+            return node.inputs[0].size * 12 * (1 + len(node.attrs["moments"]))
+        case "depthwise" | "window_scatter" | "window_products" | "warp":
+            return 60 * max(node.size, node.inputs[0].size)
+    return 0 if node.op in _FREE else 8 * max([node.size, *(x.size for x in node.inputs if x.batched)])
+
+
+def batch_cost(node: Value, rows: int) -> float:
+    """The price of a node for a batch."""
+    return cost(node) * (rows if node.batched or any(x.batched for x in node.inputs) else 1)
+
+
+@dataclass(frozen=True)
+class Division:
+    """A batch of up to `capacity` rows, `block` to a task and `tile` to a pass."""
+
+    capacity: int
+    block: int
+    tile: int
+    parallel: bool
+
+    @classmethod
+    def of(cls, nodes: Sequence[Value], capacity: int) -> "Division":
+        """The division that suits a graph."""
+        total = sum(batch_cost(node, capacity) for node in nodes)
+        parallel = total >= _SMALLEST_DIVIDED_STEP
+        fewest = _FEWEST_RECURRENT_ROWS if any(node.op == "recurrent" for node in nodes) else 1
+        if all(len(node.shape) == 1 for node in nodes if node.op in ("matmul", "conv2d")):
+            fewest = max(fewest, 8)
+        wanted = min(total // _SMALLEST_TASK, _MOST_ROW_TASKS, capacity // fewest) if parallel else 1
+        block = -(-capacity // (1 << max(int(wanted), 1).bit_length() - 1))
+        widest = max(node.size for node in nodes if node.batched and node.op != "saved")
+        passes = -(-block // max(_NUMBERS_IN_A_PASS // widest, fewest))
+        return cls(capacity, block, -(-block // passes), parallel)
+
+    @property
+    def tasks(self) -> int:
+        """How many tasks a full batch makes."""
+        return -(-self.capacity // self.block)
+
+    def job(self) -> Job:
+        """An empty job over the batch's rows."""
+        return Job([], range(self.capacity), self.block, self.tile, self.capacity, over_rows=True)

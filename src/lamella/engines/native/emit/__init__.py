@@ -1,0 +1,16 @@
+"""From ops to kernel calls. Importing this package registers an emitter for every op."""
+
+from lamella.engines.native.emit import (  # noqa: F401
+    elementwise,
+    movement,
+    pooled,
+    products,
+    recurrent,
+    sums,
+    updates,
+    weight_gradients,
+    windows,
+)
+from lamella.engines.native.emit.builder import Builder
+
+__all__ = ["Builder"]

@@ -1,0 +1,142 @@
+"""Ops that move numbers: in from the caller's arrays, around, and out again."""
+
+import math
+
+import numpy as np
+
+from lamella.engines.native.assembly import Slot
+from lamella.engines.native.emit.builder import PIECE, Builder, emitter
+from lamella.engines.native.plan import (
+    COUNT,
+    DATA_ROWS,
+    EPOCH,
+    POSITION,
+    ROWS,
+    START,
+    Argument,
+    Buffer,
+    Call,
+    Number,
+    Pointer,
+    tiled,
+)
+from lamella.graph.value import Value
+
+
+def copy(x: Pointer, out: Pointer, count: Number) -> Call:
+    """Copy a run of numbers."""
+    return Call("copy", x=x, out=out, n0=1, n1=1, n2=1, run=count)
+
+
+def zeros(out: Pointer, count: Number) -> Call:
+    """Clear a run of numbers."""
+    return Call("fill", out=out, count=count)
+
+
+@emitter("input")
+def _input(plan: Builder, node: Value) -> None:
+    if "order" not in plan.buffers:
+        order = plan.buffers["order"] = Buffer(1, batched=True)
+        shuffle = {"shuffle": plan.shuffle_key is not None, "key": plan.shuffle_key, "epoch": EPOCH}
+        plan.add(
+            node,
+            Call("row_order", position=POSITION + START, rows=DATA_ROWS, order=order, count=COUNT, **shuffle),
+        )
+    data, stride, item_bytes = plan.slot(("feed", node.attrs["name"]), Slot(node.size))
+    source = {"data": data, "stride": stride, "item_bytes": item_bytes, "order": plan.buffers["order"]}
+    plan.add(node, Call("gather", out=plan.result(node), rows=COUNT, size=node.size, **source))
+
+
+@emitter("output")
+def _output(plan: Builder, node: Value) -> None:
+    address, _, _ = plan.slot(("output", node.attrs["number"]), Slot(node.size, written=True))
+    out = Buffer(0, address=address) + (POSITION + START) * node.size
+    plan.add(node, copy(plan[node.inputs[0]], out, COUNT * node.size))
+
+
+@emitter("reshape")
+def _reshape(plan: Builder, node: Value) -> None:
+    plan.buffers[node] = plan[node.inputs[0]]
+
+
+@emitter("saved", "final_state")
+def _saved(plan: Builder, node: Value) -> None:
+    plan.buffers[node] = plan.buffers[node.inputs[0], node.attrs.get("what", "state")]
+
+
+@emitter("pad")
+def _pad(plan: Builder, node: Value) -> None:
+    x, out, amounts = node.inputs[0], plan.result(node), node.attrs["amounts"]
+    source: Pointer = plan[x]
+    target: Pointer = out
+    levels: list[tuple[Number, int, int]] = [(plan.rows(node), x.size, node.size)]
+    last = max(axis for axis, amount in enumerate(amounts) if amount != (0, 0))
+    for axis, (before, after) in enumerate(amounts[: last + 1]):
+        x_step, out_step = math.prod(x.shape[axis + 1 :]), math.prod(node.shape[axis + 1 :])
+        source, target = source + max(-before, 0) * x_step, target + max(before, 0) * out_step
+        levels.append((x.shape[axis] + min(before, 0) + min(after, 0), x_step, out_step))
+    count, step, _ = levels.pop()
+    arguments: dict[str, Argument] = {"x": source, "out": target, "run": count * step}
+    for level, (count, x_step, out_step) in enumerate([(1, 0, 0)] * (3 - len(levels)) + levels):
+        arguments |= {f"n{level}": count, f"x{level}": x_step, f"out{level}": out_step}
+    grows = max(map(max, amounts)) > 0
+    fill = [Call("fill", value=node.attrs["value"], out=out, count=plan.rows(node) * node.size)] * grows
+    plan.add(node, *fill, Call("copy", **arguments))
+
+
+@emitter("concat")
+def _concat(plan: Builder, node: Value) -> None:
+    out, start, calls = plan.result(node), 0, []
+    rows = {"n0": 1, "n1": 1, "n2": plan.rows(node) * (node.size // node.width)}
+    for part in node.inputs:
+        calls.append(
+            Call(
+                "copy", x=plan[part], x2=part.width, out=out + start, out2=node.width, run=part.width, **rows
+            )
+        )
+        start += part.width
+    plan.add(node, *calls)
+
+
+@emitter("take", "untake")
+def _take(plan: Builder, node: Value) -> None:
+    x, out, columns = node.inputs[0], plan.result(node), node.attrs["columns"]
+    rows = plan.rows(node) * (node.size // node.width)
+    shared = {"columns": plan.table(np.array(columns)), "rows": rows, "count": len(columns)}
+    if node.op == "take":
+        plan.add(node, Call("take", x=plan[x], out=out, width=x.width, **shared))
+    else:
+        plan.add(
+            node,
+            zeros(out, rows * node.width),
+            Call("untake", g=plan[x], x_gradient=out, width=node.width, **shared),
+        )
+
+
+@emitter("lookup")
+def _lookup(plan: Builder, node: Value) -> None:
+    codes, table = node.inputs
+    sizes = {"count": COUNT * codes.size, "vocabulary": table.shape[0], "width": table.width}
+    plan.add(node, Call("lookup", codes=plan[codes], table=plan[table], out=plan.result(node), **sizes))
+
+
+@emitter("lookup_gradient")
+def _lookup_gradient(plan: Builder, node: Value) -> None:
+    (codes, g), out = node.inputs, plan.result(node)
+    source = {"codes": plan[codes], "g": plan[g], "count": ROWS * codes.size, "width": node.width}
+
+    def calls(first: Number, rows: int) -> list[Call]:
+        part = out + first * node.width
+        return [
+            zeros(part, rows * node.width),
+            Call("lookup_gradient", out=part, low=first, rows=rows, **source),
+        ]
+
+    plan.split(tiled(node.shape[0], max(-(-node.shape[0] // 16), PIECE // node.width), calls))
+
+
+@emitter("warp")
+def _warp(plan: Builder, node: Value) -> None:
+    (x, transforms), (height, width, channels) = map(plan.__getitem__, node.inputs), node.shape
+    sizes = {"images": COUNT, "height": height, "width": width, "channels": channels}
+    plan.add(node, Call("warp", x=x, transforms=transforms, out=plan.result(node), **sizes))

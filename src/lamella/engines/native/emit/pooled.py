@@ -1,0 +1,103 @@
+"""A convolution's gradients when a max pool follows it.
+
+Only one pixel of each window has a gradient, and a different one for each channel. So these products run
+along a patch's contiguous runs, with the weight transposed, and visit only the chosen pixels.
+"""
+
+import numpy as np
+
+from lamella.engines.native.emit.builder import Builder, emitter
+from lamella.engines.native.emit.movement import zeros
+from lamella.engines.native.emit.products import strips, transposed
+from lamella.engines.native.layout import Panels, round_up
+from lamella.engines.native.patches import Patches
+from lamella.engines.native.plan import COUNT, ROW_TASKS, Buffer, Call, Number, Work, tiled
+from lamella.graph.value import Value
+
+
+def _vectors(plan: Builder, patches: Patches) -> tuple[np.ndarray, np.ndarray, int]:
+    """The run that each vector of a patch is in, where in that run it starts, and a run's padded length."""
+    starts, run = patches.runs
+    which, within = np.meshgrid(np.arange(len(starts)), np.arange(0, run, plan.isa.lanes), indexing="ij")
+    return which.ravel(), within.ravel(), round_up(run, plan.isa.lanes)
+
+
+@emitter("pooled_input_gradient")
+def _input_gradient(plan: Builder, node: Value) -> None:
+    (weight, g, choices), patches = node.inputs, node.attrs["patches"]
+    (starts, run), (which, within, padded) = patches.runs, _vectors(plan, patches)
+    flipped, capacity, out = Panels(g.width, run, padded), g.width + 1, plan.result(node)
+    entries, counts = Buffer(2 * patches.count * capacity, batched=True), Buffer(patches.count, batched=True)
+    lists = {"entries": entries, "counts": counts, "capacity": capacity}
+    sizes = {"pixels": patches.count, "images": COUNT, "windows": g.size // g.width, "channels": g.width}
+    row = strips(plan, which * flipped.size + within, starts[which] + within, run - within)
+    target = {"c": out, "c_rows": plan.table(patches.starts(plan.division.tile)), "add": True}
+    plan.add(
+        node,
+        Call("list_by_pixel", g=plan[g], choices=plan[choices], spacing=padded, **sizes, **lists),
+        zeros(out, COUNT * node.size),
+        Call(
+            "sparse_matmul",
+            lists=COUNT * patches.count,
+            b=transposed(plan, weight, flipped),
+            **lists,
+            **row,
+            **target,
+        ),
+    )
+
+
+@emitter("pooled_weight_gradient")
+def _weight_gradient(plan: Builder, node: Value) -> None:
+    (x, g, choices), patches = node.inputs, node.attrs["patches"]
+    (starts, _), (which, within, padded) = patches.runs, _vectors(plan, patches)
+    length, windows = len(starts) * padded, g.size // g.width
+    capacity = plan.division.tile * windows + 1
+    lists = {
+        "entries": Buffer(2 * g.width * capacity, local=True),
+        "counts": Buffer(g.width, local=True),
+        "capacity": capacity,
+    }
+    sizes = {"image_size": x.size, "images": COUNT, "windows": windows, "channels": g.width}
+    parts = plan.new_parts(g.width * length)
+    row = strips(plan, starts[which] + within, which * padded + within, plan.isa.lanes)
+    target = {"c": parts.own, "c_rows": plan.spaced(g.width, length), "add": parts.add}
+    plan.add(
+        node,
+        Call(
+            "list_by_channel",
+            g=plan[g],
+            choices=plan[choices],
+            patches=plan.table(patches.starts(1)),
+            **sizes,
+            **lists,
+        ),
+        Call("sparse_matmul", lists=g.width, b=plan[x], **lists, **row, **target),
+    )
+    panels, out, run = node.attrs["panels"], plan.result(node), patches.runs[1]
+    total = Buffer(panels.width * length, local=True)
+
+    def into_panels(first: Number, channels: int) -> list[Call]:
+        x, step = parts.buffer + first * length, parts.stride
+        calls = [
+            Call(
+                "sum",
+                term="plain",
+                x=x,
+                out=total,
+                outer=1,
+                count=ROW_TASKS,
+                step=step,
+                inner=channels * length,
+            )
+        ]
+        for part in range(len(starts)):
+            panel = {"out": out + first * panels.rows + part * run * panels.width, "out_width": panels.width}
+            calls.append(
+                Call(
+                    "transpose", x=total + part * padded, x_width=length, rows=channels, columns=run, **panel
+                )
+            )
+        return calls
+
+    plan.add_work(Work("split", jobs=tiled(g.width, panels.width, into_panels), cost=8 * parts.buffer.size))

@@ -1,0 +1,148 @@
+"""The gradient of a dense or convolutional weight, in the weight's own panels."""
+
+from collections.abc import Callable
+
+from lamella.engines.native.emit.builder import Builder, emitter
+from lamella.engines.native.emit.products import sparse_tile, strips, vector_offsets, width_arguments
+from lamella.engines.native.layout import Panels, round_up
+from lamella.engines.native.machine import MOST_USEFUL_THREADS
+from lamella.engines.native.patches import Patches
+from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, Pointer, Work, tiled
+from lamella.graph.value import Value
+
+# Given a run of a gradient (where it starts in the whole, its size, and its numbers), the calls that use it.
+Consumer = Callable[[Number, int, Pointer], list[Call]]
+
+_SMALLEST_TASK = 200_000
+# From here on, it pays to copy the input so that its transpose is read from consecutive cache lines.
+_PANELS_THAT_REPAY_PACKING = 4
+
+
+def goes_in_parts(plan: Builder, node: Value) -> bool:
+    """Whether each block of rows sums a gradient of its own, rather than each panel summing the whole batch."""
+    x, g = node.inputs
+    return not plan.division.parallel or (
+        plan.division.tasks > 1 and node.size <= plan.division.block * (x.size + g.size)
+    )
+
+
+def is_consumed_in_tiles(plan: Builder, node: Value) -> bool:
+    """Whether this is a gradient that its updater takes tile by tile, so that the whole never reaches memory."""
+    return (
+        node.op == "weight_gradient"
+        and not goes_in_parts(plan, node)
+        and [x.op for x in plan.readers[node]] == ["update"]
+    )
+
+
+@emitter("weight_gradient")
+def _weight_gradient(plan: Builder, node: Value) -> None:
+    if goes_in_parts(plan, node):
+        _in_parts(plan, node)
+    elif not is_consumed_in_tiles(plan, node):
+        plan.split(in_tiles(plan, node, None))
+
+
+def _in_parts(plan: Builder, node: Value) -> None:
+    (x, g), patches, panels = node.inputs, node.attrs["patches"], node.attrs["panels"]
+    parts = plan.parts[node] = plan.new_parts(node.size)
+    left = {
+        "a": plan[x],
+        "a_rows": plan.table(patches.members()),
+        "a_steps": plan.table(patches.starts(plan.division.tile)),
+    }
+    right = {"b": plan[g], "b_step": g.width, "b_panel": panels.width, **width_arguments(panels.width)}
+    sizes = {"m": panels.rows, "n": panels.columns, "k": COUNT * patches.count}
+    mode = parts.add * plan.isa.enumerations["Mode"].index("resume")
+    plan.add(
+        node, Call("matmul", c=parts.own, mode=mode, **left, **right, **sizes, **_into_panels(plan, panels))
+    )
+
+
+def _into_panels(plan: Builder, panels: Panels) -> dict[str, Argument]:
+    return {"c_rows": plan.spaced(panels.rows, panels.width), "c_panel": panels.stride, "zero_padding": True}
+
+
+def in_tiles(plan: Builder, node: Value, consume: Consumer | None) -> list[Job]:
+    """Jobs that compute the gradient a tile at a time, and hand each to `consume` or else store it."""
+    (x, g), patches, panels = node.inputs, node.attrs["patches"], node.attrs["panels"]
+    sparse = node.attrs.get("sparse")
+    depth, steps = ROWS * patches.count, plan.division.capacity * patches.count
+    tile = sparse_tile(plan, panels) if sparse else panels.width
+    height = panels.rows if sparse else _tile_height(panels, steps)
+    packed_g = Buffer(steps * tile, local=True)
+    out = Buffer(height * tile, local=True) if consume else plan.result(node)
+    left = _list_columns(plan, x, panels) if sparse else _transposed_input(plan, x, patches, panels)
+
+    def jobs(top: int, rows: int) -> list[Job]:
+        def calls(first: Number, columns: int) -> list[Call]:
+            start, width = first * panels.rows + top * panels.width, round_up(columns, panels.width)
+            target = out if consume else out + start
+            packing = Call(
+                "pack", x=plan[g] + first, step=g.width, out=packed_g, rows=depth, columns=columns, width=tile
+            )
+            if sparse:
+                column, packed = vector_offsets(plan, panels, width)
+                shape = {
+                    "lists": rows,
+                    "c_rows": plan.spaced(rows, panels.width),
+                    **strips(plan, column, packed, plan.isa.lanes),
+                }
+                product = Call("sparse_matmul", b=packed_g, c=target, **left, **shape)
+            else:
+                sizes = {"m": rows, "n": columns, "k": depth, "b_step": tile, **width_arguments(tile)}
+                part = {**left, "a_rows": left["a_rows"] + top, **_into_panels(plan, panels)}
+                product = Call("matmul", b=packed_g, c=target, **part, **sizes)
+            return [packing, product, *(consume(start, rows * width, target) if consume else [])]
+
+        return tiled(panels.columns, tile, calls)
+
+    return [job for top in range(0, panels.rows, height) for job in jobs(top, min(height, panels.rows - top))]
+
+
+def _tile_height(panels: Panels, steps: int) -> int:
+    """All of a panel's rows, unless there are too few panels to go round."""
+    bands = min(
+        MOST_USEFUL_THREADS // 2 // panels.count, panels.size * steps // _SMALLEST_TASK // panels.count
+    )
+    return round_up(-(-panels.rows // max(bands, 1)), 24)
+
+
+def _transposed_input(plan: Builder, x: Value, patches: Patches, panels: Panels) -> dict[str, Argument]:
+    capacity = plan.division.capacity
+    if not patches.is_plain or panels.count < _PANELS_THAT_REPAY_PACKING or capacity * patches.count < 16:
+        return {
+            "a": plan[x],
+            "a_rows": plan.table(patches.members()),
+            "a_steps": plan.table(patches.starts(capacity)),
+        }
+    copy = Panels(capacity * patches.count, panels.rows, 3 * 16)
+    packed, members = Buffer(copy.size), patches.members()
+
+    def calls(first: Number, columns: int) -> list[Call]:
+        sizes = {"step": copy.columns, "rows": ROWS * patches.count, "columns": columns, "width": copy.width}
+        return [Call("pack", x=plan[x] + first, out=packed + first * copy.rows, **sizes)]
+
+    plan.add_work(Work("split", jobs=tiled(copy.columns, copy.width, calls, tasks=8), cost=8 * copy.size))
+    rows = plan.table(members // copy.width * copy.stride + members % copy.width)
+    return {"a": packed, "a_rows": rows, "a_steps": plan.spaced(copy.rows, copy.width)}
+
+
+def _list_columns(plan: Builder, x: Value, panels: Panels) -> dict[str, Argument]:
+    rows = x.size // x.width
+    capacity = plan.division.capacity * rows + 1
+    entries, counts = Buffer(2 * x.width * capacity), Buffer(x.width)
+    sizes = {
+        "list_step": 1,
+        "item_step": x.width,
+        "items": ROWS * rows,
+        "spacing": sparse_tile(plan, panels),
+        "capacity": capacity,
+    }
+
+    def calls(first: Number, columns: int) -> list[Call]:
+        part = {"x": plan[x] + first, "entries": entries + first * (2 * capacity), "counts": counts + first}
+        return [Call("list_nonzeros", lists=columns, **part, **sizes)]
+
+    plan.add_work(Work("split", jobs=tiled(x.width, 48, calls), cost=20 * x.width * capacity))
+    return {"entries": entries, "counts": counts, "capacity": capacity}

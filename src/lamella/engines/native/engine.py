@@ -1,0 +1,141 @@
+"""The native engine: plans graphs for the kernels, and runs the plans on the caller's arrays."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines.native.assembly import Executable, assemble, check_memory
+from lamella.engines.native.division import batch_cost
+from lamella.engines.native.emit import Builder
+from lamella.engines.native.fusion import fuse, simplify
+from lamella.engines.native.machine import instruction_set, thread_count
+from lamella.engines.native.schedule import schedule
+from lamella.engines.native.sparsity import SparsityProbe, mark_sparse
+from lamella.engines.native.step import handed_back, training_step
+from lamella.engines.native.store import Store
+from lamella.engines.protocol import Batching, Feeds, Predictor, Trainer, coefficient_table
+from lamella.graph.value import Value, ancestry
+from lamella.nn.objective import Objective
+from lamella.nn.record import Arrays, Progress
+
+# A forward pass takes up to this many rows at a time, and fewer if its widest value would exceed the other.
+_MOST_ROWS = 1024
+_MOST_NUMBERS = 1 << 22
+_FEWEST_PROBED_ROWS = 256
+# In multiply-adds: more than a tenth of a second of work, on any processor.
+_LONGEST_CALL = 2e10
+_MOST_STEPS_IN_A_CALL = 1 << 14
+
+
+class NativeEngine:
+    """See `Engine`."""
+
+    def __init__(self, outputs: Sequence[Value], threads: int | None = None) -> None:
+        self.store = Store(outputs, instruction_set())
+        self.threads = thread_count(threads)
+
+    def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self.store.write(arrays)
+
+    def read(self, names: Iterable[str]) -> Arrays:
+        return self.store.read(names)
+
+    def is_finite(self) -> bool:
+        return self.store.is_finite()
+
+    def snapshot(self) -> object | None:
+        return {name: array.copy() for name, array in self.store.arrays.items()} if self.is_finite() else None
+
+    def restore(self, snapshot: object) -> None:
+        for name, array in cast(Arrays, snapshot).items():
+            self.store.arrays[name][:] = array
+
+    def predictor(self, outputs: Sequence[Value]) -> Predictor:
+        return _Predictor(self, outputs)
+
+    def trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
+        return _Trainer(self, objective, batching, sample)
+
+    def compile(
+        self, nodes: Sequence[Value], capacity: int, sparse: frozenset[str], shuffle_key: int | None = None
+    ) -> tuple[Executable, list[tuple[Any, ...]]]:
+        """Plan a graph for batches of up to `capacity` rows. Also says which arrays a run takes, in order."""
+        builder = Builder(fuse(mark_sparse(nodes, sparse)), capacity, self.store, shuffle_key)
+        check_memory(
+            4 * builder.division.tile * max(node.size for node in builder.nodes if node.batched), capacity
+        )
+        builder.build()
+        stages = schedule(builder.works, builder.division, self.store.isa)
+        program = assemble(
+            stages, list(builder.slots.values()), builder.division, self.store.isa, self.threads
+        )
+        return Executable(program, keep=(builder.constants, self.store)), list(builder.slots)
+
+
+class _Predictor:
+    def __init__(self, engine: NativeEngine, outputs: Sequence[Value]) -> None:
+        self.engine, self.nodes = engine, handed_back(simplify(outputs))
+        self.shapes = [value.shape for value in outputs]
+        widest = max(node.size for node in ancestry(self.nodes) if node.batched)
+        self.most_rows = max(
+            min(_MOST_ROWS, _MOST_NUMBERS // widest), min(16, _MOST_NUMBERS * 16 // widest), 1
+        )
+        self.probe: SparsityProbe | None = None
+        self.plans: dict[object, tuple[Executable, int, list[Any]]] = {}
+
+    def __call__(self, feeds: Feeds) -> list[NDArray[np.float32]]:
+        for feed in feeds.values():
+            rows = len(feed)
+        executable, capacity, slots = self.plans.get(rows) or self._plan(feeds, rows)
+        results = [np.empty((rows, *shape), np.float32) for shape in self.shapes]
+        arrays = [feeds[which] if kind == "feed" else results[which] for kind, which in slots]
+        position = 0
+        while position < rows:
+            position += capacity * executable.run(
+                arrays, rows, -((position - rows) // capacity), position, 0, 0
+            )
+        return results
+
+    def _plan(self, feeds: Feeds, rows: int) -> tuple[Executable, int, list[Any]]:
+        sparse: frozenset[str] = frozenset()
+        if rows >= _FEWEST_PROBED_ROWS:
+            self.probe = self.probe or SparsityProbe(self.nodes, self.engine.predictor)
+            sparse = self.probe.sparse_weights(feeds)
+        capacity = min(1 << (rows - 1).bit_length(), self.most_rows)
+        if (capacity, sparse) not in self.plans:
+            executable, slots = self.engine.compile(self.nodes, capacity, sparse)
+            self.plans[capacity, sparse] = executable, capacity, slots
+        if rows < _FEWEST_PROBED_ROWS:
+            self.plans[rows] = self.plans[capacity, sparse]
+        return self.plans[capacity, sparse]
+
+
+class _Trainer:
+    def __init__(self, engine: NativeEngine, objective: Objective, batching: Batching, sample: Feeds) -> None:
+        self.objective, self.updaters, self.batching = objective, objective.updaters, batching
+        nodes = training_step(objective, engine.store)
+        sparse = SparsityProbe([objective.loss], engine.predictor).sparse_weights(sample)
+        self.executable, self.slots = engine.compile(nodes, batching.size, sparse, batching.shuffle_key)
+        cost = sum(batch_cost(node, batching.size) for node in ancestry(nodes))
+        self.most_steps = int(min(_LONGEST_CALL // cost + 16, _MOST_STEPS_IN_A_CALL))
+
+    def __call__(self, feeds: Feeds, start: Progress, steps: int) -> tuple[NDArray[Any], list[NDArray[Any]]]:
+        rows, steps = len(next(iter(feeds.values()))), min(steps, self.most_steps)
+        scores = np.empty(steps, np.float32)
+        with np.errstate(over="ignore"):
+            coefficients = coefficient_table(
+                self.updaters, start, steps, self.batching.per_epoch(rows)
+            ).astype(np.float32)
+        outputs = [np.empty((rows, *value.shape), np.float32) for value in self.objective.outputs]
+        sources: dict[str, Any] = {
+            "feed": feeds,
+            "output": outputs,
+            "step": {"scores": scores, "coefficients": coefficients},
+        }
+        arrays = [sources[kind][which] for kind, which in self.slots]
+        done = self.executable.run(
+            arrays, rows, steps, start.batch * self.batching.size, start.epoch, start.step
+        )
+        return scores[:done], outputs

@@ -1,0 +1,102 @@
+"""How arrays lie in the engine's memory."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines.native.machine import InstructionSet
+
+# In numbers: a cache line, and also the widest vector.
+LINE = 16
+
+_allocations = itertools.count()
+
+
+def round_up(count: int, multiple: int) -> int:
+    """The next multiple."""
+    return -(-count // multiple) * multiple
+
+
+def allocate(count: int, dtype: type = np.float32) -> NDArray[Any]:
+    """Zeros that start on a cache line and are followed by room for a load that runs past the end."""
+    # Large arrays that start at the same place in a page compete for the same cache sets.
+    stagger = next(_allocations) % 13 * 5 * LINE if count > 4096 else 0
+    memory: NDArray[Any] = np.zeros(count + 3 * LINE + stagger, dtype)
+    start = -address_of(memory) // 4 % LINE + stagger
+    return memory[start : start + count]
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """Where an array's first number lies."""
+    return int(array.__array_interface__["data"][0])
+
+
+@dataclass(frozen=True)
+class Panels:
+    """A (rows, columns) matrix as (count, rows, width), padded with zeros: the matrix kernel's layout."""
+
+    rows: int
+    columns: int
+    width: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], isa: InstructionSet) -> "Panels":
+        """The panels for a weight of shape (..., columns), as wide as wastes least."""
+        vectors = -(-shape[-1] // isa.lanes)
+
+        def cost(width: int) -> tuple[float, int]:
+            tiles = [width] * (vectors // width > 0) + [vectors % width] * (vectors % width > 0)
+            wasted = sum(_TILE_OVERHEAD.get(tile, 0) for tile in tiles) + -vectors % width * 0.1
+            return wasted, -width if isa.widest_tile > 3 else width
+
+        best = (
+            vectors
+            if vectors <= isa.widest_tile
+            else min(range(isa.widest_tile - 1, isa.widest_tile + 1), key=cost)
+        )
+        return cls(math.prod(shape[:-1]), shape[-1], best * isa.lanes)
+
+    @property
+    def count(self) -> int:
+        """How many panels there are."""
+        return -(-self.columns // self.width)
+
+    @property
+    def stride(self) -> int:
+        """How many numbers a panel holds."""
+        return self.rows * self.width
+
+    @property
+    def size(self) -> int:
+        """How many numbers all panels hold."""
+        return self.count * self.stride
+
+    def pack(self, matrix: NDArray[Any], out: NDArray[Any]) -> None:
+        """Write a matrix into `size` numbers."""
+        for packed, plain in self._parts(out, matrix.reshape(self.rows, self.columns)):
+            packed[...] = plain
+
+    def unpack(self, packed: NDArray[Any]) -> NDArray[np.float32]:
+        """The (rows, columns) matrix that `size` numbers hold."""
+        matrix = np.empty((self.rows, self.columns), np.float32)
+        for part, plain in self._parts(packed, matrix):
+            plain[...] = part
+        return matrix
+
+    def _parts(self, packed: NDArray[Any], matrix: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Matching views of both layouts: the whole panels, and the last, partial one."""
+        whole, rest = divmod(self.columns, self.width)
+        panels = packed.reshape(self.count, self.rows, self.width)
+        left, right = np.hsplit(matrix, [whole * self.width])
+        return [
+            (panels[:whole].swapaxes(0, 1), left.reshape(self.rows, whole, self.width)),
+            (panels[-1, :, :rest], right),
+        ]
+
+
+# A tile of one vector loads more than it multiplies, so it takes this much longer than its share.
+_TILE_OVERHEAD = {1: 0.5}

@@ -1,0 +1,85 @@
+"""Where a sliding window's values lie in an example. A dense layer is the case of one patch per row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.graph.value import Shape, Value
+
+Offsets = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Window w of an input of `shape` covers the pixels corners[w] + cells."""
+
+    shape: Shape
+    corners: Offsets
+    cells: Offsets
+
+    @classmethod
+    def of(cls, node: Value) -> "Patches":
+        """The windows of a conv2d, depthwise or pool op, or the rows of a matmul."""
+        x = node.inputs[0]
+        if node.op == "matmul":
+            return cls.rows_of(x)
+        size = node.attrs["size"] if node.op == "pool" else node.inputs[1].shape[:2]
+        pixel = np.array([x.shape[1], 1])
+        corners = _grid(node.shape[:2], pixel * node.attrs["stride"])
+        return cls(x.shape, corners, _grid(size, pixel * node.attrs.get("dilation", 1)))
+
+    @classmethod
+    def rows_of(cls, x: Value) -> "Patches":
+        """Each run of the last axis as a window of its own."""
+        return cls(x.shape, np.arange(x.size // x.width), np.zeros(1, int))
+
+    @property
+    def channels(self) -> int:
+        """Numbers in a pixel."""
+        return self.shape[-1]
+
+    @cached_property
+    def size(self) -> int:
+        """Numbers in an example."""
+        return int(np.prod(self.shape))
+
+    @property
+    def count(self) -> int:
+        """Windows in an example."""
+        return len(self.corners)
+
+    @property
+    def depth(self) -> int:
+        """Numbers in a window."""
+        return len(self.cells) * self.channels
+
+    @cached_property
+    def runs(self) -> tuple[Offsets, int]:
+        """A window as contiguous runs of numbers: where each starts, and their common length."""
+        breaks = np.flatnonzero(np.diff(self.cells) != 1) + 1
+        adjacent = int(np.gcd.reduce(breaks, initial=len(self.cells)))
+        return self.cells[::adjacent] * self.channels, adjacent * self.channels
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the windows are simply the rows of a (count, depth) matrix."""
+        in_rows = np.array_equal(self.corners, np.arange(self.count) * len(self.cells))
+        return in_rows and len(self.runs[0]) == 1 and self.count * self.depth == self.size
+
+    def starts(self, examples: int) -> Offsets:
+        """Where each window of that many examples starts."""
+        return _sums(np.arange(examples) * self.size, self.corners * self.channels)
+
+    def members(self) -> Offsets:
+        """Where each number of a window lies, from the window's start."""
+        return _sums(self.cells * self.channels, np.arange(self.channels))
+
+
+def _grid(counts: Shape, steps: Offsets) -> Offsets:
+    return _sums(np.arange(counts[0]) * steps[0], np.arange(counts[1]) * steps[1])
+
+
+def _sums(outer: Offsets, inner: Offsets) -> Offsets:
+    return (outer[:, None] + inner).ravel()

@@ -1,0 +1,132 @@
+"""The parts of a plan: buffers, kernel calls, and jobs that divide into tasks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lamella.engines.native.machine import MOST_USEFUL_THREADS
+
+
+class Amount:
+    """A whole number that is known only at run time: a constant plus multiples of the runner's variables."""
+
+    __slots__ = ("constant", "terms")
+
+    def __init__(self, terms: dict[str, int], constant: int = 0) -> None:
+        self.terms, self.constant = terms, constant
+
+    def __mul__(self, factor: int) -> "Amount":
+        return Amount({name: value * factor for name, value in self.terms.items()}, self.constant * factor)
+
+    def __add__(self, other: "Amount | int") -> "Amount":
+        if not isinstance(other, Amount):
+            return Amount(self.terms, self.constant + other)
+        sums = {name: self.terms.get(name, 0) + value for name, value in other.terms.items()}
+        return Amount(self.terms | sums, self.constant + other.constant)
+
+    __rmul__ = __mul__
+    __radd__ = __add__
+
+
+def _variable(name: str) -> Amount:
+    return Amount({name: 1})
+
+
+Number = Amount | int
+
+# A task works through its job's range in passes: COUNT items from START.
+START, COUNT, TASK, LATER_PASS = map(_variable, ("start", "count", "task", "later_pass"))
+# The batch has ROWS rows, in ROW_TASKS tasks, from POSITION of an epoch over DATA_ROWS rows.
+ROWS, ROW_TASKS, POSITION, DATA_ROWS = map(_variable, ("rows", "row_tasks", "position", "data_rows"))
+EPOCH, STEP, STEPS_DONE = map(_variable, ("epoch", "step", "steps_done"))
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Room for `size` four-byte items, or that many for each row if `batched`.
+
+    A job over rows sees a batched buffer from its pass's first row. A `local` buffer lasts for one pass.
+    A buffer with an `address` lies outside the arena.
+    """
+
+    size: int
+    batched: bool = False
+    local: bool = False
+    address: Number | None = None
+
+    def __add__(self, offset: Number) -> "Place":
+        return Place(self, offset)
+
+
+@dataclass(frozen=True)
+class Place:
+    """An item within a buffer."""
+
+    buffer: Buffer
+    offset: Number
+
+    def __add__(self, offset: Number) -> "Place":
+        return Place(self.buffer, self.offset + offset)
+
+
+Pointer = Buffer | Place
+# A Pointer, a Number, a float, the name of an enumeration's member, or None for 0.
+Argument = Any
+
+
+class Call:
+    """A kernel and its arguments, by the names that they have in C++. Those left out are 0."""
+
+    __slots__ = ("arguments", "kernel")
+
+    def __init__(self, kernel: str, /, **arguments: Argument) -> None:
+        self.kernel, self.arguments = kernel, arguments
+
+    def buffers(self) -> Iterable[tuple[str, Buffer]]:
+        """The buffers among the arguments, by parameter name."""
+        for name, argument in self.arguments.items():
+            if isinstance(argument, Buffer | Place):
+                yield name, argument.buffer if isinstance(argument, Place) else argument
+
+
+@dataclass(eq=False)
+class Job:
+    """Calls that run for each item of `items`, `block` items to a task and `tile` to a pass.
+
+    `span` is the length of the whole range that `items` is part of. It lines up the tasks of different jobs,
+    so that a thread gets the same part of a weight in each.
+    """
+
+    calls: list[Call]
+    items: range = range(1)
+    block: int = 1
+    tile: int = 1
+    span: int = 1
+    over_rows: bool = False
+
+
+@dataclass
+class Work:
+    """What one op comes to: calls over blocks of rows, calls made once, or jobs that run side by side.
+
+    cost: about how many multiply-adds it is worth, for a full batch.
+    phase: work of a later phase waits for all of the earlier ones.
+    """
+
+    kind: Literal["rows", "once", "split"]
+    calls: list[Call] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    cost: float = 0
+    phase: int = 0
+
+
+def tiled(
+    total: int, tile: int, calls: Callable[[Amount, int], list[Call]], tasks: int = MOST_USEFUL_THREADS
+) -> list[Job]:
+    """Jobs that cover `total` items, `tile` at a time. `calls` is given a tile's first item and its size."""
+    whole, rest = divmod(total, tile)
+    span = whole + (rest > 0)
+    parts = [(range(whole), tile), (range(whole, span), rest)]
+    return [
+        Job(calls(START * tile, size), items, -(-span // tasks), span=span) for items, size in parts if items
+    ]

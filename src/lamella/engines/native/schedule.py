@@ -1,0 +1,58 @@
+"""Putting work into stages, each piece as early as what it reads allows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from lamella.engines.native.division import Division
+from lamella.engines.native.machine import InstructionSet
+from lamella.engines.native.plan import Buffer, Job, Work
+
+
+@dataclass
+class Stage:
+    """Jobs that may run side by side."""
+
+    jobs: list[Job] = field(default_factory=list)
+    cost: float = 0
+
+
+def schedule(works: list[Work], division: Division, isa: InstructionSet) -> list[Stage]:
+    """Stages alternate: even slots hold calls that are made once, and odd slots hold parallel jobs.
+
+    All work over rows in one slot becomes a single job, so a block of rows passes through it while it is
+    in the cache, and buffers that never leave that job need room for just one block.
+    """
+    stages: dict[int, Stage] = {}
+    shared: dict[int, Job] = {}
+    written: dict[Buffer, tuple[int, str]] = {}
+    phase, floor = 0, -1
+    for work in sorted(works, key=lambda work: work.phase):
+        if work.phase != phase:
+            phase, floor = work.phase, max(stages, default=-2) + 1
+        uses = list(_uses(work, isa))
+        slot = floor if work.kind == "split" else max(floor, 0)
+        for buffer, _ in uses:
+            if buffer in written:
+                source, kind = written[buffer]
+                follows_on = kind == work.kind and (kind == "once" or (kind == "rows" and buffer.batched))
+                slot = max(slot, source + (not follows_on))
+        slot += slot % 2 == (work.kind == "once")
+        written.update(
+            {buffer: (slot, work.kind) for buffer, writes in uses if writes and buffer.address is None}
+        )
+        stage = stages.setdefault(slot, Stage())
+        stage.cost += work.cost
+        stage.jobs += work.jobs
+        if work.calls:
+            if slot not in shared:
+                shared[slot] = Job([]) if work.kind == "once" else division.job()
+                stage.jobs.append(shared[slot])
+            shared[slot].calls += work.calls
+    return [stages[slot] for slot in sorted(stages)]
+
+
+def _uses(work: Work, isa: InstructionSet) -> Iterator[tuple[Buffer, bool]]:
+    """Each buffer that the work touches, and whether it writes to it."""
+    for call in [*work.calls, *(call for job in work.jobs for call in job.calls)]:
+        outputs = isa.kernels[call.kernel].outputs
+        yield from ((buffer, name in outputs) for name, buffer in call.buffers())

@@ -1,0 +1,49 @@
+"""A whole training step as one graph: the loss, its gradients, their limits and the updates."""
+
+import functools
+import operator
+
+from lamella.engines.native.fusion import simplify
+from lamella.engines.native.gradients import derive
+from lamella.engines.native.store import Store
+from lamella.graph import ops
+from lamella.graph.value import Value
+from lamella.nn.objective import Objective, moment_names
+from lamella.nn.updaters import ClipNorm
+
+
+def handed_back(values: list[Value]) -> list[Value]:
+    """Ops that copy values to the caller's arrays."""
+    return [Value("output", (value,), value.shape, {"number": number}) for number, value in enumerate(values)]
+
+
+def training_step(objective: Objective, store: Store) -> list[Value]:
+    """The nodes that one step has to compute."""
+    loss, *others = simplify([objective.loss, *objective.updates.values(), *objective.outputs])
+    gradients = derive(loss, objective.rules, store)
+    factors = _norm_factors(objective, gradients)
+    updaters, updates = objective.updaters, []
+    for name, rule in objective.rules.items():
+        place = {"column": updaters.index(rule.updater), "updaters": len(updaters)}
+        attrs = {"name": name, "rule": rule, "moments": moment_names(name, rule.updater), **place}
+        updates.append(Value("update", (gradients[name], *factors.get(name, ())), (), attrs, batched=False))
+    assignments = [
+        Value("assign", (value,), value.shape, {"name": name}, batched=False)
+        for name, value in zip(objective.updates, others, strict=False)
+    ]
+    # Later layers first: their gradients are ready first, and the buffers behind them can then be reused.
+    score = Value("score", (loss, *reversed(updates)), (), batched=False)
+    return [score, *assignments, *handed_back(others[len(assignments) :])]
+
+
+def _norm_factors(objective: Objective, gradients: dict[str, Value]) -> dict[str, tuple[Value]]:
+    factors = {}
+    for clip, names in objective.norm_groups:
+        squares = [Value("squared_norm", (gradients[name],), (), batched=False) for name in names]
+        norm = ops.unary("sqrt", functools.reduce(operator.add, squares))
+        if isinstance(clip, ClipNorm):
+            factor = clip.threshold / ops.binary("maximum", norm, clip.threshold)
+        else:
+            factor = 1.0 / (norm + ops.binary("equal", norm, 0.0))
+        factors.update(dict.fromkeys(names, (factor,)))
+    return factors

@@ -1,0 +1,66 @@
+"""A model's arrays, at addresses that stay fixed so that plans can hold them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines.native import _core
+from lamella.engines.native.layout import Panels, allocate
+from lamella.engines.native.machine import InstructionSet
+from lamella.errors import SpecError
+from lamella.graph.value import Shape, Value, ancestry
+from lamella.nn.record import Arrays
+
+_MULTIPLIERS = ("matmul", "conv2d", "recurrent")
+
+
+class Store:
+    """Weights that get multiplied lie in panels, and so do their moments. Everything else is flat."""
+
+    def __init__(self, outputs: Sequence[Value], isa: InstructionSet) -> None:
+        self.isa = isa
+        self.arrays: dict[str, NDArray[np.float32]] = {}
+        self.shapes: dict[str, Shape] = {}
+        self.panels: dict[str, Panels] = {}
+        other_uses = set()
+        for node in ancestry(outputs):
+            for position, source in enumerate(node.inputs):
+                if source.op == "variable" and position == 1 and node.op in _MULTIPLIERS:
+                    self.panels[source.attrs["name"]] = Panels.of(source.shape, isa)
+                elif source.op == "variable":
+                    other_uses.add(source.attrs["name"])
+        for name in other_uses & self.panels.keys():
+            raise SpecError(f"{name} is the weight of a matmul or a convolution, so no other op can read it.")
+
+    def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Set arrays from their public layouts."""
+        for name, array in arrays.items():
+            panels = self._panels(name)
+            if name not in self.arrays:
+                self.arrays[name], self.shapes[name] = (
+                    allocate(panels.size if panels else array.size),
+                    array.shape,
+                )
+            if panels:
+                panels.pack(array, self.arrays[name])
+            else:
+                self.arrays[name][:] = array.ravel()
+
+    def read(self, names: Iterable[str]) -> Arrays:
+        """Copies of arrays in their public layouts."""
+        copies = {}
+        for name in names:
+            array, panels = self.arrays[name], self._panels(name)
+            copies[name] = (panels.unpack(array) if panels else array.copy()).reshape(self.shapes[name])
+        return copies
+
+    def is_finite(self) -> bool:
+        """Whether every stored number is finite."""
+        magnitude = _core.tables[self.isa.name].magnitude
+        return all(math.isfinite(magnitude(array)) for array in self.arrays.values())
+
+    def _panels(self, name: str) -> Panels | None:
+        return self.panels.get(name.partition(":")[0])
