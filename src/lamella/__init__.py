@@ -1,0 +1,157 @@
+"""Lamella: small and medium neural networks, trained fast on the CPU you already have."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lamella.data.dataset import Dataset
+from lamella.errors import (
+    DataError,
+    DivergenceError,
+    FileError,
+    LamellaError,
+    LamellaWarning,
+    ModelFileError,
+    ShapeError,
+    SpecError,
+    unknown,
+)
+from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
+from lamella.graph import ops
+from lamella.graph.value import Value
+from lamella.network import Network, load
+from lamella.nn.initializers import (
+    Constant,
+    He,
+    HeUniform,
+    Lecun,
+    LecunUniform,
+    Normal,
+    Uniform,
+    Xavier,
+    XavierLegacy,
+    XavierUniform,
+)
+from lamella.nn.layers import (
+    GRU,
+    LSTM,
+    Activation,
+    Add,
+    Augment,
+    Average,
+    AvgPool1D,
+    AvgPool2D,
+    BatchNorm,
+    Bidirectional,
+    Concat,
+    Conv1D,
+    Conv2D,
+    Crop1D,
+    Crop2D,
+    Dense,
+    DepthwiseConv2D,
+    Dropout,
+    Embedding,
+    Flatten,
+    GlobalAvgPool,
+    GlobalMaxPool,
+    Input,
+    LastStep,
+    Layer,
+    LayerNorm,
+    Loss,
+    Maximum,
+    MaxPool1D,
+    MaxPool2D,
+    Multiply,
+    Output,
+    Pad1D,
+    Pad2D,
+    Reshape,
+    SeparableConv2D,
+    SimpleRnn,
+    Subtract,
+    Upsample1D,
+    Upsample2D,
+    Variational,
+)
+from lamella.nn.preprocessing import MinMax, Quantiles, Rescale, Standardize
+from lamella.nn.schedules import (
+    CosineSchedule,
+    ExponentialSchedule,
+    InverseSchedule,
+    MapSchedule,
+    OneCycle,
+    PolynomialSchedule,
+    StepSchedule,
+)
+from lamella.nn.scope import Scope
+from lamella.nn.updaters import (
+    AdaDelta,
+    AdaGrad,
+    Adam,
+    AdaMax,
+    AMSGrad,
+    ClipNorm,
+    ClipValue,
+    Nadam,
+    Nesterovs,
+    RmsProp,
+    Sgd,
+    UnitNorm,
+)
+from lamella.training.control import Checkpoint, EarlyStopping, TimeBudget
+from lamella.training.listeners import Listener, ProgressBar, ScoreListener
+from lamella.training.run import History, Run
+
+if TYPE_CHECKING:
+    from lamella import charts
+    from lamella.data import datasets
+    from lamella.data.arrays import read_arrays
+    from lamella.data.idx import read_idx
+    from lamella.data.images.read import read_images
+    from lamella.data.sequences import read_sequences
+    from lamella.data.series import read_series
+    from lamella.data.tables.read import read_table
+
+__version__ = "0.1.0"
+
+# What needs further libraries is imported on first use, from these modules.
+_ON_FIRST_USE = {
+    "charts": "lamella.charts",
+    "datasets": "lamella.data.datasets",
+    "read_arrays": "lamella.data.arrays",
+    "read_idx": "lamella.data.idx",
+    "read_images": "lamella.data.images.read",
+    "read_sequences": "lamella.data.sequences",
+    "read_series": "lamella.data.series",
+    "read_table": "lamella.data.tables.read",
+}
+
+__all__ = [
+    "GRU", "LSTM", "AMSGrad", "Activation", "AdaDelta", "AdaGrad", "AdaMax", "Adam", "Add", "Augment",
+    "Average", "AvgPool1D", "AvgPool2D", "BatchNorm", "Bidirectional", "Checkpoint", "ClipNorm",
+    "ClipValue", "Concat", "Constant", "Conv1D", "Conv2D", "CosineSchedule", "Crop1D", "Crop2D",
+    "DataError", "Dataset", "Dense", "DepthwiseConv2D", "DivergenceError", "Dropout", "EarlyStopping",
+    "Embedding", "Evaluation", "ExponentialSchedule", "FileError", "Flatten", "GlobalAvgPool",
+    "GlobalMaxPool", "He", "HeUniform", "History", "Input", "InverseSchedule", "LamellaError",
+    "LamellaWarning", "LastStep", "Layer", "LayerNorm", "Lecun", "LecunUniform", "Listener", "Loss",
+    "MapSchedule", "MaxPool1D", "MaxPool2D", "Maximum", "MinMax", "ModelFileError", "MultiLabelEvaluation",
+    "Multiply", "Nadam", "Nesterovs", "Network", "Normal", "OneCycle", "Output", "Pad1D", "Pad2D",
+    "PolynomialSchedule", "ProgressBar", "Quantiles", "RegressionEvaluation", "Rescale", "Reshape",
+    "RmsProp", "Run", "Scope", "ScoreListener", "SeparableConv2D", "Sgd", "ShapeError", "SimpleRnn",
+    "SpecError", "Standardize", "StepSchedule", "Subtract", "TimeBudget", "Uniform", "UnitNorm",
+    "Upsample1D", "Upsample2D", "Value", "Variational", "Xavier", "XavierLegacy", "XavierUniform", "charts",
+    "datasets", "load", "ops", "read_arrays", "read_idx", "read_images", "read_sequences", "read_series",
+    "read_table",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(unknown("name in lamella", name, __all__))
+    module = importlib.import_module(_ON_FIRST_USE[name])
+    return module if module.__name__.endswith(f".{name}") else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

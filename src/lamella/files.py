@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,5 +32,16 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             temporary.unlink(missing_ok=True)
     except FileError:
         raise
+    except OSError as error:
+        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def check_writable(path: StrPath) -> None:
+    """Raise now what writing `path` would raise later, as far as that can be known."""
+    target = Path(path).expanduser().resolve()
+    if target.is_dir():
+        raise FileError(f"Cannot write {path}: it is a folder.")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()
     except OSError as error:
         raise FileError(f"Cannot write {path}: {error.strerror or error}.") from error

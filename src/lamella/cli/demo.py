@@ -1,0 +1,49 @@
+"""`lamella demo`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+import lamella as lm
+from lamella.files import check_writable
+
+_SHOWN = 5
+
+
+def demo(*, out: Path = Path("digits.lamella")) -> None:
+    """Train LeNet on the built-in digits, save it, load it again and read a few.
+
+    Parameters
+    ----------
+    out
+        Where to save the model.
+    """
+    check_writable(out)
+    train, test = lm.datasets.digits()
+    layers = [
+        lm.Conv2D(20, 5),
+        lm.MaxPool2D(2),
+        lm.Conv2D(50, 5),
+        lm.MaxPool2D(2),
+        lm.Dense(500),
+        lm.Output(10),
+    ]
+    net = lm.Network(layers, updater=lm.Adam(lm.OneCycle(0.003)))
+    print(f"Training LeNet on {len(train):,} handwritten digits.", file=sys.stderr)
+    history = net.fit(train, epochs=5, batch_size=64, listeners=[lm.ProgressBar()])
+    print(f"That took {history.seconds:.1f} seconds.\n", file=sys.stderr)
+    print(net.evaluate(test))
+    net.save(out)
+    print(f"\nSaved as {out}. Loaded again, the model reads these digits, which it has never seen:\n")
+    print(_drawing(test.x[:_SHOWN]))
+    print("".join(f"{digit:^15}" for digit in lm.load(out).predict(test.x[:_SHOWN])))
+
+
+def _drawing(images: NDArray[Any]) -> str:
+    """Digits side by side in plain characters, each of which covers two pixels across and four down."""
+    shades = images.reshape(len(images), 7, 4, 14, 2).mean(axis=(2, 4)).astype(int) * 6 // 256
+    return "\n".join(
+        " ".join("".join(" .+#@@"[shade] for shade in row) for row in rows) for rows in shades.swapaxes(0, 1)
+    )

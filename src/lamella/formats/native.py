@@ -1,0 +1,172 @@
+"""Lamella's own model file: a zip of model.json and safetensors members. docs/model-file.md describes it."""
+
+import zlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from lamella.errors import FileError, LamellaError, ModelFileError
+from lamella.files import StrPath, replacing
+from lamella.nn.lowering import lower
+from lamella.nn.record import Arrays, Blueprint, InputPort, Notes, OutputPort, Progress, SavedModel
+from lamella.nn.settings import Whole
+from lamella.nn.spec import NetworkSpec
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
+
+VERSION = 1
+MANIFEST = "model.json"
+MAX_MANIFEST_BYTES = 64 << 20
+
+# Lamella stores its members as they are. Weights barely compress, so a member that grows more than this,
+# beyond an allowance for small ones, was made to exhaust memory.
+_MOST_EXPANSION = 20
+_EXPANSION_ALLOWANCE = 16 << 20
+
+
+class _Version(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _Manifest(_Version, forbid_unknown_fields=True):
+    network: dict[str, Any]
+    inputs: tuple[InputPort, ...]
+    outputs: tuple[OutputPort, ...]
+    step: Whole
+    epoch: Whole
+    batch: Whole
+    notes: dict[str, dict[str, Any]]
+
+
+def write(model: SavedModel, path: StrPath) -> None:
+    """Save a model. The same model always gives the same bytes."""
+    from zipfile import ZipFile, ZipInfo
+
+    from safetensors.numpy import save
+
+    if not all(np.isfinite(array).all() for array in model.params.values()):
+        raise ModelFileError(f"Not writing {path}: the network holds numbers that are not finite.")
+    blueprint, declarations = model.blueprint, lower(model.blueprint).ledger.declarations
+    notes = {key: note.data for key, note in model.notes.items()}
+    ports = (blueprint.inputs, blueprint.outputs)
+    manifest = _Manifest("lamella", VERSION, blueprint.spec.to_mapping(), *ports, *model.progress, notes)
+    members = {
+        "weights": {name: array for name, array in model.params.items() if not declarations[name].statistic},
+        "statistics": {name: array for name, array in model.params.items() if declarations[name].statistic},
+        "updater": model.moments,
+        "notes": {
+            f"{key}|{name}": array for key, note in model.notes.items() for name, array in note.arrays.items()
+        },
+    }
+    text = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+    if len(text) > MAX_MANIFEST_BYTES:
+        raise ModelFileError(
+            f"Not writing {path}: its description is over the limit of {MAX_MANIFEST_BYTES:,} bytes."
+        )
+    with replacing(path) as file, ZipFile(file, "w") as archive:
+        archive.writestr(ZipInfo(MANIFEST), text)
+        for member, arrays in members.items():
+            contiguous = {name: np.asarray(array, np.float32, order="C") for name, array in arrays.items()}
+            archive.writestr(ZipInfo(f"{member}.safetensors"), save(contiguous))
+
+
+def read(path: StrPath) -> SavedModel:
+    """Open a model, checking that every part fits the others."""
+    from zipfile import BadZipFile, ZipFile
+
+    from safetensors import SafetensorError
+
+    try:
+        file = Path(path).expanduser().open("rb")
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+    damage = (BadZipFile, SafetensorError, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError)
+    try:
+        with file, ZipFile(file) as archive:
+            return _read(archive)
+    except LamellaError as error:
+        raise ModelFileError(f"Cannot open {path}. {error}") from error
+    except damage as error:
+        raise ModelFileError(f"{path} is damaged, or is not a Lamella model: {error}.") from error
+
+
+def _read(archive: "ZipFile") -> SavedModel:
+    text = _member(archive, MANIFEST, MAX_MANIFEST_BYTES)
+    found = msgspec.json.decode(text, type=_Version)
+    if found.format != "lamella" or found.version < 1:
+        raise ValueError(f"its format is {found.format!r}, version {found.version}")
+    if found.version > VERSION:
+        raise ModelFileError(
+            f"Its format, version {found.version}, is newer than this Lamella's ({VERSION}). Upgrade Lamella."
+        )
+    manifest = msgspec.json.decode(text, type=_Manifest)
+    blueprint = Blueprint(NetworkSpec.from_mapping(manifest.network), manifest.inputs, manifest.outputs)
+    noted = _arrays(archive, "notes")
+    notes = {
+        key: Notes(
+            data,
+            {
+                name.removeprefix(f"{key}|"): array
+                for name, array in noted.items()
+                if name.startswith(f"{key}|")
+            },
+        )
+        for key, data in manifest.notes.items()
+    }
+    params = _arrays(archive, "weights") | _arrays(archive, "statistics")
+    model = SavedModel(
+        blueprint,
+        params,
+        _arrays(archive, "updater"),
+        Progress(manifest.step, manifest.epoch, manifest.batch),
+        notes,
+    )
+    check_model(model)
+    return model
+
+
+def _member(archive: "ZipFile", name: str, limit: float = float("inf")) -> bytes:
+    info = archive.getinfo(name)
+    if info.file_size > min(limit, info.compress_size * _MOST_EXPANSION + _EXPANSION_ALLOWANCE):
+        raise ValueError(f"{name} claims {info.file_size:,} bytes")
+    with archive.open(info) as member:
+        return member.read(info.file_size + 1)
+
+
+def _arrays(archive: "ZipFile", member: str) -> Arrays:
+    from safetensors.numpy import load
+
+    arrays = load(_member(archive, f"{member}.safetensors"))
+    if any(array.dtype != np.float32 for array in arrays.values()):
+        raise ValueError(f"its {member} are not all float32")
+    return arrays
+
+
+def check_model(model: SavedModel) -> None:
+    """Refuse a record whose parts do not fit one another, whichever file it came from."""
+    blueprint, wiring = model.blueprint, model.blueprint.wiring
+    if [port.name for port in blueprint.inputs] != list(wiring.inputs):
+        raise ModelFileError("Its inputs are not those of its layers.")
+    if blueprint.outputs and [port.name for port in blueprint.outputs] != list(wiring.heads):
+        raise ModelFileError("Its outputs are not those of its layers.")
+    graph = lower(blueprint)
+    for port in blueprint.outputs:
+        width = graph.values[port.name].width
+        counts = (width, 2) if width == 1 and port.task == "classes" else (width,)
+        if (port.task in ("classes", "labels") and len(set(port.classes or ())) not in counts) or (
+            port.scaling and {len(part) for part in msgspec.structs.astuple(port.scaling)} != {width}
+        ):
+            raise ModelFileError(
+                f"The classes or the scaling of output {port.name} do not fit its {width} values."
+            )
+    graph.check_params(model.params)
+    for name in graph.ledger.declarations.keys() - model.params.keys():
+        raise ModelFileError(f"It lacks the parameter {name!r}.")
+    for name, array in (model.params | model.moments).items():
+        graph.check_params({name.partition(":")[0]: array})
+        if (":" in name) != (name in model.moments) or not np.isfinite(array).all():
+            raise ModelFileError(f"{name!r} is out of place, or holds numbers that are not finite.")

@@ -1,0 +1,52 @@
+"""Spec files: a network's settings in TOML or JSON."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lamella.errors import FileError, SpecError
+from lamella.files import StrPath
+
+MAX_SPEC_BYTES = 4 << 20
+
+
+def read_spec(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
+    """A spec from a mapping, from the text of TOML or JSON, or from a file of either."""
+    if isinstance(source, Mapping):
+        return dict(source)
+    is_text = (
+        isinstance(source, str)
+        and ("\n" in source or "[" in source)
+        and not source.endswith((".toml", ".json"))
+    )
+    name = "The spec" if is_text else str(source)
+    try:
+        text = str(source) if is_text else _text(source)
+        plain = (msgspec.json if text.lstrip().startswith("{") else msgspec.toml).decode(text)
+    except (ValueError, RecursionError, TypeError) as error:
+        raise SpecError(f"{name} is neither TOML nor JSON: {error}.") from error
+    return dict(plain)
+
+
+def _text(path: StrPath) -> str:
+    from charset_normalizer import from_bytes
+
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            raw = file.read(MAX_SPEC_BYTES + 1)
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(raw) > MAX_SPEC_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_SPEC_BYTES:,} bytes")
+    return str(from_bytes(raw).best() or "")
+
+
+def without_unset(plain: Any) -> Any:
+    """Plain data without the settings that are None, for which TOML has no word. In a shape, time becomes -1."""
+    if isinstance(plain, Mapping):
+        return {name: without_unset(value) for name, value in plain.items() if value is not None}
+    if isinstance(plain, list):
+        return [-1 if value is None else without_unset(value) for value in plain]
+    return plain

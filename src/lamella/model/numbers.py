@@ -1,0 +1,53 @@
+"""Checking that arrays hold numbers that an engine can take."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines.native import _core
+from lamella.errors import DataError
+
+LARGEST = float(np.finfo(np.float32).max)
+
+_PIECE = 1 << 18
+
+# The largest absolute value of a contiguous float32 array, NaN if it holds one, and -1 for any other array.
+quick_magnitude = _core.tables[list(_core.tables)[-1]].magnitude
+
+
+def as_feed(x: NDArray[Any]) -> NDArray[Any]:
+    """`x` in a type and layout that engines read in place, copied only if it has another."""
+    if x.dtype not in (np.uint8, np.float32, np.float64):
+        with np.errstate(over="ignore"):
+            return x.astype(np.float32, order="C")
+    return x if x.flags.aligned and x[:1].flags.c_contiguous else np.array(x, order="C")
+
+
+def checked_magnitude(x: NDArray[Any], name: str, gaps: bool = False) -> float:
+    """The largest absolute value. Infinity is refused by its row, and so is NaN unless `gaps` are allowed."""
+    if 0 <= (largest := quick_magnitude(x)) <= LARGEST:
+        return largest
+    largest, rows = 0.0, max(_PIECE // max(x[0].size, 1), 1)
+    low, high = (np.fmin, np.fmax) if gaps else (np.minimum, np.maximum)
+    for start in range(0, len(x), rows):
+        piece = x[start : start + rows]
+        ends = np.abs([float(low.reduce(piece, None, initial=0)), float(high.reduce(piece, None, initial=0))])
+        if not ends.max() <= LARGEST:
+            row, *place = np.argwhere(np.abs(piece) > LARGEST if gaps else ~(np.abs(piece) <= LARGEST))[
+                0
+            ].tolist()
+            value = piece[(row, *place)]
+            what = (
+                "NaN"
+                if np.isnan(value)
+                else "infinity"
+                if np.isinf(value)
+                else f"{value:g}, too large for float32,"
+            )
+            where = f", column {place[0]}" if len(place) == 1 else f", at {tuple(place)}" if place else ""
+            raise DataError(
+                f"{name} has {what} in row {start + row}{where}. Fill it in, or leave that row out."
+            )
+        largest = max(largest, float(ends.max()))
+    return largest

@@ -1,0 +1,189 @@
+"""A blueprint with its arrays, living in an engine."""
+
+import functools
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines import EngineName, open_engine
+from lamella.engines.protocol import Engine, Feeds, Predictor
+from lamella.errors import SpecError
+from lamella.graph.value import Value
+from lamella.model.inputs import sketch, with_inputs
+from lamella.nn.lowering import Graph, lower
+from lamella.nn.objective import moment_names
+from lamella.nn.record import Arrays, Blueprint, Notes, Progress, SavedModel
+from lamella.nn.settings import Count, Settings
+from lamella.nn.spec import NetworkSpec
+
+T = TypeVar("T")
+
+Steps = tuple[tuple[str, int], ...]
+
+_MOST_REMEMBERED = 64
+
+
+class Placement(Settings):
+    """Where a model runs. It is no part of the model's file."""
+
+    engine: EngineName = "native"
+    threads: Count | None = None
+
+
+@dataclass(eq=False)
+class Model:
+    """The blueprint never changes: `derive` makes another model instead. It has no inputs until shapes are known.
+
+    settled: the arrays that were given or trained. Others start from the seed whenever they are needed.
+    """
+
+    blueprint: Blueprint
+    placement: Placement
+    waiting: Arrays = field(default_factory=dict)
+    progress: Progress = field(default_factory=Progress)
+    notes: dict[str, Notes] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.settled = set(self.waiting)
+        self._engine: Engine | None = None
+        self._remembered: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        copy = self.derive(self.blueprint)
+        return Model, (copy.blueprint, copy.placement, copy.waiting, copy.progress, copy.notes)
+
+    @classmethod
+    def declared(cls, spec: NetworkSpec, placement: Placement) -> "Model":
+        """An untrained model. If its input's shape is declared, its layers are checked against it now."""
+        blueprint = with_inputs(Blueprint(spec, ()), None)
+        if blueprint.inputs:
+            lower(sketch(blueprint))
+        return cls(blueprint, placement)
+
+    @classmethod
+    def from_saved(cls, saved: SavedModel, placement: Placement) -> "Model":
+        """A model that goes on from where a saved one was."""
+        return cls(
+            saved.blueprint, placement, saved.params | saved.moments, saved.progress, dict(saved.notes)
+        )
+
+    def saved(self) -> SavedModel:
+        """A copy of everything."""
+        moments = self.engine.read(sorted(name for name in self.settled if ":" in name))
+        return SavedModel(self.blueprint, self.params(), moments, self.progress, dict(self.notes))
+
+    def derive(self, blueprint: Blueprint, keep: Callable[[str], bool] = lambda name: True) -> "Model":
+        """A model with another blueprint, and those of this one's settled arrays that `keep` accepts."""
+        names = [name for name in self.settled if keep(name)]
+        arrays = self._engine.read(names) if self._engine else {name: self.waiting[name] for name in names}
+        return Model(blueprint, self.placement, arrays, self.progress, dict(self.notes))
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The network for sequences of a nominal length, which is enough to know its parameters."""
+        if not self.blueprint.inputs:
+            raise SpecError(
+                "The network does not know its input's shape yet. Give it input_shape, or call fit."
+            )
+        return lower(self.blueprint)
+
+    @property
+    def engine(self) -> Engine:
+        """The engine, which is opened and given the arrays on first use."""
+        with self._lock:
+            if self._engine is None:
+                self.graph.check_params(
+                    {name: array for name, array in self.waiting.items() if ":" not in name}
+                )
+                engine = open_engine(self.placement.engine, self.every_use(), self.placement.threads)
+                for name, declared in self.graph.ledger.declarations.items():
+                    if name not in self.waiting:
+                        engine.write({name: declared.start()})
+                engine.write(self.waiting)
+                self._engine, self.waiting = engine, {}
+            return self._engine
+
+    def every_use(self) -> list[Value]:
+        """Values that between them make every use of the parameters, in training and outside it."""
+        training = self.lowered((), training=True)
+        if training.ledger.declarations.keys() != self.graph.ledger.declarations.keys():
+            raise SpecError("A layer must declare the same parameters in training as outside it.")
+        return [*self.graph.values.values(), *training.values.values(), *training.ledger.losses]
+
+    def params(self) -> Arrays:
+        """Copies of the parameters and running statistics."""
+        return self.engine.read(self.graph.ledger.declarations)
+
+    def write(self, params: Arrays) -> None:
+        """Set parameters. Until the network's shapes are known they wait, and are checked then."""
+        if self.blueprint.inputs and sketch(self.blueprint) is self.blueprint:
+            self.graph.check_params(params)
+        if self._engine:
+            self._engine.write(params)
+        else:
+            self.waiting |= params
+        self.settled |= params.keys()
+
+    def start_moments(self) -> None:
+        """Give the updaters the state that they lack, and count all arrays as settled from here on."""
+        for name, declared in self.graph.ledger.declarations.items():
+            for moment in moment_names(name, declared.rule.updater) if declared.rule else ():
+                if declared.rule and moment not in self.settled:
+                    start = np.float32(declared.rule.updater.moment_start)
+                    self.engine.write({moment: np.broadcast_to(start, declared.value.shape)})
+                    self.settled.add(moment)
+            self.settled.add(name)
+
+    def remember(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, kept for the next time that `key` is asked for. Only recent keys are kept."""
+        with self._lock:
+            found = self._remembered.pop(key) if key in self._remembered else make()
+            self._remembered[key] = found
+            if len(self._remembered) > _MOST_REMEMBERED:
+                del self._remembered[next(iter(self._remembered))]
+        return cast(T, found)
+
+    def steps_of(self, feeds: Feeds) -> Steps:
+        """How many steps each sequence input is padded to."""
+        return tuple(
+            (port.name, feeds[port.name].shape[1]) for port in self.blueprint.inputs if port.sequence
+        )
+
+    def lowered(self, steps: Steps, *, training: bool = False, stateful: bool = False) -> Graph:
+        """The graph for sequences of these lengths."""
+        if not (steps or training or stateful):
+            return self.graph
+        make = functools.partial(lower, self.blueprint, dict(steps), training=training, stateful=stateful)
+        return self.remember(("graph", steps, training, stateful), make)
+
+    def predictor(self, steps: Steps, keys: Iterable[str] = ()) -> Predictor:
+        """A forward pass to the outputs, or to the layers with these keys."""
+        chosen = tuple(keys)
+        return self.remember(
+            ("predictor", steps, chosen), lambda: self.engine.predictor(self.lowered(steps).results(chosen))
+        )
+
+    def lengths(self, feeds: Feeds, key: str) -> NDArray[np.intp] | None:
+        """(rows,) how many steps a layer gives for each example, if it gives a sequence."""
+        steps = self.steps_of(feeds)
+        lengths = self.lowered(steps).values[key].lengths
+        if lengths is None:
+            return None
+        if lengths.op == "input":
+            return feeds[lengths.attrs["name"]].ravel().astype(np.intp)
+        # Lengths never depend on parameters, so this works before an Output has its size.
+        forward = self.remember(
+            ("lengths", steps, key), lambda: open_engine("native", [], 1).predictor([lengths])
+        )
+        return forward(feeds)[0].ravel().astype(np.intp)
+
+
+def feed_shapes(feeds: Feeds) -> Mapping[str, tuple[int, ...]]:
+    """One example's shape in each feed."""
+    return {name: feed.shape[1:] for name, feed in feeds.items()}

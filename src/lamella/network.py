@@ -1,0 +1,281 @@
+"""The one model class."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import formats
+from lamella.engines import EngineName
+from lamella.errors import SpecError, unknown
+from lamella.files import StrPath
+from lamella.formats.specs import read_spec, without_unset
+from lamella.model import answers, editing
+from lamella.model.examples import Examples, collect
+from lamella.model.fitting import Fitting, Request
+from lamella.model.forward import Shortcut, Stepper, checked_feeds, forward, one_or_all, shortcut
+from lamella.model.inputs import with_inputs
+from lamella.model.state import Model, Placement
+from lamella.model.summary import NetworkSummary
+from lamella.model.targets import ClassWeights
+from lamella.nn.initializers import Initializer
+from lamella.nn.layers import Layer
+from lamella.nn.preprocessing import Preprocess
+from lamella.nn.record import Arrays, Blueprint, SavedModel
+from lamella.nn.spec import Label, NetworkSpec
+from lamella.nn.updaters import Clip, Rate, Updater
+from lamella.training.run import History
+
+
+class Network:
+    """A list of layers is a chain; layers with `name=` and `inputs=` form a graph.
+
+    input_shape: one example's: (features,), (height, width, channels) or (None, features) for sequences.
+        By default the first data gives it.
+    classes: the labels, in the order of the outputs. By default the first `fit` finds and sorts them.
+    updater, init, l1, l2, weight_decay, clip: for all layers that have no setting of their own.
+    preprocess: how the input is scaled. It is fitted by the first `fit`, and kept in the model.
+    engine: "native" or "jax". threads: for the native engine; by default every core that is available.
+    """
+
+    _model: Model
+    _training: threading.Lock
+    _shortcut: Shortcut | None
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        *,
+        input_shape: Sequence[int | None] | int | None = None,
+        classes: Sequence[Label] | None = None,
+        updater: Updater | None = None,
+        init: Initializer | str | None = None,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        weight_decay: float = 0.0,
+        clip: Clip | None = None,
+        preprocess: Preprocess | None = None,
+        seed: int = 0,
+        engine: EngineName = "native",
+        threads: int | None = None,
+        **unexpected: object,
+    ) -> None:
+        settings: dict[str, Any] = {
+            "input_shape": input_shape,
+            "classes": classes,
+            "init": init,
+            "seed": seed,
+        }
+        settings |= {"l1": l1, "l2": l2, "weight_decay": weight_decay, "clip": clip, "preprocess": preprocess}
+        settings |= {} if updater is None else {"updater": updater}
+        _refuse(unexpected, "Network setting", [*NetworkSpec.__struct_fields__[:-1], "engine", "threads"])
+        self._adopt(Model.declared(NetworkSpec(layers, **settings), Placement(engine, threads)))
+
+    @classmethod
+    def from_spec(
+        cls, spec: StrPath | Mapping[str, Any], *, engine: EngineName = "native", threads: int | None = None
+    ) -> Self:
+        """An untrained network from a dict like `net.spec`, or from TOML or JSON: the text or a file."""
+        return cls._of(Model.declared(NetworkSpec.from_mapping(read_spec(spec)), Placement(engine, threads)))
+
+    @classmethod
+    def from_saved(cls, saved: SavedModel, engine: EngineName = "native", threads: int | None = None) -> Self:
+        """A network that goes on from a saved-model record."""
+        return cls._of(Model.from_saved(saved, Placement(engine, threads)))
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        shuffle: bool | None = None,
+        validation: Any = None,
+        listeners: Sequence[object] = (),
+        weights: Any = None,
+        class_weights: ClassWeights = None,
+        truncate: int | None = None,
+        resume: bool = False,
+        **unexpected: object,
+    ) -> History:
+        """Train, going on from the present weights, updater state and step count.
+
+        x: (rows, ...) examples, a Dataset, a list of sequences, a dict by input name, or an iterable of batches.
+        y: (rows,) labels, (rows, classes) one-hot rows, real targets, or x itself for an autoencoder.
+        epochs, batch_size, shuffle: 1, 32 and True, unless the network's spec says otherwise.
+        validation: a Dataset, (x, y), or the share of the rows to hold out. It is measured after each epoch.
+        weights: (rows,) how much each example counts. class_weights: "balanced", or a dict by class.
+        truncate: update after every so many time steps, carrying recurrent state but no gradient across.
+        resume: finish the `fit` that a checkpoint or Ctrl-C left. Pass the same data and listeners.
+        """
+        _refuse(
+            unexpected,
+            "fit setting",
+            [*Request.__annotations__, "epochs", "batch_size", "shuffle", "truncate"],
+        )
+        given = {"epochs": epochs, "batch_size": batch_size, "shuffle": shuffle, "truncate": truncate}
+        options = {name: value for name, value in given.items() if value is not None}
+        if not self._training.acquire(blocking=False):
+            raise SpecError("This network is already training. Wait for that fit to end.")
+        try:
+            fitting = Fitting(
+                self._model, Request(x, y, options, validation, weights, class_weights, listeners, resume)
+            )
+            if fitting.model is not self._model:
+                self._model, self._shortcut = fitting.model, None
+            return fitting.train(self)
+        finally:
+            self._training.release()
+
+    def output(self, x: Any) -> Any:
+        """The last layer's values, (rows, ...) float32; a dict by name if there are several outputs."""
+        if self._shortcut and (result := self._shortcut(x)) is not None:
+            return result
+        model, _, feeds = self._prepare(x)
+        self._shortcut = self._shortcut or shortcut(model)
+        return one_or_all(forward(model, feeds))
+
+    def predict(self, x: Any) -> Any:
+        """The answers in the user's terms: (rows,) class names, or numbers in their own units."""
+        model, _, feeds = self._prepare(x)
+        return one_or_all(answers.predictions(model, feeds))
+
+    def activations(self, x: Any, layer: int | str) -> NDArray[np.float32]:
+        """One layer's values, (rows, ...), by position or name. "input" gives the preprocessed input."""
+        key = self._model.blueprint.wiring.find(layer)
+        model, _, feeds = self._prepare(x)
+        return forward(model, feeds, (key,))[key]
+
+    def evaluate(self, x: Any, y: Any = None) -> Any:
+        """An Evaluation, RegressionEvaluation or MultiLabelEvaluation; a dict by name for several outputs."""
+        return one_or_all(answers.evaluations(*self._prepare(x, y, targets=True)))
+
+    def stepper(self) -> Stepper:
+        """A function that runs a recurrent network step by step, keeping its state."""
+        return Stepper(self._model)
+
+    @property
+    def params(self) -> Arrays:
+        """Copies of the parameters and running statistics, keyed like "0.weight" by layer name or position."""
+        return self._model.params()
+
+    def set_params(self, params: Mapping[str, Any]) -> None:
+        """Replace some or all of `params`."""
+        self._model.write(editing.checked_params(params))
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The layers and settings, as plain data that JSON and TOML can hold."""
+        return dict(without_unset(self._model.blueprint.spec.to_mapping()))
+
+    @property
+    def blueprint(self) -> Blueprint:
+        """The layers and settings, with what the data has settled about the inputs and outputs."""
+        return self._model.blueprint
+
+    @property
+    def classes(self) -> tuple[Label, ...] | None:
+        """The labels, in the order of the first output's values."""
+        outputs = self._model.blueprint.outputs
+        return outputs[0].classes if outputs else self._model.blueprint.spec.classes
+
+    @property
+    def step(self) -> int:
+        """How many training steps the model has taken in its life."""
+        return self._model.progress.step
+
+    def summary(self) -> NetworkSummary:
+        """The layers with their shapes and parameter counts, as a table to print."""
+        return NetworkSummary.of(self._model.graph)
+
+    def set_learning_rate(self, lr: Rate) -> None:
+        """Give every updater this rate or schedule, keeping its moments and the step count."""
+        spec = editing.with_updaters(self._model.blueprint.spec, lambda updater: updater.replace(lr=lr))
+        self._change(editing.with_spec(self._model, spec))
+
+    def set_updater(self, updater: Updater) -> None:
+        """Change the network's updater. The moments are kept if it is of the same kind."""
+        self._change(editing.with_spec(self._model, self._model.blueprint.spec.replace(updater=updater)))
+
+    def freeze(self, *layers: int | str) -> None:
+        """Keep the parameters of these layers, or of all, as they are, and skip their backward work."""
+        self._change(editing.with_frozen(self._model, layers, True))
+
+    def unfreeze(self, *layers: int | str) -> None:
+        """Train these layers, or all, again."""
+        self._change(editing.with_frozen(self._model, layers, False))
+
+    def with_head(
+        self, *head: Layer, after: int | str | None = None, freeze: bool = True, **settings: Any
+    ) -> Self:
+        """A new network of the trained layers up to `after` (all but the output), followed by `head`.
+
+        The preprocessing is kept; the classes and the updater start afresh. `settings` are as for Network.
+        """
+        return self._of(editing.with_head(self._model, list(head), after, freeze, settings))
+
+    def set_threshold(self, threshold: float | None, positive: Label | None = None) -> None:
+        """Of two classes, predict `positive` (at first the second) when its probability reaches `threshold`."""
+        self._change(self._model.derive(answers.with_threshold(self._model.blueprint, threshold, positive)))
+
+    def choose_threshold(
+        self, x: Any, y: Any = None, *, positive: Label | None = None, metric: str = "f1"
+    ) -> float:
+        """Set, and return, the threshold with the best "f1", "balanced_accuracy" or "accuracy" on this data."""
+        threshold = answers.best_threshold(*self._prepare(x, y, targets=True), positive, metric)
+        self.set_threshold(threshold, positive)
+        return threshold
+
+    def saved(self) -> SavedModel:
+        """A copy of everything that a model file holds."""
+        return self._model.saved()
+
+    def save(self, path: StrPath) -> None:
+        """Write one file. An existing one is replaced only once the new one is complete."""
+        formats.write(self.saved(), path)
+
+    def __repr__(self) -> str:
+        return f"Network([{', '.join(map(repr, self._model.blueprint.spec.layers))}])"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._model,)
+
+    @classmethod
+    def _of(cls, model: Model) -> Self:
+        network = cls.__new__(cls)
+        network._adopt(model)
+        return network
+
+    def _adopt(self, model: Model) -> None:
+        self._model, self._training, self._shortcut = model, threading.Lock(), None
+
+    def _change(self, model: Model) -> None:
+        if self._training.locked():
+            raise SpecError(
+                "A network's settings cannot change while it trains. Use a schedule, or stop first."
+            )
+        self._adopt(model)
+
+    def _prepare(
+        self, x: Any, y: Any = None, *, targets: bool = False
+    ) -> tuple[Model, Examples, dict[str, NDArray[Any]]]:
+        model = self._model
+        examples = collect(model.blueprint, x, y, targets=targets)
+        if (blueprint := with_inputs(model.blueprint, examples)) is not model.blueprint:
+            model = model.derive(blueprint)
+            _ = model.engine  # Opening it checks the shapes before anything is kept.
+            self._model, self._shortcut = model, None
+        return model, examples, checked_feeds(model, examples)
+
+
+def load(path: StrPath, *, engine: EngineName = "native", threads: int | None = None) -> Network:
+    """Open a model file. Nothing in a file is ever imported or run."""
+    return Network.from_saved(formats.read(path), engine, threads)
+
+
+def _refuse(unexpected: Mapping[str, object], kind: str, known: list[str]) -> None:
+    for name in unexpected:
+        raise SpecError(unknown(kind, name, known))

@@ -1,0 +1,96 @@
+"""One call of `fit`, as listeners see it while it goes on and as the caller gets it afterwards."""
+
+import time
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.files import StrPath
+from lamella.nn.record import Progress
+
+
+@dataclass(repr=False)
+class History:
+    """What one `fit` did.
+
+    validation: for each epoch, "epoch", the "loss" without penalties, and "accuracy" or "r2".
+    stopped: why it ended before its last epoch, if it did.
+    best_epoch: the epoch whose weights early stopping kept.
+    """
+
+    first_step: int = 0
+    epochs: int = 0
+    seconds: float = 0.0
+    validation: list[dict[str, float]] = field(default_factory=list)
+    stopped: str | None = None
+    best_epoch: int | None = None
+    _scores: "array[float]" = field(default_factory=lambda: array("f"))
+
+    @property
+    def scores(self) -> NDArray[np.float32]:
+        """(steps,) each step's mean loss plus penalties, from before that step's update."""
+        return self.since(self.first_step)
+
+    def since(self, step: int) -> NDArray[np.float32]:
+        """The scores of the steps that came after `step` steps of the model's life."""
+        return np.frombuffer(self._scores[max(step - self.first_step, 0) :], np.float32)
+
+    def add(self, scores: NDArray[Any]) -> None:
+        """Append the scores of further steps."""
+        self._scores.frombytes(scores.astype(np.float32).tobytes())
+
+    def __repr__(self) -> str:
+        score = f", last score {self._scores[-1]:.4g}" if self._scores else ""
+        stopped = f", stopped: {self.stopped}" if self.stopped else ""
+        return f"History({self.epochs} epochs, {len(self._scores):,} steps, {self.seconds:.3g} s{score}{stopped})"
+
+
+@dataclass
+class Run:
+    """Training in progress. Steps and epochs are counted over the model's life, and are those completed.
+
+    network: the Network, which a listener may evaluate, save or read.
+    last_epoch, last_step: where this `fit` will end, the step if that is known.
+    failed: whether an error or Ctrl-C is what ended it.
+    resumable: whether `save_checkpoint` may be called; not while an epoch's end is being handled.
+    """
+
+    network: Any
+    progress: Progress
+    last_epoch: int
+    last_step: int | None
+    validates: bool
+    save_checkpoint: Callable[[StrPath], None]
+    history: History = field(default_factory=History)
+    failed: bool = False
+    resumable: bool = True
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def step(self) -> int:
+        """Steps completed."""
+        return self.progress.step
+
+    @property
+    def epoch(self) -> int:
+        """Epochs completed."""
+        return self.progress.epoch
+
+    @property
+    def score(self) -> float:
+        """The latest step's score, or NaN before the first."""
+        latest = self.history.since(self.step - 1)
+        return float(latest[0]) if len(latest) else float("nan")
+
+    @property
+    def seconds(self) -> float:
+        """Time since this `fit` began."""
+        return time.monotonic() - self.began
+
+    def stop(self, reason: str = "a listener asked for it") -> None:
+        """End training before the next step."""
+        self.history.stopped = self.history.stopped or reason

@@ -1,0 +1,84 @@
+"""Comparing the native engine, on every instruction set, with the float64 reference."""
+
+import os
+from unittest import mock
+
+import numpy as np
+
+import lamella as lm
+from lamella.engines.jax.engine import JaxEngine
+from lamella.engines.native import _core
+from lamella.engines.native.engine import NativeEngine
+from lamella.engines.protocol import Batching
+from lamella.model.fitting import Fitting, Request
+from lamella.model.state import feed_shapes
+from lamella.nn.record import Progress
+
+INSTRUCTION_SETS = list(_core.tables)
+
+# With these settings a step changes nothing, and leaves the gradient itself as Adam's first moment.
+GRADIENT_KEEPER = lm.Adam(0.0, beta1=0.0)
+
+
+def assert_close(actual, expected, what, tolerance=2e-5):
+    """Within float32's rounding of sums, measured against the largest expected value."""
+    scale = max(np.abs(expected).max(), 1e-2)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, err_msg=what)
+
+
+def native_engine(outputs, isa, threads=2):
+    with mock.patch.dict(os.environ, LAMELLA_ISA=isa):
+        return NativeEngine(outputs, threads)
+
+
+def run_on(engine, model, feeds, arrays, batching, steps):
+    """The outputs before training, the scores, and every array afterwards."""
+    sizes = model.steps_of(feeds)
+    engine.write(arrays)
+    outputs = engine.predictor(model.lowered(sizes).results())(feeds)
+    trainer = engine.trainer(
+        model.lowered(sizes, training=True).objective(feed_shapes(feeds)), batching, feeds
+    )
+    scores, per_epoch = [], batching.per_epoch(len(outputs[0]))
+    while len(scores) < steps:
+        scores += trainer(feeds, Progress().after(len(scores), per_epoch), steps - len(scores))[0].tolist()
+    return {
+        **{f"output {n}": x for n, x in enumerate(outputs)},
+        "scores": np.array(scores),
+        **engine.read(arrays),
+    }
+
+
+def assert_engines_agree(layers, x, y, *, batch_size=None, steps=None, fit=None, **settings):
+    """Check outputs, scores and all arrays (by default the last batch's gradients) after an epoch."""
+    net = lm.Network(layers, **{"updater": GRADIENT_KEEPER, **settings})
+    fitting = Fitting(net._model, Request(x, y, {}, **fit or {}))
+    model, feeds = fitting.model, fitting.feeds
+    saved, random = model.saved(), np.random.default_rng(1)
+    # Biases and gains start out too regular to show a mix-up.
+    params = {
+        name: array + (array.ndim == 1) * random.uniform(0.05, 0.3, array.shape).astype(np.float32)
+        for name, array in saved.params.items()
+    }
+    rows = len(next(iter(feeds.values())))
+    batching = Batching(min(batch_size or rows, rows), shuffle_key=7)
+    task = (model, feeds, params | saved.moments, batching, steps or batching.per_epoch(rows))
+    expected = run_on(JaxEngine(np.float64), *task)
+    for isa in INSTRUCTION_SETS:
+        actual = run_on(native_engine(model.every_use(), isa), *task)
+        alone = run_on(native_engine(model.every_use(), isa, threads=1), *task)
+        for name, array in expected.items():
+            assert_close(actual[name], array, f"{name} on {isa}")
+            np.testing.assert_array_equal(alone[name], actual[name], f"{name} on {isa} differs with threads")
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def labels(*shape, classes):
+    return np.random.default_rng(2).integers(0, classes, shape)
+
+
+def ragged(lengths, features):
+    return [normal(length, features, seed=row) for row, length in enumerate(lengths)]
