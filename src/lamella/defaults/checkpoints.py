@@ -1,0 +1,113 @@
+"""What a checkpoint keeps beyond one network's `fit`: which run it belongs to, and an ensemble's members."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from lamella.data.dataset import Dataset
+from lamella.defaults.members import Member
+from lamella.defaults.merging import merged
+from lamella.defaults.plan import Plan
+from lamella.errors import DataError, ModelFileError, SpecError
+from lamella.files import StrPath
+from lamella.formats import native
+from lamella.model.resuming import UNFINISHED
+from lamella.model.targets import ClassWeights
+from lamella.nn.record import Blueprint, Notes, OutputPort, Progress, SavedModel
+from lamella.nn.spec import NetworkSpec
+from lamella.training.listeners import Listener
+from lamella.training.run import Run
+
+
+class Identity(Listener):
+    """Notes the spec in a checkpoint, so that another run is never resumed in place of the one asked for."""
+
+    def __init__(self, plan: Plan, data: Dataset, class_weights: ClassWeights) -> None:
+        self._plan, self._data, self._class_weights = plan, data, class_weights
+
+    def on_start(self, run: Run) -> None:
+        """There is nothing to prepare, but a listener needs a hook."""
+
+    def state(self) -> Notes:
+        return Notes(self._facts)
+
+    def resume(self, state: Notes) -> None:
+        """`read` has compared the two already."""
+
+    def read(self, path: StrPath) -> SavedModel | None:
+        """The checkpoint of this run, or None if there is no such file yet."""
+        if not Path(path).expanduser().exists():
+            return None
+        saved = native.read(path)
+        before = next((note.data for key, note in saved.notes.items() if key.startswith(_KEY)), None)
+        if before is None:
+            raise ModelFileError(f"{path} is no checkpoint of training from a spec, so it cannot be resumed.")
+        if before["data"] != self._facts["data"]:
+            raise DataError(
+                f"The data differs from that of the run in {path}, in its rows, weights or order."
+            )
+        was, now = before["settings"], self._facts["settings"]
+        for name in was | now:
+            if was.get(name) != now.get(name):
+                raise SpecError(
+                    f"The run in {path} had {name} = {was.get(name)}, not {now.get(name)}. "
+                    "Resume it with the settings that it had, or start afresh."
+                )
+        return saved
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        data, checksum = self._data, 0
+        for array in (data.x, data.y, data.lengths, data.weights):
+            for start in range(0, 0 if array is None else len(data), 1024):
+                checksum = zlib.crc32(np.asarray(array)[start : start + 1024].tobytes(), checksum)
+        spec = self._plan.spec()
+        settings = spec.pop("fit") | spec | {"class_weights": repr(self._class_weights)}
+        return {"data": checksum, "settings": settings}
+
+
+_KEY = f"{UNFINISHED}/{Identity.__name__}"
+
+
+def packed(members: Sequence[Member], identity: Identity) -> SavedModel:
+    """The merged model as it stands, with every member's own checkpoint in its notes."""
+    states = [member.saved() for member in members]
+    notes = {_KEY: identity.state()}
+    for number, state in enumerate(states):
+        facts = {"spec": state.blueprint.spec.to_mapping(), "progress": list(state.progress)}
+        facts["outputs"] = msgspec.to_builtins(state.blueprint.outputs)
+        notes[_member_key(number)] = Notes(facts, state.params | state.moments)
+        notes |= {f"{_member_key(number)}/{key}": note for key, note in state.notes.items()}
+    return replace(merged(states), notes=notes)
+
+
+def unpacked(saved: SavedModel, count: int) -> list[SavedModel]:
+    """The members' checkpoints that `packed` put away."""
+    states = []
+    for key in map(_member_key, range(count)):
+        facts, arrays = saved.notes[key].data, saved.notes[key].arrays
+        outputs = msgspec.convert(facts["outputs"], tuple[OutputPort, ...])
+        states.append(
+            SavedModel(
+                Blueprint(NetworkSpec.from_mapping(facts["spec"]), saved.blueprint.inputs, outputs),
+                {name: array for name, array in arrays.items() if ":" not in name},
+                {name: array for name, array in arrays.items() if ":" in name},
+                Progress(*facts["progress"]),
+                {
+                    k.removeprefix(f"{key}/"): note
+                    for k, note in saved.notes.items()
+                    if k.startswith(f"{key}/")
+                },
+            )
+        )
+    return states
+
+
+def _member_key(number: int) -> str:
+    return f"{UNFINISHED}/member{number + 1}"

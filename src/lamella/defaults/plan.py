@@ -1,0 +1,116 @@
+"""A spec with what it says about training beyond the network: validation, patience and ensemble."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+
+from lamella.errors import SpecError, unknown
+from lamella.files import StrPath
+from lamella.formats.specs import read_spec
+from lamella.nn.settings import Count, NonNegative, Settings, Share, checked
+from lamella.nn.spec import Fit, NetworkSpec
+from lamella.nn.updaters import Adam
+
+Spec = dict[str, Any]
+SpecSource = StrPath | Mapping[str, Any]
+
+MAX_MEMBERS = 100
+
+_Members = Annotated[int, msgspec.Meta(ge=1, le=MAX_MEMBERS)]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A checked spec.
+
+    members: how many copies of the network are trained, each from its own seed, and averaged.
+    validation: the share of the rows that each holds out, and measures after every epoch.
+    patience: each stops after so many epochs without a better validation loss, and keeps its best weights.
+    """
+
+    network: NetworkSpec
+    members: int = 1
+    validation: float | None = None
+    patience: int | None = None
+
+    @classmethod
+    def of(cls, source: SpecSource) -> "Plan":
+        """From a mapping, or from TOML or JSON: the text or a file."""
+        spec = read_spec(source)
+        fit = _fit_table(spec)
+        _refuse_unknown(spec, "spec setting", [*NetworkSpec.__struct_fields__, "ensemble"])
+        _refuse_unknown(fit, "fit setting", [*Fit.__struct_fields__, "validation", "patience"])
+        members = checked(spec.pop("ensemble", 1), _Members, "ensemble")
+        validation = checked(fit.pop("validation", None), Share | None, "fit's validation") or None
+        patience = checked(fit.pop("patience", None), Count | None, "fit's patience")
+        if patience and not validation:
+            raise SpecError("patience needs rows to measure on. Add validation = 0.1 beside it.")
+        return cls(NetworkSpec.from_mapping({**spec, "fit": fit}), members, validation, patience)
+
+    def spec(self) -> Spec:
+        """As plain data that TOML can hold, without the settings that are at their defaults."""
+        spec: Spec = _brief(self.network)
+        del spec["type"]
+        fit = {**msgspec.structs.asdict(self.network.fit), "validation": self.validation}
+        fit |= {"patience": self.patience, "shuffle": None if fit["shuffle"] else False}
+        spec |= {"seed": self.network.seed, "fit": {k: v for k, v in fit.items() if v is not None}}
+        return spec | ({"ensemble": self.members} if self.members > 1 else {})
+
+
+def override(
+    spec: SpecSource,
+    *,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    seed: int | None = None,
+) -> Spec:
+    """A copy of a spec with the given settings changed. A schedule keeps its shape, and peaks at `lr`."""
+    changed = copy.deepcopy(read_spec(spec))
+    for name, value in (("epochs", epochs), ("batch_size", batch_size)):
+        if value is not None:
+            changed["fit"] = {**_fit_table(changed), name: value}
+    if seed is not None:
+        changed["seed"] = seed
+    if lr is not None:
+        lr = checked(lr, NonNegative, "The learning rate")
+        changed["updater"] = _with_rate(changed.get("updater", _brief(Adam())), lr)
+    return changed
+
+
+def _with_rate(updater: Any, lr: float) -> Any:
+    updater = {"type": updater} if isinstance(updater, str) else _brief(updater)
+    if not isinstance(updater, dict):
+        return updater  # Checking the spec reports it.
+    schedule = updater.get("lr")
+    if isinstance(schedule, dict) and "lr" in schedule:
+        return {**updater, "lr": {**schedule, "lr": lr}}
+    return {**updater, "lr": lr}
+
+
+def _brief(value: Any) -> Any:
+    if isinstance(value, Settings):
+        fields = {field.name: field.default for field in msgspec.structs.fields(value)}
+        given = {name: own for name, default in fields.items() if (own := getattr(value, name)) != default}
+        return {"type": value.type_name(), **_brief(given)}
+    if isinstance(value, Mapping):
+        return {str(key): _brief(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [-1 if item is None else _brief(item) for item in value]
+    return value
+
+
+def _fit_table(spec: Spec) -> Spec:
+    fit = spec.get("fit", {})
+    if not isinstance(fit, Mapping):
+        raise SpecError(f"fit must be a table such as {{ epochs = 10 }}, not {fit!r}.")
+    return dict(fit)
+
+
+def _refuse_unknown(given: Spec, kind: str, known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise SpecError(unknown(kind, name, known))

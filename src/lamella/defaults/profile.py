@@ -1,0 +1,82 @@
+"""What a recipe may know about the data: its size and kinds, never its values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lamella.data.dataset import Dataset
+from lamella.data.images.schema import ImageSchema
+from lamella.data.tables.schema import TableSchema, Windows
+from lamella.errors import DataError, SpecError, unknown
+from lamella.nn.layers import Output
+
+TASKS = ("classify", "regress", "autoencode")
+
+_MOST_NUMBERED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Profile:
+    """shape: one example's. numbers, categories: the columns that are numbers, and the others' one-hot width.
+
+    marks: the images are centred strokes on a dark ground, such as digits, which a mirror would change.
+    """
+
+    kind: Literal["table", "images", "sequences", "series"]
+    task: str
+    rows: int
+    shape: tuple[int, ...]
+    output: Output
+    numbers: int
+    categories: int
+    marks: bool
+
+    @classmethod
+    def of(cls, data: Dataset, task: str | None) -> "Profile":
+        """For `task`, or for the one that the targets suggest."""
+        if not isinstance(data, Dataset):
+            raise DataError(f"A recipe needs a Dataset, not {type(data).__name__}. Pass Dataset(x, y).")
+        if not len(data):
+            raise DataError("The data has no rows to train on.")
+        task, shape, schema = task or _task(data), data.x.shape[1:] or (1,), data.schema
+        if task not in TASKS:
+            raise SpecError(unknown("task", task, TASKS))
+        if data.y is None and task != "autoencode":
+            raise DataError(f"There are no targets to {task} by. Name a target, or choose autoencode.")
+        coded = (
+            [f.categories for f in schema.features if f.categories] if isinstance(schema, TableSchema) else []
+        )
+        marks = isinstance(schema, ImageSchema) and schema.marks is not None
+        numbers, categories = shape[-1] - len(coded), sum(map(len, coded))
+        return cls(_kind(data), task, len(data), shape, _output(data, task), numbers, categories, marks)
+
+
+def _kind(data: Dataset) -> Literal["table", "images", "sequences", "series"]:
+    if isinstance(data.schema, TableSchema) and isinstance(data.schema.steps, Windows):
+        return "series"
+    if data.lengths is not None or (data.x.ndim == 3 and not isinstance(data.schema, ImageSchema)):
+        return "sequences"
+    return "images" if data.x.ndim > 2 else "table"
+
+
+def _task(data: Dataset) -> str:
+    if isinstance(data.schema, TableSchema) and data.schema.task:
+        return data.schema.task
+    if data.y is None:
+        return "autoencode"
+    if data.classes is not None or data.y.dtype.kind not in "iuf":
+        return "classify"
+    values = np.unique(data.y)
+    most = _MOST_NUMBERED_CLASSES if data.y.size == len(data) else 2
+    return "classify" if len(values) <= most and not (values % 1).any() else "regress"
+
+
+def _output(data: Dataset, task: str) -> Output:
+    if task == "autoencode":
+        return Output(loss="mse")
+    if task == "regress":
+        return Output(loss="mse", scale_target=True)
+    y = np.asarray(data.y)
+    several = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf" and not np.allclose(y.sum(axis=1), 1)
+    return Output(loss="binary_cross_entropy") if several else Output()

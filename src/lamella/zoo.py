@@ -1,0 +1,100 @@
+"""Well-known networks, ready to train.
+
+Each function takes its sizes, an `output` layer (by default a softmax over the data's classes), and any
+setting of `Network`. The input's shape and the number of classes come from the first `fit`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lamella.network import Network
+from lamella.nn.layers import (
+    LSTM,
+    Activation,
+    Add,
+    BatchNorm,
+    Conv2D,
+    Dense,
+    Dropout,
+    GlobalAvgPool,
+    Layer,
+    MaxPool2D,
+    Output,
+)
+
+_SOFTMAX = Output()
+
+
+def mlp(
+    hidden: Sequence[int] = (128, 128), dropout: float = 0.0, *, output: Layer = _SOFTMAX, **settings: Any
+) -> Network:
+    """ReLU layers of the widths `hidden`, each followed by dropout if there is any. Takes (features,) or images."""
+    return Network([*_dense(hidden, dropout), output], **settings)
+
+
+def lenet(*, output: Layer = _SOFTMAX, **settings: Any) -> Network:
+    """Two pooled 5×5 convolutions, of 20 and 50 filters, and Dense 500. Takes images from 16×16 up."""
+    return Network([Conv2D(20, 5), MaxPool2D(2), Conv2D(50, 5), MaxPool2D(2), Dense(500), output], **settings)
+
+
+def vgg(
+    filters: Sequence[int] = (32, 64, 96), dropout: float = 0.3, *, output: Layer = _SOFTMAX, **settings: Any
+) -> Network:
+    """For each of `filters`, two 3×3 convolutions and a pooling that halves the image; then Dense 256."""
+    layers: list[Layer] = []
+    for count in filters:
+        layers += [Conv2D(count, 3, padding="same"), Conv2D(count, 3, padding="same"), MaxPool2D(2)]
+    return Network([*layers, *_dense([256], dropout), output], **settings)
+
+
+def resnet(
+    filters: Sequence[int] = (16, 32, 64), blocks: int = 1, *, output: Layer = _SOFTMAX, **settings: Any
+) -> Network:
+    """A residual network with batch normalisation, for images: ResNet-8, or ResNet-20 with `blocks=3`.
+
+    Each of `filters` is a stage of `blocks` residual blocks. Every stage but the first halves the image.
+    """
+    layers, source = _normalised(filters[0], 3, 1, None, "relu", "stem"), "stem"
+    for stage, count in enumerate(filters):
+        for block in range(blocks):
+            name = f"stage{stage + 1}_block{block + 1}"
+            layers += _residual(source, name, count, halve=stage > 0 and block == 0)
+            source = name
+    return Network([*layers, GlobalAvgPool(), output], **settings)
+
+
+def lstm(units: int = 64, *, output: Layer = _SOFTMAX, **settings: Any) -> Network:
+    """One answer for each sequence (time, features), from an LSTM's last step."""
+    return Network([LSTM(units), output], **settings)
+
+
+def autoencoder(hidden: Sequence[int] = (128, 64), code: int = 8, **settings: Any) -> Network:
+    """Narrows through `hidden` to the linear layer named "code", and widens again. Train it with `fit(x, x)`."""
+    narrowest = Dense(code, "identity", name="code")
+    return Network([*_dense(hidden), narrowest, *_dense(hidden[::-1]), Output(loss="mse")], **settings)
+
+
+MODELS: dict[str, Callable[..., Network]] = {
+    model.__name__: model for model in (mlp, lenet, vgg, resnet, lstm, autoencoder)
+}
+
+
+def _dense(widths: Sequence[int], dropout: float = 0.0) -> list[Layer]:
+    after = [Dropout(dropout)] if dropout else []
+    return [layer for units in widths for layer in (Dense(units), *after)]
+
+
+def _residual(source: str, name: str, filters: int, halve: bool) -> list[Layer]:
+    layers = _normalised(filters, 3, 1 + halve, source, "relu", None)
+    layers += _normalised(filters, 3, 1, None, "identity", f"{name}_change")
+    if halve:
+        layers += _normalised(filters, 1, 2, source, "identity", f"{name}_shortcut")
+        source = f"{name}_shortcut"
+    return [*layers, Add(inputs=(source, f"{name}_change")), Activation("relu", name=name)]
+
+
+def _normalised(
+    filters: int, kernel: int, stride: int, source: str | None, activation: str, name: str | None
+) -> list[Layer]:
+    convolution = Conv2D(filters, kernel, stride, "same", activation="identity", bias=False, inputs=source)
+    return [convolution, BatchNorm(activation=activation, name=name)]
