@@ -1,28 +1,65 @@
 """The command line. Results go to standard output; progress, notices and errors go to standard error."""
 
+import io
+import os
 import sys
+import warnings
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, Parameter
 
 from lamella import __version__
-from lamella.cli.demo import demo
-from lamella.errors import LamellaError
+from lamella.cli.console import notify, say
+from lamella.errors import LamellaError, LamellaWarning
+
+# Each is the function of that name in the module of that name, which is imported only when it is run.
+COMMANDS = {
+    "demo": "Train on the built-in digits, and read a few.",
+    "train": "Train a model on a table or on pictures, score it and save it.",
+    "evaluate": "Score a model on data that has the answers.",
+    "predict": "Write a model's answers as CSV.",
+    "encode": "Write one layer's values as CSV, and draw them.",
+    "inspect": "Show a model's layers, and the data that it expects.",
+}
 
 app = App(
-    "lamella", "Train small and medium neural networks on the CPU you already have.", version=__version__
+    "lamella",
+    "Train small and medium neural networks on the CPU you already have.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
 )
-app.command(demo)
+for place, (name, summary) in enumerate(COMMANDS.items()):
+    app.command(f"lamella.cli.{name}:{name}", name=name, help=summary, sort_key=place)
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """Run a command and give its exit status: 2 for a user's mistake, 130 after Ctrl-C."""
+    """Run a command and give its exit status: 2 for a user's mistake, 130 after Ctrl-C, 141 for a closed pipe."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
-        app(arguments, exit_on_error=False, result_action="return_value")
-    except CycloptsError:
+        with warnings.catch_warnings(action="default", category=LamellaWarning):
+            warnings.showwarning = lambda message, *details, **more: notify([str(message)])
+            app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output()
+        return 141
+    except (LamellaError, CycloptsError) as error:
+        say(f"lamella: {error}")
         return 2
-    except LamellaError as error:
-        print(f"lamella: {error}", file=sys.stderr)
+    except OSError as error:
+        say(f"lamella: {error.strerror or error}{f': {error.filename}' * bool(error.filename)}.")
+        if error.filename is None:
+            _discard_output()
+        return 2
+    except MemoryError:
+        say("lamella: There is not enough memory. Use fewer rows, a smaller network or a smaller batch.")
         return 2
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _discard_output() -> None:
+    """Python flushes standard output as it exits, and would report the same failure again."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -1,0 +1,57 @@
+"""`lamella encode`."""
+
+import sys
+from pathlib import Path
+
+from lamella.cli.console import notify, say
+from lamella.cli.options import EngineFlags, FileFlags, Word, Words, items
+from lamella.workflows import encoding
+from lamella.workflows.outputs import check_output
+
+
+def encode(
+    model: Path,
+    data: str,
+    /,
+    *,
+    layer: Word | None = None,
+    plot: Path | None = None,
+    target: Word | None = None,
+    labels: Path | None = None,
+    keep: Words | None = None,
+    out: Path | None = None,
+    file: FileFlags | None = None,
+    engine: EngineFlags | None = None,
+) -> None:
+    """Write one layer's values as CSV, and draw them.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    data
+        As for train.
+    layer
+        A name or a position, as inspect lists them. By default an autoencoder's narrowest layer, or else the one
+        before the output.
+    plot
+        Draw a scatter plot as .png, .svg or .html.
+    target
+        The column that colours the plot. By default the model's target.
+    labels
+        A file with the labels of sequences, arrays or IDX pictures.
+    keep
+        Columns to copy beside the values, as id,name.
+    out
+        A file to write, in place of standard output.
+    """
+    for path in filter(None, (out, plot)):
+        check_output(path, [model, data, labels])
+    network, settings = (engine or EngineFlags()).open(model), (file or FileFlags()).settings()
+    kept = items(keep or ())
+    encoded = encoding.encode(network, data, layer=layer, target=target, keep=kept, labels=labels, **settings)
+    notify(encoded.notices)
+    if plot:
+        encoded.chart().save(plot)
+        say(f"Drew {plot}.")
+    encoded.write_csv(out or sys.stdout)

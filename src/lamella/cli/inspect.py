@@ -1,0 +1,20 @@
+"""`lamella inspect`."""
+
+from pathlib import Path
+
+from lamella.cli.console import show
+from lamella.cli.options import EngineFlags, Flag
+from lamella.workflows import inspecting
+
+
+def inspect(model: Path, /, *, json: Flag = False) -> None:
+    """Show a model's layers, and the data that it expects.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    json
+        Print it as JSON, with the whole spec.
+    """
+    show(inspecting.inspect(EngineFlags().open(model)), json)

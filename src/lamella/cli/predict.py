@@ -1,0 +1,42 @@
+"""`lamella predict`."""
+
+import sys
+from pathlib import Path
+
+from lamella.cli.console import notify
+from lamella.cli.options import EngineFlags, FileFlags, Flag, Words, items
+from lamella.workflows import predicting
+from lamella.workflows.outputs import check_output
+
+
+def predict(
+    model: Path,
+    /,
+    *data: str,
+    keep: Words | None = None,
+    latest: Flag = False,
+    out: Path | None = None,
+    file: FileFlags | None = None,
+    engine: EngineFlags | None = None,
+) -> None:
+    """Write a model's answers as CSV.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    data
+        Tables, pictures, folders or arrays. Each example gives one row, in order.
+    keep
+        Columns to copy beside the answers, as id,name.
+    latest
+        For a series, give only the forecast past its end.
+    out
+        A file to write, in place of standard output.
+    """
+    if out:
+        check_output(out, [model, *data])
+    network, settings = (engine or EngineFlags()).open(model), (file or FileFlags()).settings()
+    answers = predicting.predict(network, *data, keep=items(keep or ()), latest=latest, **settings)
+    notify(answers.notices)
+    answers.write_csv(out or sys.stdout)

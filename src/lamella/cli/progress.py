@@ -1,0 +1,26 @@
+"""Signs of life while a command trains."""
+
+import sys
+
+from lamella.cli.console import say
+from lamella.training.listeners import Listener, ProgressBar
+from lamella.training.run import Run
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class ProgressLines(Listener):
+    """A line now and then, for a log."""
+
+    def on_start(self, run: Run) -> None:
+        self._said_at = 0.0
+
+    def on_pause(self, run: Run) -> None:
+        if run.seconds - self._said_at >= _SECONDS_BETWEEN_LINES:
+            self._said_at, epoch = run.seconds, min(run.epoch + 1, run.last_epoch)
+            say(f"epoch {epoch}/{run.last_epoch}  score {run.score:.4g}  {run.seconds:.0f} s")
+
+
+def progress() -> list[Listener]:
+    """A bar on a terminal, and otherwise lines."""
+    return [ProgressBar() if sys.stderr.isatty() else ProgressLines()]

@@ -1,0 +1,159 @@
+"""Finding odd examples by how badly an autoencoder reproduces them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.dataset import Dataset
+from lamella.data.tables.schema import Sequences, TableSchema
+from lamella.engines import EngineName
+from lamella.errors import SpecError
+from lamella.network import Network
+from lamella.nn.encoding import Encoding
+from lamella.nn.record import InputPort
+from lamella.workflows.matching import open_for
+from lamella.workflows.memory import AnomalyThreshold, recall, remembering
+from lamella.workflows.sources import Source
+
+FALSE_ALARMS = 0.01
+
+_BLOCK_VALUES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Anomalies:
+    """How odd each example is.
+
+    error: (rows,) the mean squared error of the preprocessed input's reconstruction. Each column that holds
+        what training never saw, a new category or a change in a constant, adds 1 and the threshold.
+    worst_column: (rows,) the name of the column, or the pixel, that adds most to it.
+    threshold: None if the network has none, or has trained on since it was set.
+    """
+
+    error: NDArray[np.float64]
+    worst_column: NDArray[np.str_]
+    threshold: float | None
+
+    @property
+    def flagged(self) -> NDArray[np.bool_]:
+        """(rows,) whether the error is past the threshold."""
+        if self.threshold is None:
+            raise SpecError("This network has no anomaly threshold. Set one with with_anomaly_threshold.")
+        return self.error > self.threshold
+
+
+def is_autoencoder(network: Network) -> bool:
+    """Whether the network was trained to give back its input."""
+    return [port.task for port in network.blueprint.outputs] == ["input"]
+
+
+def find_anomalies(network: Network, data: Source) -> Anomalies:
+    """Each example's reconstruction error, flag and worst column. `data` may also be an array like `x`."""
+    memo = recall(network, AnomalyThreshold)
+    threshold = memo.error if memo and memo.step == network.step else None
+    error, novelties, worst = _measure(network, data)
+    return Anomalies(error + novelties * (1 + (threshold or 0)), worst, threshold)
+
+
+def with_anomaly_threshold(
+    network: Network,
+    held_out: Source,
+    false_alarms: float = FALSE_ALARMS,
+    *,
+    engine: EngineName = "native",
+    threads: int | None = None,
+) -> Network:
+    """A copy of an autoencoder that keeps a threshold, set on ordinary examples that it was not trained on.
+
+    Of new ordinary examples, about the share `false_alarms` will pass it; or 1 in rows + 1, if that is more.
+    """
+    check_false_alarms(false_alarms)
+    errors = np.sort(_measure(network, held_out)[0])
+    rank = min(math.ceil((len(errors) + 1) * (1 - false_alarms)), len(errors))
+    memo = AnomalyThreshold(float(errors[rank - 1]), len(errors), network.step)
+    return remembering(network, memo, engine, threads)
+
+
+def check_false_alarms(share: float) -> None:
+    """Refuse what is no share."""
+    if not 0 < share < 1:
+        raise SpecError(
+            f"--false-alarms (false_alarms=) is a share between 0 and 1, such as 0.01, not {share}."
+        )
+
+
+def _measure(network: Network, source: Source) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """(rows,) each: the reconstruction error, how many columns hold something new, and the worst column."""
+    if not is_autoencoder(network):
+        raise SpecError(
+            "Anomalies are found by an autoencoder. Train one with --task autoencode, or fit(x, x)."
+        )
+    bare = isinstance(source, np.ndarray | list)
+    data = Dataset(np.asarray(source)) if bare else open_for(network, source, targets=False)
+    port = network.blueprint.inputs[0]
+    encoded_values = data.x[:1].size * len(_encoding(port).sources(_width(port))) // _width(port)
+    step = max(1, _BLOCK_VALUES // max(encoded_values, 1))
+    blocks = [_block(network, port, data[start : start + step]) for start in range(0, len(data) or 1, step)]
+    error, novelties, worst = map(np.concatenate, zip(*blocks, strict=True))
+    return error, novelties, _names(port, worst)
+
+
+def _block(network: Network, port: InputPort, data: Dataset) -> tuple[NDArray[Any], ...]:
+    """Here the worst column is a position: among the features or, where `_by_place`, among the places."""
+    encoding, width, rows = _encoding(port), _width(port), len(data)
+    sources = encoding.sources(width)
+    wanted = network.activations(data, port.name).reshape(rows, -1, len(sources))
+    squares = np.square(network.output(data).reshape(wanted.shape) - wanted, dtype=np.float64)
+    raw = data.x.reshape(rows, -1, width)
+    lengths = np.full(rows, raw.shape[1]) if data.lengths is None else data.lengths
+    inside = (np.arange(squares.shape[1]) < lengths[:, None])[..., None]
+    squares = np.where(inside, squares, 0)
+    new = np.asarray((_never_seen(encoding, raw) & inside[:, : raw.shape[1]]).any(axis=1))
+    by_feature = np.zeros((width, rows))
+    np.add.at(by_feature, sources, squares.sum(axis=1).T)
+    worst = np.where(new.any(axis=1), new.argmax(axis=1), by_feature.argmax(axis=0))
+    if _by_place(port):
+        worst = squares.sum(axis=2).argmax(axis=1)
+    return squares.sum(axis=(1, 2)) / (lengths * len(sources)), new.sum(axis=1), worst
+
+
+def _never_seen(encoding: Encoding, raw: NDArray[Any]) -> NDArray[np.bool_]:
+    """Like `raw` (rows, places, features): the values that preprocessing hides from the network."""
+    new = np.zeros(raw.shape, bool)
+    numbers = range(raw.shape[-1]) if encoding.numbers is None else encoding.numbers
+    if encoding.scaling:
+        for column, constant, scale in zip(
+            numbers, encoding.scaling.shift, encoding.scaling.scale, strict=False
+        ):
+            if scale == 0:
+                new[..., column] = raw[..., column].astype(np.float32) != np.float32(constant)
+    pairs = np.array(encoding.categories, int).reshape(-1, 2)
+    for column in set(range(raw.shape[-1])) - set(numbers):
+        new[..., column] = ~np.isin(raw[..., column], pairs[pairs[:, 0] == column, 1])
+    new[np.isnan(raw)] = False
+    return new
+
+
+def _encoding(port: InputPort) -> Encoding:
+    return port.encoding or Encoding()
+
+
+def _width(port: InputPort) -> int:
+    return port.shape[-1] or 1
+
+
+def _by_place(port: InputPort) -> bool:
+    """Whether a user's columns are the example's places: pixels, or the steps of a sequence in one row."""
+    return len(port.shape) == 3 or getattr(port.schema, "steps", None) == Sequences("rows")
+
+
+def _names(port: InputPort, worst: NDArray[Any]) -> NDArray[np.str_]:
+    if isinstance(port.schema, TableSchema):
+        return np.take([column.name for column in port.schema.inputs for _ in column.features], worst)
+    if _by_place(port):
+        places = zip(*np.divmod(worst, port.shape[1] or 1), strict=True)
+        return np.array([f"pixel ({down}, {across})" for down, across in places])
+    return np.char.add("column ", worst.astype(str))

@@ -1,0 +1,46 @@
+"""What was understood of data, as plain data and as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lamella.data.dataset import Label
+from lamella.data.images.schema import ImageSchema
+from lamella.data.schema import Schema
+from lamella.data.tables.cells import quoted
+from lamella.data.tables.describe import describe, describe_text
+from lamella.data.tables.schema import Sequences, TableSchema
+
+
+def facts(
+    schema: Schema | None, shape: tuple[int | None, ...], task: str, classes: tuple[Label, ...] | None
+) -> dict[str, Any]:
+    """The task, the classes, an example's kind and shape and, for a table, each column; ready for JSON."""
+    common = {"task": task, "classes": None if classes is None else list(classes), "shape": list(shape)}
+    if isinstance(schema, TableSchema):
+        described = {
+            name: value for name, value in describe(schema).items() if name not in ("rows", "notices")
+        }
+        return described | common | ({} if schema.steps else {"example": "row of a table"})
+    if isinstance(schema, ImageSchema):
+        colour = "grey" if schema.channels < 3 else "colour"
+        example = f"{colour} picture, {schema.height} high by {schema.width} wide"
+        return {"example": example, **common, "marks": schema.marks is not None}
+    return {"example": f"set of numbers of shape {shape}".replace("None", "time"), **common}
+
+
+def facts_text(found: Mapping[str, Any], schema: Schema | None, limit: int = 30) -> str:
+    """The same for people, but for what an example is, naming at most `limit` columns on a line."""
+    if isinstance(schema, TableSchema):
+        lines = describe_text(schema, limit).split("\n")
+        if schema.steps == Sequences("rows"):  # Its columns are steps, and their names say nothing.
+            steps = headed({"Steps": f"{len(schema.inputs):,}, one in each column"})
+            lines = [steps if line.startswith("Numbers") else line for line in lines]
+        return "\n".join(lines)
+    classes = found["classes"] and f"{len(found['classes'])}: {quoted(found['classes'], 10)}"
+    form = found.get("marks") and "light, centred marks on a dark ground; new pictures are redrawn to match"
+    return headed({"Task": found["task"], "Classes": classes, "Form": form})
+
+
+def headed(lines: Mapping[str, object]) -> str:
+    """A line for each heading that has a value, laid out as a table's description is."""
+    return "\n".join(f"{heading:<12}{value}" for heading, value in lines.items() if value)

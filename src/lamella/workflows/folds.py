@@ -1,0 +1,99 @@
+"""K-fold cross-validation: how well a way of training does, and how much that varies."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from lamella.data.audit import duplicates_across
+from lamella.errors import SpecError
+from lamella.evaluation import Summary
+from lamella.evaluation.summary import figure, finite
+from lamella.workflows.holding import learned_from
+from lamella.workflows.preparing import Settings, Setup, chooses, prepare, set_aside
+from lamella.workflows.scoring import score
+from lamella.workflows.sources import Source
+from lamella.workflows.training import fit
+
+_SHOWN = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "f1": "F1 (macro)",
+    "roc_auc": "ROC area",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class CrossValidation:
+    """Each fold's evaluation. `duplicates` counts held-out examples with the inputs of a training example."""
+
+    folds: tuple[Summary, ...]
+    duplicates: int
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """Each figure's mean over the folds, with the baseline's and the standard `deviation` beside them."""
+        every = [fold.metrics for fold in self.folds]
+        baselines = [metrics["baseline"] for metrics in every]
+        return {
+            **_across(every, np.mean),
+            "examples": sum(fold.examples for fold in self.folds),
+            "baseline": {"strategy": baselines[0]["strategy"], **_across(baselines, np.mean)},
+            "deviation": _across(every, lambda values: np.std(values, ddof=1)),
+        }
+
+    def to_mapping(self) -> dict[str, Any]:
+        """As plain data, which is valid JSON."""
+        folds = [fold.metrics for fold in self.folds]
+        return {"metrics": self.metrics, "folds": folds, "duplicates": self.duplicates}
+
+    def __repr__(self) -> str:
+        metrics = self.metrics
+        columns = (metrics, metrics["deviation"], metrics["baseline"])
+        rows = [["", "Mean", "Deviation", "Baseline"]] + [
+            [title, *("n/a" if column.get(name) is None else figure(column[name]) for column in columns)]
+            for name, title in _SHOWN.items()
+            if name in metrics
+        ]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        lines = ["  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+        note = (
+            f"{self.duplicates:,} held-out examples have the same inputs as one that their fold trained on."
+        )
+        title = f"Cross-validation: {len(self.folds)} folds, {metrics['examples']:,} examples"
+        return "\n".join([title, *lines, *["", textwrap.fill(note, 100)] * bool(self.duplicates)])
+
+
+def cross_validate(
+    source: Source | Setup, folds: int = 5, *, listeners: Sequence[object] = (), **settings: Unpack[Settings]
+) -> CrossValidation:
+    """Train a new network for each fold of a source, or of a `Setup`, and score it on the rows held out.
+
+    Categories, fills, scales and thresholds are fitted anew each time. Classes keep their proportions, groups
+    stay whole, and data in order of time is only scored on rows later than those trained on. A separate test
+    set takes no part. The settings are those of `train`.
+    """
+    if isinstance(source, Setup) and settings:
+        raise SpecError(f"A Setup has all its settings already. Give {', '.join(settings)} to prepare.")
+    setup = source if isinstance(source, Setup) else prepare(source, **settings)
+    method, evaluations, duplicates = setup.method, [], 0
+    for rest, held_out in setup.examples.folds(folds, method.seed):
+        rows, aside = set_aside(rest, method, setup.sources[0]) if chooses(method) else (rest, None)
+        rows, aside, test = learned_from(rows, aside, held_out)
+        network = fit(method, method.spec_for(rows, setup.task), setup.task, rows, aside, listeners).network
+        evaluations.append(score(network, test))
+        duplicates += duplicates_across(rows, test)
+    return CrossValidation(tuple(evaluations), duplicates)
+
+
+def _across(folds: list[dict[str, Any]], summarise: Any) -> dict[str, float | None]:
+    """A figure that some fold lacks has no summary."""
+    names = [
+        name for name in folds[0] if name != "positive" and any(type(f.get(name)) is float for f in folds)
+    ]
+    return {name: finite(summarise(np.array([f.get(name) for f in folds], float))) for name in names}

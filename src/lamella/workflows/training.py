@@ -1,0 +1,183 @@
+"""From a file to a trained, scored and saved model."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from lamella import defaults
+from lamella.data.audit import fingerprint, giveaways
+from lamella.data.dataset import Dataset
+from lamella.defaults.plan import Spec
+from lamella.errors import FileError, ModelFileError, SpecError
+from lamella.files import StrPath, check_writable
+from lamella.network import Network
+from lamella.training.run import History
+from lamella.workflows.anomalies import find_anomalies, with_anomaly_threshold
+from lamella.workflows.choices import Method
+from lamella.workflows.memory import Origin, remembering
+from lamella.workflows.outputs import check_output
+from lamella.workflows.preparing import Settings, Setup, prepare
+from lamella.workflows.scoring import Scored, duplicates_note, giveaway_note, score
+from lamella.workflows.sources import Source
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class TrainingResult(Scored):
+    """A trained network and its scores, with the `setup` that holds its spec and splits.
+
+    history: the run as a whole. histories: each member's, of which a single network has one.
+    duplicates: how many test examples have the inputs of a training example.
+    path: where the network was saved, if it was.
+    """
+
+    setup: Setup
+    history: History
+    histories: tuple[History, ...]
+    duplicates: int
+    seconds: float
+    path: Path | None
+
+    @property
+    def train(self) -> Dataset:
+        """The examples that were trained on."""
+        return self.setup.train
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What was understood of the data."""
+        return self.setup.description
+
+    def to_mapping(self) -> dict[str, Any]:
+        return super().to_mapping() | {
+            "duplicates": self.duplicates,
+            "data": self.description,
+            "spec": self.setup.spec,
+            "steps": self.network.step,
+            "stopped": self.history.stopped,
+            "seconds": self.seconds,
+            "model": self.path and str(self.path),
+        }
+
+
+def train(
+    source: Source | Setup,
+    *,
+    out: StrPath | None = None,
+    resume: bool = False,
+    listeners: Sequence[object] = (),
+    **settings: Unpack[Settings],
+) -> TrainingResult:
+    """Train on any source of `open_data`, or on a `Setup`, and score the network on rows it has never seen.
+
+    out: where to save the network that was scored. Until then, `checkpoint_of(out)` keeps the progress.
+    resume: go on from that checkpoint, to the same bits as an unbroken run; or start, if there is none.
+    settings: how to read, split and train. See `Reading`, `Choices` and `Settings`.
+    """
+    if isinstance(source, Setup) and settings:
+        raise SpecError(f"A Setup has all its settings already. Give {', '.join(settings)} to prepare.")
+    if resume and out is None:
+        raise SpecError("resume needs out, since the checkpoint lies beside the model.")
+    checkpoint = None if out is None else checkpoint_of(out)
+    if out is not None:
+        check_writable(out)
+    setup = source if isinstance(source, Setup) else prepare(source, **settings)
+    for path in filter(None, (out, checkpoint)):
+        check_output(path, setup.sources)
+    began = time.monotonic()
+    parts = (setup.train, setup.validation)
+    trained = fit(setup.method, setup.spec, setup.task, *parts, listeners, checkpoint, resume)
+    result = _scored(setup, trained, time.monotonic() - began)
+    if out is None or checkpoint is None:
+        return result
+    _save(result.network, Path(out))
+    checkpoint.unlink(missing_ok=True)
+    return replace(result, path=Path(out))
+
+
+def checkpoint_of(out: StrPath) -> Path:
+    """Where a run that is to end in the model file `out` keeps its progress."""
+    return Path(f"{os.fspath(out)}.checkpoint").expanduser()
+
+
+def fit(
+    method: Method,
+    spec: Spec,
+    task: str,
+    rows: Dataset,
+    validation: Dataset | None,
+    listeners: Sequence[object] = (),
+    checkpoint: Path | None = None,
+    resume: bool = False,
+) -> defaults.Trained:
+    """Train on `rows`, and set any threshold on `validation`."""
+    trained = defaults.train_spec(
+        spec,
+        replace(rows, y=None, classes=None) if task == "autoencode" else rows,
+        listeners=listeners,
+        checkpoint=checkpoint,
+        resume=resume,
+        time_budget=method.time_budget,
+        class_weights=method.class_weights,
+        engine=method.engine,
+        threads=method.threads,
+    )
+    network = trained.network
+    if isinstance(method.threshold, str):
+        network.choose_threshold(validation, positive=method.positive, metric=method.threshold)
+    elif method.threshold is not None or method.positive is not None:
+        network.set_threshold(method.threshold, method.positive)
+    elif task == "autoencode" and validation is not None:
+        network = with_anomaly_threshold(
+            network, validation, method.false_alarms, engine=method.engine, threads=method.threads
+        )
+    return replace(trained, network=network)
+
+
+def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> TrainingResult:
+    network, method, held_out = trained.network, setup.method, setup.test is not setup.train
+    evaluation = score(network, setup.test)
+    leaks = () if setup.task == "autoencode" else tuple(giveaways(setup.train))
+    duplicates, notes = duplicates_note(setup.train, setup.test) if held_out else (0, [_NONE_HELD_OUT])
+    if setup.task == "autoencode" and setup.validation is not None:
+        found = find_anomalies(network, setup.test)
+        flags = f" It flags {found.flagged.sum():,} of the test examples." * (
+            setup.validation is not setup.test
+        )
+        notes.append(
+            f"An example whose mean squared error passes {found.threshold:.4g} is an anomaly. That threshold "
+            f"comes from {len(setup.validation):,} held-out examples.{flags}"
+        )
+    headline = evaluation.headline() + f" {_NONE_HELD_OUT}" * (not held_out)
+    origin = Origin(fingerprint(setup.train), len(setup.train), headline, evaluation.metrics, network.step)
+    return TrainingResult(
+        network=remembering(network, origin, method.engine, method.threads),
+        test=setup.test,
+        evaluation=evaluation.with_notes(*notes, *giveaway_note(leaks)),
+        giveaways=leaks,
+        training_share=duplicates / len(setup.test) if held_out else 1.0,
+        notices=setup.notices,
+        setup=setup,
+        history=trained.history,
+        histories=trained.histories,
+        duplicates=duplicates,
+        seconds=seconds,
+        path=None,
+    )
+
+
+_NONE_HELD_OUT = (
+    "Nothing was held out: these scores are of the training data, so expect lower ones on new data."
+)
+
+
+def _save(network: Network, out: Path) -> None:
+    """Another format may be unable to hold the network, which must not cost the user the training."""
+    try:
+        network.save(out)
+    except (ModelFileError, ImportError) as error:
+        network.save(rescue := Path(f"{out}.lamella"))
+        checkpoint_of(out).unlink(missing_ok=True)
+        raise FileError(f"{error} The trained model is in {rescue} instead.") from error
