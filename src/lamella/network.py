@@ -2,28 +2,31 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import formats
 from lamella.engines import EngineName
-from lamella.errors import SpecError, unknown
+from lamella.errors import DivergenceError, SpecError
 from lamella.files import StrPath
-from lamella.formats.specs import read_spec, without_unset
-from lamella.model import answers, editing
+from lamella.formats.specs import read_spec, without_unset, write_spec
+from lamella.model import answers, editing, rates, thresholds
 from lamella.model.examples import Examples, collect
+from lamella.model.feeds import input_feeds
 from lamella.model.fitting import Fitting, Request
-from lamella.model.forward import Shortcut, Stepper, checked_feeds, forward, one_or_all, shortcut
+from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, shortcut
 from lamella.model.inputs import with_inputs
 from lamella.model.state import Model, Placement
 from lamella.model.summary import NetworkSummary
 from lamella.model.targets import ClassWeights
 from lamella.nn.initializers import Initializer
 from lamella.nn.layers import Layer
+from lamella.nn.names import refuse_unknown, unknown_name
 from lamella.nn.preprocessing import Preprocess
 from lamella.nn.record import Arrays, Blueprint, SavedModel
+from lamella.nn.settings import checked_path
 from lamella.nn.spec import Label, NetworkSpec
 from lamella.nn.updaters import Clip, Rate, Updater
 from lamella.training.run import History
@@ -62,23 +65,27 @@ class Network:
         threads: int | None = None,
         **unexpected: object,
     ) -> None:
-        settings: dict[str, Any] = {
-            "input_shape": input_shape,
-            "classes": classes,
+        settings: dict[str, Any] = {"input_shape": input_shape, "classes": classes, "preprocess": preprocess}
+        settings |= {
             "init": init,
+            "l1": l1,
+            "l2": l2,
+            "weight_decay": weight_decay,
+            "clip": clip,
             "seed": seed,
         }
-        settings |= {"l1": l1, "l2": l2, "weight_decay": weight_decay, "clip": clip, "preprocess": preprocess}
+        refuse_unknown("Network setting", unexpected, [*settings, "updater", "engine", "threads"])
         settings |= {} if updater is None else {"updater": updater}
-        _refuse(unexpected, "Network setting", [*NetworkSpec.__struct_fields__[:-1], "engine", "threads"])
-        self._adopt(Model.declared(NetworkSpec(layers, **settings), Placement(engine, threads)))
+        self._adopt(editing.declared(NetworkSpec(layers, **settings), Placement(engine, threads)))
 
     @classmethod
     def from_spec(
         cls, spec: StrPath | Mapping[str, Any], *, engine: EngineName = "native", threads: int | None = None
     ) -> Self:
         """An untrained network from a dict like `net.spec`, or from TOML or JSON: the text or a file."""
-        return cls._of(Model.declared(NetworkSpec.from_mapping(read_spec(spec)), Placement(engine, threads)))
+        return cls._of(
+            editing.declared(NetworkSpec.from_mapping(read_spec(spec)), Placement(engine, threads))
+        )
 
     @classmethod
     def from_saved(cls, saved: SavedModel, engine: EngineName = "native", threads: int | None = None) -> Self:
@@ -111,22 +118,17 @@ class Network:
         truncate: update after every so many time steps, carrying recurrent state but no gradient across.
         resume: finish the `fit` that a checkpoint or Ctrl-C left. Pass the same data and listeners.
         """
-        _refuse(
-            unexpected,
-            "fit setting",
-            [*Request.__annotations__, "epochs", "batch_size", "shuffle", "truncate"],
-        )
         given = {"epochs": epochs, "batch_size": batch_size, "shuffle": shuffle, "truncate": truncate}
+        refuse_unknown(
+            "fit setting",
+            unexpected,
+            [*given, "validation", "listeners", "weights", "class_weights", "resume"],
+        )
         options = {name: value for name, value in given.items() if value is not None}
         if not self._training.acquire(blocking=False):
             raise SpecError("This network is already training. Wait for that fit to end.")
         try:
-            fitting = Fitting(
-                self._model, Request(x, y, options, validation, weights, class_weights, listeners, resume)
-            )
-            if fitting.model is not self._model:
-                self._model, self._shortcut = fitting.model, None
-            return fitting.train(self)
+            return self._fit(Request(x, y, options, validation, weights, class_weights, listeners, resume))
         finally:
             self._training.release()
 
@@ -140,8 +142,7 @@ class Network:
 
     def predict(self, x: Any) -> Any:
         """The answers in the user's terms: (rows,) class names, or numbers in their own units."""
-        model, _, feeds = self._prepare(x)
-        return one_or_all(answers.predictions(model, feeds))
+        return one_or_all(answers.predictions(*self._prepare(x)))
 
     def activations(self, x: Any, layer: int | str) -> NDArray[np.float32]:
         """One layer's values, (rows, ...), by position or name. "input" gives the preprocessed input."""
@@ -155,7 +156,7 @@ class Network:
 
     def stepper(self) -> Stepper:
         """A function that runs a recurrent network step by step, keeping its state."""
-        return Stepper(self._model)
+        return Stepper(lambda: self._model)
 
     @property
     def params(self) -> Arrays:
@@ -192,9 +193,8 @@ class Network:
         return NetworkSummary.of(self._model.graph)
 
     def set_learning_rate(self, lr: Rate) -> None:
-        """Give every updater this rate or schedule, keeping its moments and the step count."""
-        spec = editing.with_updaters(self._model.blueprint.spec, lambda updater: updater.replace(lr=lr))
-        self._change(editing.with_spec(self._model, spec))
+        """Give every updater this rate or schedule, keeping its moments and the step count. A listener may."""
+        self._model.change_rates(rates.with_rates(self._model.blueprint.spec, lambda _: lr))
 
     def set_updater(self, updater: Updater) -> None:
         """Change the network's updater. The moments are kept if it is of the same kind."""
@@ -202,11 +202,11 @@ class Network:
 
     def freeze(self, *layers: int | str) -> None:
         """Keep the parameters of these layers, or of all, as they are, and skip their backward work."""
-        self._change(editing.with_frozen(self._model, layers, True))
+        self._change(editing.with_frozen(self._model, _spread(layers), True))
 
     def unfreeze(self, *layers: int | str) -> None:
         """Train these layers, or all, again."""
-        self._change(editing.with_frozen(self._model, layers, False))
+        self._change(editing.with_frozen(self._model, _spread(layers), False))
 
     def with_head(
         self, *head: Layer, after: int | str | None = None, freeze: bool = True, **settings: Any
@@ -215,17 +215,19 @@ class Network:
 
         The preprocessing is kept; the classes and the updater start afresh. `settings` are as for Network.
         """
-        return self._of(editing.with_head(self._model, list(head), after, freeze, settings))
+        return self._of(editing.with_head(self._model, _spread(head), after, freeze, settings))
 
     def set_threshold(self, threshold: float | None, positive: Label | None = None) -> None:
         """Of two classes, predict `positive` (at first the second) when its probability reaches `threshold`."""
-        self._change(self._model.derive(answers.with_threshold(self._model.blueprint, threshold, positive)))
+        self._change(
+            self._model.derive(thresholds.with_threshold(self._model.blueprint, threshold, positive))
+        )
 
     def choose_threshold(
         self, x: Any, y: Any = None, *, positive: Label | None = None, metric: str = "f1"
     ) -> float:
         """Set, and return, the threshold with the best "f1", "balanced_accuracy" or "accuracy" on this data."""
-        threshold = answers.best_threshold(*self._prepare(x, y, targets=True), positive, metric)
+        threshold = thresholds.best_threshold(*self._prepare(x, y, targets=True), positive, metric)
         self.set_threshold(threshold, positive)
         return threshold
 
@@ -235,13 +237,26 @@ class Network:
 
     def save(self, path: StrPath) -> None:
         """Write one file. An existing one is replaced only once the new one is complete."""
-        formats.write(self.saved(), path)
+        formats.write(self.saved(), checked_path(path))
+
+    def save_spec(self, path: StrPath) -> None:
+        """Write `spec`, without any weights, to a .toml or .json file that `from_spec` reads."""
+        write_spec(self.spec, checked_path(path))
 
     def __repr__(self) -> str:
         return f"Network([{', '.join(map(repr, self._model.blueprint.spec.layers))}])"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._of, (self._model,)
+
+    def __copy__(self) -> Self:
+        return self._of(self._model.derive(self.blueprint))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            public = [known for known in dir(type(self)) if not known.startswith("_")]
+            raise AttributeError(unknown_name("Network attribute", name, public))
 
     @classmethod
     def _of(cls, model: Model) -> Self:
@@ -254,10 +269,21 @@ class Network:
 
     def _change(self, model: Model) -> None:
         if self._training.locked():
-            raise SpecError(
-                "A network's settings cannot change while it trains. Use a schedule, or stop first."
-            )
+            raise SpecError("While a network trains, only its learning rate and parameters can be changed.")
         self._adopt(model)
+
+    def _fit(self, request: Request) -> History:
+        before, fitting = self._model, Fitting(self._model, request)
+        step = before.progress.step
+        if fitting.model is not before:
+            self._model, self._shortcut = fitting.model, None
+        try:
+            return fitting.train(self)
+        except Exception as error:
+            # A fit that is refused before its first step, by a listener say, must settle nothing.
+            if self.step == step and not isinstance(error, DivergenceError):
+                self._model, self._shortcut = before, None
+            raise
 
     def _prepare(
         self, x: Any, y: Any = None, *, targets: bool = False
@@ -266,16 +292,25 @@ class Network:
         examples = collect(model.blueprint, x, y, targets=targets)
         if (blueprint := with_inputs(model.blueprint, examples)) is not model.blueprint:
             model = model.derive(blueprint)
-            _ = model.engine  # Opening it checks the shapes before anything is kept.
+        feeds = input_feeds(model, examples)
+        if model is not self._model:
+            _ = model.engine  # Opening it checks the parameters' shapes before anything is kept.
             self._model, self._shortcut = model, None
-        return model, examples, checked_feeds(model, examples)
+        return model, examples, feeds
 
 
-def load(path: StrPath, *, engine: EngineName = "native", threads: int | None = None) -> Network:
-    """Open a model file. Nothing in a file is ever imported or run."""
-    return Network.from_saved(formats.read(path), engine, threads)
+def load(
+    path: StrPath, *, engine: EngineName = "native", threads: int | None = None, **options: Any
+) -> Network:
+    """Open a model file, going by its content. Nothing in a file is ever imported or run.
+
+    `options` say what a DL4J file leaves out, such as `params=` for the second of its two older files.
+    """
+    return Network.from_saved(formats.read(checked_path(path), **options), engine, threads)
 
 
-def _refuse(unexpected: Mapping[str, object], kind: str, known: list[str]) -> None:
-    for name in unexpected:
-        raise SpecError(unknown(kind, name, known))
+def _spread(arguments: tuple[Any, ...]) -> list[Any]:
+    """Take one list as well as its items."""
+    return list(
+        arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list | tuple | range) else arguments
+    )

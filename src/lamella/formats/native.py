@@ -26,6 +26,9 @@ MAX_MANIFEST_BYTES = 64 << 20
 _MOST_EXPANSION = 20
 _EXPANSION_ALLOWANCE = 16 << 20
 
+# What zipfile raises on a broken archive, and lowering on a description that contradicts itself.
+_SIGNS_OF_DAMAGE = (zlib.error, EOFError, OSError, LookupError, ValueError, RuntimeError, ArithmeticError)
+
 
 class _Version(msgspec.Struct):
     format: str
@@ -48,25 +51,22 @@ def write(model: SavedModel, path: StrPath) -> None:
 
     from safetensors.numpy import save
 
-    if not all(np.isfinite(array).all() for array in model.params.values()):
+    if not all(np.isfinite(array).all() for array in (model.params | model.moments).values()):
         raise ModelFileError(f"Not writing {path}: the network holds numbers that are not finite.")
     blueprint, declarations = model.blueprint, lower(model.blueprint).ledger.declarations
     notes = {key: note.data for key, note in model.notes.items()}
+    noted = {f"{key}|{name}": x for key, note in model.notes.items() for name, x in note.arrays.items()}
     ports = (blueprint.inputs, blueprint.outputs)
     manifest = _Manifest("lamella", VERSION, blueprint.spec.to_mapping(), *ports, *model.progress, notes)
     members = {
         "weights": {name: array for name, array in model.params.items() if not declarations[name].statistic},
         "statistics": {name: array for name, array in model.params.items() if declarations[name].statistic},
         "updater": model.moments,
-        "notes": {
-            f"{key}|{name}": array for key, note in model.notes.items() for name, array in note.arrays.items()
-        },
+        "notes": noted,
     }
     text = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
     if len(text) > MAX_MANIFEST_BYTES:
-        raise ModelFileError(
-            f"Not writing {path}: its description is over the limit of {MAX_MANIFEST_BYTES:,} bytes."
-        )
+        raise ModelFileError(f"Not writing {path}: its description is over {MAX_MANIFEST_BYTES:,} bytes.")
     with replacing(path) as file, ZipFile(file, "w") as archive:
         archive.writestr(ZipInfo(MANIFEST), text)
         for member, arrays in members.items():
@@ -84,13 +84,12 @@ def read(path: StrPath) -> SavedModel:
         file = Path(path).expanduser().open("rb")
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
-    damage = (BadZipFile, SafetensorError, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError)
     try:
         with file, ZipFile(file) as archive:
             return _read(archive)
     except LamellaError as error:
         raise ModelFileError(f"Cannot open {path}. {error}") from error
-    except damage as error:
+    except (BadZipFile, SafetensorError, *_SIGNS_OF_DAMAGE) as error:
         raise ModelFileError(f"{path} is damaged, or is not a Lamella model: {error}.") from error
 
 
@@ -105,26 +104,13 @@ def _read(archive: "ZipFile") -> SavedModel:
         )
     manifest = msgspec.json.decode(text, type=_Manifest)
     blueprint = Blueprint(NetworkSpec.from_mapping(manifest.network), manifest.inputs, manifest.outputs)
-    noted = _arrays(archive, "notes")
-    notes = {
-        key: Notes(
-            data,
-            {
-                name.removeprefix(f"{key}|"): array
-                for name, array in noted.items()
-                if name.startswith(f"{key}|")
-            },
-        )
-        for key, data in manifest.notes.items()
-    }
+    notes = {key: Notes(data) for key, data in manifest.notes.items()}
+    for noted, array in _arrays(archive, "notes").items():
+        key, _, name = noted.partition("|")
+        notes[key].arrays[name] = array
     params = _arrays(archive, "weights") | _arrays(archive, "statistics")
-    model = SavedModel(
-        blueprint,
-        params,
-        _arrays(archive, "updater"),
-        Progress(manifest.step, manifest.epoch, manifest.batch),
-        notes,
-    )
+    progress = Progress(manifest.step, manifest.epoch, manifest.batch)
+    model = SavedModel(blueprint, params, _arrays(archive, "updater"), progress, notes)
     check_model(model)
     return model
 
@@ -155,14 +141,8 @@ def check_model(model: SavedModel) -> None:
         raise ModelFileError("Its outputs are not those of its layers.")
     graph = lower(blueprint)
     for port in blueprint.outputs:
-        width = graph.values[port.name].width
-        counts = (width, 2) if width == 1 and port.task == "classes" else (width,)
-        if (port.task in ("classes", "labels") and len(set(port.classes or ())) not in counts) or (
-            port.scaling and {len(part) for part in msgspec.structs.astuple(port.scaling)} != {width}
-        ):
-            raise ModelFileError(
-                f"The classes or the scaling of output {port.name} do not fit its {width} values."
-            )
+        if not _fits(port, graph.values[port.name].width):
+            raise ModelFileError(f"The classes, scaling or threshold of output {port.name} do not fit it.")
     graph.check_params(model.params)
     for name in graph.ledger.declarations.keys() - model.params.keys():
         raise ModelFileError(f"It lacks the parameter {name!r}.")
@@ -170,3 +150,14 @@ def check_model(model: SavedModel) -> None:
         graph.check_params({name.partition(":")[0]: array})
         if (":" in name) != (name in model.moments) or not np.isfinite(array).all():
             raise ModelFileError(f"{name!r} is out of place, or holds numbers that are not finite.")
+
+
+def _fits(port: OutputPort, width: int) -> bool:
+    classes = port.classes or ()
+    counts = {"classes": max(width, 2), "labels": width}
+    return (
+        len(set(classes)) == len(classes) == counts.get(port.task, 0)
+        and (port.scaling is None or {len(part) for part in msgspec.structs.astuple(port.scaling)} == {width})
+        and port.positive in (None, *classes)
+        and 0 <= (port.threshold or 0) <= 1
+    )

@@ -1,17 +1,77 @@
-"""Training steps for a model, also on batches that Python hands over one by one, whole or in pieces of time."""
+"""Training steps for a model: on rows in memory, on single batches, and on pieces of time."""
 
+import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines.protocol import Batching, Feeds, Trainer
 from lamella.errors import SpecError
-from lamella.graph.random import shuffled
-from lamella.model.state import Model, feed_shapes
+from lamella.graph.random import shuffled, stream_key
+from lamella.model.state import Model, feed_shapes, row_count
 from lamella.nn.lowering import lengths_name, target_name, weights_name
 from lamella.nn.record import Progress
+from lamella.nn.spec import Fit
+from lamella.training.courses import ArrayCourse, BatchCourse, Course
+
+
+class Supply(Protocol):
+    """Where a `fit` gets its batches."""
+
+    def steps_between(self, model: Model, start: Progress, last_epoch: int) -> int | None:
+        """How many steps there will be, if that is known; at most so many when sequences are truncated."""
+
+    def course(self, model: Model) -> Course:
+        """The way through the batches, ready to run."""
+
+
+class Rows:
+    """Training data that is all in memory."""
+
+    def __init__(self, feeds: Feeds, options: Fit, seed: int) -> None:
+        rows = row_count(feeds)
+        shuffles = options.shuffle and options.batch_size < rows
+        self._feeds, self._truncate = feeds, options.truncate
+        self._batching = Batching(
+            min(options.batch_size, rows), stream_key(seed, "shuffle") if shuffles else None
+        )
+        self._per_epoch = self._batching.per_epoch(rows)
+
+    def steps_between(self, model: Model, start: Progress, last_epoch: int) -> int:
+        pieces = -(-_longest(model, self._feeds) // self._truncate) if self._truncate else 1
+        return max((last_epoch - start.epoch) * self._per_epoch - start.batch, 0) * pieces
+
+    def course(self, model: Model) -> Course:
+        if self._truncate:
+            model.start_moments()
+            return BatchCourse(
+                self._batches, functools.partial(train_on_batch, model, truncate=self._truncate)
+            )
+        trainer = functools.partial(trainer_for, model, self._feeds, self._batching)
+        trainer()  # Planning can fail, and should before training starts.
+        return ArrayCourse(trainer, self._feeds, self._per_epoch)
+
+    def _batches(self, start: Progress) -> Iterator[Feeds]:
+        """The rest of an epoch's batches, in the order in which an engine would take them."""
+        rows, (size, key) = row_count(self._feeds), (self._batching.size, self._batching.shuffle_key)
+        order = np.arange(rows) if key is None else shuffled(key, start.epoch, np.arange(rows), rows)
+        for first in range(start.batch * size, rows, size):
+            yield {name: feed[order[first : first + size]] for name, feed in self._feeds.items()}
+
+
+def check_trainable(model: Model, feeds: Feeds, truncate: int | None) -> None:
+    """Refuse a network that has nothing to learn, or cannot learn from pieces of its sequences."""
+    steps = model.steps_of(feeds)
+    graph = model.lowered(steps, training=True, stateful=bool(truncate))
+    if not any(declared.rule for declared in graph.ledger.declarations.values()):
+        raise SpecError("The network has nothing to train: its layers are frozen, or have no parameters.")
+    per_step = all(graph.values[key].lengths for key in model.blueprint.wiring.heads)
+    if truncate and not (per_step and len({count for _, count in steps}) == 1):
+        raise SpecError(
+            "truncate needs sequences of one length across the inputs, and an output for each step (sequences=True)."
+        )
 
 
 def trainer_for(model: Model, feeds: Feeds, batching: Batching, *, stateful: bool = False) -> Trainer:
@@ -20,8 +80,6 @@ def trainer_for(model: Model, feeds: Feeds, batching: Batching, *, stateful: boo
 
     def make() -> Trainer:
         objective = model.lowered(model.steps_of(feeds), training=True, stateful=stateful).objective(shapes)
-        if not objective.rules:
-            raise SpecError("The network has nothing to train: its layers are frozen, or have no parameters.")
         model.start_moments()
         return model.engine.trainer(objective, batching, feeds)
 
@@ -30,8 +88,8 @@ def trainer_for(model: Model, feeds: Feeds, batching: Batching, *, stateful: boo
 
 def train_on_batch(model: Model, feeds: Feeds, start: Progress, truncate: int | None) -> NDArray[Any]:
     """One step on a batch or, with `truncate`, one for each piece of that many time steps."""
-    rows = len(next(iter(feeds.values())))
-    batching = Batching(1 << (rows - 1).bit_length())
+    rows = row_count(feeds)
+    batching = Batching(1 << (rows - 1).bit_length())  # few sizes, so few plans
     if truncate is None:
         return trainer_for(model, feeds, batching)(feeds, Progress(start.step, start.epoch), 1)[0]
     carried = model.lowered(model.steps_of(feeds), training=True, stateful=True).ledger.carried
@@ -39,46 +97,22 @@ def train_on_batch(model: Model, feeds: Feeds, start: Progress, truncate: int | 
     scores: list[float] = []
     for piece in _pieces(model, feeds, truncate):
         piece.update(zip(carried, state, strict=True))
-        score, state = trainer_for(model, piece, batching, stateful=True)(
-            piece, Progress(start.step + len(scores), start.epoch), 1
-        )
-        scores.append(score[0])
-        if not np.isfinite(score[0]):
+        trainer = trainer_for(model, piece, batching, stateful=True)
+        (score,), state = trainer(piece, Progress(start.step + len(scores), start.epoch), 1)
+        scores.append(score)
+        if not np.isfinite(score):
             break
     return np.array(scores)
 
 
-def check_truncation(model: Model, feeds: Feeds) -> None:
-    """Refuse a network that cannot learn from pieces of its sequences."""
-    steps = model.steps_of(feeds)
-    graph = model.lowered(steps, training=True, stateful=True)
-    if len({count for _, count in steps}) != 1 or any(
-        graph.values[key].lengths is None for key in model.blueprint.wiring.heads
-    ):
-        raise SpecError(
-            "truncate needs sequences of one length across the inputs, and an output for each step (sequences=True)."
-        )
-
-
-def piece_count(model: Model, feeds: Feeds, truncate: int) -> int:
-    """How many pieces the longest sequence makes."""
-    return -(-max(int(feeds[lengths_name(name)].max()) for name, _ in model.steps_of(feeds)) // truncate)
+def _longest(model: Model, feeds: Feeds) -> int:
+    return max(int(feeds[lengths_name(name)].max()) for name, _ in model.steps_of(feeds))
 
 
 def _pieces(model: Model, feeds: Feeds, truncate: int) -> Iterator[dict[str, NDArray[Any]]]:
     steps = dict(model.steps_of(feeds))
     of_heads = [name(key) for key in model.blueprint.wiring.heads for name in (target_name, weights_name)]
     timed = [*steps, *(name for name in of_heads if name in feeds and feeds[name].shape[1] in steps.values())]
-    for first in range(0, piece_count(model, feeds, truncate) * truncate, truncate):
+    for first in range(0, _longest(model, feeds), truncate):
         lengths = {name: np.clip(feeds[name] - first, 0, truncate) for name in map(lengths_name, steps)}
         yield {**feeds, **{name: feeds[name][:, first : first + truncate] for name in timed}, **lengths}
-
-
-def array_batches(feeds: Feeds, batching: Batching, epoch: int) -> Iterator[Feeds]:
-    """An epoch's batches, in the order in which an engine would take them."""
-    rows = len(next(iter(feeds.values())))
-    order: NDArray[Any] = np.arange(rows)
-    if batching.shuffle_key is not None:
-        order = shuffled(batching.shuffle_key, epoch, order, rows)
-    for first in range(0, rows, batching.size):
-        yield {name: feed[order[first : first + batching.size]] for name, feed in feeds.items()}

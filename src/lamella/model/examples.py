@@ -2,26 +2,33 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-from lamella.data.schema import Schema
+from lamella.data.images.schema import ImageSchema
 from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError, unknown
-from lamella.nn.record import Blueprint
+from lamella.evaluation.summary import listed
+from lamella.nn.record import Blueprint, InputPort
 
 
 @dataclass(frozen=True)
 class Examples:
-    """A Dataset for each input and an array for each output that has targets, by name."""
+    """A Dataset for each input and an array for each output that has targets, by name.
+
+    target_lengths: (rows,) for targets that came as sequences of different lengths, and have been padded.
+    columns: the names of the columns of inputs that came as data frames.
+    """
 
     inputs: dict[str, Dataset]
     targets: dict[str, NDArray[Any]]
     weights: NDArray[Any] | None = None
+    target_lengths: dict[str, NDArray[np.intp]] = field(default_factory=dict)
+    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def first(self) -> Dataset:
@@ -39,7 +46,23 @@ class Examples:
         targets = {
             name: own if (own := same.get(id(y))) is not None else y[rows] for name, y in self.targets.items()
         }
-        return Examples(inputs, targets, None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        lengths = {name: lengths[rows] for name, lengths in self.target_lengths.items()}
+        return Examples(inputs, targets, weights, lengths, self.columns)
+
+    def copy(self) -> "Examples":
+        """The same examples in arrays of their own."""
+        return self[np.arange(len(self))]
+
+    def reproduces_input(self, output: str) -> bool:
+        """Whether an output has the only input as its target, or has none."""
+        x, y = self.first.x, self.targets.get(output)
+        if len(self.inputs) > 1 or y is None or y is x:
+            return len(self.inputs) == 1
+        if y.size != x.size or y.dtype.kind not in "biuf":
+            return False
+        # Comparing the first row alone spares most other targets the full comparison.
+        return all(np.array_equal(x[:n].ravel(), y[:n].ravel(), equal_nan=True) for n in (1, len(x)))
 
     def numbered(self) -> Dataset:
         """A Dataset whose x is the row numbers, and which splits as these examples should."""
@@ -55,37 +78,41 @@ def collect(
     blueprint: Blueprint, x: Any, y: Any = None, weights: Any = None, *, targets: bool = False
 ) -> Examples:
     """Match the caller's data with a network's inputs and outputs. `targets` says whether they are wanted."""
-    schemas = {port.name: port.schema for port in blueprint.inputs}
-    inputs = {
-        name: _as_dataset(part, schemas.get(name), targets and y is None)
-        for name, part in _by_name(x, list(blueprint.wiring.inputs), "input").items()
-    }
-    examples = Examples(inputs, {})
+    ports = {port.name: port for port in blueprint.inputs}
+    parts = _by_name(x, list(blueprint.wiring.inputs), "input")
+    inputs = {name: _as_dataset(part, ports.get(name), targets and y is None) for name, part in parts.items()}
+    columns = {name: names for name, part in parts.items() if (names := _column_names(part))}
+    examples, first = Examples(inputs, {}, columns=columns), next(iter(inputs.values()))
     if targets:
-        first = examples.first
-        autoencodes = isinstance(first.schema, TableSchema) and first.schema.task == "autoencode"
-        y = first.x if y is x or (y is None and autoencodes) else first.y if y is None else y
-        given = {} if y is None else _by_name(y, list(blueprint.wiring.outputs), "output")
-        weights = first.weights if weights is None else Dataset(first.x, weights=weights).weights
-        examples = Examples(inputs, {name: _as_targets(part) for name, part in given.items()}, weights)
+        if y is x or (
+            y is None and isinstance(first.schema, TableSchema) and first.schema.task == "autoencode"
+        ):
+            y = first.x
+        y = first.y if y is None else y
+        for name, part in (
+            {} if y is None else _by_name(y, list(blueprint.wiring.outputs), "output")
+        ).items():
+            if _is_ragged(part):
+                examples.targets[name], examples.target_lengths[name] = pad_sequences(part)
+            else:
+                examples.targets[name] = _as_targets(part)
+        weighted = first if weights is None else Dataset(first.x, weights=weights)
+        examples = replace(examples, weights=weighted.weights)
     _check_rows(examples)
     return examples
 
 
 def _by_name(given: Any, names: list[str], kind: str) -> dict[str, Any]:
+    named = {}
     if isinstance(given, Mapping):
-        for name in given:
-            if str(name) not in names:
-                raise DataError(unknown(kind, name, names))
         named = {str(name): part for name, part in given.items()}
     elif len(names) == 1:
         named = {names[0]: given}
-    else:
-        named = (
-            dict(zip(names, given, strict=True))
-            if isinstance(given, list | tuple) and len(given) == len(names)
-            else {}
-        )
+    elif isinstance(given, list | tuple) and len(given) == len(names):
+        named = dict(zip(names, given, strict=True))
+    for name in named.keys() - names:
+        hint = " For named columns, pass a data frame." * (len(names) == 1)
+        raise DataError(unknown(kind, name, names) + hint)
     if len(named) != len(names):
         raise DataError(
             f"The network has the {kind}s {names}. Give a dict with those keys, or a list in that order."
@@ -93,8 +120,11 @@ def _by_name(given: Any, names: list[str], kind: str) -> dict[str, Any]:
     return {name: named[name] for name in names}
 
 
-def _as_dataset(x: Any, schema: Schema | None, targets: bool) -> Dataset:
-    is_frame = hasattr(x, "columns") or hasattr(x, "column_names")
+def _as_dataset(x: Any, port: InputPort | None, targets: bool) -> Dataset:
+    schema, is_frame = port.schema if port else None, hasattr(x, "columns") or hasattr(x, "column_names")
+    has_pictures = isinstance(x, Dataset) and isinstance(x.schema, ImageSchema)
+    if port and port.unstated and (has_pictures or isinstance(x, str | os.PathLike)):
+        raise DataError(port.unstated)
     if isinstance(x, str | os.PathLike) or (schema and (is_frame or isinstance(x, Dataset))):
         from lamella.data.reading import read_for
 
@@ -106,16 +136,33 @@ def _as_dataset(x: Any, schema: Schema | None, targets: bool) -> Dataset:
     if _is_ragged(x):
         padded, lengths = pad_sequences(x)
         return Dataset(padded, lengths=lengths)
-    return Dataset(np.ma.filled(x.astype(float), np.nan) if isinstance(x, np.ma.MaskedArray) else x)
+    if port and port.columns and (names := _column_names(x)):
+        if missing := [name for name in port.columns if name not in names]:
+            raise DataError(f"x lacks columns that the network was trained on: {listed(missing)}.")
+        x = x.select(port.columns) if hasattr(x, "column_names") else x[list(port.columns)]
+    return Dataset(_unmasked(x))
+
+
+def _column_names(x: Any) -> tuple[str, ...] | None:
+    """A data frame's, if they are words that each name one column."""
+    names = tuple(x.column_names if hasattr(x, "column_names") else getattr(x, "columns", ()))
+    return (
+        names if all(isinstance(name, str) for name in names) and 0 < len(set(names)) == len(names) else None
+    )
+
+
+def _unmasked(x: Any) -> Any:
+    """NumPy would otherwise hand over whatever lies under a mask."""
+    if type(x).__name__ != "MaskedArray":  # Naming the class would import numpy.ma.
+        return x
+    return x.astype(float if x.dtype.kind in "biuf" else object).filled(np.nan)
 
 
 def _as_targets(y: Any) -> NDArray[Any]:
     if isinstance(y, Dataset):
         return y.x
-    if _is_ragged(y):
-        return pad_sequences(y)[0]
     try:
-        array = np.asarray(y)
+        array = np.asarray(_unmasked(y))
     except ValueError as error:
         raise DataError("The rows of y differ in shape.") from error
     if array.ndim == 0:
@@ -125,10 +172,10 @@ def _as_targets(y: Any) -> NDArray[Any]:
 
 
 def _is_ragged(rows: Any) -> bool:
-    listed = isinstance(rows, list | tuple) or (
-        isinstance(rows, np.ndarray) and rows.dtype == object and rows.ndim == 1
-    )
-    if not listed or not all(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in rows):
+    of_objects = getattr(rows, "dtype", None) == np.dtype(object) and rows.ndim == 1
+    if not (of_objects or isinstance(rows, list | tuple)) or not all(
+        isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in rows
+    ):
         return False
     return len({len(row) for row in rows}) > 1
 

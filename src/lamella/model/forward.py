@@ -6,29 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds
-from lamella.errors import DataError, ShapeError
+from lamella.errors import DataError
 from lamella.model.examples import Examples, collect
-from lamella.model.inputs import check_codes, input_feeds, sketch, usual_range
+from lamella.model.feeds import input_feeds, usual_range
 from lamella.model.numbers import LARGEST, quick_magnitude
 from lamella.model.state import Model
-from lamella.nn.lowering import lengths_name, lower
 
 Shortcut = Callable[[Any], NDArray[np.float32] | None]
-
-
-def checked_feeds(model: Model, examples: Examples) -> dict[str, NDArray[Any]]:
-    """The inputs as feeds, refusing those that the network would answer wrongly."""
-    feeds = input_feeds(model.blueprint, examples)
-    check_codes(model.blueprint, feeds)
-    shortest = {name: int(feeds[lengths_name(name)].min()) for name, _ in model.steps_of(feeds)}
-    if shortest:
-        # Padding would hide a sequence that is too short for a window, so try the shortest by itself.
-        try:
-            model.remember(("fits", *shortest.values()), lambda: lower(sketch(model.blueprint), shortest))
-        except ShapeError as error:
-            raise ShapeError(f"The shortest sequence has {min(shortest.values())} steps. {error}") from None
-    return feeds
 
 
 def forward(model: Model, feeds: Feeds, keys: tuple[str, ...] = ()) -> dict[str, NDArray[np.float32]]:
@@ -70,48 +56,43 @@ class Stepper:
     (rows, time, features), to get what `output` would give for those steps.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Callable[[], Model]) -> None:
         self._model = model
         self._state: dict[str, NDArray[np.float32]] = {}
-        model.lowered((), stateful=True)
+        model().lowered((), stateful=True)
 
     def reset(self) -> None:
         """Forget the state, so that the next call begins new sequences."""
         self._state = {}
 
     def __call__(self, x: Any) -> Any:
-        model = self._model
-        examples = collect(model.blueprint, x)
-        single = [
-            port.name
-            for port in model.blueprint.inputs
-            if port.sequence and examples.inputs[port.name].x.ndim <= len(port.shape)
-        ]
-        if single:
-            examples = collect(
-                model.blueprint,
-                {name: data.x[:, None] if name in single else data for name, data in examples.inputs.items()},
-            )
-        feeds = checked_feeds(model, examples)
-        steps = model.steps_of(feeds)
+        model = self._model()
+        examples, one_step = _as_sequences(model, collect(model.blueprint, x))
+        feeds = input_feeds(model, examples)
+        steps, keys = model.steps_of(feeds), model.blueprint.wiring.outputs
         graph = model.lowered(steps, stateful=True)
-        carried, keys = graph.ledger.carried, model.blueprint.wiring.outputs
-        state = self._state or {
-            name: np.zeros((len(examples), *value.shape), np.float32) for name, value in carried.items()
-        }
-        if any(len(part) != len(examples) for part in state.values()):
+        carried = graph.ledger.carried
+        if any(len(part) != len(examples) for part in self._state.values()):
             raise DataError(
                 "The number of sequences has changed since the last call. Call reset() to begin new ones."
             )
-        predictor = model.remember(
-            ("stepper", steps), lambda: model.engine.predictor([*graph.results(), *carried.values()])
-        )
-        results = predictor(feeds | state)
+        zeros = {name: np.zeros((len(examples), *value.shape), np.float32) for name, value in carried.items()}
+        wanted = [*graph.results(), *carried.values()]
+        predictor = model.remember(("stepper", steps), lambda: model.engine.predictor(wanted))
+        results = predictor(feeds | (self._state or zeros))
+        outputs = dict(zip(keys, results[: len(keys)], strict=True))
         self._state = dict(zip(carried, results[len(keys) :], strict=True))
-        per_step = {key: bool(single) and graph.values[key].lengths is not None for key in keys}
-        return one_or_all(
-            {
-                key: result[:, 0] if per_step[key] else result
-                for key, result in zip(keys, results, strict=False)
-            }
-        )
+        if one_step:
+            outputs |= {key: outputs[key][:, 0] for key in keys if graph.values[key].lengths}
+        return one_or_all(outputs)
+
+
+def _as_sequences(model: Model, examples: Examples) -> tuple[Examples, bool]:
+    """The examples with an axis of time, and whether they lacked one."""
+    given = examples.inputs
+    lacking = [
+        port.name
+        for port in model.blueprint.inputs
+        if port.sequence and given[port.name].x.ndim <= len(port.shape)
+    ]
+    return Examples(given | {name: Dataset(given[name].x[:, None]) for name in lacking}, {}), bool(lacking)

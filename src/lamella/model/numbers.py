@@ -1,5 +1,6 @@
 """Checking that arrays hold numbers that an engine can take."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,19 @@ def as_feed(x: NDArray[Any]) -> NDArray[Any]:
     return x if x.flags.aligned and x[:1].flags.c_contiguous else np.array(x, order="C")
 
 
+def as_numbers(y: NDArray[Any]) -> NDArray[Any] | None:
+    """`y` in a numeric type, with NaN for None; or None if it holds anything else."""
+    if y.dtype.kind in "biuf":
+        return y
+    plain = y.dtype == object and all(isinstance(value, Real | np.bool_ | None) for value in y.flat)
+    return y.astype(float) if plain else None
+
+
 def checked_magnitude(x: NDArray[Any], name: str, gaps: bool = False) -> float:
     """The largest absolute value. Infinity is refused by its row, and so is NaN unless `gaps` are allowed."""
     if 0 <= (largest := quick_magnitude(x)) <= LARGEST:
         return largest
+    x = as_feed(x) if x.dtype == np.float16 else x  # LARGEST overflows it.
     largest, rows = 0.0, max(_PIECE // max(x[0].size, 1), 1)
     low, high = (np.fmin, np.fmax) if gaps else (np.minimum, np.maximum)
     for start in range(0, len(x), rows):
@@ -37,17 +47,16 @@ def checked_magnitude(x: NDArray[Any], name: str, gaps: bool = False) -> float:
             row, *place = np.argwhere(np.abs(piece) > LARGEST if gaps else ~(np.abs(piece) <= LARGEST))[
                 0
             ].tolist()
-            value = piece[(row, *place)]
-            what = (
-                "NaN"
-                if np.isnan(value)
-                else "infinity"
-                if np.isinf(value)
-                else f"{value:g}, too large for float32,"
-            )
             where = f", column {place[0]}" if len(place) == 1 else f", at {tuple(place)}" if place else ""
             raise DataError(
-                f"{name} has {what} in row {start + row}{where}. Fill it in, or leave that row out."
+                f"{name} has {_described(piece[row, *place])} in row {start + row}{where}. "
+                "Fill it in, or leave that row out."
             )
         largest = max(largest, float(ends.max()))
     return largest
+
+
+def _described(value: float) -> str:
+    if np.isfinite(value):
+        return f"{value:g}, too large for float32,"
+    return "NaN" if np.isnan(value) else "infinity"

@@ -4,82 +4,85 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from lamella.engines.protocol import Feeds
-from lamella.errors import DataError, SpecError
+from lamella.errors import DataError, ModelFileError, SpecError
 from lamella.nn.record import Notes
-from lamella.training.listeners import hook
-from lamella.training.run import Run
+from lamella.nn.settings import Whole
+from lamella.training.loop import Bookmark, stateful
 
 UNFINISHED = "unfinished"
 
+Checksum = tuple[int, int]
 
-def data_signature(feeds: Feeds) -> list[int]:
+
+class Unfinished(msgspec.Struct, frozen=True):
+    """A `fit` that can be resumed. The listeners' states are notes of their own.
+
+    options: the fields of Fit. training, validation: checksums of the data, where it is known ahead.
+    measured: the validation so far, as text because JSON has no NaN.
+    """
+
+    options: dict[str, Any]
+    training: Checksum | None
+    validation: Checksum | None
+    last_epoch: Whole
+    measured: list[dict[str, str]] = []
+    epoch_open: bool = False
+
+    @classmethod
+    def read(cls, notes: dict[str, Notes]) -> "Unfinished":
+        """The run that a model's notes describe."""
+        if UNFINISHED not in notes:
+            raise SpecError("There is nothing to resume: load the file that a Checkpoint listener wrote.")
+        try:
+            return msgspec.convert(notes[UNFINISHED].data, cls)
+        except msgspec.ValidationError as error:
+            raise ModelFileError(f"The checkpoint is damaged: {error}.") from error
+
+    def notes(self, bookmark: Bookmark) -> dict[str, Notes]:
+        """Notes that describe this run, as far as the bookmark."""
+        measured = [{name: repr(value) for name, value in row.items()} for row in bookmark.validation]
+        data = msgspec.to_builtins(self) | {"measured": measured, "epoch_open": bookmark.epoch_open}
+        return {UNFINISHED: Notes(data)} | {f"{UNFINISHED}/{key}": x for key, x in bookmark.states.items()}
+
+    def check_same(self, now: "Unfinished") -> None:
+        """Refuse to resume with other data or settings, which would quietly give another model."""
+        for name, before in self.options.items():
+            if name != "epochs" and now.options[name] != before:
+                raise SpecError(f"The run to be resumed had {name}={before}, not {now.options[name]}.")
+        for name in ("training", "validation"):
+            if getattr(self, name) != getattr(now, name):
+                raise DataError(
+                    f"The {name} data differs from that of the run to be resumed, in its rows, weights or order."
+                )
+
+    def bookmark(self, notes: dict[str, Notes], listeners: Sequence[object]) -> Bookmark:
+        """Where these listeners are to go on."""
+        prefix = f"{UNFINISHED}/"
+        states = {key.removeprefix(prefix): note for key, note in notes.items() if key.startswith(prefix)}
+        for key in states.keys() - stateful(listeners).keys():
+            raise SpecError(f"The run to be resumed had the listener {key.split('/')[0]}. Pass it again.")
+        measured = [
+            {name: int(text) if name == "epoch" else float(text) for name, text in row.items()}
+            for row in self.measured
+        ]
+        return Bookmark(measured, self.epoch_open, states)
+
+
+def checksum(feeds: Feeds | None) -> Checksum | None:
     """The number of rows, and a checksum of up to about a thousand of them."""
-    checksum = 0
+    if feeds is None:
+        return None
+    total = 0
     for feed in feeds.values():
-        checksum = zlib.crc32(
-            np.ascontiguousarray(feed[:: max(len(feed) // 1000, 1)], np.float32).data, checksum
-        )
-    return [len(feed), checksum]
-
-
-def unfinished(run: Run, settings: dict[str, Any], listeners: Sequence[object]) -> dict[str, Notes]:
-    """Notes on where a run is. `settings` is all that the resumed `fit` must share with it."""
-    history = run.history
-    validation = [
-        {name: repr(value) for name, value in row.items()} for row in history.validation
-    ]  # JSON has no NaN
-    notes = {
-        UNFINISHED: Notes({"last_epoch": run.last_epoch, "settings": settings, "validation": validation})
-    }
-    for key, listener in _keyed(listeners).items():
-        if state := hook(listener, "state")():
-            notes[key] = state
-    return notes
+        sample = np.ascontiguousarray(feed[:: max(len(feed) // 1000, 1)], np.float32)
+        total = zlib.crc32(sample.data, total)
+    return len(feed), total
 
 
 def without_unfinished(notes: dict[str, Notes]) -> dict[str, Notes]:
     """The notes that have nothing to do with resuming."""
-    return {key: note for key, note in notes.items() if not key.startswith(UNFINISHED)}
-
-
-def saved_settings(notes: dict[str, Notes]) -> dict[str, Any]:
-    """The settings of the run that is to be resumed."""
-    if UNFINISHED not in notes:
-        raise SpecError("There is nothing to resume: load the file that a Checkpoint listener wrote.")
-    return dict(notes[UNFINISHED].data["settings"])
-
-
-def check_same_run(notes: dict[str, Notes], settings: dict[str, Any], listeners: Sequence[object]) -> None:
-    """Refuse to resume with other data or settings, which would quietly give another model."""
-    for name, before in saved_settings(notes).items():
-        if name != "epochs" and settings.get(name) != before:
-            if name in ("data", "validation"):
-                raise DataError(
-                    f"The {name} differs from that of the run to be resumed, in its rows, weights or order."
-                )
-            raise SpecError(f"The run to be resumed had {name}={before}, not {settings.get(name)}.")
-    for key in notes.keys() - without_unfinished(notes).keys() - {UNFINISHED} - _keyed(listeners).keys():
-        raise SpecError(f"The run to be resumed had the listener {key.split('/')[1]}. Pass it again.")
-
-
-def resume(run: Run, notes: dict[str, Notes], listeners: Sequence[object]) -> None:
-    """Give the run and its listeners their state back."""
-    saved = notes[UNFINISHED].data
-    run.history.validation = [
-        {name: (int if name == "epoch" else float)(value) for name, value in row.items()}
-        for row in saved["validation"]
-    ]
-    for key, listener in _keyed(listeners).items():
-        if key in notes:
-            hook(listener, "resume")(notes[key])
-
-
-def _keyed(listeners: Sequence[object]) -> dict[str, object]:
-    stateful = [listener for listener in listeners if hook(listener, "state")]
-    return {
-        f"{UNFINISHED}/{type(listener).__name__}/{number}": listener
-        for number, listener in enumerate(stateful)
-    }
+    return {key: note for key, note in notes.items() if key.partition("/")[0] != UNFINISHED}

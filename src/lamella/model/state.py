@@ -3,8 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -14,10 +13,10 @@ from lamella.engines import EngineName, open_engine
 from lamella.engines.protocol import Engine, Feeds, Predictor
 from lamella.errors import SpecError
 from lamella.graph.value import Value
-from lamella.model.inputs import sketch, with_inputs
-from lamella.nn.lowering import Graph, lower
+from lamella.nn.lowering import Graph, lower, sketch
 from lamella.nn.objective import moment_names
 from lamella.nn.record import Arrays, Blueprint, Notes, Progress, SavedModel
+from lamella.nn.scope import Declaration
 from lamella.nn.settings import Count, Settings
 from lamella.nn.spec import NetworkSpec
 
@@ -34,11 +33,16 @@ class Placement(Settings):
     engine: EngineName = "native"
     threads: Count | None = None
 
+    @classmethod
+    def title(cls) -> str:
+        return "Network"
+
 
 @dataclass(eq=False)
 class Model:
-    """The blueprint never changes: `derive` makes another model instead. It has no inputs until shapes are known.
+    """Its blueprint has no inputs until shapes are known, and stays as it is but for the learning rates.
 
+    waiting: arrays for the engine, until that is opened.
     settled: the arrays that were given or trained. Others start from the seed whenever they are needed.
     """
 
@@ -59,19 +63,10 @@ class Model:
         return Model, (copy.blueprint, copy.placement, copy.waiting, copy.progress, copy.notes)
 
     @classmethod
-    def declared(cls, spec: NetworkSpec, placement: Placement) -> "Model":
-        """An untrained model. If its input's shape is declared, its layers are checked against it now."""
-        blueprint = with_inputs(Blueprint(spec, ()), None)
-        if blueprint.inputs:
-            lower(sketch(blueprint))
-        return cls(blueprint, placement)
-
-    @classmethod
     def from_saved(cls, saved: SavedModel, placement: Placement) -> "Model":
         """A model that goes on from where a saved one was."""
-        return cls(
-            saved.blueprint, placement, saved.params | saved.moments, saved.progress, dict(saved.notes)
-        )
+        arrays = saved.params | saved.moments
+        return cls(saved.blueprint, placement, arrays, saved.progress, dict(saved.notes))
 
     def saved(self) -> SavedModel:
         """A copy of everything."""
@@ -84,27 +79,35 @@ class Model:
         arrays = self._engine.read(names) if self._engine else {name: self.waiting[name] for name in names}
         return Model(blueprint, self.placement, arrays, self.progress, dict(self.notes))
 
-    @cached_property
+    def change_rates(self, spec: NetworkSpec) -> None:
+        """Take a spec that differs only in its learning rates. The engine stays, so training can go on."""
+        with self._lock:
+            self.blueprint = replace(self.blueprint, spec=spec)
+            self._remembered.clear()
+
+    @property
+    def sketched(self) -> "Model":
+        """This model or, while an Output awaits its size, a stand-in that is good for shapes and lengths."""
+        blueprint = sketch(self.blueprint)
+        if blueprint is self.blueprint:
+            return self
+        return self.remember("sketch", lambda: Model(blueprint, self.placement))
+
+    @property
     def graph(self) -> Graph:
         """The network for sequences of a nominal length, which is enough to know its parameters."""
-        if not self.blueprint.inputs:
-            raise SpecError(
-                "The network does not know its input's shape yet. Give it input_shape, or call fit."
-            )
-        return lower(self.blueprint)
+        return self.lowered(())
 
     @property
     def engine(self) -> Engine:
         """The engine, which is opened and given the arrays on first use."""
         with self._lock:
             if self._engine is None:
-                self.graph.check_params(
-                    {name: array for name, array in self.waiting.items() if ":" not in name}
-                )
+                self.graph.check_params({name: x for name, x in self.waiting.items() if ":" not in name})
                 engine = open_engine(self.placement.engine, self.every_use(), self.placement.threads)
                 for name, declared in self.graph.ledger.declarations.items():
                     if name not in self.waiting:
-                        engine.write({name: declared.start()})
+                        engine.write({name: _started(name, declared)})
                 engine.write(self.waiting)
                 self._engine, self.waiting = engine, {}
             return self._engine
@@ -122,8 +125,13 @@ class Model:
 
     def write(self, params: Arrays) -> None:
         """Set parameters. Until the network's shapes are known they wait, and are checked then."""
-        if self.blueprint.inputs and sketch(self.blueprint) is self.blueprint:
+        if self.blueprint.inputs and self.sketched is self:
             self.graph.check_params(params)
+        for name in params:
+            if name.partition(".")[0] not in self.blueprint.wiring.positions:
+                raise SpecError(
+                    f"There is no parameter {name!r}. A name starts with a layer's, as in '0.weight'."
+                )
         if self._engine:
             self._engine.write(params)
         else:
@@ -151,14 +159,15 @@ class Model:
 
     def steps_of(self, feeds: Feeds) -> Steps:
         """How many steps each sequence input is padded to."""
-        return tuple(
-            (port.name, feeds[port.name].shape[1]) for port in self.blueprint.inputs if port.sequence
-        )
+        sequences = (port.name for port in self.blueprint.inputs if port.sequence)
+        return tuple((name, feeds[name].shape[1]) for name in sequences)
 
     def lowered(self, steps: Steps, *, training: bool = False, stateful: bool = False) -> Graph:
         """The graph for sequences of these lengths."""
-        if not (steps or training or stateful):
-            return self.graph
+        if not self.blueprint.inputs:
+            raise SpecError(
+                "The network does not know its input's shape yet. Give it input_shape, or call fit."
+            )
         make = functools.partial(lower, self.blueprint, dict(steps), training=training, stateful=stateful)
         return self.remember(("graph", steps, training, stateful), make)
 
@@ -177,11 +186,24 @@ class Model:
             return None
         if lengths.op == "input":
             return feeds[lengths.attrs["name"]].ravel().astype(np.intp)
-        # Lengths never depend on parameters, so this works before an Output has its size.
+        # Lengths never depend on parameters, so an engine without any will do.
         forward = self.remember(
             ("lengths", steps, key), lambda: open_engine("native", [], 1).predictor([lengths])
         )
         return forward(feeds)[0].ravel().astype(np.intp)
+
+
+def _started(name: str, declared: Declaration) -> NDArray[np.float32]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        array = declared.start()
+    if not np.isfinite(array).all():
+        raise SpecError(f"Parameter {name!r} would start from numbers that are too large for float32.")
+    return array
+
+
+def row_count(feeds: Feeds) -> int:
+    """How many examples there are."""
+    return len(next(iter(feeds.values())))
 
 
 def feed_shapes(feeds: Feeds) -> Mapping[str, tuple[int, ...]]:

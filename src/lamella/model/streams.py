@@ -1,133 +1,126 @@
 """Batches from any iterable, for data that does not fit in memory."""
 
+import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-from lamella.errors import DataError
+from lamella.engines.protocol import Feeds
+from lamella.errors import DataError, ShapeError, SpecError, warn
+from lamella.model.batches import train_on_batch
 from lamella.model.examples import Examples, collect
-from lamella.nn.record import Blueprint
-
-# The first fit on an iterable learns its preprocessing and classes from about this many numbers.
-_SAMPLED_NUMBERS = 1 << 24
+from lamella.model.inputs import needs_statistics
+from lamella.model.preparing import Request, training_feeds
+from lamella.model.sampling import Sample
+from lamella.model.state import Model
+from lamella.nn.record import Blueprint, Progress
+from lamella.nn.spec import Fit
+from lamella.training.courses import BatchCourse, Course
 
 
 def is_stream(x: Any, y: Any) -> bool:
     """Whether `x` is a source of batches rather than the rows themselves."""
+    if y is not None or isinstance(x, type | Dataset | Mapping | str | bytes | range | set):
+        return False
     if isinstance(x, list | tuple):
-        first = x[0] if x and y is None else None
-        is_pair = (
-            isinstance(first, tuple)
-            and len(first) in (2, 3)
-            and isinstance(first[0], np.ndarray | Mapping | list)
-        )
-        return is_pair or (isinstance(first, Dataset) and first.y is not None)
-    is_data = isinstance(x, Dataset | Mapping | str | bytes | range) or any(
-        hasattr(x, name) for name in ("__array__", "columns", "shape")
-    )
-    return y is None and not is_data and (callable(x) or isinstance(x, Iterable))
+        return bool(x) and _is_batch_with_targets(x[0])
+    is_array = any(hasattr(x, name) for name in ("__array__", "columns", "shape"))
+    return not is_array and (callable(x) or isinstance(x, Iterable))
 
 
-@dataclass
+def _is_batch_with_targets(item: Any) -> bool:
+    if isinstance(item, tuple) and len(item) in (2, 3):
+        return isinstance(item[0], Mapping | list) or np.ndim(item[0]) > 0
+    return isinstance(item, Dataset) and item.y is not None
+
+
 class Stream:
     """Batches from an iterable, or from a function that gives a new iterable for each epoch.
 
     A batch is a Dataset, (x, y), (x, y, weights), or x alone for an autoencoder.
     """
 
-    source: Iterable[Any] | Callable[[], Iterable[Any]]
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether it can be gone through more than once."""
-        return not isinstance(self.source, Iterator)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.source if isinstance(self.source, Iterable) else self.source())
-
-    @staticmethod
-    def examples(blueprint: Blueprint, batch: Any) -> Examples:
-        """One batch, in the form that the rest of the code takes."""
-        if isinstance(batch, Examples):
-            return batch
-        return collect(blueprint, *(batch[:3] if isinstance(batch, tuple) else (batch,)), targets=True)
-
-    def sample(self, blueprint: Blueprint, whole: bool) -> tuple[Examples, bool]:
-        """Rows to learn the preprocessing and classes from, and whether they stand for all of the batches.
-
-        With `whole`, a repeatable source is read to its end, keeping evenly spaced rows and one of each label.
-        """
-        batches, size = iter(self), 0
-        if whole and self.repeatable:
-            return _thinned(self.examples(blueprint, batch) for batch in batches), True
-        kept = []
-        for batch in batches:
-            kept.append(_copied(self.examples(blueprint, batch)))
-            size += kept[-1].first.x.size
-            if size >= _SAMPLED_NUMBERS or not whole:
-                break
-        if not self.repeatable:
-            self.source = itertools.chain(kept, batches)
-        return _joined(kept), size < _SAMPLED_NUMBERS
-
-
-def _copied(examples: Examples) -> Examples:
-    """A source may reuse its arrays for the next batch."""
-    return examples[np.arange(len(examples))]
-
-
-def _thinned(batches: Iterable[Examples]) -> Examples:
-    kept: list[Examples] = []
-    witnesses: list[Examples] = []
-    labels: set[Any] = set()
-    random, share, size = np.random.default_rng(0), 1.0, 0
-    for batch in batches:
-        chosen = random.random(len(batch)) < share
-        for y in batch.targets.values():
-            if y.size == len(y) and len(labels) < 100_000:
-                firsts = {label: row for row, label in enumerate(y.ravel().tolist()) if label not in labels}
-                labels.update(firsts)
-                witnesses += (
-                    [batch[list(firsts.values())]]
-                    if firsts and not (y.dtype.kind == "f" and (y % 1).any())
-                    else []
-                )
-        kept.append(batch[chosen])
-        size += kept[-1].first.x.size
-        if size > _SAMPLED_NUMBERS:
-            kept = [part[random.random(len(part)) < 0.5] for part in kept if len(part)]
-            share, size = share / 2, size // 2
-    return _joined(kept + witnesses * (share < 1))
-
-
-def _joined(parts: list[Examples]) -> Examples:
-    if not parts:
-        raise DataError("The data gave no batches.")
-    try:
-        inputs = {name: _joined_inputs([part.inputs[name] for part in parts]) for name in parts[0].inputs}
-        targets = {name: _stacked([part.targets[name] for part in parts]) for name in parts[0].targets}
-    except (ValueError, KeyError) as error:
-        raise DataError("The batches differ in shape, or in what they hold.") from error
-    return Examples(inputs, targets)
-
-
-def _joined_inputs(parts: list[Dataset]) -> Dataset:
-    lengths = None
-    if any(part.lengths is not None or part.x.shape[1:2] != parts[0].x.shape[1:2] for part in parts):
-        lengths = np.concatenate(
-            [np.full(len(p), p.x.shape[1]) if p.lengths is None else p.lengths for p in parts]
+    def __init__(self, request: Request, options: Fit) -> None:
+        self._source, self._class_weights, self._truncate = request.x, request.class_weights, options.truncate
+        self._once = isinstance(request.x, Iterator)
+        needs_all_rows = (
+            request.holds_out or request.weights is not None or isinstance(request.class_weights, str)
         )
-    return Dataset(_stacked([part.x for part in parts]), schema=parts[0].schema, lengths=lengths)
+        if needs_all_rows or request.options.keys() & {"batch_size", "shuffle"}:
+            raise SpecError(
+                "Batches from an iterable are taken as they come, so batch_size, shuffle, weights, balanced "
+                "class weights and a share for validation do not apply."
+            )
+        if self._once and options.epochs > 1:
+            raise DataError(
+                "An iterator can be read only once. For several epochs, pass a function that makes a new one."
+            )
+
+    def sample(self, blueprint: Blueprint) -> Examples:
+        """Rows to settle the preprocessing and the classes by. What is read of an iterator is put back."""
+        sample, batches, read = Sample(blueprint), self._batches(), []
+        for number, batch in enumerate(batches):
+            with _naming(number):
+                examples = _examples(blueprint, batch).copy()  # The source may reuse its arrays.
+                sample.add(examples)
+            read += [examples] * self._once
+            if sample.enough or (self._once and sample.full):
+                break
+        if self._once:
+            self._source = itertools.chain(read, batches)
+            if sample.full and needs_statistics(blueprint):
+                warn(
+                    f"The preprocessing is fitted on the iterator's first {sum(map(len, read)):,} rows. "
+                    "To use all, pass a function that makes it."
+                )
+        return sample.examples()
+
+    def steps_between(self, model: Model, start: Progress, last_epoch: int) -> int | None:
+        if not isinstance(self._source, Sized) or self._truncate:
+            return None
+        return max((last_epoch - start.epoch) * len(self._source) - start.batch, 0)
+
+    def course(self, model: Model) -> Course:
+        model.start_moments()
+        train = functools.partial(train_on_batch, model, truncate=self._truncate)
+        return BatchCourse(functools.partial(self._feeds, model), train)
+
+    def _feeds(self, model: Model, start: Progress) -> Iterator[Feeds]:
+        for number, batch in itertools.islice(enumerate(self._batches()), start.batch, None):
+            with _naming(number):
+                # The scale was judged on the sample, and one batch says less than that did.
+                feeds = training_feeds(
+                    model, _examples(model.blueprint, batch), self._class_weights, warns=False
+                )
+            yield feeds
+
+    def _batches(self) -> Iterator[Any]:
+        source = self._source if isinstance(self._source, Iterable) else self._source()
+        if not isinstance(source, Iterable):
+            raise DataError(f"A function given as x must return an iterable of batches, not {source!r}.")
+        return iter(source)
 
 
-def _stacked(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-    """Join along the rows, padding the second axis, which may be time."""
-    if arrays[0].ndim > 1:
-        longest = max(array.shape[1] for array in arrays)
-        arrays = [np.pad(a, [(0, 0), (0, longest - a.shape[1])] + [(0, 0)] * (a.ndim - 2)) for a in arrays]
-    return np.concatenate(arrays)
+def _examples(blueprint: Blueprint, batch: Any) -> Examples:
+    if isinstance(batch, Examples):
+        return batch
+    # PyTorch's loaders give [x, y]. In a list of sequences, each has as many axes as the others.
+    is_pair = isinstance(batch, list) and len(batch) == 2 and len(blueprint.wiring.inputs) == 1
+    is_pair = is_pair and all(hasattr(part, "shape") for part in batch) and len(batch[0]) == len(batch[1])
+    if not (isinstance(batch, tuple) or (is_pair and batch[0].shape[1:] != batch[1].shape[1:])):
+        return collect(blueprint, batch, targets=True)
+    if not 1 <= len(batch) <= 3:
+        raise DataError(f"A batch is (x, y) or (x, y, weights), not a tuple of {len(batch)}.")
+    return collect(blueprint, *batch, targets=True)
+
+
+@contextlib.contextmanager
+def _naming(number: int) -> Iterator[None]:
+    try:
+        yield
+    except (DataError, ShapeError) as error:
+        raise type(error)(f"In batch {number}: {error}") from None

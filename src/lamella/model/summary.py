@@ -33,10 +33,8 @@ class NetworkSummary:
         any_length = any(None in port.shape for port in graph.blueprint.inputs)
         rows = []
         for key, layer in wiring.layers.items():
-            value, activation = (
-                graph.values[key],
-                getattr(layer, "final_activation", getattr(layer, "activation", None)),
-            )
+            value = graph.values[key]
+            activation = getattr(layer, "final_activation", getattr(layer, "activation", None))
             shape = (None, *value.shape[1:]) if value.lengths and any_length else value.shape
             kind = type(layer).__name__ + (f" ({activation})" if activation not in (None, "identity") else "")
             rows.append(LayerRow(key, kind, wiring.sources[key], shape, counts[key], layer.frozen))
@@ -50,10 +48,8 @@ class NetworkSummary:
     def _cells(self) -> list[list[str]]:
         cells = [["Layer", "Type", "Reads", "Shape", "Parameters"]]
         for row in self.layers:
-            shape, count = (
-                str(row.shape).replace("None", "time"),
-                f"{row.parameters:,}" if row.parameters else "",
-            )
+            shape = str(row.shape).replace("None", "time")
+            count = f"{row.parameters:,}" if row.parameters else ""
             cells.append([row.key, row.kind + ", frozen" * row.frozen, ", ".join(row.inputs), shape, count])
         return [*cells, ["Total", "", "", "", f"{self.parameters:,}"]]
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from lamella.errors import ShapeError, SpecError, unknown
 from lamella.graph import compose, ops
 from lamella.graph.value import MAX_VALUES, Shape, Value
 from lamella.nn.initializers import Initializer
-from lamella.nn.layers import Layer
+from lamella.nn.layers import Layer, Output
 from lamella.nn.objective import Objective, Rule
 from lamella.nn.record import Blueprint, InputPort, OutputPort
 from lamella.nn.scope import Ledger, Scope
@@ -57,18 +57,15 @@ class Graph:
             if name not in self.ledger.declarations:
                 raise SpecError(unknown("parameter", name, self.ledger.declarations))
             if array.shape != (shape := self.ledger.declarations[name].value.shape):
-                raise ShapeError(
-                    f"Parameter {name!r} has shape {shape}, but the array has shape {array.shape}."
-                )
+                raise ShapeError(f"Parameter {name!r} has shape {shape}, but the array has {array.shape}.")
 
     def objective(self, feeds: Mapping[str, Shape]) -> Objective:
         """The training step for feeds of these shapes."""
         terms = [ops.batch_sum(values) * factor for values, factor in self._loss_terms(feeds)]
         rules = {name: declared.rule for name, declared in self.ledger.declarations.items() if declared.rule}
         carried = tuple(self.ledger.carried.values()) if self.ledger.stateful else ()
-        return Objective(
-            functools.reduce(operator.add, terms) / ops.batch_rows(), rules, self.ledger.updates, carried
-        )
+        loss = functools.reduce(operator.add, terms) / ops.batch_rows()
+        return Objective(loss, rules, self.ledger.updates, carried)
 
     def example_losses(self, feeds: Mapping[str, Shape]) -> Value:
         """Each example's loss without the penalties, of shape (1,)."""
@@ -132,6 +129,17 @@ def lower(
     if (count := sum(declared.value.size for declared in graph.ledger.declarations.values())) > MAX_VALUES:
         raise SpecError(f"The network has {count:,} parameters, and the limit is {MAX_VALUES:,}.")
     return graph
+
+
+def sketch(blueprint: Blueprint) -> Blueprint:
+    """The blueprint with a stand-in size for each Output that awaits its own, so that it can be lowered."""
+    heads = blueprint.wiring.heads
+    waiting = [key for key, head in heads.items() if isinstance(head, Output) and not head.units]
+    if not waiting:
+        return blueprint
+    return replace(
+        blueprint, spec=blueprint.spec.with_layers({key: heads[key].replace(units=2) for key in waiting})
+    )
 
 
 def _preprocessed(port: InputPort, steps: int) -> Value:

@@ -49,9 +49,8 @@ class Objective:
         groups: dict[str, tuple[UnitNorm | ClipNorm, list[str]]] = {}
         for name, rule in self.rules.items():
             if isinstance(rule.clip, UnitNorm | ClipNorm):
-                groups.setdefault(rule.layer if rule.clip.per == "layer" else name, (rule.clip, []))[
-                    1
-                ].append(name)
+                group = rule.layer if rule.clip.per == "layer" else name
+                groups.setdefault(group, (rule.clip, []))[1].append(name)
         return list(groups.values())
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.schema import Schema
+from lamella.data.tables.schema import TableSchema
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.settings import Count
 from lamella.nn.spec import Label, NetworkSpec, Wiring, wire
@@ -21,7 +22,9 @@ class InputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
     shape: one example's. A sequence's first size is None, unless the network needs a fixed number of steps.
     encoding: the fitted preprocessing; None until the first `fit`.
-    magnitudes: the largest absolute value of a typical training example, and of any.
+    magnitudes: the largest absolute value of a small training example, and of any.
+    columns: their names, if the training data was a data frame. Later frames are matched by them.
+    unstated: why picture files cannot be fed, if an imported model does not say how it scales them.
     """
 
     name: str
@@ -30,6 +33,14 @@ class InputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     schema: Schema | None = None
     encoding: Encoding | None = None
     magnitudes: tuple[float, float] | None = None
+    columns: tuple[str, ...] | None = None
+    unstated: str | None = None
+
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether NaN may stand for a missing value: in a table, whose preprocessing fills it in."""
+        fills = self.encoding is None or self.encoding.fills is not None or self.encoding.numbers == ()
+        return fills and isinstance(self.schema, TableSchema)
 
 
 class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -62,6 +73,12 @@ class Blueprint:
     def wiring(self) -> Wiring:
         """The layers by key, and what each reads."""
         return wire(self.spec)
+
+    def declared_classes(self, head: str) -> tuple[Label, ...] | None:
+        """The network's `classes`, if they are this head's: the first with a cross-entropy, else the first."""
+        heads = self.wiring.heads
+        owner = min(heads, key=lambda key: not heads[key].takes_probabilities, default=None)
+        return self.spec.classes if head == owner else None
 
 
 class Progress(NamedTuple):

@@ -29,7 +29,7 @@ class Schedule(Settings, kw_only=True):
         if isinstance(plain, Mapping) and "type" not in plain:
             plain = {"type": "map", "rates": plain}
         if isinstance(plain, Mapping) and str(plain["type"]).lower().endswith("schedule"):
-            plain = {**plain, "type": plain["type"][: -len("schedule")]}
+            plain = {**plain, "type": str(plain["type"])[: -len("schedule")]}
         return super().from_plain(plain)
 
     @classmethod

@@ -75,10 +75,11 @@ class Scope:
         return self._declare(name, shape, lambda: np.full(shape, start, np.float32), None)
 
     def update(self, statistic: Value, value: Value) -> None:
-        """Store `value` in `statistic` at the end of each training step."""
+        """Store `value` in `statistic` at the end of each training step, unless the layer is frozen."""
         if value.batched or value.shape != statistic.shape:
             raise SpecError(f"{statistic} cannot be updated with {value}: add up over the batch first.")
-        self.ledger.updates[statistic.attrs["name"]] = value
+        if not self.frozen:
+            self.ledger.updates[statistic.attrs["name"]] = value
 
     def add_loss(self, value: Value) -> None:
         """Add the sum of each example's `value` to that example's loss."""
@@ -108,9 +109,9 @@ class Scope:
         full_name = f"{self.prefix}.{name}"
         if full_name in self.ledger.declarations:
             raise SpecError(f"it declares {name!r} twice.")
+        if ":" in name:
+            raise SpecError(f"a parameter's name cannot hold a colon, as {name!r} does.")
         value = ops.variable(full_name, tuple(shape))
-        trained = None if self.frozen else rule
-        self.ledger.declarations[full_name] = Declaration(
-            value, start, self.rule.layer, trained, rule is None
-        )
+        declared = Declaration(value, start, self.rule.layer, None if self.frozen else rule, rule is None)
+        self.ledger.declarations[full_name] = declared
         return value

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import os
 import re
 import types
 import typing
@@ -12,7 +13,9 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 import msgspec
 import numpy as np
 
-from lamella.errors import SpecError, unknown
+from lamella.errors import FileError, SpecError
+from lamella.files import StrPath
+from lamella.nn.names import refuse_unknown, unknown_name
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 28)]
 Whole = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
@@ -32,14 +35,14 @@ _KINDS: list[type["Settings"]] = []
 
 class _Checked(msgspec.StructMeta):
     def __call__(cls: type[T], *args: Any, **settings: Any) -> T:
-        fields = cls.__struct_fields__  # type: ignore[attr-defined]
-        for name in settings:
-            if name not in fields:
-                raise SpecError(unknown(f"{cls.__name__} setting", name, fields))
+        kind = typing.cast("type[Settings]", cls)
+        if kind.__dict__.get("abstract"):
+            raise SpecError(f"{kind.title()} is only a base class. Use a {kind.family} that derives from it.")
+        refuse_unknown(f"{kind.title()} setting", settings, kind.__struct_fields__)
         try:
             return super().__call__(*args, **settings)  # type: ignore[misc,no-any-return]
         except TypeError as error:
-            raise SpecError(f"{cls.__name__}: {error}.") from None
+            raise SpecError(f"{kind.title()}: {error}.") from None
 
 
 @typing.dataclass_transform(frozen_default=True)
@@ -47,21 +50,25 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
     """Annotate fields as for a dataclass. Defining a subclass makes it known to spec and model files."""
 
     family: ClassVar[str] = "setting"
+    # Whether users can add to the family. They cannot where each engine has code for each member.
+    extensible: ClassVar[bool] = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for kind in _KINDS:
-            if kind.__name__.lower() == cls.__name__.lower() and kind.family == cls.family:
-                if kind.__module__.startswith("lamella."):
+        if not (cls.extensible or _is_built_in(cls)):
+            raise SpecError(f"The engines implement each {cls.family}, so {cls.__name__} cannot be added.")
+        for kind in [kind for kind in _KINDS if kind.family == cls.family]:
+            if _folded(kind.__name__) == _folded(cls.__name__):
+                if _is_built_in(kind):
                     raise SpecError(
-                        f"Lamella already has a {cls.family} called {cls.__name__}. Rename yours."
+                        f"Lamella already has a {cls.family} called {kind.__name__}. Rename yours."
                     )
-                _KINDS.remove(kind)
+                _KINDS.remove(kind)  # It has been defined anew, as happens in a notebook.
         _KINDS.append(cls)
 
     def __post_init__(self) -> None:
         for name, annotation in _annotations(type(self)).items():
-            value = checked(getattr(self, name), annotation, f"{type(self).__name__}'s {name}")
+            value = checked(getattr(self, name), annotation, f"{self.title()}'s {name}")
             msgspec.structs.force_setattr(self, name, value)
         self.check()
 
@@ -71,6 +78,11 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
     def replace(self, **changes: Any) -> Self:
         """A copy with some settings changed."""
         return type(self)(**{**msgspec.structs.asdict(self), **changes})
+
+    @classmethod
+    def title(cls) -> str:
+        """The class's name in messages."""
+        return cls.__name__
 
     @classmethod
     def type_name(cls) -> str:
@@ -91,13 +103,14 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
         for name, kind in known.items():
             if _folded(name) == _folded(str(settings["type"])):
                 return kind(**{str(key): value for key, value in settings.items() if key != "type"})
-        raise SpecError(unknown(cls.family, settings["type"], known))
+        own = " If it is a layer of your own, define or import its class first." * (cls.family == "layer")
+        raise SpecError(unknown_name(cls.family, settings["type"], known) + own)
 
     def __repr__(self) -> str:
         given = [
-            f"{field.name}={getattr(self, field.name)!r}"
+            f"{field.name}={shown}"
             for field in msgspec.structs.fields(self)
-            if getattr(self, field.name) != field.default
+            if (shown := repr(getattr(self, field.name))) != repr(field.default)
         ]
         return f"{type(self).__name__}({', '.join(given)})"
 
@@ -113,14 +126,9 @@ def to_plain(value: Any) -> Any:
 
 def checked(value: Any, annotation: Any, place: str) -> Any:
     """`value` as the annotated type, building nested settings from plain data."""
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    elif isinstance(value, tuple | list | range):
-        value = [item.item() if isinstance(item, np.generic) else item for item in value]
+    value = _without_numpy(value)
     if typing.get_origin(annotation) is Sequence:
-        if not isinstance(value, list):
-            raise SpecError(f"{place} must be a list, not {value!r}.")
-        return tuple(checked(item, typing.get_args(annotation)[0], place) for item in value)
+        return _checked_items(value, typing.get_args(annotation)[0], place)
     if annotation == ExampleShape and isinstance(value, int | list):
         value = [None if size == -1 else size for size in ([value] if isinstance(value, int) else value)]
     family, others = _split(annotation)
@@ -135,8 +143,43 @@ def checked(value: Any, annotation: Any, place: str) -> Any:
     except msgspec.ValidationError as error:
         choices = _choices(others)
         if choices and isinstance(value, str):
-            raise SpecError(unknown(place, value, choices)) from None
+            raise SpecError(unknown_name(place, value, choices)) from None
         raise SpecError(f"{place} cannot be {value!r}. {error}.") from None
+
+
+def checked_path(path: Any) -> StrPath:
+    """`path`, if it is one."""
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise FileError(f"Expected the path of a file, but got {path!r}.")
+    return path
+
+
+def _checked_items(items: Any, annotation: Any, place: str) -> tuple[Any, ...]:
+    if not isinstance(items, list):
+        raise SpecError(f"{place} must be a list, not {items!r}.")
+    found = []
+    for position, item in enumerate(items):
+        try:
+            found.append(checked(item, annotation, place))
+        except SpecError as error:
+            raise SpecError(f"In {place}, at position {position}: {error}") from None
+    return tuple(found)
+
+
+def _without_numpy(value: Any) -> Any:
+    """Python's own numbers, lists and dicts for NumPy's and pandas'."""
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {
+            key.item() if isinstance(key, np.generic) else key: _without_numpy(item)
+            for key, item in value.items()
+        }
+    return [_without_numpy(item) for item in value] if isinstance(value, tuple | list | range) else value
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("lamella.")
 
 
 def _folded(name: str) -> str:
@@ -159,9 +202,8 @@ def _split(annotation: Any) -> tuple[type[Settings] | None, Any]:
     members = _members(annotation)
     family = next((member for member in members if isinstance(member, _Checked)), None)
     others = [member for member in members if member is not family]
-    return typing.cast("type[Settings] | None", family), functools.reduce(
-        operator.or_, others
-    ) if others else None
+    union = functools.reduce(operator.or_, others) if others else None
+    return typing.cast("type[Settings] | None", family), union
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from lamella.errors import SpecError, unknown
@@ -23,6 +24,10 @@ class Fit(Settings):
     batch_size: Count = 32
     shuffle: bool = True
     truncate: Count | None = None
+
+    @classmethod
+    def title(cls) -> str:
+        return "fit"
 
 
 class NetworkSpec(Settings):
@@ -49,11 +54,15 @@ class NetworkSpec(Settings):
         wire(self)
 
     @classmethod
+    def title(cls) -> str:
+        return "Network"
+
+    @classmethod
     def from_mapping(cls, plain: Mapping[str, Any]) -> "NetworkSpec":
         """From the contents of a spec file."""
         settings = {str(name): value for name, value in plain.items()}
         if isinstance(settings.get("fit"), Mapping):
-            settings["fit"] = Fit(**settings["fit"])
+            settings["fit"] = Fit(**{str(name): value for name, value in settings["fit"].items()})
         return cls(**settings)
 
     def to_mapping(self) -> dict[str, Any]:
@@ -64,9 +73,8 @@ class NetworkSpec(Settings):
 
     def with_layers(self, changed: Mapping[str, Layer]) -> "NetworkSpec":
         """A copy in which the layers with these keys are replaced."""
-        return self.replace(
-            layers=[changed.get(key_of(layer, at), layer) for at, layer in enumerate(self.layers)]
-        )
+        layers = [changed.get(key_of(layer, position), layer) for position, layer in enumerate(self.layers)]
+        return self.replace(layers=layers)
 
 
 def key_of(layer: Layer, position: int) -> str:
@@ -82,12 +90,12 @@ class Wiring:
     sources: dict[str, tuple[str, ...]]
     positions: tuple[str, ...]
 
-    @property
+    @cached_property
     def inputs(self) -> dict[str, Input]:
         """The layers that the caller feeds."""
         return {key: layer for key, layer in self.layers.items() if isinstance(layer, Input)}
 
-    @property
+    @cached_property
     def heads(self) -> dict[str, Head]:
         """The layers that have a loss."""
         return {key: layer for key, layer in self.layers.items() if isinstance(layer, Head)}
@@ -99,15 +107,25 @@ class Wiring:
 
     def find(self, layer: object) -> str:
         """The key of a layer given by name or by position, which may count from the end."""
-        if layer in self.layers:
-            return str(layer)
-        if not str(layer).removeprefix("-").isdecimal():
+        text, count = str(layer), len(self.positions)
+        if text in self.layers:
+            return text
+        if not text.removeprefix("-").isdecimal():
             raise SpecError(unknown("layer", layer, self.layers))
-        if not -len(self.positions) <= int(str(layer)) < len(self.positions):
-            raise SpecError(
-                f"There is no layer {layer}: the positions run from 0 to {len(self.positions) - 1}."
-            )
-        return self.positions[int(str(layer))]
+        if not -count <= int(text) < count:
+            raise SpecError(f"There is no layer {layer}: the positions run from 0 to {count - 1}.")
+        return self.positions[int(text)]
+
+    def readers(self, key: str) -> list[str]:
+        """The keys of the layers that read a layer directly."""
+        return [other for other, sources in self.sources.items() if key in sources]
+
+    def upstream(self, key: str) -> set[str]:
+        """A layer's key, and the keys of all that it depends on."""
+        needed = {key}
+        for other in reversed(self.sources):
+            needed.update(self.sources[other] if other in needed else ())
+        return needed
 
     def downstream(self, key: str) -> list[Layer]:
         """The layers that depend on a layer, in order."""

@@ -16,6 +16,7 @@ class Updater(Settings):
     """A rule for changing weights. `lr` is a number, a schedule, or a dict of rates by step."""
 
     family: ClassVar[str] = "updater"
+    extensible: ClassVar[bool] = False
     abstract: ClassVar[bool] = True
     moments: ClassVar[tuple[str, ...]] = ()
 
@@ -148,6 +149,7 @@ class Clip(Settings):
     """A limit on the gradient, applied before the penalties and the updater."""
 
     family: ClassVar[str] = "clip"
+    extensible: ClassVar[bool] = False
     abstract: ClassVar[bool] = True
 
 

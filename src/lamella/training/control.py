@@ -2,12 +2,13 @@
 
 import math
 
-from lamella.errors import SpecError, unknown
+from lamella.errors import SpecError
 from lamella.files import StrPath, check_writable
+from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Arrays, Notes
-from lamella.nn.settings import Count, NonNegative, Positive, checked
+from lamella.nn.settings import Count, NonNegative, Positive, checked, checked_path
 from lamella.training.listeners import Listener
-from lamella.training.run import Run
+from lamella.training.run import METRICS, Run
 
 
 class EarlyStopping(Listener):
@@ -17,46 +18,44 @@ class EarlyStopping(Listener):
     `metric` is "loss", "accuracy" or "r2".
     """
 
-    def __init__(self, patience: int = 5, metric: str = "loss", min_delta: float = 0.0) -> None:
+    def __init__(
+        self, patience: int = 5, metric: str = "loss", min_delta: float = 0.0, **unexpected: object
+    ) -> None:
+        refuse_unknown("EarlyStopping setting", unexpected, ("patience", "metric", "min_delta"))
         self.patience: int = checked(patience, Count, "EarlyStopping's patience")
         self.min_delta: float = checked(min_delta, NonNegative, "EarlyStopping's min_delta")
-        if metric not in ("loss", "accuracy", "r2"):
-            raise SpecError(unknown("metric", metric, ("loss", "accuracy", "r2")))
+        refuse_unknown("metric", [metric], METRICS)
         self.metric = metric
 
     def on_start(self, run: Run) -> None:
         if not run.validates:
             raise SpecError("EarlyStopping needs validation data. Pass validation=0.1, say, to fit.")
+        if self.metric not in run.metrics:
+            raise SpecError(f"This network has no {self.metric}. Stop by its {' or '.join(run.metrics)}.")
         self._best, self._best_epoch, self._waited = math.inf, 0, 0
         self._params: Arrays = {}
 
     def on_epoch(self, run: Run) -> None:
         measured = run.history.validation[-1]
-        if self.metric not in measured:
-            raise SpecError(
-                f"This network has no {self.metric}. It is measured by: {', '.join(list(measured)[1:])}."
-            )
         badness = measured[self.metric] * (1 if self.metric == "loss" else -1)
         self._waited = 0 if badness < self._best - self.min_delta else self._waited + 1
         if badness < self._best and math.isfinite(measured["loss"]):
             self._best, self._best_epoch, self._params = badness, run.epoch, run.network.params
+        run.history.best_epoch = self._best_epoch or None
 
     def on_pause(self, run: Run) -> None:
-        if self._waited >= self.patience:
+        if self._waited >= self.patience and not run.over:
             run.stop(f"the validation {self.metric} has not improved for {self.patience} epochs")
 
     def on_end(self, run: Run) -> None:
-        if self._params and not run.failed:
+        restores = bool(self._params) and not run.failed
+        run.history.best_epoch = self._best_epoch if restores else None
+        if restores:
             run.network.set_params(self._params)
-            run.history.best_epoch = self._best_epoch
 
     def state(self) -> Notes | None:
-        data = {
-            "best": self._best if self._params else None,
-            "epoch": self._best_epoch,
-            "waited": self._waited,
-        }
-        return Notes(data, self._params)
+        best = self._best if self._params else None  # JSON has no infinity.
+        return Notes({"best": best, "epoch": self._best_epoch, "waited": self._waited}, self._params)
 
     def resume(self, state: Notes) -> None:
         self._best = math.inf if state.data["best"] is None else state.data["best"]
@@ -70,34 +69,38 @@ class TimeBudget(Listener):
         self.seconds: float = checked(seconds, Positive, "TimeBudget's seconds")
 
     def on_pause(self, run: Run) -> None:
-        if run.seconds >= self.seconds and run.epoch < run.last_epoch:
+        if run.seconds >= self.seconds and not run.over:
             run.stop(f"its {self.seconds:g} seconds were used up")
 
 
 class Checkpoint(Listener):
-    """Saves the model, with all that `fit(..., resume=True)` needs, at the start, every `seconds` and on Ctrl-C.
+    """Saves the model with all that `fit(..., resume=True)` needs: first, last, on Ctrl-C and every `seconds`.
 
-    With `every`, it saves each time that many steps are done instead. The file is always whole: a new one
-    takes its place only once it is complete.
+    With `every`, it saves each time that many steps are done instead of by the clock. The file is always
+    whole: a new one takes its place only once it is complete. It holds the latest weights, not the best.
     """
 
-    def __init__(self, path: StrPath, seconds: float = 30.0, every: int | None = None) -> None:
-        self.path = path
+    def __init__(
+        self, path: StrPath, seconds: float = 30.0, every: int | None = None, **unexpected: object
+    ) -> None:
+        refuse_unknown("Checkpoint setting", unexpected, ("path", "seconds", "every"))
+        self.path = checked_path(path)
         self.seconds: float = checked(seconds, NonNegative, "Checkpoint's seconds")
         self.every = checked(every, Count | None, "Checkpoint's every") or 1 << 62
-        self._by_steps = every is not None
+        self._by_clock = every is None
 
     def on_start(self, run: Run) -> None:
         check_writable(self.path)
-        self._due, self._saved_at = True, 0.0
+        self._due, self._saved_at, self._final = True, 0.0, False
 
     def on_step(self, run: Run) -> None:
         self._due = True
 
     def on_pause(self, run: Run) -> None:
-        if self._due or (not self._by_steps and run.seconds - self._saved_at >= self.seconds):
+        overdue = self._by_clock and run.seconds - self._saved_at >= self.seconds
+        if (self._due or overdue or run.over) and not self._final:
             run.save_checkpoint(self.path)
-            self._due, self._saved_at = False, run.seconds
+            self._due, self._saved_at, self._final = False, run.seconds, run.over
 
     def on_end(self, run: Run) -> None:
         if run.failed and run.resumable:

@@ -3,6 +3,7 @@
 import sys
 from typing import Any, TextIO
 
+from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Notes
 from lamella.nn.settings import Count, checked
 from lamella.training.run import Run
@@ -14,6 +15,7 @@ class Listener:
     """Subclass this, or write any class with some of these methods, and pass it in `listeners`.
 
     The engine runs many steps in one call, and comes back only as often as some listener needs.
+    `every` may be changed while training goes on.
     """
 
     every: int = 1
@@ -44,13 +46,15 @@ class Listener:
 def hook(listener: object, name: str) -> Any:
     """A listener's method of this name, or None if it has none of its own."""
     method = getattr(listener, name, None)
-    return None if getattr(method, "__func__", None) is getattr(Listener, name) else method
+    inherited = getattr(method, "__func__", None) is getattr(Listener, name)
+    return method if callable(method) and not inherited else None
 
 
 class ScoreListener(Listener):
     """Prints the score every so many steps, to standard output or to `file`."""
 
-    def __init__(self, every: int = 100, file: TextIO | None = None) -> None:
+    def __init__(self, every: int = 100, file: TextIO | None = None, **unexpected: object) -> None:
+        refuse_unknown("ScoreListener setting", unexpected, ("every", "file"))
         self.every, self.file = checked(every, Count, "ScoreListener's every"), file
 
     def on_step(self, run: Run) -> None:
@@ -96,7 +100,7 @@ class ProgressBar(Listener):
 
     def _show(self, run: Run) -> None:
         self._shown, steps = run.seconds, run.step - run.history.first_step
-        epoch = min(run.epoch + (not run.history.stopped), run.last_epoch)
+        epoch = run.epoch + (not run.over or run.progress.batch > 0)
         status = f"score {run.score:.4g}  {steps / max(self._shown, 1e-9):,.0f} steps/s"
         self._bar.update(
             self._task, completed=steps, description=f"epoch {epoch}/{run.last_epoch}", status=status

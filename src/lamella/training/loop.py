@@ -3,14 +3,15 @@
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated, NamedTuple, NoReturn
 
 import msgspec
 
 from lamella.engines.protocol import Engine
 from lamella.errors import DivergenceError, SpecError
-from lamella.nn.record import Progress
+from lamella.nn.record import Notes, Progress
 from lamella.nn.settings import checked
+from lamella.training.control import Checkpoint
 from lamella.training.courses import Course
 from lamella.training.listeners import HOOKS, hook
 from lamella.training.run import Run
@@ -20,17 +21,34 @@ Every = Annotated[int, msgspec.Meta(ge=1)]
 
 
 def check_listeners(listeners: object) -> list[object]:
-    """The listeners as a list, each having something to listen with."""
-    found = (
-        list(listeners) if isinstance(listeners, list | tuple) else [] if listeners is None else [listeners]
-    )
-    for listener in found:
+    """The listeners as a list. Checkpoints come last, so that they save what the others have decided."""
+    if not isinstance(listeners, list | tuple):
+        return [] if listeners is None else check_listeners([listeners])
+    for listener in listeners:
         if isinstance(listener, type) or not any(hook(listener, name) for name in HOOKS):
             raise SpecError(
                 f"{listener!r} is no listener: it must be an object with some of {', '.join(HOOKS)}."
             )
         checked(getattr(listener, "every", 1), Every, "A listener's every")
-    return found
+    return sorted(listeners, key=lambda listener: isinstance(listener, Checkpoint))
+
+
+def stateful(listeners: Sequence[object]) -> dict[str, object]:
+    """The listeners that have a state to keep, by a key that finds them again in a resumed run."""
+    found = [listener for listener in listeners if hook(listener, "state")]
+    return {f"{type(listener).__name__}/{number}": listener for number, listener in enumerate(found)}
+
+
+class Bookmark(NamedTuple):
+    """Where a loop is, beyond the model's own progress.
+
+    epoch_open: an epoch's steps are done, but its validation and `on_epoch` are still to come.
+    states: the listeners' own, keyed as by `stateful`.
+    """
+
+    validation: list[dict[str, float]]
+    epoch_open: bool
+    states: dict[str, Notes]
 
 
 class Loop:
@@ -47,13 +65,14 @@ class Loop:
     ) -> None:
         self.run, self.course, self.engine, self.listeners = run, course, engine, listeners
         self.moved, self.validate = moved, validate
-        self.hooks = {name: [method for x in listeners if (method := hook(x, name))] for name in HOOKS}
-        self.stepping = [
-            (getattr(x, "every", 1), method) for x in listeners if (method := hook(x, "on_step"))
-        ]
+        self.hooks = {name: [(x, method) for x in listeners if (method := hook(x, name))] for name in HOOKS}
+        self._stateful = stateful(listeners)
+        self._epoch_by_epoch = bool(validate or self.hooks["on_epoch"])
+        self._epoch_open = False
+        self._states_before_on_epoch: dict[str, Notes] | None = None
 
-    def train(self, started: Callable[[], None]) -> None:
-        """Run to the end. `started` is called once the listeners have been told that training starts."""
+    def train(self, bookmark: Bookmark | None = None) -> None:
+        """Run to the end, from a bookmark if there is one."""
         with contextlib.ExitStack() as endings:
             for listener in self.listeners:
                 if on_start := hook(listener, "on_start"):
@@ -61,7 +80,8 @@ class Loop:
                 if on_end := hook(listener, "on_end"):
                     endings.callback(on_end, self.run)
             try:
-                started()
+                if bookmark:
+                    self._go_to(bookmark)
                 self._take_steps()
             except BaseException:
                 self.run.failed = True
@@ -69,50 +89,74 @@ class Loop:
             finally:
                 self.run.history.seconds = self.run.seconds
 
+    def bookmark(self) -> Bookmark:
+        """Where the loop is now. An epoch's end that is half handled counts as not begun."""
+        closed = self.run.epoch - self._epoch_open
+        validation = [row for row in self.run.history.validation if row["epoch"] <= closed]
+        states = self._states() if self._states_before_on_epoch is None else self._states_before_on_epoch
+        return Bookmark(validation, self._epoch_open, states)
+
+    def _go_to(self, bookmark: Bookmark) -> None:
+        self.run.history.validation, self._epoch_open = list(bookmark.validation), bookmark.epoch_open
+        for key, state in bookmark.states.items():
+            if resume := hook(self._stateful[key], "resume"):
+                resume(state)
+
+    def _states(self) -> dict[str, Notes]:
+        return {key: state for key, x in self._stateful.items() if (state := hook(x, "state")())}
+
     def _take_steps(self) -> None:
         run, interruptions = self.run, Interruptions()
+        self._move(run.progress)
         snapshots = Snapshots(self.engine, run.progress)
-        epoch_by_epoch = bool(self.validate or self.hooks["on_epoch"])
         with interruptions.watched():
-            self._tell("on_pause")
-            while run.epoch < run.last_epoch and not run.history.stopped:
-                before = run.progress
-                steps = min((every - before.step % every for every, _ in self.stepping), default=1 << 62)
-                interruptions.holding = True
-                scores, after = self.course.advance(
-                    before, steps, before.epoch + 1 if epoch_by_epoch else run.last_epoch
-                )
-                if len(scores) and not math.isfinite(scores[-1]):
-                    self._diverged(snapshots, f"the score of step {after.step} is {scores[-1]}")
-                self._move(after)
-                run.history.add(scores)
-                run.history.epochs += after.epoch - before.epoch
-                run.resumable = not (epoch_by_epoch and after.epoch > before.epoch)
-                if len(scores):
-                    snapshots.confirm()
-                try:
-                    interruptions.release()
-                    self._between_steps(before)
-                except KeyboardInterrupt:
-                    self._check_finite(snapshots)
-                    raise
-                snapshots.take_if_due(after)
+            try:
+                self._pause()
+                while not run.over:
+                    self._turn(interruptions, snapshots)
+            except KeyboardInterrupt:
+                self._check_finite(snapshots)
+                raise
             self._check_finite(snapshots)
 
-    def _between_steps(self, before: Progress) -> None:
-        run = self.run
-        for every, on_step in self.stepping:
-            if run.step // every > before.step // every:
+    def _turn(self, interruptions: Interruptions, snapshots: Snapshots) -> None:
+        """Train until some listener is due or the engine comes back, and tell the listeners."""
+        run, before = self.run, self.run.progress
+        stepping = [(getattr(listener, "every", 1), on_step) for listener, on_step in self.hooks["on_step"]]
+        steps = min((every - before.step % every for every, _ in stepping), default=1 << 62)
+        self.course.fetch(before)
+
+        interruptions.holding, run.resumable = True, False
+        scores, after = self.course.advance(
+            before, steps, before.epoch + 1 if self._epoch_by_epoch else run.last_epoch
+        )
+        if len(scores):
+            if not math.isfinite(scores[-1]):
+                self._diverged(snapshots, f"the score of step {after.step} is {scores[-1]}")
+            snapshots.confirm()
+        self._move(after)
+        run.history.add(scores)
+        run.history.epochs += after.epoch - before.epoch
+        self._epoch_open, run.resumable = self._epoch_by_epoch and after.epoch > before.epoch, True
+        interruptions.release()
+
+        for every, on_step in stepping:
+            if after.step // every > before.step // every:
                 on_step(run)
-        if run.epoch > before.epoch:
+        self._pause()
+        snapshots.take_if_due(after)
+
+    def _pause(self) -> None:
+        if self._epoch_open:
             if self.validate:
-                run.history.validation.append({"epoch": run.epoch, **self.validate()})
+                self.run.history.validation.append({"epoch": self.run.epoch, **self.validate()})
+            self._states_before_on_epoch = self._states()
             self._tell("on_epoch")
-        run.resumable = True
+            self._epoch_open, self._states_before_on_epoch = False, None
         self._tell("on_pause")
 
     def _tell(self, name: str) -> None:
-        for method in self.hooks[name]:
+        for _, method in self.hooks[name]:
             method(self.run)
 
     def _move(self, progress: Progress) -> None:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from lamella.files import StrPath
 from lamella.nn.record import Progress
 
+METRICS = ("loss", "accuracy", "r2")
+
 
 @dataclass(repr=False)
 class History:
@@ -19,7 +21,7 @@ class History:
 
     validation: for each epoch, "epoch", the "loss" without penalties, and "accuracy" or "r2".
     stopped: why it ended before its last epoch, if it did.
-    best_epoch: the epoch whose weights early stopping kept.
+    best_epoch: the epoch whose weights early stopping keeps.
     """
 
     first_step: int = 0
@@ -56,7 +58,9 @@ class Run:
     network: the Network, which a listener may evaluate, save or read.
     last_epoch, last_step: where this `fit` will end, the step if that is known.
     failed: whether an error or Ctrl-C is what ended it.
-    resumable: whether `save_checkpoint` may be called; not while an epoch's end is being handled.
+    resumable: whether `save_checkpoint` may be called: not after divergence, nor a Ctrl-C within a step.
+    metrics: what validation measures, such as ("loss", "accuracy").
+    sample: up to 256 training examples, evenly spread, as `network.activations` takes them.
     """
 
     network: Any
@@ -68,6 +72,8 @@ class Run:
     history: History = field(default_factory=History)
     failed: bool = False
     resumable: bool = True
+    metrics: tuple[str, ...] = METRICS
+    sample: Any = None
     began: float = field(default_factory=time.monotonic)
 
     @property
@@ -90,6 +96,11 @@ class Run:
     def seconds(self) -> float:
         """Time since this `fit` began."""
         return time.monotonic() - self.began
+
+    @property
+    def over(self) -> bool:
+        """Whether no further step will be taken."""
+        return bool(self.history.stopped) or self.epoch >= self.last_epoch
 
     def stop(self, reason: str = "a listener asked for it") -> None:
         """End training before the next step."""

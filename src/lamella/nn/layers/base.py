@@ -1,19 +1,17 @@
 """What all layers share."""
 
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
-import msgspec
-
-from lamella.errors import SpecError, unknown
+from lamella.errors import SpecError
 from lamella.graph.functions import ACTIVATIONS
 from lamella.graph.value import Value
 from lamella.nn.initializers import Initializer
+from lamella.nn.names import unknown_name
 from lamella.nn.scope import Scope
 from lamella.nn.settings import NonNegative, Settings
 from lamella.nn.updaters import Clip, Updater
 
-Name = Annotated[str, msgspec.Meta(pattern=r"^[^.:]*[^.:\d][^.:]*$")]
 Reads = Literal["anything", "image", "sequence", "codes"]
 
 
@@ -31,7 +29,7 @@ class Layer(Settings, kw_only=True):
     # Whether it looks across steps without carrying a state, and so cannot take a sequence in pieces.
     needs_whole_sequences: ClassVar[bool] = False
 
-    name: Name | None = None
+    name: str | None = None
     inputs: str | int | tuple[str | int, ...] | None = None
     frozen: bool = False
     init: Initializer | str | None = None
@@ -45,7 +43,11 @@ class Layer(Settings, kw_only=True):
         for field in self.__struct_fields__:
             name = getattr(self, field)
             if field.endswith("activation") and isinstance(name, str) and name not in ACTIVATIONS:
-                raise SpecError(unknown("activation", name, ACTIVATIONS))
+                raise SpecError(unknown_name("activation", name, ACTIVATIONS))
+        if isinstance(self.name, str) and (
+            not self.name or self.name.isdecimal() or {".", ":"} & {*self.name}
+        ):
+            raise SpecError(f"A layer cannot be called {self.name!r}. Use a word without a dot or a colon.")
         super().__post_init__()
 
     @property
@@ -55,7 +57,7 @@ class Layer(Settings, kw_only=True):
 
     def lower(self, x: Value, scope: Scope) -> Value:
         """Express the layer in ops. `x.shape` is one example's; parameters come from `scope`."""
-        raise NotImplementedError
+        raise SpecError("its class must define lower(self, x, scope).")
 
     def connect(self, inputs: Sequence[Value], scope: Scope) -> Value:
         """Like `lower`, for a layer that reads several others."""

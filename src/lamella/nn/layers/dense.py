@@ -4,7 +4,7 @@ from lamella.graph import compose, ops
 from lamella.graph.value import Value
 from lamella.nn.layers.base import Layer, Reads
 from lamella.nn.scope import Scope
-from lamella.nn.settings import Count
+from lamella.nn.settings import Count, NonNegative
 
 
 def dense(x: Value, scope: Scope, units: int, activation: str, bias: float | bool) -> Value:
@@ -60,7 +60,7 @@ class Variational(Layer):
     """
 
     units: Count
-    beta: float = 1.0
+    beta: NonNegative = 1.0
 
     def lower(self, x: Value, scope: Scope) -> Value:
         mean, log_variance = (

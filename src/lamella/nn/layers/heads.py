@@ -14,6 +14,10 @@ LossName = Literal["cross_entropy", "binary_cross_entropy", "mse", "mae", "huber
 
 _FROM_LOGITS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
 _SMALLEST_PROBABILITY = 1e-10
+_SOFTMAX_OF_ONE = (
+    'A softmax over one output is always 1. Use loss="mse" for a real target, and two outputs '
+    'or loss="binary_cross_entropy" for two classes.'
+)
 
 
 class Head(Layer, kw_only=True):
@@ -40,6 +44,15 @@ class Head(Layer, kw_only=True):
     delta: Positive = 1.0
     scale_target: bool | None = None
 
+    def check(self) -> None:
+        if self.label_smoothing and not self.takes_probabilities:
+            raise SpecError(f"label_smoothing is for the two cross-entropies, not for {self.loss}.")
+
+    @property
+    def takes_probabilities(self) -> bool:
+        """Whether the loss is a cross-entropy, whose targets are labels or probabilities."""
+        return self.loss in _FROM_LOGITS
+
     @property
     def final_activation(self) -> str:
         """The activation, which follows the loss unless it is given."""
@@ -50,7 +63,7 @@ class Head(Layer, kw_only=True):
         if self.label_smoothing:
             classes = output.width if self.loss == "cross_entropy" else 2
             target = target * (1 - self.label_smoothing) + self.label_smoothing / classes
-        if self.loss in _FROM_LOGITS:
+        if self.takes_probabilities:
             return self._log_losses(output, target), self.weight
         error = output - target
         if self.loss == "mse":
@@ -68,9 +81,9 @@ class Head(Layer, kw_only=True):
                 return ops.cross_entropy(logits, target)
             return ops.unary("softplus", logits) - logits * target
         likelihood = target * _log(output)
-        return -(
-            likelihood if self.loss == "cross_entropy" else likelihood + (1.0 - target) * _log(1.0 - output)
-        )
+        if self.loss == "binary_cross_entropy":
+            likelihood += (1.0 - target) * _log(1.0 - output)
+        return -likelihood
 
 
 def _log(probability: Value) -> Value:
@@ -90,16 +103,14 @@ class Output(Head):
     bias: float | bool = 0.0
 
     def check(self) -> None:
-        if self.loss in _FROM_LOGITS and self.final_activation not in _FROM_LOGITS.values():
+        super().check()
+        if self.takes_probabilities and self.final_activation not in _FROM_LOGITS.values():
             raise SpecError(
                 f"{self.loss} needs probabilities, which {self.activation} does not give. Leave out the "
                 'activation, or use loss="mse" for real targets.'
             )
         if self.units == 1 and self.final_activation == "softmax":
-            raise SpecError(
-                'A softmax over one output is always 1. Use loss="mse" for a real target, and two outputs '
-                'or loss="binary_cross_entropy" for two classes.'
-            )
+            raise SpecError(_SOFTMAX_OF_ONE)
 
     def lower(self, x: Value, scope: Scope) -> Value:
         if self.units is None:
@@ -117,4 +128,6 @@ class Loss(Head):
     activation: str | None = None
 
     def lower(self, x: Value, scope: Scope) -> Value:
+        if x.width == 1 and self.final_activation == "softmax":
+            raise SpecError(_SOFTMAX_OF_ONE)
         return compose.activate(self.final_activation, x)

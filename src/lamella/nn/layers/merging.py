@@ -7,7 +7,7 @@ from typing import ClassVar
 from lamella.errors import ShapeError, SpecError
 from lamella.graph import ops
 from lamella.graph.value import Value
-from lamella.nn.layers.base import Layer, Name
+from lamella.nn.layers.base import Layer
 from lamella.nn.preprocessing import Preprocess
 from lamella.nn.scope import Scope
 from lamella.nn.settings import ExampleShape
@@ -16,7 +16,7 @@ from lamella.nn.settings import ExampleShape
 class Input(Layer):
     """One of several inputs, fed by its name. `shape` and `preprocess` are as on Network."""
 
-    name: Name = "input"
+    name: str = "input"
     shape: ExampleShape = None
     preprocess: Preprocess | None = None
 

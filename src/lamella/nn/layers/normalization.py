@@ -21,11 +21,9 @@ class BatchNorm(Layer):
     def lower(self, x: Value, scope: Scope) -> Value:
         shape = (x.width,)
         gamma, beta = scope.parameter("gamma", shape, 1.0), scope.parameter("beta", shape, 0.0)
-        running = mean, variance = (
-            scope.statistic("mean", shape, 0.0),
-            scope.statistic("variance", shape, 1.0),
-        )
+        mean, variance = scope.statistic("mean", shape, 0.0), scope.statistic("variance", shape, 1.0)
         if scope.training and not scope.frozen:
+            running = mean, variance
             count, mean, variance = _batch_moments(x)
             # One value has no spread to speak of, so such a batch uses the running values and leaves them be.
             informative = ops.binary("less", 1.0, count)

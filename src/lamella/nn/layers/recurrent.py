@@ -107,7 +107,7 @@ class Bidirectional(SequenceLayer):
 
     def check(self) -> None:
         for setting in SequenceLayer.__struct_fields__:
-            if getattr(self.layer, setting) not in (None, False):
+            if (own := getattr(self.layer, setting)) is not None and own is not False:
                 raise SpecError(f"Set {setting} on Bidirectional itself, not on the layer inside it.")
 
     def lower(self, x: Value, scope: Scope) -> Value:
@@ -115,9 +115,9 @@ class Bidirectional(SequenceLayer):
         backward = self.layer.lower(x, scope.within("backward"), reverse=True)
         if self.mode == "concat":
             return ops.concat([forward, backward])
-        return (
-            (forward + backward) * 0.5 if self.mode == "average" else ops.binary(self.mode, forward, backward)
-        )
+        if self.mode == "average":
+            return (forward + backward) * 0.5
+        return ops.binary(self.mode, forward, backward)
 
 
 class LastStep(SequenceLayer):

@@ -1,0 +1,140 @@
+"""The caller's inputs as an engine's feeds, refusing those that the network would answer wrongly."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.dataset import Dataset
+from lamella.engines.protocol import Feeds
+from lamella.errors import DataError, ShapeError, warn
+from lamella.model.examples import Examples
+from lamella.model.numbers import as_feed, checked_magnitude
+from lamella.model.state import Model
+from lamella.nn.layers import Embedding
+from lamella.nn.lowering import lengths_name
+from lamella.nn.record import Blueprint, InputPort
+
+# Input this many times larger or smaller than the training data is plainly on another scale.
+_OTHER_SCALE = 30
+_FEWEST_VALUES_TO_JUDGE = 32
+
+
+def input_feeds(model: Model, examples: Examples, *, warns: bool = True) -> dict[str, NDArray[Any]]:
+    """The inputs and their lengths, in the shapes that the graph has. If it `warns`, it does so of their scale."""
+    blueprint, feeds = model.blueprint, {}
+    for port in blueprint.inputs:
+        data, name = examples.inputs[port.name], _called(blueprint, port)
+        x, largest = checked_input(blueprint, port, data)
+        feeds[port.name] = x
+        if warns:
+            _judge_scale(port, name, largest, x.size)
+        if embedding := embedding_of(blueprint, port.name):
+            _check_codes(x, embedding.vocabulary, name)
+        if port.sequence:
+            steps = data.x.shape[1] if data.x.ndim > 1 else 1
+            lengths = np.full(len(x), steps) if data.lengths is None else data.lengths
+            feeds[lengths_name(port.name)] = lengths.astype(np.float32)[:, None]
+    if any(port.sequence for port in blueprint.inputs):
+        _check_lengths(model.sketched, feeds)
+    return feeds
+
+
+def checked_input(blueprint: Blueprint, port: InputPort, data: Dataset) -> tuple[NDArray[Any], float]:
+    """One input as a feed, and its largest absolute value."""
+    x = as_feed(_shaped(blueprint, port, data))
+    if data.lengths is not None and x[padding := np.arange(x.shape[1]) >= data.lengths[:, None]].any():
+        x = x.copy()  # What the caller pads with, NaN perhaps, is no part of the data.
+        x[padding] = 0
+    return x, checked_magnitude(x, _called(blueprint, port), gaps=port.takes_gaps)
+
+
+def embedding_of(blueprint: Blueprint, name: str) -> Embedding | None:
+    """The Embedding that reads an input directly, if one does."""
+    readers = (blueprint.wiring.layers[key] for key in blueprint.wiring.readers(name))
+    return next((layer for layer in readers if isinstance(layer, Embedding)), None)
+
+
+def usual_range(port: InputPort) -> tuple[float, float]:
+    """The bounds within which a batch's largest absolute value gives no cause for a warning."""
+    if port.magnitudes is None or not port.magnitudes[1]:
+        return 0.0, math.inf
+    return port.magnitudes[0] / _OTHER_SCALE, port.magnitudes[1] * _OTHER_SCALE
+
+
+def _judge_scale(port: InputPort, name: str, largest: float, count: int) -> None:
+    low, high = usual_range(port)
+    if port.magnitudes and (largest > high or (0 < largest < low and count >= _FEWEST_VALUES_TO_JUDGE)):
+        warn(
+            f"The values of {name} reach {largest:g}, but the training data's reached {port.magnitudes[1]:g}. "
+            "Pass them on the same scale: the model does its own preprocessing."
+        )
+
+
+def _check_codes(x: NDArray[Any], vocabulary: int, name: str) -> None:
+    wrong = (x != np.floor(x)) | (x < 0) | (x > vocabulary - 1.0)
+    for place in np.argwhere(wrong)[:1]:
+        raise DataError(
+            f"{name} has {x[tuple(place)]:g} in row {place[0]}, but its Embedding takes whole numbers "
+            f"from 0 to {vocabulary - 1}."
+        )
+
+
+def _check_lengths(model: Model, feeds: Feeds) -> None:
+    """Refuse what padding would hide: a sequence too short for a window, or joined to a longer one."""
+    steps, wiring = model.steps_of(feeds), model.blueprint.wiring
+    shortest = tuple((name, int(feeds[lengths_name(name)].min())) for name, _ in steps)
+    try:
+        model.lowered(shortest)
+    except ShapeError as error:
+        raise ShapeError(
+            f"The shortest sequence has {min(count for _, count in shortest)} steps. {error}"
+        ) from None
+    values = model.lowered(steps).values
+    for key, sources in wiring.sources.items():
+        if len({values[source].lengths for source in sources} - {None}) > 1:
+            first, *others = (x for source in sources if (x := model.lengths(feeds, source)) is not None)
+            for row in np.argwhere(first != np.array(others))[:1, 1]:
+                raise ShapeError(
+                    f"{wiring.describe(key)} joins sequences that differ in length in row {row}."
+                )
+
+
+def _called(blueprint: Blueprint, port: InputPort) -> str:
+    return "x" if len(blueprint.wiring.inputs) == 1 else f"input {port.name!r}"
+
+
+def _shaped(blueprint: Blueprint, port: InputPort, data: Dataset) -> NDArray[Any]:
+    """Add or drop axes of size 1, and flatten or unflatten, but never reorder."""
+    x, given = data.x, data.x.shape[1:]
+    wanted = tuple(size or (given or (1,))[0] for size in port.shape)
+    if port.sequence:
+        if given and given[0] < wanted[0]:  # The network needs a fixed number of steps.
+            x = np.pad(x, [(0, 0), (0, wanted[0] - given[0])] + [(0, 0)] * (x.ndim - 2))
+        fits = x.shape[1:2] == wanted[:1] != (0,) and _essential(x.shape[2:]) == _essential(wanted[1:])
+    else:
+        is_flat = 1 in (len(_essential(given)), len(_essential(wanted))) and math.prod(given) == math.prod(
+            wanted
+        )
+        fits = (_essential(given) == _essential(wanted) or is_flat) and data.lengths is None
+    if not fits:
+        raise ShapeError(_mismatch(blueprint, port, data))
+    return x.reshape(len(x), *wanted)
+
+
+def _essential(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _mismatch(blueprint: Blueprint, port: InputPort, data: Dataset) -> str:
+    reader, shape = blueprint.wiring.describe(blueprint.wiring.readers(port.name)[0]), data.x.shape
+    advice = ""
+    if data.lengths is not None and not port.sequence:
+        advice = " Its rows differ in length."
+    elif data.x.size == math.prod(size or shape[0] for size in port.shape):
+        advice = " For a single example, pass x[None]."
+    return (
+        f"{reader} expects examples of shape {str(port.shape).replace('None', 'time')}, but "
+        f"{_called(blueprint, port)} has shape {shape}, so examples of shape {shape[1:]}.{advice}"
+    )

@@ -1,0 +1,138 @@
+"""What a network's outputs mean, which the first `fit` decides from its targets."""
+
+import math
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.tables.schema import TableSchema
+from lamella.engines.protocol import Feeds
+from lamella.errors import DataError, ShapeError, SpecError
+from lamella.evaluation.labels import distinct
+from lamella.evaluation.summary import listed
+from lamella.model.examples import Examples
+from lamella.model.heads import Answer
+from lamella.model.numbers import as_numbers
+from lamella.model.state import Model
+from lamella.nn.preprocessing import Standardize
+from lamella.nn.record import Blueprint, OutputPort
+from lamella.nn.spec import Label
+from lamella.nn.statistics import Columns
+
+Classes = tuple[Label, ...]
+
+# More distinct fractions than this are measurements, not labels.
+_MOST_FRACTIONAL_LABELS = 20
+
+
+def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
+    """The blueprint with each head's task, classes and size settled from the targets."""
+    blueprint, ports, sized = model.blueprint, [], {}
+    if not blueprint.wiring.heads:
+        raise SpecError("The network has no loss. End it with an Output layer.")
+    for key, head in blueprint.wiring.heads.items():
+        answer, declared = Answer.of(model, key, feeds), blueprint.declared_classes(key)
+        if head.loss != "cross_entropy" and not declared and examples.reproduces_input(key):
+            port, width = _reconstruction(model.sketched, answer, examples, feeds)
+        else:
+            port, width = _port(answer, examples, declared)
+        ports.append(port)
+        if answer.width is None:
+            sized[key] = head.replace(units=width)
+    return replace(blueprint, spec=blueprint.spec.with_layers(sized), outputs=tuple(ports))
+
+
+def assumed_port(blueprint: Blueprint, key: str, width: int) -> OutputPort:
+    """What an output of `width` values means before any `fit` has said: the declared classes, or 0, 1, 2..."""
+    head, declared = blueprint.wiring.heads.get(key), blueprint.declared_classes(key)
+    if head is None or not (declared or head.takes_probabilities):
+        return OutputPort(name=key, task="values")
+    count = max(width, 2)
+    if declared and len(declared) != count:
+        raise ShapeError(f"The network has {width} outputs, but {len(declared)} classes.")
+    several = head.loss == "binary_cross_entropy" and width > 1
+    return OutputPort(
+        name=key, task="labels" if several else "classes", classes=declared or tuple(range(count))
+    )
+
+
+def _reconstruction(model: Model, answer: Answer, examples: Examples, feeds: Feeds) -> tuple[OutputPort, int]:
+    source = model.lowered(model.steps_of(feeds)).values[model.blueprint.inputs[0].name]
+    width = source.size // math.prod(answer.places)
+    if (answer.width or width) * math.prod(answer.places) != source.size:
+        if answer.key not in examples.targets:
+            raise DataError("There are no targets. Pass y, or a Dataset that has them.")
+        raise ShapeError(
+            f"{answer.title} gives shape {(*answer.places, answer.width or width)}, but an autoencoder "
+            f"must give back its input, of shape {source.shape}."
+        )
+    return OutputPort(name=answer.key, task="input"), width
+
+
+def _port(answer: Answer, examples: Examples, declared: Classes | None) -> tuple[OutputPort, int]:
+    """The port for a head with targets of its own, and how many values the head has to give."""
+    y, data = answer.targets(examples), examples.first
+    width, flat = y.shape[-1], examples.targets[answer.key].ndim == 1 + len(answer.places)
+    known = data.classes if data.y is not None and np.may_share_memory(data.y, y) else None
+    task = _task(answer, answer.present(y), bool(declared), bool(known))
+    if task == "values":
+        real, scaled = answer.real(y), answer.head.scale_target
+        if scaled is None:
+            scaled = isinstance(data.schema, TableSchema) and answer.head.final_activation == "identity"
+        scaling = (
+            Standardize().fit(Columns(real, answer.lengths, tuple(range(width)))).scaling if scaled else None
+        )
+        return OutputPort(name=answer.key, task=task, scaling=scaling, flat=flat), width
+    if task == "classes" and width == 1:
+        classes = declared or _classes(answer, known or distinct(answer.present(y), "labels")[0])
+        one_will_do = answer.head.loss == "binary_cross_entropy" and len(classes) == 2
+        width = answer.width or (1 if one_will_do else len(classes))
+        _check_class_count(answer, classes, width)
+    else:
+        classes = declared or known or tuple(range(width))
+        if len(classes) != width:
+            raise ShapeError(f"There are {len(classes)} classes, but the rows of y have {width} values.")
+    return OutputPort(name=answer.key, task=task, classes=classes, flat=flat), width
+
+
+def _task(
+    answer: Answer, y: NDArray[Any], declared: bool, labelled: bool
+) -> Literal["classes", "labels", "values"]:
+    """`declared`: the network was given classes. `labelled`: the Dataset says that y holds labels."""
+    numbers = as_numbers(y)
+    if answer.head.loss == "binary_cross_entropy":
+        soft = numbers is not None and numbers.min() >= 0 and numbers.max() <= 1 and (numbers % 1).any()
+        return "labels" if y.shape[-1] > 1 or soft else "classes"
+    one_hot_wanted = labelled and (numbers is None or (answer.width or 1) > 1)
+    return "classes" if answer.head.loss == "cross_entropy" or declared or one_hot_wanted else "values"
+
+
+def _classes(answer: Answer, found: Classes) -> Classes:
+    """Whole numbers that all fit among the outputs are taken to be their positions, some perhaps absent."""
+    if all(isinstance(label, float) for label in found):
+        if not np.isfinite(found).all():
+            raise DataError("y holds infinity, which is no label. Leave those rows out.")
+        if all(float(label).is_integer() for label in found):
+            found = tuple(map(int, found))
+        elif len(found) > _MOST_FRACTIONAL_LABELS:
+            raise DataError(
+                f"y has {len(found):,} different real numbers, which look like measurements rather than labels. "
+                'To predict a number, use Output(loss="mse"); if they are labels, list them in classes=.'
+            )
+    room = max(answer.width, 2) if answer.width else 0
+    fewer = len(found) < room and all(type(label) is int and 0 <= label < room for label in found)
+    return tuple(range(room)) if fewer else found
+
+
+def _check_class_count(answer: Answer, classes: Classes, width: int) -> None:
+    if len(classes) < 2:
+        raise DataError(
+            f"y has just one class, {classes[0]!r}. Train on examples of two or more, or give classes=."
+        )
+    if len(classes) != max(width, 2):
+        remedy = "Leave out its size" + ", or name every class in classes=" * (len(classes) < width)
+        raise ShapeError(
+            f"{answer.title} has {width} outputs, but there are {len(classes)} classes: {listed(classes)}. {remedy}."
+        )

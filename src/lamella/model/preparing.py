@@ -1,0 +1,114 @@
+"""From the arguments of `fit` to a model whose preprocessing and classes are settled, and its feeds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lamella.engines.protocol import Feeds
+from lamella.errors import DataError, ShapeError, SpecError
+from lamella.model.examples import Examples, collect
+from lamella.model.feeds import input_feeds
+from lamella.model.inputs import with_inputs
+from lamella.model.outputs import with_outputs
+from lamella.model.state import Model
+from lamella.model.targets import ClassWeights, target_feeds
+from lamella.nn.record import Blueprint
+
+
+@dataclass
+class Request:
+    """The arguments of `fit`. `options` holds those of Fit's fields that the caller gave."""
+
+    x: Any
+    y: Any
+    options: dict[str, Any]
+    validation: Any = None
+    weights: Any = None
+    class_weights: ClassWeights = None
+    listeners: Any = None
+    resume: bool = False
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether validation is on a share, or a number, of the training rows."""
+        return isinstance(self.validation, int | float | np.number)
+
+
+class Prepared(NamedTuple):
+    """The model to train, the training examples with their feeds, and the feeds to validate on."""
+
+    model: Model
+    examples: Examples
+    feeds: Feeds
+    held_out: Feeds | None = None
+
+
+def prepare(model: Model, request: Request, sample: Callable[[Blueprint], Examples] | None) -> Prepared:
+    """Check all of the data. For batches from an iterable, `sample` gives the rows that stand for them."""
+    if sample:
+        examples = sample(model.blueprint)
+    else:
+        examples = collect(model.blueprint, request.x, request.y, request.weights, targets=True)
+    if request.holds_out and request.validation != 0:
+        return _split(model, examples, request)
+    prepared = _settled(model, examples, request.class_weights)
+    if request.validation is None or request.holds_out:
+        return prepared
+    try:
+        held_out = collect(prepared.model.blueprint, *_validation_arguments(request), targets=True)
+        return prepared._replace(held_out=training_feeds(prepared.model, held_out))
+    except (DataError, ShapeError) as error:
+        raise type(error)(f"In the validation data: {error}") from None
+
+
+def training_feeds(
+    model: Model, examples: Examples, class_weights: ClassWeights = None, *, warns: bool = True
+) -> Feeds:
+    """The inputs, targets and weights for a model that is settled."""
+    feeds = input_feeds(model, examples, warns=warns)
+    return feeds | target_feeds(model, examples, feeds, class_weights)
+
+
+def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> Prepared:
+    if (blueprint := with_inputs(model.blueprint, examples, fit=True)) is not model.blueprint:
+        model = model.derive(blueprint)
+    feeds = input_feeds(model, examples)
+    if not blueprint.outputs:
+        _check_losses(blueprint)
+        model = model.derive(with_outputs(model, examples, feeds))
+    return Prepared(model, examples, feeds | target_feeds(model, examples, feeds, class_weights))
+
+
+def _check_losses(blueprint: Blueprint) -> None:
+    for key, head in blueprint.wiring.heads.items():
+        if (head.loss, head.final_activation) == ("cross_entropy", "sigmoid"):
+            raise SpecError(
+                f"{blueprint.wiring.describe(key)}: cross_entropy would drive every sigmoid to 1. "
+                'Use loss="binary_cross_entropy", or leave out the activation.'
+            )
+
+
+def _split(model: Model, examples: Examples, request: Request) -> Prepared:
+    share, rows = request.validation, len(examples)
+    if isinstance(share, bool) or not (
+        0 < share < 1 or (isinstance(share, int | np.integer) and 0 < share < rows)
+    ):
+        raise SpecError(
+            f"validation must be a share such as 0.1, fewer than {rows:,} rows, or data; not {share!r}."
+        )
+    try:
+        kept, held = examples.numbered().split(share, model.blueprint.spec.seed)
+        prepared = _settled(model, examples[kept.x], request.class_weights)
+        return prepared._replace(held_out=training_feeds(prepared.model, examples[held.x], warns=False))
+    except (DataError, ShapeError):
+        _settled(model, examples, request.class_weights)  # Only this error has the caller's row numbers.
+        raise
+
+
+def _validation_arguments(request: Request) -> tuple[Any, ...]:
+    """(x,), (x, y) or (x, y, weights). Where training has no y, a list may be the rows or the inputs."""
+    given = request.validation
+    listed = isinstance(given, tuple) or (isinstance(given, list) and request.y is not None)
+    return tuple(given) if listed and len(given) in (2, 3) else (given,)

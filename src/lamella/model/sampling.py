@@ -1,0 +1,117 @@
+"""A bounded sample of a stream's rows, from which a first `fit` learns its preprocessing and classes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.dataset import Dataset
+from lamella.data.tables.schema import TableSchema
+from lamella.errors import DataError
+from lamella.evaluation.labels import distinct
+from lamella.model.examples import Examples
+from lamella.model.inputs import needs_statistics
+from lamella.model.numbers import checked_magnitude
+from lamella.nn.record import Blueprint
+from lamella.nn.spec import Label
+
+_MOST_NUMBERS = 1 << 24
+
+
+class Sample:
+    """Keeps every row until it is `full`; from then on a random share, and the first row with each label."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._needs_statistics = needs_statistics(blueprint)
+        self._heads = {
+            key: head
+            for key, head in blueprint.wiring.heads.items()
+            if head.takes_probabilities and not (blueprint.outputs or blueprint.declared_classes(key))
+        }
+        # The labels seen so far, for each head that may yet see more.
+        self._labels: dict[str, set[Label]] = {key: set() for key in self._heads}
+        self._kept: list[Examples] = []
+        self._with_new_labels: list[Examples] = []
+        self._share, self._numbers, self._random = 1.0, 0, np.random.default_rng(0)
+
+    @property
+    def enough(self) -> bool:
+        """Whether further batches would add nothing that is needed."""
+        return not (self._needs_statistics or self._labels)
+
+    @property
+    def full(self) -> bool:
+        """Whether rows have had to be left out."""
+        return self._share < 1
+
+    def add(self, batch: Examples) -> None:
+        """Take in a batch."""
+        for data in batch.inputs.values():  # Later, a row's number would be one of the sample's.
+            if data.lengths is None and data.x.size:
+                checked_magnitude(data.x, "x", gaps=isinstance(data.schema, TableSchema))
+        for key in list(self._labels):
+            self._note_labels(key, batch)
+        self._needs_statistics |= not self._kept and isinstance(batch.first.schema, TableSchema)
+        self._kept.append(self._thinned(batch, self._share))
+        self._numbers += self._kept[-1].first.x.size
+        if self._numbers > _MOST_NUMBERS:
+            self._kept = [self._thinned(part, 0.5) for part in self._kept if len(part)]
+            self._share, self._numbers = self._share / 2, self._numbers // 2
+
+    def examples(self) -> Examples:
+        """The rows that were kept."""
+        parts = self._kept + self._with_new_labels * self.full
+        if not parts:
+            raise DataError("The data gave no batches.")
+        try:
+            inputs = {name: _joined([part.inputs[name] for part in parts]) for name in parts[0].inputs}
+            targets = {name: _stacked([part.targets[name] for part in parts]) for name in parts[0].targets}
+        except (ValueError, KeyError) as error:
+            raise DataError("The batches differ in shape, or in what they hold.") from error
+        return Examples(inputs, targets, columns=parts[0].columns)
+
+    def _thinned(self, batch: Examples, share: float) -> Examples:
+        return batch if share == 1 else batch[self._random.random(len(batch)) < share]
+
+    def _note_labels(self, key: str, batch: Examples) -> None:
+        y, seen = batch.targets.get(key), self._labels[key]
+        if y is None or y is batch.first.x or not y.size or _are_probabilities(y):
+            del self._labels[key]
+            return
+        labels, codes = distinct(y.ravel(), "labels")
+        first_rows = np.unique(codes, return_index=True)[1] // (y.size // len(y))
+        if rows := [row for label, row in zip(labels, first_rows, strict=True) if label not in seen]:
+            self._with_new_labels.append(batch[rows])
+        seen.update(labels)
+        units = getattr(self._heads[key], "units", None)
+        if units and len(seen) >= max(units, 2):
+            del self._labels[key]
+
+
+def _are_probabilities(y: NDArray[Any]) -> bool:
+    """Whether `y` has fractions or one-hot rows, where one batch shows as much as all do."""
+    if y.dtype.kind == "f" and (y % 1 > 0).any():
+        return True
+    return (
+        y.dtype.kind in "biuf" and y.size > len(y) and y.shape[-1] > 1 and bool((y.sum(axis=-1) == 1).all())
+    )
+
+
+def _joined(parts: list[Dataset]) -> Dataset:
+    lengths = None
+    if any(part.lengths is not None or part.x.shape[1:2] != parts[0].x.shape[1:2] for part in parts):
+        lengths = np.concatenate(
+            [
+                part.lengths if part.lengths is not None else np.full(len(part), part.x.shape[1])
+                for part in parts
+            ]
+        )
+    return Dataset(_stacked([part.x for part in parts]), schema=parts[0].schema, lengths=lengths)
+
+
+def _stacked(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    """Join along the rows, padding the second axis, which may be time."""
+    if all(array.ndim > 1 for array in arrays):
+        longest = max(array.shape[1] for array in arrays)
+        arrays = [np.pad(a, [(0, 0), (0, longest - a.shape[1])] + [(0, 0)] * (a.ndim - 2)) for a in arrays]
+    return np.concatenate(arrays)

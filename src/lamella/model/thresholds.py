@@ -1,0 +1,48 @@
+"""Deciding between two classes by a threshold."""
+
+from dataclasses import replace
+
+import msgspec
+
+from lamella.engines.protocol import Feeds
+from lamella.errors import SpecError
+from lamella.evaluation.thresholds import check_threshold, choose_threshold, positive_position
+from lamella.model.examples import Examples
+from lamella.model.forward import forward
+from lamella.model.heads import Answer
+from lamella.model.state import Model
+from lamella.nn.record import Blueprint, OutputPort
+from lamella.nn.spec import Label
+
+
+def best_threshold(
+    model: Model, examples: Examples, feeds: Feeds, positive: Label | None, metric: str
+) -> float:
+    """The threshold that scores best on these examples."""
+    port, classes, positive = _two_classes(model.blueprint, positive)
+    answer = Answer.of(model, port.name, feeds)
+    actual, scores = (
+        answer.present(answer.targets(examples)),
+        answer.present(forward(model, feeds)[port.name]),
+    )
+    return choose_threshold(actual, scores, classes, positive=positive, metric=metric)
+
+
+def with_threshold(blueprint: Blueprint, threshold: float | None, positive: Label | None) -> Blueprint:
+    """The blueprint with a rule for deciding between its two classes."""
+    port, _, positive = _two_classes(blueprint, positive)
+    if threshold is not None:
+        check_threshold(threshold)
+        threshold = float(threshold)
+    return replace(
+        blueprint, outputs=(msgspec.structs.replace(port, positive=positive, threshold=threshold),)
+    )
+
+
+def _two_classes(blueprint: Blueprint, positive: Label | None) -> tuple[OutputPort, tuple[Label, ...], Label]:
+    """The only output, its classes, and the positive one: as named, else as before, else the second."""
+    match blueprint.outputs:
+        case [OutputPort(task="classes", classes=(first, second)) as port]:
+            named = port.positive if positive is None else positive
+            return port, (first, second), (first, second)[positive_position((first, second), named)]
+    raise SpecError("A threshold needs a fitted network with one output that tells two classes apart.")
