@@ -1,0 +1,118 @@
+"""The file's inputs, and the operators that turn a table's raw columns into the features that a model is fed."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from lamella.data.tables.applying import recode
+from lamella.data.tables.cells import TRUTH
+from lamella.data.tables.dates import _PERIODS as PERIODS
+from lamella.data.tables.dates import DAY
+from lamella.data.tables.schema import Column, Sequences, TableSchema
+from lamella.data.tables.table import Table
+from lamella.formats.onnx.builder import Builder, Sizes
+from lamella.nn.lowering import lengths_name
+from lamella.nn.record import InputPort
+
+_USUAL_GAPS = ("NaN", "NaT")
+
+
+def declare(build: Builder, port: InputPort, alone: bool) -> tuple[dict[str, str], list[dict[str, Any]]]:
+    """The tensors for a port's feeds, by feed name, and a description of the table columns behind them."""
+    prefix = "" if alone else f"{port.name}."
+    shape = ["rows", *(size or f"{prefix}time" for size in port.shape)]
+    columns: list[dict[str, Any]] = []
+    if not isinstance(port.schema, TableSchema):
+        x = build.input(port.name, np.float32, shape)
+    elif port.schema.steps == Sequences("rows"):
+        x = _number(
+            build, build.input(port.name, np.float64, shape), port.schema.inputs[0], _reader(port.schema)
+        )
+    else:
+        x, columns = _table(build, port.schema, prefix, shape[: 1 + port.sequence])
+        x = build.reshape(x, 0, *(size or -1 for size in port.shape))
+    lengths = {lengths_name(port.name): _lengths(build, x, prefix)} if port.sequence else {}
+    return {port.name: x} | lengths, columns
+
+
+def _lengths(build: Builder, x: str, prefix: str) -> str:
+    """(rows, 1). Unless the caller gives lengths, every sequence is as long as the array."""
+    given = build.input(f"{prefix}lengths", np.int64, [f"{prefix}lengths_given"], [np.iinfo(np.int32).max])
+    each = build.node("Expand", build.node("Min", given, build.size(x, 1)), build.size(x, 0))
+    return build.cast(build.reshape(each, -1, 1))
+
+
+def _reader(schema: TableSchema) -> Table:
+    """A table without rows, to ask how the model's own reader takes a cell."""
+    table = Table("The data", [column.name for column in schema.columns], True, lambda: iter(()))
+    table.options["missing"] = schema.missing
+    return table
+
+
+def _table(
+    build: Builder, schema: TableSchema, prefix: str, shape: Sizes
+) -> tuple[str, list[dict[str, Any]]]:
+    table, features, described = _reader(schema), [], []
+    for column in schema.inputs:
+        worded = column.kind in ("category", "boolean")
+        x = build.input(prefix + column.name, object if worded else np.float64, shape)
+        described.append(
+            {"name": x, "kind": column.kind} | ({"categories": column.categories} if worded else {})
+        )
+        if column.kind == "date":
+            features += _date(build, x, column)
+        else:
+            features.append((_coded if worded else _number)(build, x, column, table))
+    last = build.whole([-1])
+    return build.node("Concat", *(build.node("Unsqueeze", x, last) for x in features), axis=-1), described
+
+
+def _number(build: Builder, x: str, column: Column, table: Table) -> str:
+    """In float64 until the offset is gone, since the offset is there because float32 would blur the column."""
+    shifted = build.cast(
+        build.node("Sub", x, build.constant(column.offset, np.float64)) if column.offset else x
+    )
+    for gap in sorted(table.numeric_gaps):
+        is_gap = build.node("Equal", x, build.constant(gap, np.float64))
+        shifted = build.node("Where", is_gap, build.constant(np.nan), shifted)
+    return shifted
+
+
+def _coded(build: Builder, x: str, column: Column, table: Table) -> str:
+    """ONNX has no portable way to fold case or trim, so the usual spellings are listed, each with its code."""
+    words = [*column.categories, *(TRUTH if column.kind == "boolean" else ()), *table.gaps, *_USUAL_GAPS]
+    words += table.options["missing"] or ()
+    forms = {
+        form for word in words for form in (word, word.lower(), word.upper(), word.title(), word.capitalize())
+    }
+    forms |= {form.removesuffix(".") + end for form in forms for end in ("", ".")}
+    forms |= {word.lstrip("0") for word in words if word.isdecimal()}
+    spellings = sorted(
+        {before + form + after for form, before, after in itertools.product(forms, *[("", " ")] * 2)}
+    )
+    codes = recode(table, column, spellings, np.arange(len(spellings)))[0]
+    return build.node(
+        "LabelEncoder",
+        x,
+        domain="ai.onnx.ml",
+        keys_strings=spellings,
+        values_floats=codes.tolist(),
+        default_float=np.nan if column.kind == "boolean" else -1.0,
+    )
+
+
+def _date(build: Builder, seconds: str, column: Column) -> list[str]:
+    """What `dates.date_features` gives."""
+
+    def apply(kind: str, x: str, number: float) -> str:
+        return build.node(kind, x, build.constant(number, np.float64))
+
+    features = [apply("Div", apply("Sub", seconds, column.offset), DAY)] if "trend" in column.parts else []
+    for part in column.parts:
+        if part != "trend":
+            within = build.node("Mod", seconds, build.constant(PERIODS[part], np.float64), fmod=1)
+            angle = apply("Mul", within, 2 * np.pi / PERIODS[part])
+            # Runtimes have a sine for float64, but not all have a cosine.
+            features += [build.node("Sin", angle), build.node("Sin", apply("Add", angle, np.pi / 2))]
+    return [build.cast(feature) for feature in features]

@@ -1,0 +1,198 @@
+"""Every layer and op gives in ONNX Runtime what it gives in Lamella."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import lamella as lm
+from lamella import ops, zoo
+from lamella.formats.onnx.operators import Translator
+from lamella.graph import compose
+from lamella.graph.functions import ACTIVATIONS, FUNCTIONS
+from lamella.graph.value import BINARY_FUNCTIONS
+from lamella.nn import layers as all_layers
+
+MERGES = (lm.Add, lm.Subtract, lm.Multiply, lm.Maximum, lm.Average, lm.Concat)
+
+ROWS = [
+    *([lm.Dense(5, activation)] for activation in ACTIVATIONS),
+    [lm.Activation("leaky_relu", alpha=0.3), lm.Activation("elu", alpha=0.5), lm.Dense(3, bias=False)],
+    [lm.BatchNorm(), lm.Dropout(), lm.LayerNorm(), lm.Variational(3), lm.Loss("mse")],
+    [lm.Reshape((3, 2)), lm.LSTM(4), lm.Output(3)],
+    [lm.Input(), lm.Reshape((1, 3, 2)), lm.Flatten(), lm.Output(3, "binary_cross_entropy")],
+    *([lm.Dense(6, "tanh"), merge(inputs=("input", 0))] for merge in MERGES),
+]
+IMAGES = [
+    [lm.Augment(), lm.Conv2D(4, (3, 2), stride=(2, 1)), lm.Dense(3)],
+    [lm.Conv2D(4, 2, padding="same", dilation=(2, 3), bias=False), lm.BatchNorm(activation="relu")],
+    [lm.DepthwiseConv2D(3, 2, "same", multiplier=2), lm.SeparableConv2D(5, 2, dilation=2)],
+    [lm.MaxPool2D(3, 2, "same"), lm.AvgPool2D(2)],
+    [lm.AvgPool2D((3, 2), 2, "same"), lm.GlobalMaxPool()],
+    [lm.Pad2D(1), lm.MaxPool2D(2)],
+    [lm.Pad2D(1), lm.AvgPool2D(2)],
+    [lm.Conv2D(8, 1, activation="identity"), lm.Pad2D(1), lm.MaxPool2D(2), lm.Conv2D(8, 1)],
+    [lm.Pad2D(((1, 0), (2, 3))), lm.Crop2D(((0, 2), (1, 1))), lm.Upsample2D((2, 3))],
+    [lm.LayerNorm(), lm.GlobalAvgPool()],
+]
+CELLS = [
+    cell
+    for settings in ({}, {"activation": "relu"}, {"activation": "hard_tanh"}, {"activation": "softsign"})
+    for cell in (
+        lm.SimpleRnn(4, True, **settings),
+        lm.GRU(4, True, **settings),
+        lm.LSTM(4, True, **settings),
+        lm.LSTM(4, True, peepholes=True, **settings),
+    )
+]
+SEQUENCES = [
+    *([lm.Bidirectional(cell)] for cell in CELLS),
+    [lm.LSTM(4, gate_activation="hard_sigmoid"), lm.Output(3)],
+    [lm.Bidirectional(lm.GRU(4), "average")],
+    [lm.Dense(4), lm.BatchNorm(), lm.LayerNorm(), lm.Output(2)],
+    [lm.Conv1D(4, 3, padding="causal", dilation=2), lm.MaxPool1D(2), lm.LastStep()],
+    [lm.Conv1D(4, 4, 2, "same"), lm.AvgPool1D(3, 2, "same"), lm.GRU(2, sequences=True)],
+    [lm.Conv1D(4, 3, activation="identity"), lm.GlobalMaxPool()],
+    [lm.Pad1D((1, 2)), lm.Upsample1D(3), lm.Crop1D((2, 1))],
+    [lm.Upsample1D(2), lm.GlobalAvgPool()],
+]
+
+
+class Applied(lm.Layer):
+    """Runs the function that FORMULAS holds under a name."""
+
+    formula: str
+
+    def lower(self, x, scope):
+        return FORMULAS[self.formula](x, scope)
+
+
+def _state(cell, activation):
+    def formula(x, scope):
+        weight = scope.weight("weight", (2, 2 * ops.GATES[cell]))
+        projected = ops.take(x, [column % x.width for column in range(weight.width)])
+        start = ops.filled((4 if cell == "lstm" else 2,), 0.3)
+        return ops.final_state(ops.recurrent(cell, projected, weight, start, activation=activation))
+
+    return formula
+
+
+def _transform(x):
+    return compose.columns(ops.reshape(x, (x.size,)), 0, 6)
+
+
+FORMULAS = {
+    "functions": lambda x, _: ops.concat([ops.unary(name, x * x + 0.5) for name in FUNCTIONS]),
+    "pairs": lambda x, _: ops.concat(
+        [ops.binary(name, ops.unary("floor", x), np.array([1.0, -1.0, 2.0])) for name in BINARY_FUNCTIONS]
+    ),
+    "lookup": lambda x, scope: ops.sum_(
+        ops.lookup(ops.unary("floor", x * 3.0), scope.weight("table", (3, 2))), 1
+    ),
+    "loss": lambda x, _: ops.cross_entropy(x, x * x),
+    "batch": lambda x, _: (
+        x * ops.batch_squares(x, ops.batch_sum(x, keep=1) / ops.batch_rows()) + ops.batch_sum(x)
+    ),
+    "warp": lambda x, _: ops.warp(x, _transform(x)),
+    "mean of the padded steps": lambda x, _: compose.mean(x, 0),
+    "noise": lambda x, scope: ops.dropout(x, 0.5, scope.random_key()),
+    **{f"{cell} {name}": _state(cell, name) for cell in ops.GATES for name in ("tanh", "elu")},
+}
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def stirred(net):
+    """With no parameter at its starting value, where a forgotten bias would go unseen."""
+    params = {name: array + 0.1 * noise(*array.shape) for name, array in net.params.items()}
+    net.set_params({name: np.abs(x) if name.endswith(".variance") else x for name, x in params.items()})
+    return net
+
+
+def named(layers):
+    return " ".join(type(layer).__name__ for layer in layers)
+
+
+@pytest.mark.parametrize(
+    ("layers", "shape"),
+    [pytest.param(layers, (6,), id=named(layers)) for layers in ROWS]
+    + [pytest.param(layers, (9, 8, 3), id=named(layers)) for layers in IMAGES],
+)
+def test_layers_take_any_number_of_rows(export, layers, shape):
+    net = stirred(lm.Network(layers, input_shape=shape))
+    file = export(net)
+    for x in (noise(1, *shape), 3 * noise(5, *shape)):
+        file.gives(net.output(x), input=x)
+
+
+@pytest.mark.parametrize("layers", SEQUENCES, ids=named)
+def test_sequences_take_any_number_of_steps_and_their_own_lengths(export, layers):
+    net = stirred(lm.Network(layers, input_shape=(None, 3)))
+    file = export(net)
+    assert file.inputs == {"input": ["rows", "time", 3]}
+    file.gives(net.output(noise(2, 7, 3)), input=noise(2, 7, 3))
+    x, lengths = noise(3, 16, 3), np.array([5, 16, 10])
+    file.gives(net.output(lm.Dataset(x, lengths=lengths)), input=x, lengths=lengths)
+
+
+@pytest.mark.parametrize(("sequences", "shape"), [(True, (None,)), (False, (5,))])
+def test_embedding(export, sequences, shape):
+    net = lm.Network([lm.Embedding(7, 3, sequences), lm.Output(2)], input_shape=shape)
+    codes = np.arange(10, dtype=np.float32).reshape(2, 5) % 7
+    export(net).gives(net.output(codes), input=codes)
+
+
+def test_a_flattened_sequence_keeps_its_number_of_steps(export):
+    net = lm.Network([lm.Conv1D(2, 3), lm.Flatten(), lm.Output(2)], input_shape=(8, 3))
+    file = export(net)
+    assert file.inputs == {"input": ["rows", 8, 3]}
+    file.gives(net.output(noise(2, 8, 3)), input=noise(2, 8, 3))
+
+
+@pytest.mark.parametrize("formula", ["functions", "pairs", "lookup", "loss", "batch", "warp"])
+def test_ops_that_only_a_users_layer_reaches(export, formula):
+    net, x = lm.Network([Applied(formula)], input_shape=(5, 4, 3)), noise(3, 5, 4, 3)
+    export(net).gives(net.output(x), input=x)
+
+
+@pytest.mark.parametrize("cell", ops.GATES)
+@pytest.mark.parametrize(("activation", "scans"), [("tanh", False), ("elu", True)])
+def test_a_final_state_from_a_given_start(export, cell, activation, scans):
+    net = lm.Network([Applied(f"{cell} {activation}")], input_shape=(None, 3))
+    x, lengths, file = noise(2, 6, 3), np.array([6, 2]), export(net)
+    file.gives(net.output(lm.Dataset(x, lengths=lengths)), input=x, lengths=lengths)
+    assert ("Scan" in file.operators) == scans
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [("mean of the padded steps", "number of time steps"), ("noise", "random numbers")],
+)
+def test_what_a_file_would_get_wrong_is_refused(export, tmp_path, formula, message):
+    with pytest.raises(lm.ModelFileError, match=message):
+        export(lm.Network([Applied(formula)], input_shape=(None, 3)))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", zoo.MODELS)
+def test_the_zoo(export, name):
+    x = noise(8, *{"mlp": (5,), "autoencoder": (5,), "lstm": (6, 2)}.get(name, (16, 16, 3)))
+    net = zoo.MODELS[name]()
+    net.fit(x, x if name == "autoencoder" else np.arange(8) % 3, epochs=2)
+    export(net).gives(net.output(x), input=x)
+
+
+def test_no_layer_or_op_is_left_out():
+    covered = {type(layer) for layers in ROWS + IMAGES + SEQUENCES for layer in layers} | {lm.Embedding}
+    offered = (getattr(lm, name) for name in all_layers.__all__ if name in lm.__all__)
+    assert {layer for layer in offered if layer is not lm.Layer} <= covered | {type(cell) for cell in CELLS}
+    makers = {
+        name.rstrip("_") for name, function in inspect.getmembers(ops, inspect.isfunction) if name[0] != "_"
+    }
+    assert {name for name in makers if not hasattr(Translator, f"_{name}")} == {
+        "replace",
+        "unknown",
+        "window_counts",
+    }
