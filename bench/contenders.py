@@ -1,0 +1,60 @@
+"""Who takes part, each library in every form that can be its fastest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bench.job import Job
+
+# Above this much arithmetic in a step, a second thread always pays.
+_SMALL_FLOPS = 1e8
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`runner` names a module of bench.runners, whose Runner takes `options`."""
+
+    title: str
+    runner: str
+    enters: Callable[[Job], bool] = lambda job: True
+    options: dict = field(default_factory=dict)
+    one_core: bool = False
+
+
+def _small(job):
+    return job.flops < _SMALL_FLOPS
+
+
+def _scans(job):
+    """Inside `scan`, XLA's convolutions on a CPU take over ten times as long as in a jitted step."""
+    return job.trains and "conv" not in job.kinds
+
+
+def _plain_classifier(job):
+    return job.loss == "cross_entropy" and job.kinds in ({"dense", "relu"}, {"dense", "tanh"})
+
+
+CONTENDERS = {
+    "lamella": Contender("Lamella", "native"),
+    "torch": Contender("PyTorch", "pytorch"),
+    "torch-one": Contender("PyTorch, one thread", "pytorch", _small, one_core=True),
+    "torch-channels-last": Contender(
+        "PyTorch, channels last", "pytorch", lambda job: "conv" in job.kinds, {"channels_last": True}
+    ),
+    "torch-compile": Contender(  # The compiler leaves nn.LSTM to the eager kernel.
+        "PyTorch, compiled",
+        "pytorch",
+        lambda job: "lstm" not in job.kinds,
+        {"channels_last": True, "compiled": True},
+    ),
+    "jax": Contender("JAX, jit", "xla"),
+    "jax-scan": Contender("JAX, scan", "xla", _scans, {"scan": True}),
+    "jax-scan-one": Contender(
+        "JAX, scan, one thread", "xla", lambda job: _scans(job) and _small(job), {"scan": True}, one_core=True
+    ),
+    "keras": Contender("Keras", "keras_jax"),
+    "sklearn": Contender("scikit-learn", "scikit", _plain_classifier),
+    "onnxruntime": Contender("ONNX Runtime", "ort", lambda job: not job.trains),
+    "onnxruntime-one": Contender(
+        "ONNX Runtime, one thread", "ort", lambda job: not job.trains and _small(job), one_core=True
+    ),
+}

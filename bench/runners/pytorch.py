@@ -1,0 +1,169 @@
+"""PyTorch: fused optimisers, no data loader, and no modules between the loop and the kernels."""
+
+import functools
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from bench.runners import Base, candidate_third, channels_first_weight
+
+torch.set_flush_denormal(True)
+
+_LOSSES = {"cross_entropy": functional.cross_entropy, "mse": functional.mse_loss}
+
+
+class Runner(Base):
+    def __init__(self, job, channels_last=False, compiled=False):
+        self.channels_last = channels_last
+        super().__init__(job)
+        self.y = torch.tensor(job.y) if job.trains else None
+        self.tensors = {name: self._tensor(name, array) for name, array in job.params.items()}
+        self.restart(job.params, None)
+        learning, answering, loss = self._network(True), self._network(False), _LOSSES[job.loss]
+        self.loss = lambda x, y: loss(learning(x), y)
+        self.answer = answering if job.loss == "mse" else lambda x: answering(x).softmax(-1)
+        if compiled:
+            torch.compiler.reset()
+            if job.trains:
+                self.loss = torch.compile(self.loss, dynamic=False, fullgraph=True)
+            else:
+                self.answer = torch.compile(
+                    self.answer, dynamic=False, fullgraph=True, options={"freezing": True}
+                )
+
+    def convert(self, x):
+        return self._laid_out(x.transpose(0, 3, 1, 2) if x.ndim == 4 else x)
+
+    def restart(self, params, seed):
+        with torch.no_grad():
+            for name, array in params.items():
+                self.tensors[name].copy_(self._tensor(name, array))
+        if not self.job.trains:
+            return
+        trained = {name: tensor for name, tensor in self.tensors.items() if tensor.requires_grad}
+        weights = [name for name in trained if name.endswith((".weight", ".recurrent"))]
+        groups = [
+            {"params": [trained[name] for name in weights], "weight_decay": self.job.spec["l2"]},
+            {"params": [trained[name] for name in trained if name not in weights]},
+        ]
+        self.optimizer = _optimizer(self.job, groups if self.job.spec["l2"] else list(trained.values()))
+
+    def train(self, order):
+        x, y, optimizer, rates = self.x, self.y, self.optimizer, self.job.rates
+        whole = self.job.batch == len(x)
+        # Gathering the pixels in the order in which they lie keeps a batch channels last.
+        pixels = x.permute(0, 2, 3, 1) if self.channels_last and x.ndim == 4 else None
+        for step, rows in enumerate(torch.from_numpy(order)):
+            if rates is not None:
+                for group in optimizer.param_groups:
+                    group["lr"] = float(rates[step])
+            if whole:
+                loss = self.loss(x, y)
+            elif pixels is None:
+                loss = self.loss(x.index_select(0, rows), y.index_select(0, rows))
+            else:
+                loss = self.loss(pixels.index_select(0, rows).permute(0, 3, 1, 2), y.index_select(0, rows))
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    def forward(self, x):
+        return self.answer(x).numpy()
+
+    def output(self, x):
+        with torch.no_grad():
+            return super().output(x)
+
+    def infer(self):
+        with torch.inference_mode():
+            super().infer()
+
+    def _laid_out(self, array):
+        last = self.channels_last and array.ndim == 4
+        layout = torch.channels_last if last else torch.contiguous_format
+        return torch.empty(array.shape, memory_format=layout).copy_(torch.from_numpy(np.array(array)))
+
+    def _tensor(self, name, array):
+        key, part = name.split(".")
+        step = next(step for step in self.job.steps if step.name == key)
+        if step.kind == "lstm":
+            array = candidate_third(array)
+        elif step.kind == "dense" and part == "weight" and not self.channels_last:
+            array = channels_first_weight(step, self.job.steps, array)
+        tensor = self._laid_out(array.transpose(3, 2, 0, 1) if array.ndim == 4 else array.T)
+        trained = self.job.trains and part not in ("mean", "variance")
+        return torch.nn.Parameter(tensor, requires_grad=trained)
+
+    def _network(self, training):
+        calls = [(self._function(step, training), step.sources, step.name) for step in self.job.steps]
+
+        def network(x):
+            values = {"input": x}
+            for function, sources, name in calls:
+                x = values[name] = function(*[values[source] for source in sources])
+            return x
+
+        return network
+
+    def _function(self, step, training):
+        own = {
+            name.split(".")[1]: tensor
+            for name, tensor in self.tensors.items()
+            if name.split(".")[0] == step.name
+        }
+        layer, weight, bias = step.layer, own.get("weight"), own.get("bias")
+        match step.kind:
+            case "dense":
+                return lambda x: functional.linear(x, weight, bias)
+            case "conv":
+                (top, bottom), (left, right) = step.margins
+                if (top, left) == (bottom, right):
+                    return functools.partial(
+                        functional.conv2d, weight=weight, bias=bias, stride=layer.stride, padding=(top, left)
+                    )
+                stride = layer.stride
+                return lambda x: functional.conv2d(
+                    functional.pad(x, (left, right, top, bottom)), weight, bias, stride
+                )
+            case "pool":
+                return functools.partial(functional.max_pool2d, kernel_size=layer.size)
+            case "norm":
+                settings = (
+                    own["mean"],
+                    own["variance"],
+                    own["gamma"],
+                    own["beta"],
+                    training,
+                    1 - layer.decay,
+                    layer.eps,
+                )
+                return lambda x: functional.batch_norm(x, *settings)
+            case "lstm":
+                return functools.partial(
+                    _lstm, [weight, own["recurrent"], bias, torch.zeros_like(bias)], training
+                )
+            case "flatten":
+                return (
+                    (lambda x: x.permute(0, 2, 3, 1).flatten(1))
+                    if self.channels_last
+                    else lambda x: x.flatten(1)
+                )
+        return {"mean": lambda x: x.mean((2, 3)), "add": torch.add, "relu": torch.relu_, "tanh": torch.tanh_}[
+            step.kind
+        ]
+
+
+def _lstm(weights, training, x):
+    """The call that nn.LSTM makes, which runs oneDNN's fused kernel."""
+    zeros = x.new_zeros(1, len(x), weights[1].shape[1])
+    return torch.lstm(x, (zeros, zeros), weights, True, 1, 0.0, training, False, True)[1][0]
+
+
+def _optimizer(job, groups):
+    updater = job.updater
+    lr = updater.lr if job.rates is None else float(job.rates[0])
+    if updater.type_name() == "adam":
+        return torch.optim.Adam(groups, lr, (updater.beta1, updater.beta2), updater.eps, fused=True)
+    momentum = {"sgd": 0.0, "nesterovs": updater.decays[0]}[updater.type_name()]
+    return torch.optim.SGD(groups, lr, momentum, nesterov=momentum > 0, fused=True)
