@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, validators
 
 from lamella.engines import EngineName
 from lamella.errors import SpecError
@@ -14,6 +14,8 @@ from lamella.network import Network, load
 
 Word = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Words = Annotated[list[str], Parameter(allow_leading_hyphen=True, show_default=False)]
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
+Whole = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 Flag = Annotated[bool, Parameter(show_default=False)]
 
 
@@ -140,7 +142,7 @@ class EngineFlags:
     """
 
     engine: EngineName = "native"
-    threads: int | None = None
+    threads: Count | None = None
 
     def open(self, model: Path) -> Network:
         """The network in a model file."""

@@ -5,12 +5,22 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from lamella.cli.console import as_json, notify, say, show
-from lamella.cli.options import DataFlags, EngineFlags, FileFlags, Flag, Word, Words, flags, pairs
+from lamella.cli.options import (
+    Count,
+    DataFlags,
+    EngineFlags,
+    FileFlags,
+    Flag,
+    Whole,
+    Word,
+    Words,
+    flags,
+    pairs,
+)
 from lamella.cli.progress import progress
-from lamella.errors import SpecError
 from lamella.workflows import folds as validation
 from lamella.workflows import training
 from lamella.workflows.outputs import check_output, default_output
@@ -51,8 +61,8 @@ class TrainingFlags:
 
     spec: Path | None = None
     model: str | None = None
-    epochs: int | None = None
-    batch_size: int | None = None
+    epochs: Whole | None = None
+    batch_size: Count | None = None
     lr: float | None = None
     seed: int | None = None
     time_budget: float | None = None
@@ -97,7 +107,7 @@ def train(
     *,
     out: Path | None = None,
     resume: Flag = False,
-    folds: Annotated[int | None, Parameter(help="Also cross-validate, with so many folds.")] = None,
+    folds: Annotated[int, Parameter(validator=validators.Number(gte=2))] | None = None,
     print_spec: Flag = False,
     json: Flag = False,
     columns: DataFlags | None = None,
@@ -117,6 +127,8 @@ def train(
         Where to save the model. By default it is named after DATA, in the current folder.
     resume
         Go on with a run that was stopped. Give the same data and flags again.
+    folds
+        Also cross-validate, with so many folds.
     print_spec
         Print the network as a spec to edit, and do not train.
     json
@@ -126,8 +138,6 @@ def train(
     settings = asdict(scoring or ScoringFlags()) | asdict(engine or EngineFlags())
     for group in (columns, network, file):
         settings |= {} if group is None else group.settings()
-    if folds is not None and folds < 2:
-        raise SpecError(f"--folds must be 2 or more, not {folds}.")
     if not print_spec:
         check_output(out, [data])
     setup = prepare(data, **settings)

@@ -1,7 +1,7 @@
 """Finding odd examples by how badly an autoencoder reproduces them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from lamella.engines import EngineName
 from lamella.errors import SpecError
 from lamella.network import Network
 from lamella.nn.encoding import Encoding
+from lamella.nn.preprocessing import MinMax, Rescale
 from lamella.nn.record import InputPort
 from lamella.workflows.matching import open_for
 from lamella.workflows.memory import AnomalyThreshold, recall, remembering
@@ -21,6 +22,7 @@ from lamella.workflows.sources import Source
 FALSE_ALARMS = 0.01
 
 _BLOCK_VALUES = 1 << 20
+_SPREADS = 2.0
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Anomalies:
 
     error: (rows,) the mean squared error of the preprocessed input's reconstruction. Each column that holds
         what training never saw, a new category or a change in a constant, adds 1 and the threshold.
-    worst_column: (rows,) the name of the column, or the pixel, that adds most to it.
+    worst_column: (rows,) the name of the column, or the pixel, that is most out of place.
     threshold: None if the network has none, or has trained on since it was set.
     """
 
@@ -51,7 +53,7 @@ def is_autoencoder(network: Network) -> bool:
 
 
 def find_anomalies(network: Network, data: Source) -> Anomalies:
-    """Each example's reconstruction error, flag and worst column. `data` may also be an array like `x`."""
+    """Each example's reconstruction error, flag and worst column."""
     memo = recall(network, AnomalyThreshold)
     threshold = memo.error if memo and memo.step == network.step else None
     error, novelties, worst = _measure(network, data)
@@ -91,8 +93,7 @@ def _measure(network: Network, source: Source) -> tuple[NDArray[Any], NDArray[An
         raise SpecError(
             "Anomalies are found by an autoencoder. Train one with --task autoencode, or fit(x, x)."
         )
-    bare = isinstance(source, np.ndarray | list)
-    data = Dataset(np.asarray(source)) if bare else open_for(network, source, targets=False)
+    data = open_for(network, source, targets=False)
     port = network.blueprint.inputs[0]
     encoded_values = data.x[:1].size * len(_encoding(port).sources(_width(port))) // _width(port)
     step = max(1, _BLOCK_VALUES // max(encoded_values, 1))
@@ -106,18 +107,39 @@ def _block(network: Network, port: InputPort, data: Dataset) -> tuple[NDArray[An
     encoding, width, rows = _encoding(port), _width(port), len(data)
     sources = encoding.sources(width)
     wanted = network.activations(data, port.name).reshape(rows, -1, len(sources))
-    squares = np.square(network.output(data).reshape(wanted.shape) - wanted, dtype=np.float64)
     raw = data.x.reshape(rows, -1, width)
     lengths = np.full(rows, raw.shape[1]) if data.lengths is None else data.lengths
-    inside = (np.arange(squares.shape[1]) < lengths[:, None])[..., None]
-    squares = np.where(inside, squares, 0)
+    inside = (np.arange(wanted.shape[1]) < lengths[:, None])[..., None]
+
+    def squared_errors(shown: Dataset) -> NDArray[np.float64]:
+        answer = network.output(shown).reshape(wanted.shape)
+        return np.where(inside, np.square(answer - wanted, dtype=np.float64), 0)
+
+    squares = squared_errors(data)
+    error = squares.sum(axis=(1, 2)) / (lengths * len(sources))
     new = np.asarray((_never_seen(encoding, raw) & inside[:, : raw.shape[1]]).any(axis=1))
+    # One wild value throws off the reconstruction of every column, so blame is laid with it reined in.
+    if (reined := _reined_in(network, port, raw)) is not None:
+        squares = squared_errors(replace(data, x=reined.reshape(data.x.shape)))
+    if _by_place(port):
+        return error, new.sum(axis=1), squares.sum(axis=2).argmax(axis=1)
     by_feature = np.zeros((width, rows))
     np.add.at(by_feature, sources, squares.sum(axis=1).T)
-    worst = np.where(new.any(axis=1), new.argmax(axis=1), by_feature.argmax(axis=0))
-    if _by_place(port):
-        worst = squares.sum(axis=2).argmax(axis=1)
-    return squares.sum(axis=(1, 2)) / (lengths * len(sources)), new.sum(axis=1), worst
+    return error, new.sum(axis=1), np.where(new.any(axis=1), new.argmax(axis=1), by_feature.argmax(axis=0))
+
+
+def _reined_in(network: Network, port: InputPort, raw: NDArray[Any]) -> NDArray[Any] | None:
+    """`raw` with its numbers held to their usual range, if the preprocessing has learned one."""
+    encoding, blueprint = _encoding(port), network.blueprint
+    preprocess = blueprint.wiring.inputs[port.name].preprocess or blueprint.spec.preprocess
+    if encoding.scaling is None or len(port.shape) == 3 or isinstance(preprocess, Rescale):
+        return None
+    ends = (preprocess.low, preprocess.high) if isinstance(preprocess, MinMax) else (-_SPREADS, _SPREADS)
+    low, high = (encoding.scaling.inverse().apply(np.array(end)) for end in ends)
+    numbers = slice(None) if encoding.numbers is None else list(encoding.numbers)
+    reined = raw.astype(np.float32)
+    reined[..., numbers] = np.clip(reined[..., numbers], low, high)
+    return reined
 
 
 def _never_seen(encoding: Encoding, raw: NDArray[Any]) -> NDArray[np.bool_]:

@@ -61,7 +61,7 @@ def encode(
     target: the column that colours the chart, in place of the model's own target.
     keep: columns of a table to copy, as they are spelled.
     """
-    kept = [keep] if isinstance(keep, str) else list(keep)
+    kept: list[ColumnKey] = [keep] if isinstance(keep, str) else list(keep)
     matched, coloured = _match(network, source, target, kept, settings)
     data, names, legend, labels = matched.data, matched.names, "label", None
     key = _default_layer(network) if layer is None else network.blueprint.wiring.find(layer)

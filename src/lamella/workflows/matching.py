@@ -18,7 +18,17 @@ from lamella.errors import DataError, SpecError
 from lamella.network import Network
 from lamella.nn.record import InputPort
 from lamella.workflows.opening import label_values, open_arrays, split_folders
-from lamella.workflows.sources import CALLED, FileSettings, Source, SourceKind, given, locate, name_of, only
+from lamella.workflows.sources import (
+    CALLED,
+    FileSettings,
+    PictureList,
+    Source,
+    SourceKind,
+    given,
+    locate,
+    name_of,
+    only,
+)
 
 
 @dataclass(frozen=True)
@@ -161,7 +171,7 @@ def _pictures(schema: ImageSchema, classes: tuple[Label, ...], path: Any, target
     from lamella.data.images.read import read_images
 
     if targets is False or not path.is_dir():
-        listing = find_images([path])
+        listing = find_images(path if isinstance(path, PictureList) else [path])
     else:
         first, test = find_image_splits(path)
         listing = first if test is None else replace(test, notices=(f"Took the test set of {path}.",))

@@ -14,7 +14,7 @@ from lamella.network import Network
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import Columns, beside
 from lamella.workflows.matching import match
-from lamella.workflows.sources import FileSettings, Source, name_of
+from lamella.workflows.sources import FileSettings, PictureList, Source, locate, name_of
 
 
 class Predictions(Columns):
@@ -39,6 +39,8 @@ def predict(
     """
     if not sources:
         raise DataError("There is nothing to predict. Give a table, a picture or a folder after the model.")
+    if len(sources) > 1 and all(locate(source)[0] == "pictures" for source in sources):
+        sources = (PictureList(sources),)
     kept = [keep] if isinstance(keep, str) else list(keep)
     parts: list[dict[str, NDArray[Any]]] = []
     notices: list[str] = []

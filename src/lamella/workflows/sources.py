@@ -7,6 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from lamella.data import datasets
 from lamella.data.dataset import Dataset
 from lamella.data.idx import find_idx_files
@@ -15,7 +17,7 @@ from lamella.data.tables.table import ColumnKey, Options
 from lamella.errors import DataError, FileError, unknown
 
 Source = Any
-"""A path, the name of a built-in data set, a data frame or a Dataset."""
+"""A path, the name of a built-in data set, a data frame, a Dataset or an array like its `x`."""
 
 SourceKind = Literal["dataset", "built-in", "table", "table folder", "pictures", "idx", "arrays"]
 
@@ -65,10 +67,18 @@ class Reading(FileSettings, total=False):
     channels: int | None
 
 
+class PictureList(tuple[Any, ...]):
+    """Several pictures or folders of them, which are read in one go and have no labels."""
+
+
 def locate(source: Source) -> tuple[SourceKind, Any]:
     """What `source` is, and what its reader takes. A file or folder wins over a built-in name."""
     if isinstance(source, Dataset):
         return "dataset", source
+    if isinstance(source, PictureList):
+        return "pictures", source
+    if isinstance(source, np.ndarray):
+        return "dataset", Dataset(source)
     if not isinstance(source, str | os.PathLike):
         return "table", source
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises for an unknown user)

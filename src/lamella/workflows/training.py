@@ -11,7 +11,7 @@ from lamella import defaults
 from lamella.data.audit import fingerprint, giveaways
 from lamella.data.dataset import Dataset
 from lamella.defaults.plan import Spec
-from lamella.errors import FileError, ModelFileError, SpecError
+from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError
 from lamella.files import StrPath, check_writable
 from lamella.network import Network
 from lamella.training.run import History
@@ -88,7 +88,12 @@ def train(
         check_output(path, setup.sources)
     began = time.monotonic()
     parts = (setup.train, setup.validation)
-    trained = fit(setup.method, setup.spec, setup.task, *parts, listeners, checkpoint, resume)
+    try:
+        trained = fit(setup.method, setup.spec, setup.task, *parts, listeners, checkpoint, resume)
+    except DivergenceError:
+        if checkpoint:  # Resuming would only diverge again.
+            checkpoint.unlink(missing_ok=True)
+        raise
     result = _scored(setup, trained, time.monotonic() - began)
     if out is None or checkpoint is None:
         return result
