@@ -32,8 +32,7 @@ def test_a_group_can_be_named(lamella, visits):
 def test_a_test_file_that_shares_ids_is_noticed(lamella, visits):
     visits("patient_id")
     assert (
-        "60 values of 'patient_id' occur in both"
-        in lamella("train visits.csv --test visits.csv --epochs 1").err
+        "'patient_id' has 60 values in both" in lamella("train visits.csv --test visits.csv --epochs 1").err
     )
 
 
@@ -41,6 +40,7 @@ def test_time_holds_out_the_latest_rows(lamella, plants, write):
     day = np.random.default_rng(0).permutation(300)
     turned = np.where((plants["label"] == "Yes") != (day >= 240), "Yes", "No")
     write("t.csv", plants | {"date": np.datetime64("2020-01-01") + day, "label": turned})
+    assert "use --time date." in lamella("train t.csv --spec small.toml").err
     assert lamella("train t.csv --time date --spec small.toml --json").json["metrics"]["accuracy"] < 0.3
 
 

@@ -29,6 +29,7 @@ MISTAKES = {
     "train plants.csv --horizon 2": "--window",
     "train plants.csv --size 32": "--size does not apply",
     "train digits --target 0": "--target does not apply",
+    "train alike.csv": "is of the class 'Yes'",
     "train ragged.csv": "line 302",
     "train unnamed.csv": "The candidates are 'id', 'water'",
     "train plants.csv --out absent/model.lamella": "Cannot write",
@@ -51,6 +52,7 @@ MISTAKES = {
 
 def test_a_mistake_is_explained_before_any_training_and_changes_no_file(lamella, model, subtests):
     text = Path("plants.csv").read_text()
+    Path("alike.csv").write_text(text.replace("No", "Yes"))
     Path("ragged.csv").write_text(text + "1,2\n")
     Path("unnamed.csv").write_text(text.replace("label", "thrives"))
     before = {path: path.read_bytes() for path in Path().iterdir()}

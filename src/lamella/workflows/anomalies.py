@@ -29,8 +29,8 @@ _SPREADS = 2.0
 class Anomalies:
     """How odd each example is.
 
-    error: (rows,) the mean squared error of the preprocessed input's reconstruction. Each column that holds
-        what training never saw, a new category or a change in a constant, adds 1 and the threshold.
+    error: (rows,) the mean squared error of the preprocessed input's reconstruction. What training never
+        saw, a new category or a change in a constant column, adds 1 and the threshold.
     worst_column: (rows,) the name of the column, or the pixel, that is most out of place.
     threshold: None if the network has none, or has trained on since it was set.
     """
@@ -56,8 +56,8 @@ def find_anomalies(network: Network, data: Source) -> Anomalies:
     """Each example's reconstruction error, flag and worst column."""
     memo = recall(network, AnomalyThreshold)
     threshold = memo.error if memo and memo.step == network.step else None
-    error, novelties, worst = _measure(network, data)
-    return Anomalies(error + novelties * (1 + (threshold or 0)), worst, threshold)
+    error, novel, worst = _measure(network, data)
+    return Anomalies(error + novel * (1 + (threshold or 0)), worst, threshold)
 
 
 def with_anomaly_threshold(
@@ -88,7 +88,7 @@ def check_false_alarms(share: float) -> None:
 
 
 def _measure(network: Network, source: Source) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """(rows,) each: the reconstruction error, how many columns hold something new, and the worst column."""
+    """(rows,) each: the reconstruction error, whether it holds something new, and the worst column."""
     if not is_autoencoder(network):
         raise SpecError(
             "Anomalies are found by an autoencoder. Train one with --task autoencode, or fit(x, x)."
@@ -98,8 +98,8 @@ def _measure(network: Network, source: Source) -> tuple[NDArray[Any], NDArray[An
     encoded_values = data.x[:1].size * len(_encoding(port).sources(_width(port))) // _width(port)
     step = max(1, _BLOCK_VALUES // max(encoded_values, 1))
     blocks = [_block(network, port, data[start : start + step]) for start in range(0, len(data) or 1, step)]
-    error, novelties, worst = map(np.concatenate, zip(*blocks, strict=True))
-    return error, novelties, _names(port, worst)
+    error, novel, worst = map(np.concatenate, zip(*blocks, strict=True))
+    return error, novel, _names(port, worst)
 
 
 def _block(network: Network, port: InputPort, data: Dataset) -> tuple[NDArray[Any], ...]:
@@ -118,14 +118,15 @@ def _block(network: Network, port: InputPort, data: Dataset) -> tuple[NDArray[An
     squares = squared_errors(data)
     error = squares.sum(axis=(1, 2)) / (lengths * len(sources))
     new = np.asarray((_never_seen(encoding, raw) & inside[:, : raw.shape[1]]).any(axis=1))
+    novel = np.asarray(new.any(axis=1))
     # One wild value throws off the reconstruction of every column, so blame is laid with it reined in.
     if (reined := _reined_in(network, port, raw)) is not None:
         squares = squared_errors(replace(data, x=reined.reshape(data.x.shape)))
     if _by_place(port):
-        return error, new.sum(axis=1), squares.sum(axis=2).argmax(axis=1)
+        return error, novel, squares.sum(axis=2).argmax(axis=1)
     by_feature = np.zeros((width, rows))
     np.add.at(by_feature, sources, squares.sum(axis=1).T)
-    return error, new.sum(axis=1), np.where(new.any(axis=1), new.argmax(axis=1), by_feature.argmax(axis=0))
+    return error, novel, np.where(novel, new.argmax(axis=1), by_feature.argmax(axis=0))
 
 
 def _reined_in(network: Network, port: InputPort, raw: NDArray[Any]) -> NDArray[Any] | None:

@@ -7,7 +7,7 @@ from lamella import defaults, zoo
 from lamella.data.dataset import Dataset, Label
 from lamella.defaults.plan import Spec, SpecSource
 from lamella.engines import EngineName
-from lamella.errors import SpecError, unknown
+from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation.thresholds import check_threshold, positive_position
 from lamella.model.state import Placement
 from lamella.model.targets import ClassWeights
@@ -113,7 +113,11 @@ class Method:
         return defaults.Plan.of(changed).spec()
 
     def check_classes(self, task: str, classes: tuple[Label, ...] | None) -> None:
-        """Refuse now what would otherwise be refused after the training."""
+        """Refuse now what the classes rule out, rather than after the training."""
+        if task == "classify" and classes and len(classes) == 1:
+            raise DataError(
+                f"Every example to train on is of the class {classes[0]!r}. Give examples of two or more classes."
+            )
         if self.positive is not None or self.threshold is not None:
             if task != "classify" or classes is None:
                 raise SpecError(f"--positive and --threshold are for two classes, and the task is to {task}.")

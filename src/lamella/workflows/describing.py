@@ -29,16 +29,18 @@ def facts(
 
 
 def facts_text(found: Mapping[str, Any], schema: Schema | None, limit: int = 30) -> str:
-    """The same for people, but for what an example is, naming at most `limit` columns on a line."""
-    if isinstance(schema, TableSchema):
-        lines = describe_text(schema, limit).split("\n")
-        if schema.steps == Sequences("rows"):  # Its columns are steps, and their names say nothing.
-            steps = headed({"Steps": f"{len(schema.inputs):,}, one in each column"})
-            lines = [steps if line.startswith("Numbers") else line for line in lines]
-        return "\n".join(lines)
-    classes = found["classes"] and f"{len(found['classes'])}: {quoted(found['classes'], 10)}"
-    form = found.get("marks") and "light, centred marks on a dark ground; new pictures are redrawn to match"
-    return headed({"Task": found["task"], "Classes": classes, "Form": form})
+    """The same for people, but for what an example is, naming at most `limit` columns or classes on a line."""
+    classes = found["classes"] and f"{len(found['classes']):,}: {quoted(found['classes'], limit)}"
+    if not isinstance(schema, TableSchema):
+        form = (
+            found.get("marks") and "light, centred marks on a dark ground; new pictures are redrawn to match"
+        )
+        return headed({"Task": found["task"], "Classes": classes, "Form": form})
+    changed = {"Classes": headed({"Classes": classes})}
+    if schema.steps == Sequences("rows"):  # Its columns are steps, and their names say nothing.
+        changed["Numbers"] = headed({"Steps": f"{len(schema.inputs):,}, one in each column"})
+    lines = (changed.get(line.partition(" ")[0], line) for line in describe_text(schema, limit).split("\n"))
+    return "\n".join(filter(None, lines))
 
 
 def headed(lines: Mapping[str, object]) -> str:

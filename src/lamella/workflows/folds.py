@@ -11,8 +11,9 @@ from lamella.data.audit import duplicates_across
 from lamella.errors import SpecError
 from lamella.evaluation import Summary
 from lamella.evaluation.summary import figure, finite
+from lamella.workflows.dividing import chooses, set_aside
 from lamella.workflows.holding import learned_from
-from lamella.workflows.preparing import Settings, Setup, chooses, prepare, set_aside
+from lamella.workflows.preparing import Settings, Setup, prepare
 from lamella.workflows.scoring import score
 from lamella.workflows.sources import Source
 from lamella.workflows.training import fit

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Unpack
 
 import msgspec
@@ -59,7 +60,9 @@ def match(
 ) -> Matched:
     """As `open_for`, with the columns `keep` as they are spelled, and for a series perhaps only its `latest`."""
     port, (kind, found) = _only_input(network), locate(source)
-    schema = port.schema or _assumed_schema(network, port, kind, source)
+    if port.unstated and kind != "dataset":
+        raise DataError(port.unstated)
+    schema = port.schema or _assumed_schema(network, port, kind)
     matched = match_schema(schema, network.classes, source, targets, settings, keep, latest)
     if port.schema is None and isinstance(matched.data.schema, ImageSchema):
         return replace(matched, data=_on_training_scale(matched.data, port, kind, found))
@@ -91,6 +94,11 @@ def match_schema(
     data = first if test is None else _noted(test, f"Took the test set of {name_of(source)}.")
     if isinstance(schema, TableSchema) and isinstance(data.schema, ImageSchema):
         raise DataError(f"The model takes a table, and {name_of(source)} is read as pictures.")
+    if isinstance(schema, TableSchema) and kind != "dataset":
+        for column in (column for column in schema.inputs if column.kind != "number" or column.offset):
+            raise DataError(
+                f"The model takes a table, since an array cannot stand for its column {column.name!r}."
+            )
     return Matched(read_for(schema, data, targets=bool(targets)), {})
 
 
@@ -138,11 +146,16 @@ def _sequences(
         raise DataError(
             "The model's labels came from a file of their own. Give these theirs with --labels FILE."
         )
-    folders = split_folders(found) if steps.layout == "files" and found.is_dir() else None
+    folders = (
+        split_folders(found)
+        if steps.layout == "files" and isinstance(found, Path) and found.is_dir()
+        else None
+    )
     # Without the group column, `groups` names each sequence.
     ungrouped = msgspec.structs.replace(schema, group=None)
     data = read_sequences(folders[1] if folders else found, schema=ungrouped, targets=targets, **options)
-    return replace(data, schema=schema)
+    data = replace(data, schema=schema)
+    return _noted(data, f"Took the test set of {found}.") if folders else data
 
 
 def _series(
@@ -185,15 +198,13 @@ def _pictures(schema: ImageSchema, classes: tuple[Label, ...], path: Any, target
     return Matched(data, {"file": files})
 
 
-def _assumed_schema(network: Network, port: InputPort, kind: SourceKind, source: Source) -> Schema | None:
+def _assumed_schema(network: Network, port: InputPort, kind: SourceKind) -> Schema | None:
     """How to read files for a network that was trained on bare arrays, and so has learned no way."""
     shape = tuple(size or 0 for size in port.shape)
     if kind == "pictures" and len(shape) == 3:
         return ImageSchema(height=shape[0], width=shape[1], channels=shape[2])
     if kind != "table" or port.sequence:
         return None
-    if port.magnitudes is None and not (port.encoding and port.encoding.scaling):
-        raise DataError(f"The model does not say how its input was scaled, so it cannot be given {source}.")
     columns = [Column(f"column {index}", "number") for index in range(math.prod(shape))]
     classes = tuple(int(c) if type(c) is int else str(c) for c in network.classes or ()) or None
     target = Column("target", "category" if classes else "number")
@@ -208,7 +219,7 @@ def _on_training_scale(data: Dataset, port: InputPort, kind: SourceKind, found: 
     largest = port.magnitudes[1] if port.magnitudes else None
     if kind == "dataset" or (largest and 128 <= largest <= 255):
         return data
-    if largest is None and port.encoding and port.encoding.scaling:
+    if largest is None and port.encoding:  # It was imported, and its scaling was stated.
         return data
     if largest and largest <= 1 and kind == "arrays":
         notice = "The model was trained on values up to 1, so it is given pixels from 0 to 1."

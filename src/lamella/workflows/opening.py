@@ -19,6 +19,7 @@ from lamella.workflows.sources import (
     Reading,
     Source,
     SourceKind,
+    among,
     given,
     locate,
     name_of,
@@ -127,8 +128,7 @@ def _open_sequences(found: Any, kind: SourceKind, settings: dict[str, Any]) -> P
     if folders is None:
         return train, None
     assert isinstance(train.schema, TableSchema)
-    options = {name: value for name, value in settings.items() if name in Options.__annotations__}
-    return train, read_sequences(folders[1], schema=train.schema, targets=True, **options)
+    return train, read_sequences(folders[1], schema=train.schema, targets=True, **among(settings, Options))
 
 
 def _labels_beside(images: Path) -> Path | None:

@@ -1,5 +1,6 @@
 """A model's answers for new files."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, Unpack, cast
 
@@ -70,7 +71,7 @@ def _answers(network: Network, data: Dataset) -> dict[str, NDArray[Any]]:
             "The network answers for each step or pixel, which is no table. Use its predict method."
         )
     if answers.dtype.kind == "f" and network.classes is None:
-        values = answers.reshape(len(data), -1).astype(np.float32)
+        values = _rounded(network, answers.reshape(len(data), -1))
         ahead = "+" * isinstance(getattr(data.schema, "steps", None), Windows)
         names = ["prediction", *(f"prediction {ahead}{n}" for n in range(2, values.shape[1] + 1))]
         return dict(zip(names, values.T, strict=True))
@@ -84,6 +85,14 @@ def _answers(network: Network, data: Dataset) -> dict[str, NDArray[Any]]:
     if answers.ndim == 2:
         answers = np.array(["; ".join(str(classes[i]) for i in np.flatnonzero(row)) for row in answers])
     return {"prediction": answers} | {f"p({label})": p for label, p in zip(classes, scores.T, strict=True)}
+
+
+def _rounded(network: Network, values: NDArray[Any]) -> NDArray[Any]:
+    """Without the digits that the network cannot know: those past a millionth of the targets' spread."""
+    scaling = next((port.scaling for port in network.blueprint.outputs), None)
+    if scaling is None or not all(scaling.scale):
+        return values
+    return values.round(6 + math.ceil(math.log10(max(scaling.scale))))
 
 
 def _explained(network: Network, columns: dict[str, NDArray[Any]], latest: bool) -> list[str]:

@@ -114,6 +114,11 @@ def given(settings: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
     }
 
 
+def among(settings: Mapping[str, Any], kind: type) -> Any:
+    """The settings that the TypedDict `kind` has."""
+    return {name: value for name, value in settings.items() if name in kind.__annotations__}
+
+
 def only(settings: Mapping[str, Any], allowed: Iterable[str], source: Source, kind: str) -> None:
     """Refuse a setting that would have no effect, since whoever gave it expects one."""
     for name in sorted(settings.keys() - set(allowed)):
