@@ -2,14 +2,18 @@
 
 import html
 import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from lamella.charts.theme import CONFIG
+from lamella.charts import theme
+from lamella.charts.library import vega_library
 from lamella.errors import SpecError
 from lamella.files import StrPath, replacing
+
+Spec = dict[str, Any]
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -28,14 +32,32 @@ _PAGE = """<!DOCTYPE html>
 class Chart:
     """A chart that shows in a notebook and saves as a file. `spec` is Vega-Lite, with its data inside."""
 
-    spec: dict[str, Any]
+    spec: Spec
 
     @classmethod
-    def themed(cls, chart: Any, rows: list[dict[str, Any]]) -> "Chart":
-        """An Altair chart in the shared theme. `rows` join last, as Altair is slow to validate them."""
-        spec = chart.properties(data={"values": []}).to_dict()
-        spec.pop("datasets", None)
-        return cls(spec | {"config": CONFIG, "data": {"values": rows}})
+    def of(cls, title: str, subtitle: str, rows: list[Spec], **view: Any) -> Self:
+        """A chart of `rows` in the shared theme. `view` is the rest of its Vega-Lite."""
+        return cls(
+            {
+                "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
+                "title": {"text": printable(title), "subtitle": printable(subtitle)},
+                "width": theme.WIDTH,
+                "height": theme.LOW_HEIGHT,
+                "config": theme.CONFIG,
+                "data": {"values": rows},
+                **view,
+            }
+        )
+
+    @property
+    def title(self) -> str:
+        """The heading."""
+        return str(self.spec["title"]["text"])
+
+    @property
+    def subtitle(self) -> str:
+        """The line under the heading."""
+        return str(self.spec["title"]["subtitle"])
 
     def save(self, path: StrPath) -> None:
         """Write PNG, SVG or a page that needs no network, as the suffix says."""
@@ -64,11 +86,9 @@ class Chart:
 
     def to_html(self) -> str:
         """A whole page, with tooltips, that carries its own scripts."""
-        import vl_convert
-
         return _PAGE.format(
-            title=html.escape(self._title),
-            library=vl_convert.javascript_bundle(),  # type: ignore[call-arg]
+            title=html.escape(self.title),
+            library=vega_library(),
             spec=json.dumps(self.spec).replace("<", "\\u003c"),  # So that no label can end the script.
         )
 
@@ -77,13 +97,19 @@ class Chart:
         return png, {"width": int.from_bytes(png[16:20]) // 2}
 
     def __repr__(self) -> str:
-        return f"Chart({self._title!r})"
-
-    @property
-    def _title(self) -> str:
-        return str(self.spec.get("title", {}).get("text") or "Chart")
+        return f"Chart({self.title!r})"
 
 
 def printable(text: object) -> str:
     """Users' text with its control characters spelled out, since SVG cannot hold them."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def rounded(values: Iterable[Any], digits: int = 5) -> list[float | None]:
+    """Numbers as a chart carries them: a few significant digits, and None where they are not finite."""
+    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in map(float, values)]
+
+
+def field(name: str, kind: str = "quantitative", **settings: Any) -> Spec:
+    """One channel of an encoding."""
+    return {"field": name, "type": kind, **settings}

@@ -1,4 +1,4 @@
-"""The scatter plot."""
+"""Scatter plots."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.charts import theme
-from lamella.charts.chart import Chart, printable
+from lamella.charts.chart import Chart, field, printable, rounded
 from lamella.errors import DataError, ShapeError
 
 MAX_POINTS = 5000
 
 _LEAST_OF_A_CLASS = 20
+_MOST_PAIRS = 2000
 _OTHERS = "(others)"
+_SNUG: dict[str, Any] = {"zero": False, "nice": False, "padding": 14}
 
 
 def scatter(
@@ -34,36 +36,59 @@ def scatter(
     legend: the labels' name.
     continuous: colour by a gradient, not by class. By default for fractions, or more than 20 numbers.
     """
-    import altair as alt
-
     values = _checked_points(points, columns)
     colours, classes = _colours(labels, len(values), continuous)
     shown = _sample(len(values), colours if classes else None)
     plane, names = _plane(values[shown].astype(np.float64), columns)
     data: dict[str, Any] = {"row": shown, "x": plane[:, 0], "y": plane[:, 1]}
-    channels = {
-        axis: channel(f"{axis}:Q", title=name, scale=alt.Scale(zero=False, nice=False, padding=14))
-        for axis, channel, name in zip("xy", (alt.X, alt.Y), names, strict=False)
+    channels: dict[str, Any] = {
+        axis: field(axis, title=name, scale=_SNUG) for axis, name in zip("xy", names, strict=False)
     }
-    tooltip = [alt.Tooltip("row:Q"), *(alt.Tooltip(f"{axis}:Q", format=".4~g") for axis in channels)]
-    channels.setdefault("y", alt.Y("y:Q", axis=None, scale=alt.Scale(padding=14, nice=False, zero=False)))
+    tooltip = [field("row"), *(field(axis, format=".4~g") for axis in channels)]
+    channels.setdefault("y", field("y", axis=None, scale=_SNUG))
     if colours is not None:
         data["label"] = np.array(classes)[colours[shown]] if classes else colours[shown]
         channels["color"] = _colour_channel(classes, legend)
-        tooltip.append(alt.Tooltip("label:N"))
+        tooltip.append(field("label", "nominal"))
         if classes and len(names) == 1:
             data["y"] = 0.7 * data["y"] - colours[shown]
-    size = float(np.clip(900 / len(shown) ** 0.5, 14, 70))
-    chart = (
-        alt.Chart(width=theme.WIDTH, height=theme.HEIGHT if len(names) > 1 else theme.HEIGHT * 0.6)
-        .mark_circle(
-            size=size, opacity=0.8, color=theme.PALETTE[0], stroke="white", strokeWidth=size / 120, aria=False
-        )
-        .encode(**channels, tooltip=tooltip)
-        .properties(title=alt.Title(printable(title), subtitle=_subtitle(len(shown), *values.shape)))
-    )
     rows = zip(*(column.tolist() for column in data.values()), strict=True)
-    return Chart.themed(chart, [dict(zip(data, row, strict=True)) for row in rows])
+    return Chart.of(
+        title,
+        _subtitle(len(shown), *values.shape),
+        [dict(zip(data, row, strict=True)) for row in rows],
+        height=theme.HEIGHT if len(names) > 1 else theme.HEIGHT * 0.6,
+        mark=_dots(len(shown)),
+        encoding={**channels, "tooltip": tooltip},
+    )
+
+
+def agreement(actual: ArrayLike, predicted: ArrayLike, *, title: str = "Predicted against actual") -> Chart:
+    """Draw `predicted` (rows,) against `actual` (rows,), over the line on which they would be equal."""
+    pairs = _checked_points(np.column_stack([np.ravel(actual), np.ravel(predicted)]), None)
+    shown = pairs[_sample(len(pairs), None)[:_MOST_PAIRS]]
+    ends = [float(shown.min()), float(shown.max())]
+    scale = _SNUG | {"domain": ends}
+    axes = {"x": field("Actual", scale=scale), "y": field("Predicted", scale=scale)}
+    diagonal = {
+        "data": {"values": [{"Actual": end, "Predicted": end} for end in ends]},
+        "mark": theme.GUIDE,
+    }
+    dots = {"mark": _dots(len(shown)) | {"opacity": 0.55, "tooltip": True}}
+    return Chart.of(
+        title,
+        f"{_subtitle(len(shown), *pairs.shape)}. On the dashed line the answer is exact.",
+        [dict(zip(("Actual", "Predicted"), rounded(pair, 9), strict=True)) for pair in shown.tolist()],
+        height=theme.HEIGHT,
+        encoding=axes,
+        layer=[dots, diagonal],
+    )
+
+
+def _dots(count: int) -> dict[str, Any]:
+    size = float(np.clip(900 / count**0.5, 14, 70))
+    look = {"opacity": 0.8, "color": theme.PALETTE[0], "stroke": "white", "strokeWidth": size / 120}
+    return {"type": "circle", "size": size, "aria": False, **look}
 
 
 def _checked_points(points: ArrayLike, columns: Sequence[str] | None) -> NDArray[Any]:
@@ -149,14 +174,12 @@ def _principal_components(values: NDArray[np.float64]) -> tuple[NDArray[np.float
     return plane, np.square(plane).sum(axis=0) / (np.vdot(values, values) or 1)
 
 
-def _colour_channel(classes: list[str], legend: str | None) -> Any:
-    import altair as alt
-
+def _colour_channel(classes: list[str], legend: str | None) -> dict[str, Any]:
     title = None if legend is None else printable(legend)
     if not classes:
-        return alt.Color("label:Q", title=title, scale=alt.Scale(scheme=theme.GRADIENT))
+        return field("label", title=title, scale={"scheme": theme.GRADIENT})
     colours = [theme.OTHER if name == _OTHERS else theme.PALETTE[n] for n, name in enumerate(classes)]
-    return alt.Color("label:N", title=title, scale=alt.Scale(domain=classes, range=colours))
+    return field("label", "nominal", title=title, scale={"domain": classes, "range": colours})
 
 
 def _subtitle(shown: int, rows: int, columns: int) -> str:

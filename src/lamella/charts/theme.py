@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-WIDTH, HEIGHT = 520, 380
+WIDTH, HEIGHT, LOW_HEIGHT = 520, 380, 260
 
 # Ten strong colours, then ten more for when those run out.
 PALETTE = (
@@ -16,7 +16,7 @@ PALETTE = (
         "#3cb8dc",
         "#8c5a3c",
         "#7fb539",
-        "#27364d",
+        "#56657f",
     ),
     *(
         "#9dbdf5",
@@ -31,10 +31,13 @@ PALETTE = (
         "#cfae99",
     ),
 )
-OTHER = "#b8bec7"
+OTHER, WRONG = "#b8bec7", "#e5484d"
 GRADIENT: Final = "viridis"
 
-_INK, _MUTED, _RULE = "#1f2937", "#6b7280", "#eceef2"
+# The report's style sheet finds these three, and white, by value, to recolour them in the dark.
+INK, MUTED, RULE = "#1f2937", "#6b7280", "#eceef2"
+
+GUIDE: dict[str, Any] = {"type": "line", "color": MUTED, "strokeWidth": 1, "strokeDash": [4, 4]}
 
 CONFIG: dict[str, Any] = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
@@ -44,11 +47,11 @@ CONFIG: dict[str, Any] = {
     "title": {
         "anchor": "start",
         "frame": "group",
-        "color": _INK,
+        "color": INK,
         "fontSize": 16,
         "limit": WIDTH,
         "offset": 14,
-        "subtitleColor": _MUTED,
+        "subtitleColor": MUTED,
         "subtitleFontSize": 12,
         "subtitlePadding": 5,
     },
@@ -56,25 +59,26 @@ CONFIG: dict[str, Any] = {
         "domain": False,
         "ticks": False,
         "tickCount": 6,
-        "gridColor": _RULE,
-        "labelColor": _MUTED,
+        "gridColor": RULE,
+        "labelColor": MUTED,
         "labelFontSize": 11,
         "labelPadding": 8,
-        "titleColor": _INK,
+        "labelLimit": 140,
+        "titleColor": INK,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
         "titleLimit": HEIGHT,
         "titlePadding": 10,
     },
     "legend": {
-        "labelColor": _INK,
+        "labelColor": INK,
         "labelFontSize": 12,
         "rowPadding": 4,
         "symbolOpacity": 1,
         "symbolSize": 90,
         "gradientThickness": 10,
         "gradientLabelOffset": 6,
-        "titleColor": _MUTED,
+        "titleColor": MUTED,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
         "titlePadding": 8,

@@ -1,0 +1,59 @@
+"""The confusion matrix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.charts import theme
+from lamella.charts.chart import Chart, field, printable
+
+_MOST_NUMBERED = 14
+
+
+def confusion(counts: NDArray[Any], classes: Sequence[object], *, subtitle: str = "") -> Chart:
+    """Draw `counts` (classes, classes), whose rows are actual. A cell is shaded by its share of its row."""
+    names = [printable(name) for name in classes]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    rows = [
+        {
+            "Actual": names[i],
+            "Predicted": names[j],
+            "Examples": int(counts[i, j]),
+            "share": round(float(shares[i, j]), 4),
+            "right": i == j,
+        }
+        for i, j in np.argwhere(counts).tolist()
+    ]
+    upright = len(names) * max(map(len, names)) <= 36
+    scale = {"domain": names, "paddingInner": 0.06}
+    axes = {
+        "x": field("Predicted", "nominal", scale=scale, axis={"labelAngle": 0 if upright else -40}),
+        "y": field("Actual", "nominal", scale=scale),
+        "tooltip": [
+            field("Actual", "nominal"),
+            field("Predicted", "nominal"),
+            field("Examples", format=","),
+            field("share", title="Share of the row", format=".1%"),
+        ],
+    }
+    # The root keeps a few mistakes visible beside many right answers.
+    shade = {"type": "sqrt", "domain": [0, 1], "range": [0.08, 0.95]}
+    cells = {
+        "mark": {"type": "rect", "cornerRadius": 3},
+        "encoding": {
+            "color": {"condition": {"test": "datum.right", "value": theme.PALETTE[0]}, "value": theme.WRONG},
+            "opacity": field("share", scale=shade, legend=None),
+        },
+    }
+    numbers = {
+        "mark": {"type": "text", "fontSize": 13 if len(names) <= 5 else 10},
+        "encoding": {
+            "text": field("Examples", format=","),
+            "color": {"condition": {"test": "datum.share > 0.5", "value": "#fff"}, "value": theme.INK},
+        },
+    }
+    layers = [cells, numbers] if len(names) <= _MOST_NUMBERED else [cells]
+    height = min(max(theme.LOW_HEIGHT, 30 * len(names)), theme.WIDTH)
+    return Chart.of("Confusion matrix", subtitle, rows, height=height, encoding=axes, layer=layers)
