@@ -1,0 +1,110 @@
+"""A network's answers on test data, which the report's charts share."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.dataset import Dataset
+from lamella.data.images.schema import ImageSchema
+from lamella.data.tables.schema import TableSchema
+from lamella.evaluation import Evaluation, Summary
+from lamella.model.examples import Examples
+from lamella.network import Network
+from lamella.nn.record import InputPort, OutputPort
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """`result` is the evaluation of the network's first output on `examples`."""
+
+    network: Network
+    examples: Examples
+    result: Summary
+
+    @property
+    def data(self) -> Dataset:
+        """The first input."""
+        return self.examples.first
+
+    @property
+    def source(self) -> InputPort:
+        """What the network knows of its first input."""
+        return self.network.blueprint.inputs[0]
+
+    @property
+    def port(self) -> OutputPort | None:
+        """What the first output means, if a `fit` has settled that."""
+        return next(iter(self.network.blueprint.outputs), None)
+
+    @property
+    def autoencodes(self) -> bool:
+        """Whether the network gives back its input."""
+        return self.port is not None and self.port.task == "input"
+
+    @cached_property
+    def output(self) -> NDArray[np.float32]:
+        """(rows, ...) the first output's values."""
+        return self.output_for(self.examples.inputs)
+
+    def output_for(self, inputs: dict[str, Dataset]) -> NDArray[np.float32]:
+        """The first output's values on other inputs."""
+        return self.network.activations(inputs, self.network.blueprint.wiring.outputs[0])
+
+    @cached_property
+    def truth(self) -> NDArray[Any] | None:
+        """(rows,) positions of the classes or (rows, columns) real targets; None unless a row has one answer."""
+        if self.output.ndim != 2 or self.autoencodes:
+            return None
+        if isinstance(self.result, Evaluation):
+            return self.result.actual
+        return next(iter(self.examples.targets.values())).reshape(self.output.shape).astype(float)
+
+    def decoded(self, output: NDArray[Any]) -> NDArray[Any]:
+        """(rows, classes) probabilities, or (rows, columns) numbers in their own units."""
+        if isinstance(self.result, Evaluation) and output.shape[1] == 1:
+            return np.hstack([1 - output, output])
+        return self.port.scaling.inverse().apply(output) if self.port and self.port.scaling else output
+
+    @property
+    def picture_shape(self) -> tuple[int, ...] | None:
+        """(height, width, channels) if the examples are pictures, also when they come flattened."""
+        shape, schema = tuple(size or 0 for size in self.source.shape), self.source.schema
+        if isinstance(schema, ImageSchema):
+            return schema.shape
+        if schema or self.source.sequence:
+            return None
+        side = math.isqrt(shape[0])
+        return (
+            shape if len(shape) == 3 else (side, side, 1) if shape == (side * side,) and side > 15 else None
+        )
+
+    def as_pixels(self, x: NDArray[Any]) -> NDArray[Any]:
+        """Examples in the input's units as (rows, height, width, channels) from 0 to 255."""
+        assert self.picture_shape
+        x, sample = x.reshape(len(x), *self.picture_shape), self.data.x[:256]
+        if self.source.schema or sample.dtype == np.uint8:
+            return x
+        return np.asarray((x - sample.min()) * 255.0 / (np.ptp(sample.astype(float)) or 1))
+
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        """The positions on the last axis of x that each column fills. Pictures have none."""
+        schema, x = self.source.schema, self.data.x
+        if isinstance(schema, TableSchema) and len(schema.features) == x.shape[-1] and schema.inputs:
+            names = [column.name for column in schema.inputs for _ in column.features]
+        elif self.picture_shape or x.ndim != 2 + self.source.sequence:
+            return {}
+        else:
+            names = [f"column {position}" for position in range(x.shape[-1])]
+        found: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            found.setdefault(name, []).append(position)
+        return found
+
+    def with_x(self, inputs: dict[str, Dataset], x: NDArray[Any]) -> dict[str, Dataset]:
+        """The inputs with other values for the first."""
+        return inputs | {self.source.name: replace(inputs[self.source.name], x=x, y=None)}

@@ -1,0 +1,109 @@
+"""What a run's folder holds. docs/report.md describes it for other readers."""
+
+from typing import Literal
+
+import msgspec
+
+EVENTS, MODEL, PAGE = "run.jsonl", "run.lamella", "run.page.json"
+
+Outcome = Literal["finished", "stopped", "diverged", "interrupted", "failed"]
+# JSON has no NaN or infinity, and msgspec writes them as null.
+Number = float | None
+
+
+class Tagged(msgspec.Struct, frozen=True, tag=str.lower, tag_field="event"):
+    """One line of the file."""
+
+
+class LayerInfo(msgspec.Struct, frozen=True):
+    """One row of the network's summary."""
+
+    key: str
+    kind: str
+    inputs: tuple[str, ...]
+    shape: tuple[int | None, ...]
+    parameters: int
+    frozen: bool
+
+
+class Start(Tagged, frozen=True):
+    """A `fit` begins, after `step` steps of the network's life. `time` is in seconds since 1970.
+
+    decays: whether the score includes a penalty for weight decay, which may rise in a healthy run.
+    """
+
+    time: float
+    step: int
+    last_step: int | None
+    layers: tuple[LayerInfo, ...]
+    decays: bool = False
+
+
+class Scores(Tagged, frozen=True):
+    """Windows of steps, each given by its last step, its mean score and its last learning rate.
+
+    seconds: since the `fit` began. speed: steps a second of late, if any were taken.
+    """
+
+    steps: list[int]
+    scores: list[float]
+    rates: list[Number]
+    epoch: int
+    seconds: float
+    speed: Number
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.steps) == len(self.scores) == len(self.rates):
+            raise ValueError("there must be a score and a rate for each step")
+
+
+class Validation(Tagged, frozen=True):
+    """The "loss", and "accuracy" or "r2", on the validation data after an epoch."""
+
+    step: int
+    epoch: int
+    metrics: dict[str, Number]
+
+
+class Histogram(msgspec.Struct, frozen=True):
+    """`counts` of a sample of values in equal bins from `low` to `high`. Exact `zeros` are only a share."""
+
+    low: float
+    high: float
+    counts: list[int]
+    zeros: float
+
+
+class LayerState(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What could be measured of one layer.
+
+    ratio: one step's mean absolute update over the mean absolute weight.
+    dead: the share of a ReLU layer's units, or channels, that gave 0 for every example of the sample.
+    """
+
+    weights: Histogram | None = None
+    updates: Histogram | None = None
+    activations: Histogram | None = None
+    ratio: float | None = None
+    dead: float | None = None
+
+
+class Layers(Tagged, frozen=True):
+    """Each layer that has weights, by key."""
+
+    step: int
+    layers: dict[str, LayerState]
+
+
+class End(Tagged, frozen=True):
+    """A `fit` ends. `best_epoch` is the one whose weights early stopping kept."""
+
+    step: int
+    epoch: int
+    seconds: float
+    outcome: Outcome
+    reason: str | None = None
+    best_epoch: int | None = None
+
+
+Event = Start | Scores | Validation | Layers | End

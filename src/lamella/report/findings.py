@@ -1,0 +1,167 @@
+"""What deserves attention in a run or a result, in plain words, with what to try."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.audit import giveaways
+from lamella.data.dataset import Dataset
+from lamella.evaluation import RegressionEvaluation, Summary
+from lamella.evaluation.counts import ClassCounts
+from lamella.evaluation.summary import counted, listed
+from lamella.report.events import LayerState
+from lamella.report.page import Finding
+from lamella.report.recording import Recording
+from lamella.report.wording import number, percent
+
+_STRETCHES = 10
+_FEWEST_STEPS = 20
+# A change counts if it is this share of the loss, and also this share of the loss that training began with.
+_CHANGE, _CHANGE_OF_FIRST = 0.1, 0.03
+_HUGE_UPDATE = 0.3
+_MOSTLY_DEAD = 0.75
+_WIDE_GAP = {"accuracy": 0.2, "r2": 0.4}
+_FEWEST_EXAMPLES = 30
+_LOWER_RATE = "Try a learning rate ten times lower, scaled inputs, or a limit on the gradient (clip)."
+_REGULARISE = "add dropout or weight decay, make the network smaller, or get more data."
+
+
+def in_curves(run: Recording) -> list[Finding]:
+    """Diverging, overfitting or still improving: at most one, since each explains the next away."""
+    found = _diverging(run) or _overfitting(run) or _still_improving(run)
+    return [found] if found else []
+
+
+def _diverging(run: Recording) -> Finding | None:
+    if run.end and run.end.outcome == "diverged":
+        seen = f"The numbers overflowed after step {run.step:,}, and training stopped."
+        return Finding("diverging", "Training diverged", seen, _LOWER_RATE)
+    name, values = (
+        ("score", np.array(run.scores)) if run.score_is_loss else ("validation loss", run.metric("loss")[1])
+    )
+    if run.step - run.first_step < _FEWEST_STEPS or len(values) < 3:
+        return None
+    if not (_blew_up(values, run) or (run.score_is_loss and _gave_back(run))):
+        return None
+    first, peak, last = map(number, (values[0], values.max(), values[-1]))
+    seen = f"The {name} began at {first}, went as high as {peak} and is now {last}."
+    return Finding("diverging", "Training is diverging", seen, _LOWER_RATE)
+
+
+def _blew_up(values: NDArray[Any], run: Recording) -> bool:
+    """Far above the start, and in the end no lower.
+
+    One easy example at the start looks the same, so an update must have been huge, or no step much better.
+    """
+    first, end = values[0], values[-max(len(values) // 5, 2) :].mean()
+    huge = any((state.ratio or 0) > _HUGE_UPDATE for look in run.looks for state in look.layers.values())
+    steady = np.median(np.abs(np.diff(np.log(values[:100].clip(1e-30))))) < 1
+    never_better = steady and values.min() > 0.6 * first
+    return bool(values.max() > 10 * first and end > 0.8 * first and (huge or never_better))
+
+
+def _gave_back(run: Recording) -> bool:
+    """Most of the progress is lost again. The median keeps a few hard batches from looking like that."""
+    ends, means = run.smoothed(_STRETCHES)
+    last, lowest = np.median(run.scores[np.searchsorted(run.steps, ends[-2:][0]) :]), means.min()
+    return bool(last > 3 * lowest and last - lowest > (max(run.scores[0], means[0]) - lowest) / 2)
+
+
+def _overfitting(run: Recording) -> Finding | None:
+    steps, losses = run.metric("loss")
+    if len(losses) < 4 or not run.steps or (run.end and run.end.best_epoch is not None):
+        return None
+    best, recent = int(losses.argmin()), losses[-max(len(losses) // 10, 2) :].min()
+    ends, scores = run.smoothed(_STRETCHES * 2)
+    training_fell = not run.score_is_loss or scores[-1] < np.interp(steps[best], ends, scores)
+    if not (training_fell and _matters(recent - losses[best], losses[best], run)):
+        return None
+    epoch = next(measured.epoch for measured in run.validation if measured.step == steps[best])
+    seen = (
+        f"The validation loss was lowest at epoch {epoch:,} ({number(losses[best])}) and has risen to "
+        f"{number(losses[-1])}, although training went on."
+    )
+    return Finding("overfitting", "The network is overfitting", seen, f"Stop early, {_REGULARISE}")
+
+
+def _still_improving(run: Recording) -> Finding | None:
+    if not run.end or run.end.outcome not in ("finished", "stopped") or len(run.steps) < 5:
+        return None
+    name, curve = "validation loss", run.metric("loss")[1]
+    if len(curve) < 3:
+        if run.first_step or not run.score_is_loss:  # Then nothing tells how large a change matters.
+            return None
+        name, curve = "training score", run.smoothed(5)[1]
+    before, last = curve[: -max(len(curve) // 5, 1)].min(), curve[-1]
+    if not _matters(before - last, before / 2, run):
+        return None
+    seen = f"Over the last part of the run, the {name} fell from {number(before)} to {number(last)}."
+    return Finding("still_improving", "It was still improving", seen, "Train for more epochs.")
+
+
+def _matters(change: float, loss: float, run: Recording) -> bool:
+    first = run.scores[0] if run.score_is_loss else 2 * run.metric("loss")[1][0]
+    return bool(change > max(_CHANGE * loss, _CHANGE_OF_FIRST * first))
+
+
+def in_layers(layers: Mapping[str, LayerState]) -> list[Finding]:
+    """Dead units."""
+    dead = {key: state.dead for key, state in layers.items() if state.dead and state.dead >= _MOSTLY_DEAD}
+    if not dead:
+        return []
+    worst = max(dead, key=dead.__getitem__)
+    others = f" It is much the same in {counted(len(dead) - 1, 'other layer')}." * (len(dead) > 1)
+    seen = f"In layer {worst}, {dead[worst]:.0%} of the units gave 0 for every example tried, so they cannot learn."
+    advice = "Try a lower learning rate, scaled inputs, or the leaky_relu activation."
+    return [Finding("dead_units", "Most units of a layer are dead", seen + others, advice)]
+
+
+def in_result(result: Summary, on_training: Summary | None) -> Iterator[Finding]:
+    """No better than the baseline, a class never predicted, or far better on the training data."""
+    name = "r2" if isinstance(result, RegressionEvaluation) else "accuracy"
+    say, words = (number, "R²") if name == "r2" else (percent, "accuracy")
+    metrics = result.metrics
+    if metrics[name] is None or result.examples < _FEWEST_EXAMPLES // 3:
+        return
+    if not _beats_baseline(metrics):
+        measured = (
+            f"RMSE is {number(metrics['rmse'])}" if name == "r2" else f"accuracy is {say(metrics[name])}"
+        )
+        seen = f"Its {measured}, and {metrics['baseline']['strategy']} does at least as well."
+        advice = "Check that the inputs can tell the target at all; then train longer, or change the learning rate."
+        yield Finding("no_better", "The model is no better than a trivial answer", seen, advice)
+    if isinstance(result, ClassCounts) and (missed := result.never_predicted):
+        count = int(result.class_examples[result.class_predictions == 0].sum())
+        title = "A class is never predicted" if len(missed) == 1 else "Some classes are never predicted"
+        seen = (
+            f"The model never answers {listed(missed)}, which would be right for {counted(count, 'example')}."
+        )
+        advice = "Give rare classes more weight (balanced class weights), or collect more examples of them."
+        yield Finding("never_predicted", title, seen, advice)
+    trained = on_training.metrics[name] if on_training and result.examples >= _FEWEST_EXAMPLES else None
+    if trained is not None and trained - max(metrics[name], 0) > _WIDE_GAP[name]:
+        seen = f"Its {words} is {say(trained)} on the training data, but {say(metrics[name])} on the rest."
+        yield Finding("overfitting", "The network is overfitting", seen, _REGULARISE.capitalize())
+
+
+def _beats_baseline(metrics: Mapping[str, Any]) -> bool:
+    """Also true where nothing could. A classifier of rare cases can be useful without a better accuracy."""
+    baseline = metrics["baseline"]
+    if "rmse" in metrics:
+        return bool(metrics["rmse"] < baseline["rmse"] or not baseline["rmse"])
+    judged = "balanced_accuracy" if "balanced_accuracy" in metrics else "accuracy"
+    return bool(metrics[judged] > baseline[judged] or baseline[judged] == 1)
+
+
+def in_data(data: Dataset) -> list[Finding]:
+    """Columns that give the target away."""
+    if not (names := giveaways(data)):
+        return []
+    subject = f"{listed(names)} alone" if len(names) == 1 else f"Each of {listed(names)}"
+    advice = (
+        "If that is not known when a prediction is needed, the score is too good: drop it and train again."
+    )
+    seen = f"{subject} predicts the target almost perfectly."
+    return [Finding("giveaway", "A column gives the target away", seen, advice)]

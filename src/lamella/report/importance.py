@@ -1,0 +1,61 @@
+"""How much a network leans on each column, found by shuffling one at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.charts import Chart, bars
+from lamella.evaluation import Evaluation, RegressionEvaluation
+from lamella.report.answers import Answers
+
+MOST_COLUMNS = 300
+
+_SHOWN = 15
+_ROWS, _FEWEST_ROWS = 2000, 200
+# Of all passes together, counted as one for each parameter, row and time step.
+_MULTIPLICATIONS = 3e9
+
+
+def importance(answers: Answers) -> dict[str, float]:
+    """By column, the largest first: how far the log loss, or the RMSE, rises when it is shuffled among the rows."""
+    columns, data, truth = answers.columns, answers.data, answers.truth
+    measurable = isinstance(answers.result, Evaluation | RegressionEvaluation) and data.lengths is None
+    if truth is None or not measurable or not 2 <= len(columns) <= MOST_COLUMNS:
+        return {}
+    cost = answers.network.summary().parameters * len(columns) * (data.x[0].size // data.x.shape[-1])
+    count = int(np.clip(_MULTIPLICATIONS / max(cost, 1), _FEWEST_ROWS, _ROWS))
+    random = np.random.default_rng(0)
+    rows = np.resize(
+        random.permutation(len(data)), count
+    )  # Few rows are repeated, to shuffle them in more ways.
+    inputs, others = answers.examples[rows].inputs, data.x[random.permutation(rows)]
+    intact, rises = _error(answers, answers.output[rows], truth[rows]), {}
+    for name, positions in columns.items():
+        x = inputs[answers.source.name].x.copy()
+        x[..., positions] = others[..., positions]
+        rises[name] = _error(answers, answers.output_for(answers.with_x(inputs, x)), truth[rows]) - intact
+    return dict(sorted(rises.items(), key=lambda item: -item[1]))
+
+
+def _error(answers: Answers, output: NDArray[Any], truth: NDArray[Any]) -> float:
+    values = answers.decoded(output).astype(np.float64)
+    if not isinstance(answers.result, Evaluation):
+        return float(np.sqrt(np.mean((values - truth) ** 2)))
+    known = np.flatnonzero(truth < values.shape[1])
+    return float(-np.log(values[known, truth[known]].clip(1e-7, None)).sum() / max(len(known), 1))
+
+
+def importance_chart(answers: Answers) -> Chart | None:
+    """The columns that matter most, if there are columns to shuffle."""
+    if not (rises := importance(answers)):
+        return None
+    error = "log loss" if isinstance(answers.result, Evaluation) else "RMSE"
+    some = f" These are the top {_SHOWN} of {len(rises)}." * (len(rises) > _SHOWN)
+    return bars(
+        list(rises)[:_SHOWN],
+        list(rises.values())[:_SHOWN],
+        title="Which columns matter",
+        subtitle=f"How much worse it does with one shuffled. Columns that are alike share the credit.{some}",
+        x=f"Rise in {error}",
+    )

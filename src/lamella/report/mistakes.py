@@ -1,0 +1,105 @@
+"""The examples that a network gets most wrong, as pictures or as rows."""
+
+import math
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from lamella.charts import Chart, pictures
+from lamella.data.tables.dates import DAY
+from lamella.data.tables.schema import Column, TableSchema
+from lamella.evaluation import Evaluation, RegressionEvaluation
+from lamella.report.answers import Answers
+from lamella.report.page import Card
+from lamella.report.wording import number, percent
+
+_PICTURES, _ROWS, _COLUMNS = 24, 10, 12
+
+
+class Mistake(NamedTuple):
+    """A row of the test data, from 0. `size` is the wrong class's probability, or the error."""
+
+    row: int
+    actual: str
+    predicted: str
+    size: str
+
+
+def worst(answers: Answers, limit: int) -> list[Mistake]:
+    """The wrong classes that were given with most confidence, or the largest errors."""
+    result, truth = answers.result, answers.truth
+    if truth is None or not isinstance(result, Evaluation | RegressionEvaluation):
+        return []
+    values = answers.decoded(answers.output)
+    if isinstance(result, Evaluation):
+        wrong = np.flatnonzero(result.predicted != truth)
+        sure = values[np.arange(len(values)), result.predicted]
+        names = [str(label) for label in result.classes]
+        return [
+            Mistake(int(row), names[truth[row]], names[result.predicted[row]], percent(float(sure[row])))
+            for row in wrong[np.argsort(-sure[wrong], kind="stable")[:limit]]
+        ]
+    errors = values - truth
+    columns = np.abs(errors).argmax(axis=1)
+    return [
+        Mistake(int(row), *(number(each[row, columns[row]]) for each in (truth, values, errors)))
+        for row in np.argsort(-np.abs(errors).max(axis=1), kind="stable")[:limit]
+    ]
+
+
+def mistakes_chart(answers: Answers) -> Chart | None:
+    """The mistakes as pictures, if the examples are pictures."""
+    if not answers.picture_shape or not (found := worst(answers, _PICTURES)):
+        return None
+    sure = isinstance(answers.result, Evaluation)
+    return pictures(
+        list(answers.as_pixels(answers.data.x[[mistake.row for mistake in found]])),
+        [
+            (f"{each.predicted}, not {each.actual}", f"{each.size} {'sure' if sure else 'off'}")
+            for each in found
+        ],
+        title=_title(answers),
+        subtitle="Check their labels first: some may be wrong in the data.",
+    )
+
+
+def mistakes_card(answers: Answers) -> Card | None:
+    """The mistakes as rows of a table, if the examples are not pictures."""
+    if answers.picture_shape or not (found := worst(answers, _ROWS)):
+        return None
+    schema, x = answers.source.schema, answers.data.x
+    known = {column.name: column for column in schema.inputs} if isinstance(schema, TableSchema) else {}
+    shown = dict(list(answers.columns.items())[:_COLUMNS]) if x.ndim == 2 else {}
+    size = "Confidence" if isinstance(answers.result, Evaluation) else "Error"
+    rows = [
+        [
+            *map(str, mistake),
+            *(_cell(known.get(name), float(x[mistake.row, at[0]])) for name, at in shown.items()),
+        ]
+        for mistake in found
+    ]
+    remark = "Examples are counted from 0 in the test data. Check their targets first: some may be wrong."
+    return Card(
+        _title(answers), remark, "full", table=[["Example", "Actual", "Predicted", size, *shown], *rows]
+    )
+
+
+def _title(answers: Answers) -> str:
+    return "The most confident mistakes" if isinstance(answers.result, Evaluation) else "The largest errors"
+
+
+def _cell(column: Column | None, value: float) -> str:
+    """A value of x as the table had it, as nearly as can be told."""
+    if math.isnan(value):
+        return ""
+    if column is None or column.kind == "number":
+        exact = np.format_float_positional(np.float32(value), trim="-")
+        return f"{float(exact) + (column.offset if column else 0):.12g}" + "%" * bool(
+            column and column.percent
+        )
+    if column.kind != "date":
+        return column.categories[int(value)] if 0 <= value < len(column.categories) else "(new)"
+    if "trend" not in column.parts:
+        return "(a time)"
+    return f"{datetime.fromtimestamp(round(column.offset + value * DAY), UTC):%Y-%m-%d}"

@@ -1,0 +1,124 @@
+"""Reading a run's folder, while it is written or afterwards."""
+
+import bisect
+import contextlib
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.errors import FileError
+from lamella.files import StrPath
+from lamella.report.events import EVENTS, End, Event, LayerInfo, Layers, Scores, Start, Validation
+
+# A recorder touches its file several times a second, except during a long step or validation.
+SILENT_SECONDS = 20.0
+
+
+@dataclass
+class Recording:
+    """One network's recorded training, over any number of fits.
+
+    start, end: of the latest fit. touched: when the file was last written, in seconds since 1970.
+    steps, scores, rates: each window's last step, mean score and learning rate.
+    speeds: (step, steps a second).
+    """
+
+    touched: float = 0.0
+    start: Start | None = None
+    first_step: int = 0
+    steps: list[int] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+    rates: list[float | None] = field(default_factory=list)
+    speeds: list[tuple[int, float]] = field(default_factory=list)
+    validation: list[Validation] = field(default_factory=list)
+    looks: list[Layers] = field(default_factory=list)
+    end: End | None = None
+    epoch: int = 0
+    seconds: float = 0.0
+    _earlier_seconds: float = 0.0
+
+    @classmethod
+    def read(cls, folder: StrPath) -> "Recording":
+        """Read what is there. A line that a kill cut short is passed over."""
+        path = Path(folder).expanduser() / EVENTS
+        try:
+            recording, lines = cls(path.stat().st_mtime), path.read_bytes().splitlines()
+        except OSError as error:
+            raise FileError(
+                f"Cannot read a run in {folder}: {error.strerror or error}. Give the folder of a Recorder."
+            ) from error
+        decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+        for line in lines:
+            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+                recording._add(decoder.decode(line))
+        return recording
+
+    @property
+    def step(self) -> int:
+        """The latest step on record."""
+        return self.steps[-1] if self.steps else self.first_step
+
+    @property
+    def layers(self) -> tuple[LayerInfo, ...]:
+        """The network's layers."""
+        return self.start.layers if self.start else ()
+
+    @property
+    def score_is_loss(self) -> bool:
+        """Whether the score is what training brings down. Weight decay adds a penalty that it does not."""
+        return not (self.start and self.start.decays)
+
+    @property
+    def status(self) -> str:
+        """How the latest fit ended; else "running", or "silent" if nothing has been written for a while."""
+        if self.end:
+            return self.end.outcome
+        return "running" if time.time() - self.touched < SILENT_SECONDS else "silent"
+
+    def metric(self, name: str) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        """The steps (epochs,) at which a validation metric was measured, and its values."""
+        found = [(v.step, v.metrics[name]) for v in self.validation if v.metrics.get(name) is not None]
+        return np.array([step for step, _ in found], int), np.array([value for _, value in found], float)
+
+    def smoothed(self, points: int) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        """The last steps (at most `points`,) of about equal stretches of the run, and their mean scores."""
+        steps = np.array(self.steps, int)
+        if len(steps) <= points:
+            return steps, np.array(self.scores, float)
+        widths = np.diff(steps, prepend=self.first_step)
+        stretch = (steps - self.first_step - 1) * points // (steps[-1] - self.first_step)
+        starts = np.flatnonzero(np.diff(stretch, prepend=-1))
+        means = np.add.reduceat(widths * np.array(self.scores), starts) / np.add.reduceat(widths, starts)
+        return steps[np.append(starts[1:], len(steps)) - 1], means
+
+    def _add(self, event: Event) -> None:
+        if isinstance(event, Start):
+            self._go_back_to(event.step)
+            self.start, self.end, self._earlier_seconds = event, None, self.seconds
+        elif isinstance(event, Scores):
+            self.steps += event.steps
+            self.scores += event.scores
+            self.rates += event.rates
+            self.speeds += [(event.steps[-1], event.speed)] if event.speed else []
+        elif isinstance(event, Validation):
+            self.validation.append(event)
+        elif isinstance(event, Layers):
+            self.looks.append(event)
+        else:
+            self.end = event
+        if isinstance(event, Scores | End):
+            self.epoch, self.seconds = event.epoch, self._earlier_seconds + event.seconds
+
+    def _go_back_to(self, step: int) -> None:
+        """Training that resumes from a checkpoint takes the steps after it again."""
+        kept = bisect.bisect_right(self.steps, step)
+        del self.steps[kept:], self.scores[kept:], self.rates[kept:]
+        self.first_step = self.first_step if kept else step
+        self.speeds = [speed for speed in self.speeds if speed[0] <= step]
+        self.validation = [event for event in self.validation if event.step <= step]
+        self.looks = [event for event in self.looks if event.step <= step]

@@ -1,0 +1,211 @@
+"""The report on a trained network."""
+
+import html
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lamella.charts import Chart
+from lamella.data.dataset import Dataset
+from lamella.errors import SpecError, unknown
+from lamella.evaluation import Summary
+from lamella.files import StrPath, replacing
+from lamella.model.examples import Examples, collect
+from lamella.network import Network
+from lamella.report import curves, findings, probes, results, sections
+from lamella.report.answers import Answers
+from lamella.report.events import PAGE, Layers
+from lamella.report.importance import importance_chart
+from lamella.report.mistakes import mistakes_card, mistakes_chart
+from lamella.report.page import Card, Finding, Page, Section
+from lamella.report.recorder import Recorder, keep_model
+from lamella.report.recording import Recording
+
+_OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
+    "confusion": results.confusion,
+    "roc": results.roc,
+    "predicted": results.predicted,
+    "encoding": results.encoding,
+    "reconstructions": results.reconstructions,
+    "importance": importance_chart,
+    "mistakes": mistakes_chart,
+    "filters": results.filters,
+}
+# Findings that take the place of an evaluation's note with these words.
+_SAID = (("never_predicted", "never predicted"), ("giveaway", "gives the target away"))
+_PROBED_ROWS, _TRAINING_ROWS = 512, 2000
+
+
+class Report:
+    """How a network does on test data, how it got there, and what to try next. It shows in a notebook.
+
+    x, y: the test data, as `evaluate` takes it.
+    run: the Recorder that watched the training, or its folder, for the curves and the layers over time.
+    train: the training data, as a Dataset or (x, y), to compare with and to search for a leaked target.
+    evaluation: the result on x and y, if you have it already; its notes are shown.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        x: Any,
+        y: Any = None,
+        *,
+        run: Recorder | StrPath | None = None,
+        train: Any = None,
+        evaluation: Summary | dict[str, Summary] | None = None,
+        title: str = "Report",
+    ) -> None:
+        if not isinstance(network, Network):
+            raise SpecError(f"A report needs a Network, not {type(network).__name__}. Open a file with load.")
+        self.network, self.title = network, title
+        self._folder = (
+            None if run is None else run.folder if isinstance(run, Recorder) else Path(run).expanduser()
+        )
+        self._run = Recording.read(self._folder) if self._folder else None
+        examples = self._examples(x, y)
+        self._results = self._by_output(evaluation or self._evaluate(examples))
+        self._answers = Answers(network, examples, next(iter(self._results.values())))
+        self._train = (
+            None if train is None else self._examples(*train if isinstance(train, tuple) else (train,))
+        )
+        self._layers = probes.describe_layers(network)
+        if self._run and self._run.start and self._run.layers != self._layers:
+            raise SpecError(f"The run in {self._folder} trained another network than this one.")
+
+    @property
+    def headline(self) -> str:
+        """The result beside a trivial baseline, in a sentence."""
+        return sections.headline(self._answers.result, self._answers.autoencodes)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What deserves attention, the gravest first. A healthy run has none."""
+        train, answers, on_training = self._train, self._answers, None
+        if train is not None and not answers.autoencodes:
+            on_training = next(iter(self._by_output(self._evaluate(_spread(train, _TRAINING_ROWS))).values()))
+        found = [
+            *self._giveaways(train or answers.examples),
+            *(findings.in_curves(self._run) if self._run else []),
+            *findings.in_layers(self._final_look.layers),
+            *findings.in_result(answers.result, on_training),
+        ]
+        return list({finding.kind: finding for finding in reversed(found)}.values())[::-1]
+
+    @cached_property
+    def charts(self) -> dict[str, Chart]:
+        """Every chart that applies, by name. A layer's histograms are named like "0.weights"."""
+        charts = curves.learning_charts(self._run) if self._run else {}
+        charts |= self._answer_charts | curves.health_charts(self._looks)
+        for key in self._looks[-1].layers:
+            for quantity in curves.QUANTITIES:
+                if chart := curves.histogram_chart(self._looks, key, quantity):
+                    charts[f"{key}.{quantity}"] = chart
+        return charts
+
+    def chart(self, name: str) -> Chart:
+        """One chart, to show in a notebook or to save as PNG or SVG."""
+        if name not in self.charts:
+            raise SpecError(unknown("chart", name, self.charts))
+        return self.charts[name]
+
+    def save(self, path: StrPath) -> None:
+        """Write one HTML file that opens without a network."""
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise SpecError(f"Cannot save a report as {path}. End the name in .html.")
+        page = self._page.to_html()
+        with replacing(path) as file:
+            file.write(page.encode(errors="replace"))
+
+    def publish(self) -> None:
+        """Put the results and the model in the run's folder, so that the board shows them."""
+        if not self._folder:
+            raise SpecError("This report has no run to publish in. Pass run= when you make it.")
+        keep_model(self.network, self._folder)
+        with replacing(self._folder / PAGE) as file:
+            file.write(msgspec.json.encode(self._page))
+
+    def __repr__(self) -> str:
+        return "\n".join([self.headline, *map(str, self.findings)])
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self._page.to_html())
+        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:80vh;border:0"></iframe>'
+
+    @cached_property
+    def _page(self) -> Page:
+        result, filters = self._answers.result, self._answer_charts.get("filters")
+        found = {finding.kind for finding in self.findings}
+        parts = [
+            self._results_section(),
+            *([sections.learning(self._run)] if self._run else []),
+            sections.network(self._layers),
+            sections.inside(self._looks, self._layers, Card.of(filters, "full") if filters else None),
+        ]
+        return Page(
+            title=self.title,
+            headline=self.headline,
+            status=self._run.status if self._run else "",
+            figures=[
+                *sections.result_figures(result, self._answers.autoencodes),
+                *sections.effort_figures(self._run, self._layers),
+            ],
+            findings=self.findings,
+            notes=[
+                note
+                for note in result.notes
+                if not any(kind in found and words in note for kind, words in _SAID)
+            ],
+            sections=[section for section in parts if section.cards],
+        )
+
+    def _results_section(self) -> Section:
+        charts, several = self._answer_charts, len(self._results) > 1
+        cards = [Card.of(chart) for name, chart in charts.items() if name not in ("mistakes", "filters")]
+        for name, result in {} if self._answers.autoencodes else self._results.items():
+            cards += sections.table_cards(result, name if several else "")
+        mistakes = (
+            Card.of(charts["mistakes"], "full") if "mistakes" in charts else mistakes_card(self._answers)
+        )
+        remark = f"The charts are of the first output, {next(iter(self._results))}." * several
+        return Section("Results", remark, [*cards, mistakes] if mistakes else cards)
+
+    @cached_property
+    def _answer_charts(self) -> dict[str, Chart]:
+        return {name: chart for name, draw in _OF_ANSWERS.items() if (chart := draw(self._answers))}
+
+    @cached_property
+    def _final_look(self) -> Layers:
+        sample = _spread(self._train or self._answers.examples, _PROBED_ROWS).inputs
+        states = probes.of_weights(probes.sampled_weights(self.network), {})
+        return Layers(self.network.step, probes.with_activations(states, self.network, sample))
+
+    @property
+    def _looks(self) -> list[Layers]:
+        return self._run.looks if self._run and self._run.looks else [self._final_look]
+
+    def _giveaways(self, examples: Examples) -> list[Finding]:
+        if self._answers.autoencodes or self._answers.picture_shape:
+            return []
+        data, y = examples.first, next(iter(examples.targets.values()))
+        return findings.in_data(data if y is data.y else Dataset(data.x, y, schema=data.schema))
+
+    def _examples(self, x: Any, y: Any = None) -> Examples:
+        """An autoencoder's labels only colour its plot, so they are not taken as targets."""
+        blueprint = self.network.blueprint
+        if blueprint.outputs and blueprint.outputs[0].task == "input":
+            return collect(blueprint, x)
+        return collect(blueprint, x, y, targets=True)
+
+    def _evaluate(self, examples: Examples) -> Any:
+        return self.network.evaluate(examples.inputs, examples.targets or None)
+
+    def _by_output(self, evaluation: Summary | dict[str, Summary]) -> dict[str, Summary]:
+        return evaluation if isinstance(evaluation, dict) else {"": evaluation}
+
+
+def _spread(examples: Examples, rows: int) -> Examples:
+    return examples[:: -(-len(examples) // rows)]

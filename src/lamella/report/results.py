@@ -1,0 +1,135 @@
+"""Charts of a network's answers on test data. Each function gives None where its chart does not apply."""
+
+import math
+
+import numpy as np
+
+from lamella import charts
+from lamella.charts import Chart, Line
+from lamella.data.tables.schema import TableSchema
+from lamella.evaluation import Evaluation, RegressionEvaluation
+from lamella.report.answers import Answers
+
+_MOST_CLASSES = 30
+_MOST_CURVES = 6
+_CURVE_POINTS = 150
+_FILTERS = 40
+_RECONSTRUCTIONS = 8
+_ENCODED_ROWS = 2000
+
+
+def confusion(answers: Answers) -> Chart | None:
+    """Of all classes, or of those with the most mistakes."""
+    result = answers.result
+    if not isinstance(result, Evaluation):
+        return None
+    involved = result.class_examples + result.class_predictions
+    mistakes = involved - 2 * result.class_correct
+    present = np.flatnonzero(involved)
+    shown = np.sort(present[np.argsort(-mistakes[present], kind="stable")[:_MOST_CLASSES]])
+    both = np.isin(result.actual, shown) & np.isin(result.predicted, shown)
+    counts = np.zeros((len(shown), len(shown)), int)
+    np.add.at(
+        counts, tuple(np.searchsorted(shown, codes[both]) for codes in (result.actual, result.predicted)), 1
+    )
+    some = f" These are the {len(shown)} worst of {len(present):,} classes." * (len(shown) < len(present))
+    remark = f"Blue is right. Red shows which class is taken for which.{some}"
+    return charts.confusion(counts, [result.classes[index] for index in shown], subtitle=remark)
+
+
+def roc(answers: Answers) -> Chart | None:
+    """The positive class's curve, or those of the weakest classes against the rest."""
+    result = answers.result
+    if not isinstance(result, Evaluation):
+        return None
+    known, counts = max(answers.output.shape[-1], 2), result.class_examples
+    usable = [i for i in np.argsort(result.class_f1[:known], kind="stable") if 0 < counts[i] < counts.sum()]
+    labels = [result.classes[index] for index in sorted(usable[:_MOST_CURVES])]
+    series = []
+    for label in [result.positive] if labels and result.positive is not None else labels:
+        curve = result.roc_curve(label)
+        x, y = curve.false_positive_rate, curve.true_positive_rate
+        kept = np.unique(np.searchsorted(x + y, np.linspace(0, 2, _CURVE_POINTS)))
+        series.append(
+            Line(f"{label} ({curve.area:.4f})", x[kept.clip(0, len(x) - 1)], y[kept.clip(0, len(x) - 1)])
+        )
+    if not series:
+        return None
+    which = f"The {_MOST_CURVES} weakest classes" if len(usable) > _MOST_CURVES else "Each class"
+    remark = f"{which} against the rest, with the area. The dashed line is chance."
+    if result.positive is not None:
+        remark = f"Finding {result.positive!r} at every threshold. The dashed line is chance."
+    return charts.lines(
+        series,
+        title="ROC curve",
+        subtitle=remark,
+        x="False positive rate",
+        y="True positive rate",
+        dots=False,
+        guide=((0, 0), (1, 1)),
+    )
+
+
+def predicted(answers: Answers) -> Chart | None:
+    """Predicted against actual, for the first column of real targets."""
+    if not isinstance(answers.result, RegressionEvaluation) or answers.truth is None:
+        return None
+    columns = answers.result.columns
+    title = "Predicted against actual" + f": {columns[0]}" * (columns != ("0",))
+    return charts.agreement(answers.truth[:, 0], answers.decoded(answers.output)[:, 0], title=title)
+
+
+def filters(answers: Answers) -> Chart | None:
+    """The first layer's weights as pictures, if it reads pictures."""
+    shape, network = answers.picture_shape, answers.network
+    weights = next((array for array in network.params.values() if array.ndim > 1), None) if shape else None
+    if weights is None or shape is None:
+        return None
+    if weights.ndim == 2 and len(weights) == math.prod(shape):
+        weights = weights.reshape(*shape, -1)
+    if weights.ndim != 4 or weights.shape[0] * weights.shape[1] == 1:
+        return None
+    shown = np.moveaxis(weights[..., :_FILTERS], -1, 0)
+    peaks = np.abs(shown).max(axis=(1, 2, 3), keepdims=True)
+    some = f" These are the first {_FILTERS} of {weights.shape[-1]:,}." * (weights.shape[-1] > _FILTERS)
+    return charts.pictures(
+        list(127.5 + 127.5 * shown / np.maximum(peaks, 1e-30)),
+        title="First-layer filters",
+        subtitle=f"What each unit looks for: light counts for, and dark against.{some}",
+    )
+
+
+def encoding(answers: Answers) -> Chart | None:
+    """An autoencoder's narrowest layer, coloured by the data's labels if it has any."""
+    hidden = [row for row in answers.network.summary().layers if row.parameters and None not in row.shape][
+        :-1
+    ]
+    if not answers.autoencodes or not hidden:
+        return None
+    key = min(hidden, key=lambda row: math.prod(size or 1 for size in row.shape)).key
+    examples = answers.examples[:: -(-len(answers.data) // _ENCODED_ROWS)]
+    y, schema = examples.first.y, answers.source.schema
+    codes = answers.network.activations(examples.inputs, key)
+    return charts.scatter(
+        codes,
+        y if y is not None and y.size == len(y) else None,
+        title=f"The examples as layer {key} encodes them",
+        columns=[f"Unit {unit}" for unit in range(codes[0].size)],
+        legend=schema.target if isinstance(schema, TableSchema) else None,
+    )
+
+
+def reconstructions(answers: Answers) -> Chart | None:
+    """An autoencoder's inputs beside its outputs: as pictures, or else as a scatter plot of scaled values."""
+    if not answers.autoencodes or answers.data.lengths is not None:
+        return None
+    if answers.picture_shape is None:
+        wanted = answers.network.activations(answers.examples.inputs, answers.source.name)
+        return charts.agreement(wanted, answers.output, title="Reconstructed against given values, scaled")
+    x = answers.data.x[np.unique(np.linspace(0, len(answers.data) - 1, _RECONSTRUCTIONS).astype(int))]
+    given, back = answers.as_pixels(x), answers.as_pixels(answers.network.predict(x))
+    return charts.pictures(
+        list(np.concatenate([given, back], axis=1)),
+        title="Reconstructions",
+        subtitle="Each example, and under it what the network makes of it.",
+    )

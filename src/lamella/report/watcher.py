@@ -1,0 +1,146 @@
+"""Deciding what to record of a run, and when. Intervals widen with the run, so its record grows like a logarithm."""
+
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from lamella.errors import DivergenceError, warn
+from lamella.network import Network
+from lamella.report.events import End, Event, Outcome, Scores, Start, Validation
+from lamella.report.probes import Prober, describe_layers
+from lamella.training.listeners import Listener
+from lamella.training.run import Run
+
+_SECONDS_BETWEEN_WRITES = 0.25
+# A window of scores, or a gap between recorded epochs, is this share of all that came before it.
+_WINDOW = 0.01
+
+
+class Watcher(Listener, ABC):
+    """Turns a run into events. If anything goes wrong after the start it warns, and training goes on."""
+
+    every = sys.maxsize
+    _lent: Prober | None = None
+
+    @abstractmethod
+    def open(self, start: Start) -> None:
+        """Get ready for a `fit`."""
+
+    @abstractmethod
+    def write(self, events: list[Event]) -> None:
+        """Keep these events. While training goes on it is called a few times a second, even with none."""
+
+    @abstractmethod
+    def close(self, run: Run) -> None:
+        """The `fit` has ended."""
+
+    def for_member(self) -> Listener:
+        """The part that looks at the layers, for an ensemble to put inside its first member's `fit`."""
+        self._lent = Prober()
+        return self._lent
+
+    def on_start(self, run: Run) -> None:
+        spec = run.network.blueprint.spec
+        decays = any(settings.weight_decay for settings in (spec, *spec.layers))
+        start = Start(time.time(), run.step, run.last_step, describe_layers(run.network), decays)
+        self.open(start)
+        self._prober, self._lent, self._broken = self._lent or Prober(), None, False
+        self._updater = spec.updater
+        self._scored, self._written = run.step, (run.step, run.seconds)
+        self._first_epoch, self._next_epoch, self._validations_kept = run.epoch, 0.0, 0
+        self._probes = isinstance(run.network, Network)  # An ensemble tells of its steps only afterwards.
+        if self._probes:
+            self._prober.on_start(run)
+            self.every = self._prober.every
+        self._guarded(lambda run: self.write([start]), run)
+
+    def on_step(self, run: Run) -> None:
+        self._prober.on_step(run)
+        self.every = self._prober.every
+
+    def on_pause(self, run: Run) -> None:
+        updater = run.network.blueprint.spec.updater if self._probes else self._updater
+        if updater is not self._updater:  # A listener has set a new rate, which the steps so far did not use.
+            self._guarded(lambda run: self._flush(run, last=True), run)
+            self._updater = updater
+        elif run.seconds - self._written[1] >= _SECONDS_BETWEEN_WRITES:
+            self._guarded(self._flush, run)
+
+    def on_end(self, run: Run) -> None:
+        error = sys.exception() if run.failed else None
+        self._guarded(lambda run: self._finish(run, error), run)
+        self._broken, self.every = False, sys.maxsize
+        self._guarded(self.close, run)
+
+    def _guarded(self, action: Callable[[Run], None], run: Run) -> None:
+        if self._broken:
+            return
+        try:
+            action(run)
+        except Exception as error:
+            self._broken, self.every = True, sys.maxsize
+            warn(f"{type(self).__name__} has stopped, but training is not affected: {error}")
+
+    def _flush(self, run: Run, *, last: bool = False) -> None:
+        events: list[Event] = [*self._scores(run, last), *self._validations(run, last), *self._prober.take()]
+        self._written = (run.step, run.seconds)
+        self.write(events)
+
+    def _scores(self, run: Run, last: bool) -> list[Scores]:
+        first, scores = run.history.first_step, run.history.since(self._scored)
+        edges, reached = [self._scored], self._scored + len(scores)
+        while (edge := edges[-1] + max(int((edges[-1] - first) * _WINDOW), 1)) <= reached:
+            edges.append(edge)
+        edges += [reached] * (last and edges[-1] < reached)
+        if len(edges) == 1:
+            return []
+        sums = np.add.reduceat(scores[: edges[-1] - edges[0]], np.subtract(edges[:-1], edges[0]), dtype=float)
+        self._scored, steps = edges[-1], np.array(edges[1:])
+        # Epochs are taken to be of one length, which only those of a stream may not be.
+        epochs = self._first_epoch + (steps - 1 - first) // self._steps_per_epoch(run)
+        with np.errstate(over="ignore"):
+            rates = self._updater.coefficients(steps - 1, epochs.astype(int))[:, 0]
+        speed = max(reached - self._written[0], 0) / max(run.seconds - self._written[1], 1e-9)
+        means = [float(f"{mean:.5g}") for mean in sums / np.diff(edges)]
+        short = [float(f"{rate:.4g}") for rate in rates]
+        return [
+            Scores(
+                edges[1:], means, [*short], run.epoch, round(run.seconds, 3), float(f"{speed:.4g}") or None
+            )
+        ]
+
+    def _steps_per_epoch(self, run: Run) -> float:
+        done, epochs = run.step - run.progress.batch - run.history.first_step, run.epoch - self._first_epoch
+        return max(done / epochs, 1) if epochs > 0 else np.inf
+
+    def _validations(self, run: Run, last: bool) -> list[Validation]:
+        measured, found = run.history.validation, []
+        for index in range(self._validations_kept, len(measured)):
+            metrics = dict(measured[index])
+            epoch = int(metrics.pop("epoch"))
+            done = epoch - self._first_epoch
+            if done > 0 and (done >= self._next_epoch or (last and epoch == run.epoch)):
+                self._next_epoch, self._validations_kept = done * (1 + _WINDOW), index + 1
+                step = run.history.first_step + round(done * self._steps_per_epoch(run))
+                found.append(Validation(step, epoch, {**metrics}))
+        return found
+
+    def _finish(self, run: Run, error: BaseException | None) -> None:
+        history = run.history
+        if self._probes:
+            self._prober.on_end(run)
+        self._flush(run, last=True)
+        reason = str(error or history.stopped or "") or None
+        seconds = round(run.seconds, 3)
+        self.write([End(run.step, run.epoch, seconds, _outcome(run, error), reason, history.best_epoch)])
+
+
+def _outcome(run: Run, error: BaseException | None) -> Outcome:
+    if isinstance(error, DivergenceError):
+        return "diverged"
+    if run.failed:
+        return "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+    return "stopped" if run.history.stopped else "finished"

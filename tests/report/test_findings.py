@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from runs import blobs, recorded, small
+
+import lamella as lm
+from lamella import defaults
+from lamella.report import Recorder, Recording, Report, findings
+
+TEST = blobs(seed=1)
+
+
+def found(net, folder=None, test=TEST, **more):
+    return {finding.kind: str(finding) for finding in Report(net, test, run=folder, **more).findings}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "fit", [{}, {"validation": 0.2}, {"batch_size": 1, "epochs": 4}, {"batch_size": 400, "epochs": 150}]
+)
+def test_a_healthy_run_shows_none(tmp_path, seed, fit):
+    net = recorded(tmp_path, small(lm.Adam(0.01), seed=seed), **{"epochs": 15} | fit)
+    assert found(net, tmp_path, train=blobs()) == {}
+
+
+def test_training_on_from_a_good_model_shows_none(tmp_path):
+    net = small(lm.Adam(0.005))
+    net.fit(blobs(spread=0.5), epochs=20)
+    assert found(recorded(tmp_path, net, blobs(spread=0.5), epochs=3, batch_size=4), tmp_path) == {}
+
+
+def test_the_default_recipe_shows_none(tmp_path):
+    train, test = lm.datasets.iris().split()
+    net = defaults.train(train, listeners=[Recorder(tmp_path)], threads=1)
+    assert found(net, tmp_path, test, train=train) == {}
+
+
+def test_a_score_that_overflows(tmp_path):
+    net = lm.Network([lm.Dense(16), lm.Output(loss="mse")], updater=lm.Sgd(10.0))
+    with pytest.raises(lm.DivergenceError):
+        net.fit(TEST.x, TEST.x[:, 0], epochs=9, listeners=[Recorder(tmp_path)])
+    (finding,) = findings.in_curves(Recording.read(tmp_path))
+    assert (finding.kind, finding.title) == ("diverging", "Training diverged")
+
+
+def test_a_score_that_climbs_but_stays_finite(tmp_path):
+    net = recorded(tmp_path, small(lm.Adam({0: 0.01, 100: 5.0})))
+    assert "ten times lower" in found(net, tmp_path)["diverging"]
+
+
+def test_a_score_that_blows_up_and_settles(tmp_path):
+    assert "diverging" in found(recorded(tmp_path, small(lm.Adam(30.0))), tmp_path)
+
+
+def test_a_score_that_rises_with_weight_decay_is_no_fault(tmp_path):
+    net = small(lm.Adam(lm.OneCycle(0.02)), weight_decay=0.05, init=lm.Normal(0.01), units=1024)
+    recorded(tmp_path, net, validation=0.2, epochs=30, listeners=[lm.EarlyStopping(50)])
+    scores = Recording.read(tmp_path).smoothed(10)[1]
+    assert scores[-1] > 3 * scores[0]
+    assert found(net, tmp_path) == {}
+
+
+def test_overfitting_shows_in_the_curves_unless_the_best_epoch_is_kept(tmp_path):
+    def kinds(*listeners):
+        net = small(units=128)
+        net.fit(
+            blobs(60, spread=2),
+            epochs=150,
+            validation=blobs(200, 2, 2),
+            listeners=[*listeners, Recorder(tmp_path)],
+        )
+        return found(net, tmp_path, blobs(seed=1, spread=2))
+
+    assert "validation loss was lowest at epoch" in kinds()["overfitting"]
+    assert kinds(lm.EarlyStopping(patience=500)) == {}
+
+
+def test_overfitting_shows_against_the_training_data():
+    net, train = small(units=128), blobs(60, spread=3)
+    net.fit(train, epochs=200)
+    assert "on the training data" in found(net, test=blobs(seed=1, spread=3), train=train)["overfitting"]
+
+
+@pytest.mark.parametrize(("fit", "curve"), [({}, "training score"), ({"validation": 0.2}, "validation loss")])
+def test_still_improving(tmp_path, fit, curve):
+    net = recorded(tmp_path, small(lm.Adam(0.002)), epochs=5, **fit)
+    assert curve in found(net, tmp_path)["still_improving"]
+
+
+def test_dead_units():
+    net = small(input_shape=4, classes=(0, 1, 2))
+    net.set_params({"0.bias": np.where(np.arange(16) < 14, -100, 1)})
+    net.fit(blobs(), epochs=20)
+    assert "In layer 0, 88% of the units" in found(net)["dead_units"]
+
+
+def test_a_class_never_predicted():
+    net, data = small(classes=(0, 1, 2)), blobs()
+    net.fit(data[data.y < 2], epochs=10)
+    assert "never answers 2, which would be right for 133 examples" in found(net)["never_predicted"]
+
+
+def test_no_better_than_the_baseline():
+    net = lm.Network([lm.Output(loss="mse")])
+    net.fit(TEST.x, TEST.x[:, 0] + 50)
+    assert "always answering the mean" in found(net, test=lm.Dataset(TEST.x, TEST.x[:, 0] + 50))["no_better"]
+
+
+def test_a_column_that_gives_the_target_away():
+    import pandas as pd
+
+    frame = pd.DataFrame({"a": TEST.x[:, 0], "b": TEST.x[:, 1], "refund": TEST.y * 10.5, "label": TEST.y})
+    train, test = lm.read_table(frame).split()
+    (net := small()).fit(train, epochs=10)
+    assert "'refund' alone" in found(net, test=test, train=train)["giveaway"]
