@@ -1,0 +1,126 @@
+"""The board's pages of runs and models."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from lamella.board import searches, serving
+from lamella.board.folder import Folder, NotFoundError
+from lamella.evaluation.summary import counted
+from lamella.network import Network
+from lamella.report import curves, sections
+from lamella.report.events import EVENTS, MODEL, PAGE
+from lamella.report.page import Card, Page, Section, render
+from lamella.report.probes import describe_layers
+from lamella.report.recording import Recording
+from lamella.report.wording import duration
+
+_LISTED, _OVERLAID, _OVERLAID_AT_FIRST = 100, 10, 4
+
+
+class RunRow(NamedTuple):
+    """One line of the list of runs."""
+
+    name: str
+    status: str
+    shown: bool
+    cells: list[str]
+
+
+def overview(folder: Folder, chosen: Sequence[str] | None) -> str:
+    """The runs, the latest first, with the `chosen` ones overlaid; then the searches and the models."""
+    contents, found = folder.contents(), {}
+    for name in contents.runs:
+        with contextlib.suppress(OSError):  # It may have been removed since.
+            found[name] = _recording(folder, name)
+    latest = sorted(found, key=lambda name: -(start.time if (start := found[name].start) else 0))[:_LISTED]
+    shown = [name for name in (latest[:_OVERLAID_AT_FIRST] if chosen is None else chosen) if name in found]
+    charts = curves.overlaid({name: found[name] for name in shown[:_OVERLAID]}) if shown else []
+    studies = [name for name in contents.searches if searches.is_study(folder.file(name))]
+    page = Page(
+        title=folder.root.name,
+        headline=_inventory(list(found.values()), studies, contents.models),
+        sections=[Section("Compare", "", [Card.of(chart) for chart in charts])] if charts else [],
+    )
+    rows = [RunRow(name, found[name].status, name in shown, _cells(found[name])) for name in latest]
+    return _render("overview.html", page=page, runs=rows, searches=studies, models=contents.models)
+
+
+def _inventory(runs: Sequence[Recording], studies: Sequence[str], models: Sequence[str]) -> str:
+    running = sum(run.status == "running" for run in runs)
+    parts = [counted(len(runs), "run") + f" ({running} training now)" * bool(running)] * bool(runs)
+    parts += [f"{len(studies)} search{'es' * (len(studies) > 1)}"] * bool(studies)
+    parts += [counted(len(models), "model")] * bool(models)
+    return (
+        " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) + "."
+        if parts
+        else "Nothing here yet."
+    )
+
+
+def _cells(run: Recording) -> list[str]:
+    """Start, steps, time, score and validation."""
+    latest = [figure.value for figure in sections.latest_figures(run)]
+    began = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.start.time)) if run.start else ""
+    return [began, f"{run.step:,}", duration(run.seconds), *latest, "", "", ""][:6]
+
+
+def run(folder: Folder, name: str) -> str:
+    """A run's report if it has published one, and otherwise what its record shows so far."""
+    page = None
+    if path := folder.file(name, PAGE):
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, OSError):
+            page = msgspec.json.decode(path.read_bytes(), type=Page)
+    page = page or sections.run_page(folder.root.name if name == "." else name, _recording(folder, name))
+    model_name = Path(name, MODEL).as_posix()
+    trial = _trial(folder, model_name) if folder.file(model_name) and page.status != "running" else None
+    return _render("run.html", page=page, trial=trial)
+
+
+def model(folder: Folder, name: str) -> str:
+    """A model file by itself: its layers, and the panel to try it."""
+    layers = describe_layers(open_model(folder, name))
+    page = Page(title="Model", headline=name, sections=[sections.network(layers)])
+    return _render("run.html", page=page, trial=_trial(folder, name))
+
+
+def search(folder: Folder, name: str) -> str:
+    """A search's trials."""
+    if not searches.is_study(path := folder.require("search", name)):
+        raise NotFoundError(f"{name} holds no search.")
+    return _render("run.html", page=searches.page(name, path), trial=None)
+
+
+def problem(message: str) -> str:
+    """A page that only says what went wrong."""
+    return _render("run.html", page=Page(title="Cannot show this", headline=message), trial=None)
+
+
+def open_model(folder: Folder, name: str) -> Network:
+    """The model at this path from the folder."""
+    if not name.endswith(".lamella"):
+        raise NotFoundError(f"Name a .lamella file in the board's folder, not {name!r}.")
+    return serving.open_model(folder.require("model", name))
+
+
+def _trial(folder: Folder, name: str) -> dict[str, Any]:
+    return {"model": name, **serving.describe(open_model(folder, name))}
+
+
+def _recording(folder: Folder, name: str) -> Recording:
+    path = folder.require("run", name, EVENTS)
+    status = path.stat()
+    return _read(folder.root / name, (status.st_mtime_ns, status.st_size))
+
+
+@functools.lru_cache(maxsize=4 * _LISTED)
+def _read(folder: Path, version: object) -> Recording:
+    return Recording.read(folder)
+
+
+_render = functools.partial(render, package="lamella.board")

@@ -1,0 +1,129 @@
+"""The page of a search, read from its Optuna database without changing it."""
+
+import contextlib
+import math
+import sqlite3
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lamella.charts import Line, lines
+from lamella.errors import DataError, require
+from lamella.evaluation.summary import counted
+from lamella.report.page import Card, Figure, Page, Section
+from lamella.report.wording import duration, number
+
+_ROWS, _SETTINGS = 200, 9
+
+
+def is_study(path: Path | None) -> bool:
+    """Whether a file is a database with a study in it."""
+    try:
+        with contextlib.closing(_connect(path)) as database:
+            return bool(database.execute("SELECT study_name FROM studies LIMIT 1").fetchall())
+    except sqlite3.Error:
+        return False
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    if path is None:
+        raise sqlite3.OperationalError
+    return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=2, check_same_thread=False)
+
+
+def page(name: str, path: Path) -> Page:
+    """The trials of the latest study in a database."""
+    trials, maximises, metric = _read(name, path)
+    states = Counter(trial.state.name.lower() for trial in trials)
+    done = [trial for trial in trials if trial.state.name == "COMPLETE" and math.isfinite(trial.value)]
+    done.sort(key=lambda trial: trial.value, reverse=maximises)
+    headline = f"{counted(len(trials), 'trial')}, and none complete yet."
+    if done:
+        best = f"number {done[0].number}, with a {metric} of {number(done[0].value)}"
+        headline = f"The best of {counted(len(trials), 'trial')} is {best}."
+    ranked = {trial.number for trial in done}
+    others = [trial for trial in reversed(trials) if trial.number not in ranked]
+    cards = [*_progress(done, maximises, metric), _table(done + others, metric)]
+    parts = [
+        Section("Trials", "", cards),
+        Section("Settings", "Each dot is a complete trial.", _effects(done, metric)),
+    ]
+    return Page(
+        title=name,
+        headline=headline,
+        status="running" if states["running"] else "",
+        figures=[Figure(state.title(), f"{count:,}") for state, count in states.most_common()],
+        sections=[section for section in parts if section.cards],
+    )
+
+
+def _read(name: str, path: Path) -> tuple[list[Any], bool, str]:
+    optuna = require("optuna", "tune", "Showing a search")
+    storage = optuna.storages.RDBStorage(
+        "sqlite://",
+        engine_kwargs={"creator": lambda: _connect(path)},
+        skip_compatibility_check=True,
+        skip_table_creation=True,
+    )
+    try:
+        study = optuna.load_study(study_name=storage.get_all_studies()[-1].study_name, storage=storage)
+        if len(study.directions) > 1:
+            raise DataError(f"The search in {name} has several objectives, and the board shows only one.")
+        metric = str(study.user_attrs.get("metric", "score")).replace("_", " ")
+        return study.get_trials(deepcopy=False), study.direction.name == "MAXIMIZE", metric
+    finally:
+        storage.remove_session()
+        storage.engine.dispose()
+
+
+def _progress(done: list[Any], maximises: bool, metric: str) -> list[Card]:
+    if not done:
+        return []
+    numbers, values = np.array(sorted((trial.number, trial.value) for trial in done)).T
+    best = (np.maximum if maximises else np.minimum).accumulate(values)
+    series = [Line("Trial", numbers, values, joined=False), Line("Best so far", numbers, best)]
+    remark = f"The {metric} of each complete trial. {'Higher' if maximises else 'Lower'} is better."
+    return [
+        Card.of(
+            lines(series, title="Progress", subtitle=remark, x="Trial", y=metric, log=None, dots=False),
+            "full",
+        )
+    ]
+
+
+def _table(trials: list[Any], metric: str) -> Card:
+    names = list(dict.fromkeys(name for trial in trials for name in trial.params))
+    rows = [
+        [
+            str(trial.number),
+            trial.state.name.lower(),
+            "" if trial.value is None else number(trial.value),
+            duration(trial.duration.total_seconds()) if trial.duration else "",
+            *(_spelled(trial.params.get(name, "")) for name in names),
+        ]
+        for trial in trials[:_ROWS]
+    ]
+    remark = "The best first." + f" {_ROWS} of {len(trials):,} are shown." * (len(trials) > _ROWS)
+    return Card(
+        "All trials", remark, "full", table=[["Trial", "State", metric.capitalize(), "Time", *names], *rows]
+    )
+
+
+def _spelled(value: object) -> str:
+    return number(value) if isinstance(value, float) else str(value)
+
+
+def _effects(done: list[Any], metric: str) -> list[Card]:
+    """The result against each setting that is a number."""
+    cards = []
+    for name in dict.fromkeys(name for trial in done for name in trial.params):
+        used = [trial for trial in done if name in trial.params]
+        if all(type(trial.params[name]) in (int, float) for trial in used):
+            dots = Line(name, [trial.params[name] for trial in used], [trial.value for trial in used], False)
+            by_factors = getattr(used[0].distributions[name], "log", False)
+            cards.append(
+                Card.of(lines([dots], title=name, x=name, y=metric, log=None, log_x=by_factors), "third")
+            )
+    return cards[:_SETTINGS]

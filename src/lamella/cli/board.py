@@ -1,0 +1,39 @@
+"""`lamella board`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+
+def board(
+    folder: Path = Path(),
+    /,
+    *,
+    port: int = 8417,
+    host: str = "127.0.0.1",
+    allow_host: Annotated[tuple[str, ...], Parameter(negative="", show_default=False)] = (),
+) -> None:
+    """Watch runs as they train, compare them, and try saved models, in a browser.
+
+    Parameters
+    ----------
+    folder
+        Where to look for runs, searches and models.
+    port
+        The port to listen on; 0 takes any free one.
+    host
+        The address to listen on. By default only this machine can connect.
+    allow_host
+        A further name by which this machine may be called. Repeat it for several.
+    """
+    from lamella.board import Board
+
+    server = Board(folder, host=host, port=port, allow_hosts=allow_host)
+    if server.public:
+        print(f"Anyone who can reach {host} can see these runs and use these models.", file=sys.stderr)
+    print(f"The board is at {server.url} (Ctrl-C ends it)", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        server.serve()
