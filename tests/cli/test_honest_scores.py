@@ -32,7 +32,7 @@ def test_a_group_can_be_named(lamella, visits):
 def test_a_test_file_that_shares_ids_is_noticed(lamella, visits):
     visits("patient_id")
     assert (
-        "'patient_id' has 60 values in both" in lamella("train visits.csv --test visits.csv --epochs 1").err
+        "'patient_id' has 60 values in both" in lamella("train visits.csv --test visits.csv --print-spec").err
     )
 
 

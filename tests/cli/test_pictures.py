@@ -76,7 +76,12 @@ def test_pictures_without_classes_can_only_be_autoencoded(lamella):
 
 
 def test_a_model_of_digits_reads_photos_with_no_flags(lamella, digits):
-    assert lamella("train digits --epochs 2 --json").json["metrics"]["examples"] == 1000
+    layers = '{ type = "conv2d", filters = 8, kernel = 5, stride = 2 }, { type = "dense", units = 64 }, { type = "output" }'
+    Path("conv.toml").write_text(f"layers = [{layers}]")
+    assert (
+        lamella("train digits --spec conv.toml --epochs 3 --lr 0.005 --json").json["metrics"]["examples"]
+        == 1000
+    )
     test, rng = digits[1], np.random.default_rng(0)
     for row, scene in enumerate(["white", "squared"] * 5):
         photo(test.x[row, ..., 0], scene, rng).save(f"{row}.jpg")
@@ -118,3 +123,11 @@ def test_a_model_that_never_learned_the_scale_of_pixels_does_not_guess(lamella, 
     assert lamella("predict bare.lamella x.npy").column("prediction", int) == net.predict(x).tolist()
     for source in ("digit.png", "digits"):
         assert "how pixels were scaled" in lamella(f"predict bare.lamella {source}", status=2).err
+
+
+def test_a_dl4j_model_needs_its_scale_stated(lamella, shared_data, digits):
+    lenet = shared_data / "dl4j" / "hashiwa000_dl4j-work" / "convolution"
+    np.savez("few.npz", x=digits[1].x[:50], y=digits[1].y[:50])
+    files = (lenet.with_suffix(".json"), "few.npz", "--params", lenet.with_suffix(".bin"))
+    assert "--scale" in lamella("evaluate", *files, status=2).err
+    assert lamella("evaluate --scale 1/255 --json", *files).json["metrics"]["accuracy"] > 0.75

@@ -41,7 +41,11 @@ def test_a_table_needs_nothing_but_its_name(lamella, plants):
     ],
 )
 def test_public_tables_beat_their_baseline(lamella, shared_data, name, target, rows, figure):
-    flags = ["--epochs", 1 if rows > 2000 else 12, *(["--target", target] if target else [])]
+    flags = [
+        "--epochs",
+        1 if rows > 2000 else 4 if rows > 1000 else 12,
+        *(["--target", target] if target else []),
+    ]
     result = lamella("train --json", shared_data / "tables" / name, *flags).json
     assert result["data"]["rows"] == rows
     assert result["metrics"]["examples"] == pytest.approx(rows / 5, abs=3)
@@ -60,7 +64,7 @@ def test_adult_test_is_scored_and_its_labels_explained(lamella, shared_data):
 def test_the_saved_model_is_the_one_that_was_scored(lamella, plants, write):
     write("first.csv", {name: values[:200] for name, values in plants.items()})
     write("rest.csv", {name: values[200:] for name, values in plants.items()})
-    trained = lamella("train first.csv --test rest.csv --epochs 3 --json").json
+    trained = lamella("train first.csv --test rest.csv --spec small.toml --json").json
     assert trained["data"]["split"] == {"train": 200, "validation": 0, "test": 100}
     assert lamella("evaluate first.lamella rest.csv --json").json["metrics"] == trained["metrics"]
     assert lamella("inspect first.lamella --json").json["metrics"] == trained["metrics"]
@@ -92,7 +96,7 @@ def test_a_ready_network_by_name(lamella):
 def test_numbers_are_answered_in_their_own_units(lamella, plants, write):
     price = 100_000 + 5000 * (plants["water"] + plants["light"])
     write("prices.csv", plants | {"label": price.round(1)})
-    assert lamella("train prices.csv --json").json["metrics"]["r2"] > 0.9
+    assert lamella("train prices.csv --epochs 30 --json").json["metrics"]["r2"] > 0.9
     answers = lamella("predict prices.lamella prices.csv")
     assert list(answers.rows[0]) == ["prediction"]
     assert np.abs(answers.column("prediction", float) - price).mean() < 5000
@@ -102,7 +106,7 @@ def test_whole_numbers_are_classes_unless_the_task_or_the_spec_says_otherwise(la
     write("stars.csv", plants | {"label": (plants["water"] // 2).astype(int)})
     Path("mse.toml").write_text('layers = [{ type = "output", loss = "mse" }]')
     for flags, task in (("", "classify"), ("--task regress", "regress"), ("--spec mse.toml", "regress")):
-        assert lamella(f"train stars.csv --epochs 1 --json {flags}").json["data"]["task"] == task
+        assert f"Task {task}" in lamella(f"train stars.csv --print-spec {flags}").said
 
 
 def test_columns_can_be_dropped_or_given_a_kind(lamella, plants, write):
@@ -195,3 +199,8 @@ def test_a_run_that_fails_leaves_the_old_model_and_nothing_else(lamella, model):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert "diverged" in lamella("train plants.csv --spec small.toml --lr 1e30", status=2).err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_label_that_may_be_a_slip_is_named(lamella, plants, write):
+    write("t.csv", plants | {"label": ["Yse", *plants["label"][1:]]})
+    assert "one or two examples: 'Yse'" in lamella("train t.csv --print-spec").err

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from lamella.cli.console import notify, say
-from lamella.cli.options import EngineFlags, FileFlags, Word, Words, items
+from lamella.cli.options import EngineFlags, FileFlags, ModelFlags, Word, Words, items
 from lamella.workflows import encoding
 from lamella.workflows.outputs import check_output
 
@@ -22,6 +22,7 @@ def encode(
     out: Path | None = None,
     file: FileFlags | None = None,
     engine: EngineFlags | None = None,
+    imported: ModelFlags | None = None,
 ) -> None:
     """Write one layer's values as CSV, and draw them.
 
@@ -46,8 +47,8 @@ def encode(
         A file to write, in place of standard output.
     """
     for path in filter(None, (out, plot)):
-        check_output(path, [model, data, labels])
-    network, settings = (engine or EngineFlags()).open(model), (file or FileFlags()).settings()
+        check_output(path, [model, data, labels, *(imported.files if imported else ())])
+    network, settings = (imported or ModelFlags()).open(model, engine), (file or FileFlags()).settings()
     kept = items(keep or ())
     encoded = encoding.encode(network, data, layer=layer, target=target, keep=kept, labels=labels, **settings)
     notify(encoded.notices)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lamella.cli.console import notify, show
-from lamella.cli.options import EngineFlags, FileFlags, Flag
+from lamella.cli.options import EngineFlags, FileFlags, Flag, ModelFlags
 from lamella.workflows import scoring
 
 
@@ -16,6 +16,7 @@ def evaluate(
     json: Flag = False,
     file: FileFlags | None = None,
     engine: EngineFlags | None = None,
+    imported: ModelFlags | None = None,
 ) -> None:
     """Score a model on data that has the answers.
 
@@ -30,7 +31,7 @@ def evaluate(
     json
         Print the results as JSON.
     """
-    network = (engine or EngineFlags()).open(model)
+    network = (imported or ModelFlags()).open(model, engine)
     result = scoring.evaluate(network, data, labels=labels, **(file or FileFlags()).settings())
     notify(result.notices)
     show(result, json)

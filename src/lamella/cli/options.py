@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -144,9 +145,56 @@ class EngineFlags:
     engine: EngineName = "native"
     threads: Count | None = None
 
-    def open(self, model: Path) -> Network:
+
+@flags("What a DL4J model leaves unsaid", 6)
+@dataclass(kw_only=True)
+class ModelFlags:
+    """How to open a model.
+
+    Parameters
+    ----------
+    params
+        The file of weights beside a JSON configuration.
+    normalizer
+        A normaliser that was saved beside it.
+    input_shape
+        One example's, as 28,28,1.
+    scale
+        The factor from raw input to what it was trained on, such as 1/255, or 1.
+    classes
+        Their names in the order of its outputs, as cat,dog.
+    columns
+        The names of its inputs in their order, and perhaps then the target's.
+    channel_order
+        The order of the colours that it was trained on.
+    """
+
+    params: Path | None = None
+    normalizer: Path | None = None
+    input_shape: str | None = None
+    scale: str | None = None
+    classes: Words = field(default_factory=list)
+    columns: Words = field(default_factory=list)
+    channel_order: Literal["rgb", "bgr"] | None = None
+
+    @property
+    def files(self) -> tuple[Path | None, ...]:
+        """The further files that opening the model reads."""
+        return self.params, self.normalizer
+
+    def open(self, model: Path, engine: EngineFlags | None = None) -> Network:
         """The network in a model file."""
-        return load(model, engine=self.engine, threads=self.threads)
+        try:
+            scale = None if self.scale is None else float(Fraction(self.scale))
+            shape = self.input_shape and [int(size) for size in re.split("[,x×]", self.input_shape)]
+        except (ValueError, ArithmeticError) as error:
+            raise SpecError(
+                "--scale takes a number such as 1 or 1/255, and --input-shape sizes such as 28,28,1."
+            ) from error
+        names = {"classes": items(self.classes) or None, "columns": items(self.columns) or None}
+        options = asdict(self) | names | {"scale": scale, "input_shape": shape or None}
+        stated: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        return load(model, **asdict(engine or EngineFlags()), **stated)
 
 
 def items(values: Iterable[str]) -> list[str]:

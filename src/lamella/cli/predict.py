@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from lamella.cli.console import notify
-from lamella.cli.options import EngineFlags, FileFlags, Flag, Words, items
+from lamella.cli.options import EngineFlags, FileFlags, Flag, ModelFlags, Words, items
 from lamella.workflows import predicting
 from lamella.workflows.outputs import check_output
 
@@ -18,6 +18,7 @@ def predict(
     out: Path | None = None,
     file: FileFlags | None = None,
     engine: EngineFlags | None = None,
+    imported: ModelFlags | None = None,
 ) -> None:
     """Write a model's answers as CSV.
 
@@ -35,8 +36,8 @@ def predict(
         A file to write, in place of standard output.
     """
     if out:
-        check_output(out, [model, *data])
-    network, settings = (engine or EngineFlags()).open(model), (file or FileFlags()).settings()
+        check_output(out, [model, *data, *(imported.files if imported else ())])
+    network, settings = (imported or ModelFlags()).open(model, engine), (file or FileFlags()).settings()
     answers = predicting.predict(network, *data, keep=items(keep or ()), latest=latest, **settings)
     notify(answers.notices)
     answers.write_csv(out or sys.stdout)

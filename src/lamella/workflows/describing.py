@@ -25,7 +25,8 @@ def facts(
         colour = "grey" if schema.channels < 3 else "colour"
         example = f"{colour} picture, {schema.height} high by {schema.width} wide"
         return {"example": example, **common, "marks": schema.marks is not None}
-    return {"example": f"set of numbers of shape {shape}".replace("None", "time"), **common}
+    block = f"block of numbers of shape {shape}".replace("None", "time")
+    return {"example": f"row of {shape[0]:,} numbers" if len(shape) == 1 and shape[0] else block, **common}
 
 
 def facts_text(found: Mapping[str, Any], schema: Schema | None, limit: int = 30) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 from lamella.defaults.plan import Plan, Spec
-from lamella.evaluation.summary import counted
+from lamella.evaluation.summary import counted, listed
 from lamella.workflows.choices import Choices, Method
 from lamella.workflows.describing import facts, facts_text, headed
 from lamella.workflows.dividing import divide
@@ -99,7 +99,7 @@ def prepare(source: Source, **settings: Unpack[Settings]) -> Setup:
         validation=parts.validation,
         test=parts.test,
         tested_on=parts.tested_on,
-        notices=(*examples.notices, *parts.notices),
+        notices=(*examples.notices, *_rare_classes(examples) * (task == "classify"), *parts.notices),
     )
 
 
@@ -119,6 +119,18 @@ def _read(source: Source, reading: Reading, method: Method) -> tuple[Dataset, Da
         require_targets(data, source, " To find structure or anomalies without any, use --task autoencode.")
         test = None if test is None or test.y is None else test
     return data, test, task or ("classify" if _has_labels(data) else "regress")
+
+
+def _rare_classes(data: Dataset) -> list[str]:
+    """A class of one or two examples cannot be both learned and tested, and is often a slip of the pen."""
+    if data.classes is None or data.y is None or data.y.ndim > 1:
+        return []
+    labels, counts = np.unique(data.y, return_counts=True)
+    rare = labels[counts <= 2].tolist()
+    notice = (
+        f"Too rare to learn, with one or two examples: {listed(rare)}. Check the spelling, or add examples."
+    )
+    return [notice] * bool(rare)
 
 
 def _has_labels(data: Dataset) -> bool:
