@@ -70,7 +70,8 @@ class Quantiles(Preprocess):
     """For tables with skew and outliers: each number appears scaled, and again as ramps over quantile bins.
 
     The scaling subtracts the median, divides by the interquartile range (or half the range, if that is 0),
-    and bends the result to stay within `limit`. A column of two values gets no bins.
+    and bends the result to stay within `limit`. Ramps rise away from the median, so that a typical row is near
+    0 and most ramps are exactly 0. A column of two values gets no bins.
     """
 
     bins: Whole = 16
@@ -83,12 +84,25 @@ class Quantiles(Preprocess):
         spread = np.where(upper > lower, upper - lower, (high - low) / 2)
         bins: list[tuple[int, float, float]] = []
         for number, sample in enumerate(samples):
-            levels = np.linspace(0, 1, min(self.bins, len(sample)) + 1)
-            edges = np.unique(np.quantile(sample, levels, method="nearest").astype(np.float32)).tolist()
-            if len(edges) > 2:
-                bins += [(number, *ends) for ends in itertools.pairwise(edges)]
+            edges = _edges(sample, self.bins)
+            for ends in itertools.pairwise(edges if len(edges) > 2 else ()):
+                inner, outer = ends[::-1] if sum(ends) / 2 < median[number] else ends
+                bins.append((number, inner, outer))
         scaling = Scaling.of(median, _reciprocal(np.where(low < high, spread, 0)), 0)
         return Encoding(scaling=scaling, soft_limit=self.limit, bins=tuple(bins))
+
+
+def _edges(sample: Floats, bins: int) -> list[float]:
+    """Up to `bins` + 1 of the values, from the lowest to the highest, with about equal counts between them."""
+    values, counts = np.unique(sample.astype(np.float32), return_counts=True)
+    if not bins or len(values) <= bins + 1:
+        return list(values.tolist()) if bins else []
+    # A common value counts for one bin at most, so that a column of mostly zeros has bins left for the rest.
+    falling = np.sort(counts)[::-1]
+    shares = (len(sample) - np.cumsum(falling) + falling)[:bins] / np.arange(bins, 0, -1)
+    reached = np.cumsum(np.minimum(counts, shares.min()))
+    places = np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1))
+    return list(values[np.unique(places)].tolist())
 
 
 def _reciprocal(spread: Floats) -> Floats:
