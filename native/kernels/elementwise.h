@@ -46,17 +46,22 @@ KERNEL(binary, Binary function, const float* a, Int a0, Int a1, Int a2, Int a3, 
     });
 }
 
-// out = (x - shift) * scale + offset, then relu if asked. x, out: (rows, width); the others: (width).
-KERNEL(affine, const float* x, const float* shift, const float* scale, const float* offset, float* out,
-       Int rows, Int width, Int relu) {
-    const float* end = out + rows * width;
+// out = (x - shift) * scale + offset + y * gain, then relu if asked. y may be absent, and so may its gain.
+// x, y, out: (rows, width); the others: (width).
+KERNEL(affine, const float* x, const float* shift, const float* scale, const float* offset, const float* y,
+       const float* gain, float* out, Int rows, Int width, Int relu) {
+    const Int count = rows * width;
     const Vec floor = splat(relu ? 0 : -infinity);
-    for (Int row = 0; row < rows; ++row, x += width, out += width) {
-        for (Int i = 0; i < width; i += lanes) {
-            const Vec y = multiply_add(load(x + i) - load(shift + i), load(scale + i), load(offset + i));
-            store(out + i, most(y, floor), end - (out + i));
+    with_constant<0, 2>((y != nullptr) + (gain != nullptr), [&]<int Extras>() {
+        for (Int row = 0; row < count; row += width) {
+            for (Int i = 0, at = row; i < width; i += lanes, at += lanes) {
+                Vec v = multiply_add(load(x + at) - load(shift + i), load(scale + i), load(offset + i));
+                if (Extras)
+                    v = Extras == 1 ? v + load(y + at) : multiply_add(load(y + at), load(gain + i), v);
+                store(out + at, most(v, floor), count - at);
+            }
         }
-    }
+    });
 }
 
 // out: (1)

@@ -25,7 +25,7 @@ struct Product {
     float* c;
     const Offset* c_rows;
     Int columns;
-    const float *bias, *gate;
+    const float *bias, *gate, *scale, *offset;
     Mode mode;
     bool relu, zero_padding;
 };
@@ -47,6 +47,12 @@ INLINE void finish_tile(const Product& p, Int row, Vec (&sums)[Rows][Vectors]) {
     } else if (const float* gate = p.gate) {
         for_each([&](Vec sum, Int at, Int room) { store(c + at, load(gate + at) <= 0 ? Vec{} : sum, room); });
     } else {
+        if (p.scale) {
+            UNROLLED(v, Vectors) {
+                const Vec scale = load(p.scale + v * lanes), offset = load(p.offset + v * lanes);
+                UNROLLED(r, Rows) sums[r][v] = multiply_add(sums[r][v], scale, offset);
+            }
+        }
         const Vec floor = splat(p.relu ? 0 : -infinity);
         for_each([&](Vec sum, Int at, Int room) { store(c + at, most(sum, floor), room); });
     }
@@ -95,10 +101,12 @@ void multiply_panel(const Product& p, Int rows) {
 
 // C (m, n) from A (m, k) and B (k, n), `depth` steps of k at a time so that B's part stays in the cache.
 // relu: applied to the result. gate: laid out like C; the result is 0 where it is not positive.
+// scale, offset: (n), if given the result is multiplied by one and gains the other, before relu.
 // zero_padding: C has whole panels, and the columns past n become 0.
 KERNEL(matmul, const float* a, const Offset* a_rows, const Offset* a_steps, const float* b, Int b_step,
        Int b_panel, float* c, const Offset* c_rows, Int c_panel, Int m, Int n, Int k, Int width, Int depth,
-       Mode mode, const float* bias, Int relu, const float* gate, Int zero_padding) {
+       Mode mode, const float* bias, Int relu, const float* gate, Int zero_padding, const float* scale,
+       const float* offset) {
     for (Int column = 0, panel = 0; column < n; column += width, ++panel) {
         const Int columns = least(width, n - column), vectors = (columns + lanes - 1) / lanes;
         float* const to = c + panel * c_panel;
@@ -115,6 +123,8 @@ KERNEL(matmul, const float* a, const Offset* a_rows, const Offset* a_steps, cons
                             columns,
                             bias ? bias + column : nullptr,
                             gate && last ? gate + panel * c_panel : nullptr,
+                            scale && last ? scale + column : nullptr,
+                            scale ? offset + column : nullptr,
                             done && mode == Mode::write ? Mode::resume : mode,
                             relu && last,
                             zero_padding != 0};

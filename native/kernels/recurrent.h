@@ -136,7 +136,8 @@ KERNEL(recur, Cell cell, Unary activation, float alpha, Unary gate_activation, f
         const Int time = reverse ? steps - 1 - step : step;
         if (any_running(lengths, rows, time)) {
             matmul(state, state_rows, counting, weight, width, units * width, product, product_rows, width,
-                   rows, wide, units, width, units, Mode::write, nullptr, false, nullptr, false);
+                   rows, wide, units, width, units, Mode::write, nullptr, false, nullptr, false, nullptr,
+                   nullptr);
         }
         for (Int row = 0; row < rows; ++row) {
             const Int at = row * steps + time, kept = previous ? at : 0;
@@ -180,7 +181,7 @@ KERNEL(recur_gradient, Cell cell, Unary activation, float alpha, Unary gate_acti
         if (step + 1 < steps && any_running(lengths, rows, time)) {
             matmul(d_product + time * wide, sequence_rows, counting, transposed, width, wide * width, carried,
                    state_rows, width, rows, units, wide, width, wide, Mode::resume, nullptr, false, nullptr,
-                   false);
+                   false, nullptr, nullptr);
         }
     }
 }

@@ -17,20 +17,23 @@ struct Strip {
     Offset from, to, room;
 };
 
+INLINE bool is_nonzero(const float* value) { return *reinterpret_cast<const Bits*>(value) << 1; }
+
 // List i gets x[i * list_step + k * item_step] for k below `items`, pointing at k * spacing.
+// counts: (lists, parts), how many entries there are after each `span` items.
 KERNEL(list_nonzeros, const float* x, Int list_step, Int item_step, Int lists, Int items, Int spacing,
-       Entry* entries, Offset* counts, Int capacity) {
+       Int span, Int parts, Entry* entries, Offset* counts, Int capacity) {
     for (Int list = 0; list < lists; ++list, entries += capacity) {
         const float* from = x + list * list_step;
-        Int count = 0;
+        for (Int part = 0, count = 0; part < parts; ++part) {
+            const Int stop = least(items, (part + 1) * span);
 #pragma GCC unroll 4
-        for (Int k = 0; k < items; ++k, from += item_step) {
-            Bits bits;
-            __builtin_memcpy(&bits, from, 4);
-            entries[count] = {Offset(k * spacing), *from};
-            count += (bits << 1) != 0;
+            for (Int k = part * span; k < stop; ++k, from += item_step) {
+                entries[count] = {Offset(k * spacing), *from};
+                count += is_nonzero(from);
+            }
+            *counts++ = Offset(count);
         }
-        counts[list] = Offset(count);
     }
 }
 
@@ -38,19 +41,26 @@ KERNEL(list_nonzeros, const float* x, Int list_step, Int item_step, Int lists, I
 // One list for each channel, pointing at the patch patches[pixel] of that image.
 KERNEL(list_by_channel, const float* g, const Offset* choices, const Offset* patches, Int image_size,
        Int images, Int windows, Int channels, Entry* entries, Offset* counts, Int capacity) {
-    for (Int channel = 0; channel < channels; ++channel, entries += capacity) {
-        Int count = 0, i = channel;
-        for (Int image = 0; image < images; ++image) {
-            const Offset origin = Offset(image * image_size);
+    for (Int channel = 0; channel < channels; ++channel) counts[channel] = 0;
+    const Int chunk =
+        most<Int>(2048 / channels, 8);  // so that all channels find these windows in the L1 cache
+    for (Int image = 0; image < images; ++image, g += windows * channels, choices += windows * channels) {
+        const Offset origin = Offset(image * image_size);
+        for (Int first = 0; first < windows; first += chunk) {
+            const Int count = least(chunk, windows - first);
+            for (Int channel = 0; channel < channels; ++channel) {
+                Entry *const list = entries + channel * capacity, *next = list + counts[channel];
+                const Int start = first * channels + channel;
 #pragma GCC unroll 4
-            for (Int window = 0; window < windows; ++window, i += channels) {
-                Bits bits;
-                __builtin_memcpy(&bits, g + i, 4);
-                entries[count] = {origin + patches[choices[i]], g[i]};
-                count += (bits << 1) != 0;
+                for (Int window = 0; window < count; ++window) {
+                    const Bits bits = reinterpret_cast<const Bits*>(g)[start + window * channels];
+                    *next = {origin + patches[choices[start + window * channels]],
+                             __builtin_bit_cast(float, bits)};
+                    next += (bits << 1) != 0;
+                }
+                counts[channel] = Offset(next - list);
             }
         }
-        counts[channel] = Offset(count);
     }
 }
 
@@ -63,11 +73,9 @@ KERNEL(list_by_pixel, const float* g, const Offset* choices, Int pixels, Int ima
         for (Int channel = 0; channel < channels; ++channel) {
             for (Int i = image * windows * channels + channel; i < (image + 1) * windows * channels;
                  i += channels) {
-                Bits bits;
-                __builtin_memcpy(&bits, g + i, 4);
                 const Int pixel = choices[i], count = counts[pixel];
                 entries[pixel * capacity + count] = {Offset(channel * spacing), g[i]};
-                counts[pixel] = Offset(count + ((bits << 1) != 0));
+                counts[pixel] = Offset(count + is_nonzero(g + i));
             }
         }
     }
@@ -75,35 +83,71 @@ KERNEL(list_by_pixel, const float* g, const Offset* choices, Int pixels, Int ima
 
 constexpr int most_strips = 8;
 
-// For each list i and each strip: c[c_rows[i] + to] = (or +=) bias[to] + the sum of value * b[at + from].
-KERNEL(sparse_matmul, const Entry* entries, const Offset* counts, Int capacity, Int lists, const float* b,
-       float* c, const Offset* c_rows, const Strip* strips, Int strip_count, Int add, const float* bias,
-       Int relu) {
-    const Vec floor = splat(relu ? 0 : -infinity);
-    const auto multiply = [=]<int Strips>(const Strip* group) __attribute__((noinline)) {
-        const float* right[Strips];
-        UNROLLED(s, Strips) right[s] = b + group[s].from;
-        for (Int list = 0; list < lists; ++list) {
-            if (add && !counts[list]) continue;
-            Vec sums[Strips];
-            UNROLLED(s, Strips) sums[s] = bias ? load(bias + group[s].to) : Vec{};
-            for (const Entry *entry = entries + list * capacity, *end = entry + counts[list]; entry != end;
-                 ++entry) {
-                const Vec value = splat(entry->value);
-                const Int at = entry->at;
-                UNROLLED(s, Strips) sums[s] = multiply_add(value, load(right[s] + at), sums[s]);
-            }
-            float* row = c + c_rows[list];
-            UNROLLED(s, Strips) {
-                float* to = row + group[s].to;
-                store(to, add ? load(to) + sums[s] : most(sums[s], floor), group[s].room);
-            }
+struct SparseProduct {
+    const Entry* entries;
+    const Offset* counts;
+    Int capacity, lists, parts, part_size;
+    const float* b;
+    float* c;
+    const Offset* c_rows;
+    const float* bias;
+    bool add, relu;
+};
+
+template <int Strips, bool Whole>
+__attribute__((noinline)) void multiply_strips(const SparseProduct p, const Strip* strips, Int part) {
+    const Vec floor = splat(p.relu && part + 1 == p.parts ? 0 : -infinity);
+    const bool may_skip = p.add || (part && !(p.relu && part + 1 == p.parts));
+    const Offset* count = p.counts + part;
+    const Entry* entries = p.entries;
+    // The lists visit b in no order that the processor could foresee, so each fetches some of the next part.
+    const float *ahead = p.b + (part + 1) * p.part_size,
+                *next_end = ahead + (part + 1 < p.parts) * p.part_size;
+    const Int share = p.part_size / p.lists + 1;
+    Int from[Strips], to[Strips];
+    UNROLLED(s, Strips) from[s] = strips[s].from, to[s] = strips[s].to;
+    for (Int list = 0; list < p.lists; ++list, entries += p.capacity, count += p.parts) {
+        for (const float* stop = least(ahead + share, next_end); ahead < stop; ahead += 16) {
+            UNROLLED(s, Strips)
+                if (s * lanes % 16 < lanes) __builtin_prefetch(ahead + from[s], 0, 2);
         }
-    };
+        const Entry *entry = entries + (part ? count[-1] : 0), *end = entries + *count;
+        if (entry == end && may_skip) continue;
+        float* const row = p.c + p.c_rows[list];
+        const float* start = part && !p.add ? row : p.bias;
+        Vec sums[Strips];
+        UNROLLED(s, Strips) sums[s] = start ? load(start + to[s]) : Vec{};
+        for (; entry != end; ++entry) {
+            const Vec value = splat(entry->value);
+            const float* right = p.b + entry->at;
+            asm("" : "+r"(right));  // Or GCC works out each strip's address separately.
+            UNROLLED(s, Strips) sums[s] = multiply_add(value, load(right + from[s]), sums[s]);
+        }
+        if (p.add) {
+            UNROLLED(s, Strips)
+                store(row + to[s], load(row + to[s]) + sums[s], Whole ? lanes : strips[s].room);
+        } else {
+            UNROLLED(s, Strips) store(row + to[s], most(sums[s], floor), Whole ? lanes : strips[s].room);
+        }
+    }
+}
+
+// For each list i and each strip: c[c_rows[i] + to] = (or +=) bias[to] + the sum of value * b[at + from].
+// It takes one of the lists' `parts` at a time, so that the rows of b that they point at stay in the cache.
+// In each strip, a part points into `part_size` consecutive numbers.
+KERNEL(sparse_matmul, const Entry* entries, const Offset* counts, Int capacity, Int lists, Int parts,
+       Int part_size, const float* b, float* c, const Offset* c_rows, const Strip* strips, Int strip_count,
+       Int add, const float* bias, Int relu) {
+    const SparseProduct p{entries, counts, capacity, lists, parts,    part_size,
+                          b,       c,      c_rows,   bias,  add != 0, relu != 0};
     for (Int groups = (strip_count + most_strips - 1) / most_strips; groups > 0; --groups) {
         const Int size = (strip_count + groups - 1) / groups;
-        with_constant<1, most_strips>(size,
-                                      [&]<int Strips>() { multiply.template operator()<Strips>(strips); });
+        bool whole = true;
+        for (Int s = 0; s < size; ++s) whole &= strips[s].room >= lanes;
+        with_constant<1, most_strips>(size, [&]<int Strips>() {
+            const auto multiply = whole ? multiply_strips<Strips, true> : multiply_strips<Strips, false>;
+            for (Int part = 0; part < parts; ++part) multiply(p, strips, part);
+        });
         strips += size, strip_count -= size;
     }
 }

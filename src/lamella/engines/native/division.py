@@ -9,7 +9,10 @@ from lamella.graph.value import Value
 # Costs are in multiply-adds, of which a core does some tens of thousands in a microsecond.
 SMALLEST_THREADED_STAGE = 150_000
 _SMALLEST_DIVIDED_STEP = 1_000_000
-_SMALLEST_TASK = 400_000
+_SMALLEST_TASK = 700_000
+# Each step, updated weights have to travel between the cores. Small steps do not earn that back.
+_COST_OF_SHARING_A_WEIGHT = 100
+_ALWAYS_DIVIDED_STEP = 3_000_000
 _MOST_ROW_TASKS = 16
 # A pass takes so many rows that its largest value has about this many numbers, to stay in the L2 cache.
 _NUMBERS_IN_A_PASS = 48 * 1024
@@ -53,11 +56,14 @@ class Division:
     def of(cls, nodes: Sequence[Value], capacity: int) -> "Division":
         """The division that suits a graph."""
         total = sum(batch_cost(node, capacity) for node in nodes)
-        parallel = total >= _SMALLEST_DIVIDED_STEP
+        weights = sum(node.inputs[0].size for node in nodes if node.op == "update")
+        parallel = total >= min(
+            _SMALLEST_DIVIDED_STEP + weights * _COST_OF_SHARING_A_WEIGHT, _ALWAYS_DIVIDED_STEP
+        )
         fewest = _FEWEST_RECURRENT_ROWS if any(node.op == "recurrent" for node in nodes) else 1
         if all(len(node.shape) == 1 for node in nodes if node.op in ("matmul", "conv2d")):
             fewest = max(fewest, 8)
-        wanted = min(total // _SMALLEST_TASK, _MOST_ROW_TASKS, capacity // fewest) if parallel else 1
+        wanted = min(max(total // _SMALLEST_TASK, 2), _MOST_ROW_TASKS, capacity // fewest) if parallel else 1
         block = -(-capacity // (1 << max(int(wanted), 1).bit_length() - 1))
         widest = max(node.size for node in nodes if node.batched and node.op != "saved")
         passes = -(-block // max(_NUMBERS_IN_A_PASS // widest, fewest))

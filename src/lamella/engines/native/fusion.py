@@ -57,8 +57,10 @@ def _fuse(node: Value, read_once: ReadOnce) -> Value:
         case "slope" if is_relu and first.op == "input_gradient" and read_once(first):
             if first.attrs["patches"].is_plain and len(first.inputs) == 2:
                 return _with(first, *first.inputs, node.inputs[1])
+        case "affine" if first.op in ("matmul", "conv2d") and read_once(first):
+            return _folded(node)
         case "binary":
-            return _without_idle_work(node)
+            return _into_affine(_without_idle_work(node), read_once)
         case "batch_sum" if first.op == "unpool" and len(node.shape) <= 1:
             return _with(node, first.inputs[0])
         case "input_gradient" | "weight_gradient":
@@ -72,6 +74,41 @@ def _without_idle_work(node: Value) -> Value:
     if node.attrs["function"] == "multiply" and (_is_one(a) or _is_one(b)):
         return b if _is_one(a) else a
     return _with(node, *(x.inputs[0] if x.op == "spread" else x for x in (a, b)))
+
+
+def _folded(affine: Value) -> Value:
+    """Batch normalisation with fixed statistics becomes the last step of the product before it."""
+    product, shift, scale, offset = affine.inputs
+    x, weight, *bias = product.inputs
+    if len(bias) > 1 or product.attrs.get("relu") or product.attrs.get("sparse"):
+        return affine
+    return _with(product, x, weight, bias[0] - shift if bias else -shift, scale, offset)
+
+
+def _into_affine(node: Value, read_once: ReadOnce) -> Value:
+    """Have an affine op make the additions that follow it, as around batch normalisation in both directions."""
+    if node.op != "binary" or node.attrs["function"] != "add":
+        return node
+    for affine, other in (node.inputs, node.inputs[::-1]):
+        if (
+            affine.op != "affine"
+            or affine.attrs.get("relu")
+            or affine.shape != node.shape
+            or not read_once(affine)
+        ):
+            continue
+        x, shift, scale, offset, *added = affine.inputs
+        if not other.batched and other.shape == offset.shape:
+            return _with(affine, x, shift, scale, offset + other, *added)
+        if other.batched and other.shape == node.shape and not added:
+            scaled = other.attrs.get("function") == "multiply" and other.op == "binary" and read_once(other)
+            if scaled and [(y.batched, y.shape) for y in other.inputs] == [
+                (True, x.shape),
+                (False, offset.shape),
+            ]:
+                return _with(affine, *affine.inputs, *other.inputs)
+            return _with(affine, *affine.inputs, other)
+    return node
 
 
 def _past_pooling(node: Value) -> Value:

@@ -46,18 +46,14 @@ class Panels:
     @classmethod
     def of(cls, shape: tuple[int, ...], isa: InstructionSet) -> "Panels":
         """The panels for a weight of shape (..., columns), as wide as wastes least."""
-        vectors = -(-shape[-1] // isa.lanes)
+        vectors, widest = -(-shape[-1] // isa.lanes), isa.widest_tile
 
-        def cost(width: int) -> tuple[float, int]:
-            tiles = [width] * (vectors // width > 0) + [vectors % width] * (vectors % width > 0)
-            wasted = sum(_TILE_OVERHEAD.get(tile, 0) for tile in tiles) + -vectors % width * 0.1
-            return wasted, -width if isa.widest_tile > 3 else width
+        def waste(width: int) -> float:
+            # A last tile of one vector loads more than it multiplies. Padding costs the updater time.
+            # Rows of three vectors straddle cache lines.
+            return (vectors % width == 1) * 0.5 + -vectors % width * 0.1 + (width == 3) * vectors * 0.03
 
-        best = (
-            vectors
-            if vectors <= isa.widest_tile
-            else min(range(isa.widest_tile - 1, isa.widest_tile + 1), key=cost)
-        )
+        best = vectors if vectors <= widest else min((widest, widest - 1), key=waste)
         return cls(math.prod(shape[:-1]), shape[-1], best * isa.lanes)
 
     @property
@@ -96,7 +92,3 @@ class Panels:
             (panels[:whole].swapaxes(0, 1), left.reshape(self.rows, whole, self.width)),
             (panels[-1, :, :rest], right),
         ]
-
-
-# A tile of one vector loads more than it multiplies, so it takes this much longer than its share.
-_TILE_OVERHEAD = {1: 0.5}

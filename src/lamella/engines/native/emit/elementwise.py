@@ -66,9 +66,11 @@ def _unary(plan: Builder, node: Value) -> None:
 
 @emitter("affine")
 def _affine(plan: Builder, node: Value) -> None:
-    x, *vectors = node.inputs
+    """Fusion may have added two inputs: another value to add, and a gain for it."""
+    x, *vectors = node.inputs[:4]
+    added = {"y": plan.optional(node, 4), "gain": plan.optional(node, 5)}
     positions, repeats = node.size // node.width, 1
-    if all(vector.op == "constant" for vector in vectors):
+    if all(vector.op == "constant" for vector in vectors) and not added["gain"]:
         # Repeating an image's few channels makes rows that fill the vectors.
         repeats = max(count for count in range(1, max(256 // node.width, 1) + 1) if positions % count == 0)
     shift, scale, offset = (
@@ -82,7 +84,16 @@ def _affine(plan: Builder, node: Value) -> None:
     }
     plan.add(
         node,
-        Call("affine", x=plan[x], shift=shift, scale=scale, offset=offset, out=plan.result(node), **sizes),
+        Call(
+            "affine",
+            x=plan[x],
+            shift=shift,
+            scale=scale,
+            offset=offset,
+            out=plan.result(node),
+            **added,
+            **sizes,
+        ),
     )
 
 

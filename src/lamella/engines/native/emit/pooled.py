@@ -38,6 +38,7 @@ def _input_gradient(plan: Builder, node: Value) -> None:
         zeros(out, COUNT * node.size),
         Call(
             "sparse_matmul",
+            parts=1,
             lists=COUNT * patches.count,
             b=transposed(plan, weight, flipped),
             **lists,
@@ -72,7 +73,7 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
             **sizes,
             **lists,
         ),
-        Call("sparse_matmul", lists=g.width, b=plan[x], **lists, **row, **target),
+        Call("sparse_matmul", parts=1, lists=g.width, b=plan[x], **lists, **row, **target),
     )
     panels, out, run = node.attrs["panels"], plan.result(node), patches.runs[1]
     total = Buffer(panels.width * length, local=True)

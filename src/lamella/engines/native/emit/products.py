@@ -16,10 +16,13 @@ from lamella.graph.value import Value
 # In numbers: how much of the right matrix the kernel works through before it moves down the left one.
 _CACHED = 32 * 1024
 _SMALLEST_SPLIT_WEIGHT = 24 * 1024
+_SHALLOWEST_SPLIT_WEIGHT = 48
 # With this many rows in a pass, reading a weight from a distant cache costs little beside using it.
 _ROWS_THAT_HIDE_A_WEIGHT = 24
 # The sparse kernel holds this many vectors of a row in registers.
 _SPARSE_VECTORS = 8
+# In numbers: what fits in the L1 cache beside what streams through it.
+_NEAREST = 6 * 1024
 
 
 def panel_arguments(panels: Panels) -> dict[str, Argument]:
@@ -35,6 +38,12 @@ def width_arguments(width: int) -> dict[str, Argument]:
 def sparse_tile(plan: Builder, panels: Panels) -> int:
     """How many columns the sparse kernel best takes at once: whole panels."""
     return _SPARSE_VECTORS * plan.isa.lanes // panels.width * panels.width
+
+
+def _sparse_parts(plan: Builder, depth: int) -> tuple[int, int]:
+    """How many rows of its right matrix the sparse kernel takes at a time, and how many such parts there are."""
+    parts = -(-depth // max(_NEAREST // (_SPARSE_VECTORS * plan.isa.lanes), 64))
+    return -(-depth // parts), parts
 
 
 def vector_offsets(plan: Builder, panels: Panels, columns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +65,7 @@ def strips(
 def _goes_by_columns(plan: Builder, panels: Panels, windows: int) -> bool:
     division = plan.division
     thin = division.tile * windows < _ROWS_THAT_HIDE_A_WEIGHT
-    large = panels.size >= _SMALLEST_SPLIT_WEIGHT
+    large = panels.size >= _SMALLEST_SPLIT_WEIGHT and panels.rows >= _SHALLOWEST_SPLIT_WEIGHT
     return division.parallel and panels.count > 1 and (division.tasks == 1 or (thin and large))
 
 
@@ -66,7 +75,8 @@ def _product(plan: Builder, node: Value) -> None:
     panels = plan.store.panels[weight.attrs["name"]]
     by_columns = _goes_by_columns(plan, panels, patches.count)
     rows, examples = (ROWS, plan.division.capacity) if by_columns else (COUNT, plan.division.tile)
-    out, bias = plan.result(node), plan.optional(node, 2)
+    out = plan.result(node)
+    vectors = dict(zip(("bias", "scale", "offset"), map(plan.__getitem__, node.inputs[2:]), strict=False))
     shared: dict[str, Argument] = {
         "c_rows": plan.spaced(examples * patches.count, node.width),
         "relu": node.attrs.get("relu"),
@@ -92,7 +102,7 @@ def _product(plan: Builder, node: Value) -> None:
         part = {
             "b": plan[weight] + first * panels.rows,
             "c": out + first,
-            "bias": bias and bias + first,
+            **{name: vector + first for name, vector in vectors.items()},
             **shared,
         }
         if not sparse:
@@ -108,9 +118,11 @@ def _product(plan: Builder, node: Value) -> None:
 
 def _list_rows(plan: Builder, x: Value, panels: Panels) -> dict[str, Argument]:
     rows, capacity = x.size // x.width, x.width + 1
+    span, parts = _sparse_parts(plan, x.width)
     lists = {
         "entries": Buffer(2 * rows * capacity, batched=True),
-        "counts": Buffer(rows, batched=True),
+        "counts": Buffer(rows * parts, batched=True),
+        "parts": parts,
         "capacity": capacity,
     }
     sizes = {
@@ -123,11 +135,11 @@ def _list_rows(plan: Builder, x: Value, panels: Panels) -> dict[str, Argument]:
     plan.add_work(
         Work(
             "rows",
-            [Call("list_nonzeros", x=plan[x], **sizes, **lists)],
+            [Call("list_nonzeros", x=plan[x], span=span, **sizes, **lists)],
             cost=20 * x.size * plan.division.capacity,
         )
     )
-    return dict(lists)
+    return {"part_size": span * panels.width, **lists}
 
 
 def transposition(

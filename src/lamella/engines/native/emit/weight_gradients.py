@@ -1,10 +1,11 @@
 """The gradient of a dense or convolutional weight, in the weight's own panels."""
 
 from collections.abc import Callable
+from math import gcd
 
 from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.products import sparse_tile, strips, vector_offsets, width_arguments
-from lamella.engines.native.layout import Panels, round_up
+from lamella.engines.native.layout import LINE, Panels, round_up
 from lamella.engines.native.machine import MOST_USEFUL_THREADS
 from lamella.engines.native.patches import Patches
 from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, Pointer, Work, tiled
@@ -13,8 +14,10 @@ from lamella.graph.value import Value
 # Given a run of a gradient (where it starts in the whole, its size, and its numbers), the calls that use it.
 Consumer = Callable[[Number, int, Pointer], list[Call]]
 
+# In numbers: addresses this far apart share a set of the L1 cache, so rows of such lengths are better packed.
+_CACHE_WAY = 1024
 _SMALLEST_TASK = 200_000
-# From here on, it pays to copy the input so that its transpose is read from consecutive cache lines.
+# From here on, it pays to transpose the input once rather than read it across its rows for each panel.
 _PANELS_THAT_REPAY_PACKING = 4
 
 
@@ -22,7 +25,7 @@ def goes_in_parts(plan: Builder, node: Value) -> bool:
     """Whether each block of rows sums a gradient of its own, rather than each panel summing the whole batch."""
     x, g = node.inputs
     return not plan.division.parallel or (
-        plan.division.tasks > 1 and node.size <= plan.division.block * (x.size + g.size)
+        plan.division.tasks > 1 and node.size <= 2 * plan.division.block * (x.size + g.size)
     )
 
 
@@ -51,12 +54,45 @@ def _in_parts(plan: Builder, node: Value) -> None:
         "a_rows": plan.table(patches.members()),
         "a_steps": plan.table(patches.starts(plan.division.tile)),
     }
-    right = {"b": plan[g], "b_step": g.width, "b_panel": panels.width, **width_arguments(panels.width)}
-    sizes = {"m": panels.rows, "n": panels.columns, "k": COUNT * patches.count}
-    mode = parts.add * plan.isa.enumerations["Mode"].index("resume")
-    plan.add(
-        node, Call("matmul", c=parts.own, mode=mode, **left, **right, **sizes, **_into_panels(plan, panels))
-    )
+    depth, mode = COUNT * patches.count, parts.add * plan.isa.enumerations["Mode"].index("resume")
+    shared = {
+        "m": panels.rows,
+        "k": depth,
+        "mode": mode,
+        **left,
+        **width_arguments(panels.width),
+        **_into_panels(plan, panels),
+    }
+    steps = plan.division.tile * patches.count
+    if steps * gcd(g.width, _CACHE_WAY) <= 4 * _CACHE_WAY or g.width <= 2 * panels.width or panels.rows < 24:
+        plan.add(
+            node,
+            Call("matmul", b=plan[g], b_step=g.width, b_panel=panels.width, c=parts.own, n=g.width, **shared),
+        )
+        return
+    packed, calls = Buffer(steps * panels.width, local=True), []
+    for first in range(0, g.width, panels.width):
+        columns = min(panels.width, g.width - first)
+        calls += [
+            Call(
+                "pack",
+                x=plan[g] + first,
+                step=g.width,
+                out=packed,
+                rows=depth,
+                columns=columns,
+                width=panels.width,
+            ),
+            Call(
+                "matmul",
+                b=packed,
+                b_step=panels.width,
+                c=parts.own + first * panels.rows,
+                n=columns,
+                **shared,
+            ),
+        ]
+    plan.add(node, *calls)
 
 
 def _into_panels(plan: Builder, panels: Panels) -> dict[str, Argument]:
@@ -116,16 +152,22 @@ def _transposed_input(plan: Builder, x: Value, patches: Patches, panels: Panels)
             "a_rows": plan.table(patches.members()),
             "a_steps": plan.table(patches.starts(capacity)),
         }
-    copy = Panels(capacity * patches.count, panels.rows, 3 * 16)
-    packed, members = Buffer(copy.size), patches.members()
+    length = (
+        round_up(capacity * patches.count, LINE) | LINE
+    )  # An odd number of lines spreads over the cache's sets.
+    flipped = Buffer(panels.rows * length)
 
     def calls(first: Number, columns: int) -> list[Call]:
-        sizes = {"step": copy.columns, "rows": ROWS * patches.count, "columns": columns, "width": copy.width}
-        return [Call("pack", x=plan[x] + first, out=packed + first * copy.rows, **sizes)]
+        source = {
+            "x": plan[x] + first,
+            "x_width": panels.rows,
+            "rows": ROWS * patches.count,
+            "columns": columns,
+        }
+        return [Call("transpose", out=flipped + first * length, out_width=length, **source)]
 
-    plan.add_work(Work("split", jobs=tiled(copy.columns, copy.width, calls, tasks=8), cost=8 * copy.size))
-    rows = plan.table(members // copy.width * copy.stride + members % copy.width)
-    return {"a": packed, "a_rows": rows, "a_steps": plan.spaced(copy.rows, copy.width)}
+    plan.add_work(Work("split", jobs=tiled(panels.rows, 2 * LINE, calls, tasks=8), cost=8 * flipped.size))
+    return {"a": flipped, "a_rows": plan.spaced(panels.rows, length), "a_steps": plan.spaced(length)}
 
 
 def _list_columns(plan: Builder, x: Value, panels: Panels) -> dict[str, Argument]:
@@ -142,7 +184,7 @@ def _list_columns(plan: Builder, x: Value, panels: Panels) -> dict[str, Argument
 
     def calls(first: Number, columns: int) -> list[Call]:
         part = {"x": plan[x] + first, "entries": entries + first * (2 * capacity), "counts": counts + first}
-        return [Call("list_nonzeros", lists=columns, **part, **sizes)]
+        return [Call("list_nonzeros", lists=columns, span=capacity, parts=1, **part, **sizes)]
 
     plan.add_work(Work("split", jobs=tiled(x.width, 48, calls), cost=20 * x.width * capacity))
-    return {"entries": entries, "counts": counts, "capacity": capacity}
+    return {"entries": entries, "counts": counts, "capacity": capacity, "parts": 1}
