@@ -4,6 +4,7 @@ import os
 from unittest import mock
 
 import numpy as np
+from guards import guarded
 
 import lamella as lm
 from lamella.engines.jax.engine import JaxEngine
@@ -66,7 +67,8 @@ def assert_engines_agree(layers, x, y, *, batch_size=None, steps=None, fit=None,
     expected = run_on(JaxEngine(np.float64), *task)
     for isa in INSTRUCTION_SETS:
         actual = run_on(native_engine(model.every_use(), isa), *task)
-        alone = run_on(native_engine(model.every_use(), isa, threads=1), *task)
+        with guarded():
+            alone = run_on(native_engine(model.every_use(), isa, threads=1), *task)
         for name, array in expected.items():
             assert_close(actual[name], array, f"{name} on {isa}")
             np.testing.assert_array_equal(alone[name], actual[name], f"{name} on {isa} differs with threads")

@@ -253,3 +253,17 @@ def test_table_encoding(shared_data):
     assert_engines_agree(
         [lm.Dense(64), lm.Output()], penguins, None, batch_size=100, preprocess=lm.Quantiles()
     )
+
+
+def test_frozen_batch_norm_folded_into_a_layer_in_the_middle():
+    layers = [
+        lm.Dense(9, "tanh"),
+        lm.Dense(33, "identity", frozen=True),
+        lm.BatchNorm(activation="relu", frozen=True),
+        mse(),
+    ]
+    assert_engines_agree(layers, normal(17, 5), normal(17, 2))
+
+
+def test_long_sequences_with_a_wide_gradient():
+    assert_engines_agree([lm.LSTM(32), mse()], normal(16, 40, 25), normal(16, 2))

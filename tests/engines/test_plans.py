@@ -1,0 +1,139 @@
+"""What the planner promises: its choices never change a result, and it skips what it can."""
+
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+import pytest
+from agreement import INSTRUCTION_SETS, labels, normal
+
+import lamella as lm
+from lamella.engines.native import engine, sparsity
+from lamella.engines.native.emit import updates, weight_gradients
+from lamella.engines.native.machine import instruction_set
+from lamella.graph.functions import FUNCTIONS
+from lamella.graph.value import BINARY_FUNCTIONS
+
+LENET = [lm.Conv2D(20, 5), lm.MaxPool2D(2), lm.Conv2D(50, 5), lm.MaxPool2D(2), lm.Dense(500), lm.Output(10)]
+
+
+@pytest.fixture(params=INSTRUCTION_SETS)
+def isa(request, monkeypatch):
+    monkeypatch.setenv("LAMELLA_ISA", request.param)
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The stages of every plan that gets made."""
+    made, schedule = [], engine.schedule
+    monkeypatch.setattr(engine, "schedule", lambda *arguments: made.append(schedule(*arguments)) or made[-1])
+    return made
+
+
+def kernels(stages):
+    return [call.kernel for stage in stages for job in stage.jobs for call in job.calls]
+
+
+def trained(x, threads=None, **settings):
+    net = lm.Network([lm.Dense(203), lm.Output(3)], l2=1e-3, threads=threads, **settings)
+    net.fit(x, labels(len(x), classes=3), epochs=2, batch_size=70)
+    return net
+
+
+def assert_same_bits(first, second):
+    for name, array in first.params.items():
+        np.testing.assert_array_equal(array, second.params[name], name)
+
+
+def test_updating_tile_by_tile_equals_updating_from_a_stored_gradient(isa, plans):
+    x = normal(150, 301)
+    fused = trained(x)
+    never = mock.Mock(return_value=False)
+    with (
+        mock.patch.object(updates, "is_consumed_in_tiles", never),
+        mock.patch.object(weight_gradients, "is_consumed_in_tiles", never),
+    ):
+        unfused = trained(x)
+    together = [
+        any({"matmul", "update"} <= {call.kernel for call in job.calls} for job in stages[-2].jobs)
+        for stages in plans
+        if "update" in kernels(stages)
+    ]
+    assert together == [True, False]
+    assert_same_bits(fused, unfused)
+
+
+def test_skipping_zeros_gives_the_same_bits(isa, plans):
+    x = normal(300, 301) * (normal(300, 301, seed=1) > 1)
+    sparse = trained(x)
+    assert "sparse_matmul" in kernels(plans[-1])
+    answers = sparse.output(x)
+    assert "sparse_matmul" in kernels(plans[-1])
+    with mock.patch.object(sparsity, "_DENSEST", 0):
+        dense = trained(x)
+        assert "sparse_matmul" not in kernels(plans[-1])
+        np.testing.assert_array_equal(dense.output(x), answers)
+    assert_same_bits(sparse, dense)
+
+
+def test_a_row_gets_the_same_bits_whatever_rows_come_with_it(isa):
+    net, x = lm.Network(LENET), normal(70, 16, 16, 1)
+    whole = net.output(x)
+    for rows in (1, 2, 17):
+        np.testing.assert_array_equal(net.output(x[:rows]), whole[:rows])
+
+
+@pytest.mark.parametrize("threads", [3, 16])
+def test_more_threads_than_cores_give_the_same_bits(threads):
+    x = normal(150, 301)
+    assert_same_bits(trained(x, threads), trained(x, 1))
+
+
+@pytest.mark.parametrize(("layers", "shape", "batch"), [(LENET, (28, 28, 1), 64), (LENET[-2:], (784,), 128)])
+def test_nearly_all_work_divides_over_sixteen_threads(plans, layers, shape, batch):
+    lm.Network(layers).fit(normal(batch, *shape), labels(batch, classes=10), batch_size=batch)
+    tasks = [sum(len(job.items[:: job.block]) for job in stage.jobs) for stage in plans[-1]]
+    costs = [stage.cost for stage in plans[-1]]
+    assert sum(cost for cost, count in zip(costs, tasks, strict=True) if count >= 16) > 0.95 * sum(costs)
+
+
+def test_frozen_layers_have_no_backward_work(plans):
+    frozen = [layer.replace(frozen=True) for layer in LENET[:-1]]
+    lm.Network([*frozen, LENET[-1]]).fit(normal(8, 16, 16, 1), labels(8, classes=10))
+    assert not {"sparse_matmul", "transpose", "slope", "max_unpool"} & set(kernels(plans[-1]))
+
+
+def test_batch_norm_is_folded_into_the_product_for_inference(plans):
+    layers = [lm.Conv2D(8, 3, activation="identity"), lm.BatchNorm(activation="relu"), lm.Output(3)]
+    lm.Network(layers).output(normal(4, 6, 6, 2))
+    over_rows = [
+        call.kernel for stage in plans[-1] for job in stage.jobs if job.over_rows for call in job.calls
+    ]
+    assert over_rows == ["row_order", "gather", "matmul", "matmul", "softmax", "copy"]
+
+
+def test_memory_does_not_grow_with_the_number_of_steps():
+    net, x, y = lm.Network([lm.Dense(64), lm.Output(3)]), normal(64, 500), labels(64, classes=3)
+    net.fit(x, y)
+
+    def peak(epochs):
+        tracemalloc.start()
+        net.fit(x, y, epochs=epochs)
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    # A long run holds up to three snapshots where a short one holds one, and a few numbers for each step.
+    assert peak(2501) < 3 * peak(1) + 5000 * 200
+
+
+def test_a_step_that_cannot_fit_in_memory_is_refused():
+    layers = [lm.Upsample2D(4000), lm.BatchNorm(), lm.GlobalAvgPool(), lm.Output(2)]
+    with pytest.raises(lm.LamellaError, match="Lower the batch size"):
+        lm.Network(layers).fit(np.ones((20_000, 4, 4, 1), np.uint8), np.arange(20_000) % 2, batch_size=20_000)
+
+
+def test_python_and_the_kernels_know_the_same_functions():
+    enumerations = instruction_set().enumerations
+    assert set(enumerations["Unary"]) == set(FUNCTIONS)
+    assert set(enumerations["Binary"]) == set(BINARY_FUNCTIONS)
