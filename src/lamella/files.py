@@ -13,10 +13,15 @@ from lamella.errors import FileError
 StrPath = str | os.PathLike[str]
 
 
+def expanded(path: StrPath) -> Path:
+    """`path` with a leading ~ as the home folder. A name such as ~$book.xlsx, which is no user's, stays."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for such a name)
+
+
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """Yield a temporary file that takes the place of `path` once the block has ended without error."""
-    target = Path(path).expanduser().resolve()
+    target = expanded(path).resolve()
     temporary = target.with_name(f".{os.urandom(6).hex()}.part")
     try:
         file = temporary.open("xb")
@@ -38,7 +43,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
 
 def check_writable(path: StrPath) -> None:
     """Raise now what writing `path` would raise later, as far as that can be known."""
-    target = Path(path).expanduser().resolve()
+    target = expanded(path).resolve()
     if target.is_dir():
         raise FileError(f"Cannot write {path}: it is a folder.")
     try:

@@ -179,9 +179,9 @@ class Network:
 
     @property
     def classes(self) -> tuple[Label, ...] | None:
-        """The labels, in the order of the first output's values."""
-        outputs = self._model.blueprint.outputs
-        return outputs[0].classes if outputs else self._model.blueprint.spec.classes
+        """The labels, in the order of the output's values; of the first output that has any."""
+        blueprint = self._model.blueprint
+        return next((port.classes for port in blueprint.outputs if port.classes), blueprint.spec.classes)
 
     @property
     def step(self) -> int:

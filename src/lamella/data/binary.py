@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from gzip import BadGzipFile
 from io import BufferedReader
-from pathlib import Path
 
 from lamella.errors import DataError, FileError
-from lamella.files import StrPath
+from lamella.files import StrPath, expanded
 
 MAX_BYTES = 8 << 30
 
@@ -19,7 +18,7 @@ MAX_BYTES = 8 << 30
 def opened(path: StrPath) -> Iterator[BufferedReader]:
     """Yield the file for reading, and word whatever goes wrong with it or with unpacking it."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with expanded(path).open("rb") as file:
             yield file
     except (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error

@@ -124,9 +124,13 @@ def _per_row(name: str, values: Any) -> NDArray[Any]:
         raise DataError(f"The rows of {name} differ in shape. Pad them, and give lengths.") from error
     if array.ndim == 0:
         raise DataError(f"{name} must be an array with one entry for each row, not {values!r}.")
-    if array.dtype == object and (absent := np.argwhere(np.equal(array, np.array(None)))).size:
+    if array.dtype == object and (absent := np.argwhere(np.frompyfunc(_is_absent, 1, 1)(array))).size:
         raise DataError(f"{name} has no value in row {absent[0, 0]}. Fill it in or remove the row.")
     return array
+
+
+def _is_absent(value: object) -> bool:
+    return value is None or type(value).__name__ == "NAType"  # pandas' NA
 
 
 def _check_labels(y: NDArray[Any] | None, classes: tuple[Label, ...]) -> None:

@@ -18,7 +18,7 @@ from lamella.data.dataset import Dataset
 from lamella.data.idx import PARTS, find_idx_files, parse_idx, read_idx_array
 from lamella.data.interpret import as_splits
 from lamella.errors import DataError, FileError
-from lamella.files import StrPath, replacing
+from lamella.files import StrPath, expanded, replacing
 
 __all__ = ["digits", "fashion_mnist", "iris", "mnist"]
 
@@ -117,7 +117,7 @@ def _splits(arrays: list[NDArray[Any]], name: str) -> tuple[Dataset, Dataset]:
 
 
 def _fetch(remote: _Remote, folder: StrPath | None) -> list[NDArray[Any]]:
-    home = _home(remote.name) if folder is None else Path(folder).expanduser()
+    home = _home(remote.name) if folder is None else expanded(folder)
     found = find_idx_files(home)
     checksums = dict(zip(PARTS, remote.checksums, strict=True))
     arrays = {part: read_idx_array(path) for part, path in found.items()}
@@ -143,7 +143,7 @@ def _fetch(remote: _Remote, folder: StrPath | None) -> list[NDArray[Any]]:
 
 def _home(name: str) -> Path:
     if root := os.environ.get("LAMELLA_DATA"):
-        return Path(root).expanduser() / name
+        return expanded(root) / name
     import pooch  # type: ignore[import-untyped]
 
     return Path(pooch.os_cache("lamella")) / name

@@ -16,7 +16,7 @@ from lamella.data.binary import check_size, opened
 from lamella.data.dataset import Dataset
 from lamella.data.interpret import as_dataset, as_splits
 from lamella.errors import DataError
-from lamella.files import StrPath
+from lamella.files import StrPath, expanded
 
 PARTS = ("train-images", "train-labels", "t10k-images", "t10k-labels")
 
@@ -58,7 +58,7 @@ def find_idx_files(folder: StrPath) -> dict[str, Path]:
     """The files of `PARTS` that a folder has, under any of their usual spellings; unpacked ones first."""
     found: dict[str, Path] = {}
     prefixes = set()
-    for path in sorted(Path(folder).expanduser().glob("[!.]*")):
+    for path in sorted(expanded(folder).glob("[!.]*")):
         if (match := _NAME.search(path.name)) and path.is_file():
             found.setdefault(f"{match[1]}-{match[2]}".lower().replace("test", "t10k"), path)
             prefixes.add(path.name[: match.start()])

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace as replace_fields
-from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -24,6 +23,7 @@ from lamella.data.tables.sources import Source, open_table
 from lamella.data.tables.table import ColumnKey, Options, Table, setting
 from lamella.data.tables.targets import Targets, named_target
 from lamella.errors import DataError
+from lamella.files import expanded
 
 
 def read_sequences(
@@ -52,7 +52,7 @@ def read_sequences(
     labels: (sequences,) targets that the source does not hold.
     The other settings are those of `read_table`.
     """
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    path = expanded(source) if isinstance(source, str | os.PathLike) else None
     if schema is not None:
         settled = {"target": target, "id": id, "time": time, "task": task, "group": group}
         check_schema(schema, Sequences, drop=drop, kinds=kinds, **settled)

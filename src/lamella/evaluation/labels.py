@@ -78,6 +78,7 @@ def encode_actual(labels: ArrayLike, classes: tuple[Label, ...]) -> tuple[tuple[
 
 def position_of(label: Label, classes: tuple[Label, ...]) -> int:
     """Where a class that the user named stands in `classes`."""
+    label = _plain(label)
     index = classes.index(label) if label in classes else _same_values([label], classes).get(label)
     if index is None:
         raise SpecError(unknown("class", label, map(str, classes)))

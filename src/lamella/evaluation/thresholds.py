@@ -71,7 +71,7 @@ def choose_threshold(
         "balanced_accuracy": true * false[-1] - false * true[-1],
         "accuracy": true - false,
     }
-    if metric not in merits:
+    if str(metric) not in merits:
         raise SpecError(unknown("metric", metric, merits))
     edges = np.concatenate([[1], sweep.thresholds, [0]])
     first = int(edges[1] >= 1)  # No threshold can turn down a probability of 1.

@@ -1,14 +1,13 @@
 """Lamella's own model file: a zip of model.json and safetensors members. docs/model-file.md describes it."""
 
 import zlib
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from lamella.errors import FileError, LamellaError, ModelFileError
-from lamella.files import StrPath, replacing
+from lamella.files import StrPath, expanded, replacing
 from lamella.nn.lowering import lower
 from lamella.nn.record import Arrays, Blueprint, InputPort, Notes, OutputPort, Progress, SavedModel
 from lamella.nn.settings import Whole
@@ -81,7 +80,7 @@ def read(path: StrPath) -> SavedModel:
     from safetensors import SafetensorError
 
     try:
-        file = Path(path).expanduser().open("rb")
+        file = expanded(path).open("rb")
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
     try:

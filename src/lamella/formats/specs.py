@@ -1,6 +1,7 @@
 """Spec files: a network's settings in TOML or JSON."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import msgspec
 
 from lamella.errors import FileError, SpecError
-from lamella.files import StrPath, replacing
+from lamella.files import StrPath, expanded, replacing
 
 MAX_SPEC_BYTES = 4 << 20
 
@@ -21,7 +22,9 @@ def read_spec(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
         return dict(source)
     if not isinstance(source, str | os.PathLike):
         raise SpecError(f"A spec is a dict, the text of TOML or JSON, or the path of a file; not {source!r}.")
-    is_text = isinstance(source, str) and bool({*"\n[={"} & {*source}) and not source.endswith(_SUFFIXES)
+    is_text = (
+        isinstance(source, str) and re.search(r"[\n={]", source) and not source.lower().endswith(_SUFFIXES)
+    )
     name = "The spec" if is_text else str(source)
     try:
         text = str(source) if is_text else _text(source)
@@ -47,7 +50,7 @@ def _text(path: StrPath) -> str:
     from charset_normalizer import from_bytes
 
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with expanded(path).open("rb") as file:
             raw = file.read(MAX_SPEC_BYTES + 1)
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error

@@ -78,6 +78,15 @@ def collect(
     blueprint: Blueprint, x: Any, y: Any = None, weights: Any = None, *, targets: bool = False
 ) -> Examples:
     """Match the caller's data with a network's inputs and outputs. `targets` says whether they are wanted."""
+    is_pair = (
+        isinstance(x, tuple)
+        and len(x) == 2
+        and all(isinstance(part, Dataset) or hasattr(part, "shape") for part in x)
+    )
+    if is_pair and targets and y is None and len(blueprint.wiring.inputs) == 1:
+        raise DataError(
+            "x is a pair. Pass x and y as two arguments, or just one of a training and a test set."
+        )
     ports = {port.name: port for port in blueprint.inputs}
     parts = _by_name(x, list(blueprint.wiring.inputs), "input")
     inputs = {name: _as_dataset(part, ports.get(name), targets and y is None) for name, part in parts.items()}

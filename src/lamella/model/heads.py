@@ -47,7 +47,7 @@ class Answer:
         if self.lengths is not None and y.ndim > 1 and self.lengths.max() <= y.shape[1] < self.places[0]:
             y = np.pad(y, [(0, 0), (0, self.places[0] - y.shape[1])] + [(0, 0)] * (y.ndim - 2), "edge")
         if y.shape[1 : 1 + len(self.places)] != self.places or not y[0:1].size:
-            hint = " That is one answer a step; for one a sequence, drop sequences=True."
+            hint = " That is one answer a step; for one a sequence, drop sequences=True or add GlobalAvgPool."
             raise ShapeError(self._mismatch(y) + hint * (self.lengths is not None))
         return y.reshape(len(y), *self.places, -1)
 
@@ -58,7 +58,8 @@ class Answer:
         numbers = as_numbers(y)
         if numbers is None:
             raise DataError(f"{self.title} needs real numbers as its targets, but y holds {y.flat[0]!r}.")
-        checked_magnitude(feed := as_feed(numbers), "y")
+        is_wide = numbers.dtype.kind in "iu" and numbers.itemsize > 2  # so that float32 might round it
+        checked_magnitude(feed := as_feed(numbers.astype(np.float64) if is_wide else numbers), "y")
         return feed
 
     def present(self, y: NDArray[Any]) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lamella.data.dataset import Dataset
 from lamella.data.images.schema import ImageSchema
 from lamella.data.tables.schema import TableSchema
-from lamella.errors import ShapeError, SpecError
+from lamella.errors import ShapeError, SpecError, warn
 from lamella.model.examples import Examples
 from lamella.model.feeds import checked_input, embedding_of
 from lamella.nn.encoding import Encoding
@@ -141,7 +141,19 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
 def _encoding(preprocess: Preprocess | None, x: NDArray[Any], data: Dataset) -> Encoding:
     if isinstance(data.schema, TableSchema):
         return fit_table(preprocess or Standardize(), x, data.lengths, data.schema)
+    if not isinstance(preprocess, Rescale | None) and data.x.ndim == 2 and data.x.itemsize > 4:
+        _check_resolution(data.x)
     return (preprocess or Rescale()).fit(Columns(x, data.lengths, tuple(range(x.shape[-1]))))
+
+
+def _check_resolution(x: NDArray[Any]) -> None:
+    """Scaling comes after rounding to float32. A spread below 1e-12 is float64's own noise."""
+    low, high = x.min(axis=0).astype(float), x.max(axis=0).astype(float)
+    for column in np.flatnonzero((high - low > 1e-12 * abs(high)) & (high - low < 1e-5 * abs(high)))[:1]:
+        warn(
+            f"Column {column} varies by only {high[column] - low[column]:g} around {high[column]:g}, which float32 "
+            "can barely tell apart. Subtract an offset from it, or read the data with read_table."
+        )
 
 
 def _small_example(x: NDArray[Any]) -> float:

@@ -16,15 +16,14 @@ from lamella.model.examples import Examples
 from lamella.model.heads import Answer
 from lamella.model.numbers import as_numbers
 from lamella.model.state import Model
-from lamella.nn.preprocessing import Standardize
+from lamella.nn.encoding import Scaling, reciprocal
 from lamella.nn.record import Blueprint, OutputPort
 from lamella.nn.spec import Label
-from lamella.nn.statistics import Columns
 
 Classes = tuple[Label, ...]
 
-# More distinct fractions than this are measurements, not labels.
-_MOST_FRACTIONAL_LABELS = 20
+# Up to this many different numbers can always be labels.
+_FEW_LABELS = 20
 
 
 def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
@@ -78,15 +77,13 @@ def _port(answer: Answer, examples: Examples, declared: Classes | None) -> tuple
     known = data.classes if data.y is not None and np.may_share_memory(data.y, y) else None
     task = _task(answer, answer.present(y), bool(declared), bool(known))
     if task == "values":
-        real, scaled = answer.real(y), answer.head.scale_target
+        real, scaled = answer.real(y), False if answer.head.takes_probabilities else answer.head.scale_target
         if scaled is None:
             scaled = isinstance(data.schema, TableSchema) and answer.head.final_activation == "identity"
-        scaling = (
-            Standardize().fit(Columns(real, answer.lengths, tuple(range(width)))).scaling if scaled else None
-        )
+        scaling = _standardising(answer.present(real)) if scaled else None
         return OutputPort(name=answer.key, task=task, scaling=scaling, flat=flat), width
     if task == "classes" and width == 1:
-        classes = declared or _classes(answer, known or distinct(answer.present(y), "labels")[0])
+        classes = declared or _classes(answer, known or _found_labels(answer, y))
         one_will_do = answer.head.loss == "binary_cross_entropy" and len(classes) == 2
         width = answer.width or (1 if one_will_do else len(classes))
         _check_class_count(answer, classes, width)
@@ -97,6 +94,12 @@ def _port(answer: Answer, examples: Examples, declared: Classes | None) -> tuple
     return OutputPort(name=answer.key, task=task, classes=classes, flat=flat), width
 
 
+def _standardising(y: NDArray[Any]) -> Scaling:
+    """For (rows, columns) targets. A constant column scales to 0."""
+    deviation = np.where(np.ptp(y, axis=0) > 0, y.std(axis=0, dtype=np.float64), 0)
+    return Scaling.of(y.mean(axis=0, dtype=np.float64), reciprocal(deviation), 0)
+
+
 def _task(
     answer: Answer, y: NDArray[Any], declared: bool, labelled: bool
 ) -> Literal["classes", "labels", "values"]:
@@ -104,6 +107,8 @@ def _task(
     numbers = as_numbers(y)
     if answer.head.loss == "binary_cross_entropy":
         soft = numbers is not None and numbers.min() >= 0 and numbers.max() <= 1 and (numbers % 1).any()
+        if soft and not declared:
+            return "values"
         return "labels" if y.shape[-1] > 1 or soft else "classes"
     one_hot_wanted = labelled and (numbers is None or (answer.width or 1) > 1)
     return "classes" if answer.head.loss == "cross_entropy" or declared or one_hot_wanted else "values"
@@ -116,14 +121,23 @@ def _classes(answer: Answer, found: Classes) -> Classes:
             raise DataError("y holds infinity, which is no label. Leave those rows out.")
         if all(float(label).is_integer() for label in found):
             found = tuple(map(int, found))
-        elif len(found) > _MOST_FRACTIONAL_LABELS:
-            raise DataError(
-                f"y has {len(found):,} different real numbers, which look like measurements rather than labels. "
-                'To predict a number, use Output(loss="mse"); if they are labels, list them in classes=.'
-            )
-    room = max(answer.width, 2) if answer.width else 0
+    room = max(answer.width, 2) if answer.width and answer.head.takes_probabilities else 0
     fewer = len(found) < room and all(type(label) is int and 0 <= label < room for label in found)
     return tuple(range(room)) if fewer else found
+
+
+def _found_labels(answer: Answer, y: NDArray[Any]) -> Classes:
+    """The labels in `y`, unless they are many numbers with fractions, or scattered ones that seldom repeat."""
+    found = distinct(answer.present(y), "labels")[0]
+    if len(found) > _FEW_LABELS and not any(isinstance(label, str) for label in found):
+        numbers = np.array(found, float)
+        scattered = answer.width is None and np.ptp(numbers) >= len(found) > len(answer.present(y)) / 2
+        if scattered or (numbers != np.floor(numbers)).any():
+            raise DataError(
+                f"y has {len(found):,} different numbers, which look like measurements rather than labels. "
+                'To predict a number, use Output(loss="mse"); if they are labels, list them in classes=.'
+            )
+    return found
 
 
 def _check_class_count(answer: Answer, classes: Classes, width: int) -> None:
@@ -133,6 +147,7 @@ def _check_class_count(answer: Answer, classes: Classes, width: int) -> None:
         )
     if len(classes) != max(width, 2):
         remedy = "Leave out its size" + ", or name every class in classes=" * (len(classes) < width)
+        remedy += ". For an autoencoder, pass the input as y too" * (not answer.head.takes_probabilities)
         raise ShapeError(
             f"{answer.title} has {width} outputs, but there are {len(classes)} classes: {listed(classes)}. {remedy}."
         )

@@ -51,6 +51,8 @@ def prepare(model: Model, request: Request, sample: Callable[[Blueprint], Exampl
         examples = sample(model.blueprint)
     else:
         examples = collect(model.blueprint, request.x, request.y, request.weights, targets=True)
+    if examples.weights is not None and not examples.weights.any():
+        raise DataError("All the weights are 0, so there is nothing to learn from.")
     if request.holds_out and request.validation != 0:
         return _split(model, examples, request)
     prepared = _settled(model, examples, request.class_weights)

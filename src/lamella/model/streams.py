@@ -26,8 +26,8 @@ def is_stream(x: Any, y: Any) -> bool:
     """Whether `x` is a source of batches rather than the rows themselves."""
     if y is not None or isinstance(x, type | Dataset | Mapping | str | bytes | range | set):
         return False
-    if isinstance(x, list | tuple):
-        return bool(x) and _is_batch_with_targets(x[0])
+    if isinstance(x, list | tuple):  # A tuple of Datasets is a training set and a test set.
+        return isinstance(x, list) and bool(x) and _is_batch_with_targets(x[0])
     is_array = any(hasattr(x, name) for name in ("__array__", "columns", "shape"))
     return not is_array and (callable(x) or isinstance(x, Iterable))
 

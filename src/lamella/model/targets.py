@@ -13,6 +13,7 @@ from lamella.evaluation.labels import encode, position_of
 from lamella.evaluation.summary import listed
 from lamella.model.examples import Examples
 from lamella.model.heads import Answer
+from lamella.model.numbers import as_feed
 from lamella.model.state import Model, row_count
 from lamella.nn.lowering import target_name, weights_name
 from lamella.nn.record import OutputPort
@@ -67,7 +68,8 @@ def _target(port: OutputPort, answer: Answer, y: NDArray[Any]) -> NDArray[Any]:
     real = answer.real(y)
     if answer.head.takes_probabilities:
         _check_probabilities(answer, real, add_up=port.task == "classes")
-    return real
+    # Scaling comes before the engine's float32, which would ruin a target that is large beside its spread.
+    return real if port.scaling is None else as_feed(port.scaling.apply(real))
 
 
 def _class_numbers(classes: tuple[Label, ...], answer: Answer, y: NDArray[Any]) -> NDArray[np.float32]:

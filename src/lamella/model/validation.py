@@ -33,7 +33,8 @@ class Validator:
         port, output = self._port, self._answer.present(output)
         target = self._answer.present(self._feeds[target_name(port.name)])
         if port.task == "values":
-            values = output if port.scaling is None else port.scaling.inverse().apply(output)
+            # Both sides are scaled, which R² does not mind. A constant column is answered with that constant.
+            values = output if port.scaling is None else output * np.sign(port.scaling.scale)
             errors = ((values - target) ** 2).mean(axis=0, dtype=np.float64)
             variances = target.var(axis=0, dtype=np.float64)
             return np.where(variances > 0, 1 - errors / variances, errors == 0).mean()

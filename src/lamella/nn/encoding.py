@@ -10,6 +10,11 @@ from lamella.graph import compose, ops
 from lamella.graph.value import Value
 
 
+def reciprocal(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """1 / values, but 0 for what is 0 or as good as."""
+    return np.divide(1, values, out=np.zeros_like(values), where=np.abs(values) > 1e-38)
+
+
 class Scaling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """(x - shift) * scale + offset, with one of each for every position of the last axis."""
 
@@ -30,10 +35,7 @@ class Scaling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def inverse(self) -> "Scaling":
         """The way back. A column that was constant comes back as that constant."""
-        scale = np.array(self.scale)
-        return Scaling.of(
-            self.offset, np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0), self.shift
-        )
+        return Scaling.of(self.offset, reciprocal(np.array(self.scale)), self.shift)
 
     def apply(self, x: NDArray[Any]) -> NDArray[np.float64]:
         """Scale an array of shape (..., columns)."""

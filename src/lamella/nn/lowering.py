@@ -30,7 +30,7 @@ def lengths_name(port: str) -> str:
 
 
 def target_name(port: str) -> str:
-    """The feed that holds an output's targets: real values, rows of probabilities, or class numbers."""
+    """The feed that holds an output's targets: scaled values, rows of probabilities, or class numbers."""
     return f"{port}:target"
 
 
@@ -95,7 +95,7 @@ class Graph:
         target = ops.input_(target_name(port.name), feeds[target_name(port.name)])
         if port.task == "classes" and target.width == 1 < output.width:
             return compose.one_hot(target, output.width)
-        return target if port.scaling is None else port.scaling.lower(target)
+        return target
 
 
 def lower(

@@ -68,5 +68,5 @@ def refuse_unknown(kind: str, given: Iterable[str], known: Iterable[str]) -> Non
     """Raise for the first of the `given` names that is not `known`."""
     names = list(known)
     for name in given:
-        if name not in names:
+        if not isinstance(name, str) or name not in names:
             raise SpecError(unknown_name(kind, name, names))

@@ -98,7 +98,8 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
             )
         settings = {"type": plain} if isinstance(plain, str) else plain
         if not isinstance(settings, Mapping) or "type" not in settings:
-            raise SpecError(f"Expected a {cls.family}, or a table with its type, but got {plain!r}.")
+            article = "an" if cls.family[0] in "aeiou" else "a"
+            raise SpecError(f"Expected {article} {cls.family}, or a table with its type, but got {plain!r}.")
         known = {k.type_name(): k for k in _KINDS if issubclass(k, cls) and not k.__dict__.get("abstract")}
         for name, kind in known.items():
             if _folded(name) == _folded(str(settings["type"])):

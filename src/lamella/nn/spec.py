@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from lamella.errors import SpecError, unknown
 from lamella.nn.initializers import Initializer
@@ -19,6 +19,8 @@ MAX_LAYERS = 5000
 
 class Fit(Settings):
     """What `fit` does unless it is told otherwise."""
+
+    family: ClassVar[str] = "table of settings for fit"
 
     epochs: Whole = 1
     batch_size: Count = 32
@@ -153,7 +155,7 @@ def wire(spec: NetworkSpec) -> Wiring:
         wiring.layers[key] = layer
     used = {source for sources in wiring.sources.values() for source in sources}.union(wiring.outputs)
     for key in wiring.layers:
-        if key not in used:
+        if key not in used or (key in wiring.outputs and not wiring.sources[key]):
             raise SpecError(f"{wiring.describe(key)} leads to no output. Name it in some layer's inputs.")
     return wiring
 

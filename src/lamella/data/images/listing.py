@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lamella.data.images.decode import is_picture
 from lamella.errors import DataError, FileError
-from lamella.files import StrPath
+from lamella.files import StrPath, expanded
 
 MAX_FILES = 2_000_000
 MAX_CLASSES = 4096
@@ -176,7 +176,7 @@ def _listing(root: _Folder, notices: tuple[str, ...]) -> Listing:
 def _existing(source: StrPath) -> Path:
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"Pictures are read from paths, but this is of type {type(source).__name__}.")
-    path = Path(source).expanduser()
+    path = expanded(source)
     if not os.access(path, os.F_OK):
         raise FileError(f"Cannot read {source}: there is no such file or folder.")
     return path

@@ -13,6 +13,7 @@ from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.table import Options, Table, name_key
 from lamella.data.tables.typed import open_frame, open_parquet, open_workbook
 from lamella.errors import DataError, FileError, unknown
+from lamella.files import expanded
 
 Source = Any
 """A path, or a pandas, Polars or Arrow frame."""
@@ -31,7 +32,7 @@ def open_table(
     """Open any source. A saved schema, or `names` that the user gave, help to recognise a header."""
     options = _checked(options, schema)
     if isinstance(source, str | os.PathLike):
-        table = _open_file(Path(source).expanduser(), options, _expected(schema, names))
+        table = _open_file(expanded(source), options, _expected(schema, names))
     else:
         table = open_frame(source)
     if not table.names:
