@@ -86,6 +86,10 @@ def test_still_improving(tmp_path, fit, curve):
     assert curve in found(net, tmp_path)["still_improving"]
 
 
+def test_a_score_on_the_training_data(tmp_path):
+    assert list(found(recorded(tmp_path), test=blobs(), train=blobs())) == ["trained_on"]
+
+
 def test_dead_units():
     net = small(input_shape=4, classes=(0, 1, 2))
     net.set_params({"0.bias": np.where(np.arange(16) < 14, -100, 1)})

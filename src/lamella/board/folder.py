@@ -29,6 +29,12 @@ class Contents(NamedTuple):
     models: list[str]
 
 
+def version(path: Path) -> object:
+    """Something that changes whenever the file does."""
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 class Folder:
     """A folder and four levels below it, without hidden names or links that lead out of it."""
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from lamella.board import searches, serving
-from lamella.board.folder import Folder, NotFoundError
+from lamella.board.folder import Folder, NotFoundError, version
 from lamella.evaluation.summary import counted
 from lamella.network import Network
 from lamella.report import curves, sections
 from lamella.report.events import EVENTS, MODEL, PAGE
-from lamella.report.page import Card, Page, Section, render
+from lamella.report.page import Card, Figure, Page, Section, render
 from lamella.report.probes import describe_layers
 from lamella.report.recording import Recording
 from lamella.report.wording import duration
@@ -45,9 +45,18 @@ def overview(folder: Folder, chosen: Sequence[str] | None) -> str:
     page = Page(
         title=folder.root.name,
         headline=_inventory(list(found.values()), studies, contents.models),
-        sections=[Section("Compare", "", [Card.of(chart) for chart in charts])] if charts else [],
+        sections=[
+            Section(
+                "Compare", "", [Card.of(chart, "third" if len(charts) == 3 else "half") for chart in charts]
+            )
+        ]
+        if charts
+        else [],
     )
-    rows = [RunRow(name, found[name].status, name in shown, _cells(found[name])) for name in latest]
+    rows = [
+        RunRow(name, found[name].status, name in shown, _cells(found[name], _published(folder, name)))
+        for name in latest
+    ]
     return _render("overview.html", page=page, runs=rows, searches=studies, models=contents.models)
 
 
@@ -63,19 +72,23 @@ def _inventory(runs: Sequence[Recording], studies: Sequence[str], models: Sequen
     )
 
 
-def _cells(run: Recording) -> list[str]:
-    """Start, steps, time, score and validation."""
-    latest = [figure.value for figure in sections.latest_figures(run)]
+def _cells(run: Recording, page: Page | None) -> list[str]:
+    """Test, validation, score, steps, time and start."""
+    score, *validation = sections.latest_figures(run) or [Figure("", "")]
+    results = [
+        f"{figure.label.removeprefix('Validation ').capitalize()} {figure.value}" if figure else ""
+        for figure in (
+            page.figures[0] if page and page.figures else None,
+            validation[-1] if validation else None,
+        )
+    ]
     began = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.start.time)) if run.start else ""
-    return [began, f"{run.step:,}", duration(run.seconds), *latest, "", "", ""][:6]
+    return [*results, score.value, f"{run.step:,}", duration(run.seconds), began]
 
 
 def run(folder: Folder, name: str) -> str:
     """A run's report if it has published one, and otherwise what its record shows so far."""
-    page = None
-    if path := folder.file(name, PAGE):
-        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, OSError):
-            page = msgspec.json.decode(path.read_bytes(), type=Page)
+    page = _published(folder, name)
     page = page or sections.run_page(folder.root.name if name == "." else name, _recording(folder, name))
     model_name = Path(name, MODEL).as_posix()
     trial = _trial(folder, model_name) if folder.file(model_name) and page.status != "running" else None
@@ -113,14 +126,23 @@ def _trial(folder: Folder, name: str) -> dict[str, Any]:
 
 
 def _recording(folder: Folder, name: str) -> Recording:
-    path = folder.require("run", name, EVENTS)
-    status = path.stat()
-    return _read(folder.root / name, (status.st_mtime_ns, status.st_size))
+    return _read_run(folder.root / name, version(folder.require("run", name, EVENTS)))
+
+
+def _published(folder: Folder, name: str) -> Page | None:
+    with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, OSError):
+        return _read_page(path, version(path)) if (path := folder.file(name, PAGE)) else None
+    return None
 
 
 @functools.lru_cache(maxsize=4 * _LISTED)
-def _read(folder: Path, version: object) -> Recording:
+def _read_run(folder: Path, version: object) -> Recording:
     return Recording.read(folder)
+
+
+@functools.lru_cache(maxsize=_LISTED)
+def _read_page(path: Path, version: object) -> Page:
+    return msgspec.json.decode(path.read_bytes(), type=Page)
 
 
 _render = functools.partial(render, package="lamella.board")

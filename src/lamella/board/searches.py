@@ -3,9 +3,10 @@
 import contextlib
 import math
 import sqlite3
+import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,32 @@ from lamella.charts import Line, lines
 from lamella.errors import DataError, require
 from lamella.evaluation.summary import counted
 from lamella.report.page import Card, Figure, Page, Section
+from lamella.report.recording import SILENT_SECONDS
 from lamella.report.wording import duration, number
 
 _ROWS, _SETTINGS = 200, 9
+
+
+class Trial(NamedTuple):
+    """One trial. `logarithmic` names the settings that were drawn by factors."""
+
+    number: int
+    state: str
+    value: float
+    seconds: float | None
+    params: dict[str, Any]
+    logarithmic: set[str]
+
+    @classmethod
+    def of(cls, trial: Any) -> "Trial":
+        """From Optuna's. `lamella tune` notes how a trial ended, which Optuna's states do not tell apart."""
+        plain = ("cut short" if trial.state.name == "FAIL" else trial.state.name.lower(), trial.value)
+        state, value, *_ = trial.user_attrs.get("outcome", plain)
+        logarithmic = {name for name, drawn in trial.distributions.items() if getattr(drawn, "log", False)}
+        seconds = trial.duration and trial.duration.total_seconds()
+        return cls(
+            trial.number, state, math.nan if value is None else value, seconds, trial.params, logarithmic
+        )
 
 
 def is_study(path: Path | None) -> bool:
@@ -36,12 +60,12 @@ def _connect(path: Path | None) -> sqlite3.Connection:
 def page(name: str, path: Path) -> Page:
     """The trials of the latest study in a database."""
     trials, maximises, metric = _read(name, path)
-    states = Counter(trial.state.name.lower() for trial in trials)
-    done = [trial for trial in trials if trial.state.name == "COMPLETE" and math.isfinite(trial.value)]
+    states = Counter(trial.state for trial in trials)
+    done = [trial for trial in trials if trial.state == "complete" and math.isfinite(trial.value)]
     done.sort(key=lambda trial: trial.value, reverse=maximises)
     headline = f"{counted(len(trials), 'trial')}, and none complete yet."
     if done:
-        best = f"number {done[0].number}, with a {metric} of {number(done[0].value)}"
+        best = f"number {done[0].number}, whose {metric} is {number(done[0].value)}"
         headline = f"The best of {counted(len(trials), 'trial')} is {best}."
     ranked = {trial.number for trial in done}
     others = [trial for trial in reversed(trials) if trial.number not in ranked]
@@ -53,13 +77,13 @@ def page(name: str, path: Path) -> Page:
     return Page(
         title=name,
         headline=headline,
-        status="running" if states["running"] else "",
-        figures=[Figure(state.title(), f"{count:,}") for state, count in states.most_common()],
+        status="running" if states["running"] and time.time() - path.stat().st_mtime < SILENT_SECONDS else "",
+        figures=[Figure(state.capitalize(), f"{count:,}") for state, count in states.most_common()],
         sections=[section for section in parts if section.cards],
     )
 
 
-def _read(name: str, path: Path) -> tuple[list[Any], bool, str]:
+def _read(name: str, path: Path) -> tuple[list[Trial], bool, str]:
     optuna = require("optuna", "tune", "Showing a search")
     storage = optuna.storages.RDBStorage(
         "sqlite://",
@@ -72,13 +96,17 @@ def _read(name: str, path: Path) -> tuple[list[Any], bool, str]:
         if len(study.directions) > 1:
             raise DataError(f"The search in {name} has several objectives, and the board shows only one.")
         metric = str(study.user_attrs.get("metric", "score")).replace("_", " ")
-        return study.get_trials(deepcopy=False), study.direction.name == "MAXIMIZE", metric
+        return (
+            list(map(Trial.of, study.get_trials(deepcopy=False))),
+            study.direction.name == "MAXIMIZE",
+            metric,
+        )
     finally:
         storage.remove_session()
         storage.engine.dispose()
 
 
-def _progress(done: list[Any], maximises: bool, metric: str) -> list[Card]:
+def _progress(done: list[Trial], maximises: bool, metric: str) -> list[Card]:
     if not done:
         return []
     numbers, values = np.array(sorted((trial.number, trial.value) for trial in done)).T
@@ -93,14 +121,14 @@ def _progress(done: list[Any], maximises: bool, metric: str) -> list[Card]:
     ]
 
 
-def _table(trials: list[Any], metric: str) -> Card:
+def _table(trials: list[Trial], metric: str) -> Card:
     names = list(dict.fromkeys(name for trial in trials for name in trial.params))
     rows = [
         [
             str(trial.number),
-            trial.state.name.lower(),
-            "" if trial.value is None else number(trial.value),
-            duration(trial.duration.total_seconds()) if trial.duration else "",
+            trial.state,
+            "" if math.isnan(trial.value) else number(trial.value),
+            duration(trial.seconds) if trial.seconds else "",
             *(_spelled(trial.params.get(name, "")) for name in names),
         ]
         for trial in trials[:_ROWS]
@@ -115,14 +143,14 @@ def _spelled(value: object) -> str:
     return number(value) if isinstance(value, float) else str(value)
 
 
-def _effects(done: list[Any], metric: str) -> list[Card]:
+def _effects(done: list[Trial], metric: str) -> list[Card]:
     """The result against each setting that is a number."""
     cards = []
     for name in dict.fromkeys(name for trial in done for name in trial.params):
         used = [trial for trial in done if name in trial.params]
         if all(type(trial.params[name]) in (int, float) for trial in used):
             dots = Line(name, [trial.params[name] for trial in used], [trial.value for trial in used], False)
-            by_factors = getattr(used[0].distributions[name], "log", False)
+            by_factors = name in used[0].logarithmic
             cards.append(
                 Card.of(lines([dots], title=name, x=name, y=metric, log=None, log_x=by_factors), "third")
             )

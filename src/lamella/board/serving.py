@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from lamella.board.folder import version
 from lamella.data.dataset import Dataset
 from lamella.data.images.schema import ImageSchema
 from lamella.data.reading import read_for
@@ -20,7 +21,9 @@ from lamella.data.tables.table import name_key
 from lamella.data.tables.typed import columnar
 from lamella.errors import DataError, LamellaError, LamellaWarning
 from lamella.evaluation.summary import listed
+from lamella.model.examples import collect
 from lamella.network import Network, load
+from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 
 MAX_EXAMPLES = 10_000
 
@@ -39,8 +42,7 @@ class Question(msgspec.Struct, forbid_unknown_fields=True):
 
 def open_model(path: Path) -> Network:
     """The model in a file, which is read again only once it has changed."""
-    status = path.stat()
-    return _loaded(path, (status.st_ino, status.st_mtime_ns))
+    return _loaded(path, version(path))
 
 
 @functools.lru_cache(maxsize=4)
@@ -61,7 +63,8 @@ def describe(network: Network) -> dict[str, Any]:
             {"name": column.name, "kind": column.kind, "categories": column.categories}
             for column in schema.inputs
         ]
-    return facts | {"target": getattr(schema, "target", None), "classes": network.classes}
+    target = "reconstruction error" if is_autoencoder(network) else getattr(schema, "target", None)
+    return facts | {"target": target, "classes": network.classes}
 
 
 def answer(network: Network, body: bytes, is_json: bool) -> dict[str, Any]:
@@ -73,17 +76,24 @@ def answer(network: Network, body: bytes, is_json: bool) -> dict[str, Any]:
             raise DataError(
                 f"A request may have at most {MAX_EXAMPLES:,} examples, and this one has {count:,}."
             )
-        reply = {"predictions": _plain(network.predict(x))}
-        if network.classes and len(network.blueprint.wiring.outputs) == 1:
-            scores = network.output(x)
-            scores = (
-                np.concatenate([1 - scores, scores], -1)
-                if scores.shape[-1] < len(network.classes)
-                else scores
-            )
-            reply |= {"classes": network.classes, "probabilities": _plain(scores)}
+        reply = _anomalies(network, x) if is_autoencoder(network) else _predictions(network, x)
     warned = (str(warning.message) for warning in caught if issubclass(warning.category, LamellaWarning))
     return reply | {"notices": list(dict.fromkeys([*notices, *warned]))}
+
+
+def _predictions(network: Network, x: Any) -> dict[str, Any]:
+    reply = {"predictions": _plain(network.predict(x))}
+    if not network.classes or len(network.blueprint.wiring.outputs) > 1:
+        return reply
+    scores = network.output(x)
+    scores = np.concatenate([1 - scores, scores], -1) if scores.shape[-1] < len(network.classes) else scores
+    return reply | {"classes": network.classes, "probabilities": _plain(scores)}
+
+
+def _anomalies(network: Network, x: Any) -> dict[str, Any]:
+    found = find_anomalies(network, collect(network.blueprint, x).first)
+    flags = {} if found.threshold is None else {"anomalies": found.flagged.tolist()}
+    return {"predictions": found.error.tolist(), "worst_columns": found.worst_column.tolist(), **flags}
 
 
 def _from_json(network: Network, body: bytes) -> tuple[Any, tuple[str, ...]]:
@@ -94,6 +104,9 @@ def _from_json(network: Network, body: bytes) -> tuple[Any, tuple[str, ...]]:
         raise DataError(f"The request cannot be read: {error}. {forms}") from error
     if (question.rows is None) == (question.x is None):
         raise DataError(forms)
+    if isinstance(question.x, list) and len(names := list(network.blueprint.wiring.inputs)) > 1:
+        # Each entry of a list would be taken as one input, and a string among them as a file's path.
+        raise DataError(f"The model has several inputs, so x must be an object with {listed(names)}.")
     if question.rows is None:
         return question.x, ()
     data = _from_rows(_schema(network), question.rows)

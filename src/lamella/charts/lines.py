@@ -102,7 +102,7 @@ def _vertical(values: Any, log: bool, zero: bool, percent: bool) -> Spec:
         return {"scale": {"zero": zero}, "axis": {"format": ".2~%" if percent else _format(values)}}
     low, high = np.log10([positive.min(), positive.max()])
     powers = np.arange(np.floor(low), np.ceil(high) + 1)
-    steps = (1, 2, 5) if high - low < 2 else (1,)
+    steps = (1, 2, 5) if high - low < 2 else (1, 3) if high - low < 3.5 else (1,)
     ticks = [float(f"{step}e{power:.0f}") for power in powers[:: len(powers) // 8 + 1] for step in steps]
     scale = {"type": "log", "nice": bool(high - low < 0.5), "padding": 8}
     return {"scale": scale, "axis": {"format": _format(positive), "values": ticks}}
@@ -145,4 +145,4 @@ def _layers(rows: list[Spec], colour: Spec, tooltip: list[Spec]) -> list[Spec]:
         if any(row[kind] for row in rows)
     ]
     catchers = {"transform": [points, {"sample": 300}], "mark": dot | {"size": 260, "opacity": 0}}
-    return [*layers, catchers | {"encoding": {"tooltip": tooltip}}]
+    return [*layers, catchers | {"encoding": {"color": colour, "tooltip": tooltip}}]

@@ -42,7 +42,7 @@ class Start(Tagged, frozen=True):
 class Scores(Tagged, frozen=True):
     """Windows of steps, each given by its last step, its mean score and its last learning rate.
 
-    seconds: since the `fit` began. speed: steps a second of late, if any were taken.
+    seconds: since the `fit` began. speed: steps a second of late.
     """
 
     steps: list[int]

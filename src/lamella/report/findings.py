@@ -21,6 +21,7 @@ _FEWEST_STEPS = 20
 # A change counts if it is this share of the loss, and also this share of the loss that training began with.
 _CHANGE, _CHANGE_OF_FIRST = 0.1, 0.03
 _HUGE_UPDATE = 0.3
+_NEARLY_ALL = 0.9
 _MOSTLY_DEAD = 0.75
 _WIDE_GAP = {"accuracy": 0.2, "r2": 0.4}
 _FEWEST_EXAMPLES = 30
@@ -89,6 +90,8 @@ def _overfitting(run: Recording) -> Finding | None:
 def _still_improving(run: Recording) -> Finding | None:
     if not run.end or run.end.outcome not in ("finished", "stopped") or len(run.steps) < 5:
         return None
+    if run.end.best_epoch not in (None, run.end.epoch):
+        return None
     name, curve = "validation loss", run.metric("loss")[1]
     if len(curve) < 3:
         if run.first_step or not run.score_is_loss:  # Then nothing tells how large a change matters.
@@ -153,6 +156,15 @@ def _beats_baseline(metrics: Mapping[str, Any]) -> bool:
         return bool(metrics["rmse"] < baseline["rmse"] or not baseline["rmse"])
     judged = "balanced_accuracy" if "balanced_accuracy" in metrics else "accuracy"
     return bool(metrics[judged] > baseline[judged] or baseline[judged] == 1)
+
+
+def in_overlap(share: float) -> list[Finding]:
+    """A score on the training data. `share` is how much of the test data was trained on."""
+    if share < _NEARLY_ALL:
+        return []
+    seen = "All, or nearly all, of these examples have the same inputs as one that the model was trained on."
+    advice = "Expect lower scores on new data, and test on examples that were held out."
+    return [Finding("trained_on", "These scores are of the training data", seen, advice)]
 
 
 def in_data(data: Dataset) -> list[Finding]:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from lamella.charts import Chart
+from lamella.data.audit import duplicates_across, training_share
 from lamella.data.dataset import Dataset
 from lamella.errors import SpecError, unknown
 from lamella.evaluation import Summary
@@ -23,6 +24,7 @@ from lamella.report.mistakes import mistakes_card, mistakes_chart
 from lamella.report.page import Card, Finding, Page, Section
 from lamella.report.recorder import Recorder, keep_model
 from lamella.report.recording import Recording
+from lamella.workflows.memory import Origin, recall
 
 _OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
     "confusion": results.confusion,
@@ -88,6 +90,7 @@ class Report:
         if train is not None and not answers.autoencodes:
             on_training = next(iter(self._by_output(self._evaluate(_spread(train, _TRAINING_ROWS))).values()))
         found = [
+            *findings.in_overlap(self._training_share()),
             *self._giveaways(train or answers.examples),
             *(findings.in_curves(self._run) if self._run else []),
             *findings.in_layers(self._final_look.layers),
@@ -114,8 +117,7 @@ class Report:
 
     def save(self, path: StrPath) -> None:
         """Write one HTML file that opens without a network."""
-        if Path(path).suffix.lower() not in (".html", ".htm"):
-            raise SpecError(f"Cannot save a report as {path}. End the name in .html.")
+        check_name(path)
         page = self._page.to_html()
         with replacing(path) as file:
             file.write(page.encode(errors="replace"))
@@ -132,7 +134,8 @@ class Report:
         return "\n".join([self.headline, *map(str, self.findings)])
 
     def _repr_html_(self) -> str:
-        page = html.escape(self._page.to_html())
+        # Without the base, a link to a section would load the notebook itself into the frame.
+        page = html.escape(self._page.to_html().replace("<head>", '<head><base href="about:srcdoc">', 1))
         return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:80vh;border:0"></iframe>'
 
     @cached_property
@@ -165,13 +168,16 @@ class Report:
     def _results_section(self) -> Section:
         charts, several = self._answer_charts, len(self._results) > 1
         cards = [Card.of(chart) for name, chart in charts.items() if name not in ("mistakes", "filters")]
-        for name, result in {} if self._answers.autoencodes else self._results.items():
-            cards += sections.table_cards(result, name if several else "")
+        if len(cards) == 3:
+            cards[2] = msgspec.structs.replace(cards[2], width="full")
         mistakes = (
             Card.of(charts["mistakes"], "full") if "mistakes" in charts else mistakes_card(self._answers)
         )
+        cards += [mistakes] if mistakes else []
+        for name, result in {} if self._answers.autoencodes else self._results.items():
+            cards += sections.table_cards(result, name if several else "")
         remark = f"The charts are of the first output, {next(iter(self._results))}." * several
-        return Section("Results", remark, [*cards, mistakes] if mistakes else cards)
+        return Section("Results", remark, cards)
 
     @cached_property
     def _answer_charts(self) -> dict[str, Chart]:
@@ -186,6 +192,13 @@ class Report:
     @property
     def _looks(self) -> list[Layers]:
         return self._run.looks if self._run and self._run.looks else [self._final_look]
+
+    def _training_share(self) -> float:
+        """A model from `lamella train` recognises its training data by itself."""
+        data = self._answers.data
+        if origin := recall(self.network, Origin):
+            return training_share(origin.fingerprint, data)
+        return duplicates_across(self._train.first, data) / len(data) if self._train else 0.0
 
     def _giveaways(self, examples: Examples) -> list[Finding]:
         if self._answers.autoencodes or self._answers.picture_shape:
@@ -205,6 +218,12 @@ class Report:
 
     def _by_output(self, evaluation: Summary | dict[str, Summary]) -> dict[str, Summary]:
         return evaluation if isinstance(evaluation, dict) else {"": evaluation}
+
+
+def check_name(path: StrPath) -> None:
+    """Refuse a name that a browser would not open, and that may be another file's."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise SpecError(f"Cannot save a report as {path}. End the name in .html.")
 
 
 def _spread(examples: Examples, rows: int) -> Examples:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lamella.charts.chart import rounded
 from lamella.errors import DivergenceError, warn
 from lamella.network import Network
 from lamella.report.events import End, Event, Outcome, Scores, Start, Validation
@@ -24,6 +25,7 @@ class Watcher(Listener, ABC):
 
     every = sys.maxsize
     _lent: Prober | None = None
+    _opened = _watching = False
 
     @abstractmethod
     def open(self, start: Start) -> None:
@@ -47,7 +49,7 @@ class Watcher(Listener, ABC):
         decays = any(settings.weight_decay for settings in (spec, *spec.layers))
         start = Start(time.time(), run.step, run.last_step, describe_layers(run.network), decays)
         self.open(start)
-        self._prober, self._lent, self._broken = self._lent or Prober(), None, False
+        self._prober, self._lent = self._lent or Prober(), None
         self._updater = spec.updater
         self._scored, self._written = run.step, (run.step, run.seconds)
         self._first_epoch, self._next_epoch, self._validations_kept = run.epoch, 0.0, 0
@@ -55,6 +57,7 @@ class Watcher(Listener, ABC):
         if self._probes:
             self._prober.on_start(run)
             self.every = self._prober.every
+        self._opened = self._watching = True
         self._guarded(lambda run: self.write([start]), run)
 
     def on_step(self, run: Run) -> None:
@@ -62,6 +65,8 @@ class Watcher(Listener, ABC):
         self.every = self._prober.every
 
     def on_pause(self, run: Run) -> None:
+        if not self._watching:
+            return
         updater = run.network.blueprint.spec.updater if self._probes else self._updater
         if updater is not self._updater:  # A listener has set a new rate, which the steps so far did not use.
             self._guarded(lambda run: self._flush(run, last=True), run)
@@ -71,18 +76,18 @@ class Watcher(Listener, ABC):
 
     def on_end(self, run: Run) -> None:
         error = sys.exception() if run.failed else None
-        self._guarded(lambda run: self._finish(run, error), run)
-        self._broken, self.every = False, sys.maxsize
-        self._guarded(self.close, run)
+        if self._watching:
+            self._guarded(lambda run: self._finish(run, error), run)
+        if self._opened:
+            self._guarded(self.close, run)
+        self._opened, self._watching, self.every = False, False, sys.maxsize
 
     def _guarded(self, action: Callable[[Run], None], run: Run) -> None:
-        if self._broken:
-            return
         try:
             action(run)
         except Exception as error:
-            self._broken, self.every = True, sys.maxsize
-            warn(f"{type(self).__name__} has stopped, but training is not affected: {error}")
+            self._watching, self.every = False, sys.maxsize
+            warn(f"The recording has stopped, but training is not affected: {error}")
 
     def _flush(self, run: Run, *, last: bool = False) -> None:
         events: list[Event] = [*self._scores(run, last), *self._validations(run, last), *self._prober.take()]
@@ -104,13 +109,8 @@ class Watcher(Listener, ABC):
         with np.errstate(over="ignore"):
             rates = self._updater.coefficients(steps - 1, epochs.astype(int))[:, 0]
         speed = max(reached - self._written[0], 0) / max(run.seconds - self._written[1], 1e-9)
-        means = [float(f"{mean:.5g}") for mean in sums / np.diff(edges)]
-        short = [float(f"{rate:.4g}") for rate in rates]
-        return [
-            Scores(
-                edges[1:], means, [*short], run.epoch, round(run.seconds, 3), float(f"{speed:.4g}") or None
-            )
-        ]
+        means, seconds = [float(f"{mean:.5g}") for mean in sums / np.diff(edges)], round(run.seconds, 3)
+        return [Scores(edges[1:], means, rounded(rates, 4), run.epoch, seconds, rounded([speed])[0])]
 
     def _steps_per_epoch(self, run: Run) -> float:
         done, epochs = run.step - run.progress.batch - run.history.first_step, run.epoch - self._first_epoch

@@ -31,13 +31,14 @@ function chance([label, probability]) {
   return row;
 }
 
-function show({ predictions = [], classes, probabilities = [], notices = [], error }) {
+function show({ predictions = [], classes, probabilities = [], anomalies = [], notices = [], error }) {
   const answers = Array.isArray(predictions) ? predictions : Object.values(predictions);
   const single = probabilities.length === 1 && typeof probabilities[0][0] === "number";
   const pairs = single ? classes.map((label, index) => [label, probabilities[0][index]]) : [];
   const several = single && Array.isArray(answers[0]);
+  const odd = anomalies.length === 1 && anomalies[0];
   const answer = several ? classes.filter((_, index) => answers[0][index]) : answers;
-  inPanel("output").textContent = spelled(answer, Boolean(classes));
+  inPanel("output").textContent = spelled(answer, Boolean(classes)) + (odd ? ": an anomaly" : "");
   inPanel(".chances").replaceChildren(...pairs.sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES).map(chance));
   inPanel(".notices").textContent = error ?? notices.join(" ");
   inPanel(".notices").classList.toggle("error", Boolean(error));

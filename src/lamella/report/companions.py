@@ -1,0 +1,44 @@
+"""The record and the report that a command leaves beside a model. Their failure never fails the command."""
+
+from pathlib import Path
+from typing import Any
+
+from lamella.errors import warn
+from lamella.network import Network
+from lamella.report.recorder import Recorder
+from lamella.report.report import Report
+from lamella.training.run import Run
+
+
+class Companions(Recorder):
+    """For the model file iris.lamella: the run in runs/iris, and then iris.report.html."""
+
+    def __init__(self, model: Path, runs: Path | None = None) -> None:
+        super().__init__((runs or model.parent / "runs") / (model.stem.strip(". ") or "model"), model=False)
+        self._model_file, self._recorded = model, False
+
+    def on_start(self, run: Run) -> None:
+        try:
+            super().on_start(run)
+            self._recorded = True
+        except Exception as error:
+            warn(f"{error} Training goes on without a record.")
+
+    def leave_report(self, network: Network, test: Any, **more: Any) -> str:
+        """Write the report once the model is saved, and give what to tell the user. `more` is as for Report."""
+        # The longer suffix keeps it off a page of the user's own.
+        path, run = self._model_file.with_suffix(".report.html"), self if self._recorded else None
+        try:
+            report = Report(network, test, run=run, title=self._model_file.name, **more)
+            report.save(path)
+            if run:
+                report.publish()
+            return tell(report, path)
+        except Exception as error:
+            return f"The model is saved, but its report could not be finished: {error}"
+
+
+def tell(report: Report, path: Path) -> str:
+    """Where a report is, and the titles of its findings."""
+    titles = "".join(f" {finding.title}." for finding in report.findings)
+    return f"The report is in {path}." + f" It found:{titles}" * bool(titles)
