@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from lamella.data.dataset import Dataset
 from lamella.defaults.members import Member
@@ -63,16 +62,22 @@ class Identity(Listener):
 
     @cached_property
     def _facts(self) -> dict[str, Any]:
-        data, checksum = self._data, 0
-        for array in (data.x, data.y, data.lengths, data.weights):
-            for start in range(0, 0 if array is None else len(data), 1024):
-                checksum = zlib.crc32(np.asarray(array)[start : start + 1024].tobytes(), checksum)
         spec = self._plan.spec()
         settings = spec.pop("fit") | spec | {"class_weights": repr(self._class_weights)}
-        return {"data": checksum, "settings": settings}
+        return {"data": checksum(self._data), "settings": settings}
 
 
 _KEY = f"{UNFINISHED}/{Identity.__name__}"
+
+
+def checksum(data: Dataset) -> int:
+    """Of every row's inputs, target, length and weight."""
+    total = 0
+    for array in (data.x, data.y, data.lengths, data.weights):
+        if array is not None:
+            for start in range(0, len(array), 1024):  # in pieces, since overlapping windows would be copied
+                total = zlib.crc32(array[start : start + 1024].tobytes(), total)
+    return total
 
 
 def packed(members: Sequence[Member], identity: Identity) -> SavedModel:

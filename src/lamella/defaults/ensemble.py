@@ -10,6 +10,7 @@ import numpy as np
 from lamella.defaults.members import Member
 from lamella.network import Network
 from lamella.nn.record import Progress
+from lamella.training.control import Checkpoint
 from lamella.training.listeners import hook
 from lamella.training.run import Run
 from lamella.training.safety import Interruptions
@@ -31,11 +32,14 @@ class Ensemble:
     """Gives all members a turn, tells the listeners how far all have come, and so on to the end.
 
     A step's score is the mean over the members that took that step. An epoch's validation is the mean over all
-    members, where one that has stopped counts with the epoch that it kept.
+    members, where one that has stopped counts with the epoch that it kept. Listeners hear of steps a moment
+    after they were taken; one that has to be there as they happen defines `for_member()`, and the listener
+    that this returns joins the first member's own `fit`.
     """
 
     def __init__(self, members: Sequence[Member], listeners: Sequence[object]) -> None:
-        self.members, self.listeners = members, listeners
+        self.members = members
+        self.listeners = sorted(listeners, key=lambda listener: isinstance(listener, Checkpoint))
         self._interruptions = Interruptions()
 
     def train(self, merge: Callable[[], Network], save: Callable[[Any], None]) -> Run:
@@ -61,6 +65,9 @@ class Ensemble:
             finally:
                 run.history.seconds = run.seconds
             run.network = merge()
+            run.history.best_epoch = (
+                max(member.run.history.best_epoch or 0 for member in self.members) or None
+            )
             if run.epoch < run.last_epoch:
                 run.stop("no member's validation loss was still improving")
         return run
@@ -87,7 +94,7 @@ class Ensemble:
         step = max(run.step for run in runs)
         epoch = min((member.run.epoch for member in self._active), default=0)
         run = Run(network, Progress(step, epoch), last_epoch, last_step, runs[0].validates, save)
-        run.history.first_step = step
+        run.history.first_step, run.metrics, run.sample = step, runs[0].metrics, runs[0].sample
         run.history.validation = [self._validation(past + 1) for past in range(epoch) if run.validates]
         return run
 
@@ -107,9 +114,7 @@ class Ensemble:
         self._tell("on_pause", run)
 
     def _report_steps(self, run: Run, last: int) -> None:
-        stepping = [
-            (getattr(x, "every", 1), method) for x in self.listeners if (method := hook(x, "on_step"))
-        ]
+        hooks = [(listener, method) for listener in self.listeners if (method := hook(listener, "on_step"))]
         first = run.step
         total, count = np.zeros((2, max(last - first, 0)))
         for member in self.members:
@@ -117,6 +122,7 @@ class Ensemble:
             total[: len(scores)] += scores
             count[: len(scores)] += 1
         while run.step < last and not run.history.stopped:
+            stepping = [(getattr(listener, "every", 1), method) for listener, method in hooks]
             step = min([last, *(run.step + every - run.step % every for every, _ in stepping)])
             taken = slice(run.step - first, step - first)
             run.history.add(total[taken] / count[taken])

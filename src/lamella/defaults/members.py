@@ -58,14 +58,14 @@ class Member(Listener):
 
     def on_pause(self, run: Run) -> None:
         self.run = run
-        if self._resumable and (run.history.stopped or run.epoch >= run.last_epoch):
-            self._last = self.saved()  # Resuming from here takes no step, and ends as this run is about to.
         if time.monotonic() >= self._turn_ends:
             self._cores.release()
             self._reports.put(None)
             if reason := self._await_turn():
                 run.stop(reason)
             self._turn_ends = time.monotonic() + _SECONDS_A_TURN
+        if self._resumable and run.over:
+            self._last = self.saved()  # Resuming from here takes no step, and ends as this run is about to.
 
     def _await_turn(self) -> str | None:
         order = self._orders.get()

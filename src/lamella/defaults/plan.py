@@ -19,6 +19,7 @@ SpecSource = StrPath | Mapping[str, Any]
 
 MAX_MEMBERS = 100
 
+_ALWAYS_SHOWN = ("lr", "rate", "bins")  # even at their defaults, since they are what people edit
 _Members = Annotated[int, msgspec.Meta(ge=1, le=MAX_MEMBERS)]
 
 
@@ -51,7 +52,7 @@ class Plan:
         return cls(NetworkSpec.from_mapping({**spec, "fit": fit}), members, validation, patience)
 
     def spec(self) -> Spec:
-        """As plain data that TOML can hold, without the settings that are at their defaults."""
+        """As plain data that TOML can hold, without most settings that are at their defaults."""
         spec: Spec = _brief(self.network)
         del spec["type"]
         fit = {**msgspec.structs.asdict(self.network.fit), "validation": self.validation}
@@ -94,6 +95,7 @@ def _with_rate(updater: Any, lr: float) -> Any:
 def _brief(value: Any) -> Any:
     if isinstance(value, Settings):
         fields = {field.name: field.default for field in msgspec.structs.fields(value)}
+        fields |= {name: None for name in _ALWAYS_SHOWN if name in fields}
         given = {name: own for name, default in fields.items() if (own := getattr(value, name)) != default}
         return {"type": value.type_name(), **_brief(given)}
     if isinstance(value, Mapping):

@@ -1,6 +1,6 @@
 """What a recipe may know about the data: its size and kinds, never its values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,9 +18,11 @@ _MOST_NUMBERED_CLASSES = 20
 
 @dataclass(frozen=True)
 class Profile:
-    """shape: one example's. numbers, categories: the columns that are numbers, and the others' one-hot width.
+    """shape: one example's. numbers: how many columns are numbers, not categories.
 
-    marks: the images are centred strokes on a dark ground, such as digits, which a mirror would change.
+    pixels: the values are pixels of a known scale. marks: they show centred strokes, as digits do.
+    divisible: there are rows, groups and times enough to hold a tenth out for validation.
+    past_target: in a series, the target's own past's place among the numbers. horizon: the steps forecast.
     """
 
     kind: Literal["table", "images", "sequences", "series"]
@@ -29,8 +31,11 @@ class Profile:
     shape: tuple[int, ...]
     output: Output
     numbers: int
-    categories: int
+    pixels: bool
     marks: bool
+    divisible: bool
+    past_target: int | None = None
+    horizon: int = 1
 
     @classmethod
     def of(cls, data: Dataset, task: str | None) -> "Profile":
@@ -44,12 +49,28 @@ class Profile:
             raise SpecError(unknown("task", task, TASKS))
         if data.y is None and task != "autoencode":
             raise DataError(f"There are no targets to {task} by. Name a target, or choose autoencode.")
-        coded = (
-            [f.categories for f in schema.features if f.categories] if isinstance(schema, TableSchema) else []
-        )
+        features = schema.features if isinstance(schema, TableSchema) else ()
+        numbers = shape[-1] - sum(feature.categories is not None for feature in features)
+        pixels = isinstance(schema, ImageSchema)
         marks = isinstance(schema, ImageSchema) and schema.marks is not None
-        numbers, categories = shape[-1] - len(coded), sum(map(len, coded))
-        return cls(_kind(data), task, len(data), shape, _output(data, task), numbers, categories, marks)
+        output = _output(data, task)
+        profile = cls(_kind(data), task, len(data), shape, output, numbers, pixels, marks, _divisible(data))
+        if isinstance(schema, TableSchema) and isinstance(schema.steps, Windows) and task == "regress":
+            names = [feature.name for feature in features if feature.categories is None]
+            place = names.index(schema.target) if schema.target in names else None
+            return replace(profile, past_target=place, horizon=schema.steps.horizon)
+        return profile
+
+
+def _divisible(data: Dataset) -> bool:
+    keys = data.groups if data.groups is not None else data.times
+    if len(data) < 100 or (keys is not None and len(np.unique(keys.reshape(len(data), -1)[:, 0])) < 10):
+        return False
+    try:
+        Dataset(np.arange(len(data)), groups=data.groups, times=data.times).split(0.1)
+    except DataError:  # Such as windows whose targets all reach into the last tenth.
+        return False
+    return True
 
 
 def _kind(data: Dataset) -> Literal["table", "images", "sequences", "series"]:

@@ -1,6 +1,7 @@
 """The default network and training for each kind of data. docs/defaults.md gives the reasons."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,46 +9,195 @@ from lamella import zoo
 from lamella.data.dataset import Dataset
 from lamella.defaults.plan import Plan, Spec
 from lamella.defaults.profile import Profile
-from lamella.errors import SpecError, unknown
-from lamella.nn.layers import LSTM, Augment, Conv2D, Dense, Dropout, Layer, MaxPool2D
+from lamella.errors import DataError, SpecError, unknown
+from lamella.nn.initializers import Constant
+from lamella.nn.layers import (
+    LSTM,
+    Add,
+    Augment,
+    Concat,
+    Conv1D,
+    Conv2D,
+    Crop1D,
+    Dense,
+    Dropout,
+    Flatten,
+    GlobalAvgPool,
+    LastStep,
+    Layer,
+    Loss,
+    MaxPool1D,
+    MaxPool2D,
+    Reshape,
+    Subtract,
+    Upsample1D,
+)
 from lamella.nn.preprocessing import Quantiles, Standardize
 from lamella.nn.schedules import OneCycle
 from lamella.nn.spec import Fit, NetworkSpec
-from lamella.nn.updaters import Adam
+from lamella.nn.updaters import Adam, ClipNorm
+
+_MOST_RAMPS = 1024
+_AUGMENT = Augment(shift=0.1, rotation=10, zoom=0.1)  # No mirror: it can turn one class into another.
+_MADE_FOR = {"lenet": "images", "vgg": "images", "resnet": "images", "lstm": "sequences"}
 
 
 def recipe(data: Dataset, *, task: str | None = None, seed: int = 0) -> Spec:
-    """The default spec for `data`, chosen by its size and kinds alone."""
-    plan = _plan(Profile.of(data, task))
-    return replace(plan, network=plan.network.replace(seed=seed)).spec()
+    """The default spec for `data`, chosen by its size and kinds alone.
+
+    `task` is classify, regress or autoencode; by default it follows from the targets.
+    """
+    profile = Profile.of(data, task)
+    recipes = {"table": _table, "images": _images, "sequences": _sequences, "series": _series}
+    return _seeded((_autoencoder if profile.task == "autoencode" else recipes[profile.kind])(profile), seed)
 
 
 def named(name: str, data: Dataset, *, task: str | None = None, seed: int = 0) -> Spec:
     """The spec of one of `zoo.MODELS`, with an output and training that suit `data`."""
     if name not in zoo.MODELS:
         raise SpecError(unknown("model", name, zoo.MODELS))
-    profile = Profile.of(data, "autoencode" if name == "autoencoder" else task)
-    sizes: dict[str, Any] = {} if name == "autoencoder" else {"output": profile.output}
-    layers = zoo.MODELS[name](**sizes).blueprint.spec.layers
-    return Plan(_plan(profile).network.replace(layers=layers, seed=seed)).spec()
+    if name == "autoencoder":
+        return recipe(data, task="autoencode", seed=seed)
+    profile = Profile.of(data, task)
+    kind = "sequences" if profile.kind == "series" else profile.kind
+    if _MADE_FOR.get(name, kind) != kind:
+        given = "a table" if kind == "table" else kind
+        raise DataError(f"{name} is made for {_MADE_FOR[name]}, but the data is {given}. Try mlp.")
+    layers = list(zoo.MODELS[name](output=profile.output).blueprint.spec.layers)
+    if name == "mlp" and kind == "sequences":
+        layers.insert(0, Flatten())
+    if kind == "images" and profile.task == "classify" and profile.rows < 10_000:
+        layers.insert(0, _AUGMENT)
+    fit = _fit(profile, steps=_steps(profile), least_epochs=3)
+    lr = 0.002 if name in ("lenet", "vgg") else 0.005
+    return _seeded(_validated(_network(layers, lr, fit), profile, kind != "images"), seed)
 
 
-def _plan(data: Profile) -> Plan:
-    layers: list[Layer]
-    if data.task == "autoencode":
-        layers = list(zoo.autoencoder().blueprint.spec.layers)
-    elif data.kind == "table":
-        layers = [Dense(128), Dropout(0.15), Dense(128), Dropout(0.15), data.output]
-        network = _network(layers, 0.005, 40, 128, preprocess=Quantiles(16), weight_decay=0.02)
-        return Plan(network, 4, *((0.1, 20) if data.rows >= 50 else ()))
-    elif data.kind == "images":
-        layers = [Conv2D(24, 5), MaxPool2D(2), Conv2D(32, 3), MaxPool2D(2), Dense(256), data.output]
-        layers = [Augment(), *layers] if data.rows < 20_000 else layers
-        return Plan(_network(layers, 0.005, math.ceil(20_000 / data.rows), 64, preprocess=Standardize()))
-    else:
-        layers = [LSTM(64), data.output]
-    return Plan(_network(layers, 0.005, 20, 32, preprocess=Standardize()))
+def _table(data: Profile) -> Plan:
+    rows = data.rows
+    # A smooth network guesses best from little; with more rows, a number is worth fitting sharply.
+    sharp = data.task == "regress" and rows >= 800
+    activation, lr = ("relu", 0.002 if rows < 5000 else 0.004) if sharp else ("gelu", 0.005)
+    width, dropout = (128 if rows < 100_000 else 256), Dropout(0.15 if rows < 5000 else 0.1)
+    # The more columns there are for each row, the likelier it is that some are noise, which l1 switches off.
+    l1 = _rounded(0.0025 * min(data.shape[-1], 25) / math.sqrt(max(rows, 200)))
+    layers = [Dense(width, activation, l1=l1), dropout, Dense(width, activation), dropout, data.output]
+    bins = min(max(round(rows**0.75 / 30), 4), 48, _MOST_RAMPS // max(data.numbers, 1))
+    fit = _fit(data, steps=_steps(data) * (1 if rows < 5000 else 1.25), least_epochs=8)
+    # A sharp member looks overfitted long before the members' mean is, and a small tenth is a noisy judge.
+    stops = not sharp or rows >= 4000
+    plan = _validated(_network(layers, lr, fit, preprocess=Quantiles(bins)), data, stops)
+    return replace(plan, members=8 if rows < 10_000 else 4 if rows < 300_000 else 2)
 
 
-def _network(layers: list[Layer], lr: float, epochs: int, batch_size: int, **settings: Any) -> NetworkSpec:
-    return NetworkSpec(layers, updater=Adam(OneCycle(lr)), fit=Fit(epochs, batch_size), **settings)
+def _images(data: Profile) -> Plan:
+    if data.marks and data.task == "classify" and 16 <= min(data.shape[:2]) <= max(data.shape[:2]) <= 40:
+        return _digits(data)
+    layers: list[Layer] = [_AUGMENT] if data.task == "classify" else []
+    sides = list(data.shape[:2])
+    for filters in (16 if data.rows < 2000 else 32, 32, 64, 64, 96, 96):
+        halvings = [2 if side >= 4 else 1 for side in sides]
+        stride = 2 if min(sides) > 96 else 1
+        layers += [Conv2D(filters, 2 * stride + 1, stride, "same")]
+        layers += [MaxPool2D(2 if halvings == [2, 2] else tuple(halvings))] * (max(halvings) > 1)
+        sides = [math.ceil(side / stride) // halving for side, halving in zip(sides, halvings, strict=True)]
+        if max(sides) < 6:
+            break
+    layers += [Dense(128), Dropout(0.25), data.output]
+    epochs = min(max(round(1200 / math.sqrt(data.rows)), 5), 80)
+    return Plan(_network(layers, 0.003, Fit(epochs, 32 if data.rows < 10_000 else 64)))
+
+
+def _digits(data: Profile) -> Plan:
+    """Small centred marks are learned from about 60,000 looks, so a large set needs just one epoch."""
+    epochs = min(math.ceil(60_000 / data.rows), 100)
+    layers: list[Layer] = [_AUGMENT] if epochs > 3 else []
+    layers += [Conv2D(16, 5), MaxPool2D(2), Conv2D(32, 3), MaxPool2D(2), Dense(256)]
+    layers += [data.output.replace(label_smoothing=0.1)]
+    updater = Adam(OneCycle(0.006, warmup=0.15), beta1=0.7, beta2=0.9)
+    fit = Fit(epochs, 128 if data.rows >= 2000 else 32)
+    return Plan(NetworkSpec(layers, updater=updater, init="xavier", fit=fit))
+
+
+def _sequences(data: Profile) -> Plan:
+    stride = math.ceil(data.shape[0] / 48)  # An LSTM learns best, and fastest, over a few dozen steps.
+    layers = [
+        Conv1D(32, max(2 * stride + 1, 5), stride, "same"),
+        LSTM(64, sequences=True, name="steps"),
+        GlobalAvgPool(name="mean"),
+        LastStep(name="last", inputs="steps"),
+        Concat(inputs=("mean", "last")),
+        Dropout(0.1),
+        data.output,
+    ]
+    fit = _fit(data, steps=_steps(data), least_epochs=8)
+    return replace(_validated(_network(layers, 0.01, fit, clip=ClipNorm(1)), data), members=2)
+
+
+def _series(data: Profile) -> Plan:
+    """A correction to repeating the latest value, made from changes, so that it holds at levels never seen."""
+    if data.past_target is None or data.shape[0] < 2:
+        return _sequences(data)
+    layers: list[Layer] = [
+        Crop1D((1, 0), name="later"),
+        Crop1D((0, 1), name="earlier", inputs="input"),
+        Subtract(name="changes", inputs=("later", "earlier")),
+        LSTM(32, name="history"),
+        LastStep(name="latest", inputs="input"),
+        Concat(inputs=("history", "latest")),
+        Dense(data.horizon, "identity", init=Constant(0), name="correction"),
+        *_column("latest", data.past_target),
+        Upsample1D(data.horizon),
+        Flatten(name="repeated"),
+        Add(inputs=("repeated", "correction")),
+        Loss("mse", scale_target=True),
+    ]
+    fit = _fit(data, steps=_steps(data), least_epochs=5)
+    return replace(_validated(_network(layers, 0.01, fit, clip=ClipNorm(1)), data), members=2)
+
+
+def _column(source: str, place: int) -> list[Layer]:
+    """One column of a row, as a sequence of one step: lay the row out in time, and keep the step at `place`."""
+    return [Reshape((-1, 1), inputs=source), Crop1D((place, 0)), MaxPool1D(1, stride=1_000_000)]
+
+
+def _autoencoder(data: Profile) -> Plan:
+    size = math.prod(data.shape)
+    code = min(max(round(math.sqrt(size)), 1), 32)
+    layers = list(zoo.autoencoder((64, 32) if size <= 32 else (256, 64), code).blueprint.spec.layers)
+    if data.kind in ("sequences", "series"):
+        layers.insert(0, Flatten())
+    fit = _fit(data, steps=2 * _steps(data), least_epochs=5)
+    return Plan(_network(layers, 0.004, fit, preprocess=None if data.pixels else Standardize()))
+
+
+def _steps(data: Profile) -> float:
+    return float(400 * (data.rows / 200) ** 0.3)
+
+
+def _fit(data: Profile, steps: float, least_epochs: int) -> Fit:
+    """Whole epochs that come to about `steps`."""
+    rows = data.rows
+    size = 32 if rows < 1000 else 64 if rows < 5000 else 128 if rows < 10_000 else 256
+    size = size if data.kind == "table" else min(size, 64)
+    return Fit(max(math.ceil(steps / math.ceil(rows / size)), least_epochs), size)
+
+
+def _network(layers: Sequence[Layer], lr: float, fit: Fit, **settings: Any) -> NetworkSpec:
+    settings = {"preprocess": Standardize(), **settings}
+    return NetworkSpec(layers, updater=Adam(OneCycle(lr), beta2=0.99), fit=fit, **settings)
+
+
+def _validated(network: NetworkSpec, data: Profile, wanted: bool = True) -> Plan:
+    """With early stopping, if a tenth of the rows can tell when to stop. A cycle needs long patience."""
+    if not (wanted and data.divisible):
+        return Plan(network)
+    return Plan(network, validation=0.1, patience=max(network.fit.epochs // 2, 3))
+
+
+def _seeded(plan: Plan, seed: int) -> Spec:
+    return replace(plan, network=plan.network.replace(seed=seed)).spec()
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.2g}")

@@ -92,9 +92,12 @@ class _Job:
         cores = thread_count(self.placement.threads) if self.placement.engine == "native" else 1
         free, threads = threading.Semaphore(cores), max(cores // self.plan.members, 1)
         starts = checkpoints.unpacked(saved, self.plan.members) if saved else self._fresh_members()
-        fit = functools.partial(self._fit_member, saved is not None)
+        inside = [listener.for_member() for listener in listeners if hasattr(listener, "for_member")]
         resumable = any(isinstance(listener, Checkpoint) for listener in listeners)
-        members = [Member(self._open(start, threads), fit, free, resumable) for start in starts]
+        members: list[Member] = []
+        for start in starts:
+            fit = functools.partial(self._fit_member, [] if members else inside, saved is not None)
+            members.append(Member(self._open(start, threads), fit, free, resumable))
         run = Ensemble(members, listeners).train(
             lambda: self._open(merged([member.network.saved() for member in members])),
             lambda path: native.write(checkpoints.packed(members, self.identity), path),
@@ -109,8 +112,8 @@ class _Job:
         seeds = [stream_key(seed, f"member {number}") % (1 << 31) for number in range(self.plan.members)]
         return [SavedModel(replace(blueprint, spec=blueprint.spec.replace(seed=own)), {}) for own in seeds]
 
-    def _fit_member(self, resume: bool, network: Network, turns: Listener) -> None:
-        self._fit(network, [turns], resume)
+    def _fit_member(self, listeners: list[object], resume: bool, network: Network, turns: Listener) -> None:
+        self._fit(network, [*listeners, turns], resume)
 
     def _fit(self, network: Network, listeners: list[object], resume: bool) -> History:
         stopping = [EarlyStopping(self.plan.patience)] if self.plan.patience else []

@@ -1,0 +1,114 @@
+"""`lamella tune`."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from lamella import tuning
+from lamella.cli.console import notify, say, show
+from lamella.cli.options import Count, DataFlags, EngineFlags, FileFlags, Flag, Whole, Words, flags
+from lamella.cli.progress import progress
+from lamella.cli.train import ScoringFlags, TrainingFlags
+from lamella.files import replacing
+from lamella.workflows.outputs import check_output, default_output
+from lamella.workflows.preparing import Setup
+
+
+@flags("The search", 2)
+@dataclass(kw_only=True)
+class SearchFlags:
+    """What to search, and for how long.
+
+    Parameters
+    ----------
+    spec
+        A network in TOML or JSON, with ranges and choices. By default the search is around the usual network.
+    model
+        Search around a ready network: mlp, lenet, vgg, resnet, lstm or autoencoder.
+    trials
+        How many trials the study is to have, with those of earlier runs and other machines. By default 30.
+    time_budget
+        End the search after so many seconds.
+    jobs
+        How many trials run at a time.
+    metric
+        What trials are scored by. By default log_loss for classes, and rmse for numbers.
+    validation
+        The share of the training rows that trials are scored on.
+    no_prune
+        Let weak trials run to their end.
+    study
+        A SQLite file, or the URL of a database that several machines share. By default a file beside the model.
+    class_weights
+        balanced, or CLASS=WEIGHT,...
+    seed
+        It decides the splits, the trials and the first weights.
+    """
+
+    spec: Path | None = None
+    model: str | None = None
+    trials: Count | None = None
+    time_budget: float | None = None
+    jobs: Count = 1
+    metric: str | None = None
+    validation: float = 0.2
+    no_prune: Flag = False
+    study: str | None = None
+    class_weights: Words = field(default_factory=list)
+    seed: Whole | None = None
+
+
+def tune(
+    data: str,
+    /,
+    *,
+    out: Path | None = None,
+    json: Flag = False,
+    columns: DataFlags | None = None,
+    search: SearchFlags | None = None,
+    scoring: ScoringFlags | None = None,
+    file: FileFlags | None = None,
+    engine: EngineFlags | None = None,
+) -> None:
+    """Search for the best network, and save it with its spec. Run it again to go on with a stopped search.
+
+    Parameters
+    ----------
+    data
+        As for train.
+    out
+        Where to save the best model. Its spec goes beside it, under the same name with .toml added.
+    json
+        Print the results, with every trial, as JSON.
+    """
+    out, search = out or default_output(data), search or SearchFlags()
+    spec_file, study = Path(f"{out}.toml"), search.study or f"{out}.study.db"
+    check_output(spec_file, [data, search.spec])
+    settings = asdict(search) | asdict(scoring or ScoringFlags()) | asdict(engine or EngineFlags())
+    for group in (columns, file):
+        settings |= {} if group is None else group.settings()
+    weights = TrainingFlags(class_weights=search.class_weights).settings()["class_weights"]
+    settings |= {"study": study, "class_weights": weights or None, "prune": not settings.pop("no_prune")}
+    settings["seconds"] = settings.pop("time_budget")
+    try:
+        result = tuning.tune(
+            data, out=out, on_start=_introduce, on_trial=_tell, listeners=progress(), **settings
+        )
+    except KeyboardInterrupt:
+        say("Stopped. The finished trials are kept: run the same command to go on.")
+        raise
+    with replacing(spec_file) as written:
+        written.write(msgspec.toml.encode(result.spec))
+    say(f"Saved the best model as {out}, and its spec as {spec_file}.\n")
+    show(result, json)
+
+
+def _introduce(setup: Setup) -> None:
+    say(setup)
+    notify(setup.notices)
+
+
+def _tell(trial: tuning.Trial) -> None:
+    score = "" if trial.score is None else f", scoring {trial.score:.4g}"
+    say(f"Trial {trial.number}: {trial.state} after {trial.seconds:.1f} s{score}. {trial.note}".rstrip())

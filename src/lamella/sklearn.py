@@ -1,0 +1,256 @@
+"""Estimators for scikit-learn's pipelines, cross-validation and searches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella import defaults
+from lamella.data.dataset import Dataset
+from lamella.data.tables.schema import Column, TableSchema
+from lamella.errors import DataError, SpecError, require, warn
+from lamella.nn.layers import Dense, Dropout, Head, Layer
+
+require("sklearn", "sklearn", "lamella.sklearn")
+
+from sklearn import base  # type: ignore[import-untyped]  # noqa: E402
+from sklearn.utils import (  # type: ignore[import-untyped]  # noqa: E402
+    check_random_state,
+    class_weight,
+    multiclass,
+    validation,
+)
+
+__all__ = ["Classifier", "Regressor"]
+
+_ARRAYS = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}
+
+
+class _Estimator(base.BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int | None = None,
+        *,
+        layers: Sequence[Layer] | None = None,
+        activation: str | None = None,
+        dropout: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        ensemble: int | None = None,
+        random_state: Any = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.layers = layers
+        self.activation = activation
+        self.dropout = dropout
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.ensemble = ensemble
+        self.random_state = random_state
+        self.threads = threads
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def _examples(self, X: Any, y: Any, **targets: bool) -> tuple[Dataset, NDArray[Any]]:
+        """The inputs as a table, and the checked targets."""
+        if not _has_text(X):
+            x, y = validation.validate_data(self, X, y, **_ARRAYS, **targets)
+            names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(x.shape[1])])
+            columns = tuple(Column(name, "number") for name in names)
+            schema = TableSchema(columns=columns, header=hasattr(self, "feature_names_in_"))
+            self._reads_frames = False
+            return Dataset(x, schema=schema), y
+        from lamella.data.tables.read import read_table
+
+        validation.validate_data(self, X, y, skip_check_array=True)
+        _, y = validation.check_X_y(np.zeros((len(X), 1)), y, **targets)
+        data, self._reads_frames = read_table(X, targets=False), True
+        assert isinstance(data.schema, TableSchema)
+        for column in data.schema.columns:
+            if column.reason:
+                warn(f"The column {column.name!r} is left out: {column.reason}.")
+        return data, y
+
+    def _inputs(self, X: Any) -> Any:
+        validation.check_is_fitted(self)
+        if not self._reads_frames:
+            return validation.validate_data(self, X, reset=False, **_ARRAYS)
+        if not _is_frame(X):
+            raise DataError(
+                "The estimator was fitted on a data frame with text or dates, so X must be one too."
+            )
+        return validation.validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _train(self, data: Dataset, task: str, weights: NDArray[Any] | None) -> Self:
+        if weights is not None:
+            if not weights.any():
+                raise DataError("Every sample weight is zero, so there is nothing to learn from.")
+            # Only their proportions count, or they would change the penalties' strength.
+            data = replace(data, weights=weights / weights[weights > 0].mean())[weights > 0]
+        self.spec_ = self._spec(data, task)
+        trained = defaults.train_spec(self.spec_, data, threads=self.threads)
+        self.network_, self.histories_ = trained.network, trained.histories
+        return self
+
+    def _spec(self, data: Dataset, task: str) -> dict[str, Any]:
+        seed = self.random_state
+        seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(1 << 31))
+        spec = defaults.recipe(data, task=task, seed=seed)
+        spec["layers"] = self._layers(defaults.Plan.of(spec).network.layers)
+        spec |= {} if self.ensemble is None else {"ensemble": self.ensemble}
+        changed = defaults.override(
+            spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.learning_rate
+        )
+        return defaults.Plan.of(changed).spec()
+
+    def _layers(self, usual: Sequence[Layer]) -> list[Layer]:
+        if self.layers is not None:
+            if (self.hidden_layer_sizes, self.activation, self.dropout) != (None, None, None):
+                raise SpecError(
+                    "layers says it all, so leave out hidden_layer_sizes, activation and dropout."
+                )
+            given = [layer if isinstance(layer, Layer) else Layer.from_plain(layer) for layer in self.layers]
+            head = given.pop() if given and isinstance(given[-1], Head) else usual[-1]
+            unsaid = (
+                isinstance(head, Head) and head.scale_target is None and head.final_activation == "identity"
+            )
+            return [*given, head.replace(scale_target=True) if unsaid else head]
+        dense = [layer for layer in usual if isinstance(layer, Dense)]
+        dropout = next(layer for layer in usual if isinstance(layer, Dropout))
+        dropout = dropout if self.dropout is None else Dropout(self.dropout)
+        sizes = (
+            [layer.units for layer in dense] if self.hidden_layer_sizes is None else self.hidden_layer_sizes
+        )
+        layers: list[Layer] = []
+        for units in np.atleast_1d(sizes).tolist():
+            like = dense[-1 if layers else 0]
+            layers += [like.replace(units=units, activation=self.activation or like.activation), dropout]
+        return [*layers, usual[-1]]
+
+
+class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """Lamella's default recipe for tables as a classifier. Each setting left at None is the recipe's.
+
+    hidden_layer_sizes, activation, dropout: the dense layers. layers: any list of layers in their place.
+    epochs, batch_size, learning_rate: the last is the peak of the schedule.
+    ensemble: how many networks are averaged.
+    class_weight: "balanced", or a dict by class.
+
+    After `fit`: `classes_`, `network_` (a Network), `spec_` and `histories_`.
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int | None = None,
+        *,
+        layers: Sequence[Layer] | None = None,
+        activation: str | None = None,
+        dropout: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        ensemble: int | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: Any = 0,
+        threads: int | None = None,
+    ) -> None:
+        super().__init__(
+            hidden_layer_sizes,
+            layers=layers,
+            activation=activation,
+            dropout=dropout,
+            epochs=epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            ensemble=ensemble,
+            random_state=random_state,
+            threads=threads,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X: (rows, columns), an array or a data frame, with gaps if need be. y, sample_weight: (rows,)."""
+        data, y = self._examples(X, y)
+        multiclass.check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DataError(
+                f"y has just one class, {self.classes_.tolist()[0]!r}. Give examples of two or more."
+            )
+        weights = _weights(data, sample_weight)
+        if self.class_weight is not None:
+            by_class = class_weight.compute_class_weight(self.class_weight, classes=self.classes_, y=y)
+            weights = _weights(data, by_class[codes] * (1 if weights is None else weights))
+        labels = np.array(self.classes_.tolist())
+        return self._train(replace(data, y=labels[codes], classes=tuple(labels)), "classify", weights)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """(rows, classes), in the order of `classes_`."""
+        inputs = self._inputs(X)
+        found = np.asarray(self.network_.output(inputs), np.float64)
+        found = np.hstack([1 - found, found]) if found.shape[1] == 1 else found
+        return np.asarray(found / found.sum(axis=1, keepdims=True))
+
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """(rows,) the likeliest classes."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+
+class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
+    """Lamella's default recipe for tables as a regressor. The settings are those of `Classifier`.
+
+    Targets are scaled inside, and answered in their own units.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X: (rows, columns), an array or a data frame. y: (rows,) or (rows, targets). sample_weight: (rows,)."""
+        data, y = self._examples(X, y, multi_output=True, y_numeric=True)
+        return self._train(replace(data, y=y), "regress", _weights(data, sample_weight))
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """(rows,) or (rows, targets), as y was."""
+        inputs = self._inputs(X)
+        return np.asarray(self.network_.predict(inputs), np.float64)
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "columns") and hasattr(X, "dtypes")
+
+
+def _has_text(X: Any) -> bool:
+    """Whether X is a pandas or Polars frame with a column that is more than numbers."""
+    return _is_frame(X) and not all(map(_is_number, X.dtypes))
+
+
+def _is_number(dtype: Any) -> bool:
+    return bool(dtype.is_numeric()) if hasattr(dtype, "is_numeric") else dtype.kind in "biuf"
+
+
+def _weights(data: Dataset, given: Any) -> NDArray[Any] | None:
+    if given is None:
+        return None
+    weights = np.asarray(given, np.float64)
+    return Dataset(data.x, weights=weights if weights.ndim else np.full(len(data), weights)).weights

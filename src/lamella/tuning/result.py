@@ -1,0 +1,70 @@
+"""What a search found."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from lamella.defaults.plan import Spec
+from lamella.network import Network
+from lamella.workflows.training import TrainingResult
+
+State = Literal["complete", "pruned", "diverged", "invalid"]
+
+_TRIALS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One try. `score` is its last on the validation rows, and `note` says why it has none."""
+
+    number: int
+    state: State
+    score: float | None
+    seconds: float
+    params: dict[str, Any]
+    note: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class TuningResult:
+    """The `trials`, the complete ones first and from best to worst, and the `final` training of the best spec.
+
+    metric: what the trials were scored by, on validation rows. `final.evaluation` is of the test rows.
+    """
+
+    trials: tuple[Trial, ...]
+    metric: str
+    final: TrainingResult
+
+    @property
+    def network(self) -> Network:
+        """The best spec, trained on the training and the validation rows."""
+        return self.final.network
+
+    @property
+    def spec(self) -> Spec:
+        """The best spec, with no ranges left in it."""
+        return self.final.setup.spec
+
+    def to_mapping(self) -> dict[str, Any]:
+        """As plain data for JSON. "metrics" are of the test rows."""
+        return self.final.to_mapping() | {"metric": self.metric, "trials": list(map(asdict, self.trials))}
+
+    def table(self, limit: int | None = None) -> str:
+        """The trials, or the best `limit` of them, as text."""
+        shown = self.trials[:limit]
+        names = list(dict.fromkeys(name for trial in shown for name in trial.params))
+        rows = [["trial", "state", self.metric, "seconds", *(n.removeprefix("layers.") for n in names)]]
+        for trial in shown:
+            values = [trial.number, trial.state, trial.score, round(trial.seconds, 1)]
+            rows.append([_cell(value) for value in (*values, *map(trial.params.get, names))])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        more = len(self.trials) - len(shown)
+        return "\n".join(lines + [f"… and {more:,} more"] * bool(more))
+
+    def __repr__(self) -> str:
+        return f"{self.table(_TRIALS_SHOWN)}\n\nThe best, trained again and tested:\n{self.final}"
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

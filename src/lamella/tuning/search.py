@@ -1,0 +1,144 @@
+"""From data and a space to the best model."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from lamella.data.dataset import Dataset
+from lamella.defaults.checkpoints import checksum
+from lamella.defaults.plan import Plan, Spec, SpecSource
+from lamella.engines.native.machine import thread_count
+from lamella.errors import DataError, SpecError, require, unknown
+from lamella.files import StrPath
+from lamella.formats.specs import read_spec
+from lamella.network import Network
+from lamella.nn.settings import Count, Positive, Share, checked, to_plain
+from lamella.training.listeners import Listener
+from lamella.tuning import space as spaces
+from lamella.tuning.result import Trial, TuningResult
+from lamella.workflows import training
+from lamella.workflows.outputs import check_output
+from lamella.workflows.preparing import Setup, prepare
+from lamella.workflows.scoring import score
+from lamella.workflows.sources import Source
+
+TRIALS = 30
+STUDY = "lamella-study.db"
+
+_LOWER_IS_BETTER = ("log_loss", "mse", "rmse", "mae")
+_METRICS = {
+    "classify": ("log_loss", "accuracy", "balanced_accuracy", "f1", "roc_auc"),
+    "regress": ("rmse", "mse", "mae", "r2"),
+    "autoencode": ("mse", "rmse", "mae"),
+}
+
+
+def tune(
+    source: Source,
+    spec: SpecSource | None = None,
+    *,
+    trials: int | None = None,
+    seconds: float | None = None,
+    jobs: int = 1,
+    metric: str | None = None,
+    validation: float = 0.2,
+    prune: bool = True,
+    study: StrPath = STUDY,
+    out: StrPath | None = None,
+    on_start: Callable[[Setup], object] = lambda setup: None,
+    on_trial: Callable[[Trial], object] = lambda trial: None,
+    listeners: Sequence[object] = (),
+    **settings: Any,
+) -> TuningResult:
+    """Search for the best spec, train it on all the training rows, and score it once on the test rows.
+
+    spec: with ranges and choices. Without any, the search is around it, or around the default recipe.
+    trials, seconds: the study's size, counting earlier runs and other machines; the time that this call
+        searches for. With neither, 30 trials.
+    jobs: trials at a time. metric: what they are scored by, on the share `validation` of the training rows.
+    prune: end a trial that is behind the median of the others.
+    study: a SQLite file or a database URL. The same data, space and settings go on with the same search.
+    out: where to save the best model. listeners: for its training.
+    on_start, on_trial: called once the data is read, and after each trial.
+    settings: how to read and split the data, as for `lamella.workflows.train`.
+    """
+    require("optuna", "tune", "Searching")
+    from lamella.tuning.study import open_study
+    from lamella.tuning.trials import Search
+
+    seconds, jobs = checked(seconds, Positive | None, "seconds"), checked(jobs, Count, "jobs")
+    trials = checked(trials, Count | None, "trials") or (None if seconds else TRIALS)
+    setup, space, last_changes = _prepared(source, spec, settings)
+    for path in (out, None if "://" in str(study) else study):
+        if path is not None:
+            check_output(path, [*setup.sources, spec, *[study] * (path is out)])
+    metric = _metric(metric, setup)
+    rows, held_out = setup.train.split(checked(validation, Share, "validation"), setup.method.seed)
+    method = replace(setup.method, threads=max(thread_count(setup.method.threads) // jobs, 1))
+
+    def train(spec: Spec, watch: Listener) -> Network:
+        thresholds = None if setup.task == "autoencode" else setup.validation
+        return training.fit(method, spec, setup.task, rows, thresholds, [watch]).network
+
+    def measure(network: Network) -> float:
+        return _measured(network, held_out, metric)
+
+    name = _study_name(space, metric, setup, rows, held_out)
+    with open_study(study, name, metric in _LOWER_IS_BETTER, method.seed) as record:
+        on_start(setup)
+        deadline = time.monotonic() + (seconds or math.inf)
+        Search(record, space, train, measure, trials, deadline, prune, on_trial).run(jobs)
+        found = record.trials()
+    if found[0].state != "complete":
+        raise SpecError(f"None of the {len(found)} trials came to an end. Of the first: {found[0].note}")
+    best = spaces.resolve(space, lambda name, _: found[0].params[name]) | last_changes
+    final = training.train(replace(setup, spec=Plan.of(best).spec()), out=out, listeners=listeners)
+    return TuningResult(tuple(found), metric, final)
+
+
+def _prepared(source: Source, spec: SpecSource | None, settings: dict[str, Any]) -> tuple[Setup, Spec, Spec]:
+    """The data, the space, and what the final training changes in the best spec."""
+    if spec is None:
+        setup = prepare(source, **settings)
+        single = dict(setup.spec)  # One member ranks the settings as well as many do, in a part of the time.
+        members = {"ensemble": single.pop("ensemble")} if "ensemble" in single else {}
+        return setup, spaces.around(single), members
+    space = {name: to_plain(value) for name, value in read_spec(spec).items()}
+    spaces.check(space)
+    some, dimensions = spaces.corner(space, 0)
+    setup = prepare(source, spec=some, **settings)
+    if not dimensions:
+        return setup, spaces.around(setup.spec), {}
+    for name in ("epochs", "batch_size", "lr"):
+        if settings.get(name) is not None:
+            raise SpecError(f"{name} belongs in the spec, since that says what is searched.")
+    return setup, space | ({} if settings.get("seed") is None else {"seed": settings["seed"]}), {}
+
+
+def _metric(asked: str | None, setup: Setup) -> str:
+    known = _METRICS[setup.task]
+    if asked is None:  # Weights are there to make rare classes count, which the plain loss would punish.
+        return "balanced_accuracy" if setup.method.class_weights is not None else known[0]
+    if asked not in known:
+        raise SpecError(unknown("metric", asked, known))
+    return asked
+
+
+def _measured(network: Network, data: Dataset, metric: str) -> float:
+    metrics = score(network, data).metrics
+    if metric not in metrics:
+        raise DataError(f"The validation rows give no {metric}. Choose another metric.")
+    return math.nan if metrics[metric] is None else float(metrics[metric])
+
+
+def _study_name(space: Spec, metric: str, setup: Setup, *parts: Dataset) -> str:
+    """Searches share a study only where their scores can be compared."""
+    method = setup.method
+    facts = [space, metric, repr((method.class_weights, method.positive, method.threshold))]
+    digest = hashlib.sha256(msgspec.json.encode([*facts, *map(checksum, parts)], order="sorted"))
+    return f"lamella-{digest.hexdigest()[:16]}"

@@ -1,0 +1,154 @@
+"""A spec in which any value may be a range or a list of choices."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from lamella.defaults.plan import Plan, Spec
+from lamella.errors import SpecError
+
+# A list in one of these settings is its value. Anywhere else a list gives choices.
+_TAKE_LISTS = {"layers", "inputs", "classes", "input_shape", "shape"}
+_TAKE_LISTS |= {"kernel", "size", "stride", "padding", "dilation", "amount"}
+
+
+class Range(msgspec.Struct, forbid_unknown_fields=True):
+    """Numbers from one end to the other: whole ones if both ends are whole. The first trial takes `first`."""
+
+    range: tuple[int | float, int | float]
+    log: bool = False
+    step: int | float | None = None
+    first: int | float | None = None
+
+    def __post_init__(self) -> None:
+        low, high = self.range
+        if not -math.inf < low <= high < math.inf:
+            raise ValueError("A range runs from its low end to its high end")
+        if self.log and (low <= 0 or self.step):
+            raise ValueError("A range with log = true lies above 0 and has no step")
+        if self.step is not None and not self.step > 0:
+            raise ValueError("A step is above 0")
+        if self.first is not None and not low <= self.first <= high:
+            raise ValueError("first lies within the range")
+
+    @property
+    def whole(self) -> bool:
+        """Whether it holds whole numbers alone."""
+        return all(isinstance(number, int) for number in (*self.range, self.step or 1))
+
+
+class Choices(msgspec.Struct, forbid_unknown_fields=True):
+    """Any values, which may hold ranges and choices of their own. The first trial takes `first`."""
+
+    choices: list[Any]
+    first: Any = None
+
+    def __post_init__(self) -> None:
+        if not self.choices or self.first not in (None, *self.choices):
+            raise ValueError("There is at least one choice, and first is among them")
+
+    @property
+    def labels(self) -> list[Any]:
+        """How the study and the table of trials know each choice."""
+        plain = all(isinstance(choice, str | int | float) for choice in self.choices)
+        return self.choices if plain else [f"choice {place + 1}" for place in range(len(self.choices))]
+
+
+Dimension = Range | Choices
+Pick = Callable[[str, Dimension], Any]
+
+
+def resolve(space: Any, pick: Pick, place: str = "") -> Any:
+    """The spec with `pick(name, dimension)`, a number or a label, in place of each range and list of choices."""
+    found = _dimension(space, place)
+    if isinstance(found, Range):
+        return pick(place, found)
+    if isinstance(found, Choices):
+        index = found.labels.index(pick(place, found))
+        return _within(found.choices[index], pick, f"{place}({index + 1})")
+    return _within(space, pick, place)
+
+
+def _within(value: Any, pick: Pick, place: str) -> Any:
+    if isinstance(value, Mapping) and value.keys() & {"range", "choices"}:
+        return resolve(value, pick, place)
+    if isinstance(value, Mapping):
+        return {key: resolve(item, pick, f"{place}.{key}".lstrip(".")) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [resolve(item, pick, f"{place}.{index}") for index, item in enumerate(value)]
+    return value
+
+
+def _dimension(value: Any, place: str) -> Dimension | None:
+    name = place.rpartition(".")[2]
+    if isinstance(value, list) and name not in _TAKE_LISTS and not name.isdecimal():
+        value = {"choices": value}
+    if not (isinstance(value, Mapping) and value.keys() & {"range", "choices"}):
+        return None
+    try:
+        return msgspec.convert(value, Range) if "range" in value else msgspec.convert(value, Choices)
+    except msgspec.ValidationError as error:
+        raise SpecError(f"{place} cannot be {value}. {error}.") from None
+
+
+def corner(space: Spec, turn: int) -> tuple[Spec, dict[str, Dimension]]:
+    """One spec of the space, and the dimensions met on the way. Turns go through the ends and the choices."""
+    met: dict[str, Dimension] = {}
+
+    def pick(name: str, dimension: Dimension) -> Any:
+        met[name] = dimension
+        values = dimension.range if isinstance(dimension, Range) else dimension.labels
+        return values[turn % len(values)]
+
+    return resolve(space, pick), met
+
+
+def check(space: Spec) -> None:
+    """Refuse a space with a misspelt or impossible value now, rather than in some late trial."""
+    counts = [len(found.choices) for found in corner(space, 0)[1].values() if isinstance(found, Choices)]
+    for turn in range(max([2, *counts])):
+        Plan.of(corner(space, turn)[0])
+
+
+def first_values(space: Spec) -> dict[str, Any]:
+    """What the space asks the first trial to take, by name."""
+    return {
+        name: found.first if isinstance(found, Range) else found.labels[found.choices.index(found.first)]
+        for name, found in corner(space, 0)[1].items()
+        if found.first is not None
+    }
+
+
+def around(spec: Spec) -> Spec:
+    """The default space: rate, length, widths, dropout and penalties near a spec's, which is tried first."""
+    space, network = copy.deepcopy(spec), Plan.of(spec).network
+    updater = space.setdefault("updater", {"type": "adam"})
+    holder = updater["lr"] if isinstance(updater.get("lr"), dict) else updater
+    if rate := holder.get("lr", network.updater.lr if holder is updater else None):
+        holder["lr"] = _by_factor(rate, 6)
+    space["fit"]["epochs"] = _halved_or_doubled(space["fit"]["epochs"])
+    if space.get("preprocess", {}).get("bins"):
+        space["preprocess"]["bins"] = _halved_or_doubled(space["preprocess"]["bins"])
+    for layer in space["layers"][:-1]:
+        if layer["type"] == "dropout":
+            rate = layer.get("rate", 0.5)
+            layer["rate"] = {"range": [0.0, max(rate, 0.4)], "first": rate}
+        if layer["type"] in ("dense", "lstm", "gru") and layer.get("name") != "code":
+            layer["units"] = _halved_or_doubled(layer["units"])
+        if layer["type"] == "dense" and (own := layer.get("activation", "relu")) in ("relu", "gelu"):
+            layer["activation"] = {"choices": ["relu", "gelu"], "first": own}
+        if layer.get("l1"):
+            layer["l1"] = _by_factor(layer["l1"], 10)
+    return space
+
+
+def _by_factor(value: float, factor: float) -> Spec:
+    low, high = (float(f"{end:.2g}") for end in (value / factor, value * factor))
+    return {"range": [low, high], "log": True, "first": value}
+
+
+def _halved_or_doubled(count: int) -> Spec:
+    return {"choices": sorted({max(count // 2, 1), count, count * 2}), "first": count}

@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import lamella as lm
+from lamella.sklearn import Classifier, Regressor
+
+QUICK = {"ensemble": 1, "epochs": 15, "learning_rate": 0.02, "threads": 1}
+MINIBATCHES = {"check_sample_weight_equivalence_on_dense_data": "a repeated row changes the minibatches"}
+
+
+@pytest.mark.filterwarnings("ignore::lamella.errors.LamellaWarning")
+@parametrize_with_checks(
+    [Classifier(32, **QUICK), Regressor(32, **QUICK)], expected_failed_checks=lambda estimator: MINIBATCHES
+)
+def test_scikit_learn_s_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_with_text_and_gaps(frame, tmp_path):
+    colours = ["red", "green", None] * 40
+    sizes = [None if row % 7 == 0 else float(row % 11) for row in range(120)]
+    x, y = frame({"colour": colours, "label": sizes}), [colour or "none" for colour in colours]
+    model = Classifier(**QUICK).fit(x, y)
+    assert model.predict(x).tolist() == y
+    assert model.feature_names_in_.tolist() == ["colour", "label"]
+    assert model.predict_proba(frame({"colour": ["blue"], "label": [3.0]})).shape == (1, 3)
+    model.network_.save(tmp_path / "m.lamella")
+    assert lm.load(tmp_path / "m.lamella").predict(x).tolist() == y
+
+
+def test_weights_move_the_answer_as_arithmetic_says():
+    x, y = np.zeros((80, 1)), np.arange(80) % 4 == 0
+    for options, weights, share in [
+        ({}, None, 0.25),
+        ({"class_weight": "balanced"}, None, 0.5),
+        ({}, y * 8 + 1, 0.75),
+    ]:
+        model = Classifier(**QUICK | {"epochs": 60}, **options).fit(x, y, weights)
+        assert model.predict_proba(x[:1])[0, 1] == pytest.approx(share, abs=0.05)
+
+
+def test_own_layers_answer_in_the_target_s_units():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    y = 1e5 + 3e3 * x[:, 0]
+    for layers in ([lm.Dense(8)], [lm.Dense(8), lm.Output(loss="huber")]):
+        assert Regressor(layers=layers, **QUICK | {"epochs": 50}).fit(x, y).score(x, y) > 0.95
+    with pytest.raises(lm.SpecError, match="leave out hidden_layer_sizes"):
+        Regressor(4, layers=layers).fit(x, y)
+
+
+def test_pipelines_and_searches_in_two_processes():
+    x, y = load_iris(return_X_y=True)
+    pipeline = make_pipeline(StandardScaler(), Classifier(**QUICK | {"ensemble": 2}))
+    search = GridSearchCV(pipeline, {"classifier__hidden_layer_sizes": [(8,), (16, 16)]}, cv=2, n_jobs=2)
+    assert search.fit(x, y).best_score_ > 0.9
+    assert cross_val_score(search.best_estimator_, x, y, cv=2).mean() == search.best_score_
