@@ -46,6 +46,7 @@ MISTAKES = {
     "predict plants.lamella plants.csv --out plants.lamella": "would replace the input",
     "encode plants.lamella plants.csv --layer 9": "no layer 9",
     "encode plants.lamella plants.csv --plot p.jpg": ".png, .svg or .html",
+    "train ~$book.xlsx": "no such file",
     "inspect absent.lamella": "absent.lamella",
 }
 

@@ -76,8 +76,8 @@ def test_pictures_without_classes_can_only_be_autoencoded(lamella):
 
 
 def test_a_model_of_digits_reads_photos_with_no_flags(lamella, digits):
-    layers = '{ type = "conv2d", filters = 8, kernel = 5, stride = 2 }, { type = "dense", units = 64 }, { type = "output" }'
-    Path("conv.toml").write_text(f"layers = [{layers}]")
+    layers = '{ type = "conv2d", filters = 8, kernel = 5, stride = 2 }, { type = "dense", units = 64 }'
+    Path("conv.toml").write_text(f'layers = [{layers}, {{ type = "output" }}]')
     assert (
         lamella("train digits --spec conv.toml --epochs 3 --lr 0.005 --json").json["metrics"]["examples"]
         == 1000
@@ -131,3 +131,24 @@ def test_a_dl4j_model_needs_its_scale_stated(lamella, shared_data, digits):
     files = (lenet.with_suffix(".json"), "few.npz", "--params", lenet.with_suffix(".bin"))
     assert "--scale" in lamella("evaluate", *files, status=2).err
     assert lamella("evaluate --scale 1/255 --json", *files).json["metrics"]["accuracy"] > 0.75
+
+
+def test_a_dl4j_model_gets_its_colours_as_bgr_unless_told_otherwise(lamella):
+    net = lm.Network([lm.GlobalAvgPool(), lm.Output(3)], input_shape=(8, 8, 3))
+    net.set_params({"1.weight": np.eye(3)})
+    net.save("channels.zip")
+    Image.new("RGB", (8, 8), "red").save("red.png")
+    for flags, brightest in (("", "2"), ("--channel-order bgr", "2"), ("--channel-order rgb", "0")):
+        answers = lamella(f"predict channels.zip red.png --scale 1/255 {flags}")
+        assert answers.column("prediction") == [brightest] and ("BGR" in answers.err) == (not flags)
+
+
+def test_a_flat_model_of_a_square_of_pixels_takes_pictures(lamella, digits):
+    x = digits[0].x[:100].reshape(100, 784)
+    net = lm.Network([lm.Output()], preprocess=lm.Rescale(1 / 255))
+    net.fit(x, digits[0].y[:100])
+    net.save("flat.lamella")
+    Image.fromarray(x[0].reshape(28, 28)).save("digit.png")
+    assert lamella("predict flat.lamella digit.png").column("p(0)", float) == pytest.approx(
+        net.output(x)[:1, 0], 1e-5
+    )

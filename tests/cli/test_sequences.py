@@ -70,10 +70,11 @@ def test_several_series_and_several_steps_ahead(lamella, write):
         "t.csv",
         {"shop": np.repeat(["a", "b"], 100), "date": np.datetime64("2024-01-01") + day, "sales": sales},
     )
-    lamella("train t.csv --id shop --window 4 --horizon 2 --epochs 30")
+    Path("linear.toml").write_text('layers = [{ type = "flatten" }, { type = "output", loss = "mse" }]')
+    lamella("train t.csv --id shop --window 4 --horizon 2 --spec linear.toml --epochs 100 --lr 0.02")
     answers = lamella("predict t.lamella t.csv --latest")
     assert [list(row.values())[2:] for row in answers.rows] == [
         [shop, "2024-04-10", "2024-04-11"] for shop in "ab"
     ]
     forecasts = [answers.column(name, float) for name in ("prediction", "prediction +2")]
-    np.testing.assert_allclose(forecasts, [[10.5, 50.5], [20.5, 60.5]], atol=4)
+    np.testing.assert_allclose(forecasts, [[10.5, 50.5], [20.5, 60.5]], atol=1)

@@ -102,6 +102,16 @@ def test_numbers_are_answered_in_their_own_units(lamella, plants, write):
     assert np.abs(answers.column("prediction", float) - price).mean() < 5000
 
 
+def test_a_target_that_float32_would_blur_keeps_its_digits(lamella, plants, write):
+    seconds = (1.7e9 + plants["water"]).round(2)
+    write("t.csv", {"water": plants["water"], "label": seconds})
+    Path("line.toml").write_text('layers = [{ type = "output", loss = "mse" }]')
+    lamella("train t.csv --spec line.toml --epochs 40 --lr 0.05")
+    np.testing.assert_allclose(
+        lamella("predict t.lamella t.csv").column("prediction", float), seconds, 0, 0.05
+    )
+
+
 def test_whole_numbers_are_classes_unless_the_task_or_the_spec_says_otherwise(lamella, plants, write):
     write("stars.csv", plants | {"label": (plants["water"] // 2).astype(int)})
     Path("mse.toml").write_text('layers = [{ type = "output", loss = "mse" }]')

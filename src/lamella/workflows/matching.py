@@ -61,9 +61,14 @@ def match(
     """As `open_for`, with the columns `keep` as they are spelled, and for a series perhaps only its `latest`."""
     port, (kind, found) = _only_input(network), locate(source)
     if port.unstated and kind != "dataset":
-        raise DataError(port.unstated)
+        from lamella.formats.dl4j.describing import scaling_is_unstated
+
+        if scaling_is_unstated(port):
+            raise DataError(port.unstated)
     schema = port.schema or _assumed_schema(network, port, kind)
     matched = match_schema(schema, network.classes, source, targets, settings, keep, latest)
+    if port.unstated and kind != "dataset":
+        return replace(matched, data=_in_dl4j_colours(matched.data, kind))
     if port.schema is None and isinstance(matched.data.schema, ImageSchema):
         return replace(matched, data=_on_training_scale(matched.data, port, kind, found))
     return matched
@@ -203,6 +208,8 @@ def _assumed_schema(network: Network, port: InputPort, kind: SourceKind) -> Sche
     shape = tuple(size or 0 for size in port.shape)
     if kind == "pictures" and len(shape) == 3:
         return ImageSchema(height=shape[0], width=shape[1], channels=shape[2])
+    if kind == "pictures" and len(shape) == 1 and (side := math.isqrt(shape[0])) ** 2 == shape[0] > 1:
+        return ImageSchema(height=side, width=side, channels=1)
     if kind != "table" or port.sequence:
         return None
     columns = [Column(f"column {index}", "number") for index in range(math.prod(shape))]
@@ -212,6 +219,16 @@ def _assumed_schema(network: Network, port: InputPort, kind: SourceKind) -> Sche
         target = Column("target", "category")
         return TableSchema(columns=(*columns, target), header=False, target="target", task="autoencode")
     return TableSchema(columns=(*columns, target), header=False, target="target", classes=classes)
+
+
+def _in_dl4j_colours(data: Dataset, kind: SourceKind) -> Dataset:
+    """For an imported model whose order of colours is unstated. Arrays are in the order that their owner chose."""
+    if kind != "pictures":
+        return replace(data, schema=None)
+    notice = (
+        "Gave the colours as BGR, as DL4J's image loader does. For a model of RGB, add --channel-order rgb."
+    )
+    return _noted(replace(data, x=data.x[..., ::-1], schema=None), notice)
 
 
 def _on_training_scale(data: Dataset, port: InputPort, kind: SourceKind, found: Any) -> Dataset:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lamella.errors import FileError
-from lamella.files import StrPath, check_writable
+from lamella.files import StrPath, check_writable, expanded
 
 
 def default_output(source: StrPath) -> Path:
@@ -26,6 +26,6 @@ def check_output(path: StrPath, inputs: Iterable[object]) -> None:
 
 def _same_file(first: StrPath, second: StrPath) -> bool:
     try:
-        return Path(first).expanduser().samefile(Path(second).expanduser())
-    except (OSError, RuntimeError, ValueError):
+        return expanded(first).samefile(expanded(second))
+    except (OSError, ValueError):
         return False

@@ -15,6 +15,7 @@ from lamella.data.idx import find_idx_files
 from lamella.data.tables.schema import Task
 from lamella.data.tables.table import ColumnKey, Options
 from lamella.errors import DataError, FileError, unknown
+from lamella.files import expanded
 
 Source = Any
 """A path, the name of a built-in data set, a data frame, a Dataset or an array like its `x`."""
@@ -81,7 +82,7 @@ def locate(source: Source) -> tuple[SourceKind, Any]:
         return "dataset", Dataset(source)
     if not isinstance(source, str | os.PathLike):
         return "table", source
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    path = expanded(source)
     if os.path.exists(path) and str(source):  # noqa: PTH110 (Path.exists raises for a name too long)
         return _folder_kind(path) if path.is_dir() else _file_kind(path), path
     name = str(source).lower().replace("-", "_")

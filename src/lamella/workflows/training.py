@@ -12,7 +12,7 @@ from lamella.data.audit import fingerprint, giveaways
 from lamella.data.dataset import Dataset
 from lamella.defaults.plan import Spec
 from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError
-from lamella.files import StrPath, check_writable
+from lamella.files import StrPath, check_writable, expanded
 from lamella.network import Network
 from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies, with_anomaly_threshold
@@ -104,7 +104,7 @@ def train(
 
 def checkpoint_of(out: StrPath) -> Path:
     """Where a run that is to end in the model file `out` keeps its progress."""
-    return Path(f"{os.fspath(out)}.checkpoint").expanduser()
+    return expanded(f"{os.fspath(out)}.checkpoint")
 
 
 def fit(
