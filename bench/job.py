@@ -86,6 +86,10 @@ class Job:
         return self.y is not None
 
     @property
+    def smoothing(self):
+        return self.spec["layers"][-1]["label_smoothing"]
+
+    @property
     def count(self):
         """The steps or calls in a round."""
         return self.epochs * len(self.x) // self.batch if self.trains else self.calls

@@ -12,10 +12,10 @@ def network(seed=0):
         lm.Conv2D(32, 3),
         lm.MaxPool2D(2),
         lm.Dense(256),
-        lm.Output(10),
+        lm.Output(10, label_smoothing=0.1),
     ]
     updater = lm.Adam(lm.OneCycle(0.01), beta1=0.7, beta2=0.9)
-    return lm.Network(layers, updater=updater, preprocess=lm.Standardize(), seed=seed)
+    return lm.Network(layers, updater=updater, init="xavier", preprocess=lm.Standardize(), seed=seed)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,10 @@ class Runner(Base):
         self.model = keras.Model(x, output if job.loss == "mse" else keras.activations.softmax(output))
         if job.trains:
             loss = "mse" if job.loss == "mse" else "sparse_categorical_crossentropy"
+            self.y = job.y
+            if job.smoothing:
+                loss = keras.losses.CategoricalCrossentropy(label_smoothing=job.smoothing)
+                self.y = np.eye(output.shape[-1], dtype=np.float32)[job.y]
             # Several steps to a call run in `scan`, where XLA's convolutions are many times slower.
             steps = 1 if "conv" in job.kinds else math.gcd(job.count, 100)
             self.model.compile(_optimizer(job), loss, jit_compile=True, steps_per_execution=steps)
@@ -38,7 +42,7 @@ class Runner(Base):
 
     def train(self, order):
         rows = order.ravel()
-        self.model.fit(self.x[rows], self.job.y[rows], self.job.batch, shuffle=False, verbose=0)
+        self.model.fit(self.x[rows], self.y[rows], self.job.batch, shuffle=False, verbose=0)
 
     def forward(self, x):
         if self.job.trains:  # With several steps to a call, predict_on_batch takes each row for a batch.

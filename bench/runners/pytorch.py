@@ -10,8 +10,6 @@ from bench.runners import Base, candidate_third, channels_first_weight
 
 torch.set_flush_denormal(True)
 
-_LOSSES = {"cross_entropy": functional.cross_entropy, "mse": functional.mse_loss}
-
 
 class Runner(Base):
     def __init__(self, job, channels_last=False, compiled=False):
@@ -20,7 +18,9 @@ class Runner(Base):
         self.y = torch.tensor(job.y) if job.trains else None
         self.tensors = {name: self._tensor(name, array) for name, array in job.params.items()}
         self.restart(job.params, None)
-        learning, answering, loss = self._network(True), self._network(False), _LOSSES[job.loss]
+        learning, answering = self._network(True), self._network(False)
+        cross_entropy = functools.partial(functional.cross_entropy, label_smoothing=job.smoothing)
+        loss = functional.mse_loss if job.loss == "mse" else cross_entropy
         self.loss = lambda x, y: loss(learning(x), y)
         self.answer = answering if job.loss == "mse" else lambda x: answering(x).softmax(-1)
         if compiled:

@@ -55,6 +55,9 @@ class Runner(Base):
         output = flow(self.job.steps, x, functools.partial(_apply, trained | running, updates))
         if self.job.loss == "mse":
             return jnp.mean((output - y) ** 2), updates
+        if self.job.smoothing:
+            wanted = optax.smooth_labels(jax.nn.one_hot(y, output.shape[-1]), self.job.smoothing)
+            return optax.softmax_cross_entropy(output, wanted).mean(), updates
         return optax.softmax_cross_entropy_with_integer_labels(output, y).mean(), updates
 
     def _answer(self, params, x):
