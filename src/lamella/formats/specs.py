@@ -1,5 +1,6 @@
 """Spec files: a network's settings in TOML or JSON."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -47,8 +48,6 @@ def write_spec(spec: Mapping[str, Any], path: StrPath) -> None:
 
 
 def _text(path: StrPath) -> str:
-    from charset_normalizer import from_bytes
-
     try:
         with expanded(path).open("rb") as file:
             raw = file.read(MAX_SPEC_BYTES + 1)
@@ -56,7 +55,7 @@ def _text(path: StrPath) -> str:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
     if len(raw) > MAX_SPEC_BYTES:
         raise ValueError(f"it is over the limit of {MAX_SPEC_BYTES:,} bytes")
-    return str(from_bytes(raw).best() or "")
+    return raw.decode(json.detect_encoding(raw))  # Both formats are Unicode, so nothing is guessed.
 
 
 def without_unset(plain: Any) -> Any:

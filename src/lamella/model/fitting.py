@@ -43,14 +43,10 @@ class Fitting:
         self.sample = examples[:: -(-len(examples) // _SAMPLED_EXAMPLES)].inputs
         self.supply: Supply = stream or Rows(self.feeds, self.options, model.blueprint.spec.seed)
 
-        self.start, self.last_epoch, self.bookmark = model.progress, 0, None
+        self.start, self.last_epoch = _span(model.progress, self.options.epochs, earlier)
+        self.bookmark = earlier.bookmark(model.notes, self.listeners) if earlier else None
         if earlier:
-            self.last_epoch = earlier.last_epoch + self.options.epochs - defaults.epochs
             earlier.check_same(self._unfinished)
-            self.bookmark = earlier.bookmark(model.notes, self.listeners)
-        else:  # A new fit begins a new epoch.
-            self.start = Progress(self.start.step, self.start.epoch + (self.start.batch > 0))
-            self.last_epoch = self.start.epoch + self.options.epochs
         self.steps = self.supply.steps_between(model, self.start, self.last_epoch)
         self.model = rates.with_schedules_settled(
             model, self.start, self.last_epoch, self.steps, warns=not earlier
@@ -91,3 +87,11 @@ class Fitting:
     def _save_checkpoint(self, path: StrPath) -> None:
         if self.model.engine.is_finite():  # Otherwise the next step reports it, and the last good file stays.
             native.write(replace(self.model.saved(), notes=self._notes()), path)
+
+
+def _span(progress: Progress, epochs: int, earlier: Unfinished | None) -> tuple[Progress, int]:
+    """Where training starts, and the epoch at which it ends. A new `fit` begins a new epoch."""
+    if earlier:
+        return progress, earlier.last_epoch + epochs - earlier.options["epochs"]
+    start = Progress(progress.step, progress.epoch + (progress.batch > 0))
+    return start, start.epoch + epochs

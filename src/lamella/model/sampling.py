@@ -22,7 +22,7 @@ class Sample:
     """Keeps every row until it is `full`; from then on a random share, and the first row with each label."""
 
     def __init__(self, blueprint: Blueprint) -> None:
-        self._needs_statistics = needs_statistics(blueprint)
+        self.needs_statistics, self._first_fit = needs_statistics(blueprint), not blueprint.outputs
         self._heads = {
             key: head
             for key, head in blueprint.wiring.heads.items()
@@ -37,7 +37,7 @@ class Sample:
     @property
     def enough(self) -> bool:
         """Whether further batches would add nothing that is needed."""
-        return not (self._needs_statistics or self._labels)
+        return not (self.needs_statistics or self._labels)
 
     @property
     def full(self) -> bool:
@@ -51,7 +51,7 @@ class Sample:
                 checked_magnitude(data.x, "x", gaps=isinstance(data.schema, TableSchema))
         for key in list(self._labels):
             self._note_labels(key, batch)
-        self._needs_statistics |= not self._kept and isinstance(batch.first.schema, TableSchema)
+        self.needs_statistics |= self._first_fit and isinstance(batch.first.schema, TableSchema)
         self._kept.append(self._thinned(batch, self._share))
         self._numbers += self._kept[-1].first.x.size
         if self._numbers > _MOST_NUMBERS:

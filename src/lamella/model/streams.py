@@ -13,7 +13,6 @@ from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError, warn
 from lamella.model.batches import train_on_batch
 from lamella.model.examples import Examples, collect
-from lamella.model.inputs import needs_statistics
 from lamella.model.preparing import Request, training_feeds
 from lamella.model.sampling import Sample
 from lamella.model.state import Model
@@ -72,7 +71,7 @@ class Stream:
                 break
         if self._once:
             self._source = itertools.chain(read, batches)
-            if sample.full and needs_statistics(blueprint):
+            if sample.full and sample.needs_statistics:
                 warn(
                     f"The preprocessing is fitted on the iterator's first {sum(map(len, read)):,} rows. "
                     "To use all, pass a function that makes it."

@@ -101,7 +101,7 @@ class ProgressBar(Listener):
     def _show(self, run: Run) -> None:
         self._shown, steps = run.seconds, run.step - run.history.first_step
         epoch = run.epoch + (not run.over or run.progress.batch > 0)
-        status = f"score {run.score:.4g}  {steps / max(self._shown, 1e-9):,.0f} steps/s"
+        status = f"score {run.score:.4g}  {steps / max(self._shown, 1e-9):,.0f} steps/s" if steps else ""
         self._bar.update(
             self._task, completed=steps, description=f"epoch {epoch}/{run.last_epoch}", status=status
         )
