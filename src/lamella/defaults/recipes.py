@@ -75,18 +75,19 @@ def named(name: str, data: Dataset, *, task: str | None = None, seed: int = 0) -
 
 def _table(data: Profile) -> Plan:
     rows = data.rows
-    # A smooth network guesses best from little; with more rows, a number is worth fitting sharply.
-    sharp = data.task == "regress" and rows >= 800
-    activation, lr = ("relu", 0.002 if rows < 5000 else 0.004) if sharp else ("gelu", 0.005)
-    width, dropout = (128 if rows < 100_000 else 256), Dropout(0.15 if rows < 5000 else 0.1)
+    # On a few thousand rows, a mean of sharp networks trained to the end predicts numbers best. Each looks
+    # overfitted long before their mean is, so none is stopped early.
+    sharp = data.task == "regress" and 800 <= rows < 4000
+    activation, lr = ("relu", 0.002) if sharp else ("gelu", 0.005)
+    width, dropout = (128 if rows < 100_000 else 256), Dropout(0.15 if rows < 4000 else 0.1)
     # The more columns there are for each row, the likelier it is that some are noise, which l1 switches off.
     l1 = _rounded(0.0025 * min(data.shape[-1], 25) / math.sqrt(max(rows, 200)))
     layers = [Dense(width, activation, l1=l1), dropout, Dense(width, activation), dropout, data.output]
     bins = min(max(round(rows**0.75 / 30), 4), 48, _MOST_RAMPS // max(data.numbers, 1))
-    fit = _fit(data, steps=_steps(data) * (1 if rows < 5000 else 1.25), least_epochs=8)
-    # A sharp member looks overfitted long before the members' mean is, and a small tenth is a noisy judge.
-    stops = not sharp or rows >= 4000
-    plan = _validated(_network(layers, lr, fit, preprocess=Quantiles(bins)), data, stops)
+    fit = _fit(
+        data, steps=_steps(data) * (2 if data.task == "regress" and rows >= 4000 else 1), least_epochs=8
+    )
+    plan = _validated(_network(layers, lr, fit, preprocess=Quantiles(bins)), data, not sharp)
     return replace(plan, members=8 if rows < 10_000 else 4 if rows < 300_000 else 2)
 
 
