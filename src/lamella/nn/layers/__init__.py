@@ -3,18 +3,25 @@
 from lamella.nn.layers.base import Layer
 from lamella.nn.layers.convolution import Conv1D, Conv2D, DepthwiseConv2D, SeparableConv2D
 from lamella.nn.layers.dense import Dense, Embedding, Variational
+from lamella.nn.layers.elementwise import LearnedScale, Nonlinearity, PReLU, ScaleShift
+from lamella.nn.layers.grids import ConvTranspose2D, YoloBoxes
 from lamella.nn.layers.heads import Head, Loss, Output
 from lamella.nn.layers.merging import Add, Average, Concat, Input, Maximum, Multiply, Subtract
 from lamella.nn.layers.normalization import BatchNorm, LayerNorm
 from lamella.nn.layers.pointwise import Activation, Augment, Dropout
 from lamella.nn.layers.pooling import AvgPool1D, AvgPool2D, GlobalAvgPool, GlobalMaxPool, MaxPool1D, MaxPool2D
+from lamella.nn.layers.rearranging import CentredSteps, RepeatSteps, ReverseSteps, SelectColumns, SpaceToDepth
 from lamella.nn.layers.recurrent import GRU, LSTM, Bidirectional, LastStep, SimpleRnn
 from lamella.nn.layers.shaping import Crop1D, Crop2D, Flatten, Pad1D, Pad2D, Reshape, Upsample1D, Upsample2D
+from lamella.nn.layers.sums import Distance, GlobalSumPool, LocalResponseNorm, UnitLength
 
 __all__ = [
     "GRU", "LSTM", "Activation", "Add", "Augment", "Average", "AvgPool1D", "AvgPool2D", "BatchNorm",
-    "Bidirectional", "Concat", "Conv1D", "Conv2D", "Crop1D", "Crop2D", "Dense", "DepthwiseConv2D", "Dropout",
-    "Embedding", "Flatten", "GlobalAvgPool", "GlobalMaxPool", "Head", "Input", "LastStep", "Layer", "LayerNorm",
-    "Loss", "MaxPool1D", "MaxPool2D", "Maximum", "Multiply", "Output", "Pad1D", "Pad2D", "Reshape",
-    "SeparableConv2D", "SimpleRnn", "Subtract", "Upsample1D", "Upsample2D", "Variational",
+    "Bidirectional", "CentredSteps", "Concat", "Conv1D", "Conv2D", "ConvTranspose2D", "Crop1D", "Crop2D",
+    "Dense", "DepthwiseConv2D", "Distance", "Dropout", "Embedding", "Flatten", "GlobalAvgPool",
+    "GlobalMaxPool", "GlobalSumPool", "Head", "Input", "LastStep", "Layer", "LayerNorm", "LearnedScale",
+    "LocalResponseNorm", "Loss", "MaxPool1D", "MaxPool2D", "Maximum", "Multiply", "Nonlinearity", "Output",
+    "PReLU", "Pad1D", "Pad2D", "RepeatSteps", "Reshape", "ReverseSteps", "ScaleShift", "SelectColumns",
+    "SeparableConv2D", "SimpleRnn", "SpaceToDepth", "Subtract", "UnitLength", "Upsample1D", "Upsample2D",
+    "Variational", "YoloBoxes",
 ]  # fmt: skip

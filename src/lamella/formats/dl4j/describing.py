@@ -1,0 +1,232 @@
+"""What a DL4J file leaves unsaid and its user can state: the scaling, the classes, the columns, the channels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from lamella.data.images.schema import MAX_SIDE, ImageSchema
+from lamella.data.tables.schema import Column, Sequences, TableSchema
+from lamella.errors import ModelFileError, SpecError, unknown
+from lamella.formats.dl4j.builder import FREE_SIZE
+from lamella.formats.dl4j.normalizers import Normalizer
+from lamella.graph.value import Value
+from lamella.nn.encoding import Encoding, Scaling
+from lamella.nn.layers import Head
+from lamella.nn.lowering import lower
+from lamella.nn.record import Blueprint, InputPort, OutputPort
+from lamella.nn.settings import Positive, Settings
+from lamella.nn.spec import Label
+
+CHANNEL_ORDERS = {"rgb": (0, 1, 2), "bgr": (2, 1, 0)}
+
+
+class Description(Settings, kw_only=True):
+    """The options of `load` that a model keeps. docs/dl4j-files.md explains them."""
+
+    scale: Positive | None = None
+    classes: tuple[Label, ...] | dict[str, tuple[Label, ...]] | None = None
+    columns: tuple[str, ...] | None = None
+    channel_order: Literal["rgb", "bgr"] | None = None
+
+
+def scaling_is_unstated(port: InputPort) -> bool:
+    """Whether nothing is known of the scale that an input's training data had."""
+    return (
+        port.magnitudes is None
+        and port.encoding is not None
+        and port.encoding.scaling is None
+        and not port.encoding.fills
+    )
+
+
+def channels_are_unstated(port: InputPort) -> bool:
+    """Whether an input is a colour image whose channels could be in either order."""
+    colour = len(port.shape) == 3 and port.shape[2] == 3
+    return colour and port.magnitudes is None and port.encoding is not None and port.encoding.numbers is None
+
+
+def with_outputs(blueprint: Blueprint) -> Blueprint:
+    """Settle what each output means, with classes numbered from 0. An autoencoder's is left to `fit`."""
+    values, heads = lower(blueprint).values, blueprint.wiring.heads
+    ports = tuple(_output(key, head, values[key]) for key, head in heads.items())
+    only = values[ports[0].name] if len(ports) == 1 else None
+    autoencodes = only and only.op != "softmax" and only.size == values[blueprint.inputs[0].name].size > 1
+    return blueprint if autoencodes else replace(blueprint, outputs=ports)
+
+
+def _output(key: str, head: Head, value: Value) -> OutputPort:
+    if head.loss == "binary_cross_entropy" and value.width > 1:
+        return OutputPort(name=key, task="labels", classes=tuple(range(value.width)))
+    if head.loss == "binary_cross_entropy" or (
+        value.width > 1 and (head.loss == "cross_entropy" or value.op == "softmax")
+    ):
+        return OutputPort(name=key, task="classes", classes=tuple(range(max(value.width, 2))))
+    return OutputPort(name=key, task="values", flat=value.width == 1)
+
+
+def described(blueprint: Blueprint, description: Description, normalizer: Normalizer | None) -> Blueprint:
+    """The blueprint with all that is stated."""
+    if normalizer is None and description.scale is not None:
+        normalizer = Normalizer([Scaling.of([0], description.scale, 0)] * len(blueprint.inputs))
+    elif description.scale not in (None, 1):
+        raise SpecError("The model has a normaliser, which says how its input is scaled. Leave out scale.")
+    if normalizer:
+        blueprint = _with_normalizer(blueprint, normalizer)
+    if description.channel_order:
+        blueprint = _with_channel_order(blueprint, description.channel_order)
+    if description.classes is not None:
+        blueprint = _with_classes(blueprint, description.classes)
+    if description.columns is not None:
+        blueprint = _with_columns(blueprint, description.columns)
+    return replace(blueprint, inputs=tuple(_readable(port, blueprint.outputs) for port in blueprint.inputs))
+
+
+def _with_normalizer(blueprint: Blueprint, normalizer: Normalizer) -> Blueprint:
+    if len(normalizer.inputs) != len(blueprint.inputs):
+        raise ModelFileError(
+            f"The normaliser is for {len(normalizer.inputs)} inputs, and the model has {len(blueprint.inputs)}."
+        )
+    inputs = tuple(map(_scaled, blueprint.inputs, normalizer.inputs))
+    if not normalizer.outputs:
+        return replace(blueprint, inputs=inputs)
+    heads, values = blueprint.wiring.heads, lower(blueprint).values
+    if len(normalizer.outputs) != len(heads):
+        raise ModelFileError(
+            f"The normaliser is for {len(normalizer.outputs)} outputs, and the model has {len(heads)}."
+        )
+    outputs = []
+    for (key, head), scaling in zip(heads.items(), normalizer.outputs, strict=True):
+        port = _output(key, head, values[key])
+        # Probabilities have no units to go back to.
+        scaled = msgspec.structs.replace(port, scaling=_fitted(scaling, values[key].width))
+        outputs.append(port if port.classes else scaled)
+    return replace(blueprint, inputs=inputs, outputs=tuple(outputs))
+
+
+def _scaled(port: InputPort, scaling: Scaling) -> InputPort:
+    if not scaling_is_unstated(port):
+        if scaling == Scaling.of([0], 1, 0):
+            return port
+        raise SpecError("The model says already how its input is scaled. Leave out scale and normalizer.")
+    assert port.encoding
+    # A sequence of codes has no last axis but time.
+    width = port.shape[-1] if len(port.shape) > port.sequence else 1
+    return msgspec.structs.replace(
+        port, encoding=msgspec.structs.replace(port.encoding, scaling=_fitted(scaling, width or 1))
+    )
+
+
+def _fitted(scaling: Scaling, width: int) -> Scaling:
+    if len(scaling.shift) not in (1, width) or width > FREE_SIZE:
+        raise ModelFileError(
+            f"The normaliser is for {len(scaling.shift):,} columns or channels, and the model has {width:,}."
+        )
+    return Scaling.of(np.broadcast_to(scaling.shift, width), scaling.scale, scaling.offset)
+
+
+def _with_channel_order(blueprint: Blueprint, order: str) -> Blueprint:
+    if not any(map(channels_are_unstated, blueprint.inputs)):
+        raise SpecError(
+            "channel_order is for a model of colour images that does not state its own. Leave it out."
+        )
+    inputs = (
+        msgspec.structs.replace(
+            port, encoding=msgspec.structs.replace(port.encoding or Encoding(), numbers=CHANNEL_ORDERS[order])
+        )
+        if channels_are_unstated(port)
+        else port
+        for port in blueprint.inputs
+    )
+    return replace(blueprint, inputs=tuple(inputs))
+
+
+def _with_classes(
+    blueprint: Blueprint, classes: Sequence[Label] | Mapping[str, Sequence[Label]]
+) -> Blueprint:
+    heads, values = blueprint.wiring.heads, lower(blueprint).values
+    ports = {port.name: port for port in blueprint.outputs} or {
+        key: _output(key, head, values[key]) for key, head in heads.items()
+    }
+    if not isinstance(classes, Mapping):
+        candidates = [key for key, port in ports.items() if port.classes] or list(ports)
+        if len(candidates) != 1:
+            raise SpecError(
+                f"classes needs one output with a loss, or else a dict with keys among {list(ports)}."
+            )
+        classes = {candidates[0]: classes}
+    for key, names in classes.items():
+        if key not in ports:
+            raise SpecError(unknown("output", key, ports))
+        count = max(values[key].width, 2)
+        if not len(names) == len(set(names)) == count:
+            raise SpecError(
+                f"classes must be {count} different names, in the order of the outputs, not {list(names)}."
+            )
+        if ports[key].classes not in (None, tuple(range(count)), tuple(names)) or ports[key].scaling:
+            raise SpecError("The model has classes already, or predicts numbers. Leave out classes.")
+        ports[key] = OutputPort(
+            name=key, task="labels" if ports[key].task == "labels" else "classes", classes=tuple(names)
+        )
+    return replace(blueprint, outputs=tuple(ports.values()))
+
+
+def _with_columns(blueprint: Blueprint, names: tuple[str, ...]) -> Blueprint:
+    port = blueprint.inputs[0]
+    if len(blueprint.inputs) > 1 or len(port.shape) != 1 + port.sequence or port.schema is not None:
+        raise SpecError("columns is for a model with one input of features, which has no names for them yet.")
+    count = port.shape[-1] or 0
+    if len(set(names)) != len(names) or len(names) - count not in (0, 1):
+        raise SpecError(
+            f"columns must be {count} different names in the model's order, and perhaps then the "
+            f"target's, not {list(names)}."
+        )
+    target = (
+        names[count]
+        if len(names) > count
+        else "target" + "_" * sum(name.startswith("target") for name in names)
+    )
+    schema = TableSchema(
+        columns=tuple(Column(name, "number") for name in (*names[:count], target)),
+        target=target,
+        steps=Sequences("files") if port.sequence else None,
+    )
+    return replace(blueprint, inputs=(msgspec.structs.replace(port, schema=schema),))
+
+
+def _readable(port: InputPort, outputs: tuple[OutputPort, ...]) -> InputPort:
+    """The port with the schema that its statements allow, or else with what remains to be stated."""
+    if port.magnitudes is not None and not isinstance(port.schema, TableSchema):
+        return port
+    schema: Any = port.schema
+    if (
+        isinstance(schema, TableSchema)
+        and len(outputs) == 1
+        and outputs[0].task == "classes"
+        and port.magnitudes is None
+    ):
+        classes = tuple(label if type(label) is int else str(label) for label in outputs[0].classes or ())
+        columns = (
+            *schema.columns[:-1],
+            Column(str(schema.target), "category", categories=tuple(map(str, classes))),
+        )
+        schema = msgspec.structs.replace(schema, columns=columns, classes=classes, task="classify")
+    unstated = None
+    if scaling_is_unstated(port):
+        unstated = (
+            "The model does not say how its input was scaled, and a guess could be confidently wrong. Open it "
+            "with scale= (--scale): 1/255 for pixels from 0 to 1, or 1 for values as they are. Or give its "
+            "normalizer= (--normalizer)."
+        )
+    elif channels_are_unstated(port):
+        unstated = (
+            'The model does not say in which order it takes colours. Open it with channel_order="bgr" if DL4J\'s '
+            'image loader read its pictures, and else with "rgb".'
+        )
+    elif schema is None and len(port.shape) == 3:
+        height, width, channels = (size or 0 for size in port.shape)
+        if channels in (1, 3, 4) and max(height, width) <= MAX_SIDE:
+            schema = ImageSchema(height=height, width=width, channels=channels)
+    return msgspec.structs.replace(port, schema=schema, unstated=unstated)

@@ -1,0 +1,103 @@
+"""Rarer functions of each value by itself, which imported models need."""
+
+import math
+from typing import Literal
+
+from lamella.errors import ShapeError
+from lamella.graph import ops
+from lamella.graph.value import Value
+from lamella.nn.initializers import Constant, Initializer
+from lamella.nn.layers.base import Layer
+from lamella.nn.scope import Scope
+from lamella.nn.settings import Whole
+
+Function = Literal[
+    "selu", "mish", "cube", "rational_tanh", "rectified_tanh", "sigmoid_gelu", "tanh_gelu",
+    "thresholded_relu", "at_least", "at_most", "power",
+]  # fmt: skip
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+class Nonlinearity(Layer):
+    """An activation that is made of several ops, and so cannot be a layer's `activation`.
+
+    sigmoid_gelu, tanh_gelu, rational_tanh: approximations of gelu and of 1.7159 * tanh(2x / 3).
+    thresholded_relu: x above `alpha`, else slope * (x - alpha).
+    at_least, at_most: x held to one side of `alpha`. power: abs(x) ** alpha.
+    """
+
+    function: Function
+    alpha: float = 1.0
+    slope: float = 0.0
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        match self.function:
+            case "selu":
+                return ops.unary("elu", x, _SELU_ALPHA) * _SELU_SCALE
+            case "mish":
+                return x * ops.unary("tanh", ops.unary("softplus", x))
+            case "cube":
+                return x * ops.unary("square", x)
+            case "rational_tanh":
+                size = ops.unary("abs", x * (2 / 3))
+                growth = 1.0 + size + ops.unary("square", size) * size * 1.41645
+                return x * (1.7159 * 2 / 3) * growth / (1.0 + size * growth)
+            case "rectified_tanh":
+                return ops.unary("relu", ops.unary("tanh", x))
+            case "sigmoid_gelu":
+                return x * ops.unary("sigmoid", x * 1.702)
+            case "tanh_gelu":
+                inner = x * (1.0 + ops.unary("square", x) * self.alpha)
+                return x * ops.unary("sigmoid", inner * math.sqrt(8 / math.pi))
+            case "thresholded_relu":
+                above = ops.binary("less", self.alpha, x)
+                return x * above + (x - self.alpha) * self.slope * (1.0 - above)
+            case "at_least" | "at_most":
+                return ops.binary("maximum" if self.function == "at_least" else "minimum", x, self.alpha)
+            case "power":
+                return power(ops.binary("maximum", ops.unary("abs", x), 1e-30), self.alpha)
+
+
+def power(positive: Value, exponent: float) -> Value:
+    """positive ** exponent."""
+    return ops.unary("exp", ops.unary("log", positive) * exponent)
+
+
+class ScaleShift(Layer):
+    """x * factor + offset, with two fixed numbers."""
+
+    factor: float = 1.0
+    offset: float = 0.0
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        return x * self.factor + self.offset
+
+
+class LearnedScale(Layer, kw_only=True):
+    """x * weight + bias, both (channels,). With `weight=False` there is only the bias."""
+
+    weight: bool = True
+    init: Initializer | str | None = Constant(1.0)
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        scaled = x * scope.weight("weight", (x.width,)) if self.weight else x
+        return scaled + scope.parameter("bias", (x.width,), 0.0)
+
+
+class PReLU(Layer, kw_only=True):
+    """A ReLU that learns the slope of its negative side.
+
+    Parameter: slope, of the input's shape but 1 along the `shared` axes, and always along time.
+    """
+
+    shared: tuple[Whole, ...] = ()
+    init: Initializer | str | None = Constant(0.0)
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        if any(axis >= len(x.shape) for axis in self.shared):
+            raise ShapeError(f"input of shape {x.shape} lacks one of the axes {self.shared}.")
+        shared = {*self.shared, *([0] if x.lengths else [])}
+        slope = scope.weight("slope", tuple(1 if axis in shared else n for axis, n in enumerate(x.shape)))
+        positive = ops.unary("relu", x)
+        return positive + (x - positive) * slope

@@ -1,0 +1,89 @@
+"""Layers that pick values or put them in another order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lamella.errors import ShapeError
+from lamella.graph import compose, ops
+from lamella.graph.value import Value
+from lamella.nn.layers.base import ImageLayer, Layer, SequenceLayer
+from lamella.nn.scope import Scope
+from lamella.nn.settings import Count, Whole
+
+
+class SelectColumns(Layer):
+    """These positions of the last axis, in this order."""
+
+    columns: tuple[Whole, ...]
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        return ops.take(x, self.columns)
+
+
+class SpaceToDepth(ImageLayer):
+    """Make each block of `size` by `size` pixels one pixel, whose channels are theirs row by row."""
+
+    size: Count = 2
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        size = self.size
+        height, width = ops.window_counts(x, (size, size), (size, size))
+        if (height * size, width * size) != x.shape[:2]:
+            raise ShapeError(f"an image of shape {x.shape} cannot be cut into blocks of {size}.")
+        bands = ops.reshape(x, (height, size, x.size // (height * size)))
+        rows = (ops.pad(bands, [(0, 0), (-row, row + 1 - size), (0, 0)]) for row in range(size))
+        return ops.concat([ops.reshape(row, (height, width, size * x.width)) for row in rows])
+
+
+class RepeatSteps(Layer):
+    """(features,) to (count, features). Without a count, as many steps as the second of `inputs` has."""
+
+    count: Count | None = None
+
+    def connect(self, inputs: Sequence[Value], scope: Scope) -> Value:
+        if len(inputs) != (1 if self.count else 2) or len(inputs[0].shape) != 1:
+            raise ShapeError(
+                "it needs an input of shape (features,), and a count or else a sequence beside it."
+            )
+        x, steps = inputs[0], self.count or inputs[1].shape[0]
+        lengths = ops.filled((1,), steps) if self.count else compose.lengths_of(inputs[1])
+        return ops.reshape(ops.spread(ops.reshape(x, (1, x.width)), 0, steps), (steps, x.width), lengths)
+
+
+class ReverseSteps(SequenceLayer):
+    """Each sequence from its own last step to its first."""
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        lengths, steps = compose.lengths_of(x), x.shape[0]
+        backwards = np.arange(x.size).reshape(steps, -1)[::-1].ravel().tolist()
+        flipped = ops.reshape(ops.take(ops.reshape(compose.masked(x), (x.size,)), backwards), x.shape)
+        # The padding now comes first. No op shifts by a varying amount, so shift by each power of two in it.
+        padding = steps - lengths
+        for shift in (1 << bit for bit in reversed(range((steps - 1).bit_length()))):
+            moves = ops.binary("less", shift - 0.5, padding)
+            shifted = ops.pad(flipped, [(-shift, shift)] + [(0, 0)] * (len(x.shape) - 1))
+            flipped, padding = shifted * moves + flipped * (1.0 - moves), padding - moves * shift
+        return ops.reshape(flipped, x.shape, lengths)
+
+
+class CentredSteps(SequenceLayer):
+    """Every `stride`th step, after a layer with `padding="same"`, stride 1 and a window of `reach` steps.
+
+    The steps are those whose windows overhang both ends of the sequence equally, so they depend on its
+    length. That is how DL4J and TensorFlow read "same" with a stride.
+    """
+
+    stride: Count
+    reach: Count
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        lengths, stride = compose.lengths_of(x), self.stride
+        count = -(-x.shape[0] // stride)
+        padded = ops.pad(compose.masked(x), [(0, count * stride - x.shape[0]), (0, 0)])
+        groups = ops.reshape(padded, (count, stride, x.width))
+        kept = ops.unary("floor", (lengths + (stride - 1)) / stride)
+        overhang = ops.binary("maximum", self.reach - (lengths - (kept - 1.0) * stride), 0.0)
+        first = (self.reach - 1) // 2 - ops.unary("floor", overhang * 0.5)
+        chosen = ops.binary("equal", first, np.arange(stride)[:, None])
+        return ops.reshape(ops.sum_(groups * chosen, 1), (count, x.width), kept)

@@ -1,0 +1,39 @@
+package lamella;
+
+import static lamella.Case.Targets.*;
+import static org.nd4j.linalg.activations.Activation.*;
+
+import org.deeplearning4j.nn.conf.CNN2DFormat;
+import org.deeplearning4j.nn.conf.RNNFormat;
+import org.deeplearning4j.nn.conf.graph.MergeVertex;
+import org.deeplearning4j.nn.conf.inputs.InputType;
+import org.deeplearning4j.nn.conf.layers.*;
+import org.deeplearning4j.nn.conf.layers.convolutional.Cropping2D;
+import org.deeplearning4j.nn.conf.layers.recurrent.*;
+import org.nd4j.linalg.activations.impl.ActivationReLU;
+
+/** Cases for what 1.0.0-beta6 lacks, or cannot train. */
+final class Newer extends Catalogue {
+  static void add() {
+    CNN2DFormat last = CNN2DFormat.NHWC;
+    InputType image = InputType.convolutional(7, 6, 2, last);
+    chain("channels-last", image, () -> layers(
+        conv(3, 2).dataFormat(last).build(), new BatchNormalization.Builder().dataFormat(last).build(),
+        new SeparableConvolution2D.Builder(2, 2).nOut(2).dataFormat(last).build(),
+        new DepthwiseConvolution2D.Builder(2, 1).depthMultiplier(2).dataFormat(last).build(),
+        new ZeroPaddingLayer.Builder(1, 0, 0, 1).dataFormat(last).build(), new Cropping2D(last, 0, 1, 1, 0),
+        pool(PoolingType.MAX, 2).dataFormat(last).build(), output())).channelsLast();
+    graph("channels-last-graph", g -> g.addLayer("a", conv(3, 2).dataFormat(last).build(), "in")
+        .addLayer("b", conv(2, 2).dataFormat(last).build(), "in").addVertex("both", new MergeVertex(), "a", "b")
+        .addLayer("pool", new GlobalPoolingLayer(PoolingType.AVG), "both").addLayer("out", output(), "pool"), image).channelsLast();
+    RNNFormat steps = RNNFormat.NWC;
+    chain("channels-last-sequence", InputType.recurrent(3, 7, steps), () -> layers(
+        new LSTM.Builder().nOut(3).dataFormat(steps).build(), new TimeDistributed(dense(4), steps),
+        new RnnOutputLayer.Builder().nOut(2).activation(SOFTMAX).dataFormat(steps).build())).channelsLast();
+    chain("bidirectional-of-last", SEQUENCE, () -> layers(new Bidirectional(new LastTimeStep(
+        base().list(new LSTM.Builder().nIn(3).nOut(2).build()).build().getConf(0).getLayer())), output())).targets(NONE);
+    chain("layer-norm", FLAT, () -> layers(new DenseLayer.Builder().nOut(4).hasLayerNorm(true).build(), output()));
+    sideBySide("relu-settings", new ActivationReLU(2.0, null, null), new ActivationReLU(null, null, 0.3),
+        new ActivationReLU(3.0, 0.5, 0.1)).targets(NONE);
+  }
+}
