@@ -5,14 +5,12 @@ import onnx
 import onnxruntime
 import pytest
 
-from lamella.formats.onnx import write
-
 
 class Exported:
     """A network written as ONNX, checked, and opened in ONNX Runtime."""
 
     def __init__(self, net, path):
-        write(net.saved(), path)
+        net.save(path)
         onnx.checker.check_model(path, full_check=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
