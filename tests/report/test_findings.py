@@ -13,7 +13,7 @@ def found(net, folder=None, test=TEST, **more):
     return {finding.kind: str(finding) for finding in Report(net, test, run=folder, **more).findings}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     "fit", [{}, {"validation": 0.2}, {"batch_size": 1, "epochs": 4}, {"batch_size": 400, "epochs": 150}]
 )

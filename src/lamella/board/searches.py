@@ -111,11 +111,20 @@ def _progress(done: list[Trial], maximises: bool, metric: str) -> list[Card]:
         return []
     numbers, values = np.array(sorted((trial.number, trial.value) for trial in done)).T
     best = (np.maximum if maximises else np.minimum).accumulate(values)
-    series = [Line("Trial", numbers, values, joined=False), Line("Best so far", numbers, best)]
+    stairs = np.repeat(numbers, 2)[1:], np.repeat(best, 2)[:-1]
+    series = [Line("Trial", numbers, values, joined=False), Line("Best so far", *stairs)]
     remark = f"The {metric} of each complete trial. {'Higher' if maximises else 'Lower'} is better."
     return [
         Card.of(
-            lines(series, title="Progress", subtitle=remark, x="Trial", y=metric, log=None, dots=False),
+            lines(
+                series,
+                title="Progress",
+                subtitle=remark,
+                x="Trial",
+                y=metric.capitalize(),
+                log=None,
+                dots=False,
+            ),
             "full",
         )
     ]
@@ -152,6 +161,9 @@ def _effects(done: list[Trial], metric: str) -> list[Card]:
             dots = Line(name, [trial.params[name] for trial in used], [trial.value for trial in used], False)
             by_factors = name in used[0].logarithmic
             cards.append(
-                Card.of(lines([dots], title=name, x=name, y=metric, log=None, log_x=by_factors), "third")
+                Card.of(
+                    lines([dots], title=name, x=name, y=metric.capitalize(), log=None, log_x=by_factors),
+                    "third",
+                )
             )
     return cards[:_SETTINGS]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lamella.charts import theme
 from lamella.charts.chart import Chart, field, printable, rounded
 
-_BAR_HEIGHT = 24
+_THINNEST, _THICKEST = 24, 40
 
 
 def bars(
@@ -17,7 +17,7 @@ def bars(
         title,
         subtitle,
         [{"name": name, "value": value} for name, value in zip(labels, rounded(values), strict=True)],
-        height=_BAR_HEIGHT * len(labels),
+        height=min(max(theme.HEIGHT, _THINNEST * len(labels)), _THICKEST * len(labels)),
         mark={"type": "bar", "color": theme.PALETTE[0], "cornerRadiusEnd": 3, "height": {"band": 0.7}},
         encoding={
             "x": field("value", title=x),

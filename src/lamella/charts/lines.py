@@ -105,7 +105,7 @@ def _vertical(values: Any, log: bool, zero: bool, percent: bool) -> Spec:
     steps = (1, 2, 5) if high - low < 2 else (1, 3) if high - low < 3.5 else (1,)
     ticks = [float(f"{step}e{power:.0f}") for power in powers[:: len(powers) // 8 + 1] for step in steps]
     scale = {"type": "log", "nice": bool(high - low < 0.5), "padding": 8}
-    return {"scale": scale, "axis": {"format": _format(positive), "values": ticks}}
+    return {"scale": scale, "axis": {"format": _format(positive), "values": ticks, "tickCount": len(ticks)}}
 
 
 def _format(values: Any) -> str:

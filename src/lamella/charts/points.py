@@ -77,7 +77,7 @@ def agreement(actual: ArrayLike, predicted: ArrayLike, *, title: str = "Predicte
     dots = {"mark": _dots(len(shown)) | {"opacity": 0.55, "tooltip": True}}
     return Chart.of(
         title,
-        f"{_subtitle(len(shown), *pairs.shape)}. On the dashed line the answer is exact.",
+        f"{_counted(len(shown), len(pairs), 'value')}. On the dashed line the answer is exact.",
         [dict(zip(("Actual", "Predicted"), rounded(pair, 9), strict=True)) for pair in shown.tolist()],
         height=theme.HEIGHT,
         encoding=axes,
@@ -182,6 +182,10 @@ def _colour_channel(classes: list[str], legend: str | None) -> dict[str, Any]:
     return field("label", "nominal", title=title, scale={"domain": classes, "range": colours})
 
 
+def _counted(shown: int, rows: int, noun: str) -> str:
+    return f"{rows:,} {noun}{'s' * (rows > 1)}" if shown == rows else f"{shown:,} of {rows:,} {noun}s"
+
+
 def _subtitle(shown: int, rows: int, columns: int) -> str:
-    count = f"{rows:,} example{'s' * (rows > 1)}" if shown == rows else f"{shown:,} of {rows:,} examples"
+    count = _counted(shown, rows, "example")
     return f"{count}, projected from {columns:,} columns" if columns > 2 else count

@@ -26,7 +26,7 @@ _TAIL = 0.005
 # The gap between looks is a share of the steps so far, but no more than a share of the planned ones.
 _GAP, _GAP_OF_PLAN, _LEAST_GAP = 0.4, 0.06, 4
 # What the weights and the activations may each take: these seconds, plus this share of the time so far.
-_FREE_SECONDS, _SHARE_OF_TIME = 0.03, 0.0125
+_FREE_SECONDS, _SHARE_OF_TIME = 0.04, 0.0125
 
 
 class _Allowance:
@@ -35,7 +35,10 @@ class _Allowance:
     spent = 0.0
 
     def is_left(self, run: Run) -> bool:
-        return self.spent <= _FREE_SECONDS + _SHARE_OF_TIME * run.seconds
+        # The free seconds are given out as the run goes on, or a short run would spend them on its start.
+        first = run.history.first_step
+        done = (run.step - first) / max(run.last_step - first, 1) if run.last_step else 1
+        return self.spent <= _FREE_SECONDS * done + _SHARE_OF_TIME * run.seconds or not self.spent
 
     def __enter__(self) -> None:
         self.spent -= time.thread_time()

@@ -69,6 +69,11 @@ class Recording:
         return self.start.layers if self.start else ()
 
     @property
+    def is_ensemble(self) -> bool:
+        """Whether the layers that were looked at are a member's, and not those of the network itself."""
+        return bool(self.looks) and not self.looks[-1].layers.keys() <= {layer.key for layer in self.layers}
+
+    @property
     def score_is_loss(self) -> bool:
         """Whether the score is what training brings down. Weight decay adds a penalty that it does not."""
         return not (self.start and self.start.decays)

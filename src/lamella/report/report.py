@@ -38,7 +38,7 @@ _OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
 }
 # Findings that take the place of an evaluation's note with these words.
 _SAID = (("never_predicted", "never predicted"), ("giveaway", "gives the target away"))
-_PROBED_ROWS, _TRAINING_ROWS = 512, 2000
+_PROBED_ROWS, _TRAINING_ROWS = 256, 2000
 
 
 class Report:
@@ -146,7 +146,11 @@ class Report:
             self._results_section(),
             *([sections.learning(self._run)] if self._run else []),
             sections.network(self._layers),
-            sections.inside(self._looks, self._layers, Card.of(filters, "full") if filters else None),
+            sections.inside(
+                self._looks,
+                bool(self._run and self._run.is_ensemble),
+                Card.of(filters, "full") if filters else None,
+            ),
         ]
         return Page(
             title=self.title,
@@ -185,6 +189,13 @@ class Report:
 
     @cached_property
     def _final_look(self) -> Layers:
+        if (
+            (run := self._run)
+            and run.looks
+            and run.status in ("finished", "stopped")
+            and run.step == self.network.step
+        ):
+            return run.looks[-1]
         sample = _spread(self._train or self._answers.examples, _PROBED_ROWS).inputs
         states = probes.of_weights(probes.sampled_weights(self.network), {})
         return Layers(self.network.step, probes.with_activations(states, self.network, sample))

@@ -113,7 +113,7 @@ def encoding(answers: Answers) -> Chart | None:
     return charts.scatter(
         codes,
         y if y is not None and y.size == len(y) else None,
-        title=f"The examples as layer {key} encodes them",
+        title=f"The examples at the narrowest layer ({key})",
         columns=[f"Unit {unit}" for unit in range(codes[0].size)],
         legend=schema.target if isinstance(schema, TableSchema) else None,
     )

@@ -26,7 +26,7 @@ _ENDINGS = {
 def run_page(title: str, run: Recording) -> Page:
     """The page of a run by itself, without test data."""
     latest = run.looks[-1].layers if run.looks else {}
-    sections = [learning(run), network(run.layers), inside(run.looks, run.layers)]
+    sections = [learning(run), network(run.layers), inside(run.looks, run.is_ensemble)]
     return Page(
         title=title,
         headline=progress(run),
@@ -107,6 +107,7 @@ def result_figures(result: Summary, autoencodes: bool) -> list[Figure]:
 
 def table_cards(result: Summary, output: str = "") -> list[Card]:
     """An evaluation's tables, but for the confusion matrix, which is drawn. `output` names one of several."""
+    repeats = isinstance(result, RegressionEvaluation) and not output  # The page opens with those figures.
     return [
         Card(
             f"{output}: {table.title.lower()}" if output else table.title,
@@ -116,7 +117,7 @@ def table_cards(result: Summary, output: str = "") -> list[Card]:
             ],
         )
         for table in result.tables()
-        if not table.shaded
+        if not table.shaded and not (repeats and table.title == "Overall")
     ]
 
 
@@ -127,8 +128,12 @@ def _text(cell: object) -> str:
 def learning(run: Recording) -> Section:
     """The learning curves."""
     charts = curves.learning_charts(run)
-    kept = run.end and run.end.best_epoch
-    remark = progress(run) + f" The model has the weights of its best epoch, {kept}." * bool(kept)
+    remark = progress(run)
+    if run.end and run.end.best_epoch:
+        own = f" The model has the weights of its best epoch, {run.end.best_epoch:,}."
+        remark += (
+            " Each member of the ensemble has the weights of its best epoch." if run.is_ensemble else own
+        )
     if len(set(run.rates)) == 1:
         remark += f" The learning rate is {number(run.rates[0])} throughout."
         del charts["learning_rate"]
@@ -170,7 +175,7 @@ def _box(alike: Sequence[LayerInfo], total: int, before: set[str]) -> Box:
     )
 
 
-def inside(looks: Sequence[Layers], layers: Sequence[LayerInfo], filters: Card | None = None) -> Section:
+def inside(looks: Sequence[Layers], of_member: bool, filters: Card | None = None) -> Section:
     """The layers' health and histograms."""
     keys = list(looks[-1].layers) if looks else []
     shown = keys if len(keys) <= _MOST_LAYERS else keys[: _MOST_LAYERS - 2] + keys[-2:]
@@ -182,12 +187,10 @@ def inside(looks: Sequence[Layers], layers: Sequence[LayerInfo], filters: Card |
         cards += [Card.of(chart, "third" if len(charts) == 3 else "half") for chart in charts]
     remark = (
         "Each ridge is a histogram, the latest in front. Healthy weights spread slowly; "
-        "a shape that races outwards, or shrinks to a spike, is a warning."
+        "weights that race outwards, or shrink to a spike, are a warning."
         if len(looks) > 1
         else "Histograms of the finished network."
     )
-    remark += " These are the layers of the ensemble's first member." * (
-        not set(keys) <= {layer.key for layer in layers}
-    )
+    remark += " These are the layers of the ensemble's first member." * of_member
     remark += f" {len(shown)} of the {len(keys)} layers with weights are shown." * (len(shown) < len(keys))
     return Section("Inside", remark, cards)

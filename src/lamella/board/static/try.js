@@ -96,6 +96,8 @@ function drawStroke(canvas, start) {
   const extend = ({ offsetX, offsetY }) => {
     pen.lineTo(offsetX * scale, offsetY * scale);
     pen.stroke();
+    pen.beginPath();
+    pen.moveTo(offsetX * scale, offsetY * scale);
   };
   canvas.setPointerCapture(start.pointerId);
   pen.beginPath();
