@@ -1,16 +1,21 @@
 """Comparing the native engine, on every instruction set, with the float64 reference."""
 
 import os
+import pickle
+import uuid
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from guards import guarded
 
 import lamella as lm
-from lamella.engines.jax.engine import JaxEngine
+from lamella import ops
 from lamella.engines.native import _core
 from lamella.engines.native.engine import NativeEngine
 from lamella.engines.protocol import Batching
+from lamella.graph.functions import FUNCTIONS
+from lamella.graph.value import BINARY_FUNCTIONS
 from lamella.model.fitting import Fitting, Request
 from lamella.model.state import feed_shapes
 from lamella.nn.record import Progress
@@ -64,11 +69,20 @@ def assert_engines_agree(layers, x, y, *, batch_size=None, steps=None, fit=None,
     rows = len(next(iter(feeds.values())))
     batching = Batching(min(batch_size or rows, rows), shuffle_key=7)
     task = (model, feeds, params | saved.moments, batching, steps or batching.per_epoch(rows))
+    from lamella.engines.jax.engine import JaxEngine  # Replaying recorded cases needs no JAX.
+
     expected = run_on(JaxEngine(np.float64), *task)
-    for isa in INSTRUCTION_SETS:
-        actual = run_on(native_engine(model.every_use(), isa), *task)
+    if folder := os.environ.get("RECORD_KERNEL_CASES"):
+        Path(folder, f"{uuid.uuid4()}.pickle").write_bytes(pickle.dumps((task, expected)))
+    assert_native_gives(task, expected, INSTRUCTION_SETS)
+
+
+def assert_native_gives(task, expected, instruction_sets):
+    for isa in instruction_sets:
+        uses = task[0].every_use()
+        actual = run_on(native_engine(uses, isa), *task)
         with guarded():
-            alone = run_on(native_engine(model.every_use(), isa, threads=1), *task)
+            alone = run_on(native_engine(uses, isa, threads=1), *task)
         for name, array in expected.items():
             assert_close(actual[name], array, f"{name} on {isa}")
             np.testing.assert_array_equal(alone[name], actual[name], f"{name} on {isa} differs with threads")
@@ -84,3 +98,19 @@ def labels(*shape, classes):
 
 def ragged(lengths, features):
     return [normal(length, features, seed=row) for row, length in enumerate(lengths)]
+
+
+class EveryFunction(lm.Layer):
+    def lower(self, x, scope):
+        positive, gain = ops.unary("square", x) + 0.5, scope.parameter("gain", (x.width,), 1.5)
+        one, per_row = scope.parameter("one", (), 0.7), ops.sum_(x, -1)
+        per_place = scope.parameter("per_place", (x.shape[0], 1), 0.4)
+        parts = [ops.unary(name, positive if name in ("log", "sqrt") else x) for name in FUNCTIONS]
+        for name in BINARY_FUNCTIONS:
+            parts += [
+                ops.binary(name, a, b)
+                for a, b in [(x, positive), (x, gain), (one, positive), (per_row, positive), (x, per_place)]
+            ]
+        return ops.concat(
+            [*parts, ops.take(x, [0, 0, x.width - 1]), ops.spread(per_row, -1, 3), ops.softmax(x)]
+        )

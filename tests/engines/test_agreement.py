@@ -2,14 +2,12 @@
 
 import numpy as np
 import pytest
-from agreement import assert_engines_agree, labels, normal, ragged
+from agreement import EveryFunction, assert_engines_agree, labels, normal, ragged
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lamella as lm
-from lamella import ops
-from lamella.graph.functions import ACTIVATIONS, FUNCTIONS
-from lamella.graph.value import BINARY_FUNCTIONS
+from lamella.graph.functions import ACTIVATIONS
 
 AWKWARD = st.sampled_from([1, 2, 3, 7, 17, 33, 63, 65, 100, 130])
 FEW = st.sampled_from([1, 2, 3, 5, 17, 20])
@@ -106,22 +104,6 @@ def test_activations(units):
         lm.Dense(units, "identity", init=lm.Normal(1)), [lm.Activation(name) for name in ACTIVATIONS]
     )
     assert_engines_agree([*layers, mse()], normal(63, 5), normal(63, 2))
-
-
-class EveryFunction(lm.Layer):
-    def lower(self, x, scope):
-        positive, gain = ops.unary("square", x) + 0.5, scope.parameter("gain", (x.width,), 1.5)
-        one, per_row = scope.parameter("one", (), 0.7), ops.sum_(x, -1)
-        per_place = scope.parameter("per_place", (x.shape[0], 1), 0.4)
-        parts = [ops.unary(name, positive if name in ("log", "sqrt") else x) for name in FUNCTIONS]
-        for name in BINARY_FUNCTIONS:
-            parts += [
-                ops.binary(name, a, b)
-                for a, b in [(x, positive), (x, gain), (one, positive), (per_row, positive), (x, per_place)]
-            ]
-        return ops.concat(
-            [*parts, ops.take(x, [0, 0, x.width - 1]), ops.spread(per_row, -1, 3), ops.softmax(x)]
-        )
 
 
 @pytest.mark.parametrize("width", [3, 17])
