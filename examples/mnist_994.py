@@ -1,4 +1,4 @@
-"""A small convolutional network reaches 0.994 on MNIST."""
+"""A small convolutional network reaches 0.994 on MNIST in two epochs."""
 
 import lamella as lm
 
@@ -10,11 +10,11 @@ def block(filters, kernel):
 train, test = lm.datasets.mnist()
 net = lm.Network(
     [
-        lm.Augment(shift=0.06, rotation=8, zoom=0.08),
-        lm.Conv2D(32, 5),
+        lm.Augment(shift=0.05, rotation=6, zoom=0.06),
+        lm.Conv2D(16, 5),
         lm.MaxPool2D(2),
+        *block(32, 3),
         *block(48, 3),
-        *block(64, 3),
         lm.MaxPool2D(2),
         lm.Dense(128, "identity", bias=False),
         lm.BatchNorm(activation="relu"),
@@ -23,6 +23,6 @@ net = lm.Network(
     updater=lm.Adam(lm.OneCycle(0.006, warmup=0.2)),
     weight_decay=0.05,
 )
-net.fit(train, epochs=3, batch_size=128, listeners=[lm.ProgressBar()])
+net.fit(train, epochs=2, batch_size=64, listeners=[lm.ProgressBar()])
 evaluation = net.evaluate(test)
 print(evaluation)
