@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,7 +13,7 @@ from lamella.defaults.members import Member
 from lamella.defaults.merging import merged
 from lamella.defaults.plan import Plan
 from lamella.errors import DataError, ModelFileError, SpecError
-from lamella.files import StrPath
+from lamella.files import StrPath, expanded
 from lamella.formats import native
 from lamella.model.resuming import UNFINISHED
 from lamella.model.targets import ClassWeights
@@ -41,7 +40,7 @@ class Identity(Listener):
 
     def read(self, path: StrPath) -> SavedModel | None:
         """The checkpoint of this run, or None if there is no such file yet."""
-        if not Path(path).expanduser().exists():
+        if not expanded(path).exists():
             return None
         saved = native.read(path)
         before = next((note.data for key, note in saved.notes.items() if key.startswith(_KEY)), None)

@@ -14,7 +14,7 @@ import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
 
 from lamella.errors import FileError, MissingExtraError
-from lamella.files import StrPath, check_writable
+from lamella.files import StrPath, check_writable, expanded
 from lamella.tuning.result import State, Trial
 
 # A running trial that shows no sign of life for so long belonged to a machine that is gone.
@@ -52,7 +52,7 @@ def _url(storage: StrPath) -> sqlalchemy.URL:
         except ValueError:
             raise FileError("The study's URL is not of the form postgresql://user@host:port/name.") from None
     check_writable(storage)
-    return sqlalchemy.URL.create("sqlite", database=os.path.expanduser(storage))  # noqa: PTH111
+    return sqlalchemy.URL.create("sqlite", database=str(expanded(storage)))
 
 
 def _connect(
