@@ -16,7 +16,7 @@ from lamella.errors import (
     unknown,
 )
 from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
-from lamella.graph import ops
+from lamella.graph import compose, ops
 from lamella.graph.value import Value
 from lamella.network import Network, load
 from lamella.nn.initializers import (
@@ -42,37 +42,52 @@ from lamella.nn.layers import (
     AvgPool2D,
     BatchNorm,
     Bidirectional,
+    CentredSteps,
     Concat,
     Conv1D,
     Conv2D,
+    ConvTranspose2D,
     Crop1D,
     Crop2D,
     Dense,
     DepthwiseConv2D,
+    Distance,
     Dropout,
     Embedding,
     Flatten,
     GlobalAvgPool,
     GlobalMaxPool,
+    GlobalSumPool,
     Input,
     LastStep,
     Layer,
     LayerNorm,
+    LearnedScale,
+    LocalResponseNorm,
     Loss,
     Maximum,
     MaxPool1D,
     MaxPool2D,
     Multiply,
+    Nonlinearity,
     Output,
     Pad1D,
     Pad2D,
+    PReLU,
+    RepeatSteps,
     Reshape,
+    ReverseSteps,
+    ScaleShift,
+    SelectColumns,
     SeparableConv2D,
     SimpleRnn,
+    SpaceToDepth,
     Subtract,
+    UnitLength,
     Upsample1D,
     Upsample2D,
     Variational,
+    YoloBoxes,
 )
 from lamella.nn.preprocessing import MinMax, Quantiles, Rescale, Standardize
 from lamella.nn.schedules import (
@@ -104,7 +119,7 @@ from lamella.training.listeners import Listener, ProgressBar, ScoreListener
 from lamella.training.run import History, Run
 
 if TYPE_CHECKING:
-    from lamella import charts
+    from lamella import charts, defaults, workflows, zoo
     from lamella.data import datasets
     from lamella.data.arrays import read_arrays
     from lamella.data.idx import read_idx
@@ -112,6 +127,7 @@ if TYPE_CHECKING:
     from lamella.data.sequences import read_sequences
     from lamella.data.series import read_series
     from lamella.data.tables.read import read_table
+    from lamella.tuning import tune
 
 __version__ = "0.1.0"
 
@@ -119,30 +135,36 @@ __version__ = "0.1.0"
 _ON_FIRST_USE = {
     "charts": "lamella.charts",
     "datasets": "lamella.data.datasets",
+    "defaults": "lamella.defaults",
     "read_arrays": "lamella.data.arrays",
     "read_idx": "lamella.data.idx",
     "read_images": "lamella.data.images.read",
     "read_sequences": "lamella.data.sequences",
     "read_series": "lamella.data.series",
     "read_table": "lamella.data.tables.read",
+    "tune": "lamella.tuning",
+    "workflows": "lamella.workflows",
+    "zoo": "lamella.zoo",
 }
 
 __all__ = [
     "GRU", "LSTM", "AMSGrad", "Activation", "AdaDelta", "AdaGrad", "AdaMax", "Adam", "Add", "Augment",
-    "Average", "AvgPool1D", "AvgPool2D", "BatchNorm", "Bidirectional", "Checkpoint", "ClipNorm",
-    "ClipValue", "Concat", "Constant", "Conv1D", "Conv2D", "CosineSchedule", "Crop1D", "Crop2D",
-    "DataError", "Dataset", "Dense", "DepthwiseConv2D", "DivergenceError", "Dropout", "EarlyStopping",
-    "Embedding", "Evaluation", "ExponentialSchedule", "FileError", "Flatten", "GlobalAvgPool",
-    "GlobalMaxPool", "He", "HeUniform", "History", "Input", "InverseSchedule", "LamellaError",
-    "LamellaWarning", "LastStep", "Layer", "LayerNorm", "Lecun", "LecunUniform", "Listener", "Loss",
-    "MapSchedule", "MaxPool1D", "MaxPool2D", "Maximum", "MinMax", "ModelFileError", "MultiLabelEvaluation",
-    "Multiply", "Nadam", "Nesterovs", "Network", "Normal", "OneCycle", "Output", "Pad1D", "Pad2D",
-    "PolynomialSchedule", "ProgressBar", "Quantiles", "RegressionEvaluation", "Rescale", "Reshape",
-    "RmsProp", "Run", "Scope", "ScoreListener", "SeparableConv2D", "Sgd", "ShapeError", "SimpleRnn",
-    "SpecError", "Standardize", "StepSchedule", "Subtract", "TimeBudget", "Uniform", "UnitNorm",
-    "Upsample1D", "Upsample2D", "Value", "Variational", "Xavier", "XavierLegacy", "XavierUniform", "charts",
-    "datasets", "load", "ops", "read_arrays", "read_idx", "read_images", "read_sequences", "read_series",
-    "read_table",
+    "Average", "AvgPool1D", "AvgPool2D", "BatchNorm", "Bidirectional", "CentredSteps", "Checkpoint",
+    "ClipNorm", "ClipValue", "Concat", "Constant", "Conv1D", "Conv2D", "ConvTranspose2D", "CosineSchedule",
+    "Crop1D", "Crop2D", "DataError", "Dataset", "Dense", "DepthwiseConv2D", "Distance", "DivergenceError",
+    "Dropout", "EarlyStopping", "Embedding", "Evaluation", "ExponentialSchedule", "FileError", "Flatten",
+    "GlobalAvgPool", "GlobalMaxPool", "GlobalSumPool", "He", "HeUniform", "History", "Input",
+    "InverseSchedule", "LamellaError", "LamellaWarning", "LastStep", "Layer", "LayerNorm", "LearnedScale",
+    "Lecun", "LecunUniform", "Listener", "LocalResponseNorm", "Loss", "MapSchedule", "MaxPool1D",
+    "MaxPool2D", "Maximum", "MinMax", "ModelFileError", "MultiLabelEvaluation", "Multiply", "Nadam",
+    "Nesterovs", "Network", "Nonlinearity", "Normal", "OneCycle", "Output", "PReLU", "Pad1D", "Pad2D",
+    "PolynomialSchedule", "ProgressBar", "Quantiles", "RegressionEvaluation", "RepeatSteps", "Rescale",
+    "Reshape", "ReverseSteps", "RmsProp", "Run", "ScaleShift", "Scope", "ScoreListener", "SelectColumns",
+    "SeparableConv2D", "Sgd", "ShapeError", "SimpleRnn", "SpaceToDepth", "SpecError", "Standardize",
+    "StepSchedule", "Subtract", "TimeBudget", "Uniform", "UnitLength", "UnitNorm", "Upsample1D",
+    "Upsample2D", "Value", "Variational", "Xavier", "XavierLegacy", "XavierUniform", "YoloBoxes", "charts",
+    "compose", "datasets", "defaults", "load", "ops", "read_arrays", "read_idx", "read_images",
+    "read_sequences", "read_series", "read_table", "tune", "workflows", "zoo",
 ]  # fmt: skip
 
 

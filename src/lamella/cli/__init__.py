@@ -19,6 +19,9 @@ COMMANDS = {
     "predict": "Write a model's answers as CSV.",
     "encode": "Write one layer's values as CSV, and draw them.",
     "inspect": "Show a model's layers, and the data that it expects.",
+    "convert": "Write a model in another format: Lamella, ONNX or DL4J.",
+    "tune": "Search for a better network and settings.",
+    "board": "Watch runs, compare them and try models, in a browser.",
 }
 
 app = App(
