@@ -111,7 +111,10 @@ def test_transfer_digits(run):
 @pytest.mark.slow
 def test_text_generator(run):
     result = run("text_generator")
-    assert result["history"].validation[-1]["accuracy"] >= 0.5
+    # The text differs between Python's versions, so the yardstick is the best guess from one character.
+    pairs, passages = np.zeros((128, 128)), result["passages"]
+    np.add.at(pairs, (passages[:, :-1], passages[:, 1:]), 1)
+    assert result["history"].validation[-1]["accuracy"] >= 1.5 * pairs.max(axis=1).sum() / pairs.sum()
     assert len(result["written"]) > 600
 
 
