@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lamella.errors import FileError
-from lamella.files import StrPath
+from lamella.files import StrPath, expanded
 from lamella.report.events import EVENTS, MODEL
 
 _DEPTH = 4
@@ -39,7 +39,7 @@ class Folder:
     """A folder and four levels below it, without hidden names or links that lead out of it."""
 
     def __init__(self, path: StrPath) -> None:
-        self.root = Path(path).expanduser().resolve()
+        self.root = expanded(path).resolve()
         if not self.root.is_dir():
             raise FileError(f"{path} is not a folder. Give the one that holds your runs or models.")
         self._contents, self._stale_at = Contents([], [], []), 0.0

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 import lamella as lm
 from lamella.files import check_writable
+from lamella.report.companions import Companions
 
 _SHOWN = 5
 
@@ -32,13 +33,16 @@ def demo(*, out: Path = Path("digits.lamella")) -> None:
     ]
     net = lm.Network(layers, updater=lm.Adam(lm.OneCycle(0.003)))
     print(f"Training LeNet on {len(train):,} handwritten digits.", file=sys.stderr)
-    history = net.fit(train, epochs=5, batch_size=64, listeners=[lm.ProgressBar()])
+    companions = Companions(out)
+    history = net.fit(train, epochs=5, batch_size=64, listeners=[companions, lm.ProgressBar()])
     print(f"That took {history.seconds:.1f} seconds.\n", file=sys.stderr)
-    print(net.evaluate(test))
+    print(evaluation := net.evaluate(test))
     net.save(out)
     print(f"\nSaved as {out}. Loaded again, the model reads these digits, which it has never seen:\n")
     print(_drawing(test.x[:_SHOWN]))
     print("".join(f"{digit:^15}" for digit in lm.load(out).predict(test.x[:_SHOWN])))
+    told = companions.leave_report(net, test, evaluation=evaluation)
+    print(f"\n{told}\nTo draw digits of your own for it to read, run: lamella board", file=sys.stderr)
 
 
 def _drawing(images: NDArray[Any]) -> str:

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from lamella.cli.console import notify, show
+from lamella.cli.console import notify, say, show
 from lamella.cli.options import EngineFlags, FileFlags, Flag, ModelFlags
 from lamella.workflows import scoring
+from lamella.workflows.outputs import check_output
 
 
 def evaluate(
@@ -13,6 +14,7 @@ def evaluate(
     /,
     *,
     labels: Path | None = None,
+    report: Path | None = None,
     json: Flag = False,
     file: FileFlags | None = None,
     engine: EngineFlags | None = None,
@@ -28,10 +30,24 @@ def evaluate(
         As for train. Of data that has a test set, that set is scored.
     labels
         A file with the labels of sequences, arrays or IDX pictures.
+    report
+        Also write a report, as this HTML file.
     json
         Print the results as JSON.
     """
+    if report:
+        from lamella.report.companions import tell
+        from lamella.report.report import Report, check_name
+
+        check_name(report)
+        check_output(report, [model, data, labels])
     network = (imported or ModelFlags()).open(model, engine)
     result = scoring.evaluate(network, data, labels=labels, **(file or FileFlags()).settings())
     notify(result.notices)
     show(result, json)
+    if report:
+        made = Report(
+            network, result.test, evaluation=result.evaluation, title=f"{model.name} on {Path(data).name}"
+        )
+        made.save(report)
+        say(tell(made, report))

@@ -21,6 +21,7 @@ from lamella.cli.options import (
     pairs,
 )
 from lamella.cli.progress import progress
+from lamella.report.companions import Companions
 from lamella.workflows import folds as validation
 from lamella.workflows import training
 from lamella.workflows.outputs import check_output, default_output
@@ -106,6 +107,8 @@ def train(
     /,
     *,
     out: Path | None = None,
+    runs: Path | None = None,
+    no_report: Flag = False,
     resume: Flag = False,
     folds: Annotated[int, Parameter(validator=validators.Number(gte=2))] | None = None,
     print_spec: Flag = False,
@@ -125,6 +128,10 @@ def train(
         fashion_mnist.
     out
         Where to save the model. By default it is named after DATA, in the current folder.
+    runs
+        Where to record the run, for the board. By default in the folder runs, beside the model.
+    no_report
+        Leave only the model: no record of the run, and no report.
     resume
         Go on with a run that was stopped. Give the same data and flags again.
     folds
@@ -150,14 +157,22 @@ def train(
     check_output(out, setup.sources)
     _announce(training.checkpoint_of(out), resume)
     checked = None if folds is None else validation.cross_validate(setup, folds, listeners=progress())
+    companions = None if no_report else Companions(out, runs)
+    listeners = [*filter(None, [companions]), *progress()]
     try:
-        result = training.train(setup, out=out, resume=resume, listeners=progress())
+        result = training.train(setup, out=out, resume=resume, listeners=listeners)
     except KeyboardInterrupt:
         if training.checkpoint_of(out).exists():
             say("Stopped. To go on from here, run the same command with --resume.")
         raise
     ended = f" It ended early: {result.history.stopped}." * bool(result.history.stopped)
-    say(f"Trained for {result.seconds:.1f} seconds, and saved as {out}.{ended}\n")
+    say(f"Trained for {result.seconds:.1f} seconds, and saved as {out}.{ended}")
+    if companions:
+        told = companions.leave_report(
+            result.network, result.test, train=result.train, evaluation=result.evaluation
+        )
+        say(told)
+    say("")
     if json:
         print(as_json(result.to_mapping() | ({"cross_validation": checked.to_mapping()} if checked else {})))
         return

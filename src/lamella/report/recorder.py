@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from lamella.errors import FileError
-from lamella.files import StrPath
+from lamella.files import StrPath, expanded
 from lamella.formats import native
 from lamella.network import Network
 from lamella.report.events import EVENTS, MODEL, PAGE, Event, Start
@@ -26,7 +26,7 @@ class Recorder(Watcher):
     """
 
     def __init__(self, folder: StrPath, *, model: bool = True) -> None:
-        self.folder, self.model = Path(folder).expanduser(), model
+        self.folder, self.model = expanded(folder), model
 
     def open(self, start: Start) -> None:
         try:

@@ -4,7 +4,6 @@ import bisect
 import contextlib
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.errors import FileError
-from lamella.files import StrPath
+from lamella.files import StrPath, expanded
 from lamella.report.events import EVENTS, End, Event, LayerInfo, Layers, Scores, Start, Validation
 
 # A recorder touches its file several times a second, except during a long step or validation.
@@ -45,7 +44,7 @@ class Recording:
     @classmethod
     def read(cls, folder: StrPath) -> "Recording":
         """Read what is there. A line that a kill cut short is passed over."""
-        path = Path(folder).expanduser() / EVENTS
+        path = expanded(folder) / EVENTS
         try:
             recording, lines = cls(path.stat().st_mtime), path.read_bytes().splitlines()
         except OSError as error:

@@ -13,7 +13,7 @@ from lamella.data.audit import duplicates_across, training_share
 from lamella.data.dataset import Dataset
 from lamella.errors import SpecError, unknown
 from lamella.evaluation import Summary
-from lamella.files import StrPath, replacing
+from lamella.files import StrPath, expanded, replacing
 from lamella.model.examples import Examples, collect
 from lamella.network import Network
 from lamella.report import curves, findings, probes, results, sections
@@ -64,9 +64,7 @@ class Report:
         if not isinstance(network, Network):
             raise SpecError(f"A report needs a Network, not {type(network).__name__}. Open a file with load.")
         self.network, self.title = network, title
-        self._folder = (
-            None if run is None else run.folder if isinstance(run, Recorder) else Path(run).expanduser()
-        )
+        self._folder = None if run is None else run.folder if isinstance(run, Recorder) else expanded(run)
         self._run = Recording.read(self._folder) if self._folder else None
         examples = self._examples(x, y)
         self._results = self._by_output(evaluation or self._evaluate(examples))

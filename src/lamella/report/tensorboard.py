@@ -1,11 +1,9 @@
 """The listener that writes TensorBoard's event files."""
 
-from pathlib import Path
-
 import numpy as np
 
 from lamella.errors import FileError, require
-from lamella.files import StrPath
+from lamella.files import StrPath, expanded
 from lamella.report.events import Event, Histogram, Layers, Scores, Start, Validation
 from lamella.report.watcher import Watcher
 from lamella.training.run import Run
@@ -15,7 +13,7 @@ class TensorBoard(Watcher):
     """Writes what a Recorder would as TensorBoard events. Read them with `tensorboard --logdir FOLDER`."""
 
     def __init__(self, folder: StrPath) -> None:
-        self.folder = Path(folder).expanduser()
+        self.folder = expanded(folder)
         self._library = require("tensorboardX", "tensorboard", "Writing TensorBoard events")
 
     def open(self, start: Start) -> None:

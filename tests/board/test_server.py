@@ -1,0 +1,186 @@
+import http.client
+import io
+import json
+from urllib.parse import quote, urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+from runs import HOSTILE, blobs
+
+import lamella as lm
+from lamella.board import Board, guards
+from lamella.cli import main
+from lamella.tuning import tune
+
+JSON = {"Content-Type": "application/json"}
+ROW = {HOSTILE[0]: 3.125, "depth": None, "sort": "constructor"}
+
+
+def ask(board, path, body=None, headers=()):
+    connection = http.client.HTTPConnection(urlsplit(board.url).netloc)
+    connection.request("GET" if body is None else "POST", path, body, dict(headers))
+    response = connection.getresponse()
+    text = response.read().decode()
+    connection.close()
+    return response.status, json.loads(text) if response.getheader(
+        "content-type"
+    ) == "application/json" else text
+
+
+def predict(board, model, question):
+    body, headers = (question, {}) if isinstance(question, bytes) else (json.dumps(question), JSON)
+    return ask(board, f"/api/predict?model={model}.lamella", body, headers)
+
+
+def test_the_folder_is_listed(board):
+    assert ask(board, "/api/models")[1] == {"models": ["arrays.lamella", "digits.lamella", "rows.lamella"]}
+    assert "2 runs, 1 search and 3 models." in ask(board, "/")[1]
+    described = ask(board, "/api/model?model=rows.lamella")[1]
+    assert [column["name"] for column in described["columns"]] == list(ROW)
+
+
+def test_arrays_get_the_answers_of_the_model(board, folder):
+    net, x = lm.load(folder / "arrays.lamella"), blobs(5).x
+    assert predict(board, "arrays", {"x": x.tolist()})[1] == {
+        "predictions": net.predict(x).tolist(),
+        "classes": [0, 1, 2],
+        "probabilities": net.output(x).tolist(),
+        "notices": [],
+    }
+    assert "same scale" in predict(board, "arrays", {"x": (x * 1e4).tolist()})[1]["notices"][0]
+
+
+def test_rows_and_files_get_the_answers_of_the_model(board, folder):
+    net = lm.load(folder / "rows.lamella")
+    x = np.array([[3.125, np.nan, net.blueprint.inputs[0].schema.inputs[2].categories.index("constructor")]])
+    shouted = {"id": 7, **{name.upper(): cell for name, cell in ROW.items()}}
+    assert predict(board, "rows", {"rows": [ROW, shouted]})[1]["probabilities"] == net.output(x).tolist() * 2
+    reply = predict(board, "rows", (folder / "table.csv").read_bytes())[1]
+    assert reply["predictions"] == net.predict(folder / "table.csv").tolist()
+
+
+def test_a_picture_is_read_whatever_its_format(board, folder):
+    x, file = lm.datasets.digits()[1].x[:1], io.BytesIO()
+    Image.fromarray(x[0, ..., 0]).save(file, "BMP")
+    expected = lm.load(folder / "digits.lamella").output(x)
+    assert predict(board, "digits", file.getvalue())[1]["probabilities"] == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("model", "question", "message"),
+    [
+        ("rows", {"rows": [{"depth": 1}]}, "Row 0 lacks"),
+        ("rows", {"rows": [ROW | {"depth": "deep"}]}, "'deep'"),
+        ("rows", {"rows": [ROW | {"depth": [1]}]}, "cannot be read"),
+        ("rows", {"rows": []}, "from 1 to 10,000"),
+        ("rows", {"row": [ROW]}, "unknown field"),
+        ("rows", {}, "Send {"),
+        ("rows", b"", "the upload"),
+        ("arrays", {"x": [[1, 2]]}, "expects examples of shape (4,)"),
+        ("arrays", {"x": [["a", "b", "c", "d"]]}, "must hold numbers"),
+        ("arrays", {"x": [[1, 2, None, 4]]}, "row 0"),
+        ("arrays", {"x": [[0] * 4] * 10_001}, "at most 10,000"),
+        ("arrays", {"rows": [ROW]}, "does not take single rows"),
+        ("arrays", b"1,2,3,4", "application/json"),
+        ("digits", b"no picture", "the upload is not a picture"),
+    ],
+)
+def test_a_bad_question_is_explained(board, model, question, message):
+    status, reply = predict(board, model, question)
+    assert status == 400
+    assert message in reply["error"]
+
+
+def test_an_autoencoder_and_several_inputs(folder, tmp_path):
+    x = blobs(40).x
+    coder = lm.Network([lm.Dense(2), lm.Output(loss="mse")])
+    coder.fit(x, x)
+    coder.save(tmp_path / "coder.lamella")
+    pair = lm.Network(
+        [lm.Input(name="a"), lm.Input(name="b"), lm.Add(inputs=("a", "b")), lm.Output(loss="mse")]
+    )
+    pair.fit([x, x], x[:, 0])
+    pair.save(tmp_path / "pair.lamella")
+    with Board(tmp_path, port=0) as board:
+        errors = predict(board, "coder", {"x": x.tolist()})[1]["predictions"]
+        np.testing.assert_allclose(errors, ((coder.output(x) - x) ** 2).mean(axis=1), rtol=1e-5)
+        reply = predict(board, "pair", {"x": {"a": x.tolist(), "b": x.tolist()}})[1]
+        assert reply == {"predictions": pair.predict([x, x]).tolist(), "notices": []}
+        assert (
+            "must be an object" in predict(board, "pair", {"x": [str(folder / "table.csv")] * 2})[1]["error"]
+        )
+
+
+def test_a_large_upload_is_refused(board, monkeypatch):
+    path = "/api/predict?model=digits.lamella"
+    assert ask(board, path, b"", {"Content-Length": str(1 << 30)})[0] == 413
+    monkeypatch.setattr(guards, "MAX_UPLOAD", 100)
+    assert (
+        ask(board, path, b"65\r\n" + b"x" * 101 + b"\r\n0\r\n\r\n", {"Transfer-Encoding": "chunked"})[0]
+        == 413
+    )
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "LOCALHOST:1"}, 200),
+        ({"Host": "[::1]:1"}, 200),
+        ({"Host": "localhost.example"}, 403),
+        ({"Host": "192.0.2.1"}, 403),
+        ({"Host": "[oops"}, 403),
+        ({"Origin": "http://site.example"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+)
+def test_other_sites_are_refused(board, headers, status):
+    assert ask(board, "/api/models", headers=headers)[0] == status
+
+
+def test_nothing_outside_the_folder_is_served(folder, tmp_path):
+    (tmp_path / "link.lamella").symlink_to(folder / "arrays.lamella")
+    (tmp_path / "linked").symlink_to(folder / "runs" / "plain")
+    (tmp_path / "notes.txt").write_text("private")
+    (tmp_path / "broken.lamella").write_text("private")
+    outside = folder.parent / "outside.lamella"
+    names = [
+        str(outside),
+        f"../{outside.relative_to(tmp_path.parent)}",
+        "link.lamella",
+        "linked",
+        "notes.txt",
+        "\0",
+    ]
+    with Board(tmp_path, port=0, allow_hosts=["board.example"]) as board:
+        assert board.url.startswith("http://127.0.0.1:")
+        assert ask(board, "/api/models", headers={"Host": "board.example"})[1] == {
+            "models": ["broken.lamella"]
+        }
+        for route in ("/model?name=", "/run?name=", "/search?name=", "/api/model?model=", "/static/", "/"):
+            assert [ask(board, route + quote(name))[0] for name in names] == [404] * len(names)
+        assert ask(board, "/model?name=broken.lamella")[0] == 400
+
+
+def test_a_search_is_ranked_and_left_as_it_was(board, folder):
+    before = (folder / "search.db").read_bytes()
+    assert (
+        "The best of 4 trials is number 1, whose score is 0.875." in ask(board, "/search?name=search.db")[1]
+    )
+    assert (folder / "search.db").read_bytes() == before
+
+
+def test_the_trials_of_a_real_search_are_shown(tmp_path):
+    layers = [{"type": "dense", "units": 4}, {"type": "output"}]
+    spec = {"layers": layers, "updater": {"type": "sgd", "lr": {"range": [0.01, 0.1]}}}
+    best = tune(blobs(), spec, trials=3, study=tmp_path / "study.db", threads=1).trials[0]
+    with Board(tmp_path, port=0) as board:
+        assert f"The best of 3 trials is number {best.number}," in ask(board, "/search?name=study.db")[1]
+
+
+def test_a_busy_port_and_a_missing_folder_are_explained(board, folder, capsys):
+    port = urlsplit(board.url).port
+    assert main(["board", str(folder), "--port", str(port)]) == 2
+    assert f"Port {port} is busy" in capsys.readouterr().err
+    assert main(["board", str(folder / "absent")]) == 2
+    assert "is not a folder" in capsys.readouterr().err
