@@ -10,7 +10,7 @@ from lamella.nn import layers as L
 from lamella.nn import schedules, updaters
 
 ROWS = 5
-FLAT, IMAGE, SEQUENCE = (4,), (7, 6, 2), (7, 3)
+FLAT, IMAGE, SEQUENCE = (4,), (7, 6, 2), (9, 3)
 
 
 class Export(NamedTuple):
@@ -69,7 +69,7 @@ EXPORTS = {
     ),
     "min-max": Export([L.Dense(3, "tanh"), L.Output(1, "mae")], settings={"preprocess": lm.MinMax(-1, 1)}),
     "labels": Export(
-        [L.Dense(4, "identity"), L.BatchNorm(activation="tanh"), L.Dense(3), L.Loss("binary_cross_entropy")]
+        [L.Dense(4, "identity"), L.BatchNorm(activation="tanh"), L.Output(3, "binary_cross_entropy")]
     ),
     "dropout": Export([L.Dense(3), L.Dropout(0.3), L.Output(3)], trains=False),
     "activations": _side_by_side(
@@ -88,7 +88,8 @@ EXPORTS = {
             L.Subtract(inputs=["a", "b", "Multiply"]),
             L.UnitLength(),
             L.SelectColumns((1, 2), name="part"),
-            L.Concat(inputs=["Add", "Maximum", "Average", "part"]),
+            L.Distance(name="apart", inputs=["a", "b"]),
+            L.Concat(inputs=["Add", "Maximum", "Average", "part", "apart"]),
             L.Output(3, name="kind"),
             L.Output(2, "mse", name="size", inputs="a", scale_target=True),
         ],
@@ -138,9 +139,7 @@ EXPORTS = {
         SEQUENCE,
         {"preprocess": lm.Standardize()},
     ),
-    "by-step": Export(
-        [L.Bidirectional(L.SimpleRnn(2, sequences=True), "add"), L.BatchNorm(), L.Output(2)], SEQUENCE
-    ),
+    "by-step": Export([L.Bidirectional(L.SimpleRnn(2, sequences=True), "add"), L.Output(2)], SEQUENCE),
     "both-ways": Export(
         [L.Bidirectional(L.LSTM(2)), L.RepeatSteps(3), L.LSTM(2, sequences=True), L.LastStep(), L.Output(3)],
         SEQUENCE,
@@ -148,7 +147,6 @@ EXPORTS = {
     "convolutions-1d": Export(
         [
             L.Conv1D(2, 3, padding="causal", dilation=2, activation="tanh"),
-            L.Upsample1D(),
             L.AvgPool1D(2, 1),
             L.Conv1D(3, 3, 2, "same", activation="tanh"),
             L.Crop1D((1, 0)),
@@ -158,6 +156,10 @@ EXPORTS = {
         ],
         SEQUENCE,
     ),
+    "upsampling-1d": Export([L.Conv1D(2, 1), L.Upsample1D(), L.AvgPool1D(3), L.Output(3)], SEQUENCE),
+    "frozen-norm": Export([L.Dense(3, "tanh", frozen=True), L.BatchNorm(frozen=True), L.Output(3)]),
+    "step-loss": Export([L.LSTM(2, sequences=True), L.Loss()], SEQUENCE),
+    "blocks": Export([L.Conv2D(2, (2, 1)), L.SpaceToDepth(), L.Output(3)], IMAGE),
     "embedding": Export([L.Embedding(6, 3), L.GlobalAvgPool(), L.Output(3)], (7,)),
     "one-code": Export([L.Embedding(6, 3, sequences=False), L.Output(3)], (1,)),
 }

@@ -115,7 +115,9 @@ OTHER_SCORES = {
     "weight-decay-without-rate": "the decay is the same, but its coefficient is divided by the rate",
 }
 # Where a release is at odds with 1.0.0-M2.1, which Lamella follows.
-FAULTY_STEPS = {("1.0.0-beta6", "prelu"), ("1.0.0-beta6", "prelu-of-images")}
+FAULTY_STEPS = {
+    ("1.0.0-beta6", name) for name in ("prelu", "prelu-of-images", "convolutions-1d", "upsampling-1d")
+}
 FAULTY_OUTPUTS = {("1.0.0-beta6", "average-pooling-with-padding")}
 
 

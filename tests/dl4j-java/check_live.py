@@ -4,7 +4,7 @@ import dl4j_java
 import numpy as np
 import pytest
 from dl4j_exports import EXPORTS, trained
-from dl4j_recordings import TOLERANCE, Recording, add_arrays, check_recording
+from dl4j_recordings import FAULTY_STEPS, TOLERANCE, Recording, add_arrays, check_recording
 
 pytestmark = pytest.mark.parametrize("release", dl4j_java.RELEASES, scope="module")
 
@@ -26,7 +26,7 @@ def test_dl4j_runs_and_trains_on_what_lamella_writes(release, replayed, name):
     assert not [line for line in complaints.splitlines() if line.startswith(f"{name}.zip")]
     recording, (net, _, _) = Recording(folder / f"{name}.zip"), trained(name)
     recording.check_answers(net, recording.before)
-    if EXPORTS[name].trains:
+    if EXPORTS[name].trains and (release, name) not in FAULTY_STEPS:
         np.testing.assert_allclose(recording.train(net), recording.scores, **TOLERANCE)
         recording.check_answers(net, recording.after)
 

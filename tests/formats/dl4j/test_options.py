@@ -67,6 +67,14 @@ def test_columns_are_matched_by_name_and_gaps_refused(recorded, tmp_path):
         net.output(np.full((1, 4), np.nan))
 
 
+def test_columns_let_a_recurrent_model_read_a_file_for_each_sequence(recorded, tmp_path):
+    recording = Recording(recorded("simple-rnn"))
+    for row, (steps, length) in enumerate(zip(recording.x[0], recording.lengths, strict=True)):
+        np.savetxt(tmp_path / f"{row}.csv", steps[:length], delimiter=",")
+    net = lm.load(recording.path, scale=1, columns=["a", "b", "c"])
+    np.testing.assert_allclose(net.output(tmp_path), recording.before[0], **TOLERANCE)
+
+
 def test_a_normaliser_beside_the_model(recorded, tmp_path):
     recording, beside = Recording(recorded("normalizer-min-max")), tmp_path / "normalizer.bin"
     beside.write_bytes(zipfile.ZipFile(recording.path).read("normalizer.bin"))

@@ -30,7 +30,8 @@ def test_every_model_loads_whole_or_is_refused_by_name(models):
         count = sum(array.size for array in net.params.values())
         assert count == (274_976 if "Vae" in path.name else int(row["parameters"])), path
         assert len(notices) <= 1
-        assert bool(net.saved().moments) == ("updaterState.bin" in row["zip_members"]), path
+        has_state = bool(net.saved().moments) or "momentum starts afresh" in "".join(notices)
+        assert has_state == ("updaterState.bin" in row["zip_members"]), path
         shape = [size or 9 for size in net.blueprint.inputs[0].shape]
         outputs = net.output(np.full((1, *shape), 0.5))
         assert all(
@@ -65,6 +66,8 @@ def test_the_lenet_of_2016_gives_its_authors_confusion_matrix(models, shared_dat
     path = models / "hashiwa000_dl4j-work" / "convolution.json"
     with pytest.raises(ModelFileError, match="--params"):
         lm.load(path)
+    with pytest.raises(ModelFileError, match="DL4J array"):
+        lm.load(path.with_suffix(".bin"))
     net, _ = load(path, params=path.with_suffix(".bin"))
     train, _ = lm.datasets.mnist(shared_data / "mnist")
     rows = np.flatnonzero(np.arange(2000) % 500 >= 400)
@@ -97,8 +100,8 @@ def test_recurrent_models_follow_the_recorded_outputs_and_scores(resources, case
         def read(part, count):
             return np.array([archive.read(f"{part}/{row}.csv").split() for row in range(count)], float)
 
-        train = (read("train/features", 10 * len(curve)) - mean) / deviation
-        labels = read("train/labels", 10 * len(curve)).ravel().astype(int)
+        train = (read("train/features", 101) - mean) / deviation
+        labels = read("train/labels", 101).ravel().astype(int)
     np.testing.assert_allclose(
         net.output(train[:10]), read_array(folder / "predictions/output_0_0.bin"), **TOLERANCE
     )
@@ -115,7 +118,7 @@ def test_old_layouts_of_parameters_and_state(resources, release):
         return load(resources / release / f"{release}_ModelSerializer_Regression_{name}.zip")[0].saved()
 
     mlp, cnn = saved("MLP_1"), saved("CNN_1")
-    for array in (mlp.params["0.weight"], mlp.moments["0.weight:velocity"]):
+    for array in (mlp.params["0.weight"], saved("MLP_2").moments["1.weight:square"]):
         np.testing.assert_array_equal(array, [[1, 4, 7, 10], [2, 5, 8, 11], [3, 6, 9, 12]])
     assert mlp.blueprint.spec.updater == lm.Nesterovs(0.15, 0.9)
     np.testing.assert_array_equal(cnn.params["0.bias"], [1, 2, 3])
@@ -134,10 +137,22 @@ def test_old_adam_keeps_each_arrays_moments_together(resources, edited):
     )
     state = array_bytes(np.arange(32.0)[None])
     moments = load(rewritten(path, path.with_name("adam.zip"), updaterState=state))[0].saved().moments
-    firsts = [
-        moments[f"0.{name}"].flat[0] for name in ("weight:mean", "weight:square", "bias:mean", "bias:square")
-    ]
-    assert firsts == [0, 12, 24, 28]
+    firsts = [moments[f"0.{name}"].flat[0] for name in ("weight:square", "bias:square")]
+    assert firsts == [12, 28]
+
+
+def test_training_on_does_not_spoil_a_model_whose_momentum_was_of_summed_gradients(models):
+    net, _ = load(models / "braeunlich_anagnostes" / "model_mnist.zip", scale=1 / 255)
+    train, test = lm.datasets.digits()
+    net.fit(train[:640], batch_size=64)
+    assert net.evaluate(test[:500]).accuracy > 0.975
+
+
+def test_up_to_0_9_max_pooling_takes_its_padding_for_zeros(resources):
+    net, _ = load(resources / "080" / "080_ModelSerializer_Regression_CNN_1.zip")
+    net.set_params({"0.weight": np.zeros((2, 2, 3, 3)), "0.bias": np.full(3, -20)})
+    pooled = net.activations(np.zeros((1, 26, 26, 3)), -2)[0, ..., 0]
+    np.testing.assert_allclose(pooled, np.pad(np.full((25, 25), -1), (0, 1)), atol=1e-6)
 
 
 def test_a_size_that_is_not_stated_is_inferred_aloud_or_asked_for(resources):

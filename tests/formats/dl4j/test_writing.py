@@ -96,6 +96,7 @@ class Doubled(lm.Dense):
     [
         ([layers.GRU(2)], (5, 3), r"Layer 0 \(GRU\)"),
         ([layers.Bidirectional(layers.GRU(2))], (5, 3), "no GRU"),
+        ([layers.BatchNorm()], (None, 3), "batch norm over a sequence"),
         ([layers.LayerNorm()], (3,), "LayerNorm"),
         ([lm.Dense(2, "gelu")], (3,), "approximations of gelu"),
         ([Doubled(2)], (3,), "Doubled"),

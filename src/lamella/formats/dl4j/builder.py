@@ -73,6 +73,7 @@ class Builder:
     placed: list[Placed] = field(default_factory=list)
     notices: Notices = field(default_factory=Notices)
     ledger: Ledger = field(default_factory=lambda: Ledger(0, stateful=False))
+    summed_gradients: bool = False
     # Values for parameters that Lamella has and the file lacks, by position and name.
     constants: dict[tuple[int, str], float] = field(default_factory=dict)
     # Of the vertex being read: its name, whether it is an output, and the wrapper that freezes it.
@@ -109,6 +110,7 @@ class Builder:
     def place(self, conf: Conf, pieces: Sequence[Piece], position: int = -1) -> None:
         """Take the next stretches of the flat vector."""
         updater = None if self.frozen_by == "FrozenLayer" else conf.child("iUpdater")
+        self.summed_gradients |= conf.get("oldStep", bool, False)
         own_block = conf.get("stateByPiece", bool, False)
         for piece in pieces:
             chosen = (updater and conf.child("biasUpdater")) or updater if piece.role == "bias" else updater

@@ -41,12 +41,22 @@ def is_model(path: StrPath) -> bool:
     if _is_json(path):
         start = read_file(path, _MOST_JSON_BYTES)
         return b'"confs"' in start or b'"networkInputs"' in start
+    if _is_array(read_file(path, 256)):
+        raise ModelFileError(
+            f"{path} holds a DL4J array or normaliser, not a model. Open the zip or the JSON, and name this "
+            "file with params= (--params) or normalizer= (--normalizer)."
+        )
     try:
         with ZipFile(expanded(path)) as archive:
             return CONFIGURATION in archive.namelist()
     except (BadZipFile, OSError, ValueError, RuntimeError):
         # A zip's index is at its end, so a truncated one has only its first member's name to go by.
         return any(name.encode() in read_file(path, 64) for name in (CONFIGURATION, PARAMETERS))
+
+
+def _is_array(start: bytes) -> bool:
+    marks = (b"\0\4HEAP", b"\0\7JAVACPP", b"\0\x0aLONG_SHAPE", b"\0\x10MIXED_DATA_TYPES", b"\0\x0aNORMALIZER")
+    return start.startswith(b"\0") and any(mark in start for mark in marks)
 
 
 def _is_json(path: StrPath) -> bool:

@@ -189,10 +189,18 @@ def _with_columns(blueprint: Blueprint, names: tuple[str, ...]) -> Blueprint:
         else "target" + "_" * sum(name.startswith("target") for name in names)
     )
     schema = TableSchema(
-        columns=tuple(Column(name, "number") for name in (*names[:count], target)),
-        target=target,
-        steps=Sequences("files") if port.sequence else None,
+        columns=tuple(Column(name, "number") for name in (*names[:count], target)), target=target
     )
+    if port.sequence:  # One file for each, as CSVSequenceRecordReader has them.
+        from lamella.data.tables.folders import FILE, FOLDER
+
+        added = (
+            Column(FILE, "id", "it names the sequences"),
+            Column(FOLDER, "dropped", "it names the folders"),
+        )
+        schema = msgspec.structs.replace(
+            schema, columns=(*schema.columns, *added), steps=Sequences("files", FILE)
+        )
     return replace(blueprint, inputs=(msgspec.structs.replace(port, schema=schema),))
 
 
@@ -208,10 +216,8 @@ def _readable(port: InputPort, outputs: tuple[OutputPort, ...]) -> InputPort:
         and port.magnitudes is None
     ):
         classes = tuple(label if type(label) is int else str(label) for label in outputs[0].classes or ())
-        columns = (
-            *schema.columns[:-1],
-            Column(str(schema.target), "category", categories=tuple(map(str, classes))),
-        )
+        target = Column(str(schema.target), "category", categories=tuple(map(str, classes)))
+        columns = tuple(target if column.name == target.name else column for column in schema.columns)
         schema = msgspec.structs.replace(schema, columns=columns, classes=classes, task="classify")
     unstated = None
     if scaling_is_unstated(port):

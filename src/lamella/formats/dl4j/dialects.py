@@ -129,10 +129,13 @@ def typed(plain: Mapping[str, Any]) -> tuple[str, Any] | None:
 def modern_layer(fields: Fields) -> Fields:
     """A layer's settings, with those of the conf around it, under today's keys.
 
-    Three further keys say what cannot be put that way. "oldstep": gradients were summed over the batch.
-    "oldpenalties": penalties came after the updater. "statebypiece": each array has its own updater state.
+    Further keys say what cannot be put that way:
+    oldstep: up to 1.0.0-beta2, gradients were summed over the batch.
+    oldpenalties: up to 1.0.0-beta3, penalties came after the updater.
+    statebypiece: up to 0.8, each array had its own block of updater state.
+    maxofzeros: up to 0.9, max pooling took its padding for zeros.
     """
-    added: Fields = {}
+    added: Fields = {"maxofzeros": "dropout" in fields}
     if not fields.get("activationfn") and isinstance(name := fields.get("activationfunction"), str):
         # In 0.5 to 0.7.1 the slope that ran is the conf's, which those releases left at 0.
         slope = (
@@ -160,10 +163,12 @@ def _is_set(number: object) -> bool:
 
 def _updaters(fields: Fields) -> Fields:
     kind, keys = _UPDATERS.get(fields["updater"], (fields["updater"], {}))
-    settings = {name: fields.get(key) for name, key in {"learningrate": "learningrate", **keys}.items()}
+    settings = {name: fields.get(key) for name, key in keys.items()}
     updater = fields.get("iupdater") or {"@class": kind, **settings}
     if not isinstance(updater, dict):
         return {}
+    if _is_set(fields.get("learningrate")):  # In 0.9 the updater holds whichever rate it last used.
+        updater = updater | {"learningRate": fields["learningrate"]}
     policy = fields.get("learningratepolicy", "None")
     if policy == "Schedule" and isinstance(rates := fields.get("learningrateschedule"), dict):
         schedule = {"MapSchedule": {"values": {"0": fields.get("learningrate"), **rates}}}
@@ -173,7 +178,7 @@ def _updaters(fields: Fields) -> Fields:
     found = {"iupdater": updater, "statebypiece": "iupdater" not in fields}
     bias_rate = fields.get("biaslearningrate")
     if _is_set(bias_rate) and bias_rate != fields.get("learningrate"):
-        found["biasupdater"] = updater | {"learningrate": bias_rate}
+        found["biasupdater"] = updater | {"learningRate": bias_rate}
     return found
 
 

@@ -1,5 +1,6 @@
 """The list of DL4J's vertices that grows as a Lamella network is written, and its JSON."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -81,6 +82,17 @@ class Node:
     prefix: str | None = None
 
 
+def _layer_conf(name: str, body: Json) -> Json:
+    """DL4J needs a wrapper's keys in alphabetical order, and takes a variance for a logarithm unless it is listed."""
+    listed = ["gamma", "beta", "mean", "var"] if body["@class"].endswith(".BatchNormalization") else []
+    return {"layer": _named(name, body), "variables": listed}
+
+
+def _named(name: str, body: Json) -> Json:
+    inner = {key: _named(name, body[key]) for key in ("layer", "underlying", "fwd", "bwd") if key in body}
+    return dict(sorted((body | inner | {"layerName": name}).items()))
+
+
 @dataclass
 class Listing:
     """`key` is that of the Lamella layer being written.
@@ -105,7 +117,7 @@ class Listing:
         layer = self.graph.blueprint.wiring.layers[self.key]
         inner = body.get("fwd") or body.get("underlying") or body
         if layer.frozen and "iupdater" in inner and not isinstance(layer, layers.Head):
-            body = java("layer", "misc.FrozenLayerWithBackprop", underlying=body)
+            body = self._frozen(body, layer)
         return self._add(Node((signal.name,), body, preprocessor, self.key + part), gives or form)
 
     def vertex(
@@ -173,13 +185,14 @@ class Listing:
             "tbpttBackLength": spec.fit.truncate or 20,
             "validateOutputLayerConfig": False,
         }
-        confs = {name: conf | {"layer": node.body | {"layerName": name}} for name, node in self.nodes.items()}
+        confs = {name: conf | _layer_conf(name, node.body) for name, node in self.nodes.items()}
         names = [*inputs, *self.nodes]
         if len(inputs) == 1 and outputs == names[-1:] and self._is_chain(names):
             before = {
                 str(at): node.preprocessor for at, node in enumerate(self.nodes.values()) if node.preprocessor
             }
-            return top | {"confs": list(confs.values()), "inputPreProcessors": before}
+            # DL4J hands epochCount on to the confs as it reads it, so they must come first.
+            return {"confs": list(confs.values()), "inputPreProcessors": before} | top
         return top | {
             "defaultConfiguration": conf,
             "networkInputs": inputs,
@@ -194,6 +207,15 @@ class Listing:
                 for name, node in self.nodes.items()
             },
         }
+
+    def _frozen(self, body: Json, layer: layers.Layer) -> Json:
+        declared = self.graph.ledger.declarations.values()
+        if not any(one.rule for one in itertools.takewhile(lambda one: one.layer != self.key, declared)):
+            return java("layer", "misc.FrozenLayer", layer=body)
+        if not isinstance(layer, layers.BatchNorm):
+            return java("layer", "misc.FrozenLayerWithBackprop", underlying=body)
+        self.notices.add("a frozen BatchNorm after a trained layer goes on measuring its batches")
+        return body
 
     def _is_chain(self, names: list[str]) -> bool:
         pairs = zip(names, self.nodes.values(), strict=False)

@@ -112,7 +112,14 @@ def _arrays(
         for moment in moment_names(name, one.rule.updater)
     }
     moments = {} if state is None else pieces.split_state(placed, state, prefix)
-    return params, {name: array for name, array in moments.items() if name in wanted}
+    moments = {name: array for name, array in moments.items() if name in wanted}
+    if net.summed_gradients and (
+        carried := [name for name in moments if name.endswith((":velocity", ":mean"))]
+    ):
+        # They would push on a batch size too hard. Mean squares can stay: they keep steps as small as they were.
+        net.notices.add("momentum starts afresh, since it was saved for the sum of a batch of unknown size")
+        moments = {name: array for name, array in moments.items() if name not in carried}
+    return params, moments
 
 
 def _parsed(members: Members, name: str) -> Any:

@@ -50,6 +50,8 @@ def _weighted(out: Listing, kind: str, layer: Any, features: int, units: int, **
         layer.final_activation if isinstance(layer, layers.Head) else layer.activation
     )
     has_bias = getattr(layer, "bias", True) is not False
+    if "Rnn" in kind or "LSTM" in kind:
+        settings["rnnDataFormat"] = "NCW"  # 1.0.0-M2.1 has no default for it.
     return java(
         "layer",
         kind,
@@ -110,6 +112,8 @@ def _embedding(out: Listing, layer: layers.Embedding, x: Signal) -> Signal:
 
 @_writes(layers.BatchNorm)
 def _batch_norm(out: Listing, layer: layers.BatchNorm, x: Signal) -> Signal:
+    if x.value.lengths:
+        raise ModelFileError("DL4J's releases disagree on batch norm over a sequence.")
     settings = {
         "decay": layer.decay,
         "eps": layer.eps,
@@ -119,7 +123,7 @@ def _batch_norm(out: Listing, layer: layers.BatchNorm, x: Signal) -> Signal:
     body = java(
         "layer", "BatchNormalization", nin=x.value.width, nout=x.value.width, **settings, **out.trained()
     )
-    normalised = out.layer(body, x, "steps" if x.value.lengths else form_of(x.value))
+    normalised = out.layer(body, x, form_of(x.value))
     return (
         normalised
         if layer.activation == "identity"
@@ -400,6 +404,16 @@ def _scale(out: Listing, layer: layers.ScaleShift, x: Signal) -> Signal:
 @_writes(layers.UnitLength)
 def _unit_length(out: Listing, layer: layers.UnitLength, x: Signal) -> Signal:
     return out.vertex("L2NormalizeVertex", [x], dimension=[], eps=layer.eps)
+
+
+@_writes(layers.Distance)
+def _distance(out: Listing, layer: layers.Distance, *xs: Signal) -> Signal:
+    return out.vertex("L2Vertex", list(xs), "rows", eps=1e-8)
+
+
+@_writes(layers.SpaceToDepth)
+def _space_to_depth(out: Listing, layer: layers.SpaceToDepth, x: Signal) -> Signal:
+    return out.layer(java("layer", "SpaceToDepthLayer", blockSize=layer.size, dataFormat="NCHW"), x, "image")
 
 
 @_writes(layers.SelectColumns)

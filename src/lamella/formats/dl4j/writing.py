@@ -83,7 +83,7 @@ def _listed(out: Listing) -> tuple[list[str], list[str]]:
                     out, layer, *(signals[source] for source in wiring.sources[key])
                 )
             else:
-                raise ModelFileError(f"DL4J has no counterpart of {type(layer).__name__}.")
+                raise ModelFileError("it has no counterpart that Lamella can write.")
         except ModelFileError as error:
             raise ModelFileError(f"{wiring.describe(key)}: {error}") from None
     return list(wiring.inputs), [out.settled(signals[key]).name for key in wiring.outputs]

@@ -1,5 +1,7 @@
 """Layers that pick values or put them in another order."""
 
+import functools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -79,11 +81,17 @@ class CentredSteps(SequenceLayer):
 
     def lower(self, x: Value, scope: Scope) -> Value:
         lengths, stride = compose.lengths_of(x), self.stride
-        count = -(-x.shape[0] // stride)
-        padded = ops.pad(compose.masked(x), [(0, count * stride - x.shape[0]), (0, 0)])
-        groups = ops.reshape(padded, (count, stride, x.width))
         kept = ops.unary("floor", (lengths + (stride - 1)) / stride)
         overhang = ops.binary("maximum", self.reach - (lengths - (kept - 1.0) * stride), 0.0)
         first = (self.reach - 1) // 2 - ops.unary("floor", overhang * 0.5)
-        chosen = ops.binary("equal", first, np.arange(stride)[:, None])
-        return ops.reshape(ops.sum_(groups * chosen, 1), (count, x.width), kept)
+        column = ops.reshape(compose.masked(x), (x.shape[0], 1, x.width), lengths)
+
+        def starting_at(step: int) -> Value:
+            # Padding first leaves something to crop of the shortest sequence.
+            longer = ops.pad(column, [(0, step), (0, 0), (0, 0)])
+            shifted = ops.pad(longer, [(-step, 0), (0, 0), (0, 0)])
+            return ops.pool("sum", shifted, (1, 1), (stride, 1)) * ops.binary("equal", first, step)
+
+        steps = range(min(stride, (self.reach + 1) // 2))
+        chosen = functools.reduce(operator.add, map(starting_at, steps))
+        return ops.reshape(chosen, (chosen.shape[0], x.width), kept)

@@ -107,7 +107,9 @@ def pooling_window(conf: Conf, axes: int) -> tuple[str, dict[str, Any]]:
 
 def counts_padding(conf: Conf, kind: str) -> bool:
     """Whether a pooling layer treats its padding as zeros that count."""
-    return kind == "PNORM" or (kind == "AVG" and conf.get("avgPoolIncludePadInDivisor", bool, True))
+    if kind == "MAX":
+        return bool(conf.get("maxOfZeros", bool, False))
+    return kind == "PNORM" or bool(conf.get("avgPoolIncludePadInDivisor", bool, True))
 
 
 def norm_pooled(net: Builder, conf: Conf, flow: Flow, pooling: list[layers.Layer]) -> Flow:
