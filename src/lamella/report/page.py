@@ -9,7 +9,6 @@ from typing import Any, Literal
 import jinja2
 import msgspec
 
-from lamella import __version__
 from lamella.charts import Chart
 from lamella.charts.library import vega_library
 from lamella.charts.theme import CONFIG
@@ -105,7 +104,7 @@ def _environment(package: str) -> jinja2.Environment:
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"version": __version__, "chart_theme": CONFIG, "statuses": _STATUSES}
+    environment.globals |= {"chart_theme": CONFIG, "statuses": _STATUSES}
     return environment
 
 
