@@ -15,6 +15,8 @@ from lamella.evaluation.summary import listed
 Label = str | int | float | bool
 Codes = NDArray[np.intp]
 
+_PIECE = 1 << 16
+
 
 def as_classes(classes: Iterable[Any]) -> tuple[Label, ...]:
     """Plain Python labels, each once."""
@@ -24,11 +26,15 @@ def as_classes(classes: Iterable[Any]) -> tuple[Label, ...]:
     return labels
 
 
-def distinct(labels: ArrayLike, what: str) -> tuple[tuple[Label, ...], Codes]:
+def distinct(labels: ArrayLike, what: str) -> tuple[tuple[Label, ...], NDArray[Any]]:
     """The different labels in order, and each row's position among them. One-hot rows give their column."""
     array = _column(labels, what)
     if array.dtype.kind in "biufU":
-        found, codes = np.unique(array, return_inverse=True)
+        # Piece by piece, since sorting all rows at once takes several times their memory.
+        pieces = np.array_split(array, len(array) // _PIECE + 1)
+        found = np.unique(np.concatenate([np.unique(piece) for piece in pieces]))
+        small = np.min_scalar_type(len(found))
+        codes = np.concatenate([np.searchsorted(found, piece).astype(small) for piece in pieces])
         values = found.tolist()
     else:
         plain = [_plain(label) for label in array]
@@ -57,12 +63,20 @@ def encode(labels: ArrayLike, classes: tuple[Label, ...], what: str) -> tuple[tu
         if np.shape(labels)[1] != len(classes):
             raise ShapeError(f"The one-hot {what} have shape {np.shape(labels)} for {len(classes)} classes.")
         return classes, np.array(values, np.intp)[codes]
+    extended, positions = positions_among(values, classes, what)
+    return extended, positions[codes]
+
+
+def positions_among(
+    values: tuple[Label, ...], classes: tuple[Label, ...], what: str
+) -> tuple[tuple[Label, ...], Codes]:
+    """As `encode`, for labels that are already distinct."""
     position = {label: index for index, label in enumerate(classes)}
     position = _same_values(values, classes) | position
     new = [value for value in values if value not in position]
     _refuse_respellings(new, classes, what)
     position |= {value: len(classes) + index for index, value in enumerate(new)}
-    return (*classes, *new), np.array([position[value] for value in values], np.intp)[codes]
+    return (*classes, *new), np.array([position[value] for value in values], np.intp)
 
 
 def encode_actual(labels: ArrayLike, classes: tuple[Label, ...]) -> tuple[tuple[Label, ...], Codes]:

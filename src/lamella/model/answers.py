@@ -11,7 +11,7 @@ from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvalu
 from lamella.model.examples import Examples
 from lamella.model.forward import forward
 from lamella.model.heads import Answer
-from lamella.model.outputs import assumed_port, with_outputs
+from lamella.model.outputs import with_outputs
 from lamella.model.state import Model
 from lamella.model.targets import check_autoencodes
 from lamella.nn.record import OutputPort
@@ -22,10 +22,9 @@ def predictions(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Any
 
     An answer for each step of sequences that differ in length comes as a list of arrays.
     """
-    ports = {port.name: port for port in model.blueprint.outputs}
     found: dict[str, Any] = {}
     for key, output in forward(model, feeds).items():
-        port = ports.get(key) or assumed_port(model.blueprint, key, output.shape[-1])
+        port = model.blueprint.meaning(key, output.shape[-1])
         if port.task == "input":
             answers, given = reconstruction(model, output), examples.first.x
             padded = feeds[model.blueprint.inputs[0].name]
@@ -73,7 +72,7 @@ def evaluations(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Sum
             found[port.name] = _reconstruction_errors(model, answer, output, feeds)
             continue
         # Only a fit fixes what the outputs stand for; the labels that happen to be here cannot.
-        meant = port if blueprint.outputs else assumed_port(blueprint, port.name, output.shape[-1])
+        meant = blueprint.meaning(port.name, output.shape[-1])
         y, predicted = answer.targets(examples), answer.present(output)
         if meant.classes is None:
             values = predicted if meant.scaling is None else meant.scaling.inverse().apply(predicted)

@@ -43,20 +43,6 @@ def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
     return replace(blueprint, spec=blueprint.spec.with_layers(sized), outputs=tuple(ports))
 
 
-def assumed_port(blueprint: Blueprint, key: str, width: int) -> OutputPort:
-    """What an output of `width` values means before any `fit` has said: the declared classes, or 0, 1, 2..."""
-    head, declared = blueprint.wiring.heads.get(key), blueprint.declared_classes(key)
-    if head is None or not (declared or head.takes_probabilities):
-        return OutputPort(name=key, task="values")
-    count = max(width, 2)
-    if declared and len(declared) != count:
-        raise ShapeError(f"The network has {width} outputs, but {len(declared)} classes.")
-    several = head.loss == "binary_cross_entropy" and width > 1
-    return OutputPort(
-        name=key, task="labels" if several else "classes", classes=declared or tuple(range(count))
-    )
-
-
 def _reconstruction(model: Model, answer: Answer, examples: Examples, feeds: Feeds) -> tuple[OutputPort, int]:
     source = model.lowered(model.steps_of(feeds)).values[model.blueprint.inputs[0].name]
     width = source.size // math.prod(answer.places)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, SpecError
-from lamella.evaluation.labels import encode, position_of
+from lamella.evaluation.labels import distinct, position_of, positions_among
 from lamella.evaluation.summary import listed
 from lamella.model.examples import Examples
 from lamella.model.heads import Answer
@@ -72,16 +72,18 @@ def _target(port: OutputPort, answer: Answer, y: NDArray[Any]) -> NDArray[Any]:
     return real if port.scaling is None else as_feed(port.scaling.apply(real))
 
 
-def _class_numbers(classes: tuple[Label, ...], answer: Answer, y: NDArray[Any]) -> NDArray[np.float32]:
-    extended, codes = encode(answer.present(y), classes, "labels")
+def _class_numbers(classes: tuple[Label, ...], answer: Answer, y: NDArray[Any]) -> NDArray[Any]:
+    found, codes = distinct(answer.present(y), "labels")
+    extended, positions = positions_among(found, classes, "labels")
     if len(extended) > len(classes):
         raise DataError(
             f"y has the label {extended[len(classes)]!r}, which is not among the network's classes: "
             f"{listed(classes)}. The first fit fixes them, so name them all in classes=."
         )
+    codes = positions.astype(np.uint8 if len(classes) <= 256 else np.float32)[codes]
     if answer.lengths is None:
-        return codes.reshape(y.shape).astype(np.float32)
-    target = np.zeros(y.shape, np.float32)
+        return np.reshape(codes, y.shape)
+    target = np.zeros(y.shape, codes.dtype)
     target[answer.mask()] = codes.reshape(-1, *y.shape[2:])
     return target
 

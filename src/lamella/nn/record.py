@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from lamella.data.schema import Schema
 from lamella.data.tables.schema import TableSchema
+from lamella.errors import ShapeError
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.settings import Count
 from lamella.nn.spec import Label, NetworkSpec, Wiring, wire
@@ -79,6 +80,21 @@ class Blueprint:
         heads = self.wiring.heads
         owner = min(heads, key=lambda key: not heads[key].takes_probabilities, default=None)
         return self.spec.classes if head == owner else None
+
+    def meaning(self, key: str, width: int) -> OutputPort:
+        """What an output of `width` values means. Before any `fit` has said, its loss and the spec tell."""
+        for port in self.outputs:
+            if port.name == key:
+                return port
+        head, declared, count = self.wiring.heads.get(key), self.declared_classes(key), max(width, 2)
+        if head is None or not (declared or head.takes_probabilities):
+            return OutputPort(name=key, task="values")
+        if declared and len(declared) != count:
+            raise ShapeError(f"The network has {width} outputs, but {len(declared)} classes.")
+        task: Literal["classes", "labels"] = (
+            "labels" if head.loss == "binary_cross_entropy" and width > 1 else "classes"
+        )
+        return OutputPort(name=key, task=task, classes=declared or tuple(range(count)))
 
 
 class Progress(NamedTuple):

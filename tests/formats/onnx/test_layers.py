@@ -22,6 +22,15 @@ ROWS = [
     [lm.Reshape((3, 2)), lm.LSTM(4), lm.Output(3)],
     [lm.Input(), lm.Reshape((1, 3, 2)), lm.Flatten(), lm.Output(3, "binary_cross_entropy")],
     *([lm.Dense(6, "tanh"), merge(inputs=("input", 0))] for merge in MERGES),
+    [
+        lm.Nonlinearity("selu"),
+        lm.ScaleShift(2.0, 0.5),
+        lm.LearnedScale(),
+        lm.PReLU(),
+        lm.SelectColumns((4, 0, 4)),
+    ],
+    [lm.UnitLength(), lm.Distance(inputs=("input", 0))],
+    [lm.RepeatSteps(3), lm.GRU(2)],
 ]
 IMAGES = [
     [lm.Augment(), lm.Conv2D(4, (3, 2), stride=(2, 1)), lm.Dense(3)],
@@ -34,6 +43,8 @@ IMAGES = [
     [lm.Conv2D(8, 1, activation="identity"), lm.Pad2D(1), lm.MaxPool2D(2), lm.Conv2D(8, 1)],
     [lm.Pad2D(((1, 0), (2, 3))), lm.Crop2D(((0, 2), (1, 1))), lm.Upsample2D((2, 3))],
     [lm.LayerNorm(), lm.GlobalAvgPool()],
+    [lm.ConvTranspose2D(4, 2, 2), lm.LocalResponseNorm(), lm.SpaceToDepth(2), lm.GlobalSumPool()],
+    [lm.Conv2D(7, 1, activation="identity"), lm.YoloBoxes(((1.0, 2.0),))],
 ]
 CELLS = [
     cell
@@ -55,6 +66,8 @@ SEQUENCES = [
     [lm.Conv1D(4, 3, activation="identity"), lm.GlobalMaxPool()],
     [lm.Pad1D((1, 2)), lm.Upsample1D(3), lm.Crop1D((2, 1))],
     [lm.Upsample1D(2), lm.GlobalAvgPool()],
+    [lm.GRU(2, sequences=True), lm.GlobalSumPool()],
+    [lm.Conv1D(4, 3, padding="same"), lm.CentredSteps(2, 3)],
 ]
 
 
@@ -184,8 +197,17 @@ def test_the_zoo(export, name):
     export(net).gives(net.output(x), input=x)
 
 
+def test_reversing_steps_is_refused_at_a_free_length(tmp_path):
+    net = lm.Network([lm.ReverseSteps(), lm.GRU(2)], input_shape=(None, 3))
+    with pytest.raises(lm.ModelFileError, match="number of time steps"):
+        net.save(tmp_path / "reversed.onnx")
+
+
 def test_no_layer_or_op_is_left_out():
-    covered = {type(layer) for layers in ROWS + IMAGES + SEQUENCES for layer in layers} | {lm.Embedding}
+    covered = {type(layer) for layers in ROWS + IMAGES + SEQUENCES for layer in layers} | {
+        lm.Embedding,
+        lm.ReverseSteps,
+    }
     offered = (getattr(lm, name) for name in all_layers.__all__ if name in lm.__all__)
     assert {layer for layer in offered if layer is not lm.Layer} <= covered | {type(cell) for cell in CELLS}
     makers = {

@@ -15,7 +15,7 @@ from lamella.data.tables.schema import Column
 DAY = 86_400
 ORDERS = ("dmy", "mdy", "ymd")
 
-_PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: i for i, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}(?:$|T)")
@@ -101,7 +101,7 @@ def date_features(seconds: NDArray[Any], column: Column) -> list[NDArray[Any]]:
     features = [(seconds - column.offset) / DAY] if "trend" in column.parts else []
     for part in column.parts:
         if part != "trend":
-            angle = seconds % _PERIODS[part] * (2 * np.pi / _PERIODS[part])
+            angle = seconds % PERIODS[part] * (2 * np.pi / PERIODS[part])
             features += [np.sin(angle), np.cos(angle)]
     return features
 

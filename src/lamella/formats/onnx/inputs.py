@@ -7,8 +7,7 @@ import numpy as np
 
 from lamella.data.tables.applying import recode
 from lamella.data.tables.cells import TRUTH
-from lamella.data.tables.dates import _PERIODS as PERIODS
-from lamella.data.tables.dates import DAY
+from lamella.data.tables.dates import DAY, PERIODS
 from lamella.data.tables.schema import Column, Sequences, TableSchema
 from lamella.data.tables.table import Table
 from lamella.formats.onnx.builder import Builder, Sizes

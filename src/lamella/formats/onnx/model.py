@@ -58,7 +58,7 @@ def _ready(blueprint: Blueprint, port: InputPort) -> InputPort:
 
 def _results(blueprint: Blueprint, steps: int) -> tuple[list[OutputPort], list[Value]]:
     values = lower(blueprint, {port.name: steps for port in blueprint.inputs}).values
-    ports = [outputs.meaning(blueprint, key, values[key].width) for key in blueprint.wiring.outputs]
+    ports = [blueprint.meaning(key, values[key].width) for key in blueprint.wiring.outputs]
     source = values[blueprint.inputs[0].name]
     return ports, [outputs.in_own_units(blueprint, port, values[port.name], source) for port in ports]
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from lamella.errors import ShapeError
 from lamella.evaluation.thresholds import positive_position
 from lamella.formats.onnx.builder import Builder, Sizes
 from lamella.graph import compose, ops
@@ -12,22 +11,6 @@ from lamella.graph.value import Value
 from lamella.nn.encoding import Encoding
 from lamella.nn.record import Blueprint, OutputPort
 from lamella.nn.spec import Label
-
-
-def meaning(blueprint: Blueprint, key: str, width: int) -> OutputPort:
-    """What an output means. Before any `fit`, as in a model from elsewhere, its loss and the spec tell."""
-    for port in blueprint.outputs:
-        if port.name == key:
-            return port
-    head, declared, count = blueprint.wiring.heads.get(key), blueprint.declared_classes(key), max(width, 2)
-    if head is None or not (declared or head.takes_probabilities):
-        return OutputPort(name=key, task="values")
-    if declared and len(declared) != count:
-        raise ShapeError(f"The network has {width} outputs, but {len(declared)} classes.")
-    several = head.loss == "binary_cross_entropy" and width > 1
-    return OutputPort(
-        name=key, task="labels" if several else "classes", classes=declared or tuple(range(count))
-    )
 
 
 def in_own_units(blueprint: Blueprint, port: OutputPort, x: Value, source: Value) -> Value:
