@@ -99,12 +99,11 @@ def resnet():
 def to_99_percent(seed=0, batches=None):
     """The recipe of examples/mnist_99.py or, with `batches`, so many of its steps at a constant rate."""
     spec, batch = mnist_99.network(seed).spec, mnist_99.BATCH_SIZE
-    x, y = mnist(spec.pop("preprocess", None) is not None)[0]  # Every contender gets the pixels ready.
+    x, y = mnist()[0]
     if batches:
         spec["updater"]["lr"] = 1e-3
-    rows = (batches or len(x) // batch) * batch
-    epochs = 1 if batches else mnist_99.EPOCHS
-    return Job.of(lm.Network.from_spec(spec), x[:rows], y[:rows], batch=batch, epochs=epochs)
+    rows = batches * batch if batches else mnist_99.ROWS
+    return Job.of(lm.Network.from_spec(spec), x[:rows], y[:rows], batch=batch)
 
 
 WORKLOADS = {
@@ -130,5 +129,5 @@ WORKLOADS = {
     "output-lenet": Workload(
         "Output, 10,000 images, LeNet", 1.2, lambda: Job.of(lenet_network(), mnist()[1][0])
     ),
-    "mnist-99": Workload("A step of the 99% recipe", None, lambda: to_99_percent(batches=10)),
+    "mnist-99": Workload("A step of the 99% recipe", None, lambda: to_99_percent(batches=20)),
 }

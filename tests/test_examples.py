@@ -123,7 +123,7 @@ def test_mnist_99_over_five_seeds(mnist):
     recipe, (train, test) = runpy.run_path(EXAMPLES / "mnist_99.py"), lm.datasets.mnist()
     nets = [recipe["network"](seed) for seed in range(5)]
     for net in nets:
-        net.fit(train, epochs=recipe["EPOCHS"], batch_size=recipe["BATCH_SIZE"])
+        net.fit(train[: recipe["ROWS"]], batch_size=recipe["BATCH_SIZE"])
     assert np.mean([net.evaluate(test).accuracy for net in nets]) >= 0.99
 
 

@@ -6,7 +6,6 @@ from bench import markdown, workloads
 from bench.contenders import CONTENDERS
 from bench.race import Field, play, race, spread, standing
 from bench.sections import speed
-from examples import mnist_99
 
 GOAL = 2.5
 
@@ -21,7 +20,7 @@ def measure(options):
 
 
 def _finals(finalists, seeds):
-    x, y = workloads.mnist("preprocess" in mnist_99.network().spec)[1]
+    x, y = workloads.mnist()[1]
     seconds, accuracies = {name: [] for name in finalists}, {name: [] for name in finalists}
     job = workloads.to_99_percent()
     for name, process in finalists.items():
