@@ -65,15 +65,15 @@ from lamella.nn.layers import (
     LearnedScale,
     LocalResponseNorm,
     Loss,
-    Maximum,
     MaxPool1D,
     MaxPool2D,
+    Maximum,
     Multiply,
     Nonlinearity,
     Output,
+    PReLU,
     Pad1D,
     Pad2D,
-    PReLU,
     RepeatSteps,
     Reshape,
     ReverseSteps,
@@ -127,12 +127,16 @@ if TYPE_CHECKING:
     from lamella.data.sequences import read_sequences
     from lamella.data.series import read_series
     from lamella.data.tables.read import read_table
+    from lamella.report import Recorder, Report, TensorBoard
     from lamella.tuning import tune
 
 __version__ = "0.1.0"
 
 # What needs further libraries is imported on first use, from these modules.
 _ON_FIRST_USE = {
+    "Recorder": "lamella.report",
+    "Report": "lamella.report",
+    "TensorBoard": "lamella.report",
     "charts": "lamella.charts",
     "datasets": "lamella.data.datasets",
     "defaults": "lamella.defaults",
@@ -158,13 +162,13 @@ __all__ = [
     "Lecun", "LecunUniform", "Listener", "LocalResponseNorm", "Loss", "MapSchedule", "MaxPool1D",
     "MaxPool2D", "Maximum", "MinMax", "ModelFileError", "MultiLabelEvaluation", "Multiply", "Nadam",
     "Nesterovs", "Network", "Nonlinearity", "Normal", "OneCycle", "Output", "PReLU", "Pad1D", "Pad2D",
-    "PolynomialSchedule", "ProgressBar", "Quantiles", "RegressionEvaluation", "RepeatSteps", "Rescale",
-    "Reshape", "ReverseSteps", "RmsProp", "Run", "ScaleShift", "Scope", "ScoreListener", "SelectColumns",
-    "SeparableConv2D", "Sgd", "ShapeError", "SimpleRnn", "SpaceToDepth", "SpecError", "Standardize",
-    "StepSchedule", "Subtract", "TimeBudget", "Uniform", "UnitLength", "UnitNorm", "Upsample1D",
-    "Upsample2D", "Value", "Variational", "Xavier", "XavierLegacy", "XavierUniform", "YoloBoxes", "charts",
-    "compose", "datasets", "defaults", "load", "ops", "read_arrays", "read_idx", "read_images",
-    "read_sequences", "read_series", "read_table", "tune", "workflows", "zoo",
+    "PolynomialSchedule", "ProgressBar", "Quantiles", "Recorder", "RegressionEvaluation", "RepeatSteps",
+    "Report", "Rescale", "Reshape", "ReverseSteps", "RmsProp", "Run", "ScaleShift", "Scope",
+    "ScoreListener", "SelectColumns", "SeparableConv2D", "Sgd", "ShapeError", "SimpleRnn", "SpaceToDepth",
+    "SpecError", "Standardize", "StepSchedule", "Subtract", "TensorBoard", "TimeBudget", "Uniform",
+    "UnitLength", "UnitNorm", "Upsample1D", "Upsample2D", "Value", "Variational", "Xavier", "XavierLegacy",
+    "XavierUniform", "YoloBoxes", "charts", "compose", "datasets", "defaults", "load", "ops", "read_arrays",
+    "read_idx", "read_images", "read_sequences", "read_series", "read_table", "tune", "workflows", "zoo",
 ]  # fmt: skip
 
 

@@ -56,12 +56,12 @@ def test_a_mistake_is_explained_before_any_training_and_changes_no_file(lamella,
     Path("alike.csv").write_text(text.replace("No", "Yes"))
     Path("ragged.csv").write_text(text + "1,2\n")
     Path("unnamed.csv").write_text(text.replace("label", "thrives"))
-    before = {path: path.read_bytes() for path in Path().iterdir()}
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     for line, explanation in MISTAKES.items():
         with subtests.test(line):
             refusal = lamella(line, status=2).err
             assert explanation in refusal and "Trained" not in refusal
-            assert {path: path.read_bytes() for path in Path().iterdir()} == before
+            assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
 
 
 @pytest.mark.parametrize("command", ["demo", "train", "evaluate", "predict", "encode", "inspect"])

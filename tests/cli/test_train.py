@@ -22,7 +22,8 @@ def test_a_table_needs_nothing_but_its_name(lamella, plants):
         )
         > 0.9
     )
-    assert sorted(path.name for path in Path().iterdir()) == ["plants.csv", "plants.lamella", "small.toml"]
+    left = {path.name for path in Path().iterdir()} - {"plants.csv", "small.toml"}
+    assert left == {"plants.lamella", "plants.report.html", "runs"}
 
 
 @pytest.mark.parametrize(
@@ -205,10 +206,10 @@ def test_the_default_output_never_replaces_the_input(lamella, plants):
     assert Path("plants.lamella").read_bytes() == content
 
 
-def test_a_run_that_fails_leaves_the_old_model_and_nothing_else(lamella, model):
-    before = {path: path.read_bytes() for path in Path().iterdir()}
+def test_a_run_that_fails_leaves_the_old_model_and_report(lamella, model):
+    before = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
     assert "diverged" in lamella("train plants.csv --spec small.toml --lr 1e30", status=2).err
-    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
 
 
 def test_a_label_that_may_be_a_slip_is_named(lamella, plants, write):

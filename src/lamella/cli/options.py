@@ -167,6 +167,8 @@ class ModelFlags:
         The names of its inputs in their order, and perhaps then the target's.
     channel_order
         The order of the colours that it was trained on.
+    release
+        The DL4J that saved it, such as 1.0.0-beta7, if it asks.
     """
 
     params: Path | None = None
@@ -176,6 +178,7 @@ class ModelFlags:
     classes: Words = field(default_factory=list)
     columns: Words = field(default_factory=list)
     channel_order: Literal["rgb", "bgr"] | None = None
+    release: str | None = None
 
     @property
     def files(self) -> tuple[Path | None, ...]:
