@@ -61,9 +61,13 @@ INLINE Vec logarithm(Vec x) {
 
 INLINE Vec sigmoid(Vec x) { return 1 / (1 + exponential(-x)); }
 
+// The odd rational function of degrees 9 and 8 with the least relative error up to 9, past which tanh rounds
+// to 1.
 INLINE Vec hyperbolic_tangent(Vec x) {
-    const Vec e = exponential_minus_one(clamp(x + x, -20, 20));
-    return e / (e + 2);
+    x = clamp(x, -9, 9);
+    const Vec above = polynomial(x * x, 1.f, 0.133839801f, 3.49899614e-3f, 2.0661264e-5f, 1.34198226e-8f);
+    const Vec below = polynomial(x * x, 1.f, 0.46717301f, 2.58902069e-2f, 3.29103845e-4f, 7.80472988e-7f);
+    return clamp(x * above / below, -1, 1);
 }
 
 INLINE Vec normal_density(Vec x) { return 0.39894228f * exponential(-0.5f * x * x); }

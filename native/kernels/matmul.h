@@ -24,18 +24,19 @@ struct Product {
     Int b_step, steps;
     float* c;
     const Offset* c_rows;
-    Int columns;
+    Int columns, whole_rows;  // The rows before `whole_rows` may be stored in whole vectors.
     const float *bias, *gate, *scale, *offset;
     Mode mode;
     bool relu, zero_padding;
 };
 
-template <int Rows, int Vectors>
+template <bool Whole, int Rows, int Vectors>
 INLINE void finish_tile(const Product& p, Int row, Vec (&sums)[Rows][Vectors]) {
-    const Int last = p.columns - (Vectors - 1) * lanes;
+    const Int last = Whole ? lanes : p.columns - (Vectors - 1) * lanes;
+    const Offset* const c_rows = p.c_rows + row;
     const auto for_each = [&](auto body) __attribute__((always_inline)) {
         UNROLLED(r, Rows) {
-            const Int at = p.c_rows[row + r];
+            const Int at = c_rows[r];
             UNROLLED(v, Vectors) body(sums[r][v], at + v * lanes, v == Vectors - 1 ? last : lanes);
         }
     };
@@ -63,10 +64,15 @@ __attribute__((noinline)) void multiply_tiles(const Product& p, Int row, Int til
     for (; tiles > 0; --tiles, row += Rows) {
         const float* a[Rows];
         Vec sums[Rows][Vectors];
-        UNROLLED(r, Rows) {
-            a[r] = p.a + p.a_rows[row + r];
-            const float* start = p.mode == Mode::resume ? p.c + p.c_rows[row + r] : p.bias;
-            UNROLLED(v, Vectors) sums[r][v] = start ? load(start + v * lanes) : Vec{};
+        UNROLLED(r, Rows) a[r] = p.a + p.a_rows[row + r];
+        if (p.mode == Mode::resume) {
+            UNROLLED(r, Rows)
+                UNROLLED(v, Vectors) sums[r][v] = load(p.c + p.c_rows[row + r] + v * lanes);
+        } else {
+            UNROLLED(v, Vectors) {
+                const Vec bias = p.bias ? load(p.bias + v * lanes) : Vec{};
+                UNROLLED(r, Rows) sums[r][v] = bias;
+            }
         }
         const float* b = p.b;
         const Int b_step = p.b_step;
@@ -83,7 +89,7 @@ __attribute__((noinline)) void multiply_tiles(const Product& p, Int row, Int til
             }
             b += b_step;
         }
-        finish_tile(p, row, sums);
+        row + Rows <= p.whole_rows ? finish_tile<true>(p, row, sums) : finish_tile<false>(p, row, sums);
     }
 }
 
@@ -107,8 +113,16 @@ KERNEL(matmul, const float* a, const Offset* a_rows, const Offset* a_steps, cons
        Int b_panel, float* c, const Offset* c_rows, Int c_panel, Int m, Int n, Int k, Int width, Int depth,
        Mode mode, const float* bias, Int relu, const float* gate, Int zero_padding, const float* scale,
        const float* offset) {
-    for (Int column = 0, panel = 0; column < n; column += width, ++panel) {
+    // Where C's rows adjoin, a row's last vector may spill into the next row, which is written afterwards.
+    // That is why the last panel goes first.
+    const bool spills = mode == Mode::write && !zero_padding && k <= depth &&
+                        c_rows[m - 1] - c_rows[0] == (m - 1) * n && (c_panel == width || n <= width);
+    for (Int panel = Bits(n - 1) / Bits(width); panel >= 0; --panel) {
+        const Int column = panel * width;
         const Int columns = least(width, n - column), vectors = (columns + lanes - 1) / lanes;
+        const Int whole_rows = columns % lanes == 0 ? m
+                               : spills             ? m - (n >= lanes ? 1 : (lanes - 1) / Bits(n))
+                                                    : 0;
         float* const to = c + panel * c_panel;
         for (Int done = 0; done < k; done += depth) {
             const bool last = done + depth >= k;
@@ -121,6 +135,7 @@ KERNEL(matmul, const float* a, const Offset* a_rows, const Offset* a_steps, cons
                             to,
                             c_rows,
                             columns,
+                            whole_rows,
                             bias ? bias + column : nullptr,
                             gate && last ? gate + panel * c_panel : nullptr,
                             scale && last ? scale + column : nullptr,

@@ -117,7 +117,7 @@ def test_losses_with_weights_and_smoothing(units):
     heads = [
         lm.Output(units, label_smoothing=0.1),
         lm.Output(units, weight=0.3),
-        lm.Output(units, activation="sigmoid"),
+        lm.Output(units, "binary_cross_entropy", "softmax"),
         lm.Output(units, "binary_cross_entropy", label_smoothing=0.2),
         lm.Output(1, "binary_cross_entropy"),
         *(lm.Output(units, loss, delta=0.7) for loss in ("mse", "mae", "huber")),

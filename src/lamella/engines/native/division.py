@@ -9,7 +9,7 @@ from lamella.graph.value import Value
 # Costs are in multiply-adds, of which a core does some tens of thousands in a microsecond.
 SMALLEST_THREADED_STAGE = 150_000
 _SMALLEST_DIVIDED_STEP = 1_000_000
-_SMALLEST_TASK = 700_000
+_SMALLEST_TASK = 1_000_000
 # Each step, updated weights have to travel between the cores. Small steps do not earn that back.
 _COST_OF_SHARING_A_WEIGHT = 100
 _ALWAYS_DIVIDED_STEP = 3_000_000

@@ -32,15 +32,17 @@ def _input_gradient(plan: Builder, node: Value) -> None:
     sizes = {"pixels": patches.count, "images": COUNT, "windows": g.size // g.width, "channels": g.width}
     row = strips(plan, which * flipped.size + within, starts[which] + within, run - within)
     target = {"c": out, "c_rows": plan.table(patches.starts(plan.division.tile)), "add": True}
+    right, transposing = transposed(plan, weight, flipped)
     plan.add(
         node,
+        *transposing,
         Call("list_by_pixel", g=plan[g], choices=plan[choices], spacing=padded, **sizes, **lists),
         zeros(out, COUNT * node.size),
         Call(
             "sparse_matmul",
             parts=1,
             lists=COUNT * patches.count,
-            b=transposed(plan, weight, flipped),
+            b=right,
             **lists,
             **row,
             **target,

@@ -151,10 +151,15 @@ def transposition(
     return Call("transpose", rows=rows, columns=panels.columns, **source, **target)
 
 
-def transposed(plan: Builder, weight: Value, flipped: Panels) -> Buffer:
-    """A weight as one `flipped` matrix for each run of `flipped.columns` of its rows."""
-    panels, run = plan.store.panels[weight.attrs["name"]], flipped.columns
-    out = Buffer(panels.rows // run * flipped.size)
+def transposed(plan: Builder, weight: Value, flipped: Panels) -> tuple[Buffer, list[Call]]:
+    """A weight as one `flipped` matrix for each run of `flipped.columns` of its rows.
+
+    With it come the calls to make in each pass before reading it. A few passes each do better to transpose a
+    small weight for themselves than to fetch the result from another core.
+    """
+    panels, run, division = plan.store.panels[weight.attrs["name"]], flipped.columns, plan.division
+    small = panels.size < _SMALLEST_SPLIT_WEIGHT
+    out = Buffer(panels.rows // run * flipped.size, local=small and division.capacity <= 2 * division.tile)
 
     def calls(first: Number, rows: int) -> list[Call]:
         return [
@@ -169,11 +174,13 @@ def transposed(plan: Builder, weight: Value, flipped: Panels) -> Buffer:
             for part in range(panels.rows // run)
         ]
 
-    if panels.size < _SMALLEST_SPLIT_WEIGHT:
+    if out.local:
+        return out, calls(0, run)
+    if small:
         plan.add_work(Work("once", calls(0, run)))
     else:
         plan.add_work(Work("split", jobs=tiled(run, flipped.width, calls), cost=8 * panels.size))
-    return out
+    return out, []
 
 
 @emitter("input_gradient")
@@ -215,8 +222,8 @@ def _input_gradient(plan: Builder, node: Value) -> None:
 
         plan.split(tiled(run, flipped.width, calls))
     else:
-        whole = transposed(plan, weight, flipped)
+        whole, transposing = transposed(plan, weight, flipped)
         products = [
             product(whole + part * flipped.size, int(start), run) for part, start in enumerate(run_starts)
         ]
-        plan.add(node, *[zeros(out, COUNT * node.size)] * (not patches.is_plain), *products)
+        plan.add(node, *transposing, *[zeros(out, COUNT * node.size)] * (not patches.is_plain), *products)

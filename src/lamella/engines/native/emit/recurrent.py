@@ -64,8 +64,9 @@ def _backward(plan: Builder, node: Value) -> None:
         "previous": plan[previous],
         "lengths": plan[lengths],
     }
+    flipped_weight, transposing = transposed(plan, weight, flipped)
     right = {
-        "transposed": transposed(plan, weight, flipped),
+        "transposed": flipped_weight,
         "width": flipped.width,
         "extra": plan.optional(node, 6),
     }
@@ -73,6 +74,7 @@ def _backward(plan: Builder, node: Value) -> None:
     rows = plan.spaced(plan.division.tile, node.size)
     plan.add(
         node,
+        *transposing,
         zeros(carried, COUNT * state_size),
         Call("recur_gradient", sequence_rows=rows, **inputs, **right, **outputs, **cell),
     )
