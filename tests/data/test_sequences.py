@@ -148,7 +148,9 @@ def test_windows_are_in_order_of_time_and_share_memory():
     data = read_series(days(6), window=3, horizon=2)
     assert_array_equal(data.x[..., -1], [[0, 1, 2], [1, 2, 3]])
     assert_array_equal(data.y, [[3, 4], [4, 5]])
-    assert [feature.name for feature in data.schema.features][-2:] == ["day (week cos)", "sales"]
+    assert [feature.name for feature in data.schema.features] == ["sales"]  # Six days span no cycle.
+    weeks = read_series(days(50), window=3).schema.features
+    assert [feature.name for feature in weeks] == ["day (week sin)", "day (week cos)", "sales"]
     train, _ = read_series(days(50), window=3).split()
     assert train.y.ndim == 1 and np.shares_memory(train.x[0], train.x[1])
 

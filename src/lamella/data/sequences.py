@@ -105,7 +105,9 @@ def _learn(
         if index is not None and index != roles.target:
             roles.fixed.setdefault(index, Column(table.names[index], "dropped", reason))
     loaded = learn_table(table, roles)
-    require_inputs(loaded)
+    require_inputs(
+        loaded, " To forecast the target from its own past, add --window N (in Python, read_series)."
+    )
     schema, name = loaded.schema, loaded.schema.group
     steps = Sequences("rows" if name is None else "files" if id == FILE else "id", name)
     columns = [replace(c, reason="it names the sequences") if c.name == name else c for c in schema.columns]
@@ -177,7 +179,8 @@ def _one_each(found: Targets, runs: Runs, subject: str) -> Targets:
         at = differs[0]
         raise DataError(
             f"{subject} is both {values[at].item()!r} and {y[owners[at]].item()!r} in the sequence "
-            f"{runs.names[owners[at]].item()!r}. A sequence has one; to forecast a column, use read_series."
+            f"{runs.names[owners[at]].item()!r}. A sequence has one. To forecast it, add --window N (in Python, "
+            f"read_series). To answer for each row, give the id as {setting('group', 'NAME')} instead."
         )
     return Targets(y, filled, found.classes)
 

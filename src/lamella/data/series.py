@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lamella.data.dataset import Dataset
 from lamella.data.tables.applying import apply_schema
 from lamella.data.tables.cells import counted, quoted
-from lamella.data.tables.kinds import id_reason, run_column, survey, time_column, value_kind
+from lamella.data.tables.kinds import id_reason, recurring, run_column, survey, time_column, value_kind
 from lamella.data.tables.learning import assign_roles, learn_table
 from lamella.data.tables.loaded import Loaded
 from lamella.data.tables.read import check_schema
@@ -110,9 +110,9 @@ def _as_series(loaded: Loaded, steps: Windows) -> None:
         elif column.name == schema.group:
             column = replace(column, reason="it names the series")
         elif schema.time and column.name == schema.time.name and column.name in held:
-            if column.parts[1:]:
-                column, held[column.name] = replace(column, parts=column.parts[1:]), held[column.name][1:]
-            else:
+            if column.kind == "date":
+                column, held[column.name] = recurring(column, held[column.name])
+            if not column.parts:
                 column = Column(column.name, "dropped", "it puts the rows in order")
         columns.append(column)
     loaded.schema = replace(schema, columns=tuple(columns), steps=replace(steps, id=schema.group), group=None)

@@ -88,6 +88,12 @@ def test_a_test_folder_without_classes_is_left_out(tree):
     assert "test/" in train.notices[0]
 
 
+@pytest.mark.parametrize(("above", "test"), [("", "test"), ("train/", "eval")])
+def test_a_test_folder_is_never_a_class(tree, above, test):
+    first, second = read_image_splits(tree(f"{above}a/1.png", f"{above}b/1.png", f"{test}/b/1.png"))
+    assert (first.y.tolist(), second.y.tolist(), first.notices) == (["a", "b"], ["b"], ())
+
+
 def test_train_can_be_a_class(tree):
     train, test = read_image_splits(tree("train/1.png", "car/1.png"))
     assert (train.classes, test) == (("car", "train"), None)

@@ -43,6 +43,7 @@ def kind(data):
         ("-$3", ".", -3),
         ("−.5", ".", -0.5),
         ("3-", ".", -3),
+        (" $ -  ", ".", 0),
         ("7 %", ".", 7),
         ("1,5e3", ",", 1500),
         *[(text, ".", None) for text in ("1,5", "0,123", "1.2.3", "--3", "12kg", "1 2", "$", "3-4")],
@@ -67,6 +68,9 @@ def test_numbers_as_spelled(text, mark, number):
         ("3/5/24", "mdy", (2024, 3, 5)),
         ("24/03/05", "ymd", (2024, 3, 5)),
         ("5/3/99", "dmy", (1999, 3, 5)),
+        ("5/3/52", "dmy", (1952, 3, 5)),
+        ("05/Mar/2024:14:30:15 +0200", "mdy", (2024, 3, 5, 12, 30, 15)),
+        ("Tue Mar  5 14:30:15 2024", "dmy", (2024, 3, 5, 14, 30, 15)),
         ("2024-03", "dmy", (2024, 3, 1)),
         ("Mar 2024", "dmy", (2024, 3, 1)),
         ("3/5/2024 12:30 AM", "mdy", (2024, 3, 5, 0, 30)),
@@ -133,6 +137,16 @@ def test_float32_does_not_blur_a_column(read, values):
         ("PassengerId", range(100, 500, 10), "id"),
         ("", range(40), "id"),
         ("ref", [f"A{i:03}" for i in range(40)], "id"),
+        ("", range(80, 0, -2), "id"),
+        ("line", range(5001, 5041), "id"),
+        *[(name, range(100, 500, 10), "id") for name in ("MRN", "patient_nbr", "CustNo", "Policy Number")],
+        ("Patient Name", [f"Ann {chr(65 + i % 20)}" for i in range(80)], "id"),
+        ("id", [f"{i}P" for i in range(40)], "id"),
+        ("customer", ["retail", "trade"] * 20, "category"),
+        ("email", range(100, 500, 10), "number"),
+        ("admission_type_id", list(range(8)) * 5, "category"),
+        ("Zip Code", [94110, 10001] * 20, "category"),
+        ("children", [0, 1, 2] * 13 + ["3+"], "category"),
         ("paid", range(100, 500, 10), "number"),
         ("year", range(1980, 2020), "number"),
         ("type_id", [1, 2, 3, 4] * 10, "category"),
@@ -151,6 +165,29 @@ def test_kinds(read, name, values, expected):
     left_out = expected in ("id", "text", "empty")
     assert data.x.shape[1] == 2 - left_out
     assert any(notice.startswith("Left out") for notice in data.notices) == left_out
+
+
+def test_numbers_with_one_unit_are_numbers(read):
+    data = read({"mass": [f"{i}.5 kg" for i in range(30)]})
+    assert_array_equal(data.x[:, 0], np.arange(30) + 0.5)
+    assert read({"mass": ["7KG", 0]}, schema=data.schema).x[:, 0].tolist() == [7, 0]
+    with pytest.raises(DataError, match="line 3.*'9 lb'.*written with kg"):
+        read({"mass": ["7 kg", "9 lb"]}, schema=data.schema)
+
+
+def test_currencies_are_not_mixed(read):
+    data = read({"price": ["$5", 6, "7 USD"]})
+    assert data.x[:, 0].tolist() == [5, 6, 7]
+    for prices, schema in ((["$5", "$6", "¥7"], None), (["¥7"], data.schema)):
+        with pytest.raises(DataError, match=r"'¥7'.*written with \$"):
+            read({"price": prices}, schema=schema)
+
+
+def test_an_autoencoder_takes_only_the_cycles_that_its_dates_span(read):
+    hours = np.datetime64("2024-03-01T00:00") + np.arange(72) * 60
+    data = read({"at": hours}, task="autoencode", drop="label")
+    assert [feature.name for feature in data.schema.features] == ["at (day sin)", "at (day cos)", "x"]
+    assert_allclose(read({"at": hours + 100 * 24 * 60}, schema=data.schema).x, data.x, atol=1e-6)
 
 
 def test_numbers_among_many_words_are_not_a_category_quietly(read):
@@ -254,6 +291,14 @@ def test_a_repeating_id_becomes_the_groups(read):
     assert data.schema.group == "patient"
     assert data.groups.tolist() == [i // 4 for i in range(40)]
     assert read({"id": list(range(40))}).groups is None
+
+
+def test_of_crossing_ids_the_person_is_kept_whole(read):
+    rows = range(60)
+    ids = {"visit_id": [0, *range(59)], "drug_id": [i % 25 for i in rows], "MRN": [i % 6 for i in rows]}
+    data = read(ids)
+    assert data.schema.group == "MRN" and "--group drug_id" in " ".join(data.notices)
+    assert read(ids, drop="MRN").schema.group == "drug_id"
 
 
 def test_group_and_time_can_be_named(read):

@@ -43,6 +43,13 @@ SAVED = {
     "trailing delimiters below the header": CLEAN.replace("a\n", "a,\n").replace("b\n", "b,\n"),
     "upper-case header": CLEAN.replace("size,city,label", "SIZE,City,LABEL"),
     "totals": CLEAN + "Total,,\n",
+    "two rows of totals": CLEAN + "Total (4 rows),,\nAverage:,,\n",
+    "totals in a later column": CLEAN + ",Summe,\n",
+    "footnotes": CLEAN + "\nSource: a survey\nPrinted in May,,\n",
+    "header again": CLEAN.replace("1300", "size,city,label\n1300"),
+    "rule below the header": CLEAN.replace("label\n", "label\n-,---,\n"),
+    "accounting": CLEAN.replace("-2.25", "$ (2.25)").replace("1300", '"$1,300"'),
+    "wide letters": CLEAN.replace("4,Genève", "4,Ｇenève"),
 }
 
 
@@ -106,12 +113,42 @@ ROWS = "".join(f"{i}.5,{i % 7},{'ab'[i % 2]}\n" for i in range(30))
         ("1e39,2,a", "line 32, column 'x' .* beyond float32"),
         ('"1,5",2,a', "line 32, column 'x' holds '1,5'.*decimal mark"),
         ('1,2,"a', "line 32 opens a quote"),
-        ("x,n,label", "line 32, column 'x' holds 'x'"),
+        ("see below", "line 32 has 1 cell"),
     ],
 )
 def test_a_bad_row_is_named(write, row, message):
     with pytest.raises(DataError, match=message):
         read_table(write(f"x,n,label\n{ROWS}{row}\n{ROWS}"))
+
+
+@pytest.mark.parametrize("end", ["see below\n", "\n17\n"])
+def test_a_short_last_row_is_not_taken_for_a_footnote(write, end):
+    with pytest.raises(DataError, match="has 1 cell"):
+        read_table(write(f"x,n,label\n{ROWS}{end}"))
+
+
+@pytest.mark.parametrize("rows", [255, 256, 257, 285, 286, 287, 600])
+def test_a_footer_is_found_wherever_the_blocks_end(write, monkeypatch, rows):
+    monkeypatch.setattr("lamella.data.tables.table.BLOCK_CELLS", 1)
+    text = "x,n,label\n" + "".join(f"{i}.5,1,{'ab'[i % 2]}\n" for i in range(rows)) + "Total,9,\n\nBy hand\n"
+    assert_array_equal(read_table(write(text)).x[:, 0], np.arange(rows) + 0.5)
+
+
+def test_a_total_without_a_label_is_no_example(write):
+    data = read_table(write("x,label\n" + "".join(f"1,{i}.5\n" for i in range(20)) + "20,200\n"))
+    assert (len(data), data.y.max()) == (20, 19.5) and "sum of all the others" in data.notices[-1]
+
+
+def test_a_known_category_is_no_total(write):
+    schema = read_table(write("grade,x,label\nGood,1,a\nAverage,2,b\nGood,3,a\n")).schema
+    assert len(read_table(write("grade,x\nGood,1\nGood,2\nAverage,3\n"), schema=schema)) == 3
+
+
+def test_a_row_of_units_is_skipped_and_a_row_of_gaps_is_not(write):
+    text = "height,mass,label\n{}\n1.5,60,a\n1.8,80,b\n1.6,70,a\n"
+    data = read_table(write(text.format("m,kg,")))
+    assert len(data) == 3 and "line 2 ('m', 'kg'), as units" in data.notices[0]
+    assert len(read_table(write(text.format("lost,lost,c")), missing=["lost"])) == 4
 
 
 def test_a_short_first_row_is_not_taken_for_a_title(write):
@@ -180,6 +217,8 @@ def test_a_row_that_may_be_a_header_names_the_setting(write, content):
         ("", "is empty"),
         ("\n \n", "is empty"),
         ("x,label\n", "no rows"),
+        ('{"x":1,"label":"a"}\n{"x":2,"label":"b"}\n', "holds JSON"),
+        ("<html><table><tr><td>1,2</td></tr>\n", "holds HTML"),
         ("size\n1,5\n2,25\n", "one column with decimal commas.*--delimiter"),
         ("x,label\n1,a\0\n", "Line 2 holds a NUL"),
         ("label\na\nb\na\nb\n", "no column to learn from"),

@@ -93,6 +93,14 @@ def test_a_frame_without_names_has_no_header():
     assert read_table(pd.DataFrame([[1.5, 0], [2.5, 1]])).y.tolist() == [0, 1]
 
 
+def test_the_sheet_with_the_columns_is_preferred_to_one_that_explains_them(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"Field": ["x", "won"], "Meaning": ["A size", "The answer"]}).to_excel(book, index=False)
+        pd.DataFrame({"x": [1.5, 2.5], "won": ["a", "b"]}).to_excel(book, sheet_name="Data", index=False)
+    data = read_table(path, "won")
+    assert data.x.tolist() == read_table(path, schema=data.schema).x.tolist() == [[1.5], [2.5]]
+
+
 def test_sheets(tmp_path):
     path = workbook(tmp_path)
     assert "Read the sheet 'Data'" in read_table(path).notices[1]

@@ -15,7 +15,9 @@ MAX_FILES = 2_000_000
 MAX_CLASSES = 4096
 
 _SYSTEM_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
-_SPLIT = re.compile(r"(?:.*[-_ ])?(train|test|val)(?:ing|id|idation)?(?:[-_ ]?(?:set|data|images))?\d*", re.I)
+_SPLIT = re.compile(
+    r"(?:.*[-_ ])?(train|test|e?val)(?:ing|id|idation|uation)?(?:[-_ ]?(?:set|data|images))?\d*", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Listing:
         return None if self.labels is None else tuple(sorted(set(self.labels), key=_natural))
 
 
-@dataclass
+@dataclass(eq=False)
 class _Folder:
     """A folder that has pictures, in it or below it."""
 
@@ -50,10 +52,18 @@ class _Folder:
 
     def splits(self) -> dict[str, "_Folder"]:
         """Subfolders by role. A folder called train that stands among cars and boats is a class."""
-        roles = [(match[1].lower(), f) for f in self.folders if (match := _SPLIT.fullmatch(f.path.name))]
+        roles = [
+            (match[1].lower().removeprefix("e"), f)
+            for f in self.folders
+            if (match := _SPLIT.fullmatch(f.path.name))
+        ]
         found = dict(reversed(roles))
         if "train" in found and (found["train"].folders or len(found) == len(self.folders) > 1):
             return found
+        rest = [folder for folder in self.folders if folder not in found.values()]
+        names = {folder.path.name.casefold() for folder in rest}
+        if any(f.path.name.casefold() in names for split in found.values() for f in split.folders):
+            return found | {"train": _Folder(self.path, self.pictures, rest)}  # cat/, dog/, test/cat/
         return {}
 
 
@@ -143,8 +153,9 @@ def find_image_splits(folder: StrPath) -> tuple[Listing, Listing | None]:
     # A competition's test folder has no classes, so it cannot score anything.
     usable = [splits[role] for role in ("test", "val") if role in splits]
     test = next((split for split in usable if split.folders or not train.folders), None)
-    unused = [f"{f.path.name}/" for f in root.folders if f is not splits["train"] and f is not test]
-    unused += [path.name for path in root.pictures]
+    used = [splits["train"], *splits["train"].folders, test]
+    unused = [f"{f.path.name}/" for f in root.folders if f not in used]
+    unused += [path.name for path in root.pictures if train.path != root.path]
     notices = walk.notices()
     if unused:
         notices += (f"Left out {few(unused)}: neither the training set nor the labelled test set.",)

@@ -145,7 +145,9 @@ def _typical_size(paths: Sequence[Path]) -> tuple[tuple[int, int], tuple[str, ..
     sizes = np.array([upright_size(path) for path in paths[:: -(-len(paths) // _SIZE_SAMPLE)]])
     typical = np.median(sizes, axis=0)
     height, width = (max(1, round(side * min(1, DEFAULT_SIDE / typical.max()))) for side in typical.tolist())
-    notice = f"Resized the pictures to {height} high by {width} wide. Give a size for another."
+    notice = (
+        f"Resized the pictures to {height} high by {width} wide. For another size, use --size N (size=N)."
+    )
     return (height, width), () if (sizes == (height, width)).all() else (notice,)
 
 

@@ -33,7 +33,7 @@ def learn(table: Table, name: str, spellings: Sequence[str], rows: NDArray[Any])
         (commonest, most), *others = forms.most_common()
         # Letters and short codes, such as the genotypes AA and Aa, may differ in case alone.
         distinct = len(key) <= 2 and key not in ("no", "ok") and any(4 * n >= most for _, n in others)
-        distinct = distinct and key.isalpha() and not variants.keys() <= TRUTH.keys()
+        distinct = distinct and key.isalpha() and not variants.keys() <= {*TRUTH, "m"}
         apart += list(forms) * distinct
         chosen |= {form: form if distinct else commonest for form in forms}
     if merged := [f"{form!r} as {kept!r}" for form, kept in chosen.items() if form != kept]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
+_NIL = re.compile(rf"{_CURRENCY}\s*-|-\s*{_CURRENCY}")  # How accounts write 0.
+_OUTER_CURRENCY = re.compile(rf"^({_CURRENCY})\s*\(")
+_MEASURE = re.compile(r"\s*([-+−]?\d[\d.,\s]*?)\s*((?:°|[^\W\d_])(?:[^\W\d_]|[/°²³.]){0,11})\s*")
+_SIGN = re.compile(rf"%|{_CURRENCY}")
+_CODES = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
@@ -36,6 +42,8 @@ def cell_text(value: object) -> str:
     """A typed cell as a person would write it."""
     if isinstance(value, str):
         return value
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
     if isinstance(value, float | np.floating):
         return "" if value != value else str(value).removesuffix(".0")
     return "" if value is None else str(value)
@@ -56,14 +64,17 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """What spellings of one category have in common: neither spaces, letter case nor a final `.0` count."""
-    text = tidy(text).casefold()
+    """What spellings of one category have in common: not spaces, letter case or width, nor a final `.0`."""
+    text = unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
 def parse_number(text: str, decimal: str) -> float | None:
     """The number in `1,234.5`, `$12`, `(3)` or `7%` (which is 7), or None."""
     text = text.strip().replace("−", "-").removeprefix("'")
+    if _NIL.fullmatch(text):
+        return 0.0
+    text = _OUTER_CURRENCY.sub(r"(\1", text)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     if not (dressed := _DRESSED.fullmatch(text)) or not (digits := _DIGITS[decimal].fullmatch(dressed[3])):
@@ -71,6 +82,21 @@ def parse_number(text: str, decimal: str) -> float | None:
     sign = dressed[1] + dressed[2] + dressed[5]
     whole = re.sub(r"\D", "", digits[1])
     return float(f"{sign}{whole}.{digits[2] or 0}{dressed[4] or ''}") if len(sign) < 2 else None
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """What `parse_number` can read, and its unit or currency: `72 kg` as ("72", "kg"), `$5` as ("$5", "$")."""
+    if sign := _SIGN.search(text):
+        return text, _CODES.get(sign[0], sign[0])
+    if measure := _MEASURE.fullmatch(text):
+        unit = measure[2].lower().removesuffix(".")
+        return measure[1], unit.removesuffix("s") if len(unit) > 2 else unit
+    return text, ""
+
+
+def is_currency(unit: str) -> bool:
+    """Whether a unit of `split_unit` is a currency's sign."""
+    return unit != "%" and bool(_SIGN.fullmatch(unit))
 
 
 def is_number(text: str) -> bool:
@@ -87,6 +113,8 @@ def decimal_shown(values: Iterable[str]) -> str | None:
     for text in values:
         if "." in text or "," in text:
             marks = [mark for mark in ".," if parse_number(text, mark) is not None]
+            if len(marks) == 2 and "," in text and re.match(r"[-(\s]*[$£]", text):
+                marks = ["."]  # Nobody writes $1,200 for a dollar and a fifth.
             votes.update(marks if len(marks) == 1 else ())
             if votes.total() == 9:
                 break

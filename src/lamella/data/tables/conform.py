@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
 from lamella.data.tables.applying import match_columns, recode
-from lamella.data.tables.cells import cell_text, parse_number
+from lamella.data.tables.cells import cell_text, is_currency, parse_number
 from lamella.data.tables.dates import DAY, date_features
 from lamella.data.tables.loaded import notice_counts
 from lamella.data.tables.schema import Column, Sequences, TableSchema, Windows
@@ -56,6 +56,11 @@ def _lost(cause: str) -> DataError:
     )
 
 
+def _units_differ(one: Column, other: Column) -> bool:
+    plain_beside_money = not (one.unit and other.unit) and is_currency(one.unit + other.unit)
+    return one.unit != other.unit and not plain_beside_money
+
+
 def _inputs(
     table: Table, dataset: Dataset, own: TableSchema, schema: TableSchema, at: dict[str, Column]
 ) -> Array:
@@ -77,8 +82,8 @@ def _inputs(
             arrays = _dates(held, source, column)
         elif column.kind == "number":
             marks = {source.decimal, column.decimal} if own.delimiter == schema.delimiter else set()
-            if marks == {".", ","} or source.percent != column.percent:
-                raise _lost(f"{source.name!r} differs from training in its decimal mark or its % sign")
+            if marks == {".", ","} or _units_differ(source, column):
+                raise _lost(f"{source.name!r} differs from training in its decimal mark, unit or % sign")
             values = _numbers(held[source.name], source)
             arrays = [np.where(np.isin(values, table.numeric_gaps), np.nan, values) - column.offset]
         else:
@@ -146,8 +151,8 @@ def _targets(
         if target is not None or schema.target is not None:
             raise _lost(f"its target is {own.target!r}, and the model's is {schema.target!r}")
     saved = next((column for column in schema.columns if column.name == schema.target), None)
-    if target and saved and target.percent != saved.percent:
-        raise _lost(f"{target.name!r} differs from training in its % sign")
+    if target and saved and _units_differ(target, saved):
+        raise _lost(f"{target.name!r} differs from training in its unit or % sign")
     if schema.classes is None and dataset.classes is None:
         return y, None
     distinct, rows = np.unique(y, return_inverse=True)

@@ -20,11 +20,12 @@ _NAMES = "january february march april may june july august september october no
 _MONTHS = {name[:size]: i for i, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}(?:$|T)")
 _CLOCK = re.compile(
-    r"(?:^|,? (?:at )?|(?<=\d)t)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
+    r"(?:^|,? (?:at )?|(?<=\d)t|(?<=/\d{4}):)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
 )
 _SHORT_FIRST = re.compile(r"^\D*\d\d?[-/. ]+\d\d?[-/. ]")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_YEAR_LAST = re.compile(r"(\d\d:\d\d:\d\d(?: utc| gmt)?) (\d{4})$")
 _FIELDS = re.compile(r"(\d+|[a-z]+)(?:st|nd|rd|th)?[-/., ]+(\d+|[a-z]+)(?:(?:st|nd|rd|th)?[-/., ]+(\d+))?")
 _NOT_A_DATE = re.compile(r"\d+[., ]+\d+|\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[, ]+\d+[, ]+\d+")
 
@@ -38,7 +39,7 @@ def parse_date(text: str, order: str) -> float | None:
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except ValueError:
         pass
-    text = _WEEKDAY.sub("", " ".join(text.lower().split()))
+    text = _YEAR_LAST.sub(r"\2 \1", _WEEKDAY.sub("", " ".join(text.lower().split())))
     if not (clock := _CLOCK.search(text)):
         return _midnight(text, order)
     day = _midnight(text[: clock.start()], order) if clock.start() else 0.0
@@ -66,7 +67,7 @@ def _midnight(text: str, order: str) -> float | None:
     try:
         year = int(named["y"])
         if len(named["y"]) == 2:
-            year += 1900 if year >= 69 else 2000
+            year += 1900 if year >= 40 else 2000
         month = _MONTHS.get(named["m"]) or int(named["m"])
         moment = datetime(year, month, int(named.get("d", 1)), tzinfo=UTC)
     except (KeyError, ValueError, OverflowError):

@@ -14,9 +14,10 @@ from typing import BinaryIO, cast
 
 import charset_normalizer
 
+from lamella.data.tables.body import Record
 from lamella.data.tables.cells import is_number
 from lamella.data.tables.dates import is_date
-from lamella.data.tables.layout import HEAD_ROWS, Expected, Record, lay_out, usual_width
+from lamella.data.tables.layout import HEAD_ROWS, Expected, lay_out, usual_width
 from lamella.data.tables.table import Options, Table, setting
 from lamella.errors import DataError, FileError
 
@@ -24,6 +25,9 @@ _WIDE_SPACES = "  "  # Columns aligned with spaces, whose cells hold single spac
 _DELIMITERS = ("\t", ";", "|", ",", " ", _WIDE_SPACES)
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _CHUNK = 1 << 18
+_MARKUP = re.compile(
+    r'(?P<JSON>[\[\s]*\{\s*")|(?P<XML><\?xml)|(?P<HTML><(?:!doctype|html|table)\b)', re.IGNORECASE
+)
 
 
 def open_delimited(path: Path, options: Options, expected: Expected) -> Table:
@@ -35,6 +39,8 @@ def open_delimited(path: Path, options: Options, expected: Expected) -> Table:
         raise DataError(
             f"{_not_text(path)} Line {line} holds a NUL character, as utf-16-le and binary files do."
         )
+    if markup := _MARKUP.match("".join(head[:5]).lstrip()):
+        raise DataError(f"{path} holds {markup.lastgroup}, which is not read. Export it as CSV or Parquet.")
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
     delimiter = options.get("delimiter") or (declared[1] if declared else _delimiter(path, head))
 

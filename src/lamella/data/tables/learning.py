@@ -86,8 +86,10 @@ def learn_table(table: Table, roles: Roles) -> Loaded:
     features: dict[int, Features] = {}
     for index, reader in readers.items():
         columns[index], features[index] = _finish(reader, columns[index], index in roles.fixed)
+        if roles.task == "autoencode" and columns[index].kind == "date":  # Or every later row would be odd.
+            columns[index], features[index] = kinds.recurring(columns[index], features[index])
     notice_gaps(table, ((table.names[i], arrays[0]) for i, arrays in features.items() if arrays))
-    group = roles.group if roles.group is not None else _repeating(ids)
+    group = roles.group if roles.group is not None else _repeating(table, ids)
     task, targets = roles.task, None
     if target is not None:
         columns[target.index], targets = learn_targets(target, task, tallies[target.index])
@@ -113,23 +115,23 @@ def learn_table(table: Table, roles: Roles) -> Loaded:
     return Loaded(table, schema, arrays, targets, groups, read_times(clock) if clock else None)
 
 
-def require_inputs(loaded: Loaded) -> None:
+def require_inputs(loaded: Loaded, advice: str = "") -> None:
     """Refuse a table that leaves nothing to learn from."""
     if not loaded.features:
         reasons = [f" {c.name!r} is left out because {c.reason}." for c in loaded.schema.columns if c.reason]
         hint = f" If it has several columns, name the {setting('delimiter', ';')}."
         raise DataError(
             f"{loaded.table.name} has no column to learn from.{''.join(reasons[:5])}"
-            + (hint if len(loaded.schema.columns) == 1 else "")
+            + (hint if len(loaded.schema.columns) == 1 else advice)
         )
 
 
 def _judge(table: Table, index: int, tally: Counter[str]) -> Column:
     name, kind = table.names[index], kinds.value_kind(table, index, tally)
+    if kind in ("number", "category") and kinds.is_lookup(name, tally):
+        return Column(name, "category")
     if reason := kinds.id_reason(table, index, kind, tally):
         return Column(name, "id", reason)
-    if kind == "number" and kinds.words(name).endswith(" id") and len(tally) < kinds.MIN_IDS:
-        return Column(name, "category")
     return Column(name, kind, "it is empty" if kind == "empty" else "")
 
 
@@ -163,6 +165,8 @@ def _clock(table: Table, index: int, tally: Counter[str]) -> Numbers | Dates:
 
 def _finish(reader: Reader, column: Column, fixed: bool) -> tuple[Column, Features]:
     if isinstance(reader, Numbers):
+        if reader.index in reader.table.measured:
+            reader.table.notice(f"Read {column.name!r} as numbers with the unit {reader.unit!r}.")
         if reader.offset:
             reader.table.notice(
                 f"{column.name!r} is held as its difference from {reader.offset:.15g}, "
@@ -200,22 +204,35 @@ def _finish_words(reader: Codes, column: Column, fixed: bool) -> tuple[Column, F
     return Column(name, "category", categories=names), [categories.as_feature(codes)]
 
 
-def _repeating(ids: dict[int, NDArray[Any]]) -> int | None:
-    """The finest id that repeats, or a coarser one that contains it, as patients contain visits."""
+def _repeating(table: Table, ids: dict[int, NDArray[Any]]) -> int | None:
+    """The id to keep whole: a person's, or else the finest; or a coarser one that contains it."""
     counts = {index: int(codes.max()) + 1 for index, codes in ids.items()}
-    chosen = None
-    for index in sorted(ids, key=lambda index: -counts[index]):
-        if 1 < counts[index] < len(ids[index]) and (
-            chosen is None or len(np.unique(ids[chosen] * counts[index] + ids[index])) == counts[chosen]
-        ):
-            chosen = index
+    repeating = [index for index in ids if 1 < counts[index] < len(ids[index])]
+    if not repeating:
+        return None
+
+    def seldom(index: int) -> bool:
+        return counts[index] > 0.9 * len(ids[index])
+
+    def within(inner: int, outer: int) -> bool:
+        return len(np.unique(ids[inner] * counts[outer] + ids[outer])) == counts[inner]
+
+    repeating.sort(key=lambda i: (seldom(i), not kinds.names_people(table.names[i]), -counts[i]))
+    chosen = repeating[0]
+    for index in repeating[1:]:
+        chosen = index if within(chosen, index) else chosen
+    for name in [table.names[i] for i in repeating if not seldom(i) and not within(i, chosen)][:1]:
+        table.notice(
+            f"The id {name!r} repeats across {table.names[chosen]!r}, and a split can keep only one of them "
+            f"whole. To choose it, use {setting('group', name)}."
+        )
     return chosen
 
 
 def _notice_left_out(table: Table, columns: list[Column]) -> None:
     for column in columns[:10]:
         keep = f" To use it, set a kind such as number or category: {kind_setting(column.name, 'KIND')}."
-        advised = column is columns[0] and column.kind != "empty" and column.reason != _CROWDED
+        advised = column is columns[0] and column.kind in ("id", "text") and column.reason != _CROWDED
         table.notice(f"Left out {column.name!r}: {column.reason}.{keep * advised}")
     if rest := [column.name for column in columns[10:]]:
         table.notice(f"Left out {counted(len(rest), 'more column')}: {quoted(rest)}.")

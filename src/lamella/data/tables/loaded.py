@@ -38,9 +38,19 @@ class Loaded:
     def dataset(self, targets: bool | None) -> Dataset:
         """One example for each row. See `settle_targets` for `targets`."""
         rows, y, classes = settle_targets(self.table, self.schema, self.targets, targets, "row")
+        if targets and y is not None and classes is None and _sums_the_rest(y):
+            self.table.notice(
+                f"Skipped the last row, whose {self.schema.target!r} is the sum of all the others."
+            )
+            rows, y = np.arange(len(self.features[0]))[rows][:-1], y[:-1]
         groups, times = (None if array is None else array[rows] for array in (self.groups, self.times))
         x = self.matrix(rows)
         return Dataset(x, y, classes, self.schema, groups=groups, times=times, notices=(*self.table.notices,))
+
+
+def _sums_the_rest(y: NDArray[Any]) -> bool:
+    """Whether the last value is a total without a label, which as an example would outweigh all the rest."""
+    return len(y) > 10 and abs(y[-1]) > 2 * np.abs(y[:-1]).max() and abs(y[:-1].sum() / y[-1] - 1) < 1e-3
 
 
 def settle_targets(

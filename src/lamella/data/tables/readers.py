@@ -1,7 +1,7 @@
 """Turning one column into an array, block by block, so that a large file is never held as text."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import count
@@ -11,7 +11,16 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from lamella.data.tables.cells import Cells, decimal_shown, fold, is_number, parse_number, texts
+from lamella.data.tables.cells import (
+    Cells,
+    decimal_shown,
+    fold,
+    is_currency,
+    is_number,
+    parse_number,
+    split_unit,
+    texts,
+)
 from lamella.data.tables.dates import is_date, needs_order, order_shown, parse_date
 from lamella.data.tables.schema import Column
 from lamella.data.tables.table import Block, Table, kind_setting, setting
@@ -95,15 +104,16 @@ class Numbers(Reader):
         self.dtype = np.float64 if exact else np.float32
         self.decimal = table.options.get("decimal")
         self.offset = 0.0 if exact else saved.offset if saved else None
-        self.percent = saved.percent if saved else None
+        self.unit = saved.unit if saved else None
         self._usual = saved.decimal if saved else None
         self._gaps: dict[str, str] = {}
         self._dressed = False
+        self._measured = bool(self.unit) or index in table.measured
 
     def column(self) -> Column:
         """What has been learned of the column."""
         name, offset = self.table.names[self.index], self.offset or 0.0
-        return Column(name, "number", offset=offset, decimal=self.decimal, percent=bool(self.percent))
+        return Column(name, "number", offset=offset, decimal=self.decimal, unit=self.unit or "")
 
     def convert(self, block: Block) -> NDArray[Any]:
         cells = block.column(self.index)
@@ -115,25 +125,33 @@ class Numbers(Reader):
             )
         if self.table.numeric_gaps:
             values[np.isin(values, self.table.numeric_gaps)] = np.nan
-        if self._dressed or self.percent is not False:
-            self._check_percent(block, cells, values)
+        if self._dressed or self.unit != "":
+            self._check_unit(block, cells, values)
         if self.offset is None:
             self.offset = offset_for(values)
         return values - (self.offset or 0.0)
 
-    def _check_percent(self, block: Block, cells: Cells, values: NDArray[Any]) -> None:
-        """Beside 7%, a bare number may mean either 7 or, as a spreadsheet stores it, 0.07."""
-        signed = np.zeros(len(values), bool)
-        if self._dressed and isinstance(cells, list):
-            signed[:] = ["%" in text for text in cells]
-        present = ~np.isnan(values)
-        if self.percent is None and present.any():
-            self.percent = bool(2 * signed.sum() > present.sum())
-        if (odd := present & (signed != bool(self.percent)) & (values != 0)).any():
-            raise DataError(
-                f"{self.table.cell(block, int(odd.argmax()), self.index)}, but the column's values, here or "
-                f"in training, are written {'with' if self.percent else 'without'} %. Write them all one way."
-            )
+    def _check_unit(self, block: Block, cells: Cells, values: NDArray[Any]) -> None:
+        """Beside 7%, a bare number may mean 7 or 0.07, and beside 7k, 7 or 7,000. Beside $7 it is plain."""
+        rows = np.flatnonzero(np.abs(values) > 0).tolist()
+        dressed = self._dressed and isinstance(cells, list)
+        units = [split_unit(cells[row])[1] for row in rows] if dressed else [""] * len(rows)
+        found = Counter(units)
+        if self.unit is None and found:
+            self.unit = found.most_common(1)[0][0]
+        if not self.unit:
+            self.unit = next(filter(is_currency, found), self.unit)
+        for odd in found:
+            if odd != self.unit and (odd or not is_currency(self.unit or "")):
+                how = f"with {self.unit}" if self.unit else f"without {odd}"
+                raise DataError(
+                    f"{self.table.cell(block, rows[units.index(odd)], self.index)}, but the column's values, "
+                    f"here or in training, are written {how}. Write them all one way, or train without it."
+                )
+
+    def _bare(self, text: str) -> str:
+        """The number without a unit in words, if the column may have one."""
+        return split_unit(text)[0] if self._measured else text
 
     def _parsed(self, block: Block, cells: list[str]) -> NDArray[Any]:
         if self.decimal is None and ("." in (joined := "".join(cells)) or "," in joined):
@@ -146,7 +164,9 @@ class Numbers(Reader):
             values = self._quickly(plain)
         if values is None or len(values) != len(cells):
             self._dressed = True
-            return self._each(block, lambda text: parse_number(text, mark), "which is not a number")
+            return self._each(
+                block, lambda text: parse_number(self._bare(text), mark), "which is not a number"
+            )
         return values
 
     def _quickly(self, cells: list[str]) -> NDArray[Any] | None:
@@ -164,7 +184,7 @@ class Numbers(Reader):
     def _settle(self, block: Block, cells: list[str]) -> str | None:
         """The decimal mark: by this column, by its neighbours, by the training file, or by the delimiter."""
         table = self.table
-        marked = [text for text in cells if ("." in text or "," in text) and is_number(text)]
+        marked = [text for text in map(self._bare, cells) if ("." in text or "," in text) and is_number(text)]
         if not marked:
             return None
         commas = any("," in text for text in marked)
@@ -181,8 +201,9 @@ class Numbers(Reader):
             return "."
         if shown := decimal_shown(table.tally([self.index])[self.index]):
             return shown
+        row = list(map(self._bare, cells)).index(marked[0])
         raise DataError(
-            f"{table.cell(block, cells.index(marked[0]), self.index)}, whose mark may set apart decimals or "
+            f"{table.cell(block, row, self.index)}, whose mark may set apart decimals or "
             f"thousands. Name the decimal mark with {setting('decimal', '.')} or {setting('decimal', ',')}."
         )
 

@@ -29,7 +29,7 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     categories: in the order of their codes; for a boolean, how false and true were spelled.
     offset: taken from a number that float32 would blur; for a date, the second at which its trend is 0.
     decimal, date_order: as the training file had them, if it showed them.
-    percent: whether its numbers end in %, which is not divided out.
+    unit: what its numbers are written with, such as %, $ or kg. A % is not divided out.
     parts: what a date becomes: days since `offset`, and a sine and cosine for each calendar cycle.
     """
 
@@ -40,8 +40,13 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     offset: float = 0.0
     decimal: str | None = None
     date_order: str | None = None
-    percent: bool = False
+    unit: str = ""
     parts: tuple[DatePart, ...] = ()
+
+    @property
+    def percent(self) -> bool:
+        """Whether its numbers end in %."""
+        return self.unit == "%"
 
     @property
     def features(self) -> tuple[Feature, ...]:

@@ -62,6 +62,7 @@ class Table:
     delimiter: str | None = None
     options: Options = field(default_factory=Options)
     categorical: frozenset[int] = frozenset()
+    measured: set[int] = field(default_factory=set)  # The columns of numbers with a unit in words.
     notices: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:

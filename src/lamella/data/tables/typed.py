@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from lamella.data.tables.body import filled
 from lamella.data.tables.cells import Cells, cell_text, quoted
 from lamella.data.tables.layout import Expected, lay_out
-from lamella.data.tables.table import Block, Options, Table, block_rows
+from lamella.data.tables.table import TARGET_NAMES, Block, Options, Table, block_rows, name_key
 from lamella.errors import DataError, unknown
 
 _TYPED_BLOCK_ROWS = 1 << 17
@@ -115,7 +116,7 @@ def open_parquet(path: Path) -> Table:
 
 
 def open_workbook(path: Path, options: Options, expected: Expected) -> Table:
-    """Open one sheet of a workbook: the chosen one, or else the first that holds a table."""
+    """Open one sheet of a workbook: the chosen one, or else the likeliest."""
     import python_calamine
 
     chosen = options.get("sheet")
@@ -127,10 +128,7 @@ def open_workbook(path: Path, options: Options, expected: Expected) -> Table:
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible] or names
         wanted = shown if chosen is None else [_sheet_name(path, names, chosen)]
         sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
-        first = sheet = next(sheets)
-        while sheet.width < 2 or sheet.height < 2:
-            if (sheet := next(sheets, first)) is first:
-                break
+        sheet = _likeliest(sheets, expected.names or frozenset(TARGET_NAMES))
         rows = sheet.to_python()
     except python_calamine.CalamineError as error:
         raise DataError(
@@ -148,6 +146,19 @@ def open_workbook(path: Path, options: Options, expected: Expected) -> Table:
             f"Read the sheet {sheet.name!r} of {quoted(shown)}. For another use --sheet NAME (sheet=NAME)."
         )
     return table
+
+
+def _likeliest(sheets: Iterator[Any], names: frozenset[str]) -> Any:
+    """The first sheet whose heading has one of `names`; or else the first table, or else the first sheet."""
+    best = None
+    for sheet in sheets:
+        is_table = sheet.width > 1 and sheet.height > 1
+        top = (filled(list(map(cell_text, row))) for row in sheet.to_python(nrows=30) if is_table)
+        if names & set(map(name_key, max(top, key=len, default=()))):
+            return sheet
+        if best is None or (is_table and min(best.width, best.height) < 2):
+            best = sheet
+    return best
 
 
 def _sheet_name(path: Path, names: list[str], sheet: str | int) -> str:
