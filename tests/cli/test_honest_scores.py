@@ -52,6 +52,12 @@ def test_the_held_out_rows_keep_the_shares_of_the_classes(lamella, plants, write
     assert result["metrics"]["balanced_accuracy"] <= 0.5
 
 
+def test_scores_that_say_little_say_so(lamella, plants, write):
+    write("t.csv", plants | {"label": ["fraud"] * 20 + ["ok"] * 280})
+    said = lamella("train t.csv --spec small.toml --holdout 0.05 --no-report").said
+    assert "To seek 'fraud'" in said and "few test examples" in said
+
+
 def test_duplicates_across_the_split_are_counted(lamella, plants, write):
     write("first.csv", {name: values[:200] for name, values in plants.items()})
     write("rest.csv", {name: values[193:] for name, values in plants.items()})

@@ -130,6 +130,17 @@ def test_errors_thresholds_and_worst_columns_by_hand(autoencoder, tmp_path):
     assert found.worst_column.tolist() == ["column 0", "column 1", "column 2"]
 
 
+def test_a_wild_value_is_flagged_even_if_the_network_copies_it():
+    x = np.random.default_rng(0).normal(size=(2000, 20)).astype(np.float32)
+    net = lm.Network([lm.Output(20, "mse")], preprocess=lm.Standardize())
+    net.fit(x, x, epochs=0)
+    net.set_params({"0.weight": np.diag([1.0] * 10 + [0.0] * 10)})
+    net = workflows.with_anomaly_threshold(net, x[:200], trained_on=x[200:1000])
+    found = workflows.find_anomalies(net, 6 * np.eye(20))
+    assert found.flagged.all() and found.worst_column.tolist() == [f"column {i}" for i in range(20)]
+    assert workflows.find_anomalies(net, x[1000:]).flagged.mean() < 0.03
+
+
 def test_a_threshold_lapses_when_training_goes_on(autoencoder):
     x = np.array([[1, 20, 5], [4, 20, 5]], np.float32)
     net = workflows.with_anomaly_threshold(autoencoder, x)

@@ -249,6 +249,12 @@ class Evaluation(ClassCounts):
         if new:
             wrong = counted(int(self.class_examples[known:].sum()), "example")
             notes.append(f"The model does not know {listed(new)}: {wrong} counted as wrong.")
+        if self.positive is not None and self.class_examples[self._column(None)] >= 0.8 * self.examples > 0:
+            rare = next(label for label in self.classes if label != self.positive)
+            notes.append(
+                f"Average precision is that of {self.positive!r}, the common class, so it is high for any "
+                f"model. To seek {rare!r}, train with --positive."
+            )
         if self.threshold is not None:
             notes.append(f"{self.positive!r} is predicted at a probability of {self.threshold:.4g} or more.")
         return self.with_notes(*notes)

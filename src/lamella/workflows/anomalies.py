@@ -15,14 +15,20 @@ from lamella.network import Network
 from lamella.nn.encoding import Encoding
 from lamella.nn.preprocessing import MinMax, Rescale
 from lamella.nn.record import InputPort
+from lamella.workflows.holding import unpadded
 from lamella.workflows.matching import open_for
 from lamella.workflows.memory import AnomalyThreshold, recall, remembering
 from lamella.workflows.sources import Source
 
 FALSE_ALARMS = 0.01
 
+Bounds = tuple[tuple[float, float], ...]
+
 _BLOCK_VALUES = 1 << 20
+_LARGEST = float(np.finfo(np.float32).max)
 _SPREADS = 2.0
+_WILD_SPREADS = 5.0
+_WILD_MARGIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Anomalies:
     """How odd each example is.
 
     error: (rows,) the mean squared error of the preprocessed input's reconstruction. What training never
-        saw, a new category or a change in a constant column, adds 1 and the threshold.
+        saw, a new category, a wild value or a change in a constant column, adds 1 and the threshold.
     worst_column: (rows,) the name of the column, or the pixel, that is most out of place.
     threshold: None if the network has none, or has trained on since it was set.
     """
@@ -55,8 +61,9 @@ def is_autoencoder(network: Network) -> bool:
 def find_anomalies(network: Network, data: Source) -> Anomalies:
     """Each example's reconstruction error, flag and worst column."""
     memo = recall(network, AnomalyThreshold)
-    threshold = memo.error if memo and memo.step == network.step else None
-    error, novel, worst = _measure(network, data)
+    memo = memo if memo and memo.step == network.step else None
+    threshold = memo.error if memo else None
+    error, novel, worst = _measure(network, _opened(network, data), memo.bounds if memo else ())
     return Anomalies(error + novel * (1 + (threshold or 0)), worst, threshold)
 
 
@@ -65,17 +72,22 @@ def with_anomaly_threshold(
     held_out: Source,
     false_alarms: float = FALSE_ALARMS,
     *,
+    trained_on: Source = None,
     engine: EngineName = "native",
     threads: int | None = None,
 ) -> Network:
     """A copy of an autoencoder that keeps a threshold, set on ordinary examples that it was not trained on.
 
     Of new ordinary examples, about the share `false_alarms` will pass it; or 1 in rows + 1, if that is more.
+    `trained_on` adds the training examples to those that say what values a column ordinarily takes.
     """
     check_false_alarms(false_alarms)
-    errors = np.sort(_measure(network, held_out)[0])
+    ordinary = [_opened(network, source) for source in (held_out, trained_on) if source is not None]
+    errors = np.sort(_measure(network, ordinary[0], ())[0])
     rank = min(math.ceil((len(errors) + 1) * (1 - false_alarms)), len(errors))
-    memo = AnomalyThreshold(float(errors[rank - 1]), len(errors), network.step)
+    memo = AnomalyThreshold(
+        float(errors[rank - 1]), len(errors), network.step, _bounds(network.blueprint.inputs[0], ordinary)
+    )
     return remembering(network, memo, engine, threads)
 
 
@@ -87,22 +99,48 @@ def check_false_alarms(share: float) -> None:
         )
 
 
-def _measure(network: Network, source: Source) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """(rows,) each: the reconstruction error, whether it holds something new, and the worst column."""
+def _opened(network: Network, source: Source) -> Dataset:
     if not is_autoencoder(network):
         raise SpecError(
             "Anomalies are found by an autoencoder. Train one with --task autoencode, or fit(x, x)."
         )
-    data = open_for(network, source, targets=False)
+    return open_for(network, source, targets=False)
+
+
+def _bounds(port: InputPort, ordinary: list[Dataset]) -> Bounds:
+    """A network may learn to copy a column, and among many columns one counts for little, so each is watched."""
+    if _by_place(port):
+        return ()
+    bounds = []
+    rows = [
+        (data.x if data.lengths is None else data.x[unpadded(data)]).reshape(-1, _width(port))
+        for data in ordinary
+    ]
+    for feature in range(_width(port)):
+        values = np.concatenate([x[:, feature] for x in rows], dtype=np.float64)
+        values = values[~np.isnan(values)]
+        if not values.size or not np.ptp(values):
+            bounds.append((-_LARGEST, _LARGEST))
+            continue
+        margin, reach = _WILD_MARGIN * np.ptp(values), _WILD_SPREADS * values.std()
+        low, high = values.min() - margin, values.max() + margin
+        bounds.append((float(min(low, values.mean() - reach)), float(max(high, values.mean() + reach))))
+    return tuple(bounds)
+
+
+def _measure(network: Network, data: Dataset, bounds: Bounds) -> tuple[NDArray[Any], ...]:
+    """(rows,) each: the reconstruction error, whether it holds something new, and the worst column."""
     port = network.blueprint.inputs[0]
     encoded_values = data.x[:1].size * len(_encoding(port).sources(_width(port))) // _width(port)
     step = max(1, _BLOCK_VALUES // max(encoded_values, 1))
-    blocks = [_block(network, port, data[start : start + step]) for start in range(0, len(data) or 1, step)]
+    blocks = [
+        _block(network, port, data[start : start + step], bounds) for start in range(0, len(data) or 1, step)
+    ]
     error, novel, worst = map(np.concatenate, zip(*blocks, strict=True))
     return error, novel, _names(port, worst)
 
 
-def _block(network: Network, port: InputPort, data: Dataset) -> tuple[NDArray[Any], ...]:
+def _block(network: Network, port: InputPort, data: Dataset, bounds: Bounds) -> tuple[NDArray[Any], ...]:
     """Here the worst column is a position: among the features or, where `_by_place`, among the places."""
     encoding, width, rows = _encoding(port), _width(port), len(data)
     sources = encoding.sources(width)
@@ -117,7 +155,10 @@ def _block(network: Network, port: InputPort, data: Dataset) -> tuple[NDArray[An
 
     squares = squared_errors(data)
     error = squares.sum(axis=(1, 2)) / (lengths * len(sources))
-    new = np.asarray((_never_seen(encoding, raw) & inside[:, : raw.shape[1]]).any(axis=1))
+    low, high = np.array(bounds or [(-np.inf, np.inf)]).T
+    new = np.asarray(
+        ((_never_seen(encoding, raw) | (raw < low) | (raw > high)) & inside[:, : raw.shape[1]]).any(axis=1)
+    )
     novel = np.asarray(new.any(axis=1))
     # One wild value throws off the reconstruction of every column, so blame is laid with it reined in.
     if (reined := _reined_in(network, port, raw)) is not None:

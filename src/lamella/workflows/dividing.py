@@ -106,11 +106,12 @@ def _time_hint(train: Dataset) -> list[str]:
     schema = train.schema
     if not isinstance(schema, TableSchema) or schema.time or schema.steps or schema.task == "autoencode":
         return []
+    gaps = {f.name for f, gap in zip(schema.features, np.isnan(train.x).any(axis=0), strict=True) if gap}
     return [
         f"The split takes no account of {column.name!r}. To test on later rows than were trained on, use "
         f"{setting('time', column.name)}."
         for column in schema.inputs
-        if column.kind == "date"
+        if column.kind == "date" and column.features[0].name not in gaps
     ][:1]
 
 

@@ -38,7 +38,7 @@ def _narrowed(schema: TableSchema, train: Dataset) -> tuple[TableSchema, dict[in
     kept, recoded = {}, {}
     for position, feature in enumerate(schema.features):
         if feature.categories:
-            values = train.x[..., position][_inside(train)]
+            values = train.x[..., position][unpadded(train)]
             codes = np.unique(values[values >= 0]).astype(np.intp)
             if len(codes) < len(feature.categories):
                 kept[feature.name] = tuple(feature.categories[code] for code in codes)
@@ -52,11 +52,11 @@ def _recode(data: Dataset, recoded: dict[int, NDArray[np.intp]]) -> NDArray[Any]
     for position, codes in recoded.items():
         old = x[..., position]
         new = np.where(np.isin(old, codes), np.searchsorted(codes, old), -1)
-        x[..., position] = np.where(_inside(data) & ~np.isnan(old), new, old)
+        x[..., position] = np.where(unpadded(data) & ~np.isnan(old), new, old)
     return x
 
 
-def _inside(data: Dataset) -> NDArray[np.bool_]:
+def unpadded(data: Dataset) -> NDArray[np.bool_]:
     """Like `x` without its last axis: where it holds values and not padding."""
     if data.lengths is None:
         return np.ones(data.x.shape[:-1], bool)

@@ -23,11 +23,15 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class AnomalyThreshold(msgspec.Struct, frozen=True):
-    """The reconstruction error that few of `examples` held-out rows passed, after `step` steps of training."""
+    """The reconstruction error that few of `examples` held-out rows passed, after `step` steps of training.
+
+    bounds: for each feature, the least and the greatest value that is not wild. Pictures have none.
+    """
 
     error: float
     examples: int
     step: int
+    bounds: tuple[tuple[float, float], ...]
 
 
 Memo = TypeVar("Memo", Origin, AnomalyThreshold)

@@ -102,7 +102,7 @@ def _encoded_names(schema: TableSchema, encoding: Encoding) -> tuple[str, ...]:
     numbers = [features[column].name for column in encoding.numbers or ()]
     return (
         *numbers,
-        *(f"{numbers[number]} up to {high:.4g}" for number, _, high in encoding.bins),
+        *(f"{numbers[number]} from {start:.4g} to {end:.4g}" for number, start, end in encoding.bins),
         *(f"{features[column].name} is missing" for column in encoding.flagged),
         *(
             f"{features[at].name} = {(features[at].categories or ())[code]}"
@@ -128,7 +128,8 @@ def giveaway_note(columns: tuple[str, ...]) -> list[str]:
     subject = f"The column {listed(columns)}" if len(columns) == 1 else f"Each of {listed(columns)}"
     return [
         f"{subject} gives the target away: alone it predicts it almost perfectly. If it is not known at the "
-        "time of a prediction, train again and leave it out with --drop."
+        "time of a prediction, train again and leave it out with --drop; if it says whom a row is about, "
+        "use --group."
     ]
 
 

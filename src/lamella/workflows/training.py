@@ -136,7 +136,12 @@ def fit(
         network.set_threshold(method.threshold, method.positive)
     elif task == "autoencode" and validation is not None:
         network = with_anomaly_threshold(
-            network, validation, method.false_alarms, engine=method.engine, threads=method.threads
+            network,
+            validation,
+            method.false_alarms,
+            trained_on=rows,
+            engine=method.engine,
+            threads=method.threads,
         )
     return replace(trained, network=network)
 
@@ -146,6 +151,8 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
     evaluation = score(network, setup.test)
     leaks = () if setup.task == "autoencode" else tuple(giveaways(setup.train))
     duplicates, notes = duplicates_note(setup.train, setup.test) if held_out else (0, [_NONE_HELD_OUT])
+    if held_out and len(setup.test) < _FEW_TO_TEST and setup.task != "autoencode":
+        notes.append("So few test examples make these scores rough. --folds 5 gives steadier ones.")
     if setup.task == "autoencode" and setup.validation is not None:
         found = find_anomalies(network, setup.test)
         flags = f" It flags {found.flagged.sum():,} of the test examples." * (
@@ -173,6 +180,7 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
     )
 
 
+_FEW_TO_TEST = 30
 _NONE_HELD_OUT = (
     "Nothing was held out: these scores are of the training data, so expect lower ones on new data."
 )
