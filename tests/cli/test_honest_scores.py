@@ -58,6 +58,27 @@ def test_scores_that_say_little_say_so(lamella, plants, write):
     assert "To seek 'fraud'" in said and "few test examples" in said
 
 
+def test_a_column_in_another_unit_is_named(lamella, plants, write):
+    pay = {"pay": 50_000 + 1000 * plants["light"]}
+    write("t.csv", plants | pay)
+    lamella("train t.csv --epochs 1 --no-report")
+    assert lamella("predict t.lamella t.csv").err == ""
+    write("new.csv", plants | {"water": plants["water"] * 100, "pay": pay["pay"] / 1000})
+    said = lamella("predict t.lamella new.csv").err
+    assert "'water' lies far" in said and "'pay' lies far" in said and "'light'" not in said
+
+
+def test_targets_that_cannot_be_learned_are_named(lamella, plants, write):
+    write("t.csv", plants | {"label": [99999, *plants["water"][1:]]})
+    assert "far out in 1 example, as far as 99999" in lamella("train t.csv --print-spec").err
+    write("t.csv", plants | {"label": [1.5] * 300})
+    assert "1.5 in every example" in lamella("train t.csv", status=2).err
+
+
+def test_a_model_does_not_take_a_tables_name(lamella, plants):
+    assert "is for the model" in lamella("train plants.csv --out answers.csv", status=2).err
+
+
 def test_duplicates_across_the_split_are_counted(lamella, plants, write):
     write("first.csv", {name: values[:200] for name, values in plants.items()})
     write("rest.csv", {name: values[193:] for name, values in plants.items()})

@@ -144,6 +144,22 @@ def days(count, start=0):
     return pd.DataFrame({"day": np.datetime64("2024-01-01") + values, "sales": values + 0.0})
 
 
+def test_a_day_and_a_time_of_day_in_two_columns_are_one_time():
+    hours = np.arange(48)[::-1]
+    frame = pd.DataFrame({"Date": [f"2024-01-0{h // 24 + 1}" for h in hours], "v": hours + 0.5})
+    frame["Time"] = [f"{h % 24}:30" for h in hours]
+    data = read_series(frame, window=2)
+    assert data.y.tolist() == (np.arange(2, 48) + 0.5).tolist()
+    assert read_series(frame, schema=data.schema, latest=True).times[0, 0] == np.datetime64(
+        "2024-01-03T00:30"
+    )
+
+
+def test_an_id_that_never_repeats_makes_no_sequences():
+    with pytest.raises(DataError, match="no two rows share 'id'"):
+        read_sequences(pd.DataFrame({"id": [1, 2], "x": [0.5, 1.5], "label": ["a", "b"]}), id="id")
+
+
 def test_windows_are_in_order_of_time_and_share_memory():
     data = read_series(days(6), window=3, horizon=2)
     assert_array_equal(data.x[..., -1], [[0, 1, 2], [1, 2, 3]])

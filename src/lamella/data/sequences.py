@@ -71,6 +71,11 @@ def read_sequences(
         loaded = _learn(table, target, FILE if files else id, time, task, drop, kinds, group)
         targets = True
     data = _examples(loaded, targets)
+    if schema is None and id is not None and data.x.shape[1] == 1:
+        raise DataError(
+            f"{table.name}: no two rows share {table.names[table.index(id)]!r}, so there are no sequences. "
+            "Leave out --id (id=), which is only for those."
+        )
     return data if labels is None else _with_labels(data, labels, task, loaded.schema, learn=schema is None)
 
 

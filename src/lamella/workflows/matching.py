@@ -19,6 +19,7 @@ from lamella.errors import DataError, SpecError
 from lamella.network import Network
 from lamella.nn.record import InputPort
 from lamella.workflows.opening import label_values, open_arrays, split_folders
+from lamella.workflows.ranges import out_of_range
 from lamella.workflows.sources import (
     CALLED,
     FileSettings,
@@ -67,6 +68,8 @@ def match(
             raise DataError(port.unstated)
     schema = port.schema or _assumed_schema(network, port, kind)
     matched = match_schema(schema, network.classes, source, targets, settings, keep, latest)
+    for notice in out_of_range(matched.data, port.encoding) if port.schema and kind != "dataset" else ():
+        matched = replace(matched, data=_noted(matched.data, notice))
     if port.unstated and kind != "dataset":
         return replace(matched, data=_in_dl4j_colours(matched.data, kind))
     if port.schema is None and isinstance(matched.data.schema, ImageSchema):

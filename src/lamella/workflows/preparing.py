@@ -9,11 +9,13 @@ import numpy as np
 from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 from lamella.defaults.plan import Plan, Spec
+from lamella.errors import DataError
 from lamella.evaluation.summary import counted, listed
 from lamella.workflows.choices import Choices, Method
 from lamella.workflows.describing import facts, facts_text, headed
 from lamella.workflows.dividing import divide
 from lamella.workflows.opening import open_data
+from lamella.workflows.ranges import wild_targets
 from lamella.workflows.scoring import require_targets
 from lamella.workflows.sources import Reading, Source, among, given, locate, name_of
 
@@ -99,7 +101,7 @@ def prepare(source: Source, **settings: Unpack[Settings]) -> Setup:
         validation=parts.validation,
         test=parts.test,
         tested_on=parts.tested_on,
-        notices=(*examples.notices, *_rare_classes(examples) * (task == "classify"), *parts.notices),
+        notices=(*examples.notices, *_on_targets(examples, task), *parts.notices),
     )
 
 
@@ -119,6 +121,14 @@ def _read(source: Source, reading: Reading, method: Method) -> tuple[Dataset, Da
         require_targets(data, source, " To find structure or anomalies without any, use --task autoencode.")
         test = None if test is None or test.y is None else test
     return data, test, task or ("classify" if _has_labels(data) else "regress")
+
+
+def _on_targets(data: Dataset, task: str) -> list[str]:
+    if task != "regress":
+        return _rare_classes(data) * (task == "classify")
+    if data.y is not None and not np.ptp(data.y.astype(float)):
+        raise DataError(f"The target is {data.y.flat[0]} in every example, so there is nothing to learn.")
+    return wild_targets(data)
 
 
 def _rare_classes(data: Dataset) -> list[str]:

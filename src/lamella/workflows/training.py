@@ -83,6 +83,10 @@ def train(
     checkpoint = None if out is None else checkpoint_of(out)
     if out is not None:
         check_writable(out)
+        if Path(out).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet"):
+            raise FileError(
+                f"{out} is a table's name, and --out (out=) is for the model. End it in .lamella."
+            )
     setup = source if isinstance(source, Setup) else prepare(source, **settings)
     for path in filter(None, (out, checkpoint)):
         check_output(path, setup.sources)
@@ -152,7 +156,9 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
     leaks = () if setup.task == "autoencode" else tuple(giveaways(setup.train))
     duplicates, notes = duplicates_note(setup.train, setup.test) if held_out else (0, [_NONE_HELD_OUT])
     if held_out and len(setup.test) < _FEW_TO_TEST and setup.task != "autoencode":
-        notes.append("So few test examples make these scores rough. --folds 5 gives steadier ones.")
+        notes.append(
+            "So few test examples make these scores rough. Cross-validation (--folds) steadies them."
+        )
     if setup.task == "autoencode" and setup.validation is not None:
         found = find_anomalies(network, setup.test)
         flags = f" It flags {found.flagged.sum():,} of the test examples." * (

@@ -147,7 +147,7 @@ def test_a_known_category_is_no_total(write):
 def test_a_row_of_units_is_skipped_and_a_row_of_gaps_is_not(write):
     text = "height,mass,label\n{}\n1.5,60,a\n1.8,80,b\n1.6,70,a\n"
     data = read_table(write(text.format("m,kg,")))
-    assert len(data) == 3 and "line 2 ('m', 'kg'), as units" in data.notices[0]
+    assert len(data) == 3 and "line 2 ('m', 'kg')" in data.notices[0]
     assert len(read_table(write(text.format("lost,lost,c")), missing=["lost"])) == 4
 
 

@@ -32,7 +32,7 @@ _DIGITS = {
 }
 _NIL = re.compile(rf"{_CURRENCY}\s*-|-\s*{_CURRENCY}")  # How accounts write 0.
 _OUTER_CURRENCY = re.compile(rf"^({_CURRENCY})\s*\(")
-_MEASURE = re.compile(r"\s*([-+−]?\d[\d.,\s]*?)\s*((?:°|[^\W\d_])(?:[^\W\d_]|[/°²³.]){0,11})\s*")
+_MEASURE = re.compile(r"\s*([-+−]?\d[\d.,\s]*)((?:°|[^\W\d_])(?:[^\W\d_]|[/°²³.]){0,11})\s*")
 _SIGN = re.compile(rf"%|{_CURRENCY}")
 _CODES = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")

@@ -41,6 +41,7 @@ _LOOKUP_NAME = re.compile(
 )
 _POSTCODE_NAME = re.compile(r"(?:.* )?(?:zip|zip ?code|post(?:al)? ?code|plz)")
 _COUNTER_NAME = re.compile("|index|idx|no|nr|s no|sr no|sl no")
+_TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
 _BOUND = re.compile(r"\s*(?:[<>≤≥]=?\s*\d[\d.,]*|\d+\s*\+)\s*")
 _NOTE_NAME = re.compile(r"\b(?:comment|note|description|remark)s?\b")
 _PADDED = re.compile(r"\s*0\d+\s*")
@@ -144,7 +145,9 @@ def time_column(table: Table) -> int | None:
     names = {"date", "time", "timestamp", "time step", "timestep", "step", "t"} | (
         {"year"} if len(found) == 2 else set()
     )
-    candidates = [i for i, kind in found.items() if kind == "date"] or [
+    dates = [i for i, kind in found.items() if kind == "date"]
+    days = [i for i in dates if not all(map(_TIME_OF_DAY.match, tallies[i]))]
+    candidates = (days if len(dates) == 2 and days else dates) or [
         i for i, kind in found.items() if kind == "number" and words(table.names[i]) in names
     ]
     if len(candidates) > 1:

@@ -65,7 +65,9 @@ def lay_out(
         title = quoted([" ".join(filled(rows[0]))])
         table.notice(f"Skipped {counted(start, unit)} above the table, starting with {title}.")
     if units:
-        table.notice(f"Skipped {unit} {first_line - 1} ({quoted(filled(rows[start + 1]), 3)}), as units.")
+        table.notice(
+            f"Skipped {unit} {first_line - 1} ({quoted(filled(rows[start + 1]), 3)}), a second heading."
+        )
     return table
 
 

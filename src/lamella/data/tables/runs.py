@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from lamella.data.tables.applying import match_columns
 from lamella.data.tables.cells import fold, tidy
+from lamella.data.tables.dates import DAY
 from lamella.data.tables.loaded import Loaded
 from lamella.data.tables.readers import Codes, read_all
 from lamella.errors import DataError
@@ -55,8 +56,20 @@ def read_keys(loaded: Loaded, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
 def find_runs(loaded: Loaded, id: str | None) -> Runs:
     """Group the rows by the column `id`, or all together, and sort each group by time if there is one."""
     names, codes = read_keys(loaded, id) if id else (np.array([""]), np.zeros(len(loaded.features[0]), int))
+    _add_time_of_day(loaded)
     order = np.lexsort([codes] if loaded.times is None else [loaded.times, codes])
     return Runs(names, np.bincount(codes), order)
+
+
+def _add_time_of_day(loaded: Loaded) -> None:
+    """Logs often keep the day and the time of day in two columns."""
+    days, inputs = loaded.times, loaded.schema.inputs
+    clocks = [c for c in inputs if c.parts == ("trend", "day") and not c.offset]
+    if days is None or days.dtype.kind != "M" or len(clocks) != 1 or (days != days.astype("M8[D]")).any():
+        return
+    share = loaded.features[loaded.schema.features.index(clocks[0].features[0])].astype(np.float64)
+    if not np.isnan(share).any():
+        loaded.times = days + np.round(share * DAY).astype("m8[s]")
 
 
 def check_size(shape: tuple[int, ...], what: str, remedy: str) -> None:
