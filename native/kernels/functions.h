@@ -120,7 +120,7 @@ INLINE Vec times_slope(Unary function, Vec g, Vec at, float alpha) {
         case Unary::sigmoid: return g * at * (1 - at);
         case Unary::tanh: return g * (1 - at * at);
         case Unary::softsign: return g * (1 - absolute(at)) * (1 - absolute(at));
-        case Unary::hard_sigmoid: return (at > 0) & (at < 1) ? 0.2f * g : Vec{};
+        case Unary::hard_sigmoid: return ((at > 0) & (at < 1)) ? 0.2f * g : Vec{};
         case Unary::hard_tanh: return absolute(at) < 1 ? g : Vec{};
         case Unary::exp: return g * at;
         case Unary::log: return g / at;
