@@ -15,7 +15,7 @@ Record = tuple[int, list[str]]
 _TAIL_ROWS = 30
 _TOTALS = re.compile(
     r"(?:(?:grand |overall |sub-?)?totals?|sum|average|avg|mean|total g[ée]n[ée]ral|totale|totaal|totalt|somme|"
-    r"suma|soma|summa|(?:gesamt)?summe|gesamt(?:ergebnis)?|razem)\s*(?:\(.*\))?\s*:?"
+    r"summa|(?:gesamt)?summe|gesamt(?:ergebnis)?|razem)\s*(?:\(.*\))?\s*:?"
 )
 _DASHES = re.compile(r"[-–—=:\s]*")
 
