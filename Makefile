@@ -23,6 +23,7 @@ stress: build
 	tests/stress/kernels.sh
 
 bench: $(VENV)-bench/.built
+	$(VENV)-bench/bin/python -m compileall -q src  # as pip does for the peers
 	$(VENV)-bench/bin/python -m bench $(ARGS)
 
 lint: build
@@ -49,6 +50,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 $(VENV)/.built: $(VENV)/.installed CMakeLists.txt $(NATIVE)
 	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --constraint constraints.txt --no-build-isolation --editable . \
 		--config-settings cmake.define.LAMELLA_CHECKED=ON
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 $(VENV)-bench/.built: bench/requirements.txt pyproject.toml CMakeLists.txt $(NATIVE)

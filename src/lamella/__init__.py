@@ -15,7 +15,6 @@ from lamella.errors import (
     SpecError,
     unknown,
 )
-from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
 from lamella.graph import compose, ops
 from lamella.graph.value import Value
 from lamella.network import Network, load
@@ -65,15 +64,15 @@ from lamella.nn.layers import (
     LearnedScale,
     LocalResponseNorm,
     Loss,
+    Maximum,
     MaxPool1D,
     MaxPool2D,
-    Maximum,
     Multiply,
     Nonlinearity,
     Output,
-    PReLU,
     Pad1D,
     Pad2D,
+    PReLU,
     RepeatSteps,
     Reshape,
     ReverseSteps,
@@ -127,13 +126,17 @@ if TYPE_CHECKING:
     from lamella.data.sequences import read_sequences
     from lamella.data.series import read_series
     from lamella.data.tables.read import read_table
+    from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
     from lamella.report import Recorder, Report, TensorBoard
     from lamella.tuning import tune
 
 __version__ = "0.1.0"
 
-# What needs further libraries is imported on first use, from these modules.
+# What needs further libraries, or is not needed for training, is imported on first use, from these modules.
 _ON_FIRST_USE = {
+    "Evaluation": "lamella.evaluation",
+    "MultiLabelEvaluation": "lamella.evaluation",
+    "RegressionEvaluation": "lamella.evaluation",
     "Recorder": "lamella.report",
     "Report": "lamella.report",
     "TensorBoard": "lamella.report",

@@ -12,7 +12,7 @@ from lamella.engines import EngineName
 from lamella.errors import DivergenceError, SpecError
 from lamella.files import StrPath
 from lamella.formats.specs import read_spec, without_unset, write_spec
-from lamella.model import answers, editing, rates, thresholds
+from lamella.model import editing, rates
 from lamella.model.examples import Examples, collect
 from lamella.model.feeds import input_feeds
 from lamella.model.fitting import Fitting, Request
@@ -142,6 +142,8 @@ class Network:
 
     def predict(self, x: Any) -> Any:
         """The answers in the user's terms: (rows,) class names, or numbers in their own units."""
+        from lamella.model import answers  # It brings in the evaluations, which would slow `import lamella`.
+
         return one_or_all(answers.predictions(*self._prepare(x)))
 
     def activations(self, x: Any, layer: int | str) -> NDArray[np.float32]:
@@ -152,6 +154,8 @@ class Network:
 
     def evaluate(self, x: Any, y: Any = None) -> Any:
         """An Evaluation, RegressionEvaluation or MultiLabelEvaluation; a dict by name for several outputs."""
+        from lamella.model import answers
+
         return one_or_all(answers.evaluations(*self._prepare(x, y, targets=True)))
 
     def stepper(self) -> Stepper:
@@ -219,6 +223,8 @@ class Network:
 
     def set_threshold(self, threshold: float | None, positive: Label | None = None) -> None:
         """Of two classes, predict `positive` (at first the second) when its probability reaches `threshold`."""
+        from lamella.model import thresholds
+
         self._change(
             self._model.derive(thresholds.with_threshold(self._model.blueprint, threshold, positive))
         )
@@ -227,6 +233,8 @@ class Network:
         self, x: Any, y: Any = None, *, positive: Label | None = None, metric: str = "f1"
     ) -> float:
         """Set, and return, the threshold with the best "f1", "balanced_accuracy" or "accuracy" on this data."""
+        from lamella.model import thresholds
+
         threshold = thresholds.best_threshold(*self._prepare(x, y, targets=True), positive, metric)
         self.set_threshold(threshold, positive)
         return threshold

@@ -200,7 +200,5 @@ def test_an_unknown_positive_class_suggests_the_nearest():
 
 
 def test_importing_needs_no_heavy_library():
-    code = (
-        "import sys, lamella.evaluation; assert not {'PIL', 'vl_convert', 'sklearn', 'rich'} & set(sys.modules)"
-    )
+    code = "import sys, lamella.evaluation; assert not {'PIL', 'vl_convert', 'sklearn', 'rich'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -20,7 +20,7 @@ from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.table import name_key
 from lamella.data.tables.typed import columnar
 from lamella.errors import DataError, LamellaError, LamellaWarning
-from lamella.evaluation.summary import listed
+from lamella.labels import listed
 from lamella.model.examples import collect
 from lamella.network import Network, load
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder

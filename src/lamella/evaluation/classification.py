@@ -12,7 +12,10 @@ from lamella.errors import DataError, SpecError
 from lamella.evaluation.counts import ClassCounts, never_predicted_note
 from lamella.evaluation.curves import Calibration, PrecisionRecallCurve, RocCurve
 from lamella.evaluation.inputs import class_columns, same_length
-from lamella.evaluation.labels import (
+from lamella.evaluation.ranking import Ranking
+from lamella.evaluation.summary import SHOWN_ROWS, Table, counted, finite
+from lamella.evaluation.thresholds import decide, positive_position
+from lamella.labels import (
     Codes,
     Label,
     as_classes,
@@ -20,11 +23,9 @@ from lamella.evaluation.labels import (
     encode,
     encode_actual,
     in_order,
+    listed,
     position_of,
 )
-from lamella.evaluation.ranking import Ranking
-from lamella.evaluation.summary import SHOWN_ROWS, Table, counted, finite, listed
-from lamella.evaluation.thresholds import decide, positive_position
 
 MAX_CONFUSION_CLASSES = 4096
 _TOP_K = 5

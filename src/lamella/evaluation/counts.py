@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.evaluation.curves import Floats
-from lamella.evaluation.labels import Label
-from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table, listed
+from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table
+from lamella.labels import Label, listed
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

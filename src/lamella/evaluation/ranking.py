@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.evaluation.curves import Calibration, Sweep, calibration, mean_areas
-from lamella.evaluation.labels import Codes
+from lamella.labels import Codes
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 SHOWN_ROWS = 20
 _CELL_WIDTH = 40
-_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -72,12 +71,6 @@ def finite(value: float) -> float | None:
 def counted(number: int, noun: str) -> str:
     """Such as "1 example" or "1,200 examples"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def listed(labels: Sequence[object]) -> str:
-    """The first few labels, quoted, and how many more there are."""
-    names = ", ".join(map(repr, labels[:_NAMED]))
-    return names if len(labels) <= _NAMED else f"{names} and {len(labels) - _NAMED:,} more"
 
 
 def figure(value: float) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation.curves import Sweep
 from lamella.evaluation.inputs import class_columns, same_length
-from lamella.evaluation.labels import Codes, Label, as_classes, encode_actual, position_of
+from lamella.labels import Codes, Label, as_classes, encode_actual, position_of
 
 
 def positive_position(classes: tuple[Label, ...], positive: Label | None) -> int:

@@ -12,7 +12,7 @@ from lamella.data.dataset import Dataset
 from lamella.data.images.schema import ImageSchema
 from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError, unknown
-from lamella.evaluation.summary import listed
+from lamella.labels import listed
 from lamella.nn.record import Blueprint, InputPort
 
 

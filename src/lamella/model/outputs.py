@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from lamella.data.tables.schema import TableSchema
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError
-from lamella.evaluation.labels import distinct
-from lamella.evaluation.summary import listed
+from lamella.labels import distinct, listed
 from lamella.model.examples import Examples
 from lamella.model.heads import Answer
 from lamella.model.numbers import as_numbers

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError
-from lamella.evaluation.labels import distinct
+from lamella.labels import distinct
 from lamella.model.examples import Examples
 from lamella.model.inputs import needs_statistics
 from lamella.model.numbers import checked_magnitude

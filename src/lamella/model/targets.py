@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, SpecError
-from lamella.evaluation.labels import distinct, position_of, positions_among
-from lamella.evaluation.summary import listed
+from lamella.labels import distinct, listed, position_of, positions_among
 from lamella.model.examples import Examples
 from lamella.model.heads import Answer
 from lamella.model.numbers import as_feed

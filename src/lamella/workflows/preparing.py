@@ -10,7 +10,8 @@ from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 from lamella.defaults.plan import Plan, Spec
 from lamella.errors import DataError
-from lamella.evaluation.summary import counted, listed
+from lamella.evaluation.summary import counted
+from lamella.labels import listed
 from lamella.workflows.choices import Choices, Method
 from lamella.workflows.describing import facts, facts_text, headed
 from lamella.workflows.dividing import divide

@@ -8,7 +8,7 @@ from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError
 from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
-from lamella.evaluation.summary import listed
+from lamella.labels import listed
 from lamella.network import Network
 from lamella.nn.encoding import Encoding
 from lamella.workflows.anomalies import is_autoencoder

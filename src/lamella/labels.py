@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.errors import DataError, ShapeError, SpecError, unknown
-from lamella.evaluation.summary import listed
 
 Label = str | int | float | bool
 Codes = NDArray[np.intp]
 
 _PIECE = 1 << 16
+_NAMED = 8
 
 
 def as_classes(classes: Iterable[Any]) -> tuple[Label, ...]:
@@ -32,7 +32,7 @@ def distinct(labels: ArrayLike, what: str) -> tuple[tuple[Label, ...], NDArray[A
     if array.dtype.kind in "biufU":
         # Piece by piece, since sorting all rows at once takes several times their memory.
         pieces = np.array_split(array, len(array) // _PIECE + 1)
-        found = np.unique(np.concatenate([np.unique(piece) for piece in pieces]))
+        found = _unique(np.concatenate([_unique(piece) for piece in pieces]))
         small = np.min_scalar_type(len(found))
         codes = np.concatenate([np.searchsorted(found, piece).astype(small) for piece in pieces])
         values = found.tolist()
@@ -45,6 +45,12 @@ def distinct(labels: ArrayLike, what: str) -> tuple[tuple[Label, ...], NDArray[A
     if missing.any():
         raise DataError(f"Row {missing.argmax()} of the {what} is missing. Leave that row out.")
     return tuple(values), codes
+
+
+def listed(labels: Sequence[object]) -> str:
+    """The first few labels, quoted, and how many more there are."""
+    names = ", ".join(map(repr, labels[:_NAMED]))
+    return names if len(labels) <= _NAMED else f"{names} and {len(labels) - _NAMED:,} more"
 
 
 def in_order(labels: Iterable[Label]) -> list[Label]:
@@ -97,6 +103,11 @@ def position_of(label: Label, classes: tuple[Label, ...]) -> int:
     if index is None:
         raise SpecError(unknown("class", label, map(str, classes)))
     return index
+
+
+def _unique(array: NDArray[Any]) -> NDArray[Any]:
+    """Asking for the counts too keeps NumPy from importing numpy.ma, which takes longer than planning a step."""
+    return np.unique(array, return_counts=True)[0]
 
 
 def _column(labels: ArrayLike, what: str) -> NDArray[Any]:
