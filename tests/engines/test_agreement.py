@@ -249,3 +249,7 @@ def test_frozen_batch_norm_folded_into_a_layer_in_the_middle():
 
 def test_long_sequences_with_a_wide_gradient():
     assert_engines_agree([lm.LSTM(32), mse()], normal(16, 40, 25), normal(16, 2))
+
+
+def test_a_deep_weight_of_one_panel_after_a_large_image():
+    assert_engines_agree([lm.Conv2D(9, 2), mse()], normal(67, 41, 41, 1), normal(67, 3), batch_size=66)

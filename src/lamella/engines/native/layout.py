@@ -44,8 +44,11 @@ class Panels:
     width: int
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], isa: InstructionSet) -> "Panels":
-        """The panels for a weight of shape (..., columns), as wide as wastes least."""
+    def of(cls, shape: tuple[int, ...], isa: InstructionSet, few_rows: bool = False) -> "Panels":
+        """The panels for a weight of shape (..., columns), as wide as wastes least.
+
+        A weight that meets `few_rows` at a time gets the widest, so that its short tiles still fill the registers.
+        """
         vectors, widest = -(-shape[-1] // isa.lanes), isa.widest_tile
 
         def waste(width: int) -> float:
@@ -53,7 +56,7 @@ class Panels:
             # Rows of three vectors straddle cache lines.
             return (vectors % width == 1) * 0.5 + -vectors % width * 0.1 + (width == 3) * vectors * 0.03
 
-        best = vectors if vectors <= widest else min((widest, widest - 1), key=waste)
+        best = min(vectors, widest) if few_rows or vectors <= widest else min((widest, widest - 1), key=waste)
         return cls(math.prod(shape[:-1]), shape[-1], best * isa.lanes)
 
     @property

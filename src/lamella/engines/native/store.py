@@ -29,7 +29,9 @@ class Store:
         for node in ancestry(outputs):
             for position, source in enumerate(node.inputs):
                 if source.op == "variable" and position == 1 and node.op in _MULTIPLIERS:
-                    self.panels[source.attrs["name"]] = Panels.of(source.shape, isa)
+                    self.panels[source.attrs["name"]] = Panels.of(
+                        source.shape, isa, few_rows=node.op == "recurrent"
+                    )
                 elif source.op == "variable":
                     other_uses.add(source.attrs["name"])
         for name in other_uses & self.panels.keys():

@@ -4,6 +4,8 @@ A product runs over blocks of rows unless its weight is large beside such a bloc
 some of the weight's panels and the whole batch, and so finds those panels in its cache at every step.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from lamella.engines.native.emit.builder import Builder, emitter
@@ -63,10 +65,14 @@ def strips(
 
 
 def _goes_by_columns(plan: Builder, panels: Panels, windows: int) -> bool:
-    division = plan.division
-    thin = division.tile * windows < _ROWS_THAT_HIDE_A_WEIGHT
-    large = panels.size >= _SMALLEST_SPLIT_WEIGHT and panels.rows >= _SHALLOWEST_SPLIT_WEIGHT
-    return division.parallel and panels.count > 1 and (division.tasks == 1 or (thin and large))
+    divisible = plan.division.parallel and panels.count > 1
+    return divisible and (plan.division.tasks == 1 or _outweighs_a_pass(plan, panels, windows))
+
+
+def _outweighs_a_pass(plan: Builder, panels: Panels, windows: int) -> bool:
+    """A shallow weight is more readily borne, since by panels its result would be written in thin stripes."""
+    enough = _ROWS_THAT_HIDE_A_WEIGHT // (1 if panels.rows >= _SHALLOWEST_SPLIT_WEIGHT else 3)
+    return panels.size >= _SMALLEST_SPLIT_WEIGHT and plan.division.tile * windows < enough
 
 
 @emitter("matmul", "conv2d")
@@ -74,7 +80,8 @@ def _product(plan: Builder, node: Value) -> None:
     (x, weight), patches = node.inputs[:2], Patches.of(node)
     panels = plan.store.panels[weight.attrs["name"]]
     by_columns = _goes_by_columns(plan, panels, patches.count)
-    rows, examples = (ROWS, plan.division.capacity) if by_columns else (COUNT, plan.division.tile)
+    apart = by_columns or (plan.division.parallel and _outweighs_a_pass(plan, panels, patches.count))
+    rows, examples = ROWS if by_columns else COUNT, plan.division.capacity if apart else plan.division.tile
     out = plan.result(node)
     vectors = dict(zip(("bias", "scale", "offset"), map(plan.__getitem__, node.inputs[2:]), strict=False))
     shared: dict[str, Argument] = {
@@ -112,6 +119,8 @@ def _product(plan: Builder, node: Value) -> None:
 
     if by_columns:
         plan.split(tiled(node.width, sparse_tile(plan, panels) if sparse else panels.width, calls))
+    elif apart:  # One panel cannot be shared out, but it can meet a task's rows all at once.
+        plan.split([replace(plan.division.job(), calls=calls(0, node.width), tile=plan.division.block)])
     else:
         plan.add(node, *calls(0, node.width))
 

@@ -54,7 +54,7 @@ def _forward(plan: Builder, node: Value) -> None:
 def _backward(plan: Builder, node: Value) -> None:
     g, weight, gates, memory, previous, lengths = node.inputs[:6]
     cell, state_size = _cell(plan, node, weight)
-    flipped = Panels.of(weight.shape[::-1], plan.isa)
+    flipped = Panels.of(weight.shape[::-1], plan.isa, few_rows=True)
     carried, out = Buffer(state_size, batched=True), plan.result(node)
     d_product = plan.by_product(node, "product", node.size) if node.attrs["cell"] == "gru" else out
     inputs = {
