@@ -1,6 +1,5 @@
 """Every error a user can cause, and the helpers that word them."""
 
-import difflib
 import importlib
 import sys
 import warnings
@@ -47,6 +46,8 @@ class LamellaWarning(UserWarning):
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """A sentence that rejects `name`, with the nearest known name or else the first of them."""
+    import difflib
+
     names = list(known)
     folded = {candidate.casefold(): candidate for candidate in names}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)

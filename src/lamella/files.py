@@ -1,8 +1,6 @@
 """Writing a file so that the old one stays whole until the new one is complete."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +26,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         try:
             with file:
                 if target.exists():
-                    shutil.copymode(target, temporary)
+                    temporary.chmod(target.stat().st_mode & 0o7777)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -43,6 +41,8 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
 
 def check_writable(path: StrPath) -> None:
     """Raise now what writing `path` would raise later, as far as that can be known."""
+    import tempfile
+
     target = expanded(path).resolve()
     if target.is_dir():
         raise FileError(f"Cannot write {path}: it is a folder.")

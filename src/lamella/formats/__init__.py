@@ -8,7 +8,6 @@ from typing import Any, Literal, TypedDict, Unpack
 from lamella.errors import ModelFileError, ShapeError, SpecError, unknown
 from lamella.files import StrPath
 from lamella.formats import native
-from lamella.formats.dl4j import container
 from lamella.nn.record import SavedModel
 from lamella.nn.spec import Label
 
@@ -57,6 +56,8 @@ def write(model: SavedModel, path: StrPath) -> None:
 
 def read(path: StrPath, **options: Unpack[LoadOptions]) -> SavedModel:
     """Open a model file, going by its content. The options also serve a DL4J model that was converted."""
+    from lamella.formats.dl4j import container
+
     for name in options.keys() - LoadOptions.__annotations__.keys():
         raise SpecError(unknown("load option", name, [*LoadOptions.__annotations__, "engine", "threads"]))
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -70,7 +71,7 @@ def read(path: StrPath, **options: Unpack[LoadOptions]) -> SavedModel:
 
 
 def _read_with(path: StrPath, model: SavedModel | None, options: dict[str, Any]) -> SavedModel:
-    from lamella.formats.dl4j import describing, normalizers, reading
+    from lamella.formats.dl4j import container, describing, normalizers, reading
 
     params, shape, release, file = (options.pop(name, None) for name in (*_OF_THE_FILE, "normalizer"))
     normalizer = file and normalizers.read_normalizer(container.read_file(file), str(file))

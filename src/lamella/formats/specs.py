@@ -1,6 +1,5 @@
 """Spec files: a network's settings in TOML or JSON."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -55,7 +54,9 @@ def _text(path: StrPath) -> str:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
     if len(raw) > MAX_SPEC_BYTES:
         raise ValueError(f"it is over the limit of {MAX_SPEC_BYTES:,} bytes")
-    return raw.decode(json.detect_encoding(raw))  # Both formats are Unicode, so nothing is guessed.
+    from json import detect_encoding
+
+    return raw.decode(detect_encoding(raw))  # Both formats are Unicode, so nothing is guessed.
 
 
 def without_unset(plain: Any) -> Any:

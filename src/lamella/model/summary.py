@@ -1,6 +1,5 @@
 """A network's layers as a table."""
 
-import html
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,6 +63,8 @@ class NetworkSummary:
         return text in repr(self)
 
     def _repr_html_(self) -> str:
+        import html
+
         header, *rows = ([html.escape(cell) for cell in row] for row in self._cells())
         body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
         return f"<table><tr><th>{'</th><th>'.join(header)}</th></tr>{body}</table>"

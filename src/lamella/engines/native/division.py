@@ -1,7 +1,8 @@
 """How a batch is cut into tasks. It goes by shapes alone, so that sums never depend on the thread count."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from lamella.engines.native.plan import Job
 from lamella.graph.value import Value
@@ -43,8 +44,7 @@ def batch_cost(node: Value, rows: int) -> float:
     return cost(node) * (rows if node.batched or any(x.batched for x in node.inputs) else 1)
 
 
-@dataclass(frozen=True)
-class Division:
+class Division(msgspec.Struct, frozen=True):
     """A batch of up to `capacity` rows, `block` to a task and `tile` to a pass."""
 
     capacity: int

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,8 +35,7 @@ def address_of(array: NDArray[Any]) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-@dataclass(frozen=True)
-class Panels:
+class Panels(msgspec.Struct, frozen=True):
     """A (rows, columns) matrix as (count, rows, width), padded with zeros: the matrix kernel's layout."""
 
     rows: int

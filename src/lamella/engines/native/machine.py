@@ -4,9 +4,10 @@ import functools
 import math
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from lamella.engines.native import _core
 from lamella.errors import SpecError
@@ -30,8 +31,7 @@ class Kernel(NamedTuple):
     outputs: set[str]
 
 
-@dataclass(frozen=True)
-class InstructionSet:
+class InstructionSet(msgspec.Struct, frozen=True):
     """One build of the kernels. `lanes` numbers make a vector, and a tile is at most `widest_tile` vectors wide."""
 
     name: str

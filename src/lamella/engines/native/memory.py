@@ -2,15 +2,15 @@
 
 import bisect
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+import msgspec
 
 from lamella.engines.native.layout import LINE, round_up
 from lamella.engines.native.plan import Buffer, Job
 from lamella.engines.native.schedule import Stage
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(msgspec.Struct, frozen=True):
     """Offsets and sizes, in four-byte items. Each job uses the scratch space in its own way."""
 
     arena: dict[Buffer, int]

@@ -1,8 +1,8 @@
 """Where a sliding window's values lie in an example. A dense layer is the case of one patch per row."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,8 +11,7 @@ from lamella.graph.value import Shape, Value
 Offsets = NDArray[np.intp]
 
 
-@dataclass(frozen=True, eq=False)
-class Patches:
+class Patches(msgspec.Struct, frozen=True, eq=False, dict=True):
     """Window w of an input of `shape` covers the pixels corners[w] + cells."""
 
     shape: Shape

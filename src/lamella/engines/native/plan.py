@@ -1,8 +1,9 @@
 """The parts of a plan: buffers, kernel calls, and jobs that divide into tasks."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import msgspec
 
 from lamella.engines.native.machine import MOST_USEFUL_THREADS
 
@@ -41,8 +42,7 @@ ROWS, ROW_TASKS, POSITION, DATA_ROWS = map(_variable, ("rows", "row_tasks", "pos
 EPOCH, STEP, STEPS_DONE = map(_variable, ("epoch", "step", "steps_done"))
 
 
-@dataclass(eq=False)
-class Buffer:
+class Buffer(msgspec.Struct, eq=False):
     """Room for `size` four-byte items, or that many for each row if `batched`.
 
     A job over rows sees a batched buffer from its pass's first row. A `local` buffer lasts for one pass.
@@ -58,8 +58,7 @@ class Buffer:
         return Place(self, offset)
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(msgspec.Struct, frozen=True):
     """An item within a buffer."""
 
     buffer: Buffer
@@ -89,8 +88,7 @@ class Call:
                 yield name, argument.buffer if isinstance(argument, Place) else argument
 
 
-@dataclass(eq=False)
-class Job:
+class Job(msgspec.Struct, eq=False):
     """Calls that run for each item of `items`, `block` items to a task and `tile` to a pass.
 
     `span` is the length of the whole range that `items` is part of. It lines up the tasks of different jobs,
@@ -105,8 +103,7 @@ class Job:
     over_rows: bool = False
 
 
-@dataclass
-class Work:
+class Work(msgspec.Struct):
     """What one op comes to: calls over blocks of rows, calls made once, or jobs that run side by side.
 
     cost: about how many multiply-adds it is worth, for a full batch.
@@ -114,8 +111,8 @@ class Work:
     """
 
     kind: Literal["rows", "once", "split"]
-    calls: list[Call] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
+    calls: list[Call] = msgspec.field(default_factory=list)
+    jobs: list[Job] = msgspec.field(default_factory=list)
     cost: float = 0
     phase: int = 0
 

@@ -1,18 +1,18 @@
 """Putting work into stages, each piece as early as what it reads allows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+import msgspec
 
 from lamella.engines.native.division import Division
 from lamella.engines.native.machine import InstructionSet
 from lamella.engines.native.plan import Buffer, Job, Work
 
 
-@dataclass
-class Stage:
+class Stage(msgspec.Struct):
     """Jobs that may run side by side."""
 
-    jobs: list[Job] = field(default_factory=list)
+    jobs: list[Job] = msgspec.field(default_factory=list)
     cost: float = 0
 
 

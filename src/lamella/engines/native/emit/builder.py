@@ -1,9 +1,9 @@
 """The state that emitters share while a plan is being written."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -46,8 +46,7 @@ def emitter(*ops: str) -> Callable[[Emitter], Emitter]:
     return register
 
 
-@dataclass(frozen=True)
-class Parts:
+class Parts(msgspec.Struct, frozen=True):
     """A sum over the batch that is still in parts, one for each task over rows, `stride` apart."""
 
     buffer: Buffer

@@ -4,9 +4,8 @@ A product runs over blocks of rows unless its weight is large beside such a bloc
 some of the weight's panels and the whole batch, and so finds those panels in its cache at every step.
 """
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.movement import zeros

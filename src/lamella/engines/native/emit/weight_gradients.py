@@ -17,16 +17,21 @@ Consumer = Callable[[Number, int, Pointer], list[Call]]
 # In numbers: addresses this far apart share a set of the L1 cache, so rows of such lengths are better packed.
 _CACHE_WAY = 1024
 _SMALLEST_TASK = 200_000
+_CACHED_PART = 24 * 1024
+_FEWEST_ROWS_FOR_A_PART = 16
 # From here on, it pays to transpose the input once rather than read it across its rows for each panel.
 _PANELS_THAT_REPAY_PACKING = 4
 
 
 def goes_in_parts(plan: Builder, node: Value) -> bool:
     """Whether each block of rows sums a gradient of its own, rather than each panel summing the whole batch."""
-    x, g = node.inputs
-    return not plan.division.parallel or (
-        plan.division.tasks > 1 and node.size <= 2 * plan.division.block * (x.size + g.size)
+    (x, g), division = node.inputs, plan.division
+    smaller_than_its_rows = node.size <= 2 * division.block * (x.size + g.size)
+    # Each pass reads and writes the whole sum, which must be worth it.
+    worthwhile = (
+        node.size <= _CACHED_PART or division.tile * node.attrs["patches"].count >= _FEWEST_ROWS_FOR_A_PART
     )
+    return not division.parallel or (division.tasks > 1 and smaller_than_its_rows and worthwhile)
 
 
 def is_consumed_in_tiles(plan: Builder, node: Value) -> bool:
