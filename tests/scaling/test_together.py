@@ -42,6 +42,7 @@ def start(tmp_path):
     def start(*arguments, **more):
         own = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         own |= {"JAX_PLATFORMS": "cpu", "XDG_CACHE_HOME": str(tmp_path / "cache"), **more}
+        own["JAX_ENABLE_COMPILATION_CACHE"] = "true"  # Here the cache is a temporary folder.
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen([sys.executable, *arguments], cwd=tmp_path, env=own, **pipes))
         return started[-1]

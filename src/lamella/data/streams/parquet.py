@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 
 from lamella.data.tables.table import Block, Table
-from lamella.data.tables.typed import _cells
+from lamella.data.tables.typed import as_cells
 from lamella.errors import DataError
 
 # Small enough that the open shards are read evenly, and not all at once while the engine waits.
@@ -29,7 +29,7 @@ def open_whole_rows(path: str) -> Table | None:
 
     def block(start: int, count: int) -> Block:
         rows = f"WHERE file_row_number >= {start} AND file_row_number < {start + size}"
-        columns = [_cells(values) for values in _query(path, "*", rows).values()]
+        columns = [as_cells(values) for values in _query(path, "*", rows).values()]
         return Block(
             min(size, count - start), columns.__getitem__, lambda row: f"{path}, row {start + row} (from 0)"
         )

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from lamella.data.tables.cells import Cells
 from lamella.data.tables.schema import TableSchema
-from lamella.data.tables.sources import _checked, open_table
+from lamella.data.tables.sources import checked_options, open_table
 from lamella.data.tables.table import Block, Options, Table
 from lamella.errors import DataError, FileError, LamellaError, require
 from lamella.files import StrPath, expanded
@@ -65,7 +65,7 @@ def _open(path: str, options: Options, schema: TableSchema | None, names: tuple[
 
     if (table := open_whole_rows(path)) is None:
         return open_table(path, options, schema, names)
-    table.options = _checked(options, schema)
+    table.options = checked_options(options, schema)
     return table
 
 
