@@ -6,7 +6,6 @@ from hypothesis import HealthCheck, settings
 
 # The reference runs each graph just once, so compiling it is most of the cost.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
