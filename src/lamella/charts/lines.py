@@ -56,6 +56,8 @@ def lines(
             **_vertical(np.append(values, [end[1] for end in guide or ()]), log, zero, percent),
         ),
     }
+    if not len(values):  # A run that has only just begun has no data to take the axes' extent from.
+        axes = {name: {**axis, "scale": {"domain": [0, 1]}} for name, axis in axes.items()}
     drawn = list(dict.fromkeys(printable(line.name) for line in series if np.size(line.x)))
     colour = field(
         "name",
