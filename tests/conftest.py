@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 # The reference runs each graph just once, so compiling it is most of the cost.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")
 
 # A job started in the background inherits an ignored SIGINT, and the tests of Ctrl-C would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)

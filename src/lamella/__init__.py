@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lamella.data.dataset import Dataset
+from lamella.engines.options import Jax
 from lamella.errors import (
     DataError,
     DivergenceError,
@@ -125,6 +126,8 @@ if TYPE_CHECKING:
     from lamella.data.images.read import read_images
     from lamella.data.sequences import read_sequences
     from lamella.data.series import read_series
+    from lamella.data.streams.images import stream_images
+    from lamella.data.streams.tables import stream_table
     from lamella.data.tables.read import read_table
     from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
     from lamella.report import Recorder, Report, TensorBoard
@@ -149,6 +152,8 @@ _ON_FIRST_USE = {
     "read_sequences": "lamella.data.sequences",
     "read_series": "lamella.data.series",
     "read_table": "lamella.data.tables.read",
+    "stream_images": "lamella.data.streams.images",
+    "stream_table": "lamella.data.streams.tables",
     "tune": "lamella.tuning",
     "workflows": "lamella.workflows",
     "zoo": "lamella.zoo",
@@ -161,17 +166,18 @@ __all__ = [
     "Crop1D", "Crop2D", "DataError", "Dataset", "Dense", "DepthwiseConv2D", "Distance", "DivergenceError",
     "Dropout", "EarlyStopping", "Embedding", "Evaluation", "ExponentialSchedule", "FileError", "Flatten",
     "GlobalAvgPool", "GlobalMaxPool", "GlobalSumPool", "He", "HeUniform", "History", "Input",
-    "InverseSchedule", "LamellaError", "LamellaWarning", "LastStep", "Layer", "LayerNorm", "LearnedScale",
-    "Lecun", "LecunUniform", "Listener", "LocalResponseNorm", "Loss", "MapSchedule", "MaxPool1D",
-    "MaxPool2D", "Maximum", "MinMax", "ModelFileError", "MultiLabelEvaluation", "Multiply", "Nadam",
-    "Nesterovs", "Network", "Nonlinearity", "Normal", "OneCycle", "Output", "PReLU", "Pad1D", "Pad2D",
-    "PolynomialSchedule", "ProgressBar", "Quantiles", "Recorder", "RegressionEvaluation", "RepeatSteps",
-    "Report", "Rescale", "Reshape", "ReverseSteps", "RmsProp", "Run", "ScaleShift", "Scope",
+    "InverseSchedule", "Jax", "LamellaError", "LamellaWarning", "LastStep", "Layer", "LayerNorm",
+    "LearnedScale", "Lecun", "LecunUniform", "Listener", "LocalResponseNorm", "Loss", "MapSchedule",
+    "MaxPool1D", "MaxPool2D", "Maximum", "MinMax", "ModelFileError", "MultiLabelEvaluation", "Multiply",
+    "Nadam", "Nesterovs", "Network", "Nonlinearity", "Normal", "OneCycle", "Output", "PReLU", "Pad1D",
+    "Pad2D", "PolynomialSchedule", "ProgressBar", "Quantiles", "Recorder", "RegressionEvaluation",
+    "RepeatSteps", "Report", "Rescale", "Reshape", "ReverseSteps", "RmsProp", "Run", "ScaleShift", "Scope",
     "ScoreListener", "SelectColumns", "SeparableConv2D", "Sgd", "ShapeError", "SimpleRnn", "SpaceToDepth",
     "SpecError", "Standardize", "StepSchedule", "Subtract", "TensorBoard", "TimeBudget", "Uniform",
     "UnitLength", "UnitNorm", "Upsample1D", "Upsample2D", "Value", "Variational", "Xavier", "XavierLegacy",
     "XavierUniform", "YoloBoxes", "charts", "compose", "datasets", "defaults", "load", "ops", "read_arrays",
-    "read_idx", "read_images", "read_sequences", "read_series", "read_table", "tune", "workflows", "zoo",
+    "read_idx", "read_images", "read_sequences", "read_series", "read_table", "stream_images",
+    "stream_table", "tune", "workflows", "zoo",
 ]  # fmt: skip
 
 

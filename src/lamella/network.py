@@ -40,7 +40,8 @@ class Network:
     classes: the labels, in the order of the outputs. By default the first `fit` finds and sorts them.
     updater, init, l1, l2, weight_decay, clip: for all layers that have no setting of their own.
     preprocess: how the input is scaled. It is fitted by the first `fit`, and kept in the model.
-    engine: "native" or "jax". threads: for the native engine; by default every core that is available.
+    engine: "native", "jax", or a Jax with its options.
+    threads: for the native engine; by default every core that is available.
     """
 
     _model: Model
@@ -110,7 +111,8 @@ class Network:
     ) -> History:
         """Train, going on from the present weights, updater state and step count.
 
-        x: (rows, ...) examples, a Dataset, a list of sequences, a dict by input name, or an iterable of batches.
+        x: (rows, ...) examples, a Dataset, a list of sequences, a dict by input name, a DataStream,
+            or an iterable of batches.
         y: (rows,) labels, (rows, classes) one-hot rows, real targets, or x itself for an autoencoder.
         epochs, batch_size, shuffle: 1, 32 and True, unless the network's spec says otherwise.
         validation: a Dataset, (x, y), or the share of the rows to hold out. It is measured after each epoch.

@@ -154,3 +154,8 @@ def test_two_processes_share_a_study_in_postgresql(postgresql):
     assert lines[0][-1] == lines[1][-1] and lines[0][-1].endswith(" 6")
     numbers = [int(line) for line in (*started, *lines[0][:-1], *lines[1][:-1])]
     assert len(numbers) == len(set(numbers)) == 6
+
+
+def test_a_stream_is_refused_rather_than_searched_on_a_sample():
+    with pytest.raises(lm.SpecError, match="in memory"):
+        tuning.tune("iris", SPACE, trials=1, stream=True)

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, validators
 
-from lamella.engines import EngineName
+from lamella.engines import Jax
+from lamella.engines.options import Precision
 from lamella.errors import SpecError
 from lamella.network import Network, load
 
@@ -137,13 +138,31 @@ class EngineFlags:
     Parameters
     ----------
     engine
-        jax needs the jax extra.
+        By default native. jax needs the jax extra, or for a GPU the cuda extra.
     threads
         By default every core that is available.
+    devices
+        For jax: how many devices share each batch, or all. By default 1.
+    precision
+        For jax: that of matrix products. By default float32.
     """
 
-    engine: EngineName = "native"
+    engine: Literal["native", "jax"] | None = None
     threads: Count | None = None
+    devices: str | None = None
+    precision: Precision | None = None
+
+    def settings(self, together: bool = False) -> dict[str, Any]:
+        """As `load` and the workflows take them. Processes that train `together` use all their devices."""
+        if not (self.devices or self.precision or together):
+            return {"engine": self.engine or "native", "threads": self.threads}
+        if self.engine == "native":
+            raise SpecError("--devices, --precision and several processes need --engine jax.")
+        devices: Any = self.devices or ("all" if together else "1")
+        if together and devices != "all":
+            raise SpecError("Several processes use all their devices. Leave out --devices.")
+        engine = Jax(int(devices) if devices.isdecimal() else devices, self.precision or "float32")
+        return {"engine": engine, "threads": self.threads}
 
 
 @flags("What a DL4J model leaves unsaid", 6)
@@ -197,7 +216,7 @@ class ModelFlags:
         names = {"classes": items(self.classes) or None, "columns": items(self.columns) or None}
         options = asdict(self) | names | {"scale": scale, "input_shape": shape or None}
         stated: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-        return load(model, **asdict(engine or EngineFlags()), **stated)
+        return load(model, **(engine or EngineFlags()).settings(), **stated)
 
 
 def items(values: Iterable[str]) -> list[str]:

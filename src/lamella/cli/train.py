@@ -1,5 +1,8 @@
 """`lamella train`."""
 
+import atexit
+import os
+import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,11 +24,13 @@ from lamella.cli.options import (
     pairs,
 )
 from lamella.cli.progress import progress
+from lamella.errors import SpecError, require
 from lamella.report.companions import Companions
 from lamella.workflows import folds as validation
 from lamella.workflows import training
 from lamella.workflows.outputs import check_output, default_output
 from lamella.workflows.preparing import prepare
+from lamella.workflows.streaming import streaming_shards
 
 
 @flags("The network and its training", 2)
@@ -102,6 +107,46 @@ class ScoringFlags:
     holdout: float | None = None
 
 
+@flags("Several processes", 6)
+@dataclass(kw_only=True)
+class ProcessFlags:
+    """Training one network together, on the JAX engine.
+
+    Parameters
+    ----------
+    coordinator
+        HOST:PORT, at which rank 0 listens for the others.
+    processes
+        How many there are.
+    rank
+        This one's number, from 0. Only rank 0 writes files.
+    cluster
+        Take those three from Slurm or Open MPI.
+    """
+
+    coordinator: str | None = None
+    processes: Count | None = None
+    rank: Whole | None = None
+    cluster: Flag = False
+
+    def join(self) -> int | None:
+        """This process's rank once all have met, or None if it trains alone."""
+        if self == ProcessFlags():
+            return None
+        require("jax", "jax", "Training in several processes")
+        from lamella.engines.jax.processes import join_processes
+
+        rank = join_processes(self.coordinator, self.processes, self.rank)
+        atexit.register(_abandon)
+        return rank
+
+
+def _abandon() -> None:
+    """At exit JAX waits for the other processes, which after a failure here are waiting for this one."""
+    sys.stderr.flush()
+    os._exit(2)
+
+
 def train(
     data: str,
     /,
@@ -111,6 +156,8 @@ def train(
     no_report: Flag = False,
     resume: Flag = False,
     folds: Annotated[int, Parameter(validator=validators.Number(gte=2))] | None = None,
+    stream: Flag = False,
+    buffer: Count | None = None,
     print_spec: Flag = False,
     json: Flag = False,
     columns: DataFlags | None = None,
@@ -118,6 +165,7 @@ def train(
     scoring: ScoringFlags | None = None,
     file: FileFlags | None = None,
     engine: EngineFlags | None = None,
+    together: ProcessFlags | None = None,
 ) -> None:
     """Train a model on a table or on pictures, score it and save it.
 
@@ -136,18 +184,37 @@ def train(
         Go on with a run that was stopped. Give the same data and flags again.
     folds
         Also cross-validate, with so many folds.
+    stream
+        Leave the data in its files, since it does not fit in memory. A glob, a URL or Spark's parts always are.
+    buffer
+        How many rows of a stream are shuffled together. By default 30 MB of them.
     print_spec
         Print the network as a spec to edit, and do not train.
     json
         Print the results as JSON.
     """
     out = out or default_output(data)
-    settings = asdict(scoring or ScoringFlags()) | asdict(engine or EngineFlags())
+    together = together or ProcessFlags()
+    if together != ProcessFlags() and (folds or print_spec or (network and network.time_budget)):
+        raise SpecError("--folds, --print-spec and --time-budget are for one process.")
+    settings = asdict(scoring or ScoringFlags()) | (engine or EngineFlags()).settings(
+        together != ProcessFlags()
+    )
     for group in (columns, network, file):
         settings |= {} if group is None else group.settings()
-    if not print_spec:
+    rank = together.join()
+    if not (print_spec or rank):
         check_output(out, [data])
-    setup = prepare(data, **settings)
+    setup = prepare(data, **streaming_shards(data, settings | {"stream": stream or None, "buffer": buffer}))
+    if rank is not None:
+        from lamella.workflows.together import agreed, follow
+
+        checkpoint = training.checkpoint_of(out) if resume else None
+        setup = agreed(setup, checkpoint)
+        if rank:
+            follow(setup, checkpoint)
+            atexit.unregister(_abandon)
+            return
     say(setup)
     shown = {f"Left out {c['name']!r}: {c['reason']}." for c in setup.description.get("left_out", ())}
     notify(notice for notice in setup.notices if notice not in shown)
@@ -165,6 +232,7 @@ def train(
         if training.checkpoint_of(out).exists():
             say("Stopped. To go on from here, run the same command with --resume.")
         raise
+    atexit.unregister(_abandon)
     ended = f" It ended early: {result.history.stopped}." * bool(result.history.stopped)
     say(f"Trained for {result.seconds:.1f} seconds, and saved as {out}.{ended}")
     if companions:

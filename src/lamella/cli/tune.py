@@ -85,7 +85,7 @@ def tune(
     out, search = out or default_output(data), search or SearchFlags()
     spec_file, study = Path(f"{out}.toml"), search.study or f"{out}.study.db"
     check_output(spec_file, [data, search.spec])
-    settings = asdict(search) | asdict(scoring or ScoringFlags()) | asdict(engine or EngineFlags())
+    settings = asdict(search) | asdict(scoring or ScoringFlags()) | (engine or EngineFlags()).settings()
     for group in (columns, file):
         settings |= {} if group is None else group.settings()
     weights = TrainingFlags(class_weights=search.class_weights).settings()["class_weights"]

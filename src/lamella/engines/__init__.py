@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from lamella.engines.options import Jax
 from lamella.engines.protocol import Engine
 from lamella.errors import require
 from lamella.graph.value import Value
 
-EngineName = Literal["native", "jax"]
+__all__ = ["EngineName", "Jax", "open_engine"]
+
+EngineName = Literal["native", "jax"] | Jax
 
 
 def open_engine(name: EngineName, outputs: Sequence[Value], threads: int | None) -> Engine:
     """An engine with room for the variables that `outputs` are computed from."""
-    if name == "jax":
+    if name != "native":
         require("jax", "jax", 'engine="jax"')
-        from lamella.engines.jax.engine import JaxEngine
+        from lamella.engines.jax.device import DeviceEngine
 
-        return JaxEngine()
+        return DeviceEngine(name if isinstance(name, Jax) else Jax())
     from lamella.engines.native.engine import NativeEngine
 
     return NativeEngine(outputs, threads)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lamella.engines.protocol import Batching, Feeds, Trainer
 from lamella.errors import SpecError
 from lamella.graph.random import shuffled, stream_key
+from lamella.model.padding import padded
 from lamella.model.state import Model, feed_shapes, row_count
 from lamella.nn.lowering import lengths_name, target_name, weights_name
 from lamella.nn.record import Progress
@@ -91,6 +92,7 @@ def train_on_batch(model: Model, feeds: Feeds, start: Progress, truncate: int | 
     rows = row_count(feeds)
     batching = Batching(1 << (rows - 1).bit_length())  # few sizes, so few plans
     if truncate is None:
+        feeds = _at_compiled_length(model, feeds)
         return trainer_for(model, feeds, batching)(feeds, Progress(start.step, start.epoch), 1)[0]
     carried = model.lowered(model.steps_of(feeds), training=True, stateful=True).ledger.carried
     state: list[NDArray[Any]] = [np.zeros((rows, *value.shape), np.float32) for value in carried.values()]
@@ -103,6 +105,20 @@ def train_on_batch(model: Model, feeds: Feeds, start: Progress, truncate: int | 
         if not np.isfinite(score):
             break
     return np.array(scores)
+
+
+def _at_compiled_length(model: Model, feeds: Feeds) -> Feeds:
+    steps = model.steps_of(feeds)
+    if (longer := model.compiled_steps(steps)) == steps:
+        return feeds
+    before, after = (model.lowered(each, training=True).values for each in (steps, longer))
+    of_heads = [
+        (name(key), after[key].shape[0])
+        for key in model.blueprint.wiring.heads
+        for name in (target_name, weights_name)
+        if after[key].lengths and name(key) in feeds and feeds[name(key)].shape[1] == before[key].shape[0]
+    ]
+    return padded(feeds, (*longer, *of_heads))
 
 
 def _longest(model: Model, feeds: Feeds) -> int:

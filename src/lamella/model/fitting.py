@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import msgspec
 
+from lamella.data.streams.stream import DataStream
 from lamella.files import StrPath
 from lamella.formats import native
 from lamella.model import rates
 from lamella.model.batches import Rows, Supply, check_trainable
+from lamella.model.buffers import Buffers
 from lamella.model.preparing import Request, prepare
 from lamella.model.resuming import Unfinished, checksum, without_unfinished
 from lamella.model.state import Model
@@ -35,7 +37,11 @@ class Fitting:
         earlier = Unfinished.read(model.notes) if request.resume else None
         defaults = Fit(**earlier.options) if earlier else model.blueprint.spec.fit
         self.options = defaults.replace(**request.options)
-        stream = Stream(request, self.options) if is_stream(request.x, request.y) else None
+        stream: Stream | Buffers | None = None
+        if isinstance(request.x, DataStream):
+            stream = Buffers(request, self.options, model.blueprint.spec.seed)
+        elif is_stream(request.x, request.y):
+            stream = Stream(request, self.options)
         model, examples, self.feeds, self.held_out = prepare(
             model, request, stream.sample if stream else None
         )
@@ -78,6 +84,8 @@ class Fitting:
     @functools.cached_property
     def _unfinished(self) -> Unfinished:
         training = checksum(self.feeds) if isinstance(self.supply, Rows) else None
+        if isinstance(self.supply, Buffers):  # The size of its buffers decides the order of the rows.
+            training = (len(self.supply.stream), (checksum(self.feeds) or (0, 0))[1] ^ self.supply.per_buffer)
         options = msgspec.structs.asdict(self.options)
         return Unfinished(options, training, checksum(self.held_out), self.last_epoch)
 

@@ -4,25 +4,25 @@ import functools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines import EngineName, open_engine
+from lamella.engines import EngineName, Jax, open_engine
 from lamella.engines.protocol import Engine, Feeds, Predictor
 from lamella.errors import SpecError
 from lamella.graph.value import Value
+from lamella.model.padding import Steps, cropping, rounded_up
 from lamella.nn.lowering import Graph, lower, sketch
 from lamella.nn.objective import moment_names
 from lamella.nn.record import Arrays, Blueprint, Notes, Progress, SavedModel
 from lamella.nn.scope import Declaration
-from lamella.nn.settings import Count, Settings
+from lamella.nn.settings import Count, Settings, checked
 from lamella.nn.spec import NetworkSpec
 
 T = TypeVar("T")
-
-Steps = tuple[tuple[str, int], ...]
 
 _MOST_REMEMBERED = 64
 
@@ -32,6 +32,13 @@ class Placement(Settings):
 
     engine: EngineName = "native"
     threads: Count | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.engine, Jax):
+            checked(self.engine, Literal["native", "jax"], "Network's engine")
+        msgspec.structs.force_setattr(
+            self, "threads", checked(self.threads, Count | None, "Network's threads")
+        )
 
     @classmethod
     def title(cls) -> str:
@@ -174,9 +181,18 @@ class Model:
     def predictor(self, steps: Steps, keys: Iterable[str] = ()) -> Predictor:
         """A forward pass to the outputs, or to the layers with these keys."""
         chosen = tuple(keys)
-        return self.remember(
-            ("predictor", steps, chosen), lambda: self.engine.predictor(self.lowered(steps).results(chosen))
-        )
+
+        def make() -> Predictor:
+            wanted, longer = self.lowered(steps).results(chosen), self.compiled_steps(steps)
+            if longer == steps:
+                return self.engine.predictor(wanted)
+            return cropping(self.predictor(longer, chosen), longer, wanted)
+
+        return self.remember(("predictor", steps, chosen), make)
+
+    def compiled_steps(self, steps: Steps) -> Steps:
+        """The lengths to pad sequences to. Planning for another takes milliseconds, but compiling takes seconds."""
+        return steps if self.placement.engine == "native" else rounded_up(self.blueprint, steps)
 
     def lengths(self, feeds: Feeds, key: str) -> NDArray[np.intp] | None:
         """(rows,) how many steps a layer gives for each example, if it gives a sequence."""

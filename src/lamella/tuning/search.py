@@ -103,6 +103,10 @@ def tune(
 
 def _prepared(source: Source, spec: SpecSource | None, settings: dict[str, Any]) -> tuple[Setup, Spec, Spec]:
     """The data, the space, and what the final training changes in the best spec."""
+    if settings.get("stream") or settings.get("buffer"):
+        raise SpecError(
+            "A search needs its data in memory. Leave out stream and buffer, and give it a part that fits."
+        )
     if spec is None:
         setup = prepare(source, **settings)
         single = dict(setup.spec)  # One member ranks the settings as well as many do, in a part of the time.

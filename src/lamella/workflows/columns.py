@@ -34,9 +34,10 @@ class Columns:
 
     def write_csv(self, destination: StrPath | TextIO) -> None:
         """Write to a path or an open text file. Text stays text when a spreadsheet opens it."""
-        write_csv(destination, list(self.columns), self._rows())
+        write_csv(destination, list(self.columns), self.rows())
 
-    def _rows(self) -> Iterator[tuple[str, ...]]:
+    def rows(self) -> Iterator[tuple[str, ...]]:
+        """Each row's cells, as they are written."""
         for start in range(0, len(self), _ROWS_AT_ONCE):
             cells = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in self.columns.values())
             yield from zip(*cells, strict=True)

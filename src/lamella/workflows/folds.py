@@ -82,6 +82,10 @@ def cross_validate(
     if isinstance(source, Setup) and settings:
         raise SpecError(f"A Setup has all its settings already. Give {', '.join(settings)} to prepare.")
     setup = source if isinstance(source, Setup) else prepare(source, **settings)
+    if setup.stream:
+        raise SpecError(
+            "A stream cannot be cut into folds. Leave out --folds, or use a part that fits in memory."
+        )
     method, evaluations, duplicates = setup.method, [], 0
     for rest, held_out in setup.examples.folds(folds, method.seed):
         rows, aside = set_aside(rest, method, setup.sources[0]) if chooses(method) else (rest, None)

@@ -7,11 +7,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from lamella.data.dataset import Dataset
+from lamella.data.streams.stream import DataStream
 from lamella.data.tables.schema import TableSchema
 from lamella.defaults.plan import Plan, Spec
 from lamella.errors import DataError
 from lamella.evaluation.summary import counted
 from lamella.labels import listed
+from lamella.workflows import streaming
 from lamella.workflows.choices import Choices, Method
 from lamella.workflows.describing import facts, facts_text, headed
 from lamella.workflows.dividing import divide
@@ -28,11 +30,14 @@ class Settings(Reading, Choices, total=False):
 
     test: data to score on, read as the training data is. test_labels: its `labels`.
     holdout: without a test set, the share of the rows to hold out. With 0, the scores are of the training rows.
+    stream: leave the data in its files. `train` does so with shards. buffer: the rows shuffled together then.
     """
 
     test: Source
     test_labels: Any
     holdout: float | None
+    stream: bool | None
+    buffer: int | None
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -43,6 +48,7 @@ class Setup:
     validation: the rows that a threshold is chosen on, if one is.
     test: the rows to score on; `train` itself if none are held out.
     sources: what was read. tested_on: where `test` comes from, in words.
+    stream: what is trained on, if the data stays in its files; `examples` and `train` are then a sample of it.
     """
 
     sources: tuple[Source, ...]
@@ -55,6 +61,12 @@ class Setup:
     test: Dataset
     tested_on: str
     notices: tuple[str, ...]
+    stream: DataStream | None = None
+
+    @property
+    def training_rows(self) -> int:
+        """How many examples are trained on."""
+        return len(self.stream or self.train)
 
     @property
     def description(self) -> dict[str, Any]:
@@ -63,16 +75,17 @@ class Setup:
         shape = train.x.shape[1:] if train.lengths is None else (None, *train.x.shape[2:])
         classes = None if self.task == "autoencode" else train.classes
         sizes = {
-            "train": len(train),
+            "train": self.training_rows,
             "validation": validation,
             "test": len(self.test) * (self.test is not train),
         }
-        source = {"source": name_of(self.sources[0]), "rows": len(self.examples)}
+        rows = len(self.stream) + len(self.stream.held_out or ()) if self.stream else len(self.examples)
+        source = {"source": name_of(self.sources[0]), "rows": rows}
         return source | facts(train.schema, shape, self.task, classes) | {"split": sizes}
 
     def __repr__(self) -> str:
         found = self.description
-        split = [f"{len(self.train):,} to train on"]
+        split = [f"{self.training_rows:,} to train on"]
         if self.validation is not None and self.validation is not self.test:
             split.append(f"{len(self.validation):,} to set the threshold")
         split += [f"{len(self.test):,} to test on ({self.tested_on})"] * (self.test is not self.train)
@@ -88,6 +101,8 @@ def prepare(source: Source, **settings: Unpack[Settings]) -> Setup:
     """Read any source of `open_data`, split it and choose a spec. `train` takes the result."""
     chosen = given(settings, Settings.__annotations__)
     method = Method.of(among(chosen, Choices))
+    if chosen.get("stream", "buffer" in chosen):
+        return _streamed(source, chosen, method)
     examples, own_test, task = _read(source, among(chosen, Reading), method)
     parts = divide(source, examples, own_test, task, method, chosen)
     method.check_classes(task, parts.train.classes)
@@ -103,6 +118,26 @@ def prepare(source: Source, **settings: Unpack[Settings]) -> Setup:
         test=parts.test,
         tested_on=parts.tested_on,
         notices=(*examples.notices, *_on_targets(examples, task), *parts.notices),
+    )
+
+
+def _streamed(source: Source, chosen: dict[str, Any], method: Method) -> Setup:
+    stream, test, task = streaming.open_stream(source, chosen, method)
+    method.check_classes(task, stream.classes)
+    files, sample = (chosen.get(name) for name in ("test", "spec")), stream.sample
+    partial = f"The checks for duplicates and giveaway columns see {len(sample):,} of the training rows."
+    return Setup(
+        sources=(source, *(file for file in files if isinstance(file, str | os.PathLike))),
+        task=task,
+        method=method,
+        spec=streaming.spec_for(stream, task, method),
+        examples=sample,
+        train=sample,
+        validation=stream.held_out if task == "autoencode" else None,
+        test=test or sample,
+        tested_on="drawn at random" if test is stream.held_out else "a test set",
+        notices=(*stream.notices, *[partial] * (len(sample) < len(stream))),
+        stream=stream,
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from lamella import defaults
 from lamella.data.audit import fingerprint, giveaways
 from lamella.data.dataset import Dataset
+from lamella.data.streams.stream import DataStream
 from lamella.defaults.plan import Spec
 from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError
 from lamella.files import StrPath, check_writable, expanded
@@ -21,7 +22,9 @@ from lamella.workflows.memory import Origin, remembering
 from lamella.workflows.outputs import check_output
 from lamella.workflows.preparing import Settings, Setup, prepare
 from lamella.workflows.scoring import Scored, duplicates_note, giveaway_note, score
+from lamella.workflows.single import fit_single
 from lamella.workflows.sources import Source
+from lamella.workflows.streaming import streaming_shards
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -87,11 +90,11 @@ def train(
             raise FileError(
                 f"{out} is a table's name, and --out (out=) is for the model. End it in .lamella."
             )
-    setup = source if isinstance(source, Setup) else prepare(source, **settings)
+    setup = source if isinstance(source, Setup) else prepare(source, **streaming_shards(source, settings))
     for path in filter(None, (out, checkpoint)):
         check_output(path, setup.sources)
     began = time.monotonic()
-    parts = (setup.train, setup.validation)
+    parts = (setup.stream or setup.train, setup.validation)
     try:
         trained = fit(setup.method, setup.spec, setup.task, *parts, listeners, checkpoint, resume)
     except DivergenceError:
@@ -115,24 +118,27 @@ def fit(
     method: Method,
     spec: Spec,
     task: str,
-    rows: Dataset,
+    rows: Dataset | DataStream,
     validation: Dataset | None,
     listeners: Sequence[object] = (),
     checkpoint: Path | None = None,
     resume: bool = False,
 ) -> defaults.Trained:
     """Train on `rows`, and set any threshold on `validation`."""
-    trained = defaults.train_spec(
-        spec,
-        replace(rows, y=None, classes=None) if task == "autoencode" else rows,
-        listeners=listeners,
-        checkpoint=checkpoint,
-        resume=resume,
-        time_budget=method.time_budget,
-        class_weights=method.class_weights,
-        engine=method.engine,
-        threads=method.threads,
-    )
+    if isinstance(rows, DataStream):
+        trained = fit_single(method, spec, rows, listeners, checkpoint, checkpoint if resume else None)
+    else:
+        trained = defaults.train_spec(
+            spec,
+            replace(rows, y=None, classes=None) if task == "autoencode" else rows,
+            listeners=listeners,
+            checkpoint=checkpoint,
+            resume=resume,
+            time_budget=method.time_budget,
+            class_weights=method.class_weights,
+            engine=method.engine,
+            threads=method.threads,
+        )
     network = trained.network
     if isinstance(method.threshold, str):
         network.choose_threshold(validation, positive=method.positive, metric=method.threshold)
@@ -143,7 +149,7 @@ def fit(
             network,
             validation,
             method.false_alarms,
-            trained_on=rows,
+            trained_on=rows.sample if isinstance(rows, DataStream) else rows,
             engine=method.engine,
             threads=method.threads,
         )
@@ -169,7 +175,7 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
             f"comes from {len(setup.validation):,} held-out examples.{flags}"
         )
     headline = evaluation.headline() + f" {_NONE_HELD_OUT}" * (not held_out)
-    origin = Origin(fingerprint(setup.train), len(setup.train), headline, evaluation.metrics, network.step)
+    origin = Origin(fingerprint(setup.train), setup.training_rows, headline, evaluation.metrics, network.step)
     return TrainingResult(
         network=remembering(network, origin, method.engine, method.threads),
         test=setup.test,

@@ -30,7 +30,7 @@ def open_table(
     source: Source, options: Options, schema: TableSchema | None = None, names: Iterable[object] = ()
 ) -> Table:
     """Open any source. A saved schema, or `names` that the user gave, help to recognise a header."""
-    options = _checked(options, schema)
+    options = checked_options(options, schema)
     if isinstance(source, str | os.PathLike):
         table = _open_file(expanded(source), options, _expected(schema, names))
     else:
@@ -41,7 +41,7 @@ def open_table(
     return table
 
 
-def _checked(given: Options, schema: TableSchema | None) -> Options:
+def checked_options(given: Options, schema: TableSchema | None) -> Options:
     for name, value in given.items():
         if name not in Options.__annotations__:
             raise DataError(unknown("setting", name, Options.__annotations__))

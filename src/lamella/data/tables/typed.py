@@ -26,7 +26,7 @@ def columnar(
     def block(start: int, stop: int) -> Block:
         return Block(
             stop - start,
-            lambda i: _cells(load(i, start, stop)),
+            lambda i: as_cells(load(i, start, stop)),
             lambda row: f"{name}, row {start + row} (from 0)",
         )
 
@@ -37,7 +37,7 @@ def columnar(
     return Table(name, names if header else [""] * len(names), header, blocks)
 
 
-def _cells(values: Any) -> Cells:
+def as_cells(values: Any) -> Cells:
     if hasattr(values, "isna") and np.asarray(values).dtype == object:
         values = values.to_numpy(object, na_value=None)  # Else pandas' own NA and NaT would become words.
     array = np.asarray(values)

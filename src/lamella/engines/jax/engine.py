@@ -1,4 +1,4 @@
-"""The JAX engine: state on JAX's default device, and many steps to a dispatch."""
+"""The JAX engine at its plainest. `device.py` builds on it for speed."""
 
 import contextlib
 import time
@@ -36,6 +36,14 @@ class JaxEngine:
         with jax.enable_x64(self.dtype is np.float64), jax.default_matmul_precision("highest"):
             yield
 
+    def interpreter(self, *arguments: Any) -> Interpreter:
+        """What evaluates a forward pass."""
+        return Interpreter(*arguments)
+
+    def local_state(self) -> State:
+        """The arrays, as a forward pass takes them."""
+        return self.state
+
     def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         with self.precision():
             self.state = self.state | {name: jnp.array(array, self.dtype) for name, array in arrays.items()}
@@ -53,7 +61,9 @@ class JaxEngine:
         return all(np.isfinite(array).all() for array in self.state.values())
 
     def predictor(self, outputs: Sequence[Value]) -> Predictor:
-        forward = jax.jit(lambda state, batch: Interpreter(state, batch, 0, self.dtype).evaluate(outputs))
+        forward = jax.jit(
+            lambda state, batch: self.interpreter(state, batch, 0, self.dtype).evaluate(outputs)
+        )
         most = max(_VALUES_PER_DISPATCH // max(value.size for value in ancestry(outputs) if value.batched), 1)
 
         def predict(feeds: Feeds) -> list[NDArray[np.float32]]:
@@ -63,9 +73,10 @@ class JaxEngine:
             for start in range(0, rows, size):
                 chosen = np.minimum(np.arange(start, start + size), rows - 1)
                 with self.precision():
-                    parts = forward(self.state, {name: feed[chosen] for name, feed in feeds.items()})
+                    batch = {name: feed[chosen] for name, feed in feeds.items()}
+                    parts = jax.device_get(forward(self.local_state(), batch))
                 for result, part in zip(results, parts, strict=True):
-                    result[start : start + size] = np.asarray(part)[: rows - start]
+                    result[start : start + size] = part[: rows - start]
             return cast("list[NDArray[np.float32]]", results)
 
         return predict

@@ -1,6 +1,6 @@
 """One training step in JAX: the gradient, its limits, the penalties and the updaters."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -21,12 +21,13 @@ def train_step(
     step: Array,
     coefficients: Array,
     dtype: Any,
+    interpreter: Callable[..., Interpreter] = Interpreter,
 ) -> tuple[State, Array, list[Array]]:
     """The state after the step, the score before it, and the objective's outputs."""
 
     def loss(trained: State) -> tuple[Array, list[Array]]:
         wanted = [objective.loss, *objective.updates.values(), *objective.outputs]
-        first, *others = Interpreter({**state, **trained}, batch, step, dtype).evaluate(wanted)
+        first, *others = interpreter({**state, **trained}, batch, step, dtype).evaluate(wanted)
         return first, others
 
     trained = {name: state[name] for name in objective.rules}

@@ -1,0 +1,94 @@
+"""The engine behind engine="jax". Each device has all of the arrays, and takes a share of each batch."""
+
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import NDArray
+
+from lamella.engines.jax import runtime
+from lamella.engines.jax.engine import JaxEngine
+from lamella.engines.jax.interpreter import Interpreter
+from lamella.engines.jax.step import State
+from lamella.engines.jax.trainer import DeviceTrainer
+from lamella.engines.jax.variants import DeviceInterpreter
+from lamella.engines.options import Jax
+from lamella.engines.protocol import Batching, Feeds, Trainer
+from lamella.nn.objective import Objective
+from lamella.nn.record import Arrays
+
+
+class DeviceEngine(JaxEngine):
+    """See `Engine`. Only training involves other devices and processes; all else uses this one's first device."""
+
+    def __init__(self, options: Jax) -> None:
+        super().__init__()
+        runtime.configure()
+        self.options = options
+        mesh = Mesh(np.array(runtime.chosen_devices(options.devices)), ("rows",))
+        self.device, self.shares = mesh.local_devices[0], mesh.size
+        self.everywhere = NamedSharding(mesh, PartitionSpec())  # type: ignore[no-untyped-call]
+        # This one is for arrays of (steps, rows, ...).
+        self.by_rows = NamedSharding(mesh, PartitionSpec(None, "rows"))  # type: ignore[no-untyped-call]
+        self._room = runtime.room_for_data(self.device)
+        self._resident: tuple[Feeds, State] | None = None
+        self._lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def precision(self) -> Iterator[None]:
+        """Also hold the arrays: a step takes over their memory, so nothing else may be about to read them."""
+        products = "highest" if self.options.precision == "float32" else "tensorfloat32"
+        with self._lock, runtime.explained(), jax.enable_x64(False), jax.default_matmul_precision(products):
+            yield
+
+    def interpreter(self, *arguments: Any, present: Array | None = None) -> Interpreter:
+        return DeviceInterpreter(*arguments, bfloat16=self.options.precision == "bfloat16", present=present)
+
+    def local_state(self) -> State:
+        return {name: array.addressable_data(0) for name, array in self.state.items()}
+
+    def place(self, array: NDArray[Any], sharding: NamedSharding) -> Array:
+        """An array that every process has, of which each device is sent only its part."""
+        return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+    def resident(self, feeds: Feeds) -> State | None:
+        """The training data on the devices, if it fits. It takes the place of what was there."""
+        if self._resident is None or self._resident[0] is not feeds:
+            self._resident = None
+            if sum(feed.nbytes for feed in feeds.values()) > self._room:
+                return None
+            self._resident = feeds, {name: self.place(feed, self.everywhere) for name, feed in feeds.items()}
+        return self._resident[1]
+
+    def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        with self.precision():
+            copies = {name: np.array(array, np.float32) for name, array in arrays.items()}
+            self.state = self.state | {name: self.place(x, self.everywhere) for name, x in copies.items()}
+
+    def read(self, names: Iterable[str]) -> Arrays:
+        with self.precision():
+            return {name: np.array(self.state[name].addressable_data(0)) for name in names}
+
+    def snapshot(self) -> object | None:
+        return self.read(self.state) if self.is_finite() else None
+
+    def restore(self, snapshot: object) -> None:
+        self.write(cast(Arrays, snapshot))
+
+    def is_finite(self) -> bool:
+        with self.precision():
+            return bool(_all_finite(list(self.local_state().values())))
+
+    def trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
+        return DeviceTrainer(self, objective, batching, sample)
+
+
+@jax.jit
+def _all_finite(arrays: Sequence[Array]) -> Array:
+    return jnp.array([jnp.isfinite(array).all() for array in arrays]).all()

@@ -1,0 +1,47 @@
+"""The interpreter's departures from the reference: padded batches, and products in bfloat16."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from lamella.engines.jax.interpreter import Interpreter
+from lamella.graph.value import Value
+
+
+class DeviceInterpreter(Interpreter):
+    """Only the first `present` rows count, so one compiled step serves a batch of any size up to its own.
+
+    The other rows must repeat a real one, which keeps their values finite.
+    """
+
+    def __init__(
+        self,
+        variables: Mapping[str, Array],
+        feeds: Mapping[str, Array],
+        step: Any,
+        dtype: Any,
+        *,
+        bfloat16: bool,
+        present: Array | None = None,
+    ) -> None:
+        super().__init__(variables, feeds, step, dtype)
+        self.present = self.rows if present is None else present
+        self.narrow = jnp.bfloat16 if bfloat16 else dtype
+
+    def _batch_rows(self, node: Value) -> Array:
+        return jnp.asarray(self.present, self.dtype)
+
+    def _batch_sum(self, node: Value, x: Array) -> Array:
+        if node.inputs[0].batched:
+            x = jnp.where((jnp.arange(self.rows) < self.present).reshape(-1, *(1,) * (x.ndim - 1)), x, 0)
+        return super()._batch_sum(node, x)
+
+    def _matmul(self, node: Value, x: Array, weight: Array, bias: Array | float = 0.0) -> Array:
+        x, weight = x.astype(self.narrow), weight.astype(self.narrow)
+        return jnp.matmul(x, weight, preferred_element_type=self.dtype) + bias
+
+    def _convolve(self, node: Value, x: Array, kernel: Array, groups: int) -> Array:
+        narrowed = super()._convolve(node, x.astype(self.narrow), kernel.astype(self.narrow), groups)
+        return narrowed.astype(self.dtype)

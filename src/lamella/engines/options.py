@@ -1,0 +1,25 @@
+"""How the JAX engine is to run. Importing this does not import JAX."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lamella.nn.settings import Count, checked
+
+Precision = Literal["float32", "tf32", "bfloat16"]
+
+
+@dataclass(frozen=True)
+class Jax:
+    """Give it as `engine=`; "jax" is short for `Jax()`.
+
+    devices: how many devices share each batch, or "all". After `join_processes`, "all" spans the processes.
+    precision: of matrix products and convolutions. Weights, sums and updates are float32 in each case.
+    """
+
+    devices: int | Literal["all"] = 1
+    precision: Precision = "float32"
+
+    def __post_init__(self) -> None:
+        if self.devices != "all":
+            checked(self.devices, Count, 'The number of devices, unless it is "all",')
+        checked(self.precision, Precision, "precision")

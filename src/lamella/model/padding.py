@@ -1,0 +1,46 @@
+"""Padding sequences to a few lengths, for an engine that compiles anew for each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines.protocol import Feeds, Predictor
+from lamella.graph.value import Value
+from lamella.nn.record import Blueprint
+
+Steps = tuple[tuple[str, int], ...]
+
+_FEWEST_STEPS = 8
+
+
+def rounded_up(blueprint: Blueprint, steps: Steps) -> Steps:
+    """Each length that is free to vary as the next of 8, 12, 16, 24, 32, 48 and so on."""
+    free = {port.name for port in blueprint.inputs if port.shape[0] is None}
+    return tuple((name, _next_length(count) if name in free else count) for name, count in steps)
+
+
+def padded(feeds: Feeds, steps: Steps) -> Feeds:
+    """The feeds, with zeros after the last step of those that are named."""
+    longer = {
+        name: np.pad(x, [(0, 0), (0, count - x.shape[1])] + [(0, 0)] * (x.ndim - 2))
+        for name, count in steps
+        if (x := feeds.get(name)) is not None
+    }
+    return {**feeds, **longer}
+
+
+def cropping(predictor: Predictor, steps: Steps, wanted: Sequence[Value]) -> Predictor:
+    """A forward pass that pads its feeds to `steps`, and cuts its results to the shapes of `wanted`."""
+
+    def predict(feeds: Feeds) -> list[NDArray[Any]]:
+        results = zip(predictor(padded(feeds, steps)), wanted, strict=True)
+        return [result[:, *map(slice, value.shape)] for result, value in results]
+
+    return predict
+
+
+def _next_length(count: int) -> int:
+    unit = 1 << max((count - 1).bit_length() - 2, 0)
+    return max(-(-count // unit) * unit, _FEWEST_STEPS)
