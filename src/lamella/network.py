@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella import formats
-from lamella.engines import EngineName
+from lamella.engines import EngineChoice
 from lamella.errors import DivergenceError, SpecError
 from lamella.files import StrPath
 from lamella.formats.specs import read_spec, without_unset, write_spec
@@ -62,7 +62,7 @@ class Network:
         clip: Clip | None = None,
         preprocess: Preprocess | None = None,
         seed: int = 0,
-        engine: EngineName = "native",
+        engine: EngineChoice = "native",
         threads: int | None = None,
         **unexpected: object,
     ) -> None:
@@ -81,7 +81,7 @@ class Network:
 
     @classmethod
     def from_spec(
-        cls, spec: StrPath | Mapping[str, Any], *, engine: EngineName = "native", threads: int | None = None
+        cls, spec: StrPath | Mapping[str, Any], *, engine: EngineChoice = "native", threads: int | None = None
     ) -> Self:
         """An untrained network from a dict like `net.spec`, or from TOML or JSON: the text or a file."""
         return cls._of(
@@ -89,7 +89,9 @@ class Network:
         )
 
     @classmethod
-    def from_saved(cls, saved: SavedModel, engine: EngineName = "native", threads: int | None = None) -> Self:
+    def from_saved(
+        cls, saved: SavedModel, engine: EngineChoice = "native", threads: int | None = None
+    ) -> Self:
         """A network that goes on from a saved-model record."""
         return cls._of(Model.from_saved(saved, Placement(engine, threads)))
 
@@ -310,7 +312,7 @@ class Network:
 
 
 def load(
-    path: StrPath, *, engine: EngineName = "native", threads: int | None = None, **options: Any
+    path: StrPath, *, engine: EngineChoice = "native", threads: int | None = None, **options: Any
 ) -> Network:
     """Open a model file, going by its content. Nothing in a file is ever imported or run.
 

@@ -13,7 +13,7 @@ from lamella.defaults.members import Member
 from lamella.defaults.merging import merged
 from lamella.defaults.plan import Plan, SpecSource
 from lamella.defaults.recipes import recipe
-from lamella.engines import EngineName
+from lamella.engines import EngineChoice
 from lamella.engines.native.machine import thread_count
 from lamella.errors import SpecError
 from lamella.files import StrPath
@@ -54,7 +54,7 @@ def train_spec(
     resume: bool = False,
     time_budget: float | None = None,
     class_weights: ClassWeights = None,
-    engine: EngineName = "native",
+    engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Trained:
     """Train the network, or the ensemble, that a spec describes. An autoencoder takes `data` without `y`.

@@ -8,12 +8,12 @@ from lamella.engines.protocol import Engine
 from lamella.errors import require
 from lamella.graph.value import Value
 
-__all__ = ["EngineName", "Jax", "open_engine"]
+__all__ = ["EngineChoice", "Jax", "open_engine"]
 
-EngineName = Literal["native", "jax"] | Jax
+EngineChoice = Literal["native", "jax"] | Jax
 
 
-def open_engine(name: EngineName, outputs: Sequence[Value], threads: int | None) -> Engine:
+def open_engine(name: EngineChoice, outputs: Sequence[Value], threads: int | None) -> Engine:
     """An engine with room for the variables that `outputs` are computed from."""
     if name != "native":
         require("jax", "jax", 'engine="jax"')

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines import EngineName, Jax, open_engine
+from lamella.engines import EngineChoice, Jax, open_engine
 from lamella.engines.protocol import Engine, Feeds, Predictor
 from lamella.errors import SpecError
 from lamella.graph.value import Value
@@ -30,7 +30,7 @@ _MOST_REMEMBERED = 64
 class Placement(Settings):
     """Where a model runs. It is no part of the model's file."""
 
-    engine: EngineName = "native"
+    engine: EngineChoice = "native"
     threads: Count | None = None
 
     def __post_init__(self) -> None:

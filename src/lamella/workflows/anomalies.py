@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import Sequences, TableSchema
-from lamella.engines import EngineName
+from lamella.engines import EngineChoice
 from lamella.errors import SpecError
 from lamella.network import Network
 from lamella.nn.encoding import Encoding
@@ -73,7 +73,7 @@ def with_anomaly_threshold(
     false_alarms: float = FALSE_ALARMS,
     *,
     trained_on: Source = None,
-    engine: EngineName = "native",
+    engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Network:
     """A copy of an autoencoder that keeps a threshold, set on ordinary examples that it was not trained on.

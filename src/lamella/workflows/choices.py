@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from lamella import defaults, zoo
 from lamella.data.dataset import Dataset, Label
 from lamella.defaults.plan import Spec, SpecSource
-from lamella.engines import EngineName
+from lamella.engines import EngineChoice
 from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation.thresholds import check_threshold, positive_position
 from lamella.model.state import Placement
@@ -41,7 +41,7 @@ class Choices(TypedDict, total=False):
     threshold: float | str | None
     false_alarms: float | None
     time_budget: float | None
-    engine: EngineName
+    engine: EngineChoice
     threads: int | None
 
 
@@ -60,7 +60,7 @@ class Method:
     threshold: float | str | None = None
     false_alarms: float = FALSE_ALARMS
     time_budget: float | None = None
-    engine: EngineName = "native"
+    engine: EngineChoice = "native"
     threads: int | None = None
 
     @classmethod

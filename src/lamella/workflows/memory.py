@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lamella.data.audit import Fingerprint
-from lamella.engines import EngineName
+from lamella.engines import EngineChoice
 from lamella.errors import ModelFileError
 from lamella.network import Network
 from lamella.nn.record import Notes
@@ -40,7 +40,7 @@ _KEYS = {Origin: "origin", AnomalyThreshold: "anomaly threshold"}
 
 
 def remembering(
-    network: Network, memo: Origin | AnomalyThreshold, engine: EngineName, threads: int | None
+    network: Network, memo: Origin | AnomalyThreshold, engine: EngineChoice, threads: int | None
 ) -> Network:
     """A copy of the network that keeps `memo`, in its file too."""
     saved = network.saved()
