@@ -1,0 +1,36 @@
+"""What the manual points to is there."""
+
+import pkgutil
+import re
+from functools import reduce
+
+import pytest
+from manual import PAGES, ROOT, anchors, links, quoted
+
+import lamella as lm
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+@each_page
+def test_links_and_anchors_resolve(page):
+    def resolves(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert [link for link in links(page) if "://" not in link and not resolves(link)] == []
+
+
+@each_page
+def test_names_in_the_prose_exist(page):
+    for text in quoted(page):
+        if found := re.match(r"lm\.([a-zA-Z][\w.]*\w)", text):
+            reduce(getattr, found[1].split("."), lm)
+        elif found := re.match(r"lamella\.(?!json\b)[\w.]*\w", text):
+            pkgutil.resolve_name(found[0])
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / link.partition("#")[0] for link in links(ROOT / "README.md")}
+    assert [page.name for page in PAGES[1:] if page not in listed] == []

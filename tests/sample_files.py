@@ -1,0 +1,186 @@
+"""Small made-up files for the manual's samples. A sample that names one of `MAKERS` finds it in its folder."""
+
+import zipfile
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+import lamella as lm
+
+MAKERS = {}
+
+
+def makes(*names):
+    """Registers a function that writes a file or folder at the path that it is given."""
+
+    def register(maker):
+        MAKERS.update(dict.fromkeys(names, maker))
+        return maker
+
+    return register
+
+
+def _random(path):
+    return np.random.default_rng(list(path.name.encode()))
+
+
+def _write(path, columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table = pd.DataFrame(columns)
+    table.to_parquet(path) if path.suffix == ".parquet" else table.to_csv(
+        path, index=False, float_format="%.2f"
+    )
+
+
+def _penguins(random, rows=90):
+    kind = np.arange(rows) % 3
+    return {
+        "species": np.array(["Adelie", "Chinstrap", "Gentoo"])[kind],
+        "island": random.choice(["Biscoe", "Dream", "Torgersen"], rows),
+        "bill_length_mm": random.normal(39 + 4 * kind, 2.5).round(1),
+    }
+
+
+@makes("penguins.csv")
+def penguins(path):
+    _write(path, _penguins(_random(path)))
+
+
+@makes("new.csv")
+def new_penguins(path):
+    columns = _penguins(_random(path), 5)
+    del columns["species"]
+    _write(path, {"id": range(5), **columns})
+
+
+@makes("penguins.lamella", "penguins.onnx")
+def penguin_model(path):
+    net = lm.Network([lm.Dense(8), lm.Output()])
+    net.fit(lm.read_table(pd.DataFrame(_penguins(_random(path))), target="species"))
+    net.save(path)
+
+
+@makes("houses.csv")
+def houses(path):
+    area, age = _random(path).uniform(30, 150, (2, 80))
+    _write(path, {"area": area, "age": age, "price": 3000 * area - 1000 * age + 150_000})
+
+
+@makes("readings.csv", "today.csv")
+def readings(path):
+    load, noise = _random(path).normal(size=(2, 150))
+    _write(path, {"id": range(150), "pressure": 5 + load, "heat": 60 + 3 * load + noise, "flow": 9 - noise})
+
+
+@makes("sales/")
+def shards_of_sales(path):
+    random = _random(path)
+    for place, year in enumerate((2023, 2024)):
+        spent, visits = random.uniform(0, 100, (2, 150))
+        columns = {"id": np.arange(150) + 150 * place, "spent": spent, "visits": visits}
+        churned = np.where(spent + visits < 100, "yes", "no")
+        _write(path / f"year={year}" / "part-0.parquet", columns | {"churned": churned})
+
+
+def _daily(random, days):
+    return pd.date_range("2024-01-01", periods=days), 15 + 5 * np.sin(np.arange(days)) + random.random(days)
+
+
+@makes("sales.csv")
+def sales(path):
+    days, amounts = _daily(_random(path), 90)
+    _write(path, {"date": [*days, *days], "shop": np.repeat(["east", "west"], 90), "sold": [*amounts] * 2})
+
+
+@makes("daily-min-temperatures.csv")
+def temperatures(path):
+    _write(path, dict(zip(["Date", "Temp"], _daily(_random(path), 120), strict=True)))
+
+
+@makes("trips.csv")
+def trips(path):
+    trip, second = np.divmod(np.arange(160), 8)
+    speed = _random(path).normal(5 + 10 * (trip % 2))
+    _write(path, {"trip": trip, "second": second, "speed": speed, "mode": np.where(trip % 2, "bus", "walk")})
+
+
+@makes("gestures/")
+def gestures(path):
+    random = _random(path)
+    for take in range(10):
+        columns = {"person": f"p{take // 2}", "x": random.normal(size=6), "y": random.normal(size=6)}
+        _write(path / ("wave", "tap")[take % 2] / f"{take}.csv", columns)
+
+
+@makes("synthetic_control.txt", "charts.txt")
+def control_charts(path):
+    slopes = np.arange(600)[:, None] // 100
+    np.savetxt(path, _random(path).normal(slopes * np.arange(8)), fmt="%.2f")
+
+
+@makes("kinds.txt")
+def kinds_of_chart(path):
+    np.savetxt(path, np.arange(600) // 100, fmt="%d")
+
+
+_digits = cache(lambda: lm.datasets.digits()[1])
+
+
+@makes("photo.jpg", "seven.jpg", "digit.png", "another.png")
+def picture(path, label=7, take=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(_digits().x[_digits().y == label][take, :, :, 0]).save(path)
+
+
+@makes("pets", "photos/", "handwriting")
+def pictures_by_class(path):
+    for label, name in enumerate(["cat", "dog"]):
+        for take in range(10):
+            picture(path / name / f"{take}.png", label, take)
+
+
+@makes("split")
+def pictures_in_two_parts(path):
+    pictures_by_class(path / "train")
+    pictures_by_class(path / "test")
+
+
+@makes("new")
+def pictures_without_labels(path):
+    picture(path / "first.png")
+
+
+@makes("trained.lamella", "run.lamella")
+def iris_model(path):
+    net = lm.Network([lm.Dense(8), lm.Output()], preprocess=lm.Standardize())
+    net.fit(lm.datasets.iris())
+    net.save(path)
+
+
+def _dl4j_members(path, features, classes):
+    """What DL4J itself would have saved of a small network, by the member's name."""
+    net = lm.Network([lm.Dense(8), lm.Output(classes)], preprocess=lm.Standardize())
+    net.fit(_random(path).random((classes, features)), range(classes))
+    net.save(path.with_name("whole.zip"))
+    with zipfile.ZipFile(path.with_name("whole.zip")) as file:
+        return {name: file.read(name) for name in file.namelist()}
+
+
+@makes("model.zip", "iris.zip")
+def dl4j_model(path):
+    members = _dl4j_members(path, *((4, 3) if path.stem == "iris" else (784, 10)))
+    with zipfile.ZipFile(path, "w") as file:
+        for name in ("configuration.json", "coefficients.bin"):
+            file.writestr(name, members[name])
+
+
+@makes("conf.json", "coefficients.bin")
+def dl4j_part(path):
+    path.write_bytes(_dl4j_members(path, 784, 10)[path.name.replace("conf.", "configuration.")])
+
+
+@makes("normalizer.bin")
+def dl4j_normalizer(path):
+    path.write_bytes(_dl4j_members(path, 4, 3)[path.name])
