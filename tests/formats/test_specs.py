@@ -71,7 +71,7 @@ def test_a_type_may_be_spelled_as_its_class_is(spelling):
         ("layers = [{ units = 3 }]", "its type"),
         ('layers = [{ type = "dense", units = "3" }]', "units cannot be '3'"),
         ("absent.toml", "Cannot read absent.toml"),
-        ('{"layers": ' + "[" * 100_000, "neither TOML nor JSON"),
+        ('{"layers": ' + "[" * 100_000, "nested too deeply"),
     ],
     ids=lambda text: text[:30],
 )

@@ -9,7 +9,7 @@ from gzip import BadGzipFile
 from io import BufferedReader
 
 from lamella.errors import DataError, FileError
-from lamella.files import StrPath, expanded
+from lamella.files import StrPath, expanded, unpacks_too_far
 
 MAX_BYTES = 8 << 30
 
@@ -26,6 +26,15 @@ def opened(path: StrPath) -> Iterator[BufferedReader]:
         raise
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def check_unpacking(packed: int, unpacked: int, what: object) -> None:
+    """Refuse a file that would grow by more than real data does, before it is unpacked."""
+    if unpacks_too_far(packed, unpacked):
+        raise DataError(
+            f"{what} claims to unpack from {packed:,} bytes to {unpacked:,}, which is more than real data does. "
+            "If it is genuine, unpack it or save it without compression."
+        )
 
 
 def check_size(

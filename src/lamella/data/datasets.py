@@ -1,6 +1,5 @@
 """Well-known data sets: two that ship with the package, and two that are downloaded once."""
 
-import gzip
 import hashlib
 import io
 import os
@@ -24,7 +23,6 @@ __all__ = ["digits", "fashion_mnist", "iris", "mnist"]
 
 _BUILTIN = Path(__file__).parent / "builtin"
 _FILES = {part: f"{part}-idx{3 if part.endswith('images') else 1}-ubyte.gz" for part in PARTS}
-_LARGEST_FILE = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -160,7 +158,7 @@ def _download(mirrors: tuple[str, ...], path: Path, checksum: str) -> NDArray[An
         try:
             pooch.HTTPDownloader(timeout=15)(mirror + path.name, packed, None)
             packed.seek(0)
-            array = parse_idx(gzip.GzipFile(fileobj=packed), _LARGEST_FILE, path.name)
+            array = parse_idx(packed, packed.getbuffer().nbytes, path.name, packed=True)
         except (OSError, EOFError, zlib.error, DataError) as error:
             failures.append(f"{mirror} failed ({type(error).__name__})")
             continue

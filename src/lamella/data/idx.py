@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.binary import check_size, opened
+from lamella.data.binary import check_size, check_unpacking, opened
 from lamella.data.dataset import Dataset
 from lamella.data.interpret import as_dataset, as_splits
 from lamella.errors import DataError
@@ -71,17 +71,18 @@ def read_idx_array(path: StrPath) -> NDArray[Any]:
     """The array in an IDX file, read straight into place."""
     with opened(path) as file:
         size = os.fstat(file.fileno()).st_size
-        if file.peek(2).startswith(_GZIP):
-            return parse_idx(gzip.GzipFile(fileobj=file), size * _BEST_COMPRESSION, path)
-        return parse_idx(file, size, path)
+        return parse_idx(file, size, path, packed=file.peek(2).startswith(_GZIP))
 
 
-def parse_idx(stream: BufferedIOBase, most: int, name: object) -> NDArray[Any]:
-    """The array in an unpacked IDX stream that cannot be longer than `most` bytes."""
+def parse_idx(file: BufferedIOBase, size: int, name: object, *, packed: bool) -> NDArray[Any]:
+    """The array in an IDX file of `size` bytes, which are gzipped if `packed`."""
+    stream = gzip.GzipFile(fileobj=file) if packed else file
     dtype, shape = _header(stream, name)
     promise = f"{name} is cut short or damaged: its header promises shape {shape}, but it holds"
-    if math.prod(shape) * dtype.itemsize > most:
+    promised = math.prod(shape) * dtype.itemsize
+    if promised > size * (_BEST_COMPRESSION if packed else 1):
         raise DataError(f"{promise} less. Copy or download it again.")
+    check_unpacking(size, promised, name)
     check_size(shape, dtype.itemsize, name)
     array = np.empty(shape, dtype)
     space = array.reshape(-1).view(np.uint8).data

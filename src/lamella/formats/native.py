@@ -1,6 +1,5 @@
 """Lamella's own model file: a zip of model.json and safetensors members. docs/model-file.md describes it."""
 
-import zlib
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -8,6 +7,7 @@ import numpy as np
 
 from lamella.errors import FileError, LamellaError, ModelFileError
 from lamella.files import StrPath, expanded, replacing
+from lamella.formats.bounds import ZIP_DAMAGE, check_depth, check_json_size, read_member
 from lamella.nn.lowering import lower
 from lamella.nn.record import Arrays, Blueprint, InputPort, Notes, OutputPort, Progress, SavedModel
 from lamella.nn.settings import Whole
@@ -18,15 +18,9 @@ if TYPE_CHECKING:
 
 VERSION = 1
 MANIFEST = "model.json"
-MAX_MANIFEST_BYTES = 64 << 20
 
-# Lamella stores its members as they are. Weights barely compress, so a member that grows more than this,
-# beyond an allowance for small ones, was made to exhaust memory.
-_MOST_EXPANSION = 20
-_EXPANSION_ALLOWANCE = 16 << 20
-
-# What zipfile raises on a broken archive, and lowering on a description that contradicts itself.
-_SIGNS_OF_DAMAGE = (zlib.error, EOFError, OSError, LookupError, ValueError, RuntimeError, ArithmeticError)
+# Beside a broken archive, a description that contradicts itself.
+_SIGNS_OF_DAMAGE = (*ZIP_DAMAGE, LookupError, ArithmeticError)
 
 
 class _Version(msgspec.Struct):
@@ -64,8 +58,11 @@ def write(model: SavedModel, path: StrPath) -> None:
         "notes": noted,
     }
     text = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
-    if len(text) > MAX_MANIFEST_BYTES:
-        raise ModelFileError(f"Not writing {path}: its description is over {MAX_MANIFEST_BYTES:,} bytes.")
+    try:
+        check_json_size(text)
+        check_depth([manifest.network, notes])
+    except ValueError as error:
+        raise ModelFileError(f"Not writing {path}, which could not be opened again: {error}.") from None
     with replacing(path) as file, ZipFile(file, "w") as archive:
         archive.writestr(ZipInfo(MANIFEST), text)
         for member, arrays in members.items():
@@ -93,7 +90,7 @@ def read(path: StrPath) -> SavedModel:
 
 
 def _read(archive: "ZipFile") -> SavedModel:
-    text = _member(archive, MANIFEST, MAX_MANIFEST_BYTES)
+    check_json_size(text := read_member(archive, MANIFEST))
     found = msgspec.json.decode(text, type=_Version)
     if found.format != "lamella" or found.version < 1:
         raise ValueError(f"its format is {found.format!r}, version {found.version}")
@@ -102,6 +99,7 @@ def _read(archive: "ZipFile") -> SavedModel:
             f"Its format, version {found.version}, is newer than this Lamella's ({VERSION}). Upgrade Lamella."
         )
     manifest = msgspec.json.decode(text, type=_Manifest)
+    check_depth([manifest.network, manifest.notes])
     blueprint = Blueprint(NetworkSpec.from_mapping(manifest.network), manifest.inputs, manifest.outputs)
     notes = {key: Notes(data) for key, data in manifest.notes.items()}
     for noted, array in _arrays(archive, "notes").items():
@@ -114,18 +112,10 @@ def _read(archive: "ZipFile") -> SavedModel:
     return model
 
 
-def _member(archive: "ZipFile", name: str, limit: float = float("inf")) -> bytes:
-    info = archive.getinfo(name)
-    if info.file_size > min(limit, info.compress_size * _MOST_EXPANSION + _EXPANSION_ALLOWANCE):
-        raise ValueError(f"{name} claims {info.file_size:,} bytes")
-    with archive.open(info) as member:
-        return member.read(info.file_size + 1)
-
-
 def _arrays(archive: "ZipFile", member: str) -> Arrays:
     from safetensors.numpy import load
 
-    arrays = load(_member(archive, f"{member}.safetensors"))
+    arrays = load(read_member(archive, f"{member}.safetensors"))
     if any(array.dtype != np.float32 for array in arrays.values()):
         raise ValueError(f"its {member} are not all float32")
     return arrays
@@ -149,6 +139,8 @@ def check_model(model: SavedModel) -> None:
         graph.check_params({name.partition(":")[0]: array})
         if (":" in name) != (name in model.moments) or not np.isfinite(array).all():
             raise ModelFileError(f"{name!r} is out of place, or holds numbers that are not finite.")
+        if name.endswith(".variance") and graph.ledger.declarations[name].statistic and (array < 0).any():
+            raise ModelFileError(f"{name!r} is negative.")
 
 
 def _fits(port: OutputPort, width: int) -> bool:

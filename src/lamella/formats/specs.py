@@ -10,28 +10,27 @@ import msgspec
 
 from lamella.errors import FileError, SpecError
 from lamella.files import StrPath, expanded, replacing
+from lamella.formats.bounds import MAX_DEPTH, check_depth
 
 MAX_SPEC_BYTES = 4 << 20
 
 _SUFFIXES = (".toml", ".json")
+# A dotted key, a.b.c..., takes Python's TOML parser time and memory that grow with the square of its length.
+_DEEP_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|'[^'\n]*+'|"(?:[^"\\\n]|\\.)*+")[ \t]*+){{{MAX_DEPTH}}}"""
 
 
 def read_spec(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
     """A spec from a mapping, from the text of TOML or JSON, or from a file of either."""
-    if isinstance(source, Mapping):
-        return dict(source)
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike | Mapping):
         raise SpecError(f"A spec is a dict, the text of TOML or JSON, or the path of a file; not {source!r}.")
-    is_text = (
-        isinstance(source, str) and re.search(r"[\n={]", source) and not source.lower().endswith(_SUFFIXES)
-    )
-    name = "The spec" if is_text else str(source)
+    name = "The spec" if isinstance(source, Mapping) or _is_text(source) else str(source)
     try:
-        text = str(source) if is_text else _text(source)
-        plain = (msgspec.json if text.lstrip().startswith("{") else msgspec.toml).decode(text)
-    except (ValueError, RecursionError) as error:
-        raise SpecError(f"{name} is neither TOML nor JSON: {error}.") from error
-    return dict(plain)
+        check_depth(plain := dict(source) if isinstance(source, Mapping) else _parsed(_text(source)))
+    except RecursionError:
+        raise SpecError(f"{name} is nested too deeply, past {MAX_DEPTH} levels.") from None
+    except ValueError as error:
+        raise SpecError(f"{name} cannot be read: {error}.") from error
+    return plain
 
 
 def write_spec(spec: Mapping[str, Any], path: StrPath) -> None:
@@ -46,17 +45,38 @@ def write_spec(spec: Mapping[str, Any], path: StrPath) -> None:
         file.write(text)
 
 
-def _text(path: StrPath) -> str:
+def _is_text(source: StrPath) -> bool:
+    return isinstance(source, str) and bool({*"\n={"} & {*source}) and not source.lower().endswith(_SUFFIXES)
+
+
+def _text(source: StrPath) -> str:
+    if _is_text(source):
+        return str(source)
     try:
-        with expanded(path).open("rb") as file:
+        with expanded(source).open("rb") as file:
             raw = file.read(MAX_SPEC_BYTES + 1)
     except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(raw) > MAX_SPEC_BYTES:
-        raise ValueError(f"it is over the limit of {MAX_SPEC_BYTES:,} bytes")
+        raise FileError(f"Cannot read {source}: {error.strerror}.") from error
+    _check_length(raw)
     from json import detect_encoding
 
     return raw.decode(detect_encoding(raw))  # Both formats are Unicode, so nothing is guessed.
+
+
+def _check_length(content: bytes | str) -> None:
+    if len(content) > MAX_SPEC_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_SPEC_BYTES:,} bytes")
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    _check_length(text)
+    is_json = text.lstrip().startswith("{")
+    if not is_json and re.search(_DEEP_KEY, text):
+        raise ValueError(f"it is nested too deeply, past {MAX_DEPTH} levels")
+    try:
+        return dict((msgspec.json if is_json else msgspec.toml).decode(text))
+    except ValueError as error:
+        raise ValueError(f"it is neither TOML nor JSON ({error})") from error
 
 
 def without_unset(plain: Any) -> Any:

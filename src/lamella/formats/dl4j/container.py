@@ -1,10 +1,15 @@
 """The files of a DL4J model: one zip, or the JSON and the parameters side by side."""
 
-import zlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import BinaryIO
 
 from lamella.errors import FileError, ModelFileError, SpecError
 from lamella.files import StrPath, expanded
+from lamella.formats.bounds import MAX_JSON_BYTES, ZIP_DAMAGE, read_member
+from lamella.graph.value import MAX_VALUES
 
 CONFIGURATION = "configuration.json"
 PARAMETERS = "coefficients.bin"
@@ -13,8 +18,9 @@ NORMALIZER = "normalizer.bin"
 # What Lamella knows of a model and DL4J has no place for, such as class names. DL4J passes it over.
 DESCRIPTION = "lamella.json"
 
-_MOST_JSON_BYTES = 64 << 20
-_MOST_EXPANSION = 1032  # Deflate's own limit, which an untrained model's updater state comes close to.
+_MOST_FILE_BYTES = 8 * MAX_VALUES + 1024  # The largest network in doubles, with a header.
+# An updater keeps up to three moments for each parameter. They start as zeros, which pack to almost nothing.
+_MOST_MOMENTS = 3
 
 
 @dataclass(frozen=True)
@@ -25,11 +31,24 @@ class Members:
     names: list[str] = field(default_factory=list)
 
 
-def read_file(path: StrPath, limit: int = -1) -> bytes:
-    """A file's bytes, or its first `limit`."""
+def read_file(path: StrPath, limit: int = _MOST_FILE_BYTES) -> bytes:
+    """A file's bytes. One of more than `limit` is refused unread."""
+    with _opened(path) as file:
+        if (size := os.fstat(file.fileno()).st_size) > limit:
+            raise ModelFileError(f"{path} has {size:,} bytes, and the limit is {limit:,}.")
+        return file.read(size)
+
+
+def _start(path: StrPath, count: int) -> bytes:
+    with _opened(path) as file:
+        return file.read(count)
+
+
+@contextmanager
+def _opened(path: StrPath) -> Iterator[BinaryIO]:
     try:
         with expanded(path).open("rb") as file:
-            return file.read(limit)
+            yield file
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -39,9 +58,9 @@ def is_model(path: StrPath) -> bool:
     from zipfile import BadZipFile, ZipFile
 
     if _is_json(path):
-        start = read_file(path, _MOST_JSON_BYTES)
+        start = _start(path, MAX_JSON_BYTES)
         return b'"confs"' in start or b'"networkInputs"' in start
-    if _is_array(read_file(path, 256)):
+    if _is_array(_start(path, 256)):
         raise ModelFileError(
             f"{path} holds a DL4J array or normaliser, not a model. Open the zip or the JSON, and name this "
             "file with params= (--params) or normalizer= (--normalizer)."
@@ -49,9 +68,9 @@ def is_model(path: StrPath) -> bool:
     try:
         with ZipFile(expanded(path)) as archive:
             return CONFIGURATION in archive.namelist()
-    except (BadZipFile, OSError, ValueError, RuntimeError):
+    except (BadZipFile, *ZIP_DAMAGE):
         # A zip's index is at its end, so a truncated one has only its first member's name to go by.
-        return any(name.encode() in read_file(path, 64) for name in (CONFIGURATION, PARAMETERS))
+        return any(name.encode() in _start(path, 64) for name in (CONFIGURATION, PARAMETERS))
 
 
 def _is_array(start: bytes) -> bool:
@@ -60,7 +79,7 @@ def _is_array(start: bytes) -> bool:
 
 
 def _is_json(path: StrPath) -> bool:
-    return read_file(path, 256).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+    return _start(path, 256).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
 
 
 def open_model(path: StrPath, params: StrPath | None) -> Members:
@@ -76,23 +95,20 @@ def open_model(path: StrPath, params: StrPath | None) -> Members:
         raise SpecError(
             "It is a DL4J configuration, without weights. Name their file with params= (--params)."
         )
-    return Members({CONFIGURATION: read_file(path, _MOST_JSON_BYTES).removeprefix(b"\xef\xbb\xbf"), **beside})
+    return Members({CONFIGURATION: read_file(path, MAX_JSON_BYTES).removeprefix(b"\xef\xbb\xbf"), **beside})
 
 
 def _unzipped(path: StrPath) -> Members:
-    from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+    from zipfile import BadZipFile, ZipFile
 
-    file, parts = expanded(path), {}
+    parts: dict[str, bytes] = {}
     try:
-        with ZipFile(file) as archive:
-            for name in {CONFIGURATION, PARAMETERS, STATE, NORMALIZER, DESCRIPTION} & {*archive.namelist()}:
-                info = archive.getinfo(name)
-                most = min(info.compress_size, file.stat().st_size) * _MOST_EXPANSION
-                most = min(most, _MOST_JSON_BYTES) if name.endswith(".json") else most
-                if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED) or info.file_size > most:
-                    raise ValueError(f"{name} claims {info.file_size:,} bytes, or is not deflated")
-                with archive.open(info) as member:
-                    parts[name] = member.read(info.file_size + 1)
-            return Members(parts, archive.namelist())
-    except (BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError) as error:
+        with ZipFile(expanded(path)) as archive:
+            names = archive.namelist()
+            for name in (CONFIGURATION, PARAMETERS, STATE, NORMALIZER, DESCRIPTION):
+                if name in names:
+                    expected = _MOST_MOMENTS * len(parts.get(PARAMETERS, b"")) * (name == STATE)
+                    parts[name] = read_member(archive, name, expected)
+            return Members(parts, names)
+    except (BadZipFile, *ZIP_DAMAGE) as error:
         raise ModelFileError(f"The zip is damaged or cut short: {error}.") from error

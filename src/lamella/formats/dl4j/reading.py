@@ -12,6 +12,7 @@ import numpy as np
 
 from lamella.errors import ModelFileError, warn
 from lamella.files import StrPath
+from lamella.formats.bounds import check_depth, check_json_size
 from lamella.formats.dl4j import container, describing, dialects, pieces, translation
 from lamella.formats.dl4j.arrays import JAVA_OBJECT, has_oldest_layout, read_vector
 from lamella.formats.dl4j.builder import Builder
@@ -68,12 +69,9 @@ def read(
 
 def _configuration(members: Members) -> tuple[Topology, Conf]:
     """The network, and what Lamella noted about it if it wrote the file."""
-    try:
-        topology = Topology.of(_parsed(members, CONFIGURATION))
-        translation.check_known(topology)
-        return topology, Conf.plain(_parsed(members, DESCRIPTION) if DESCRIPTION in members.parts else {})
-    except RecursionError:
-        raise ModelFileError("Its JSON is nested too deeply.") from None
+    topology = Topology.of(_parsed(members, CONFIGURATION))
+    translation.check_known(topology)
+    return topology, Conf.plain(_parsed(members, DESCRIPTION) if DESCRIPTION in members.parts else {})
 
 
 def _parameters(members: Members, release: str | None) -> tuple[Array, Builder]:
@@ -126,10 +124,14 @@ def _parsed(members: Members, name: str) -> Any:
     if name not in members.parts:
         raise ModelFileError(f"It lacks {name}.")
     try:
+        check_json_size(members.parts[name])
         # Java wrote it in its platform's encoding, which matters only to layers' names.
-        return json.loads(members.parts[name].decode(errors="replace"))
+        check_depth(plain := json.loads(members.parts[name].decode(errors="replace")))
+    except RecursionError:
+        raise ModelFileError(f"{name} is nested too deeply.") from None
     except ValueError as error:
-        raise ModelFileError(f"{name} is not valid JSON: {error}.") from None
+        raise ModelFileError(f"{name} is not valid JSON, or is past a limit: {error}.") from None
+    return plain
 
 
 def _description(noted: Conf, stated: Description, blueprint: Blueprint) -> Description:
@@ -188,8 +190,6 @@ def _check_finite(params: Arrays) -> None:
             raise ModelFileError(
                 f"Parameter {name!r} holds NaN or infinity, as after training that diverged. Use an earlier save."
             )
-        if name.endswith(".variance") and (array < 0).any():
-            raise ModelFileError(f"{name!r} is negative.")
 
 
 def _state(members: Members, net: Builder, placed: list[Placed]) -> Array | None:

@@ -37,7 +37,8 @@ def write(model: SavedModel, path: StrPath) -> None:
         ) from None
     with replacing(path) as file, ZipFile(file, "w") as archive:
         for name, data in members.items():
-            archive.writestr(ZipInfo(name), data, ZIP_DEFLATED)
+            # Weights barely pack, unless most are 0. Then they would pack by more than a reader allows.
+            archive.writestr(ZipInfo(name), data, ZIP_DEFLATED, 0 if name == container.PARAMETERS else None)
     if notices:
         warn(f"{path}: {' '.join(notices)}")
 

@@ -1,0 +1,58 @@
+"""What every reader holds a zip or a text to, so that a small file cannot ask for much time or memory."""
+
+import os
+import zlib
+from typing import TYPE_CHECKING, Any
+
+from lamella.files import unpacks_too_far
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
+
+MAX_JSON_BYTES = 64 << 20
+MAX_JSON_ITEMS = 4_000_000
+MAX_DEPTH = 32
+
+# What zipfile raises on a broken archive, beside BadZipFile.
+ZIP_DAMAGE = (zlib.error, EOFError, OSError, ValueError, RuntimeError, OverflowError)
+
+
+def read_member(archive: "ZipFile", name: str, expected: int = 0) -> bytes:
+    """A member's bytes, or ValueError. Up to `expected` of them may be packed to any degree."""
+    from zipfile import ZIP_DEFLATED, ZIP_STORED
+
+    info = archive.getinfo(name)
+    if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):  # zipfile unpacks the others without any bound.
+        raise ValueError(f"{name} is packed by another method than deflate")
+    assert archive.fp
+    packed = min(info.compress_size, archive.fp.seek(0, os.SEEK_END))
+    if unpacks_too_far(packed, info.file_size - expected):
+        raise ValueError(
+            f"{name} claims {info.file_size:,} bytes, from only {packed:,}. "
+            "If the file is genuine, zip it again without compression"
+        )
+    if name.endswith(".json") and info.file_size > MAX_JSON_BYTES:
+        raise ValueError(f"{name} claims {info.file_size:,} bytes, and the limit is {MAX_JSON_BYTES:,}")
+    with archive.open(info) as member:
+        return member.read(info.file_size + 1)
+
+
+def check_json_size(text: bytes) -> None:
+    """Raise ValueError for JSON that is too large to parse. An item takes twenty times its bytes in memory."""
+    if len(text) > MAX_JSON_BYTES or sum(map(text.count, (b",", b"[", b"{"))) > MAX_JSON_ITEMS:
+        raise ValueError(
+            f"its JSON is over the limit of {MAX_JSON_BYTES:,} bytes or {MAX_JSON_ITEMS:,} items"
+        )
+
+
+def check_depth(plain: Any) -> None:
+    """Raise ValueError for lists and dicts that are nested so deeply that walking them could overflow the stack."""
+    level = [plain]
+    for _ in range(MAX_DEPTH + 1):
+        holders = {id(item): item for item in level if isinstance(item, (dict, list, tuple))}
+        if not holders:
+            return
+        level = [
+            item for held in holders.values() for item in (held.values() if isinstance(held, dict) else held)
+        ]
+    raise ValueError(f"it is nested too deeply, past {MAX_DEPTH} levels")
