@@ -1,4 +1,4 @@
-"""Matching the labels in the data with the classes that a model knows."""
+"""Matching the labels in the data with the classes that a model knows, and naming them in messages."""
 
 import re
 import unicodedata
@@ -51,6 +51,11 @@ def listed(labels: Sequence[object]) -> str:
     """The first few labels, quoted, and how many more there are."""
     names = ", ".join(map(repr, labels[:_NAMED]))
     return names if len(labels) <= _NAMED else f"{names} and {len(labels) - _NAMED:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def in_order(labels: Iterable[Label]) -> list[Label]:

@@ -11,7 +11,7 @@ import msgspec
 
 from lamella.board import searches, serving
 from lamella.board.folder import Folder, NotFoundError, version
-from lamella.evaluation.summary import counted
+from lamella.labels import counted
 from lamella.network import Network
 from lamella.report import curves, sections
 from lamella.report.events import EVENTS, MODEL, PAGE

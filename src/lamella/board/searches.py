@@ -12,7 +12,7 @@ import numpy as np
 
 from lamella.charts import Line, lines
 from lamella.errors import DataError, require
-from lamella.evaluation.summary import counted
+from lamella.labels import counted
 from lamella.report.page import Card, Figure, Page, Section
 from lamella.report.recording import SILENT_SECONDS
 from lamella.report.wording import duration, number

@@ -82,6 +82,10 @@ class Dataset:
             parts.append(f"notices: {len(self.notices)}")
         return f"Dataset({', '.join(parts)})"
 
+    def replace(self, **changes: Any) -> "Dataset":
+        """A copy with some fields changed, as in `data.replace(weights=w)`. The other arrays are shared."""
+        return Dataset(**{name: getattr(self, name) for name in Dataset.__annotations__} | changes)
+
     def split(self, test: float = 0.2, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """The training part and the held-out part, each in this data set's order.
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lamella.data.dataset import Dataset
 from lamella.data.tables.applying import apply_schema, match_columns
-from lamella.data.tables.cells import counted, texts
+from lamella.data.tables.cells import texts
 from lamella.data.tables.folders import FILE, FOLDER, open_files
 from lamella.data.tables.kinds import run_column, survey, time_column, value_kind
 from lamella.data.tables.learning import assign_roles, learn_table, require_inputs
@@ -24,6 +24,7 @@ from lamella.data.tables.table import ColumnKey, Options, Table, setting
 from lamella.data.tables.targets import Targets, named_target
 from lamella.errors import DataError
 from lamella.files import expanded
+from lamella.labels import counted
 
 
 def read_sequences(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
 from lamella.data.tables.applying import apply_schema
-from lamella.data.tables.cells import counted, quoted
+from lamella.data.tables.cells import quoted
 from lamella.data.tables.kinds import id_reason, recurring, run_column, survey, time_column, value_kind
 from lamella.data.tables.learning import assign_roles, learn_table
 from lamella.data.tables.loaded import Loaded
@@ -23,6 +23,7 @@ from lamella.data.tables.sources import Source, open_table
 from lamella.data.tables.table import ColumnKey, Options, Table, setting
 from lamella.data.tables.targets import default_target
 from lamella.errors import DataError
+from lamella.labels import counted
 
 Array = NDArray[Any]
 

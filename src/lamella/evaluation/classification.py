@@ -13,12 +13,13 @@ from lamella.evaluation.counts import ClassCounts, never_predicted_note
 from lamella.evaluation.curves import Calibration, PrecisionRecallCurve, RocCurve
 from lamella.evaluation.inputs import class_columns, same_length
 from lamella.evaluation.ranking import Ranking
-from lamella.evaluation.summary import SHOWN_ROWS, Table, counted, finite
+from lamella.evaluation.summary import SHOWN_ROWS, Table, finite
 from lamella.evaluation.thresholds import decide, positive_position
 from lamella.labels import (
     Codes,
     Label,
     as_classes,
+    counted,
     distinct,
     encode,
     encode_actual,

@@ -11,9 +11,9 @@ from lamella.errors import DataError, ShapeError
 from lamella.evaluation.counts import ClassCounts, never_predicted_note
 from lamella.evaluation.curves import Sweep, mean_areas
 from lamella.evaluation.inputs import numbers
-from lamella.evaluation.summary import Table, counted, finite
+from lamella.evaluation.summary import Table, finite
 from lamella.evaluation.thresholds import check_threshold
-from lamella.labels import Label, as_classes
+from lamella.labels import Label, as_classes, counted
 
 _TITLES = {
     "accuracy": "Accuracy (every label right)",

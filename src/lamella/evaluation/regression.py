@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from lamella.errors import ShapeError
 from lamella.evaluation.curves import Floats
 from lamella.evaluation.inputs import numbers, same_length
-from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table, counted, figure, finite
+from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table, figure, finite
+from lamella.labels import counted
 
 _TITLES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "mse": "MSE"}
 _BLOCK = 1 << 20

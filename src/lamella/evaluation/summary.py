@@ -68,11 +68,6 @@ def finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def counted(number: int, noun: str) -> str:
-    """Such as "1 example" or "1,200 examples"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def figure(value: float) -> str:
     """Four decimals, or fewer and an exponent where the size calls for it."""
     if math.isnan(value):

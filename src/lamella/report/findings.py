@@ -10,8 +10,7 @@ from lamella.data.audit import giveaways
 from lamella.data.dataset import Dataset
 from lamella.evaluation import RegressionEvaluation, Summary
 from lamella.evaluation.counts import ClassCounts
-from lamella.evaluation.summary import counted
-from lamella.labels import listed
+from lamella.labels import counted, listed
 from lamella.report.events import LayerState
 from lamella.report.page import Finding
 from lamella.report.recording import Recording

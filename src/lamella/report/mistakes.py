@@ -96,7 +96,7 @@ def _cell(column: Column | None, value: float) -> str:
     if column is None or column.kind == "number":
         exact = np.format_float_positional(np.float32(value), trim="-")
         return f"{float(exact) + (column.offset if column else 0):.12g}" + "%" * bool(
-            column and column.percent
+            column and column.unit == "%"
         )
     if column.kind != "date":
         return column.categories[int(value)] if 0 <= value < len(column.categories) else "(new)"

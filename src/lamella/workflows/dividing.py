@@ -11,7 +11,7 @@ from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.table import Options, setting
 from lamella.errors import DataError, FileError
-from lamella.evaluation.summary import counted
+from lamella.labels import counted
 from lamella.workflows.choices import Method
 from lamella.workflows.holding import learned_from
 from lamella.workflows.matching import match_schema

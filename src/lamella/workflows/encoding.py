@@ -14,7 +14,7 @@ from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.table import ColumnKey
 from lamella.data.tables.targets import MAX_NUMBERED_CLASSES
 from lamella.errors import DataError
-from lamella.evaluation.summary import counted
+from lamella.labels import counted
 from lamella.network import Network
 from lamella.workflows.anomalies import is_autoencoder
 from lamella.workflows.columns import Columns, beside

@@ -11,8 +11,7 @@ from lamella.data.streams.stream import DataStream
 from lamella.data.tables.schema import TableSchema
 from lamella.defaults.plan import Plan, Spec
 from lamella.errors import DataError
-from lamella.evaluation.summary import counted
-from lamella.labels import listed
+from lamella.labels import counted, listed
 from lamella.workflows import streaming
 from lamella.workflows.choices import Choices, Method
 from lamella.workflows.describing import facts, facts_text, headed

@@ -3,8 +3,8 @@
 import numpy as np
 
 from lamella.data.dataset import Dataset
-from lamella.data.tables.cells import counted
 from lamella.data.tables.schema import TableSchema
+from lamella.labels import counted
 from lamella.nn.encoding import Encoding
 
 _SPREADS = 10

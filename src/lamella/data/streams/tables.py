@@ -10,7 +10,6 @@ from lamella.data.streams.columns import CellSample
 from lamella.data.streams.shards import Shard, find_shards
 from lamella.data.streams.stream import DataStream, check_settings
 from lamella.data.tables.applying import apply_schema
-from lamella.data.tables.cells import counted
 from lamella.data.tables.learning import assign_roles, learn_table, require_inputs
 from lamella.data.tables.loaded import notice_counts
 from lamella.data.tables.schema import TableSchema, Task
@@ -18,6 +17,7 @@ from lamella.data.tables.table import Block, ColumnKey, Options, Table
 from lamella.data.tables.targets import default_target
 from lamella.errors import DataError
 from lamella.files import StrPath
+from lamella.labels import counted
 
 
 def stream_table(

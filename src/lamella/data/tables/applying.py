@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from lamella.data.tables import categories
-from lamella.data.tables.cells import TRUTH, counted, fold, quoted, tidy
+from lamella.data.tables.cells import TRUTH, fold, quoted, tidy
 from lamella.data.tables.dates import date_features
 from lamella.data.tables.loaded import Loaded, notice_counts, notice_gaps, read_times
 from lamella.data.tables.readers import Codes, Dates, Ids, Numbers, Reader, read_all, value_reader
@@ -15,6 +15,7 @@ from lamella.data.tables.schema import Column, TableSchema
 from lamella.data.tables.table import Table
 from lamella.data.tables.targets import Targets, match_labels
 from lamella.errors import DataError
+from lamella.labels import counted
 
 
 def match_columns(table: Table, schema: TableSchema) -> dict[str, int]:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from lamella.data.tables.cells import VALUE_GAPS, counted, fold, is_number, quoted
+from lamella.data.tables.cells import VALUE_GAPS, fold, is_number, quoted
 from lamella.data.tables.dates import is_date
 from lamella.data.tables.table import Block, Table, block_rows
 from lamella.errors import DataError
+from lamella.labels import counted
 
 Record = tuple[int, list[str]]
 """A line number and that line's cells."""

@@ -125,8 +125,3 @@ def quoted(values: Sequence[object], limit: int = 5) -> str:
     """The first few values, for a message."""
     shown = [repr(v[:57] + "…" if isinstance(v, str) and len(v) > 60 else v) for v in values[:limit]]
     return ", ".join(shown) + ", …" * (len(values) > limit)
-
-
-def counted(count: int, noun: str) -> str:
-    """`1 row`, `1,200 rows`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"

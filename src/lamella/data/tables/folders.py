@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
-from lamella.data.tables.cells import Cells, counted, quoted, texts
+from lamella.data.tables.cells import Cells, quoted, texts
 from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.sources import open_table
 from lamella.data.tables.table import Block, Options, Table, block_rows
 from lamella.errors import DataError
+from lamella.labels import counted
 
 FILE, FOLDER = "(file)", "(folder)"
 """The two columns added to each row: its file's path, and the name of the class folder that holds it."""

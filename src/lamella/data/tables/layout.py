@@ -6,9 +6,10 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from lamella.data.tables.body import Body, Record, filled, holds_units, is_value
-from lamella.data.tables.cells import VALUE_GAPS, counted, fold, is_number, quoted
+from lamella.data.tables.cells import VALUE_GAPS, fold, is_number, quoted
 from lamella.data.tables.table import TARGET_NAMES, Options, Table, check_width, name_key
 from lamella.errors import DataError
+from lamella.labels import counted
 
 HEAD_ROWS = 200
 _MAX_TITLE_ROWS = 30

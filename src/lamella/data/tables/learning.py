@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.tables import categories, kinds
-from lamella.data.tables.cells import TRUTH, counted, fold, is_number, quoted
+from lamella.data.tables.cells import TRUTH, fold, is_number, quoted
 from lamella.data.tables.dates import date_features
 from lamella.data.tables.loaded import Loaded, notice_gaps, read_times
 from lamella.data.tables.readers import Codes, Dates, Ids, Numbers, Reader, read_all, value_reader
@@ -16,6 +16,7 @@ from lamella.data.tables.schema import INPUT_KINDS, MAX_CATEGORIES, Column, Kind
 from lamella.data.tables.table import ColumnKey, Table, kind_setting, setting
 from lamella.data.tables.targets import SPELLINGS, learn_targets, target_reader
 from lamella.errors import DataError, unknown
+from lamella.labels import counted
 
 _SETTABLE: dict[str, Kind] = {kind: kind for kind in get_args(Kind) if kind not in ("empty", "dropped")}
 _CROWDED = f"it has more than {MAX_CATEGORIES:,} distinct values, the limit for categories"

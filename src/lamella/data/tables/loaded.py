@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-from lamella.data.tables.cells import counted
 from lamella.data.tables.dates import as_datetimes
 from lamella.data.tables.readers import Dates, Reader
 from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.table import Table
 from lamella.data.tables.targets import Targets
 from lamella.errors import DataError
+from lamella.labels import counted
 
 
 @dataclass

@@ -44,11 +44,6 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     parts: tuple[DatePart, ...] = ()
 
     @property
-    def percent(self) -> bool:
-        """Whether its numbers end in %."""
-        return self.unit == "%"
-
-    @property
     def features(self) -> tuple[Feature, ...]:
         """The columns of `Dataset.x` that this one becomes when it is an input."""
         if self.kind != "date":
