@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from lamella.cli.console import notify, say
-from lamella.cli.options import ModelFlags
+from lamella.cli.flags.models import ModelFlags
 from lamella.errors import SpecError
 from lamella.workflows.outputs import check_output
 
 _FORMATS = {".lamella": "Lamella", ".onnx": "ONNX", ".zip": "DL4J"}
 
 
-def convert(model: Path, out: Path, /, *, imported: ModelFlags | None = None) -> None:
+def convert(model: Path, out: Path, /, *, flags: ModelFlags = ModelFlags()) -> None:
     """Save a model in another format, with whatever the flags say about it.
 
     Parameters
@@ -20,7 +20,7 @@ def convert(model: Path, out: Path, /, *, imported: ModelFlags | None = None) ->
     out
         The file to write. Its suffix picks the format: .lamella, .onnx, or .zip for DL4J.
     """
-    flags, suffix = imported or ModelFlags(), out.suffix.lower()
+    suffix = out.suffix.lower()
     if suffix not in _FORMATS:
         raise SpecError(f"The suffix of {out} names no format. Use .lamella, .onnx, or .zip for DL4J.")
     check_output(out, [model, *flags.files])

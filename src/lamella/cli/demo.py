@@ -7,20 +7,23 @@ from typing import Any
 from numpy.typing import NDArray
 
 import lamella as lm
+from lamella.cli.console import notify
 from lamella.files import check_writable
 from lamella.report.companions import Companions
+from lamella.workflows.outputs import keeping_earlier
 
 _SHOWN = 5
 
 
-def demo(*, out: Path = Path("digits.lamella")) -> None:
+def demo(*, out: Path | None = None) -> None:
     """Train LeNet on the built-in digits, save it, load it again and read a few.
 
     Parameters
     ----------
     out
-        Where to save the model.
+        Where to save the model. By default digits.lamella, and an earlier model of that name is kept.
     """
+    unnamed = [] if out else [out := Path("digits.lamella")]
     check_writable(out)
     train, test = lm.datasets.digits()
     layers = [
@@ -37,7 +40,8 @@ def demo(*, out: Path = Path("digits.lamella")) -> None:
     history = net.fit(train, epochs=5, batch_size=64, listeners=[companions, lm.ProgressBar()])
     print(f"That took {history.seconds:.1f} seconds.\n", file=sys.stderr)
     print(evaluation := net.evaluate(test))
-    net.save(out)
+    with keeping_earlier(unnamed, notify):
+        net.save(out)
     print(f"\nSaved as {out}. Loaded again, the model reads these digits, which it has never seen:\n")
     print(_drawing(test.x[:_SHOWN]))
     print("".join(f"{digit:^15}" for digit in lm.load(out).predict(test.x[:_SHOWN])))

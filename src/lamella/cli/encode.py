@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 from lamella.cli.console import notify, say
-from lamella.cli.options import EngineFlags, FileFlags, ModelFlags, Word, Words, items
+from lamella.cli.flags.models import UseFlags
+from lamella.cli.flags.values import Word, Words, items
 from lamella.workflows import encoding
-from lamella.workflows.outputs import check_output
 
 
 def encode(
@@ -18,11 +18,9 @@ def encode(
     plot: Path | None = None,
     target: Word | None = None,
     labels: Path | None = None,
-    keep: Words | None = None,
+    keep: Words = (),
     out: Path | None = None,
-    file: FileFlags | None = None,
-    engine: EngineFlags | None = None,
-    imported: ModelFlags | None = None,
+    flags: UseFlags = UseFlags(),
 ) -> None:
     """Write one layer's values as CSV, and draw them.
 
@@ -46,11 +44,9 @@ def encode(
     out
         A file to write, in place of standard output.
     """
-    for path in filter(None, (out, plot)):
-        check_output(path, [model, data, labels, *(imported.files if imported else ())])
-    network, settings = (imported or ModelFlags()).open(model, engine), (file or FileFlags()).settings()
-    kept = items(keep or ())
-    encoded = encoding.encode(network, data, layer=layer, target=target, keep=kept, labels=labels, **settings)
+    network = flags.open(model, reads=[data, labels], writes=[out, plot])
+    settings = flags.file.settings() | {"keep": items(keep), "labels": labels}
+    encoded = encoding.encode(network, data, layer=layer, target=target, **settings)
     notify(encoded.notices)
     if plot:
         encoded.chart().save(plot)

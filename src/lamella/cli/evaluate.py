@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from lamella.cli.console import notify, say, show
-from lamella.cli.options import EngineFlags, FileFlags, Flag, ModelFlags
+from lamella.cli.flags.models import UseFlags
+from lamella.cli.flags.values import Flag
 from lamella.workflows import scoring
-from lamella.workflows.outputs import check_output
 
 
 def evaluate(
@@ -16,9 +16,7 @@ def evaluate(
     labels: Path | None = None,
     report: Path | None = None,
     json: Flag = False,
-    file: FileFlags | None = None,
-    engine: EngineFlags | None = None,
-    imported: ModelFlags | None = None,
+    flags: UseFlags = UseFlags(),
 ) -> None:
     """Score a model on data that has the answers.
 
@@ -40,9 +38,8 @@ def evaluate(
         from lamella.report.report import Report, check_name
 
         check_name(report)
-        check_output(report, [model, data, labels])
-    network = (imported or ModelFlags()).open(model, engine)
-    result = scoring.evaluate(network, data, labels=labels, **(file or FileFlags()).settings())
+    network = flags.open(model, reads=[data, labels], writes=[report])
+    result = scoring.evaluate(network, data, labels=labels, **flags.file.settings())
     notify(result.notices)
     show(result, json)
     if report:

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from lamella.cli.console import show
-from lamella.cli.options import Flag, ModelFlags
+from lamella.cli.flags.models import ModelFlags
+from lamella.cli.flags.values import Flag
 from lamella.workflows import inspecting
 
 
-def inspect(model: Path, /, *, json: Flag = False, imported: ModelFlags | None = None) -> None:
+def inspect(model: Path, /, *, json: Flag = False, flags: ModelFlags = ModelFlags()) -> None:
     """Show a model's layers, and the data that it expects.
 
     Parameters
@@ -17,4 +18,4 @@ def inspect(model: Path, /, *, json: Flag = False, imported: ModelFlags | None =
     json
         Print it as JSON, with the whole spec.
     """
-    show(inspecting.inspect((imported or ModelFlags()).open(model)), json)
+    show(inspecting.inspect(flags.open(model)), json)

@@ -4,22 +4,20 @@ import sys
 from pathlib import Path
 
 from lamella.cli.console import notify
-from lamella.cli.options import EngineFlags, FileFlags, Flag, ModelFlags, Words, items
+from lamella.cli.flags.models import UseFlags
+from lamella.cli.flags.values import Flag, Words, items
 from lamella.workflows import piecewise, predicting
-from lamella.workflows.outputs import check_output
 
 
 def predict(
     model: Path,
     /,
     *data: str,
-    keep: Words | None = None,
+    keep: Words = (),
     latest: Flag = False,
     stream: Flag = False,
     out: Path | None = None,
-    file: FileFlags | None = None,
-    engine: EngineFlags | None = None,
-    imported: ModelFlags | None = None,
+    flags: UseFlags = UseFlags(),
 ) -> None:
     """Write a model's answers as CSV.
 
@@ -38,13 +36,12 @@ def predict(
     out
         A file to write, in place of standard output.
     """
-    if out:
-        check_output(out, [model, *data, *(imported.files if imported else ())])
-    network, settings = (imported or ModelFlags()).open(model, engine), (file or FileFlags()).settings()
+    network = flags.open(model, reads=data, writes=[out])
+    settings = flags.file.settings() | {"keep": items(keep)}
     if not latest and (stream or piecewise.is_large(network, data)):
-        pieces = piecewise.predict_pieces(network, *data, keep=items(keep or ()), **settings)
+        pieces = piecewise.predict_pieces(network, *data, **settings)
         piecewise.write_pieces(pieces, out or sys.stdout, notify)
         return
-    answers = predicting.predict(network, *data, keep=items(keep or ()), latest=latest, **settings)
+    answers = predicting.predict(network, *data, latest=latest, **settings)
     notify(answers.notices)
     answers.write_csv(out or sys.stdout)

@@ -1,10 +1,11 @@
-"""Signs of life while a command trains."""
+"""What a command says before it trains, and its signs of life while it does."""
 
 import sys
 
-from lamella.cli.console import say
+from lamella.cli.console import notify, say
 from lamella.training.listeners import Listener, ProgressBar
 from lamella.training.run import Run
+from lamella.workflows.preparing import Setup
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -24,3 +25,10 @@ class ProgressLines(Listener):
 def progress() -> list[Listener]:
     """A bar on a terminal, and otherwise lines."""
     return [ProgressBar() if sys.stderr.isatty() else ProgressLines()]
+
+
+def introduce(setup: Setup) -> None:
+    """Say what was understood of the data, and the notices that add to that."""
+    say(setup)
+    shown = {f"Left out {c['name']!r}: {c['reason']}." for c in setup.description.get("left_out", ())}
+    notify(notice for notice in setup.notices if notice not in shown)

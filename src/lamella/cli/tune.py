@@ -1,22 +1,21 @@
 """`lamella tune`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import msgspec
 
 from lamella import tuning
 from lamella.cli.console import notify, say, show
-from lamella.cli.options import Count, DataFlags, EngineFlags, FileFlags, Flag, Whole, Words, flags
-from lamella.cli.progress import progress
-from lamella.cli.train import ScoringFlags, TrainingFlags
+from lamella.cli.flags.training import LearnFlags, class_weights
+from lamella.cli.flags.values import Count, Flag, Whole, Words, group
+from lamella.cli.progress import introduce, progress
 from lamella.files import replacing
-from lamella.workflows.outputs import check_output, default_output
-from lamella.workflows.preparing import Setup
+from lamella.workflows.outputs import check_output, default_output, keeping_earlier
 
 
-@flags("The search", 2)
-@dataclass(kw_only=True)
+@group("The search", 2)
+@dataclass(frozen=True, kw_only=True)
 class SearchFlags:
     """What to search, and for how long.
 
@@ -55,7 +54,7 @@ class SearchFlags:
     validation: float = 0.2
     no_prune: Flag = False
     study: str | None = None
-    class_weights: Words = field(default_factory=list)
+    class_weights: Words = ()
     seed: Whole | None = None
 
 
@@ -65,11 +64,8 @@ def tune(
     *,
     out: Path | None = None,
     json: Flag = False,
-    columns: DataFlags | None = None,
-    search: SearchFlags | None = None,
-    scoring: ScoringFlags | None = None,
-    file: FileFlags | None = None,
-    engine: EngineFlags | None = None,
+    search: SearchFlags = SearchFlags(),
+    flags: LearnFlags = LearnFlags(),
 ) -> None:
     """Search for the best network, and save it with its spec. Run it again to go on with a stopped search.
 
@@ -82,31 +78,27 @@ def tune(
     json
         Print the results, with every trial, as JSON.
     """
-    out, search = out or default_output(data), search or SearchFlags()
-    spec_file, study = Path(f"{out}.toml"), search.study or f"{out}.study.db"
+    path = out or default_output(data)
+    spec_file, study = Path(f"{path}.toml"), search.study or f"{path}.study.db"
     check_output(spec_file, [data, search.spec])
-    settings = asdict(search) | asdict(scoring or ScoringFlags()) | (engine or EngineFlags()).settings()
-    for group in (columns, file):
-        settings |= {} if group is None else group.settings()
-    weights = TrainingFlags(class_weights=search.class_weights).settings()["class_weights"]
-    settings |= {"study": study, "class_weights": weights or None, "prune": not settings.pop("no_prune")}
-    settings["seconds"] = settings.pop("time_budget")
-    try:
-        result = tuning.tune(
-            data, out=out, on_start=_introduce, on_trial=_tell, listeners=progress(), **settings
-        )
-    except KeyboardInterrupt:
-        say("Stopped. The finished trials are kept: run the same command to go on.")
-        raise
-    with replacing(spec_file) as written:
-        written.write(msgspec.toml.encode(result.spec))
-    say(f"Saved the best model as {out}, and its spec as {spec_file}.\n")
+    settings = asdict(search) | flags.settings() | {"class_weights": class_weights(search.class_weights)}
+    settings |= {
+        "study": study,
+        "prune": not settings.pop("no_prune"),
+        "seconds": settings.pop("time_budget"),
+    }
+    with keeping_earlier([spec_file] if out else [path, spec_file], notify):
+        try:
+            result = tuning.tune(
+                data, out=path, on_start=introduce, on_trial=_tell, listeners=progress(), **settings
+            )
+        except KeyboardInterrupt:
+            say("Stopped. The finished trials are kept: run the same command to go on.")
+            raise
+        with replacing(spec_file) as written:
+            written.write(msgspec.toml.encode(result.spec))
+    say(f"Saved the best model as {path}, and its spec as {spec_file}.\n")
     show(result, json)
-
-
-def _introduce(setup: Setup) -> None:
-    say(setup)
-    notify(setup.notices)
 
 
 def _tell(trial: tuning.Trial) -> None:

@@ -1,11 +1,15 @@
-"""Where results are written, so that none takes the place of an input."""
+"""Where results are written, so that none takes the place of an input or of earlier work."""
 
+import filecmp
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from lamella.errors import FileError
-from lamella.files import StrPath, check_writable, expanded
+from lamella.files import StrPath, check_writable, expanded, replacing
 
 
 def default_output(source: StrPath) -> Path:
@@ -24,6 +28,35 @@ def check_output(path: StrPath, inputs: Iterable[object]) -> None:
     for source in inputs:
         if isinstance(source, str | os.PathLike) and _same_file(path, source):
             raise FileError(f"Cannot write {path}: it would replace the input {source}. Choose another name.")
+
+
+def checkpoint_of(out: StrPath) -> Path:
+    """Where a run that is to end in the model file `out` keeps its progress."""
+    return expanded(f"{os.fspath(out)}.checkpoint")
+
+
+def spare_name(path: Path) -> Path:
+    """The first of NAME.1.lamella, NAME.2.lamella and so on that no file or unfinished run has."""
+    names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+    return next(name for name in names if not any(map(os.path.lexists, (name, checkpoint_of(name)))))
+
+
+@contextmanager
+def keeping_earlier(paths: Iterable[Path], notify: Callable[[list[str]], None]) -> Iterator[None]:
+    """Keep each of the files that the block changes under a spare name. The copies are made first."""
+    copies = {path: spare_name(path) for path in paths if path.is_file()}
+    for path, copy in copies.items():
+        with path.open("rb") as earlier, replacing(copy) as file:
+            shutil.copymode(path, file.name)
+            shutil.copyfileobj(earlier, file)
+    try:
+        yield
+    finally:
+        for path, copy in copies.items():
+            if path.exists() and filecmp.cmp(path, copy, shallow=False):
+                copy.unlink()
+            else:
+                notify([f"The earlier {path} is kept as {copy}."])
 
 
 def _same_file(first: StrPath, second: StrPath) -> bool:

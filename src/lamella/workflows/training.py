@@ -1,6 +1,5 @@
 """From a file to a trained, scored and saved model."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +11,14 @@ from lamella.data.audit import fingerprint, giveaways
 from lamella.data.dataset import Dataset
 from lamella.data.streams.stream import DataStream
 from lamella.defaults.plan import Spec
-from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError
+from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError, warn
 from lamella.files import StrPath, check_writable, expanded
 from lamella.network import Network
 from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies, with_anomaly_threshold
 from lamella.workflows.choices import Method
 from lamella.workflows.memory import Origin, remembering
-from lamella.workflows.outputs import check_output
+from lamella.workflows.outputs import check_output, checkpoint_of, spare_name
 from lamella.workflows.preparing import Settings, Setup, prepare
 from lamella.workflows.scoring import Scored, duplicates_note, giveaway_note, score
 from lamella.workflows.single import fit_single
@@ -93,6 +92,8 @@ def train(
     setup = source if isinstance(source, Setup) else prepare(source, **streaming_shards(source, settings))
     for path in filter(None, (out, checkpoint)):
         check_output(path, setup.sources)
+    if out is not None and not resume:
+        _put_aside(expanded(out))
     began = time.monotonic()
     parts = (setup.stream or setup.train, setup.validation)
     try:
@@ -109,9 +110,15 @@ def train(
     return replace(result, path=Path(out))
 
 
-def checkpoint_of(out: StrPath) -> Path:
-    """Where a run that is to end in the model file `out` keeps its progress."""
-    return expanded(f"{os.fspath(out)}.checkpoint")
+def _put_aside(out: Path) -> None:
+    """Starting afresh must not cost the user a run that was stopped, and may have taken hours."""
+    if checkpoint_of(out).is_file():
+        spare = spare_name(out)
+        checkpoint_of(out).rename(checkpoint_of(spare))
+        warn(
+            f"Starting afresh, since --resume (resume=True) was not given. The unfinished run is kept as "
+            f"{checkpoint_of(spare)}: delete that, or go on with it by --resume --out {spare}."
+        )
 
 
 def fit(

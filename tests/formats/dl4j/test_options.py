@@ -10,7 +10,7 @@ from PIL import Image
 import lamella as lm
 from lamella.cli import main
 from lamella.cli.convert import convert
-from lamella.cli.options import ModelFlags
+from lamella.cli.flags.models import ModelFlags
 from lamella.errors import DataError, FileError, ModelFileError, SpecError
 from lamella.formats.dl4j.arrays import array_bytes, text_bytes
 
@@ -164,7 +164,7 @@ def test_options_that_do_not_fit_are_refused(recorded, options, message):
 
 def test_convert_keeps_what_the_flags_say(recorded, tmp_path, capsys):
     recording, out = Recording(recorded("penalties")), tmp_path / "model.lamella"
-    convert(recording.path, out, imported=ModelFlags(scale="1/2", classes=[",".join(NAMES)]))
+    convert(recording.path, out, flags=ModelFlags(scale="1/2", classes=[",".join(NAMES)]))
     convert(out, tmp_path / "again.zip")
     net = lm.load(tmp_path / "again.zip")
     assert net.classes == tuple(NAMES)

@@ -1,12 +1,15 @@
 """How a table's columns become the columns of a float32 matrix."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 Task = Literal["classify", "regress", "autoencode"]
 Kind = Literal["number", "category", "boolean", "date", "id", "text", "empty", "dropped"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal[".", ","]
 DatePart = Literal["trend", "year", "week", "day"]
+_Count = Annotated[int, msgspec.Meta(ge=1)]
 
 INPUT_KINDS = ("number", "category", "boolean", "date")
 
@@ -38,8 +41,8 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reason: str = ""
     categories: tuple[str, ...] = ()
     offset: float = 0.0
-    decimal: str | None = None
-    date_order: str | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
     unit: str = ""
     parts: tuple[DatePart, ...] = ()
 
@@ -62,8 +65,8 @@ class Sequences(msgspec.Struct, frozen=True, tag="sequences", forbid_unknown_fie
 class Windows(msgspec.Struct, frozen=True, tag="windows", forbid_unknown_fields=True):
     """Each example is `window` rows of a series, and its target the `horizon` values that follow."""
 
-    window: int
-    horizon: int
+    window: _Count
+    horizon: _Count
     id: str | None = None
 
 

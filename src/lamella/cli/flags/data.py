@@ -1,0 +1,122 @@
+"""What to learn from the data, and how its files are written."""
+
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from lamella.cli.flags.values import Flag, Word, Words, group, items, pairs
+from lamella.data.tables.schema import DateOrder, Task
+from lamella.errors import SpecError
+
+
+@group("Columns and examples", 1)
+@dataclass(frozen=True, kw_only=True)
+class DataFlags:
+    """What to learn from the data.
+
+    Parameters
+    ----------
+    target
+        The column to predict: a name, or a position from 0. By default the one called target, label or class,
+        or without a header the last.
+    task
+        By default it follows from the target.
+    drop
+        Columns to leave out, as a,b.
+    kind
+        COLUMN=KIND, where KIND is number, category, boolean, date, id or text.
+    group
+        Rows that share this column's value stay on one side of every split.
+    time
+        The column that orders the rows. The latest are held out. By default the dates that the file is sorted by.
+    no_time
+        Take no column for the time: split at random, and keep steps in the file's order.
+    id
+        The column that says which sequence or series a row belongs to.
+    sequences
+        Read each row of numbers as one sequence.
+    window
+        Forecast the target from so many rows before it.
+    horizon
+        How many rows ahead to forecast. By default 1.
+    labels
+        A file with the labels of sequences, arrays or IDX pictures.
+    size
+        The side, or HEIGHTxWIDTH, that pictures are resized to.
+    channels
+        1 for grey pictures, 3 for colour.
+    """
+
+    target: Word | None = None
+    task: Task | None = None
+    drop: Words = ()
+    kind: Words = ()
+    group: str | None = None
+    time: str | None = None
+    no_time: Flag = False
+    id: str | None = None
+    sequences: Flag = False
+    window: int | None = None
+    horizon: int | None = None
+    labels: Path | None = None
+    size: str | None = None
+    channels: int | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """As the workflows take them."""
+        if self.no_time and self.time is not None:
+            raise SpecError("Give either --time or --no-time.")
+        settings = asdict(self) | {
+            "drop": items(self.drop),
+            "kinds": pairs(self.kind, "--kind", "zip=category"),
+            "time": False if self.no_time else self.time,
+            "sequences": self.sequences or None,
+            "size": self.size and _sides(self.size),
+        }
+        del settings["kind"], settings["no_time"]
+        return settings
+
+
+def _sides(size: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"(\d{1,9})(?:[x×](\d{1,9}))?", size)):
+        raise SpecError(f"--size is a side such as 32, or HEIGHTxWIDTH such as 32x48, not {size}.")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
+@group("How a table is written (where the file leaves doubt)", 4)
+@dataclass(frozen=True, kw_only=True)
+class FileFlags:
+    """How a table is written.
+
+    Parameters
+    ----------
+    sheet
+        A workbook's sheet: a name, or a position from 0.
+    header
+        Whether the first row holds names.
+    delimiter
+        One character, tab or space.
+    encoding
+        Such as utf-8 or cp1251.
+    decimal
+        The decimal mark: a point or a comma.
+    date_order
+        The order of day, month and year.
+    missing
+        More words for a gap, as unknown,-999.
+    """
+
+    sheet: str | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    date_order: DateOrder | None = None
+    missing: Words = ()
+
+    def settings(self) -> dict[str, Any]:
+        """As the workflows take them."""
+        return asdict(self) | {"missing": items(self.missing)}

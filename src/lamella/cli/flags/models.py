@@ -1,0 +1,87 @@
+"""Opening a saved model, and applying it to data."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Literal
+
+from cyclopts import Parameter
+
+from lamella.cli.flags.data import FileFlags
+from lamella.cli.flags.running import EngineFlags
+from lamella.cli.flags.values import Words, group, items
+from lamella.errors import SpecError
+from lamella.network import Network, load
+from lamella.workflows.outputs import check_output
+
+
+@group("What a DL4J model leaves unsaid", 6)
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """How to open a model.
+
+    Parameters
+    ----------
+    params
+        The file of weights beside a JSON configuration.
+    normalizer
+        A normaliser that was saved beside it.
+    input_shape
+        One example's, as 28,28,1.
+    scale
+        The factor from raw input to what it was trained on, such as 1/255, or 1.
+    classes
+        Their names in the order of its outputs, as cat,dog.
+    columns
+        The names of its inputs in their order, and perhaps then the target's.
+    channel_order
+        The order of the colours that it was trained on.
+    release
+        The DL4J that saved it, such as 1.0.0-beta7, if it asks.
+    """
+
+    params: Path | None = None
+    normalizer: Path | None = None
+    input_shape: str | None = None
+    scale: str | None = None
+    classes: Words = ()
+    columns: Words = ()
+    channel_order: Literal["rgb", "bgr"] | None = None
+    release: str | None = None
+
+    @property
+    def files(self) -> tuple[Path | None, ...]:
+        """The further files that opening the model reads."""
+        return self.params, self.normalizer
+
+    def open(self, model: Path, **placement: Any) -> Network:
+        """The network in a model file."""
+        try:
+            scale = None if self.scale is None else float(Fraction(self.scale))
+            shape = self.input_shape and [int(size) for size in re.split("[,x×]", self.input_shape)]
+        except (ValueError, ArithmeticError) as error:
+            raise SpecError(
+                "--scale takes a number such as 1 or 1/255, and --input-shape sizes such as 28,28,1."
+            ) from error
+        names = {"classes": items(self.classes) or None, "columns": items(self.columns) or None}
+        options = asdict(self) | names | {"scale": scale, "input_shape": shape or None}
+        stated: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        return load(model, **placement, **stated)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class UseFlags:
+    """The groups of every command that applies a model to data."""
+
+    file: FileFlags = FileFlags()
+    engine: EngineFlags = EngineFlags()
+    imported: ModelFlags = ModelFlags()
+
+    def open(self, model: Path, reads: Iterable[object], writes: Iterable[Path | None]) -> Network:
+        """The network, once it is known that the command can write its files and will replace no input."""
+        for path in filter(None, writes):
+            check_output(path, [model, *reads, *self.imported.files])
+        return self.imported.open(model, **self.engine.settings())

@@ -1,0 +1,112 @@
+"""How to train, and what to score on."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cyclopts import Parameter
+
+from lamella.cli.flags.data import DataFlags, FileFlags
+from lamella.cli.flags.running import EngineFlags
+from lamella.cli.flags.values import Count, Whole, Word, Words, group, pairs
+
+
+@group("The network and its training", 2)
+@dataclass(frozen=True, kw_only=True)
+class TrainingFlags:
+    """How to train.
+
+    Parameters
+    ----------
+    spec
+        A network in TOML or JSON. By default one is chosen for the data.
+    model
+        A ready network: mlp, lenet, vgg, resnet, lstm or autoencoder.
+    epochs
+        How many times to go through the data.
+    batch_size
+        The examples in each step.
+    lr
+        The learning rate, or the peak of its schedule.
+    seed
+        It decides the split, the first weights and the shuffling.
+    time_budget
+        End training after so many seconds.
+    class_weights
+        balanced, or CLASS=WEIGHT,...
+    positive
+        Of two classes, the one sought.
+    threshold
+        The probability from which it is predicted; or f1, balanced_accuracy or accuracy, to choose the best on
+        validation rows.
+    false_alarms
+        The share of ordinary rows that an autoencoder may flag. By default 0.01.
+    """
+
+    spec: Path | None = None
+    model: str | None = None
+    epochs: Whole | None = None
+    batch_size: Count | None = None
+    lr: float | None = None
+    seed: int | None = None
+    time_budget: float | None = None
+    class_weights: Words = ()
+    positive: Word | None = None
+    threshold: str | None = None
+    false_alarms: float | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """As the workflows take them."""
+        threshold = self.threshold and _number_or_word(self.threshold)
+        return asdict(self) | {"class_weights": class_weights(self.class_weights), "threshold": threshold}
+
+
+@group("Scoring", 3)
+@dataclass(frozen=True, kw_only=True)
+class ScoringFlags:
+    """What to score on.
+
+    Parameters
+    ----------
+    test
+        Data to score on. By default a part of DATA is held out.
+    test_labels
+        Its labels, as for --labels.
+    holdout
+        The share to hold out. By default 0.2.
+    """
+
+    test: str | None = None
+    test_labels: Path | None = None
+    holdout: float | None = None
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class LearnFlags:
+    """The groups of every command that learns from data."""
+
+    columns: DataFlags = DataFlags()
+    scoring: ScoringFlags = ScoringFlags()
+    file: FileFlags = FileFlags()
+    engine: EngineFlags = EngineFlags()
+
+    def settings(self, together: bool = False) -> dict[str, Any]:
+        """As the workflows take them."""
+        reading = self.columns.settings() | self.file.settings()
+        return reading | asdict(self.scoring) | self.engine.settings(together)
+
+
+def class_weights(words: tuple[str, ...]) -> object:
+    """What `--class-weights` says: "balanced", a weight for each class, or None."""
+    if words == ("balanced",):
+        return "balanced"
+    named = pairs(words, "--class-weights", "yes=5, or the word balanced")
+    return {label: _number_or_word(weight) for label, weight in named.items()} or None
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
