@@ -1,19 +1,26 @@
 """Model files. Each format maps the saved-model record to or from a file, and is imported on first use."""
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from lamella.errors import ModelFileError, ShapeError, SpecError, unknown
-from lamella.files import StrPath
+from lamella.errors import FileError, ModelFileError, ShapeError, SpecError, unknown
+from lamella.files import StrPath, check_writable, expanded
 from lamella.formats import native
+from lamella.formats.bounds import member_names
 from lamella.nn.record import SavedModel
 from lamella.nn.spec import Label
 
 InputShape = int | Sequence[int | None]
 
 _OF_THE_FILE = ("params", "input_shape", "release")
+_OTHER_PROGRAMS = (
+    ".csv .tsv .txt .xls .xlsx .parquet .json .toml .npy .npz "
+    ".h5 .hdf5 .keras .pb .tflite .pt .pth .safetensors .pkl .pickle .joblib"
+)
 
 
 class LoadOptions(TypedDict, total=False):
@@ -41,7 +48,7 @@ class LoadOptions(TypedDict, total=False):
 
 def write(model: SavedModel, path: StrPath) -> None:
     """Save in the format that the suffix names: .onnx, .zip for DL4J, and any other for Lamella's own."""
-    suffix = Path(path).suffix.lower()
+    suffix = _checked_suffix(path)
     if suffix == ".onnx":
         from lamella.formats import onnx
 
@@ -52,6 +59,27 @@ def write(model: SavedModel, path: StrPath) -> None:
         writing.write(model, path)
     else:
         native.write(model, path)
+
+
+def check_destination(path: StrPath) -> None:
+    """Raise now what `write` would raise about `path`, so that no training is spent first."""
+    _checked_suffix(path)
+    check_writable(path)
+
+
+def rescue(model: SavedModel, name: str) -> Path | None:
+    """Save a model whose own disk has failed it to the first temporary folder that has room, if any does."""
+    import tempfile
+
+    # The last is memory, and so is free when the only disk is full.
+    for place in (None, "/var/tmp", "/dev/shm"):
+        with suppress(OSError):
+            path = Path(tempfile.mkdtemp(prefix="lamella-", dir=place), f"{name}.lamella")
+            with suppress(FileError):
+                native.write(model, path)
+                return path
+            path.parent.rmdir()
+    return None
 
 
 def read(path: StrPath, **options: Unpack[LoadOptions]) -> SavedModel:
@@ -68,6 +96,26 @@ def read(path: StrPath, **options: Unpack[LoadOptions]) -> SavedModel:
         return _read_with(path, model, dict(given))
     except (ModelFileError, ShapeError, SpecError) as error:
         raise (type(error) if given else ModelFileError)(f"Cannot open {path}. {error}") from None
+
+
+def _checked_suffix(path: StrPath) -> str:
+    """A slip in a name must neither cost the user their data, nor pass a model off as another program's."""
+    suffix = Path(path).suffix.lower()
+    if suffix in _OTHER_PROGRAMS.split():
+        raise FileError(
+            f"A model cannot be saved as {path}. End the name in .lamella, .onnx, or .zip for DL4J."
+        )
+    if suffix not in (".lamella", ".onnx") and _holds_something_else(expanded(path)):
+        raise FileError(f"Cannot write {path}: the file that is there is not a model. Choose another name.")
+    return suffix
+
+
+def _holds_something_else(path: Path) -> bool:
+    from lamella.formats.dl4j.container import CONFIGURATION
+
+    if not (os.path.isfile(path) and path.stat().st_size):  # noqa: PTH113 (Path.is_file can raise)
+        return False
+    return {native.MANIFEST, CONFIGURATION}.isdisjoint(member_names(path) or ())
 
 
 def _read_with(path: StrPath, model: SavedModel | None, options: dict[str, Any]) -> SavedModel:

@@ -1,20 +1,66 @@
 """What every reader holds a zip or a text to, so that a small file cannot ask for much time or memory."""
 
+import io
+import math
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from lamella.files import unpacks_too_far
+from lamella.errors import FileError
+from lamella.files import StrPath, expanded, unpacks_too_far
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
 
+MAX_INDEX_BYTES = 256 << 10
 MAX_JSON_BYTES = 64 << 20
 MAX_JSON_ITEMS = 4_000_000
 MAX_DEPTH = 32
 
-# What zipfile raises on a broken archive, beside BadZipFile.
-ZIP_DAMAGE = (zlib.error, EOFError, OSError, ValueError, RuntimeError, OverflowError)
+
+class _File(io.BufferedReader):
+    """zipfile has no limit on an archive's index, but takes it in one read."""
+
+    longest_read: float = math.inf
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size and size > self.longest_read:
+            raise ValueError(f"its index has {size:,} bytes, and the limit is {MAX_INDEX_BYTES:,}")
+        return super().read(size)
+
+
+def open_file(path: StrPath) -> _File:
+    """A file for reading, or FileError."""
+    try:
+        return _File(io.FileIO(expanded(path)))
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def open_zip(path: StrPath) -> Iterator["ZipFile"]:
+    """Yield an archive. Whatever zipfile raises on a broken one becomes a ValueError."""
+    from zipfile import BadZipFile, ZipFile
+
+    with open_file(path) as file:
+        try:
+            file.longest_read = MAX_INDEX_BYTES
+            with ZipFile(file) as archive:
+                file.longest_read = math.inf
+                yield archive
+        except (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError) as error:
+            raise ValueError(str(error) or "it ends too soon") from error
+
+
+def member_names(path: StrPath) -> list[str] | None:
+    """None for a file that is not a whole zip."""
+    try:
+        with open_zip(path) as archive:
+            return archive.namelist()
+    except ValueError:
+        return None
 
 
 def read_member(archive: "ZipFile", name: str, expected: int = 0) -> bytes:

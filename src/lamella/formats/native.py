@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from lamella.errors import FileError, LamellaError, ModelFileError
-from lamella.files import StrPath, expanded, replacing
-from lamella.formats.bounds import ZIP_DAMAGE, check_depth, check_json_size, read_member
+from lamella.files import StrPath, replacing
+from lamella.formats.bounds import check_depth, check_json_size, open_zip, read_member
 from lamella.nn.lowering import lower
 from lamella.nn.record import Arrays, Blueprint, InputPort, Notes, OutputPort, Progress, SavedModel
 from lamella.nn.settings import Whole
@@ -18,9 +18,6 @@ if TYPE_CHECKING:
 
 VERSION = 1
 MANIFEST = "model.json"
-
-# Beside a broken archive, a description that contradicts itself.
-_SIGNS_OF_DAMAGE = (*ZIP_DAMAGE, LookupError, ArithmeticError)
 
 
 class _Version(msgspec.Struct):
@@ -72,20 +69,17 @@ def write(model: SavedModel, path: StrPath) -> None:
 
 def read(path: StrPath) -> SavedModel:
     """Open a model, checking that every part fits the others."""
-    from zipfile import BadZipFile, ZipFile
-
     from safetensors import SafetensorError
 
     try:
-        file = expanded(path).open("rb")
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
-    try:
-        with file, ZipFile(file) as archive:
+        with open_zip(path) as archive:
             return _read(archive)
+    except FileError:
+        raise
     except LamellaError as error:
         raise ModelFileError(f"Cannot open {path}. {error}") from error
-    except (BadZipFile, SafetensorError, *_SIGNS_OF_DAMAGE) as error:
+    # The last two come from lowering a description that contradicts itself.
+    except (ValueError, SafetensorError, LookupError, ArithmeticError) as error:
         raise ModelFileError(f"{path} is damaged, or is not a Lamella model: {error}.") from error
 
 

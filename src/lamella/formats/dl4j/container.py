@@ -1,14 +1,11 @@
 """The files of a DL4J model: one zip, or the JSON and the parameters side by side."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import BinaryIO
 
-from lamella.errors import FileError, ModelFileError, SpecError
-from lamella.files import StrPath, expanded
-from lamella.formats.bounds import MAX_JSON_BYTES, ZIP_DAMAGE, read_member
+from lamella.errors import ModelFileError, SpecError
+from lamella.files import StrPath
+from lamella.formats.bounds import MAX_JSON_BYTES, member_names, open_file, open_zip, read_member
 from lamella.graph.value import MAX_VALUES
 
 CONFIGURATION = "configuration.json"
@@ -33,30 +30,19 @@ class Members:
 
 def read_file(path: StrPath, limit: int = _MOST_FILE_BYTES) -> bytes:
     """A file's bytes. One of more than `limit` is refused unread."""
-    with _opened(path) as file:
+    with open_file(path) as file:
         if (size := os.fstat(file.fileno()).st_size) > limit:
             raise ModelFileError(f"{path} has {size:,} bytes, and the limit is {limit:,}.")
         return file.read(size)
 
 
 def _start(path: StrPath, count: int) -> bytes:
-    with _opened(path) as file:
+    with open_file(path) as file:
         return file.read(count)
-
-
-@contextmanager
-def _opened(path: StrPath) -> Iterator[BinaryIO]:
-    try:
-        with expanded(path).open("rb") as file:
-            yield file
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def is_model(path: StrPath) -> bool:
     """Whether a file is a zip with DL4J's configuration in it, or that configuration by itself."""
-    from zipfile import BadZipFile, ZipFile
-
     if _is_json(path):
         start = _start(path, MAX_JSON_BYTES)
         return b'"confs"' in start or b'"networkInputs"' in start
@@ -65,12 +51,10 @@ def is_model(path: StrPath) -> bool:
             f"{path} holds a DL4J array or normaliser, not a model. Open the zip or the JSON, and name this "
             "file with params= (--params) or normalizer= (--normalizer)."
         )
-    try:
-        with ZipFile(expanded(path)) as archive:
-            return CONFIGURATION in archive.namelist()
-    except (BadZipFile, *ZIP_DAMAGE):
-        # A zip's index is at its end, so a truncated one has only its first member's name to go by.
-        return any(name.encode() in _start(path, 64) for name in (CONFIGURATION, PARAMETERS))
+    if names := member_names(path):
+        return CONFIGURATION in names
+    # A zip's index is at its end, so a truncated one has only its first member's name to go by.
+    return any(name.encode() in _start(path, 64) for name in (CONFIGURATION, PARAMETERS))
 
 
 def _is_array(start: bytes) -> bool:
@@ -99,16 +83,14 @@ def open_model(path: StrPath, params: StrPath | None) -> Members:
 
 
 def _unzipped(path: StrPath) -> Members:
-    from zipfile import BadZipFile, ZipFile
-
     parts: dict[str, bytes] = {}
     try:
-        with ZipFile(expanded(path)) as archive:
+        with open_zip(path) as archive:
             names = archive.namelist()
             for name in (CONFIGURATION, PARAMETERS, STATE, NORMALIZER, DESCRIPTION):
                 if name in names:
                     expected = _MOST_MOMENTS * len(parts.get(PARAMETERS, b"")) * (name == STATE)
                     parts[name] = read_member(archive, name, expected)
             return Members(parts, names)
-    except (BadZipFile, *ZIP_DAMAGE) as error:
+    except ValueError as error:
         raise ModelFileError(f"The zip is damaged or cut short: {error}.") from error
