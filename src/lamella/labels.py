@@ -20,6 +20,8 @@ _NAMED = 8
 
 def as_classes(classes: Iterable[Any]) -> tuple[Label, ...]:
     """Plain Python labels, each once."""
+    if isinstance(classes, set | frozenset) or not isinstance(classes, Iterable):
+        raise DataError(f"The classes must be a list, in the order of the outputs, not {classes!r}.")
     labels = tuple(map(_plain, classes))
     if not labels or len(set(labels)) != len(labels):
         raise DataError(f"The classes must list each class once, but they are: {listed(labels) or 'empty'}.")
@@ -56,6 +58,18 @@ def listed(labels: Sequence[object]) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 row`, `1,200 rows`."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelled out, which a terminal would obey and SVG cannot hold."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def column_names(x: Any) -> tuple[str, ...] | None:
+    """A data frame's, if they are words that each name one column."""
+    names = tuple(x.column_names if hasattr(x, "column_names") else getattr(x, "columns", ()))
+    words = all(isinstance(name, str) for name in names)
+    return names if words and 0 < len(set(names)) == len(names) else None
 
 
 def in_order(labels: Iterable[Label]) -> list[Label]:

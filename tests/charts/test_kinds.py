@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from lamella import charts
+from lamella import LamellaError, charts
 from lamella.charts import Line, Ridge, library
 
 
@@ -26,5 +27,44 @@ def test_the_script_is_bundled_once_if_it_can_be_kept(tmp_path, monkeypatch, cac
     (tmp_path / "file").touch()
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / cache)
     monkeypatch.setattr("vl_convert.javascript_bundle", lambda: calls.append(1) or "é")
-    assert [library.vega_library.__wrapped__() for _ in range(2)] == ["é", "é"]
+    for _ in range(2):  # as two processes would
+        monkeypatch.setattr(library, "_script", "")
+        assert library.vega_library() == library.vega_library() == "é"
     assert len(calls) == bundlings
+
+
+@pytest.mark.parametrize(("child", "script"), [("print('ahead', end='')", "ahead"), ("1 / 0", "later")])
+def test_the_script_is_bundled_ahead_or_else_when_needed(tmp_path, monkeypatch, child, script):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr("vl_convert.javascript_bundle", lambda: "later")
+    monkeypatch.setattr(library, "_BUNDLE", child)
+    monkeypatch.setattr(library, "_script", "")
+    library.bundle_ahead().join()
+    assert library.vega_library() == script
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: charts.bars("ab", [1], title="", x=""), "names has 2 and values has 1"),
+        (lambda: charts.bars("aa", [1, 2], title="", x=""), "name of its own"),
+        (lambda: charts.lines([[1, 2]], title="", x="", y=""), "must be a Line"),
+        (lambda: charts.lines([charts.Line("", [1], [1, 2])], title="", x="", y=""), "x has 1 and y has 2"),
+        (lambda: charts.agreement(np.zeros(2, "M8[D]"), [1, 2]), "datetime64"),
+        (lambda: charts.agreement([1, 2], [1]), "actual has 2"),
+        (lambda: charts.confusion(np.eye(3), "ab"), "2 classes need"),
+        (lambda: charts.pictures(np.zeros((2, 9)), title=""), "height, width"),
+        (lambda: charts.pictures(np.zeros((2, 3, 3)), ["one"], title=""), "captions has 1"),
+    ],
+)
+def test_bad_input_is_explained(draw, message):
+    with pytest.raises(LamellaError, match=message):
+        draw()
+
+
+def test_plain_lists_labels_and_frames_will_do():
+    grid = charts.pictures(np.zeros((2, 3, 3), np.int8), ["one", 2], title="")
+    assert [row["caption"] for row in grid.spec["data"]["values"]] == [["one"], ["2"]]
+    assert len(charts.confusion([[1, 0], [3, 4]], "ab").spec["data"]["values"]) == 3
+    axes = charts.scatter(pd.DataFrame({"carat": [1, 2], "price": [3, 4]})).spec["encoding"]
+    assert (axes["x"]["title"], axes["y"]["title"]) == ("carat", "price")

@@ -4,6 +4,7 @@ import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from sklearn import metrics as sk
@@ -180,6 +181,14 @@ def test_many_classes_print_briefly_in_linear_memory():
         (lambda: Evaluation.from_labels([], []), "nothing to evaluate"),
         (lambda: Evaluation.from_labels([1, 2], [1]), "2 actual values but 1 predictions"),
         (lambda: Evaluation.from_labels([1, 2], [[0.3, 0.7], [0.4, 0.6]]), "one label"),
+        (lambda: Evaluation.from_labels([0, 1], [0.2, 1.0]), "use from_probabilities"),
+        (lambda: Evaluation.from_labels(["a", "b"], [0, 1]), "both as the classes' names"),
+        (lambda: Evaluation.from_probabilities([0, 1], [-2, 0.3], [0, 1]), "from -2 to 0.3"),
+        (lambda: Evaluation.from_probabilities([1], [[20, 80]], [0, 1], threshold=0.5), "between 0 and 1"),
+        (lambda: Evaluation.from_probabilities(["a"], [[1, 0]], {"a", "b"}), "must be a list"),
+        (lambda: Evaluation.from_probabilities([0], [[1, 0]], 2), "must be a list"),
+        (lambda: Evaluation.from_probabilities(["y"], [0.9], ["y", "n"], positive="y"), "Put 'y' second"),
+        (lambda: choose_threshold([0, 1], [[2, -2], [-3, 3]], [0, 1]), "between 0 and 1"),
         (lambda: Evaluation.from_labels([1], [1]).log_loss, "needs probabilities"),
         (lambda: Evaluation.from_probabilities([1], [[np.nan, 1]], [0, 1]), "Row 0"),
         (lambda: Evaluation.from_probabilities([1], [[0, 1]], [0, 1, 2]), "3 classes need"),
@@ -192,6 +201,12 @@ def test_many_classes_print_briefly_in_linear_memory():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(LamellaError, match=message):
         call()
+
+
+def test_a_frame_of_probabilities_is_matched_by_its_names():
+    chances = pd.DataFrame({"dog": [0.2, 0.9, 0.7], "cat": [0.8, 0.1, 0.3]})
+    result = Evaluation.from_probabilities(["cat", "dog", "dog"], chances, ["cat", "dog"])
+    assert (result.accuracy, result.log_loss) == (1, pytest.approx(-np.log([0.8, 0.9, 0.7]).mean()))
 
 
 def test_an_unknown_positive_class_suggests_the_nearest():

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from sklearn import metrics as sk
@@ -21,6 +22,13 @@ def test_figures_match_scikit_learn():
     assert result.rmse == approx(sk.root_mean_squared_error(actual.ravel(), predicted.ravel()))
     assert result.baseline["mse"] == approx(actual.var(axis=0).mean())
     assert "constant" in str(result)
+
+
+def test_frames_are_matched_by_their_names():
+    actual = pd.DataFrame({"heat": [1.0, 2.0], "rain": [30.0, 50.0]})
+    result = RegressionEvaluation.from_values(actual, actual.add([1, 2])[["rain", "heat"]])
+    assert (result.columns, result.column_mae.tolist()) == (("heat", "rain"), [1, 2])
+    assert RegressionEvaluation.from_values([1, 2], [1, 2], "heat").columns == ("heat",)
 
 
 def test_a_forecast_stands_beside_repeating_the_last_value():
@@ -48,7 +56,7 @@ def test_one_row_has_no_r2_and_is_still_json():
         ((["a"], [1]), "must be numbers"),
         (([1, 2], np.ones((2, 2))), r"shape \(2,\), but the predictions \(2, 2\)"),
         ((np.ones((1, 2, 3)), np.ones((1, 3, 2))), "shape"),
-        (([1, 2], [1, 2], "ab"), "2 column names"),
+        (([1, 2], [1, 2], ["a", "b"]), "2 column names"),
         (([], []), "nothing to evaluate"),
     ],
 )

@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 
+from numpy.typing import ArrayLike
+
 from lamella.charts import theme
-from lamella.charts.chart import Chart, field, printable, rounded
+from lamella.charts.chart import Chart, field, rounded
+from lamella.charts.inputs import check_paired, numbers
+from lamella.errors import DataError
+from lamella.labels import printable
 
 _THINNEST, _THICKEST = 24, 40
 
 
-def bars(
-    names: Sequence[object], values: Sequence[float], *, title: str, subtitle: str = "", x: str
-) -> Chart:
-    """A horizontal bar for each name, in the order given. `x` names the axis."""
-    labels = [printable(name) for name in names]
+def bars(names: Sequence[object], values: ArrayLike, *, title: str, subtitle: str = "", x: str) -> Chart:
+    """A horizontal bar for each name, of the length in `values` (names,), in the order given. `x` names the axis."""
+    labels, lengths = [printable(name) for name in names], numbers(values, "values").ravel()
+    check_paired(names=labels, values=lengths)
+    if len(set(labels)) < len(labels):  # Their bars would be stacked into one.
+        raise DataError("Each bar needs a name of its own.")
     return Chart.of(
         title,
         subtitle,
-        [{"name": name, "value": value} for name, value in zip(labels, rounded(values), strict=True)],
+        [{"name": name, "value": value} for name, value in zip(labels, rounded(lengths), strict=True)],
         height=min(max(theme.HEIGHT, _THINNEST * len(labels)), _THICKEST * len(labels)),
         mark={"type": "bar", "color": theme.PALETTE[0], "cornerRadiusEnd": 3, "height": {"band": 0.7}},
         encoding={

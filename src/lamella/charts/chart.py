@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from lamella.charts import theme
-from lamella.charts.library import vega_library
+from lamella.charts.library import converter, vega_library
 from lamella.errors import SpecError
 from lamella.files import StrPath, replacing
+from lamella.labels import printable
 
 Spec = dict[str, Any]
 
@@ -74,15 +75,11 @@ class Chart:
 
     def to_png(self) -> bytes:
         """The picture, at twice its nominal size."""
-        import vl_convert
-
-        return vl_convert.vegalite_to_png(self.spec, scale=2, allowed_base_urls=[])
+        return bytes(converter().vegalite_to_png(self.spec, scale=2, allowed_base_urls=[]))
 
     def to_svg(self) -> str:
         """The drawing, as SVG text."""
-        import vl_convert
-
-        return vl_convert.vegalite_to_svg(self.spec, allowed_base_urls=[])
+        return str(converter().vegalite_to_svg(self.spec, allowed_base_urls=[]))
 
     def to_html(self) -> str:
         """A whole page, with tooltips, that carries its own scripts."""
@@ -98,11 +95,6 @@ class Chart:
 
     def __repr__(self) -> str:
         return f"Chart({self.title!r})"
-
-
-def printable(text: object) -> str:
-    """Users' text with its control characters spelled out, since SVG cannot hold them."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
 
 
 def rounded(values: Iterable[Any], digits: int = 5) -> list[float | None]:

@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lamella.charts import theme
-from lamella.charts.chart import Chart, Spec, field, printable, rounded
+from lamella.charts.chart import Chart, Spec, field, rounded
+from lamella.charts.inputs import check_paired, numbers
+from lamella.errors import DataError
+from lamella.labels import printable
 
 _MOST_DOTTED = 30
 _SPAN_FOR_LOG = 30
@@ -43,6 +46,7 @@ def lines(
     dots: mark the points of a line that has few.
     guide: the two ends of a dashed line to compare with.
     """
+    series = [_checked(line) for line in series]
     values = np.concatenate([np.zeros(0), *(np.ravel(line.y) for line in series)])
     values = values[np.isfinite(values)]
     if log is None:
@@ -72,6 +76,14 @@ def lines(
     if guide:
         layers.insert(0, {"data": {"values": [{"x": a, "y": b} for a, b in guide]}, "mark": theme.GUIDE})
     return Chart.of(title, subtitle, rows, encoding=axes, layer=layers)
+
+
+def _checked(line: Line) -> Line:
+    if not isinstance(line, Line):
+        raise DataError(f"Each series must be a Line(name, x, y), not {type(line).__name__}.")
+    x, y = (numbers(part, f"{name} of a line").ravel() for name, part in (("x", line.x), ("y", line.y)))
+    check_paired(x=x, y=y)
+    return line._replace(x=x, y=y)
 
 
 def _row(index: int, line: Line, log: bool, dots: bool) -> Spec:

@@ -1,20 +1,26 @@
 """The confusion matrix."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from lamella.charts import theme
-from lamella.charts.chart import Chart, field, printable
+from lamella.charts.chart import Chart, field
+from lamella.charts.inputs import numbers
+from lamella.errors import ShapeError
+from lamella.labels import printable
 
 _MOST_NUMBERED = 14
 
 
-def confusion(counts: NDArray[Any], classes: Sequence[object], *, subtitle: str = "") -> Chart:
+def confusion(counts: ArrayLike, classes: Sequence[object], *, subtitle: str = "") -> Chart:
     """Draw `counts` (classes, classes), whose rows are actual. A cell is shaded by its share of its row."""
-    names = [printable(name) for name in classes]
+    names, counts = [printable(name) for name in classes], numbers(counts, "counts")
+    if counts.shape != (len(names), len(names)) or (counts % 1).any():
+        raise ShapeError(
+            f"{len(names)} classes need a square of as many whole counts, not {counts.dtype} of shape {counts.shape}."
+        )
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     rows = [
         {
@@ -47,13 +53,13 @@ def confusion(counts: NDArray[Any], classes: Sequence[object], *, subtitle: str 
             "opacity": field("share", scale=shade, legend=None),
         },
     }
-    numbers = {
+    figures = {
         "mark": {"type": "text", "fontSize": 13 if len(names) <= 5 else 10},
         "encoding": {
             "text": field("Examples", format=","),
             "color": {"condition": {"test": "datum.share > 0.5", "value": "#fff"}, "value": theme.INK},
         },
     }
-    layers = [cells, numbers] if len(names) <= _MOST_NUMBERED else [cells]
+    layers = [cells, figures] if len(names) <= _MOST_NUMBERED else [cells]
     height = min(max(theme.LOW_HEIGHT, 30 * len(names)), theme.WIDTH)
     return Chart.of("Confusion matrix", subtitle, rows, height=height, encoding=axes, layer=layers)

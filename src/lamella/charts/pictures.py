@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lamella.charts import theme
-from lamella.charts.chart import Chart, field, printable
+from lamella.charts.chart import Chart, field
+from lamella.charts.inputs import check_paired, numbers
+from lamella.errors import ShapeError
+from lamella.labels import printable
 
 _COLUMNS = 8
 _LONGEST_SIDE = 128
@@ -18,15 +21,25 @@ _LINE = 14
 
 
 def pictures(
-    images: Sequence[NDArray[Any]], captions: Sequence[Sequence[str]] = (), *, title: str, subtitle: str = ""
+    images: Sequence[ArrayLike] | NDArray[Any],
+    captions: Sequence[Any] = (),
+    *,
+    title: str,
+    subtitle: str = "",
 ) -> Chart:
-    """A grid of `images`, each (height, width, channels) from 0 to 255, with its lines of caption under it."""
+    """A grid of `images`, each (height, width) or (height, width, channels) from 0 to 255.
+
+    captions: for each picture a label, or a tuple of lines, to set under it.
+    """
+    lines = [[*map(printable, each if isinstance(each, tuple | list) else [each])] for each in captions]
+    if lines:
+        check_paired(images=images, captions=lines)
     cell = theme.WIDTH // _COLUMNS
-    tall = cell + _LINE * max(map(len, captions), default=0)
+    tall = cell + _LINE * max(map(len, lines), default=0)
     rows = [
         {
             "url": _data_url(image),
-            "caption": [printable(line) for line in captions[index]] if captions else [],
+            "caption": lines[index] if lines else [],
             "x": (index % _COLUMNS + 0.5) * cell,
             "y": index // _COLUMNS * tall + cell - 6,
         }
@@ -48,10 +61,13 @@ def pictures(
     )
 
 
-def _data_url(image: NDArray[Any]) -> str:
+def _data_url(image: ArrayLike) -> str:
     from PIL import Image
 
-    pixels = np.nan_to_num(image).clip(0, 255).round().astype(np.uint8)
+    values = numbers(image, "pictures")
+    if values.ndim not in (2, 3) or not values.size:
+        raise ShapeError(f"A picture has the shape (height, width, channels), not {values.shape}.")
+    pixels = np.atleast_3d(np.nan_to_num(values.astype(float))).clip(0, 255).round().astype(np.uint8)
     picture = Image.fromarray(pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels[..., 0])
     picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     file = io.BytesIO()

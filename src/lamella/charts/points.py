@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.charts import theme
-from lamella.charts.chart import Chart, field, printable, rounded
+from lamella.charts.chart import Chart, field, rounded
+from lamella.charts.inputs import check_finite, check_paired, numbers
 from lamella.errors import DataError, ShapeError
+from lamella.labels import column_names, counted, printable
 
 MAX_POINTS = 5000
 
@@ -32,10 +34,11 @@ def scatter(
     More than two columns are projected on their first two principal components, and one makes a strip.
     Past 5,000 rows, a seeded sample that keeps the rare classes is drawn.
 
-    columns: the columns' names, for the axes.
+    columns: the columns' names, for the axes. A data frame brings its own.
     legend: the labels' name.
     continuous: colour by a gradient, not by class. By default for fractions, or more than 20 numbers.
     """
+    columns = column_names(points) if columns is None else columns
     values = _checked_points(points, columns)
     colours, classes = _colours(labels, len(values), continuous)
     shown = _sample(len(values), colours if classes else None)
@@ -65,7 +68,9 @@ def scatter(
 
 def agreement(actual: ArrayLike, predicted: ArrayLike, *, title: str = "Predicted against actual") -> Chart:
     """Draw `predicted` (rows,) against `actual` (rows,), over the line on which they would be equal."""
-    pairs = _checked_points(np.column_stack([np.ravel(actual), np.ravel(predicted)]), None)
+    actual, predicted = numbers(actual, "actual values").ravel(), numbers(predicted, "predictions").ravel()
+    check_paired(actual=actual, predicted=predicted)
+    pairs = _checked_points(np.column_stack([actual, predicted]), None)
     shown = pairs[_sample(len(pairs), None)[:_MOST_PAIRS]]
     ends = [float(shown.min()), float(shown.max())]
     scale = _SNUG | {"domain": ends}
@@ -92,24 +97,14 @@ def _dots(count: int) -> dict[str, Any]:
 
 
 def _checked_points(points: ArrayLike, columns: Sequence[str] | None) -> NDArray[Any]:
-    try:
-        values = np.asarray(points)
-        values = values if values.dtype.kind in "biuf" else values.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"The points must be numbers in rows of one length: {error}.") from error
-    if values.ndim == 0 or values.size == 0:
+    values = numbers(points, "points")
+    if values.size == 0:
         raise DataError(f"There is nothing to draw: the points have shape {values.shape}.")
     values = values.reshape(len(values), -1)
-    _check_finite(values, "points")
+    check_finite(values, "points")
     if columns is not None and len(columns) != values.shape[1]:
         raise ShapeError(f"There are {len(columns)} column names for points of shape {values.shape}.")
     return values
-
-
-def _check_finite(values: NDArray[Any], what: str) -> None:
-    if not (good := np.isfinite(values)).all():
-        row = np.unravel_index(good.argmin(), good.shape)[0]
-        raise DataError(f"Row {row} of the {what} holds NaN or infinity. Leave that row out.")
 
 
 def _colours(
@@ -125,7 +120,7 @@ def _colours(
     values = values.ravel() if numeric else values.ravel().astype(str)
     found, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     if numeric:
-        _check_finite(values, "labels")
+        check_finite(values, "labels")
         whole = bool((found == found.round()).all())
         if continuous or (continuous is None and (len(found) > len(theme.PALETTE) or not whole)):
             return values, []
@@ -183,7 +178,7 @@ def _colour_channel(classes: list[str], legend: str | None) -> dict[str, Any]:
 
 
 def _counted(shown: int, rows: int, noun: str) -> str:
-    return f"{rows:,} {noun}{'s' * (rows > 1)}" if shown == rows else f"{shown:,} of {rows:,} {noun}s"
+    return f"{shown:,} of " * (shown < rows) + counted(rows, noun)
 
 
 def _subtitle(shown: int, rows: int, columns: int) -> str:

@@ -6,31 +6,11 @@ WIDTH, HEIGHT, LOW_HEIGHT = 520, 380, 260
 
 # Ten strong colours, then ten more for when those run out.
 PALETTE = (
-    *(
-        "#2f6fdb",
-        "#f08a24",
-        "#12a37f",
-        "#d1437f",
-        "#7b57c9",
-        "#d9b310",
-        "#3cb8dc",
-        "#8c5a3c",
-        "#7fb539",
-        "#56657f",
-    ),
-    *(
-        "#9dbdf5",
-        "#f8c391",
-        "#8fd9c2",
-        "#f0a5c5",
-        "#c3b0ee",
-        "#8a7600",
-        "#126e82",
-        "#b3261e",
-        "#3f6b16",
-        "#cfae99",
-    ),
-)
+    "#2f6fdb", "#f08a24", "#12a37f", "#d1437f", "#7b57c9",
+    "#d9b310", "#3cb8dc", "#8c5a3c", "#7fb539", "#56657f",
+    "#9dbdf5", "#f8c391", "#8fd9c2", "#f0a5c5", "#c3b0ee",
+    "#8a7600", "#126e82", "#b3261e", "#3f6b16", "#cfae99",
+)  # fmt: skip
 OTHER, WRONG = "#b8bec7", "#e5484d"
 GRADIENT: Final = "viridis"
 

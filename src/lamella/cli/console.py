@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 import msgspec
 
+from lamella.labels import printable
+
 # Messages give a setting as a flag and then, in brackets, as Python takes it.
 _PYTHON_SPELLING = re.compile(r"""(--[a-z-]+(?: "[^"]*"| \S+)?) \([a-z_]+=(?:\{.*?\}|"[^"]*"|\w*)\)""")
 
@@ -39,4 +41,4 @@ def as_json(plain: object) -> str:
 
 
 def _printable(text: object) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+    return "\n".join(map(printable, str(text).split("\n")))

@@ -72,6 +72,9 @@ class Evaluation(ClassCounts):
             known = as_classes(classes)
             labels, codes = encode_actual(actual, known)
         labels, guesses = encode(predicted, labels, "predictions")
+        _check_alike(
+            [labels[code] for code in np.unique(codes)], [labels[code] for code in np.unique(guesses)]
+        )
         return cls._count(codes, guesses, labels)._explained(len(known))
 
     @classmethod
@@ -90,10 +93,10 @@ class Evaluation(ClassCounts):
         its probability reaches `threshold`. One column will do for two classes: that of the second.
         """
         known = as_classes(classes)
-        scores = class_columns(probabilities, len(known))
+        index = positive_position(known, positive) if len(known) == 2 or positive is not None else None
+        scores = class_columns(probabilities, known, index)
         labels, codes = encode_actual(actual, known)
         guesses = decide(scores, known, positive=positive, threshold=threshold)
-        index = positive_position(known, positive) if len(known) == 2 or positive is not None else None
         return replace(
             cls._count(codes, guesses, labels),
             positive=None if index is None else known[index],
@@ -282,6 +285,22 @@ class Evaluation(ClassCounts):
 def _classes_in(labels: ArrayLike) -> tuple[Label, ...]:
     found, _ = distinct(labels, "labels")
     return tuple(range(np.shape(labels)[1])) if np.shape(labels)[1:] > (1,) else found
+
+
+def _check_alike(actual: list[Label], predicted: list[Label]) -> None:
+    """Probabilities, measurements or positions in place of labels would all count as wrong."""
+    fractions = [label for label in predicted if isinstance(label, float) and label % 1]
+    if fractions and set(fractions).isdisjoint(actual):
+        raise DataError(
+            f"The predictions hold {listed(fractions)}, which are no labels. For probabilities use "
+            "from_probabilities, and for measurements RegressionEvaluation."
+        )
+    words = [{isinstance(label, str) for label in labels} for labels in (actual, predicted)]
+    if not words[0] & words[1]:
+        raise DataError(
+            f"The labels are {listed(actual)}, but the predictions {listed(predicted)}. Give both as the "
+            "classes' names, as predict does."
+        )
 
 
 def _at_least_one(value: int, name: str) -> int:

@@ -1,12 +1,15 @@
 """Checks on the arrays that an evaluation is given."""
 
-from collections.abc import Sized
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.errors import DataError, ShapeError
+from lamella.labels import column_names
+
+_ROUNDING = 1e-4
 
 
 def numbers(values: ArrayLike, what: str) -> NDArray[Any]:
@@ -34,14 +37,37 @@ def same_length(actual: Sized, predicted: Sized) -> None:
         )
 
 
-def class_columns(probabilities: ArrayLike, classes: int) -> NDArray[np.floating[Any]]:
+def in_order_of(names: Iterable[object], values: ArrayLike, what: str) -> NDArray[Any]:
+    """As `numbers`. A data frame whose columns have just these names is put in their order."""
+    array, own, wanted = numbers(values, what), column_names(values) or (), list(map(str, names))
+    return array[:, [own.index(name) for name in wanted]] if own and sorted(own) == sorted(wanted) else array
+
+
+def class_columns(
+    probabilities: ArrayLike, classes: Sequence[object], positive: int | None = None
+) -> NDArray[np.floating[Any]]:
     """A copy of shape (rows, classes). One column for two classes is the probability of the second."""
-    array = numbers(probabilities, "probabilities")
+    array, count = in_order_of(classes, probabilities, "probabilities"), len(classes)
     array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
-    if classes == 2 and array.shape[1:] in ((), (1,)):
+    if count == 2 and array.shape[1:] in ((), (1,)):
+        if array.ndim == 1 and positive == 0:  # (rows, 1) is a sigmoid's output, which leaves no doubt.
+            raise DataError(
+                f"One probability a row is that of the second class, {classes[1]!r}, but the positive one is "
+                f"{classes[0]!r}. Put {classes[0]!r} second if the probabilities are its own, or give both columns."
+            )
+        check_probabilities(array)
         return np.column_stack([1 - array, array])
-    if array.shape[1:] != (classes,):
+    if array.shape[1:] != (count,):
         raise ShapeError(
-            f"The probabilities have shape {array.shape}, but {classes:,} classes need (rows, {classes})."
+            f"The probabilities have shape {array.shape}, but {count:,} classes need (rows, {count})."
         )
     return array
+
+
+def check_probabilities(scores: NDArray[Any]) -> None:
+    """Refuse logits and percentages, which a cut between 0 and 1 would misjudge."""
+    if scores.min() < -_ROUNDING or scores.max() > 1 + _ROUNDING:
+        raise DataError(
+            f"The probabilities must lie between 0 and 1, but they run from {scores.min():.4g} to "
+            f"{scores.max():.4g}. Use a sigmoid or softmax output."
+        )

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from lamella.errors import DataError, ShapeError
 from lamella.evaluation.counts import ClassCounts, never_predicted_note
 from lamella.evaluation.curves import Sweep, mean_areas
-from lamella.evaluation.inputs import numbers
+from lamella.evaluation.inputs import check_probabilities, in_order_of
 from lamella.evaluation.summary import Table, finite
 from lamella.evaluation.thresholds import check_threshold
 from lamella.labels import Label, as_classes, counted
@@ -51,7 +51,7 @@ class MultiLabelEvaluation(ClassCounts):
         """Compare zeros and ones (rows, classes) with probabilities (rows, classes), cut at `threshold`."""
         known = as_classes(classes)
         check_threshold(threshold)
-        truth, scores = _checked(actual, probabilities, len(known))
+        truth, scores = _checked(actual, probabilities, known)
         guesses = scores >= np.float64(threshold)
         roc, precision = mean_areas(map(Sweep.of, truth.T, scores.T))
         least = np.finfo(scores.dtype).eps
@@ -105,15 +105,19 @@ class MultiLabelEvaluation(ClassCounts):
         return [Table("Overall", [["", "Model", "Baseline"], *rows]), self._class_table()]
 
 
-def _checked(actual: ArrayLike, probabilities: ArrayLike, classes: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    truth, scores = numbers(actual, "labels"), numbers(probabilities, "probabilities")
-    if truth.shape != scores.shape or truth.shape[1:] != (classes,):
+def _checked(
+    actual: ArrayLike, probabilities: ArrayLike, classes: tuple[Label, ...]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    truth, scores = (
+        in_order_of(classes, actual, "labels"),
+        in_order_of(classes, probabilities, "probabilities"),
+    )
+    if truth.shape != scores.shape or truth.shape[1:] != (len(classes),):
         raise ShapeError(
             f"The labels have shape {truth.shape} and the probabilities {scores.shape}, "
-            f"but both must be (rows, {classes}): a column for each class."
+            f"but both must be (rows, {len(classes)}): a column for each class."
         )
     if not np.isin(truth, (0, 1)).all():
         raise DataError("Multi-label targets must be 0 or 1, with a column for each class.")
-    if scores.min() < 0 or scores.max() > 1:
-        raise DataError("The probabilities must lie between 0 and 1. Use a sigmoid output.")
+    check_probabilities(scores)
     return truth == 1, scores if scores.dtype == np.float32 else scores.astype(np.float64)

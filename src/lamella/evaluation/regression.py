@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella.errors import ShapeError
 from lamella.evaluation.curves import Floats
-from lamella.evaluation.inputs import numbers, same_length
+from lamella.evaluation.inputs import in_order_of, same_length
 from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table, figure, finite
-from lamella.labels import counted
+from lamella.labels import column_names, counted
 
 _TITLES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "mse": "MSE"}
 _BLOCK = 1 << 20
@@ -41,13 +41,17 @@ class RegressionEvaluation(Summary):
         baseline: ArrayLike | None = None,
         baseline_name: str = "repeating the last value",
     ) -> "RegressionEvaluation":
-        """Compare two arrays (rows,) or (rows, columns).
+        """Compare two arrays (rows,) or (rows, columns). Data frames are matched by their columns' names.
 
         Further axes are flattened into columns, unless `columns` names just the last one. The baseline is
         each column's mean or, for a forecast, the prediction `baseline`, which `baseline_name` describes.
         """
-        given = numbers(actual, "actual values")
-        names = tuple(map(str, range(given[0].size) if columns is None else columns))
+        columns = (
+            column_names(actual) if columns is None else [columns] if isinstance(columns, str) else columns
+        )
+        names = tuple(map(str, () if columns is None else columns))
+        given = in_order_of(names, actual, "actual values")
+        names = names or tuple(map(str, range(given[0].size)))
         if len(names) not in (given[0].size, *given.shape[1:][-1:]):
             raise ShapeError(f"There are {len(names)} column names for values of shape {given.shape}.")
         truth = given.reshape(-1, len(names))
@@ -56,11 +60,11 @@ class RegressionEvaluation(Summary):
             truth.min(axis=0) == truth.max(axis=0), truth[0], truth.mean(axis=0, dtype=np.float64)
         )
         variance, deviation = _errors(truth, np.broadcast_to(mean, truth.shape))
-        mse, mae = _errors(truth, _like(given, predicted, "predictions").reshape(truth.shape))
+        mse, mae = _errors(truth, _like(given, names, predicted, "predictions").reshape(truth.shape))
         strategy, trivial = "always answering the mean", (variance, deviation)
         if baseline is not None:
             strategy = baseline_name
-            trivial = _errors(truth, _like(given, baseline, "baseline values").reshape(truth.shape))
+            trivial = _errors(truth, _like(given, names, baseline, "baseline values").reshape(truth.shape))
         figures = _overall(*trivial, _r2(trivial[0], variance, len(truth)))
         return cls(
             examples=len(given),
@@ -138,8 +142,8 @@ class RegressionEvaluation(Summary):
         return np.nan if self.baseline[name] is None else float(self.baseline[name])
 
 
-def _like(actual: NDArray[Any], values: ArrayLike, what: str) -> NDArray[Any]:
-    array = numbers(values, what)
+def _like(actual: NDArray[Any], names: tuple[str, ...], values: ArrayLike, what: str) -> NDArray[Any]:
+    array = in_order_of(names, values, what)
     same_length(actual, array)
     axes, own = ([size for size in each.shape[1:] if size > 1] for each in (actual, array))
     if array.size != actual.size or (axes != own and min(len(axes), len(own)) > 1):

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from lamella.labels import printable
+
 SHOWN_ROWS = 20
 _CELL_WIDTH = 40
 
@@ -49,8 +51,8 @@ class Summary(ABC):
         return replace(self, notes=(*self.notes, *notes))
 
     def __repr__(self) -> str:
-        notes = "\n".join(textwrap.fill(_printable(note), 100) for note in self.notes)
-        parts = [textwrap.fill(_printable(self.headline()), 100), *map(_as_text, self.tables()), notes]
+        notes = "\n".join(textwrap.fill(printable(note), 100) for note in self.notes)
+        parts = [textwrap.fill(printable(self.headline()), 100), *map(_as_text, self.tables()), notes]
         return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
@@ -77,12 +79,8 @@ def figure(value: float) -> str:
     return f"{value:,.1f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3e}"
 
 
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
 def _cell(value: object) -> str:
-    text = figure(value) if isinstance(value, float) else _printable(str(value))
+    text = figure(value) if isinstance(value, float) else printable(value)
     half = _CELL_WIDTH // 2
     return text if len(text) <= _CELL_WIDTH else f"{text[: half - 1]}…{text[-half:]}"
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation.curves import Sweep
-from lamella.evaluation.inputs import class_columns, same_length
+from lamella.evaluation.inputs import check_probabilities, class_columns, same_length
 from lamella.labels import Codes, Label, as_classes, encode_actual, position_of
 
 
@@ -36,11 +36,12 @@ def decide(
     That is the likeliest class or, with a `threshold`, the positive one where its probability reaches it.
     """
     known = as_classes(classes)
-    columns = class_columns(probabilities, len(known))
-    if threshold is None:
+    index = None if positive is None and threshold is None else positive_position(known, positive)
+    columns = class_columns(probabilities, known, index)
+    if threshold is None or index is None:
         return np.asarray(columns.argmax(axis=1))
     check_threshold(threshold)
-    index = positive_position(known, positive)
+    check_probabilities(columns)
     return np.where(columns[:, index] >= np.float64(threshold), index, 1 - index)
 
 
@@ -59,7 +60,8 @@ def choose_threshold(
     """
     known = as_classes(classes)
     index = positive_position(known, positive)
-    scores = class_columns(probabilities, 2)[:, index]
+    scores = class_columns(probabilities, known, index)[:, index]
+    check_probabilities(scores)
     _, codes = encode_actual(actual, known)
     same_length(codes, scores)
     sweep = Sweep.of(codes == index, scores)

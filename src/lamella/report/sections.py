@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from lamella.charts.chart import printable
 from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
 from lamella.evaluation.summary import figure
-from lamella.labels import counted
+from lamella.labels import counted, printable
 from lamella.report import curves, findings
 from lamella.report.events import LayerInfo, Layers
 from lamella.report.page import Box, Card, Figure, Page, Section
