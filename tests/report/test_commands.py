@@ -37,6 +37,15 @@ def test_train_leaves_a_report_and_a_run_and_evaluate_writes_one(capsys):
     assert main(["evaluate", "iris.lamella", "iris", "--report", "iris.lamella"]) == 2
 
 
+def test_earlier_runs_are_kept_and_their_size_is_told(capsys):
+    (earlier := Path("runs/iris/earlier-1")).mkdir(parents=True)
+    with (earlier / "run.lamella").open("wb") as file:
+        file.truncate(150_000_000)
+    assert main(TRAIN) == 0
+    assert "There are 150 MB in 1 earlier run." in capsys.readouterr().err
+    assert (earlier / "run.lamella").exists()
+
+
 def test_no_report_leaves_only_the_model():
     assert main([*TRAIN, "--no-report"]) == 0
     assert files() == {"iris.lamella"}

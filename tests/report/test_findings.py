@@ -51,6 +51,22 @@ def test_a_score_that_blows_up_and_settles(tmp_path):
     assert "diverging" in found(recorded(tmp_path, small(lm.Adam(30.0))), tmp_path)
 
 
+def test_a_score_that_spikes_and_partly_recovers(tmp_path):
+    data = lm.datasets.digits()[1]
+    recorded(tmp_path, small(lm.Adam({0: 0.003, 200: 0.2, 204: 0.001}), units=32), data)
+    means = (run := Recording.read(tmp_path)).smoothed(20)[1]
+    assert 1.5 * means.min() < means[-1] < means[10] / 2
+    (finding,) = findings.in_curves(run)
+    assert (finding.kind, finding.title) == ("diverging", "Training suffered a setback")
+
+
+def test_harder_data_in_a_later_fit_is_no_setback(tmp_path):
+    net = recorded(tmp_path, small(lm.Adam(0.005)), blobs(spread=0.5))
+    recorded(tmp_path, net, blobs(spread=2))
+    assert Recording.read(tmp_path).first_step == 0
+    assert findings.in_curves(Recording.read(tmp_path)) == []
+
+
 def test_a_score_that_rises_with_weight_decay_is_no_fault(tmp_path):
     net = small(lm.Adam(lm.OneCycle(0.02)), weight_decay=0.05, init=lm.Normal(0.01), units=1024)
     recorded(tmp_path, net, validation=0.2, epochs=30, listeners=[lm.EarlyStopping(50)])

@@ -145,6 +145,7 @@ def test_resuming_takes_the_place_of_the_lost_steps(tmp_path):
     saving = [lm.Checkpoint(tmp_path / "checkpoint", every=20)]
     recorded(tmp_path, listeners=[*saving, Copy()], epochs=4)
     unbroken = Recording.read(tmp_path)
+    (tmp_path / "run.jsonl").write_bytes((tmp_path / "run.jsonl").read_bytes()[:-9])  # as if killed
     recorded(tmp_path, lm.load(tmp_path / "early"), listeners=[*saving, Copy()], epochs=4, resume=True)
     resumed = Recording.read(tmp_path)
     assert (resumed.start.step, resumed.steps, resumed.scores) == (20, unbroken.steps, unbroken.scores)
@@ -155,6 +156,16 @@ def test_a_new_run_moves_the_old_one_aside(tmp_path):
     recorded(tmp_path, epochs=1)
     assert (Recording.read(tmp_path).epoch, Recording.read(tmp_path / "earlier-1").epoch) == (1, 2)
     assert lm.load(tmp_path / "earlier-1" / "run.lamella").step == 26
+
+
+def test_another_network_of_the_same_layers_does_not_continue_the_record(tmp_path):
+    first, other = recorded(tmp_path, epochs=2), small(seed=1)
+    other.fit(blobs())
+    (tmp_path / "earlier-7").mkdir()
+    recorded(tmp_path, other, epochs=3)
+    assert Recording.read(tmp_path).first_step == 13
+    kept = lm.load(tmp_path / "earlier-8" / "run.lamella")
+    np.testing.assert_array_equal(kept.params["0.weight"], first.params["0.weight"])
 
 
 def test_ctrl_c_is_recorded(tmp_path):

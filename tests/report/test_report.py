@@ -83,6 +83,15 @@ def test_a_table_is_shown_in_its_own_units_and_words(tmp_path):
     assert cells[:2] + cells[4:] == ["7", "50,000", str(size[7]), "Bath", "2021-03-08"]
 
 
+def test_a_frame_s_columns_keep_their_names():
+    import pandas as pd
+
+    frame = pd.DataFrame(TEST.x, columns=["east", "north", "age", "size"])
+    (net := small()).fit(frame, TEST.y, epochs=5)
+    bars = rows(Report(net, frame.iloc[:, ::-1], TEST.y).chart("importance"))
+    assert {bar["name"] for bar in bars[:2]} == {"east", "north"}
+
+
 def test_pictures_show_the_surest_mistakes_and_the_filters():
     train, test = lm.datasets.digits()
     net = lm.Network([lm.Conv2D(3, 5, stride=4), lm.Output()], threads=1)
@@ -167,3 +176,7 @@ def test_mistakes_are_explained(report, tmp_path):
         Report(report.network, TEST, run=tmp_path)
     with pytest.raises(lm.DataError, match="no targets"):
         Report(report.network, TEST.x)
+    with pytest.raises(lm.SpecError, match="not History"):
+        Report(report.network, TEST, run=small().fit(TEST))
+    with pytest.raises(lm.DataError, match="not of this test data"):
+        Report(report.network, TEST, evaluation=report.network.evaluate(TEST[:50]))

@@ -22,7 +22,10 @@ class NotFoundError(FileError):
 
 
 class Contents(NamedTuple):
-    """Paths from the folder, with forward slashes. A search is any file that may be an SQLite database."""
+    """Paths from the folder, with forward slashes.
+
+    runs: the one that was last written to comes first. searches: any file that may be an SQLite database.
+    """
 
     runs: list[str]
     searches: list[str]
@@ -65,13 +68,20 @@ class Folder:
         """The runs, searches and models."""
         if (began := time.monotonic()) >= self._stale_at:
             names = sorted(name for name in self._candidates() if name.isprintable() and self.file(name))
+            records = sorted((name for name in names if Path(name).name == EVENTS), key=self._age)
             self._contents = Contents(
-                [Path(name).parent.as_posix() for name in names if Path(name).name == EVENTS],
+                [Path(name).parent.as_posix() for name in records],
                 [name for name in names if name.endswith(_SEARCH_SUFFIXES)],
                 [name for name in names if name.endswith(".lamella") and Path(name).name != MODEL],
             )
             self._stale_at = began + (time.monotonic() - began) * _TIMES_ITS_COST
         return self._contents
+
+    def _age(self, name: str) -> float:
+        try:
+            return -(self.root / name).stat().st_mtime
+        except OSError:  # It has just moved aside for a new run.
+            return 0.0
 
     def _candidates(self) -> Iterator[str]:
         for place, folders, files in os.walk(self.root):

@@ -35,23 +35,19 @@ class RunRow(NamedTuple):
 def overview(folder: Folder, chosen: Sequence[str] | None) -> str:
     """The runs, the latest first, with the `chosen` ones overlaid; then the searches and the models."""
     contents, found = folder.contents(), {}
-    for name in contents.runs:
+    for name in dict.fromkeys([*contents.runs[:_LISTED], *(chosen or ())[: _OVERLAID + 1]]):
         with contextlib.suppress(OSError):  # It may have been removed since.
             found[name] = _recording(folder, name)
     latest = sorted(found, key=lambda name: -(start.time if (start := found[name].start) else 0))[:_LISTED]
     shown = [name for name in (latest[:_OVERLAID_AT_FIRST] if chosen is None else chosen) if name in found]
     charts = curves.overlaid({name: found[name] for name in shown[:_OVERLAID]}) if shown else []
     studies = [name for name in contents.searches if searches.is_study(folder.file(name))]
+    running = sum(run.status == "running" for run in found.values())
+    cards = [Card.of(chart, "third" if len(charts) == 3 else "half") for chart in charts]
     page = Page(
         title=folder.root.name,
-        headline=_inventory(list(found.values()), studies, contents.models),
-        sections=[
-            Section(
-                "Compare", "", [Card.of(chart, "third" if len(charts) == 3 else "half") for chart in charts]
-            )
-        ]
-        if charts
-        else [],
+        headline=_inventory(len(contents.runs), running, len(studies), len(contents.models)),
+        sections=[Section("Compare", "", cards)] if cards else [],
     )
     rows = [
         RunRow(name, found[name].status, name in shown, _cells(found[name], _published(folder, name)))
@@ -60,16 +56,13 @@ def overview(folder: Folder, chosen: Sequence[str] | None) -> str:
     return _render("overview.html", page=page, runs=rows, searches=studies, models=contents.models)
 
 
-def _inventory(runs: Sequence[Recording], studies: Sequence[str], models: Sequence[str]) -> str:
-    running = sum(run.status == "running" for run in runs)
-    parts = [counted(len(runs), "run") + f" ({running} training now)" * bool(running)] * bool(runs)
-    parts += [f"{len(studies)} search{'es' * (len(studies) > 1)}"] * bool(studies)
-    parts += [counted(len(models), "model")] * bool(models)
-    return (
-        " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) + "."
-        if parts
-        else "Nothing here yet."
-    )
+def _inventory(runs: int, running: int, studies: int, models: int) -> str:
+    parts = [counted(runs, "run") + f" ({running} training now)" * bool(running)] * bool(runs)
+    parts += [f"{studies} search{'es' * (studies > 1)}"] * bool(studies)
+    parts += [counted(models, "model")] * bool(models)
+    if not parts:
+        return "Nothing here yet."
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])) + "."
 
 
 def _cells(run: Recording, page: Page | None) -> list[str]:
@@ -135,12 +128,12 @@ def _published(folder: Folder, name: str) -> Page | None:
     return None
 
 
-@functools.lru_cache(maxsize=4 * _LISTED)
+@functools.lru_cache(maxsize=2 * _LISTED)
 def _read_run(folder: Path, version: object) -> Recording:
     return Recording.read(folder)
 
 
-@functools.lru_cache(maxsize=_LISTED)
+@functools.lru_cache(maxsize=2 * _LISTED)
 def _read_page(path: Path, version: object) -> Page:
     return msgspec.json.decode(path.read_bytes(), type=Page)
 

@@ -99,7 +99,7 @@ class Answers:
         elif self.picture_shape or x.ndim != 2 + self.source.sequence:
             return {}
         else:
-            names = [f"column {position}" for position in range(x.shape[-1])]
+            names = list(self.source.columns or (f"column {position}" for position in range(x.shape[-1])))
         found: dict[str, list[int]] = {}
         for position, name in enumerate(names):
             found.setdefault(name, []).append(position)

@@ -3,11 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from lamella.charts.library import bundle_ahead
 from lamella.errors import warn
+from lamella.labels import counted
 from lamella.network import Network
 from lamella.report.recorder import Recorder
 from lamella.report.report import Report
 from lamella.training.run import Run
+
+_WORTH_A_WORD = 100_000_000  # bytes of earlier runs
 
 
 class Companions(Recorder):
@@ -16,6 +20,7 @@ class Companions(Recorder):
     def __init__(self, model: Path, runs: Path | None = None) -> None:
         super().__init__((runs or model.parent / "runs") / (model.stem.strip(". ") or "model"), model=False)
         self._model_file, self._recorded = model, False
+        bundle_ahead()
 
     def on_start(self, run: Run) -> None:
         try:
@@ -33,9 +38,18 @@ class Companions(Recorder):
             report.save(path)
             if run:
                 report.publish()
-            return tell(report, path)
+            return tell(report, path) + self._about_earlier_runs()
         except Exception as error:
             return f"The model is saved, but its report could not be finished: {error}"
+
+    def _about_earlier_runs(self) -> str:
+        """Each may hold the only copy of a model that has been replaced, so none is ever deleted for the user."""
+        folders = self.earlier().values()
+        size = sum(file.stat().st_size for folder in folders for file in folder.glob("run.*"))
+        if size < _WORTH_A_WORD:
+            return ""
+        held = f"{size / 1e6:,.0f} MB in {counted(len(folders), 'earlier run')}"
+        return f" There are {held}. To free that, delete {self.folder / 'earlier-*'}."
 
 
 def tell(report: Report, path: Path) -> str:

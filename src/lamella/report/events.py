@@ -30,6 +30,7 @@ class Start(Tagged, frozen=True):
     """A `fit` begins, after `step` steps of the network's life. `time` is in seconds since 1970.
 
     decays: whether the score includes a penalty for weight decay, which may rise in a healthy run.
+    checksum: of the weights, which tells this network from another with the same layers.
     """
 
     time: float
@@ -37,6 +38,7 @@ class Start(Tagged, frozen=True):
     last_step: int | None
     layers: tuple[LayerInfo, ...]
     decays: bool = False
+    checksum: int | None = None
 
 
 class Scores(Tagged, frozen=True):
@@ -96,7 +98,7 @@ class Layers(Tagged, frozen=True):
 
 
 class End(Tagged, frozen=True):
-    """A `fit` ends. `best_epoch` is the one whose weights early stopping kept."""
+    """A `fit` ends. `best_epoch` is the one whose weights early stopping kept. A failure has no `checksum`."""
 
     step: int
     epoch: int
@@ -104,6 +106,7 @@ class End(Tagged, frozen=True):
     outcome: Outcome
     reason: str | None = None
     best_epoch: int | None = None
+    checksum: int | None = None
 
 
 Event = Start | Scores | Validation | Layers | End

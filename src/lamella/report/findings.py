@@ -21,6 +21,7 @@ _FEWEST_STEPS = 20
 # A change counts if it is this share of the loss, and also this share of the loss that training began with.
 _CHANGE, _CHANGE_OF_FIRST = 0.1, 0.03
 _HUGE_UPDATE = 0.3
+_SPIKE, _SETBACK = 1.5, 1.2
 _NEARLY_ALL = 0.9
 _MOSTLY_DEAD = 0.75
 _WIDE_GAP = {"accuracy": 0.2, "r2": 0.4}
@@ -39,13 +40,14 @@ def _diverging(run: Recording) -> Finding | None:
     if run.end and run.end.outcome == "diverged":
         seen = f"The numbers overflowed after step {run.step:,}, and training stopped."
         return Finding("diverging", "Training diverged", seen, _LOWER_RATE)
+    run = run.latest_fit()  # An earlier one may have had easier data.
     name, values = (
         ("score", np.array(run.scores)) if run.score_is_loss else ("validation loss", run.metric("loss")[1])
     )
     if run.step - run.first_step < _FEWEST_STEPS or len(values) < 3:
         return None
     if not (_blew_up(values, run) or (run.score_is_loss and _gave_back(run))):
-        return None
+        return _set_back(run) if run.score_is_loss else None
     first, peak, last = map(number, (values[0], values.max(), values[-1]))
     seen = f"The {name} began at {first}, went as high as {peak} and is now {last}."
     return Finding("diverging", "Training is diverging", seen, _LOWER_RATE)
@@ -68,6 +70,27 @@ def _gave_back(run: Recording) -> bool:
     ends, means = run.smoothed(_STRETCHES)
     last, lowest = np.median(run.scores[np.searchsorted(run.steps, ends[-2:][0]) :]), means.min()
     return bool(last > 3 * lowest and last - lowest > (max(run.scores[0], means[0]) - lowest) / 2)
+
+
+def _set_back(run: Recording) -> Finding | None:
+    """A spike, after which the score never comes back down. Both must stand out from the curve's own noise."""
+    ends, means = run.smoothed(2 * _STRETCHES)
+    if run.step - run.first_step < 4 * _FEWEST_STEPS or means.min() <= 0:
+        return None
+    held = np.maximum(means[:-1], means[1:])  # Two stretches in a row, so that no lucky one sets the mark.
+    best = int(held[:-2].argmin()) + 1
+    peak = best + int(means[best:].argmax())
+    low, high, since = held[best - 1], means[peak], means[peak:].min()
+    # The usual factor between two stretches. Second differences leave out the trend, and are √3 times as large.
+    noise = np.exp(np.median(np.abs(np.diff(np.log(means), 2))) / 3**0.5)
+    stands_out = high > max(_SPIKE, noise**5) * low and since > max(_SETBACK, noise**2) * low
+    if not (stands_out and _matters(since - low, low, run)):
+        return None
+    seen = (
+        f"The score was down to {number(low)} by step {ends[best]:,}, rose to {number(high)} by step "
+        f"{ends[peak]:,}, and has not been below {number(since)} since."
+    )
+    return Finding("diverging", "Training suffered a setback", seen, _LOWER_RATE)
 
 
 def _overfitting(run: Recording) -> Finding | None:

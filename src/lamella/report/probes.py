@@ -4,6 +4,7 @@ import contextlib
 import math
 import sys
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -121,6 +122,11 @@ def sampled_weights(network: Network) -> Arrays:
         if array.ndim > 1:
             parts.setdefault(name.partition(".")[0], []).append(_thinned(array))
     return {key: np.concatenate(arrays) for key, arrays in parts.items()}
+
+
+def checksum(network: Network) -> int:
+    """Of a sample of the weights."""
+    return zlib.crc32(b"".join(sample.tobytes() for _, sample in sorted(sampled_weights(network).items())))
 
 
 def of_weights(weights: Arrays, updates: Arrays) -> dict[str, LayerState]:

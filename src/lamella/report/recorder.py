@@ -1,6 +1,5 @@
 """The listener that writes a run to a folder."""
 
-import itertools
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -50,12 +49,16 @@ class Recorder(Watcher):
         if self.model and not run.failed:
             keep_model(run.network, self.folder)
 
+    def earlier(self) -> dict[int, Path]:
+        """The subfolders that earlier runs have moved to, by their number."""
+        found = {path.name.removeprefix("earlier-"): path for path in self.folder.glob("earlier-*")}
+        return {int(number): path for number, path in found.items() if number.isdecimal()}
+
     def _continues(self, start: Start) -> bool:
-        return start.step > 0 and Recording.read(self.folder).layers == start.layers
+        return start.step > 0 and Recording.read(self.folder).is_of(start.layers, start.checksum)
 
     def _move_aside(self) -> None:
-        names = (self.folder / f"earlier-{number}" for number in itertools.count(1))
-        aside = next(name for name in names if not name.exists())
+        aside = self.folder / f"earlier-{max(self.earlier(), default=0) + 1}"
         aside.mkdir()
         for name in (EVENTS, MODEL, PAGE):
             if (self.folder / name).exists():

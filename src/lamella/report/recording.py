@@ -3,7 +3,7 @@
 import bisect
 import contextlib
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -83,6 +83,26 @@ class Recording:
         if self.end:
             return self.end.outcome
         return "running" if time.time() - self.touched < SILENT_SECONDS else "silent"
+
+    def is_of(self, layers: tuple[LayerInfo, ...], checksum: int | None) -> bool:
+        """Whether it may be the record of such a network. Of a run that was cut short, only the layers tell."""
+        ended_with = self.end.checksum if self.end else None
+        return self.layers == layers and ended_with in (None, checksum)
+
+    def latest_fit(self) -> "Recording":
+        """The same without what earlier fits recorded."""
+        began = self.start.step if self.start else 0
+        first = bisect.bisect_right(self.steps, began)
+        return replace(
+            self,
+            first_step=began,
+            steps=self.steps[first:],
+            scores=self.scores[first:],
+            rates=self.rates[first:],
+            speeds=[speed for speed in self.speeds if speed[0] > began],
+            validation=[event for event in self.validation if event.step > began],
+            looks=[event for event in self.looks if event.step > began],
+        )
 
     def metric(self, name: str) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """The steps (epochs,) at which a validation metric was measured, and its values."""

@@ -1,6 +1,7 @@
 """The report on a trained network."""
 
 import html
+import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import msgspec
 from lamella.charts import Chart
 from lamella.data.audit import duplicates_across, training_share
 from lamella.data.dataset import Dataset
-from lamella.errors import SpecError, unknown
+from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation import Summary
 from lamella.files import StrPath, expanded, replacing
 from lamella.model.examples import Examples, collect
@@ -64,14 +65,15 @@ class Report:
         if not isinstance(network, Network):
             raise SpecError(f"A report needs a Network, not {type(network).__name__}. Open a file with load.")
         self.network, self.title = network, title
-        self._folder = None if run is None else run.folder if isinstance(run, Recorder) else expanded(run)
+        self._folder = _folder_of(run)
         self._run = Recording.read(self._folder) if self._folder else None
         examples = self._examples(x, y)
         self._results = self._by_output(evaluation or self._evaluate(examples))
         self._answers = Answers(network, examples, next(iter(self._results.values())))
-        self._train = (
-            None if train is None else self._examples(*train if isinstance(train, tuple) else (train,))
-        )
+        if evaluation and self._answers.output.ndim == 2 and self._answers.result.examples != len(examples):
+            raise DataError("The evaluation is not of this test data. Leave it out, and it is made anew.")
+        pair = isinstance(train, tuple | list) and len(train) == 2
+        self._train = None if train is None else self._examples(*train if pair else (train,))
         self._layers = probes.describe_layers(network)
         if self._run and self._run.start and self._run.layers != self._layers:
             raise SpecError(f"The run in {self._folder} trained another network than this one.")
@@ -233,6 +235,17 @@ def check_name(path: StrPath) -> None:
     """Refuse a name that a browser would not open, and that may be another file's."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise SpecError(f"Cannot save a report as {path}. End the name in .html.")
+
+
+def _folder_of(run: object) -> Path | None:
+    if isinstance(run, Recorder):
+        return run.folder
+    if run is not None and not isinstance(run, str | os.PathLike):
+        raise SpecError(
+            f"run must be a Recorder or its folder, not {type(run).__name__}. "
+            'To record one, pass listeners=[Recorder("runs/first")] to fit.'
+        )
+    return None if run is None else expanded(run)
 
 
 def _spread(examples: Examples, rows: int) -> Examples:

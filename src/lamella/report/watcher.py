@@ -11,7 +11,7 @@ from lamella.charts.chart import rounded
 from lamella.errors import DivergenceError, warn
 from lamella.network import Network
 from lamella.report.events import End, Event, Outcome, Scores, Start, Validation
-from lamella.report.probes import Prober, describe_layers
+from lamella.report.probes import Prober, checksum, describe_layers
 from lamella.training.listeners import Listener
 from lamella.training.run import Run
 
@@ -47,7 +47,8 @@ class Watcher(Listener, ABC):
     def on_start(self, run: Run) -> None:
         spec = run.network.blueprint.spec
         decays = any(settings.weight_decay for settings in (spec, *spec.layers))
-        start = Start(time.time(), run.step, run.last_step, describe_layers(run.network), decays)
+        layers = describe_layers(run.network)
+        start = Start(time.time(), run.step, run.last_step, layers, decays, checksum(run.network))
         self.open(start)
         self._prober, self._lent = self._lent or Prober(), None
         self._updater = spec.updater
@@ -134,8 +135,10 @@ class Watcher(Listener, ABC):
             self._prober.on_end(run)
         self._flush(run, last=True)
         reason = str(error or history.stopped or "") or None
-        seconds = round(run.seconds, 3)
-        self.write([End(run.step, run.epoch, seconds, _outcome(run, error), reason, history.best_epoch)])
+        outcome, weights = _outcome(run, error), None if run.failed else checksum(run.network)
+        self.write(
+            [End(run.step, run.epoch, round(run.seconds, 3), outcome, reason, history.best_epoch, weights)]
+        )
 
 
 def _outcome(run: Run, error: BaseException | None) -> Outcome:
