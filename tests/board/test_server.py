@@ -173,9 +173,10 @@ def test_a_search_is_ranked_and_left_as_it_was(board, folder):
 def test_the_trials_of_a_real_search_are_shown(tmp_path):
     layers = [{"type": "dense", "units": 4}, {"type": "output"}]
     spec = {"layers": layers, "updater": {"type": "sgd", "lr": {"range": [0.01, 0.1]}}}
-    best = tune(blobs(), spec, trials=3, study=tmp_path / "study.db", threads=1).trials[0]
+    best = tune(blobs(), spec, trials=2, study=tmp_path / "study.db", threads=1).trials[0]
     with Board(tmp_path, port=0) as board:
-        assert f"The best of 3 trials is number {best.number}," in ask(board, "/search?name=study.db")[1]
+        page = ask(board, "/search?name=study.db")[1]
+    assert f"The best of 2 trials is number {best.number}, whose validation log loss is" in page
 
 
 def test_a_busy_port_and_a_missing_folder_are_explained(board, folder, capsys):

@@ -11,6 +11,7 @@ import pytest
 
 import lamella as lm
 from lamella import defaults, tuning
+from lamella.board import searches
 from lamella.cli.tune import SearchFlags
 from lamella.cli.tune import tune as tune_command
 from lamella.tuning import space
@@ -69,7 +70,8 @@ def test_a_diverged_or_impossible_trial_does_not_end_the_search():
     }
     result = tuning.tune("iris", spec, target=0, task="regress", trials=10, jobs=2, prune=False)
     assert {trial.state for trial in result.trials} == {"complete", "diverged", "invalid"}
-    assert len(result.trials) == 10 and result.spec["updater"]["lr"] == 0.002
+    assert len({str(trial.params) for trial in result.trials}) == len(result.trials) == 4
+    assert result.spec["updater"]["lr"] == 0.002
 
 
 def test_the_command_starts_from_the_default_recipe(capsys):
@@ -94,6 +96,21 @@ def test_a_killed_search_resumes_and_other_data_starts_afresh():
     assert [trial.number for trial in new] == [2, 3] and len(result.trials) == 3
     assert len({trial.params["updater.lr"] for trial in result.trials}) == 3
     assert len(tuning.tune("iris", SPACE, trials=1, study="study.db", holdout=0.3).trials) == 1
+    optuna.load_study(
+        study_name=name, storage="sqlite:///study.db"
+    ).ask()  # The board follows the latest trial.
+    assert "of 5 trials" in searches.page("study", Path("study.db").resolve()).headline
+
+
+def test_a_small_space_is_listed_whole():
+    layer = {"choices": ["flatten", {"type": "dense", "units": {"range": [2, 6], "step": 4}}]}
+    points = space.every_point({"layers": [layer], "seed": range(2)}, 6)
+    layers = [("choice 1",), ("choice 2", 2), ("choice 2", 6)]
+    assert sorted(tuple(point.values()) for point in points) == [
+        (*x, seed) for x in layers for seed in (0, 1)
+    ]
+    assert space.every_point({"layers": [layer], "seed": range(2)}, 5) is None
+    assert space.every_point({"l2": {"range": [0.0, 1.0]}}, 30) is None
 
 
 def test_lists_are_choices_unless_the_setting_takes_a_list():
@@ -111,6 +128,8 @@ def test_lists_are_choices_unless_the_setting_takes_a_list():
         ({"spec": SPACE.replace("[4, 16]", "[4, 8, 0]")}, "units cannot be 0"),
         ({"spec": SPACE.replace("[4, 16]", "[]")}, "at least one choice"),
         ({"metric": "acuracy"}, "Did you mean 'accuracy'"),
+        ({"validation": 0}, "validation must be above 0"),
+        ({"study": None}, "Expected the path"),
         ({"trials": 0}, "trials cannot be 0"),
         ({"study": "notes.txt"}, "notes.txt: file is not a database"),
         ({"study": "nosuch://me:secret@/db"}, r"nosuch://me:\*\*\*@"),

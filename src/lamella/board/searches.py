@@ -18,6 +18,7 @@ from lamella.report.recording import SILENT_SECONDS
 from lamella.report.wording import duration, number
 
 _ROWS, _SETTINGS = 200, 9
+_METRICS = {"f1": "F1", "roc_auc": "ROC area", "r2": "R²", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
 
 
 class Trial(NamedTuple):
@@ -44,16 +45,20 @@ class Trial(NamedTuple):
 
 def is_study(path: Path | None) -> bool:
     """Whether a file is a database with a study in it."""
+    return path is not None and _latest_study(path) is not None
+
+
+def _latest_study(path: Path) -> str | None:
+    """The name of the one that had the latest trial."""
+    query = "SELECT study_name FROM studies LEFT JOIN trials USING (study_id) ORDER BY trial_id DESC LIMIT 1"
     try:
         with contextlib.closing(_connect(path)) as database:
-            return bool(database.execute("SELECT study_name FROM studies LIMIT 1").fetchall())
+            return next((name for (name,) in database.execute(query)), None)
     except sqlite3.Error:
-        return False
+        return None
 
 
-def _connect(path: Path | None) -> sqlite3.Connection:
-    if path is None:
-        raise sqlite3.OperationalError
+def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=2, check_same_thread=False)
 
 
@@ -92,15 +97,13 @@ def _read(name: str, path: Path) -> tuple[list[Trial], bool, str]:
         skip_table_creation=True,
     )
     try:
-        study = optuna.load_study(study_name=storage.get_all_studies()[-1].study_name, storage=storage)
+        study = optuna.load_study(study_name=_latest_study(path), storage=storage)
         if len(study.directions) > 1:
             raise DataError(f"The search in {name} has several objectives, and the board shows only one.")
-        metric = str(study.user_attrs.get("metric", "score")).replace("_", " ")
-        return (
-            list(map(Trial.of, study.get_trials(deepcopy=False))),
-            study.direction.name == "MAXIMIZE",
-            metric,
-        )
+        key = str(study.user_attrs.get("metric", ""))
+        metric = f"validation {_METRICS.get(key, key.replace('_', ' '))}" if key else "score"
+        trials = list(map(Trial.of, study.get_trials(deepcopy=False)))
+        return trials, study.direction.name == "MAXIMIZE", metric
     finally:
         storage.remove_session()
         storage.engine.dispose()
@@ -114,20 +117,10 @@ def _progress(done: list[Trial], maximises: bool, metric: str) -> list[Card]:
     stairs = np.repeat(numbers, 2)[1:], np.repeat(best, 2)[:-1]
     series = [Line("Trial", numbers, values, joined=False), Line("Best so far", *stairs)]
     remark = f"The {metric} of each complete trial. {'Higher' if maximises else 'Lower'} is better."
-    return [
-        Card.of(
-            lines(
-                series,
-                title="Progress",
-                subtitle=remark,
-                x="Trial",
-                y=metric.capitalize(),
-                log=None,
-                dots=False,
-            ),
-            "full",
-        )
-    ]
+    chart = lines(
+        series, title="Progress", subtitle=remark, x="Trial", y=_title(metric), log=None, dots=False
+    )
+    return [Card.of(chart, "full")]
 
 
 def _table(trials: list[Trial], metric: str) -> Card:
@@ -144,8 +137,12 @@ def _table(trials: list[Trial], metric: str) -> Card:
     ]
     remark = "The best first." + f" {_ROWS} of {len(trials):,} are shown." * (len(trials) > _ROWS)
     return Card(
-        "All trials", remark, "full", table=[["Trial", "State", metric.capitalize(), "Time", *names], *rows]
+        "All trials", remark, "full", table=[["Trial", "State", _title(metric), "Time", *names], *rows]
     )
+
+
+def _title(metric: str) -> str:
+    return metric[0].upper() + metric[1:]
 
 
 def _spelled(value: object) -> str:
@@ -160,10 +157,6 @@ def _effects(done: list[Trial], metric: str) -> list[Card]:
         if all(type(trial.params[name]) in (int, float) for trial in used):
             dots = Line(name, [trial.params[name] for trial in used], [trial.value for trial in used], False)
             by_factors = name in used[0].logarithmic
-            cards.append(
-                Card.of(
-                    lines([dots], title=name, x=name, y=metric.capitalize(), log=None, log_x=by_factors),
-                    "third",
-                )
-            )
+            chart = lines([dots], title=name, x=name, y=_title(metric), log=None, log_x=by_factors)
+            cards.append(Card.of(chart, "third"))
     return cards[:_SETTINGS]

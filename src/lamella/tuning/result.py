@@ -53,7 +53,15 @@ class TuningResult:
         """The trials, or the best `limit` of them, as text."""
         shown = self.trials[:limit]
         names = list(dict.fromkeys(name for trial in shown for name in trial.params))
-        rows = [["trial", "state", self.metric, "seconds", *(n.removeprefix("layers.") for n in names)]]
+        rows = [
+            [
+                "trial",
+                "state",
+                f"validation {self.metric}",
+                "seconds",
+                *(n.removeprefix("layers.") for n in names),
+            ]
+        ]
         for trial in shown:
             values = [trial.number, trial.state, trial.score, round(trial.seconds, 1)]
             rows.append([_cell(value) for value in (*values, *map(trial.params.get, names))])

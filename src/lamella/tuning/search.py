@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from lamella.errors import DataError, SpecError, require, unknown
 from lamella.files import StrPath
 from lamella.formats.specs import read_spec
 from lamella.network import Network
-from lamella.nn.settings import Count, Positive, Share, checked, to_plain
+from lamella.nn.settings import Count, Positive, Share, checked, checked_path, to_plain
 from lamella.training.listeners import Listener
 from lamella.tuning import space as spaces
 from lamella.tuning.result import Trial, TuningResult
@@ -73,12 +74,15 @@ def tune(
 
     seconds, jobs = checked(seconds, Positive | None, "seconds"), checked(jobs, Count, "jobs")
     trials = checked(trials, Count | None, "trials") or (None if seconds else TRIALS)
+    if not checked(validation, Share, "validation"):
+        raise SpecError("validation must be above 0: trials are scored on that share of the training rows.")
+    study = checked_path(study)
     setup, space, last_changes = _prepared(source, spec, settings)
     for path in (out, None if "://" in str(study) else study):
         if path is not None:
             check_output(path, [*setup.sources, spec, *[study] * (path is out)])
     metric = _metric(metric, setup)
-    rows, held_out = setup.train.split(checked(validation, Share, "validation"), setup.method.seed)
+    rows, held_out = setup.train.split(validation, setup.method.seed)
     method = replace(setup.method, threads=max(thread_count(setup.method.threads) // jobs, 1))
 
     def train(spec: Spec, watch: Listener) -> Network:
@@ -89,10 +93,17 @@ def tune(
         return _measured(network, held_out, metric)
 
     name = _study_name(space, metric, setup, rows, held_out)
-    with open_study(study, name, metric in _LOWER_IS_BETTER, method.seed) as record:
+    planned = [spaces.first_values(space)]
+    if points := spaces.every_point(
+        space, TRIALS
+    ):  # So few are each tried once, where a sampler would repeat.
+        random.Random(method.seed).shuffle(points)
+        planned = sorted(points, key=lambda point: not planned[0].items() <= point.items())
+        trials = min(trials or len(points), len(points))
+    with open_study(study, name, metric, metric in _LOWER_IS_BETTER, method.seed) as record:
         on_start(setup)
         deadline = time.monotonic() + (seconds or math.inf)
-        Search(record, space, train, measure, trials, deadline, prune, on_trial).run(jobs)
+        Search(record, space, planned, train, measure, trials, deadline, prune, on_trial).run(jobs)
         found = record.trials()
     if found[0].state != "complete":
         raise SpecError(f"None of the {len(found)} trials came to an end. Of the first: {found[0].note}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from lamella.defaults.plan import Plan, Spec
 from lamella.errors import SpecError
@@ -39,6 +40,13 @@ class Range(msgspec.Struct, forbid_unknown_fields=True):
         """Whether it holds whole numbers alone."""
         return all(isinstance(number, int) for number in (*self.range, self.step or 1))
 
+    def values(self, limit: int) -> list[Any]:
+        """Up to `limit` of its numbers; that many, unless it has fewer and they are whole."""
+        low, high = self.range
+        if self.whole:
+            return list(range(int(low), int(high) + 1, int(self.step or 1))[:limit])
+        return list(np.linspace(low, high, limit).tolist())
+
 
 class Choices(msgspec.Struct, forbid_unknown_fields=True):
     """Any values, which may hold ranges and choices of their own. The first trial takes `first`."""
@@ -55,6 +63,10 @@ class Choices(msgspec.Struct, forbid_unknown_fields=True):
         """How the study and the table of trials know each choice."""
         plain = all(isinstance(choice, str | int | float) for choice in self.choices)
         return self.choices if plain else [f"choice {place + 1}" for place in range(len(self.choices))]
+
+    def values(self, limit: int) -> list[Any]:
+        """Up to `limit` of the labels."""
+        return self.labels[:limit]
 
 
 Dimension = Range | Choices
@@ -84,8 +96,8 @@ def _within(value: Any, pick: Pick, place: str) -> Any:
 
 def _dimension(value: Any, place: str) -> Dimension | None:
     name = place.rpartition(".")[2]
-    if isinstance(value, list) and name not in _TAKE_LISTS and not name.isdecimal():
-        value = {"choices": value}
+    if isinstance(value, list | range | np.ndarray) and name not in _TAKE_LISTS and not name.isdecimal():
+        value = {"choices": value if isinstance(value, list) else np.asarray(value).tolist()}
     if not (isinstance(value, Mapping) and value.keys() & {"range", "choices"}):
         return None
     try:
@@ -104,6 +116,24 @@ def corner(space: Spec, turn: int) -> tuple[Spec, dict[str, Dimension]]:
         return values[turn % len(values)]
 
     return resolve(space, pick), met
+
+
+def every_point(space: Spec, limit: int) -> list[dict[str, Any]] | None:
+    """The values, by name, of each spec in the space; None if there are more than `limit`."""
+    points: list[dict[str, Any]] = [{}]
+    for point in points:  # The list grows as each point meets dimensions that it has no value for.
+
+        def pick(name: str, dimension: Dimension, point: dict[str, Any] = point) -> Any:
+            if name not in point:
+                first, *others = dimension.values(limit + 1)
+                points.extend({**point, name: value} for value in others)
+                point[name] = first
+            return point[name]
+
+        resolve(space, pick)
+        if len(points) > limit:
+            return None
+    return points
 
 
 def check(space: Spec) -> None:

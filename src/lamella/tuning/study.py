@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, cast
 
 import optuna
@@ -24,7 +24,9 @@ _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 
 @contextlib.contextmanager
-def open_study(storage: StrPath, name: str, lower_is_better: bool, seed: int) -> Iterator["Study"]:
+def open_study(
+    storage: StrPath, name: str, metric: str, lower_is_better: bool, seed: int
+) -> Iterator["Study"]:
     """The study of this name in a SQLite file or at a database URL, made if need be."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -34,6 +36,7 @@ def open_study(storage: StrPath, name: str, lower_is_better: bool, seed: int) ->
         shown = str(url.set(query={})) if "://" in str(storage) else str(storage)  # without the password
         study, database = _connect(url, name, "minimize" if lower_is_better else "maximize")
         try:
+            study.set_user_attr("metric", metric)  # for the board
             yield Study(study, seed)
         finally:
             database.remove_session()
@@ -87,8 +90,11 @@ class Study:
         self._seed = seed
         study.pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=3)
 
-    def begin(self, budget: int | None, first: dict[str, Any]) -> optuna.Trial | None:
-        """A new trial, or None while the finished and the running ones fill the budget."""
+    def begin(self, budget: int | None, planned: Sequence[dict[str, Any]]) -> optuna.Trial | None:
+        """A new trial, or None while the finished and the running ones fill the budget.
+
+        It takes the first of the `planned` values that no other trial has, and draws whatever they leave open.
+        """
         with self._lock:
             if budget is not None and len(self._counted()) >= budget:
                 return None
@@ -98,7 +104,10 @@ class Study:
             if budget is not None and len(earlier) >= budget:  # Another process took the last place first.
                 self.abandon(trial.number)
                 return None
-            trial.set_user_attr("first", {} if earlier else first)
+            # Those that a process has only just begun have not said yet, and take the next ones in order.
+            taken = [other.user_attrs.get("planned") for other in earlier]
+            left = [values for values in planned if values not in taken][taken.count(None) :]
+            trial.set_user_attr("planned", left[0] if left else {})
             return trial
 
     def sample(self, trial: optuna.Trial, suggest: Any) -> Any:
@@ -109,8 +118,8 @@ class Study:
         ):
             seed = (self._seed * 1_000_003 + trial.number) % (1 << 32)
             self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=6, seed=seed)
-            if first := trial.user_attrs["first"]:
-                self._study.sampler = optuna.samplers.PartialFixedSampler(first, self._study.sampler)
+            if planned := trial.user_attrs["planned"]:
+                self._study.sampler = optuna.samplers.PartialFixedSampler(planned, self._study.sampler)
             return suggest(trial)
 
     def end(self, trial: optuna.Trial, state: State, score: float | None = None, note: str = "") -> Trial:

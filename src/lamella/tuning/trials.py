@@ -16,7 +16,7 @@ from lamella.network import Network
 from lamella.training.listeners import Listener
 from lamella.training.run import Run
 from lamella.tuning.result import Trial
-from lamella.tuning.space import Choices, Dimension, first_values, resolve
+from lamella.tuning.space import Choices, Dimension, resolve
 from lamella.tuning.study import Study
 
 _LOOKS = 8
@@ -33,10 +33,14 @@ class _CutShort(Exception):
 
 @dataclass
 class Search:
-    """`train(spec, listener)` gives a network, and `measure(network)` its validation score."""
+    """`train(spec, listener)` gives a network, and `measure(network)` its validation score.
+
+    planned: the values, by name, that the first trials take.
+    """
 
     study: Study
     space: Spec
+    planned: list[dict[str, Any]]
     train: Callable[[Spec, Listener], Network]
     measure: Callable[[Network], float]
     budget: int | None
@@ -64,7 +68,7 @@ class Search:
 
     def _work(self) -> None:
         while not self.is_over(starting=True):
-            if trial := self.study.begin(self.budget, first_values(self.space)):
+            if trial := self.study.begin(self.budget, self.planned):
                 try:
                     self.on_trial(self._try(trial))
                 except (_CutShort, optuna.exceptions.UpdateFinishedTrialError):
