@@ -56,6 +56,13 @@ def test_own_layers_answer_in_the_target_s_units():
         Regressor(4, layers=layers).fit(x, y)
 
 
+@pytest.mark.parametrize("form", [np.array, lambda x: pd.DataFrame(x, columns=["time"])])
+def test_a_column_that_float32_would_blur(form):
+    seconds = np.random.default_rng(0).uniform(0, 100, 200)  # At 1.7e9, float32 goes in steps of 128.
+    x = form(1.7e9 + seconds[:, None])
+    assert Regressor(32, **QUICK).fit(x, seconds).score(x, seconds) > 0.95
+
+
 def test_pipelines_and_searches_in_two_processes():
     x, y = load_iris(return_X_y=True)
     pipeline = make_pipeline(StandardScaler(), Classifier(**QUICK | {"ensemble": 2}))

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from lamella import defaults
 from lamella.data.dataset import Dataset
+from lamella.data.tables.numbers import offset_for
+from lamella.data.tables.read import read_table
 from lamella.data.tables.schema import Column, TableSchema
 from lamella.errors import DataError, SpecError, require, warn
 from lamella.nn.layers import Dense, Dropout, Head, Layer
@@ -26,7 +28,7 @@ from sklearn.utils import (  # type: ignore[import-untyped]  # noqa: E402
 
 __all__ = ["Classifier", "Regressor"]
 
-_ARRAYS = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}
+_ARRAYS = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
 
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
@@ -68,15 +70,16 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         if not _has_text(X):
             x, y = validation.validate_data(self, X, y, **_ARRAYS, **targets)
             names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(x.shape[1])])
-            columns = tuple(Column(name, "number") for name in names)
-            schema = TableSchema(columns=columns, header=hasattr(self, "feature_names_in_"))
-            self._reads_frames = False
-            return Dataset(x, schema=schema), y
-        from lamella.data.tables.read import read_table
-
+            offsets = [offset_for(column.astype(np.float64)) or 0.0 for column in x.T]
+            columns = (
+                Column(name, "number", offset=offset) for name, offset in zip(names, offsets, strict=True)
+            )
+            schema = TableSchema(columns=tuple(columns), header=hasattr(self, "feature_names_in_"))
+            self._offsets: NDArray[Any] | None = np.array(offsets)
+            return Dataset(_narrowed(x, self._offsets), schema=schema), y
         validation.validate_data(self, X, y, skip_check_array=True)
         _, y = validation.check_X_y(np.zeros((len(X), 1)), y, **targets)
-        data, self._reads_frames = read_table(X, targets=False), True
+        data, self._offsets = read_table(X, targets=False), None
         assert isinstance(data.schema, TableSchema)
         for column in data.schema.columns:
             if column.reason:
@@ -85,8 +88,8 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
 
     def _inputs(self, X: Any) -> Any:
         validation.check_is_fitted(self)
-        if not self._reads_frames:
-            return validation.validate_data(self, X, reset=False, **_ARRAYS)
+        if self._offsets is not None:
+            return _narrowed(validation.validate_data(self, X, reset=False, **_ARRAYS), self._offsets)
         if not _is_frame(X):
             raise DataError(
                 "The estimator was fitted on a data frame with text or dates, so X must be one too."
@@ -234,6 +237,13 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         """(rows,) or (rows, targets), as y was."""
         inputs = self._inputs(X)
         return np.asarray(self.network_.predict(inputs), np.float64)
+
+
+def _narrowed(x: NDArray[Any], offsets: NDArray[Any]) -> NDArray[np.float32]:
+    """As float32, less the offsets without which that would blur a column, such as one of timestamps."""
+    narrow = np.empty(x.shape, np.float32)
+    np.subtract(x, offsets, out=narrow)
+    return narrow
 
 
 def _is_frame(X: Any) -> bool:
