@@ -117,6 +117,7 @@ from lamella.nn.updaters import (
 from lamella.training.control import Checkpoint, EarlyStopping, TimeBudget
 from lamella.training.listeners import Listener, ProgressBar, ScoreListener
 from lamella.training.run import History, Run
+from lamella.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from lamella import charts, defaults, workflows, zoo
@@ -133,7 +134,6 @@ if TYPE_CHECKING:
     from lamella.report import Recorder, Report, TensorBoard
     from lamella.tuning import tune
 
-__version__ = "0.1.0"
 
 # What needs further libraries, or is not needed for training, is imported on first use, from these modules.
 _ON_FIRST_USE = {

@@ -101,9 +101,41 @@ def test_a_name_may_start_with_a_tilde(net, tmp_path, monkeypatch):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    rewrite(path, {"model.json": '{"format": "lamella", "version": 2, "novelty": []}'})
-    with pytest.raises(lm.ModelFileError, match="version 2, is newer.*Upgrade"):
+    rewrite(path, {"model.json": '{"format": "lamella", "version": 2, "release": "9.1", "novelty": []}'})
+    with pytest.raises(lm.ModelFileError, match="version 2, is newer.*Lamella 9.1 wrote it.*upgrade"):
         lm.load(path)
+
+
+def test_no_unknown_field_is_passed_over(path):
+    manifest = json.loads(members(path)["model.json"]) | {"release": "9.1"}
+    holders = [holder[key] for holder, key in places({"top": manifest}) if key != "notes"]
+    for holder in (holder for holder in holders if isinstance(holder, dict)):
+        holder["novelty"] = 1
+        rewrite(path, {"model.json": json.dumps(manifest)})
+        with pytest.raises(lm.ModelFileError, match="novelty.*Lamella 9.1 wrote it"):
+            lm.load(path)
+        del holder["novelty"]
+
+
+def test_an_unknown_note_is_kept(net, path):
+    manifest = json.loads(members(path)["model.json"]) | {"notes": {"novelty": {"a": [1]}}}
+    rewrite(path, {"model.json": json.dumps(manifest)})
+    (loaded := lm.load(path)).fit(X, Y)
+    loaded.save(path)
+    assert lm.load(path).saved().notes["novelty"].data == {"a": [1]}
+
+
+@pytest.mark.parametrize("suffix", [".lamella", ".zip", ".onnx"])
+def test_a_name_that_is_not_unicode_is_refused(suffix, tmp_path):
+    with pytest.raises(lm.ModelFileError, match="Not writing.*udce9"):
+        lm.Network([lm.Output(2)], input_shape=1, classes=["caf\udce9", "tea"]).save(tmp_path / f"m{suffix}")
+
+
+def test_what_could_not_be_opened_again_does_not_replace_the_old_file(path):
+    before, endless = path.read_bytes(), lm.Network([lm.Output(2)], input_shape=1, classes=[0.0, np.inf])
+    with pytest.raises(lm.ModelFileError, match="could not be opened again.*classes"):
+        endless.save(path)
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Model files. Each format maps the saved-model record to or from a file, and is imported on first use."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -48,17 +48,10 @@ class LoadOptions(TypedDict, total=False):
 
 def write(model: SavedModel, path: StrPath) -> None:
     """Save in the format that the suffix names: .onnx, .zip for DL4J, and any other for Lamella's own."""
-    suffix = _checked_suffix(path)
-    if suffix == ".onnx":
-        from lamella.formats import onnx
-
-        onnx.write(model, path)
-    elif suffix == ".zip":
-        from lamella.formats.dl4j import writing
-
-        writing.write(model, path)
-    else:
-        native.write(model, path)
+    try:
+        _writer(_checked_suffix(path))(model, path)
+    except UnicodeEncodeError as error:  # Python lets a file name's stray bytes into a string.
+        raise ModelFileError(f"Not writing {path}: {error.object[:99]!r} is not valid Unicode.") from error
 
 
 def check_destination(path: StrPath) -> None:
@@ -96,6 +89,18 @@ def read(path: StrPath, **options: Unpack[LoadOptions]) -> SavedModel:
         return _read_with(path, model, dict(given))
     except (ModelFileError, ShapeError, SpecError) as error:
         raise (type(error) if given else ModelFileError)(f"Cannot open {path}. {error}") from None
+
+
+def _writer(suffix: str) -> Callable[[SavedModel, StrPath], None]:
+    if suffix == ".onnx":
+        from lamella.formats import onnx
+
+        return onnx.write
+    if suffix == ".zip":
+        from lamella.formats.dl4j import writing
+
+        return writing.write
+    return native.write
 
 
 def _checked_suffix(path: StrPath) -> str:

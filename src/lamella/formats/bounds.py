@@ -67,6 +67,8 @@ def read_member(archive: "ZipFile", name: str, expected: int = 0) -> bytes:
     """A member's bytes, or ValueError. Up to `expected` of them may be packed to any degree."""
     from zipfile import ZIP_DEFLATED, ZIP_STORED
 
+    if name not in archive.namelist():
+        raise ValueError(f"it lacks {name}")
     info = archive.getinfo(name)
     if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):  # zipfile unpacks the others without any bound.
         raise ValueError(f"{name} is packed by another method than deflate")

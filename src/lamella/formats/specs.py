@@ -22,7 +22,9 @@ _DEEP_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|'[^'\n]*+'|"(?:[^"\\\n]|\\.)*+")[ \t]*+)
 def read_spec(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
     """A spec from a mapping, from the text of TOML or JSON, or from a file of either."""
     if not isinstance(source, str | os.PathLike | Mapping):
-        raise SpecError(f"A spec is a dict, the text of TOML or JSON, or the path of a file; not {source!r}.")
+        raise SpecError(
+            f"A spec is a dict, the text of TOML or JSON, or the path of a file; not {type(source).__name__}."
+        )
     name = "The spec" if isinstance(source, Mapping) or _is_text(source) else str(source)
     try:
         check_depth(plain := dict(source) if isinstance(source, Mapping) else _parsed(_text(source)))
@@ -60,7 +62,11 @@ def _text(source: StrPath) -> str:
     _check_length(raw)
     from json import detect_encoding
 
-    return raw.decode(detect_encoding(raw))  # Both formats are Unicode, so nothing is guessed.
+    try:
+        return raw.decode(detect_encoding(raw))  # Both formats are Unicode, so nothing is guessed.
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not Unicode. Save the file as UTF-8") from error
 
 
 def _check_length(content: bytes | str) -> None:

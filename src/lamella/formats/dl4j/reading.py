@@ -13,6 +13,7 @@ import numpy as np
 from lamella.errors import ModelFileError, warn
 from lamella.files import StrPath
 from lamella.formats.bounds import check_depth, check_json_size
+from lamella.formats.checks import check_model
 from lamella.formats.dl4j import container, describing, dialects, pieces, translation
 from lamella.formats.dl4j.arrays import JAVA_OBJECT, has_oldest_layout, read_vector
 from lamella.formats.dl4j.builder import Builder
@@ -23,7 +24,6 @@ from lamella.formats.dl4j.normalizers import Normalizer, read_normalizer
 from lamella.formats.dl4j.pieces import Array, Placed
 from lamella.formats.dl4j.shapes import Inlet, inlets
 from lamella.formats.dl4j.topology import Topology
-from lamella.formats.native import check_model
 from lamella.nn.encoding import Scaling
 from lamella.nn.lowering import lower
 from lamella.nn.objective import moment_names

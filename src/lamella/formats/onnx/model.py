@@ -16,6 +16,7 @@ from lamella.graph.value import Value
 from lamella.nn.lowering import lower
 from lamella.nn.preprocessing import Rescale
 from lamella.nn.record import Blueprint, InputPort, OutputPort, SavedModel
+from lamella.version import __version__
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
 _IR_VERSION = 8
@@ -37,7 +38,13 @@ def export(saved: SavedModel) -> ModelProto:
     graph = build.graph("lamella")
     domains = sorted({node.domain for node in graph.node})
     opsets = [helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="lamella")
+    model = helper.make_model(
+        graph,
+        opset_imports=opsets,
+        ir_version=_IR_VERSION,
+        producer_name="lamella",
+        producer_version=__version__,
+    )
     helper.set_model_props(
         model, {key: json.dumps(value, ensure_ascii=False) for key, value in metadata.items()}
     )
