@@ -33,14 +33,20 @@ def mlp(
 
 
 def lenet(*, output: Layer = _SOFTMAX, **settings: Any) -> Network:
-    """Two pooled 5×5 convolutions, of 20 and 50 filters, and Dense 500. Takes images from 16×16 up."""
+    """Two pooled 5×5 convolutions, of 20 and 50 filters, and Dense 500.
+
+    Takes (height, width, channels), from 16×16 up.
+    """
     return Network([Conv2D(20, 5), MaxPool2D(2), Conv2D(50, 5), MaxPool2D(2), Dense(500), output], **settings)
 
 
 def vgg(
     filters: Sequence[int] = (32, 64, 96), dropout: float = 0.3, *, output: Layer = _SOFTMAX, **settings: Any
 ) -> Network:
-    """For each of `filters`, two 3×3 convolutions and a pooling that halves the image; then Dense 256."""
+    """For each of `filters`, two 3×3 convolutions and a pooling that halves the image; then Dense 256.
+
+    Takes (height, width, channels).
+    """
     layers: list[Layer] = []
     for count in filters:
         layers += [Conv2D(count, 3, padding="same"), Conv2D(count, 3, padding="same"), MaxPool2D(2)]
@@ -50,8 +56,9 @@ def vgg(
 def resnet(
     filters: Sequence[int] = (16, 32, 64), blocks: int = 1, *, output: Layer = _SOFTMAX, **settings: Any
 ) -> Network:
-    """A residual network with batch normalisation, for images: ResNet-8, or ResNet-20 with `blocks=3`.
+    """A residual network with batch normalisation: ResNet-8, or ResNet-20 with `blocks=3`.
 
+    Takes (height, width, channels).
     Each of `filters` is a stage of `blocks` residual blocks. Every stage but the first halves the image.
     """
     layers, source = _normalised(filters[0], 3, 1, None, "relu", "stem"), "stem"
@@ -69,7 +76,10 @@ def lstm(units: int = 64, *, output: Layer = _SOFTMAX, **settings: Any) -> Netwo
 
 
 def autoencoder(hidden: Sequence[int] = (128, 64), code: int = 8, **settings: Any) -> Network:
-    """Narrows through `hidden` to the linear layer named "code", and widens again. Train it with `fit(x, x)`."""
+    """Narrows through `hidden` to the linear layer named "code", and widens again.
+
+    Takes (features,) or images, and gives as many values. Train it with `fit(x, x)`.
+    """
     narrowest = Dense(code, "identity", name="code")
     return Network([*_dense(hidden), narrowest, *_dense(hidden[::-1]), Output(loss="mse")], **settings)
 

@@ -34,6 +34,7 @@ class _Scaled(Initializer):
     flat: ClassVar[bool] = False
 
     def variance(self, shape: Shape, fans: Fans) -> float:
+        """Of each number in a weight of `shape`."""
         raise NotImplementedError
 
     def sample(self, random: "np.random.Generator", shape: Shape, fans: Fans) -> NDArray[np.float32]:

@@ -20,7 +20,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 class Nonlinearity(Layer):
-    """An activation that is made of several ops, and so cannot be a layer's `activation`.
+    """An activation that is made of several ops, and so cannot be a layer's `activation`. Keeps the shape.
 
     sigmoid_gelu, tanh_gelu, rational_tanh: approximations of gelu and of 1.7159 * tanh(2x / 3).
     thresholded_relu: x above `alpha`, else slope * (x - alpha).
@@ -65,7 +65,7 @@ def power(positive: Value, exponent: float) -> Value:
 
 
 class ScaleShift(Layer):
-    """x * factor + offset, with two fixed numbers."""
+    """x * factor + offset, with two fixed numbers. It keeps the shape."""
 
     factor: float = 1.0
     offset: float = 0.0
@@ -75,7 +75,10 @@ class ScaleShift(Layer):
 
 
 class LearnedScale(Layer, kw_only=True):
-    """x * weight + bias, both (channels,). With `weight=False` there is only the bias."""
+    """x * weight + bias, for x of shape (..., channels) and both others (channels,).
+
+    With `weight=False` there is only the bias.
+    """
 
     weight: bool = True
     init: Initializer | str | None = Constant(1.0)
@@ -86,7 +89,7 @@ class LearnedScale(Layer, kw_only=True):
 
 
 class PReLU(Layer, kw_only=True):
-    """A ReLU that learns the slope of its negative side.
+    """A ReLU that learns the slope of its negative side. It keeps the shape.
 
     Parameter: slope, of the input's shape but 1 along the `shared` axes, and always along time.
     """

@@ -16,6 +16,7 @@ from lamella.nn.settings import Count, Two
 class ConvTranspose2D(ImageLayer):
     """Enlarge an image: set its pixels `stride` apart, then convolve wherever the kernel touches them.
 
+    (height, width, channels) to (height', width', filters).
     A side n becomes (n - 1) * stride + kernel, less twice the `padding`; with "same", n * stride.
     Parameters: weight (height, width, channels, filters), not flipped, and bias (filters,).
     """
@@ -48,7 +49,7 @@ class ConvTranspose2D(ImageLayer):
 
 
 class YoloBoxes(ImageLayer):
-    """Decode a YOLOv2 grid, keeping its shape. It has no loss.
+    """Decode a YOLOv2 grid, keeping its shape (height, width, channels). It has no loss.
 
     For each of the `anchors` (width, height), a cell has a run of channels: the box's centre within the
     cell, its width and height in cells, its confidence, and a probability for each class.

@@ -95,6 +95,10 @@ class Output(Head):
 
     `units` can be left to the first `fit`. The activation follows the loss: softmax for cross_entropy,
     sigmoid for binary_cross_entropy, else identity. Parameters: weight (in, units), bias (units,).
+
+    weight: how much its loss counts beside other outputs'. delta: where the huber loss turns straight.
+    label_smoothing: the share of each label's probability that is spread evenly over the classes.
+    scale_target: train on standardised real targets, and answer in their own units.
     """
 
     units: Count | None = None
@@ -119,7 +123,7 @@ class Output(Head):
 
 
 class Loss(Head):
-    """A loss without weights, over the last axis of any shape.
+    """A loss without weights, over the last axis of any shape, which it keeps. Its settings are Output's.
 
     With a cross-entropy and `activation="identity"` its input is taken to be probabilities already.
     """

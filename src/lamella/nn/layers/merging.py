@@ -40,7 +40,7 @@ class _Merge(Layer):
 
 
 class Concat(_Merge):
-    """Join `inputs` along the last axis; their other axes must agree."""
+    """Join `inputs` along the last axis; their shapes must agree in the others."""
 
     def _join(self, inputs: Sequence[Value]) -> Value:
         return ops.concat(inputs)

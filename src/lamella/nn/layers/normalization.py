@@ -11,7 +11,7 @@ class BatchNorm(Layer):
     """Standardise each channel by the batch's mean and biased variance, or outside training by running ones.
 
     `decay` is how much of a running value each step keeps. A frozen layer always uses the running values.
-    Parameters gamma and beta, statistics mean and variance: all (channels,).
+    It keeps the shape, (..., channels). Parameters gamma and beta, statistics mean and variance: all (channels,).
     """
 
     decay: Share = 0.9
@@ -47,7 +47,10 @@ def _batch_moments(x: Value) -> tuple[Value, Value, Value]:
 
 
 class LayerNorm(Layer):
-    """Standardise each example, step or pixel over the last axis. Parameters gamma and beta: (channels,)."""
+    """Standardise each example, step or pixel over the last axis.
+
+    It keeps the shape, (..., channels). Parameters gamma and beta: (channels,).
+    """
 
     eps: Positive = 1e-5
     activation: str = "identity"

@@ -10,7 +10,10 @@ from lamella.nn.settings import NonNegative, Share
 
 
 class Activation(Layer):
-    """An activation by itself. `alpha` is the negative side's factor in leaky_relu (0.01) and elu (1)."""
+    """An activation by itself. It keeps the shape.
+
+    alpha: the negative side's factor in leaky_relu (0.01) and elu (1).
+    """
 
     activation: str = "relu"
     alpha: NonNegative | None = None
@@ -20,7 +23,7 @@ class Activation(Layer):
 
 
 class Dropout(Layer):
-    """In training, zero a share `rate` of the values and scale the rest by 1 / (1 - rate)."""
+    """In training, zero a share `rate` of the values and scale the rest by 1 / (1 - rate). Keeps the shape."""
 
     rate: Share = 0.5
 
@@ -29,7 +32,9 @@ class Dropout(Layer):
 
 
 class Augment(ImageLayer):
-    """In training, move each image at random. It goes before the first layer with parameters.
+    """In training, move each image at random, keeping its shape (height, width, channels).
+
+    It goes before the first layer with parameters.
 
     shift: the most it moves, as a share of its height and width.
     rotation: the most it turns, in degrees.

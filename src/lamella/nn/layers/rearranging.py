@@ -15,7 +15,7 @@ from lamella.nn.settings import Count, Whole
 
 
 class SelectColumns(Layer):
-    """These positions of the last axis, in this order."""
+    """These positions of the last axis, in this order: (..., features) to (..., len(columns))."""
 
     columns: tuple[Whole, ...]
 
@@ -24,7 +24,10 @@ class SelectColumns(Layer):
 
 
 class SpaceToDepth(ImageLayer):
-    """Make each block of `size` by `size` pixels one pixel, whose channels are theirs row by row."""
+    """Make each block of `size` by `size` pixels one pixel, whose channels are theirs row by row.
+
+    (height, width, channels) to (height / size, width / size, size * size * channels).
+    """
 
     size: Count = 2
 
@@ -54,7 +57,7 @@ class RepeatSteps(Layer):
 
 
 class ReverseSteps(SequenceLayer):
-    """Each sequence from its own last step to its first."""
+    """Each sequence from its own last step to its first. It keeps the shape, (time, features)."""
 
     def lower(self, x: Value, scope: Scope) -> Value:
         lengths, steps = compose.lengths_of(x), x.shape[0]
@@ -72,6 +75,7 @@ class ReverseSteps(SequenceLayer):
 class CentredSteps(SequenceLayer):
     """Every `stride`th step, after a layer with `padding="same"`, stride 1 and a window of `reach` steps.
 
+    (time, features) to (ceil(time / stride), features).
     The steps are those whose windows overhang both ends of the sequence equally, so they depend on its
     length. That is how DL4J and TensorFlow read "same" with a stride.
     """

@@ -57,15 +57,21 @@ class Recurrent(SequenceLayer):
 
 
 class SimpleRnn(Recurrent):
-    """h = activation(x @ weight + h @ recurrent + bias). See `Recurrent` for shapes."""
+    """(time, features) to the last step's (units,), or with `sequences=True` to (time, units).
+
+    Each step gives h = activation(x @ weight + h @ recurrent + bias).
+    Parameters: weight (features, units), recurrent (units, units), bias (units,).
+    """
 
     cell: ClassVar[ops.Cell] = "simple"
 
 
 class GRU(Recurrent):
-    """A gated recurrent unit; the gates are reset, update, candidate. See `Recurrent` for shapes.
+    """A gated recurrent unit: (time, features) to (units,), or with `sequences=True` to (time, units).
 
-    The reset gate multiplies h @ recurrent + candidate_bias, a further parameter of shape (units,).
+    The gates are reset, update, candidate. The reset gate multiplies h @ recurrent + candidate_bias.
+    Parameters: weight (features, 3 * units), recurrent (units, 3 * units), bias (3 * units,),
+    candidate_bias (units,).
     """
 
     cell: ClassVar[ops.Cell] = "gru"
@@ -77,9 +83,11 @@ class GRU(Recurrent):
 
 
 class LSTM(Recurrent):
-    """Long short-term memory; the gates are input, forget, output, candidate. See `Recurrent` for shapes.
+    """Long short-term memory: (time, features) to (units,), or with `sequences=True` to (time, units).
 
-    With `peepholes`, a further parameter of that name, (3 * units,), shows the cell to the first three.
+    The gates are input, forget, output, candidate. `peepholes` shows the cell to the first three.
+    Parameters: weight (features, 4 * units), recurrent (units, 4 * units), bias (4 * units,), and if asked
+    for, peepholes (3 * units,).
     """
 
     cell: ClassVar[ops.Cell] = "lstm"
@@ -99,6 +107,7 @@ class LSTM(Recurrent):
 class Bidirectional(SequenceLayer):
     """Run a recurrent layer both ways and join the results, forward first.
 
+    (time, features) to the shape that `layer` gives, whose last axis "concat" doubles.
     Parameters: those of `layer`, under forward. and backward.
     """
 

@@ -54,13 +54,19 @@ class _Border2D(ImageLayer):
 
 
 class Pad2D(_Border2D):
-    """Add zeros around an image: one amount, (rows, columns), or ((top, bottom), (left, right))."""
+    """Add zeros around an image: (height, width, channels) to (height', width', channels).
+
+    amount: one number, (rows, columns), or ((top, bottom), (left, right)).
+    """
 
     sign: ClassVar[int] = 1
 
 
 class Crop2D(_Border2D):
-    """Cut an image's edges off: one amount, (rows, columns), or ((top, bottom), (left, right))."""
+    """Cut an image's edges off: (height, width, channels) to (height', width', channels).
+
+    amount: one number, (rows, columns), or ((top, bottom), (left, right)).
+    """
 
     sign: ClassVar[int] = -1
 
@@ -79,13 +85,13 @@ class _Border1D(SequenceLayer):
 
 
 class Pad1D(_Border1D):
-    """Add steps of zeros to a sequence: one amount, or (before, after)."""
+    """Add steps of zeros, one amount or (before, after): (time, features) to (time', features)."""
 
     sign: ClassVar[int] = 1
 
 
 class Crop1D(_Border1D):
-    """Cut steps off a sequence: one amount, or (first, last)."""
+    """Cut steps off, one amount or (first, last): (time, features) to (time', features)."""
 
     sign: ClassVar[int] = -1
 

@@ -18,7 +18,7 @@ def _length(x: Value, least: float) -> Value:
 
 
 class UnitLength(Layer):
-    """Divide each example by its Euclidean length, or by `eps` if that is larger."""
+    """Divide each example by its Euclidean length, or by `eps` if that is larger. It keeps the shape."""
 
     eps: Positive = 1e-8
 
@@ -44,7 +44,10 @@ class GlobalSumPool(SequenceLayer):
 
 
 class LocalResponseNorm(ImageLayer):
-    """x / (k + alpha * s) ** beta, where s adds up the squares of the `size` channels around each one."""
+    """x / (k + alpha * s) ** beta, where s adds up the squares of the `size` channels around each one.
+
+    It keeps the shape, (height, width, channels).
+    """
 
     size: Count = 5
     k: Positive = 2.0
