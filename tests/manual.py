@@ -1,5 +1,6 @@
 """The manual's pages, read as Markdown."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -55,3 +56,16 @@ def quoted(page):
     """Whatever the page's prose and tables set as code."""
     parts = [part for token in _tokens(page) for part in token.children or ()]
     return [part.content for part in parts if part.type == "code_inline"]
+
+
+def rows(page):
+    """Each row of a table's body: the heading above it, and for each cell what it sets as code."""
+    found, heading, tokens = [], "", _tokens(page)
+    for before, token in itertools.pairwise(tokens):
+        if before.type == "heading_open":
+            heading = "".join(part.content for part in token.children)
+        elif (before.type, token.type) == ("tr_open", "td_open"):
+            found.append((heading, []))
+        elif before.type == "td_open":
+            found[-1][1].append([part.content for part in token.children if part.type == "code_inline"])
+    return found

@@ -51,8 +51,8 @@ def tune(
     prune: bool = True,
     study: StrPath = STUDY,
     out: StrPath | None = None,
-    on_start: Callable[[Setup], object] = lambda setup: None,
-    on_trial: Callable[[Trial], object] = lambda trial: None,
+    on_start: Callable[[Setup], object] | None = None,
+    on_trial: Callable[[Trial], object] | None = None,
     listeners: Sequence[object] = (),
     **settings: Any,
 ) -> TuningResult:
@@ -101,7 +101,8 @@ def tune(
         planned = sorted(points, key=lambda point: not planned[0].items() <= point.items())
         trials = min(trials or len(points), len(points))
     with open_study(study, name, metric, metric in _LOWER_IS_BETTER, method.seed) as record:
-        on_start(setup)
+        if on_start:
+            on_start(setup)
         deadline = time.monotonic() + (seconds or math.inf)
         Search(record, space, planned, train, measure, trials, deadline, prune, on_trial).run(jobs)
         found = record.trials()

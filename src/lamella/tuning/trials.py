@@ -46,7 +46,7 @@ class Search:
     budget: int | None
     deadline: float
     prune: bool
-    on_trial: Callable[[Trial], object]
+    on_trial: Callable[[Trial], object] | None
     _ending: threading.Event = field(default_factory=threading.Event)
 
     def run(self, jobs: int) -> None:
@@ -70,7 +70,9 @@ class Search:
         while not self.is_over(starting=True):
             if trial := self.study.begin(self.budget, self.planned):
                 try:
-                    self.on_trial(self._try(trial))
+                    ended = self._try(trial)
+                    if self.on_trial:
+                        self.on_trial(ended)
                 except (_CutShort, optuna.exceptions.UpdateFinishedTrialError):
                     pass  # The latter: others took this trial for dead, and have given its place away.
                 finally:
