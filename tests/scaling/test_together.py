@@ -10,9 +10,12 @@ import time
 
 import numpy as np
 import pytest
+import two_processes
+from sharded import pictures, written
 
 import lamella as lm
 from lamella.cli import main
+from lamella.data.images.listing import find_images
 
 SPEC = {
     "layers": [{"type": "dense", "units": 8}, "batch_norm", {"type": "dropout", "rate": 0.2}, "output"],
@@ -20,17 +23,15 @@ SPEC = {
     "fit": {"epochs": 3, "batch_size": 17, "validation": 0.2, "patience": 100_000},
 }
 
-SCORES = """
+ON_ALL_DEVICES = """
 import json, sys
+import jax.monitoring
 import lamella as lm
-from lamella.engines import Jax
-from lamella.engines.jax import processes, runtime
-if sys.argv[2:]:
-    processes.join_processes(sys.argv[2], 2, int(sys.argv[3]))
-    runtime.room_for_data = lambda device: 0
-net = lm.Network.from_spec(json.loads(sys.argv[1]), engine=Jax("all"))
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event.rpartition("/")[2]))
+net = lm.Network.from_spec(json.loads(sys.argv[1]), engine=lm.Jax("all"))
 scores = net.fit(lm.datasets.iris(), epochs=3, batch_size=17).scores
-print(json.dumps([net._model.engine.shares, scores.tolist()]))
+print(json.dumps([net._model.engine.shares, scores.tolist(), events]))
 """
 
 
@@ -64,32 +65,86 @@ def output_of(process):
     return out
 
 
-def assert_scores_of_one_device(process, shares):
-    expected = (
-        lm.Network.from_spec(SPEC | {"fit": {}}).fit(lm.datasets.iris(), epochs=3, batch_size=17).scores
-    )
-    found, scores = json.loads(output_of(process).splitlines()[-1])
-    assert found == shares
-    np.testing.assert_allclose(scores, expected, atol=1e-4)
+def two_trainers(start, *flags, second=(), data=("iris", "iris")):
+    common = ["--spec", "spec.json", "--processes", "2", "--coordinator", free_address(), *flags]
+    return [
+        start("-m", "lamella", "train", data[rank], *common, "--rank", str(rank), *second * rank)
+        for rank in (0, 1)
+    ]
 
 
-def two_trainers(start, *flags, second=()):
-    command = ["-m", "lamella", "train", "iris", "--spec", "spec.json", "--processes", "2"]
-    command += ["--coordinator", free_address(), *flags]
-    return start(*command, "--rank", "0"), start(*command, "--rank", "1", *second)
+def spoil_others(paths_of, folders):
+    """In each rank's copy of the data, the other's files keep only their sizes."""
+    for rank, folder in enumerate(folders):
+        for path in paths_of(folder)[1 - rank :: 2]:
+            path.write_bytes(b"\0" * path.stat().st_size)
 
 
-def test_three_devices_with_uneven_shares_and_the_cache_on_disk(start, tmp_path):
+def test_three_devices_with_uneven_shares_and_a_second_process_that_compiles_nothing(start):
     settings = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-    assert_scores_of_one_device(start("-c", SCORES, json.dumps(SPEC | {"fit": {}}), **settings), 3)
-    assert sys.platform != "linux" or list((tmp_path / "cache/lamella/compiled").glob("*steps*"))
+    spec = SPEC | {"fit": {}}
+    expected = lm.Network.from_spec(spec).fit(lm.datasets.iris(), epochs=3, batch_size=17).scores
+    for seen, absent in (("cache_misses", "cache_hits"), ("cache_hits", "cache_misses")):
+        shares, scores, events = json.loads(
+            output_of(start("-c", ON_ALL_DEVICES, json.dumps(spec), **settings))
+        )
+        assert shares == 3
+        np.testing.assert_allclose(scores, expected, atol=1e-4)
+        assert seen in events and absent not in events
+
+
+def test_two_processes_read_their_own_shares_and_refuse_to_differ(start, frame, tmp_path):
+    shares = [written(frame, tmp_path / name) for name in ("share0", "share1", "whole")]
+    spoil_others(lambda folder: sorted(folder.glob("part-*")), shares[:2])
+    address = free_address()
+    pair = [start(two_processes.__file__, address, rank) for rank in "01"]
+    expected = two_processes.streamed(two_processes.network(), shares[2])
+    for process in pair:
+        scores, classes, stopped, step, *refusals = json.loads(output_of(process))
+        np.testing.assert_allclose(scores, expected, atol=1e-4)
+        assert (classes, stopped, step) == (["down", "rare", "up"], "rank 1 has had enough", len(scores) + 2)
+        causes = ["their data", "their data", "their settings", "rows differ", 'Jax("all")', "their weights"]
+        assert all(cause in refusal for cause, refusal in zip(causes, refusals, strict=True)), refusals
+    assert [path.name for path in tmp_path.glob("*.lamella")] == ["rank0.lamella"]
 
 
 @pytest.mark.slow
-def test_two_processes_with_uneven_shares(start):
-    arguments = ["-c", SCORES, json.dumps(SPEC | {"fit": {}}), free_address()]
-    for process in [start(*arguments, rank) for rank in "01"]:
-        assert_scores_of_one_device(process, 2)
+@pytest.mark.parametrize("kind", ["shards", "pictures"])
+def test_the_command_in_two_processes_gives_the_model_of_one(start, frame, tmp_path, kind):
+    names, spec = ("share0", "share1", "whole"), SPEC | {"fit": {"epochs": 2, "batch_size": 51}}
+    if kind == "shards":
+        shares = [written(frame.sort_values("label"), tmp_path / name) for name in names]
+        spoil_others(lambda folder: sorted(folder.glob("part-*")), shares[:2])
+    else:
+        shares = [pictures(tmp_path / name, 301) for name in names]
+        spoil_others(lambda folder: find_images(folder).paths, shares[:2])
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    flags = (
+        ["--out", "m.lamella", "--json", "--buffer", "120"]
+        if kind == "shards"
+        else ["--out", "m.lamella", "--json"]
+    )
+    first, second = map(output_of, two_trainers(start, *flags, data=names))
+    alone = lm.workflows.train(shares[2], spec=spec, stream=True, buffer=120 if kind == "shards" else None)
+    assert json.loads(first)["metrics"]["log_loss"] == pytest.approx(alone.metrics["log_loss"], abs=1e-4)
+    assert not second
+    for name, array in lm.load(tmp_path / "m.lamella").params.items():
+        np.testing.assert_allclose(array, alone.network.params[name], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_an_uncaught_error_in_one_script_ends_both(start):
+    script = """
+import sys
+import lamella as lm
+from lamella.engines.jax.processes import join_processes
+assert join_processes(sys.argv[1], 2, int(sys.argv[2])).rank == 0
+lm.Network([lm.Output()], engine=lm.Jax("all")).fit(lm.datasets.iris())
+"""
+    address = free_address()
+    first, second = (start("-c", script, address, rank) for rank in "01")
+    assert "AssertionError" in second.communicate(timeout=100)[1]
+    assert "Another process of this run has ended" in first.communicate(timeout=100)[1]
 
 
 @pytest.mark.slow

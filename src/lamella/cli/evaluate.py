@@ -5,7 +5,7 @@ from pathlib import Path
 from lamella.cli.console import notify, say, show
 from lamella.cli.flags.models import UseFlags
 from lamella.cli.flags.values import Flag
-from lamella.workflows import scoring
+from lamella.workflows import piecewise, scoring
 
 
 def evaluate(
@@ -15,6 +15,7 @@ def evaluate(
     *,
     labels: Path | None = None,
     report: Path | None = None,
+    stream: Flag = False,
     json: Flag = False,
     flags: UseFlags = UseFlags(),
 ) -> None:
@@ -30,6 +31,8 @@ def evaluate(
         A file with the labels of sequences, arrays or IDX pictures.
     report
         Also write a report, as this HTML file.
+    stream
+        Read a piece at a time, as is always done for shards, URLs and tables of more than 32 MB.
     json
         Print the results as JSON.
     """
@@ -39,12 +42,15 @@ def evaluate(
 
         check_name(report)
     network = flags.open(model, reads=[data, labels], writes=[report])
-    result = scoring.evaluate(network, data, labels=labels, **flags.file.settings())
+    if not labels and (stream or piecewise.is_large(network, [data])):
+        result = piecewise.evaluate_pieces(network, data, **flags.file.settings())
+    else:
+        result = scoring.evaluate(network, data, labels=labels, **flags.file.settings())
     notify(result.notices)
     show(result, json)
     if report:
-        made = Report(
-            network, result.test, evaluation=result.evaluation, title=f"{model.name} on {Path(data).name}"
-        )
+        whole = len(result.test) == result.evaluation.examples  # Of a stream, only a sample is at hand.
+        title = f"{model.name} on {Path(data).name}" + f", a sample of {len(result.test):,}" * (not whole)
+        made = Report(network, result.test, evaluation=result.evaluation if whole else None, title=title)
         made.save(report)
         say(tell(made, report))

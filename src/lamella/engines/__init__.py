@@ -1,14 +1,17 @@
 """The engines that run a graph: native, and JAX, which is also the reference that native is tested against."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from lamella.engines.options import Jax
 from lamella.engines.protocol import Engine
 from lamella.errors import require
 from lamella.graph.value import Value
 
-__all__ = ["EngineChoice", "Jax", "open_engine"]
+if TYPE_CHECKING:
+    from lamella.data.streams.team import Team
+
+__all__ = ["EngineChoice", "Jax", "open_engine", "team_of"]
 
 EngineChoice = Literal["native", "jax"] | Jax
 
@@ -23,3 +26,13 @@ def open_engine(name: EngineChoice, outputs: Sequence[Value], threads: int | Non
     from lamella.engines.native.engine import NativeEngine
 
     return NativeEngine(outputs, threads)
+
+
+def team_of(name: EngineChoice) -> "Team | None":
+    """The processes that train together on this engine, if there are several."""
+    if not isinstance(name, Jax) or name.devices != "all":
+        return None
+    require("jax", "jax", 'engine="jax"')
+    from lamella.engines.jax.processes import joined_team
+
+    return team if (team := joined_team()).size > 1 else None

@@ -1,15 +1,15 @@
 """How the JAX engine is to run. Importing this does not import JAX."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 from lamella.nn.settings import Count, checked
 
 Precision = Literal["float32", "tf32", "bfloat16"]
 
 
-@dataclass(frozen=True)
-class Jax:
+class Jax(msgspec.Struct, frozen=True):
     """Give it as `engine=`; "jax" is short for `Jax()`.
 
     devices: how many devices share each batch, or "all". After `join_processes`, "all" spans the processes.

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from lamella.engines.protocol import Batching, Feeds, Trainer
 from lamella.errors import SpecError
 from lamella.graph.random import shuffled, stream_key
+from lamella.model.examples import Examples
 from lamella.model.padding import padded
+from lamella.model.resuming import Checksum, checksum
 from lamella.model.state import Model, feed_shapes, row_count
 from lamella.nn.lowering import lengths_name, target_name, weights_name
-from lamella.nn.record import Progress
+from lamella.nn.record import Blueprint, Progress
 from lamella.nn.spec import Fit
 from lamella.training.courses import ArrayCourse, BatchCourse, Course
 
@@ -24,8 +26,18 @@ class Supply(Protocol):
     def steps_between(self, model: Model, start: Progress, last_epoch: int) -> int | None:
         """How many steps there will be, if that is known; at most so many when sequences are truncated."""
 
-    def course(self, model: Model) -> Course:
+    def course(self, model: Model, last_epoch: int) -> Course:
         """The way through the batches, ready to run."""
+
+    def checksum(self, feeds: Feeds) -> Checksum | None:
+        """What tells this data from other data on resuming, given the feeds that the model was settled by."""
+
+
+class StreamSupply(Supply, Protocol):
+    """A supply whose rows are never all at hand."""
+
+    def sample(self, blueprint: Blueprint) -> Examples:
+        """Rows to settle the preprocessing and the classes by."""
 
 
 class Rows:
@@ -44,7 +56,10 @@ class Rows:
         pieces = -(-_longest(model, self._feeds) // self._truncate) if self._truncate else 1
         return max((last_epoch - start.epoch) * self._per_epoch - start.batch, 0) * pieces
 
-    def course(self, model: Model) -> Course:
+    def checksum(self, feeds: Feeds) -> Checksum | None:
+        return checksum(feeds)
+
+    def course(self, model: Model, last_epoch: int) -> Course:
         if self._truncate:
             model.start_moments()
             return BatchCourse(

@@ -1,10 +1,10 @@
 """The many ways to pass data, brought to one form."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,20 +15,24 @@ from lamella.errors import DataError, unknown
 from lamella.labels import listed
 from lamella.nn.record import Blueprint, InputPort
 
+if TYPE_CHECKING:
+    from lamella.data.streams.survey import Totals
 
-@dataclass(frozen=True)
-class Examples:
+
+class Examples(msgspec.Struct, frozen=True, eq=False):
     """A Dataset for each input and an array for each output that has targets, by name.
 
     target_lengths: (rows,) for targets that came as sequences of different lengths, and have been padded.
     columns: the names of the columns of inputs that came as data frames.
+    totals: those of a whole stream, if these are its sample.
     """
 
     inputs: dict[str, Dataset]
     targets: dict[str, NDArray[Any]]
     weights: NDArray[Any] | None = None
-    target_lengths: dict[str, NDArray[np.intp]] = field(default_factory=dict)
-    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    target_lengths: dict[str, NDArray[np.intp]] = {}
+    columns: dict[str, tuple[str, ...]] = {}
+    totals: "Totals | None" = None
 
     @property
     def first(self) -> Dataset:
@@ -49,6 +53,10 @@ class Examples:
         weights = None if self.weights is None else self.weights[rows]
         lengths = {name: lengths[rows] for name, lengths in self.target_lengths.items()}
         return Examples(inputs, targets, weights, lengths, self.columns)
+
+    def replace(self, **changes: Any) -> "Examples":
+        """A copy with some fields changed."""
+        return msgspec.structs.replace(self, **changes)
 
     def copy(self) -> "Examples":
         """The same examples in arrays of their own."""
@@ -72,6 +80,27 @@ class Examples:
         return Dataset(
             np.arange(len(self)), labels, classes, groups=self.first.groups, times=self.first.times
         )
+
+
+def is_data_stream(x: Any) -> bool:
+    """Whether `x` is a DataStream. Naming the class would import the streams."""
+    return type(x).__name__ == "DataStream"
+
+
+def is_iterable_of_batches(x: Any, y: Any) -> bool:
+    """Whether `x` is a source of batches rather than the rows themselves."""
+    if y is not None or isinstance(x, type | Dataset | Mapping | str | bytes | range | set):
+        return False
+    if isinstance(x, list | tuple):  # A tuple of Datasets is a training set and a test set.
+        return isinstance(x, list) and bool(x) and _is_batch_with_targets(x[0])
+    is_array = any(hasattr(x, name) for name in ("__array__", "columns", "shape"))
+    return not is_array and (callable(x) or isinstance(x, Iterable))
+
+
+def _is_batch_with_targets(item: Any) -> bool:
+    if isinstance(item, tuple) and len(item) in (2, 3):
+        return isinstance(item[0], Mapping | list) or np.ndim(item[0]) > 0
+    return isinstance(item, Dataset) and item.y is not None
 
 
 def collect(
@@ -106,7 +135,7 @@ def collect(
             else:
                 examples.targets[name] = _as_targets(part)
         weighted = first if weights is None else Dataset(first.x, weights=weights)
-        examples = replace(examples, weights=weighted.weights)
+        examples = examples.replace(weights=weighted.weights)
     _check_rows(examples)
     return examples
 
@@ -140,6 +169,11 @@ def _as_dataset(x: Any, port: InputPort | None, targets: bool) -> Dataset:
         return read_for(schema, x, targets=targets)
     if isinstance(x, Dataset):
         return x
+    if is_data_stream(x):
+        raise DataError(
+            "A stream is only trained on. Score its held_out rows, or give its files to "
+            "workflows.evaluate_pieces or workflows.predict_pieces."
+        )
     if hasattr(x, "toarray"):
         raise DataError("x is a sparse matrix. Pass x.toarray(): zeros are skipped where that is faster.")
     if _is_ragged(x):

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import msgspec
 
-from lamella.data.streams.stream import DataStream
+from lamella.engines import team_of
+from lamella.engines.protocol import Feeds
 from lamella.files import StrPath
 from lamella.formats import native
 from lamella.model import rates
-from lamella.model.batches import Rows, Supply, check_trainable
-from lamella.model.buffers import Buffers
+from lamella.model.batches import Rows, StreamSupply, Supply, check_trainable
+from lamella.model.examples import is_data_stream, is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
 from lamella.model.resuming import Unfinished, checksum, without_unfinished
 from lamella.model.state import Model
-from lamella.model.streams import Stream, is_stream
 from lamella.model.validation import Validator
 from lamella.nn.record import Notes, Progress
 from lamella.nn.spec import Fit
@@ -32,16 +32,29 @@ class Fitting:
     `model` is then the model to train: the same one, or one with more settled.
     """
 
+    model: Model
+    options: Fit
+    feeds: Feeds
+    held_out: Feeds | None
+    listeners: list[object]
+
     def __init__(self, model: Model, request: Request) -> None:
+        if (team := team_of(model.placement.engine)) is None:
+            self._settle(model, request)
+            return
+        from lamella.model import together
+
+        with team.jointly("fit"):
+            self._settle(model, request)
+        together.check_same_fit(team, self.model, self.options, self.feeds, self.held_out)
+        self.listeners = together.in_step(team, self.listeners)
+
+    def _settle(self, model: Model, request: Request) -> None:
         self.listeners = check_listeners(request.listeners)
         earlier = Unfinished.read(model.notes) if request.resume else None
         defaults = Fit(**earlier.options) if earlier else model.blueprint.spec.fit
         self.options = defaults.replace(**request.options)
-        stream: Stream | Buffers | None = None
-        if isinstance(request.x, DataStream):
-            stream = Buffers(request, self.options, model.blueprint.spec.seed)
-        elif is_stream(request.x, request.y):
-            stream = Stream(request, self.options)
+        stream = _stream_of(model, request, self.options)
         model, examples, self.feeds, self.held_out = prepare(
             model, request, stream.sample if stream else None
         )
@@ -57,7 +70,7 @@ class Fitting:
         self.model = rates.with_schedules_settled(
             model, self.start, self.last_epoch, self.steps, warns=not earlier
         )
-        self.course = self.supply.course(self.model)
+        self.course = self.supply.course(self.model, self.last_epoch)
         self.validator = Validator(self.model, self.held_out) if self.held_out else None
 
     def train(self, network: object) -> History:
@@ -83,10 +96,7 @@ class Fitting:
 
     @functools.cached_property
     def _unfinished(self) -> Unfinished:
-        training = checksum(self.feeds) if isinstance(self.supply, Rows) else None
-        if isinstance(self.supply, Buffers):  # The size of its buffers decides the order of the rows.
-            training = (len(self.supply.stream), (checksum(self.feeds) or (0, 0))[1] ^ self.supply.per_buffer)
-        options = msgspec.structs.asdict(self.options)
+        options, training = msgspec.structs.asdict(self.options), self.supply.checksum(self.feeds)
         return Unfinished(options, training, checksum(self.held_out), self.last_epoch)
 
     def _notes(self) -> dict[str, Notes]:
@@ -95,6 +105,19 @@ class Fitting:
     def _save_checkpoint(self, path: StrPath) -> None:
         if self.model.engine.is_finite():  # Otherwise the next step reports it, and the last good file stays.
             native.write(replace(self.model.saved(), notes=self._notes()), path)
+
+
+def _stream_of(model: Model, request: Request, options: Fit) -> StreamSupply | None:
+    """The supply, unless the rows are in memory. Its modules would slow `import lamella`."""
+    if is_data_stream(request.x):
+        from lamella.model.buffers import Buffers
+
+        return Buffers(request, options, model)
+    if is_iterable_of_batches(request.x, request.y):
+        from lamella.model.iterables import Batches
+
+        return Batches(request, options)
+    return None
 
 
 def _span(progress: Progress, epochs: int, earlier: Unfinished | None) -> tuple[Progress, int]:

@@ -1,8 +1,8 @@
 """The shape of a head's answers, and targets arranged to match it."""
 
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,8 +15,7 @@ from lamella.model.state import Model
 from lamella.nn.layers import Head, Output
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(msgspec.Struct, frozen=True, eq=False):
     """One head gives `width` values (None if still open) at each of the `places`.
 
     `lengths` (rows,) is given when the first of the places is time.

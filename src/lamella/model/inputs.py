@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
 from lamella.data.images.schema import ImageSchema
-from lamella.data.streams.survey import Sampled
 from lamella.data.tables.schema import TableSchema
 from lamella.errors import ShapeError, SpecError, warn
 from lamella.model.examples import Examples
 from lamella.model.feeds import checked_input, embedding_of
-from lamella.model.totals import refitted
 from lamella.nn.encoding import Encoding
 from lamella.nn.lowering import lower, sketch
 from lamella.nn.preprocessing import Preprocess, Rescale, Standardize, fit_table
@@ -137,8 +135,10 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
     port = _with(port, schema=port.schema or data.schema)
     x, largest = checked_input(blueprint, port, data)
     encoding = port.encoding or _encoding(preprocess, x, data)
-    if port.encoding is None and isinstance(data, Sampled) and data.totals:
-        encoding = refitted(encoding, preprocess or Standardize(), x, data.totals)
+    if port.encoding is None and examples.totals:
+        from lamella.model.totals import refitted
+
+        encoding = refitted(encoding, preprocess or Standardize(), x, examples.totals)
     return _with(port, encoding=encoding, magnitudes=(_small_example(x), largest) if fit else None)
 
 

@@ -1,9 +1,9 @@
 """From the arguments of `fit` to a model whose preprocessing and classes are settled, and its feeds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from lamella.engines.protocol import Feeds
@@ -17,8 +17,7 @@ from lamella.model.targets import ClassWeights, target_feeds
 from lamella.nn.record import Blueprint
 
 
-@dataclass
-class Request:
+class Request(msgspec.Struct, eq=False):
     """The arguments of `fit`. `options` holds those of Fit's fields that the caller gave."""
 
     x: Any

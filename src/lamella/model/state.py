@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Literal, TypeVar, cast
 
 import msgspec
@@ -45,7 +45,6 @@ class Placement(Settings):
         return "Network"
 
 
-@dataclass(eq=False)
 class Model:
     """Its blueprint has no inputs until shapes are known, and stays as it is but for the learning rates.
 
@@ -53,13 +52,16 @@ class Model:
     settled: the arrays that were given or trained. Others start from the seed whenever they are needed.
     """
 
-    blueprint: Blueprint
-    placement: Placement
-    waiting: Arrays = field(default_factory=dict)
-    progress: Progress = field(default_factory=Progress)
-    notes: dict[str, Notes] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        placement: Placement,
+        waiting: Arrays | None = None,
+        progress: Progress | None = None,
+        notes: dict[str, Notes] | None = None,
+    ) -> None:
+        self.blueprint, self.placement = blueprint, placement
+        self.waiting, self.progress, self.notes = waiting or {}, progress or Progress(), notes or {}
         self.settled = set(self.waiting)
         self._engine: Engine | None = None
         self._remembered: dict[Hashable, Any] = {}

@@ -1,7 +1,8 @@
 """A network's layers as a table."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from lamella.nn.lowering import Graph
 
@@ -17,8 +18,7 @@ class LayerRow(NamedTuple):
     frozen: bool
 
 
-@dataclass(frozen=True, repr=False)
-class NetworkSummary:
+class NetworkSummary(msgspec.Struct, frozen=True):
     """What `Network.summary` gives. It prints as a table, in a notebook too."""
 
     layers: tuple[LayerRow, ...]

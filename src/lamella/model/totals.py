@@ -16,7 +16,7 @@ from lamella.nn.statistics import Columns, Floats
 
 def refitted(encoding: Encoding, preprocess: Preprocess, x: NDArray[Any], totals: Totals) -> Encoding:
     """The encoding of the sample `x`, with the scales and fills of all rows. Quantiles stay the sample's."""
-    if x.shape[-1] != len(totals.count) or encoding.numbers == ():  # Pictures may have been flattened.
+    if x.shape[-1] != len(totals.present) or encoding.numbers == ():  # Pictures may have been flattened.
         return encoding
     columns = _Whole(x, None, encoding.numbers or tuple(range(x.shape[-1])), totals)
     fills = tuple(columns.moments[0].tolist()) if encoding.fills else encoding.fills
@@ -35,5 +35,5 @@ class _Whole(Columns):
     @cached_property
     def moments(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         totals, at = self.totals, list(self.positions)
-        count = totals.count[at]
+        count = totals.present[at]
         return totals.mean[at], np.sqrt(totals.squares[at] / np.maximum(count, 1)), count < totals.seen

@@ -1,9 +1,9 @@
 """Where steps come from: arrays that the engine goes through by itself, or batches handed to it one by one."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,8 +25,7 @@ class Course(Protocol):
         """
 
 
-@dataclass
-class ArrayCourse:
+class ArrayCourse(msgspec.Struct, eq=False):
     """All rows are in memory. `trainer()` gives the present step, which a change of rate replaces."""
 
     trainer: Callable[[], Trainer]
@@ -42,8 +41,7 @@ class ArrayCourse:
         return scores, start.after(len(scores), self.batches)
 
 
-@dataclass
-class BatchCourse:
+class BatchCourse(msgspec.Struct, eq=False):
     """`batches(progress)` gives the rest of an epoch's batches, and `train(batch, progress)` takes one's steps."""
 
     batches: Callable[[Progress], Iterator[Feeds]]

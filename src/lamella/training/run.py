@@ -3,20 +3,20 @@
 import time
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.files import StrPath
+from lamella.labels import counted
 from lamella.nn.record import Progress
 
 METRICS = ("loss", "accuracy", "r2")
 
 
-@dataclass(repr=False)
-class History:
+class History(msgspec.Struct):
     """What one `fit` did.
 
     validation: for each epoch, "epoch", the "loss" without penalties, and "accuracy" or "r2".
@@ -27,10 +27,10 @@ class History:
     first_step: int = 0
     epochs: int = 0
     seconds: float = 0.0
-    validation: list[dict[str, float]] = field(default_factory=list)
+    validation: list[dict[str, float]] = []
     stopped: str | None = None
     best_epoch: int | None = None
-    _scores: "array[float]" = field(default_factory=lambda: array("f"))
+    _scores: "array[float]" = msgspec.field(default_factory=lambda: array("f"))
 
     @property
     def scores(self) -> NDArray[np.float32]:
@@ -48,11 +48,11 @@ class History:
     def __repr__(self) -> str:
         score = f", last score {self._scores[-1]:.4g}" if self._scores else ""
         stopped = f", stopped: {self.stopped}" if self.stopped else ""
-        return f"History({self.epochs} epochs, {len(self._scores):,} steps, {self.seconds:.3g} s{score}{stopped})"
+        done = f"{counted(self.epochs, 'epoch')}, {counted(len(self._scores), 'step')}"
+        return f"History({done}, {self.seconds:.3g} s{score}{stopped})"
 
 
-@dataclass
-class Run:
+class Run(msgspec.Struct, eq=False):
     """Training in progress. Steps and epochs are counted over the model's life, and are those completed.
 
     network: the Network, which a listener may evaluate, save or read.
@@ -69,12 +69,12 @@ class Run:
     last_step: int | None
     validates: bool
     save_checkpoint: Callable[[StrPath], None]
-    history: History = field(default_factory=History)
+    history: History = msgspec.field(default_factory=History)
     failed: bool = False
     resumable: bool = True
     metrics: tuple[str, ...] = METRICS
     sample: Any = None
-    began: float = field(default_factory=time.monotonic)
+    began: float = msgspec.field(default_factory=time.monotonic)
 
     @property
     def step(self) -> int:

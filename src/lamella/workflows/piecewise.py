@@ -1,90 +1,196 @@
-"""A model's answers for files too large for memory, a piece at a time."""
+"""A model's answers and scores for files too large for memory, a piece at a time."""
 
+import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, TextIO, Unpack
 
+import numpy as np
+
+from lamella.data.dataset import Dataset
 from lamella.data.images.schema import ImageSchema
-from lamella.data.streams.shards import find_shards, is_sharded
-from lamella.data.streams.stream import read_ahead
+from lamella.data.streams.ahead import read_ahead
+from lamella.data.streams.places import is_url
+from lamella.data.streams.survey import Reservoir
 from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.table import ColumnKey, Options, Table
 from lamella.data.tables.write import write_csv
-from lamella.errors import DataError
+from lamella.errors import DataError, LamellaError
+from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
 from lamella.files import StrPath
 from lamella.network import Network
+from lamella.workflows import scoring
+from lamella.workflows.anomalies import is_autoencoder
 from lamella.workflows.columns import beside
+from lamella.workflows.pieces import (
+    PICTURES_AT_ONCE,
+    Notices,
+    is_large_table,
+    picture_pieces,
+    streamable,
+    table_pieces,
+)
 from lamella.workflows.predicting import Predictions, predict
-from lamella.workflows.sources import given, locate
-
-_LARGE_FILE_BYTES = 1 << 25
-_PICTURES_AT_ONCE = 1024
+from lamella.workflows.ranges import out_of_range
+from lamella.workflows.sources import given, only
 
 
 def is_large(network: Network, sources: Iterable[StrPath]) -> bool:
-    """Whether the network takes plain tables, and some source is shards or a table of more than 32 MB."""
-
-    if not isinstance(_schema(network), TableSchema):
-        return False
-    found = [("table folder", source) if is_sharded(source) else locate(source) for source in sources]
-    if any(kind not in ("table", "table folder") for kind, _ in found):
-        return False
-    return any(kind != "table" or Path(path).stat().st_size > _LARGE_FILE_BYTES for kind, path in found)
+    """Whether the network can take the sources in pieces, and one is remote, shards or a table past 32 MB."""
+    schema, sources = _schema(network), list(sources)
+    if any(map(is_url, sources)) or not isinstance(schema, TableSchema):
+        return any(map(is_url, sources))
+    found = list(map(streamable, sources))
+    tables = all(kind in ("table", "shards") for kind, _ in found)
+    return tables and any(kind == "shards" or is_large_table(kind, path) for kind, path in found)
 
 
 def predict_pieces(
     network: Network, *sources: StrPath, keep: Iterable[ColumnKey] = (), **settings: Unpack[Options]
 ) -> Iterator[Predictions]:
-    """As `predict`, in pieces of bounded size. A table may be anything that `stream_table` takes."""
-    schema, kept = _schema(network), (keep,) if isinstance(keep, str) else tuple(keep)
-    if schema is None:
-        raise DataError(
-            "Only a model that was trained on a table's rows or on pictures can be given a stream."
-        )
+    """As `predict`, in pieces of bounded size. A source may be anything that can be streamed."""
+    schema, kept = _streamed_schema(network), (keep,) if isinstance(keep, str) else tuple(keep)
     if isinstance(schema, ImageSchema):
-        from lamella.data.images.listing import find_images
-
-        paths = find_images(sources).paths
-        for start in range(0, len(paths), _PICTURES_AT_ONCE):
-            yield predict(network, *paths[start : start + _PICTURES_AT_ONCE], keep=kept, **settings)
+        for source in sources:
+            yield from _picture_answers(network, source, kept, settings)
         return
-    from lamella.data.streams.tables import table_pieces
+    from lamella.data.streams.tables import open_shards
 
     options: Any = given(settings, Options.__annotations__)
-    shards = [shard for source in sources for shard in find_shards(source)]
-    pieces = (piece for shard in shards for piece in table_pieces(shard, options, schema, kept))
-    for data, names in read_ahead(_read(piece, schema, kept) for piece in pieces):
+    opened = [open_shards(_table(source), options, schema, kept) for source in sources]
+    read = functools.partial(_read, schema=schema, keep=kept)
+    pieces = (opener.pieces(part, read) for parts, opener in opened for part in parts)
+    for data, names in read_ahead(itertools.chain.from_iterable(pieces)):
         answers = predict(network, data)
-        yield Predictions(columns=beside(answers.columns, names), notices=answers.notices)
+        notices = (*answers.notices, *out_of_range(data, network.blueprint.inputs[0].encoding))
+        yield Predictions(columns=beside(answers.columns, names), notices=notices)
 
 
 def write_pieces(
     pieces: Iterator[Predictions], destination: StrPath | TextIO, notify: Callable[[list[str]], None]
 ) -> None:
-    """Write one CSV. Of the notices that begin with the same word, the first is passed on."""
-    first, told = next(pieces, None), set()
+    """Write one CSV. If a piece fails, a path is left as it was, and the error says what an open file has."""
+    first, notices = next(pieces, None), Notices()
     if first is None:
         raise DataError("There is nothing to predict: the data has no rows.")
 
     def rows() -> Iterator[tuple[str, ...]]:
-        done = 0
-        for piece in itertools.chain([first], pieces):
-            for notice in piece.notices:
-                if (kind := notice.split()[0]) not in told:
-                    told.add(kind)
-                    notify([f"In rows {done + 1:,} to {done + len(piece):,}, and perhaps later: {notice}"])
-            done += len(piece)
-            yield from piece.rows()
+        try:
+            for piece in itertools.chain([first], pieces):
+                notify(notices.of(piece.notices, len(piece)))
+                yield from piece.rows()
+        except LamellaError as error:
+            outcome = (
+                f"The answers are incomplete: only those for the first {notices.rows:,} rows were written."
+            )
+            if isinstance(destination, str | os.PathLike):
+                outcome = f"Nothing was written to {destination}."
+            raise type(error)(f"{error} {outcome}") from error
 
     write_csv(destination, list(first.columns), rows())
 
 
+def evaluate_pieces(network: Network, source: StrPath, **settings: Unpack[Options]) -> scoring.Scored:
+    """As `evaluate`, keeping each example's answer and target but not its inputs.
+
+    The result's `test` is a bounded random sample, which is all that the checks for flattered scores see.
+    An autoencoder, or a network that gives numbers for pictures, is scored on that sample too.
+    """
+    schema, port = _streamed_schema(network), network.blueprint.outputs[0]
+    exact = port.task == "classes" or (port.task == "values" and isinstance(schema, TableSchema))
+    sample, notices, told, actual, answers = Reservoir(), Notices(), list[str](), [], []
+    for piece in read_ahead(
+        _scored_pieces(network, schema, source, given(settings, Options.__annotations__))
+    ):
+        if not is_autoencoder(network):
+            scoring.require_targets(piece, source)
+        told += notices.of(
+            (*piece.notices, *out_of_range(piece, network.blueprint.inputs[0].encoding)), len(piece)
+        )
+        sample.add(piece)
+        if exact:
+            actual.append(piece.y)
+            answers.append(network.output(piece) if port.classes else network.predict(piece))
+    test = sample.rows()
+    scored = scoring.evaluate(network, test)
+    if len(test) == notices.rows:
+        return replace(scored, notices=tuple(told))
+    what = "The checks for training data and giveaway columns" if exact else "The scores and the checks"
+    told.append(f"{what} see {len(test):,} of the {notices.rows:,} examples, drawn at random.")
+    if exact:
+        on_scores = scoring.score(network, test).notes
+        on_checks = (note for note in scored.evaluation.notes if note not in on_scores)
+        whole = _evaluation(network, schema, _emptied(actual), _emptied(answers))
+        scored = replace(scored, evaluation=whole.with_notes(*on_checks))
+    return replace(scored, notices=tuple(told))
+
+
+def _scored_pieces(
+    network: Network, schema: TableSchema | ImageSchema, source: StrPath, options: Any
+) -> Iterator[Dataset]:
+    if isinstance(schema, TableSchema):
+        return table_pieces(_table(source), schema, options)
+    from lamella.data.images.listing import find_image_splits
+    from lamella.data.streams.albums import find_albums
+
+    only(options, (), source, "pictures")
+    *others, album = find_albums(source, find_image_splits)
+    pieces = picture_pieces(album, schema, network.classes or ())
+    took = (f"Took the test set of {source}.",) * len(others)
+    return (piece.replace(notices=(*took, *piece.notices)) for piece in pieces)
+
+
+def _evaluation(network: Network, schema: TableSchema | ImageSchema, actual: Any, answers: Any) -> Summary:
+    port = network.blueprint.outputs[0]
+    if port.classes:
+        rule: dict[str, Any] = {"positive": port.positive, "threshold": port.threshold}
+        return Evaluation.from_probabilities(actual, answers, port.classes, **rule)
+    assert isinstance(schema, TableSchema)
+    return RegressionEvaluation.from_values(actual, answers, [str(schema.target)])
+
+
+def _emptied(arrays: list[Any]) -> Any:
+    """The arrays as one, so that they are not held twice."""
+    whole, arrays[:] = np.concatenate(arrays), []
+    return whole
+
+
+def _picture_answers(
+    network: Network, source: StrPath, keep: tuple[ColumnKey, ...], settings: Options
+) -> Iterator[Predictions]:
+    from lamella.data.images.listing import find_images
+    from lamella.data.streams.albums import find_albums
+
+    (album,) = find_albums(source, lambda place: (find_images([place]),))
+    for start in range(0, len(album.listing.paths), PICTURES_AT_ONCE):
+        with album.fetched(rows := slice(start, start + PICTURES_AT_ONCE)) as some:
+            answers = predict(network, *some.paths, keep=keep, **settings)
+        files = {"file": np.array(album.names(rows), object)} if album.files else {}
+        yield Predictions(columns=answers.columns | files, notices=(*album.listing.notices, *answers.notices))
+
+
+def _table(source: StrPath) -> StrPath:
+    kind, found = ("shards", source) if is_url(source) else streamable(source)
+    if kind not in ("table", "shards"):
+        raise DataError(f"The model takes a table, and {source} is none that can be streamed.")
+    return found
+
+
 def _schema(network: Network) -> TableSchema | ImageSchema | None:
     """How the network reads files, if each row or picture is an example by itself."""
-    ports = network.blueprint.inputs
-    schema = ports[0].schema if len(ports) == 1 and not ports[0].unstated else None
+    ports, fitted = network.blueprint.inputs, len(network.blueprint.outputs) == 1
+    schema = ports[0].schema if fitted and len(ports) == 1 and not ports[0].unstated else None
     return None if isinstance(schema, TableSchema) and schema.steps else schema
+
+
+def _streamed_schema(network: Network) -> TableSchema | ImageSchema:
+    if (schema := _schema(network)) is None:
+        raise DataError(
+            "Only a model that was trained on a table's rows or on pictures can be given a stream."
+        )
+    return schema
 
 
 def _read(piece: Table, schema: TableSchema, keep: tuple[ColumnKey, ...]) -> tuple[Any, dict[str, list[str]]]:

@@ -82,7 +82,7 @@ class ProcessFlags:
         require("jax", "jax", "Training in several processes")
         from lamella.engines.jax.processes import join_processes
 
-        rank = join_processes(self.coordinator, self.processes, self.rank)
+        rank = join_processes(self.coordinator, self.processes, self.rank).rank
         try:
             yield rank
         except BaseException:

@@ -1,142 +1,89 @@
-"""The files of one table, in a folder, under a glob or at a URL, as Spark and Hadoop write them."""
+"""Which files hold the rows of one table, as Spark, Hadoop and Hive write them."""
 
-import contextlib
-import glob
 import os
 import re
-import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from lamella.data.tables.cells import Cells
-from lamella.data.tables.schema import TableSchema
-from lamella.data.tables.sources import checked_options, open_table
-from lamella.data.tables.table import Block, Options, Table
-from lamella.errors import DataError, FileError, LamellaError, require
+from lamella.data.streams.places import File, find_files, is_url
+from lamella.errors import DataError, FileError
 from lamella.files import StrPath, expanded
 
-_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
-_WILDCARD = re.compile(r"[*?\[]")
-_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d+$")
+_PART = re.compile(r"part[-.](?:[mr]-)?\d+|\d{6}_\d+(?:_copy_\d+)?(?:\.|$)")
+_SPARK_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d")
 _SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".gz", ".parquet", ".parq", ".pq"}
+_OTHER_FORMATS = {".bz2", ".deflate", ".snappy", ".lz4", ".lzo", ".zst", ".xz", ".orc", ".avro", ".json"}
+_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-@dataclass(frozen=True)
-class Shard:
-    """One file. `partitions` are the columns that its folders spell, as year=2024/ does."""
-
-    path: str
-    partitions: dict[str, str]
-    remote: Any = None
-
-    @contextlib.contextmanager
-    def opened(
-        self, options: Options, schema: TableSchema | None, names: tuple[object, ...] = ()
-    ) -> Iterator[Table]:
-        """The table. A remote file is copied to the temporary folder for as long as it is open."""
-        if self.remote is None:
-            yield self._with_partitions(_open(self.path, options, schema, names))
-            return
-        with tempfile.TemporaryDirectory(prefix="lamella-") as folder:
-            copy = str(Path(folder, PurePosixPath(self.path).name))  # Messages then name the shard.
-            with _reaching(self.path):
-                self.remote.get_file(self.path, copy)
-            yield self._with_partitions(_open(copy, options, schema, names))
-
-    def _with_partitions(self, table: Table) -> Table:
-        added = {name: value for name, value in self.partitions.items() if table.find(name) is None}
-        width, values = len(table.names), list(added.values())
-
-        def widened(block: Block) -> Block:
-            def column(index: int) -> Cells:
-                return block.column(index) if index < width else [values[index - width]] * block.rows
-
-            return block._replace(column=column)
-
-        return replace(table, names=[*table.names, *added], blocks=lambda: map(widened, table.blocks()))
-
-
-def _open(path: str, options: Options, schema: TableSchema | None, names: tuple[object, ...]) -> Table:
-    from lamella.data.streams.parquet import open_whole_rows
-
-    if (table := open_whole_rows(path)) is None:
-        return open_table(path, options, schema, names)
-    table.options = checked_options(options, schema)
-    return table
-
-
 def is_sharded(source: object) -> bool:
-    """Whether a source can only be shards: a URL, a glob, or a folder of files named as Spark names them."""
+    """Whether a source can only be streamed: a URL, a glob, or a folder that Spark or Hadoop has written."""
     if not isinstance(source, str | os.PathLike):
         return False
     path = str(expanded(source))
-    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name too long)
-        for _, folders, names in os.walk(path):
-            folders[:] = [folder for folder in folders if "=" in folder]
-            if tables := list(filter(_is_table, names)):
-                return all(map(_PART.match, tables))
-        return False
-    return bool(_URL.match(str(source))) or (not os.path.exists(path) and "*" in path)  # noqa: PTH110
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name too long)
+        return is_url(source) or (not os.path.exists(path) and "*" in path)  # noqa: PTH110
+    marked = False
+    for folder, folders, names in os.walk(path):
+        folders[:] = [name for name in folders if "=" in name]
+        marked |= "_SUCCESS" in names or folder != path
+        visible = [name for name in names if not _is_stray(name)]
+        if tables := [name for name in visible if _is_table(name) or _suffix(name) in _OTHER_FORMATS]:
+            return all(map(_SPARK_PART.match, tables)) or (marked and tables == visible)
+    return False
 
 
-def find_shards(source: StrPath) -> list[Shard]:
+def find_shards(source: StrPath) -> list[File]:
     """The files that hold rows, in order of their names. Markers, checksums and unfinished parts are skipped."""
-    text, remote = os.fspath(source), None
-    if _URL.match(text):
-        fsspec = require("fsspec", "remote", f"Reading {text}")
-        with _reaching(text):
-            remote, pattern = fsspec.core.url_to_fs(text)
-            found = (remote.glob if _WILDCARD.search(pattern) else remote.find)(pattern, detail=True)
-            found = found or {pattern: remote.info(pattern)}
-        sizes = {name: facts.get("size") for name, facts in found.items() if facts["type"] == "file"}
-    else:
-        pattern = expanded(text).as_posix()
-        tops = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
-        paths = (path for top in map(Path, tops) for path in (top, *top.rglob("*")))
-        sizes = {path.as_posix(): path.stat().st_size for path in paths if path.is_file()}
-    if pattern in sizes:
-        return [Shard(pattern, {}, remote)]
-    stem = pattern if any(name.startswith(f"{pattern}/") for name in sizes) else _WILDCARD.split(pattern)[0]
-    root = stem if stem == pattern else stem.rpartition("/")[0]
-    below = {name: PurePosixPath(name.removeprefix(root).lstrip("/")).parts for name in sorted(sizes)}
-    shards = [
-        Shard(name, _partitions(parts[:-1]), remote)
-        for name, parts in below.items()
-        if sizes[name] != 0 and parts and _is_kept(parts, chosen=stem != pattern)
-    ]
+    files, chosen = find_files(source)
+    if files and not files[0].below:
+        return files
+    for log in {name for file in files for name in file.below} & _LOGS.keys():
+        raise DataError(
+            f"{source} is a {_LOGS[log]} table, whose files still hold its deleted and replaced rows. "
+            "Write it out as plain Parquet."
+        )
+    files = [file for file in files if file.size != 0 and not _is_hidden(file.below)]
+    for file in files:
+        name = file.below[-1]
+        unread = _suffix(name) in _OTHER_FORMATS or not (chosen or _is_table(name) or _suffix(name) == ".crc")
+        if unread and _PART.match(name):
+            raise DataError(
+                f"{file.name} is a part of the table, and cannot be read. "
+                "Write the parts as Parquet, or as CSV that is plain or gzipped."
+            )
+    shards = [file for file in files if chosen or _is_table(file.below[-1])]
     if not shards:
-        raise FileError(f"Cannot read {text}: there is no CSV or Parquet file there.")
-    if {below[shard.path][0].lower() for shard in shards} >= {"train", "test"}:
-        raise DataError(f"{text} holds train and test folders. Give each by itself.")
+        raise FileError(f"Cannot read {source}: there is no CSV or Parquet file there.")
+    if {shard.below[0].lower() for shard in shards} >= {"train", "test"}:
+        raise DataError(f"{source} holds train and test folders. Give each by itself.")
     return shards
 
 
-def _is_kept(parts: tuple[str, ...], chosen: bool) -> bool:
-    """A glob has `chosen` its files, whatever their suffix."""
-    hidden = any(part.startswith((".", "_")) and "=" not in part for part in parts)
-    return not hidden and (chosen or _is_table(parts[-1]))
-
-
-def _is_table(name: str) -> bool:
-    path = PurePosixPath(name.lower())
-    stray = name.startswith((".", "_")) or path.stem in ("readme", "license", "licence")
-    return not stray and (path.suffix in _SUFFIXES if path.suffix else bool(_PART.match(name)))
-
-
-def _partitions(folders: tuple[str, ...]) -> dict[str, str]:
-    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+def partitions(shard: File) -> dict[str, str]:
+    """The columns that a shard's folders spell, as year=2024/ does."""
+    pairs = (folder.split("=", 1) for folder in shard.below[:-1] if "=" in folder)
     return {unquote(name): "" if value == _NULL_PARTITION else unquote(value) for name, value in pairs}
 
 
-@contextlib.contextmanager
-def _reaching(url: str) -> Iterator[None]:
-    try:
-        yield
-    except LamellaError:
-        raise
-    except Exception as error:  # Each of fsspec's back ends has errors of its own.
-        raise FileError(f"Cannot read {url}: {type(error).__name__}: {error}") from error
+def _is_hidden(below: tuple[str, ...]) -> bool:
+    """A column's name may start with an underscore, so _day=1/ is no hidden folder."""
+    folders = (name for name in below[:-1] if name.startswith(".") or "=" not in name)
+    return below[-1].startswith((".", "_")) or any(name.startswith((".", "_")) for name in folders)
+
+
+def _is_stray(name: str) -> bool:
+    stem = PurePosixPath(name.lower()).stem
+    return (
+        name.startswith((".", "_")) or name.endswith("_$folder$") or stem in ("readme", "license", "licence")
+    )
+
+
+def _is_table(name: str) -> bool:
+    suffix = _suffix(name)
+    return not _is_stray(name) and (suffix in _SUFFIXES if suffix else bool(_PART.match(name)))
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name.lower()).suffix

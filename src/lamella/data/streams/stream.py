@@ -1,66 +1,74 @@
 """A data set that stays in its files, and is read through a buffer in each epoch."""
 
-import math
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-from lamella.data.streams.survey import Survey, joined
+from lamella.data.streams import turns
+from lamella.data.streams.ahead import read_ahead
+from lamella.data.streams.spill import Spill, is_sorted
+from lamella.data.streams.survey import Rows, Summary, Survey, joined
+from lamella.data.streams.team import Team
+from lamella.data.streams.turns import Turn
 from lamella.errors import DataError
 
 T = TypeVar("T")
 
-Part = Callable[[], Iterator[Dataset]]
-"""Reads one shard, or one bundle of pictures, from its start."""
+Reader = Callable[[], Iterator[Dataset]]
+"""Reads one part of a table, or one bundle of pictures, from its start."""
 
 _BUFFER_BYTES = 30_000_000
 _MOST_BUFFERED_ROWS = 1 << 20
 _MOST_HELD_OUT = 100_000
-_OPEN_PARTS = 8
-_TURNS_IN_A_BUFFER = 64
 
 
 class DataStream:
     """What `stream_table` and `stream_images` give, and `Network.fit` takes. Its length is its training rows.
 
-    Making one reads every part once, which checks the data and gathers what preprocessing needs.
+    Making one reads every part once, which checks the data and gathers what preprocessing needs. In a `team`
+    each process reads only its own parts, and all get the same stream as one process would.
 
     sample: a bounded Dataset of training rows, which stands for all of them.
     held_out: a Dataset of rows that are never trained on, or None.
-    labels: how many training rows each class has.
+    labels: how many training rows each class has. totals: the statistics of their columns.
     buffer: how many rows are shuffled together.
     """
 
     def __init__(
         self,
         name: str,
-        parts: Sequence[Part],
+        parts: Sequence[Reader],
         like: Dataset,
         expected_rows: int,
+        *,
         holdout: float,
         seed: int,
         buffer: int | None,
+        team: Team,
+        mixed: bool = False,
     ) -> None:
-        self.name, self._parts, self._seed = name, parts, seed % (1 << 64)
+        self.name, self.team, self._parts, self._seed = name, team, parts, seed % (1 << 64)
         self.schema, self.classes, self.notices = like.schema, like.classes, like.notices
         fitting = max(_BUFFER_BYTES // like.x[0].nbytes, 1)
         self.buffer = buffer or min(fitting, _MOST_BUFFERED_ROWS)
         self._holdout = min(holdout, min(fitting, _MOST_HELD_OUT) / expected_rows)
-        survey, held = Survey(like, expected_rows), []
-        for piece, holds in read_ahead(pair for part in range(len(parts)) for pair in self._marked(part)):
-            held += [piece[holds]] if holds.any() else []
-            if not holds.all():
-                survey.add(piece[~holds] if holds.any() else piece)
-        if not survey.rows or (holdout and not held):
+        survey = Survey(like, expected_rows)
+
+        def summary(part: int) -> Summary:
+            return survey.summary(part, self._divided(part))
+
+        for found in team.map("survey", summary, range(len(parts)), Summary):
+            survey.add(found)
+        self._counts, self._rows, self.labels = survey.counts, sum(survey.counts), dict(survey.labels)
+        sample, self.held_out = survey.take()
+        if sample is None or (holdout and self.held_out is None):
             raise DataError(f"{name} has too few rows to {'hold some out' if holdout else 'train on'}.")
-        self._rows, self.labels = survey.rows, dict(survey.labels)
-        self.sample, self.held_out = survey.sample(), joined(held) if held else None
+        self.sample, self.totals = sample, survey.totals
+        self._sorted = not mixed and is_sorted(self.sample, self._rows, self.buffer)
+        self._spill: Spill | None = None
 
     def __len__(self) -> int:
         return self._rows
@@ -68,65 +76,132 @@ class DataStream:
     def __repr__(self) -> str:
         return f"DataStream({self.name}: {len(self):,} rows, x {self.sample.x.shape[1:]})"
 
-    def buffers(self, size: int, order: np.random.Generator | None) -> Iterator[Dataset]:
-        """Every training row once, `size` at a time. With an `order`, several random parts take turns."""
-        numbers = (
-            list(range(len(self._parts))) if order is None else order.permutation(len(self._parts)).tolist()
-        )
-        turn = math.ceil(size / _TURNS_IN_A_BUFFER)
-        pieces = _in_turns((self._training(part, turn) for part in numbers), _OPEN_PARTS if order else 1)
-        pending: list[Dataset] = []
-        rows = 0
+    def buffers(
+        self, size: int, epochs: range, key: int | None, finish: Callable[[Dataset], T], skip: int = 0
+    ) -> Iterator[T]:
+        """In each epoch every training row once, `size` at a time: in order, or mixed by a `key`.
+
+        Each buffer is read, and if possible passed to `finish`, while the one before it is in use.
+        The first `skip` are left out.
+        """
+        spill = None
+        if self._sorted and key is not None:
+            spill = self._spill = self._spill or self._spilled()
+
+        def plans() -> Iterator[list[Turn]]:
+            arranged = turns.scattered if spill else turns.interleaved
+            for epoch in epochs:
+                if key is None:
+                    yield from turns.by_buffer(turns.in_order(self._counts), size)
+                else:
+                    order = np.random.default_rng([key, epoch])
+                    yield from turns.by_buffer(arranged(self._counts, size, order), size)
+
+        take = spill.take if spill else _Cursors(self._counts, self._training, self._changed).take
+
+        def own(plan: list[Turn]) -> tuple[list[Turn], Rows | None]:
+            mine = [turn for turn in plan if self.team.owner(turn.part) == self.team.rank]
+            return plan, self._filled((rows for turn in mine for rows in take(turn)), mine) if mine else None
+
+        def finished(rows: Rows | None) -> T:
+            assert rows
+            return finish(Dataset(*rows, self.classes, self.schema))
+
+        read = map(own, islice(plans(), skip, None))
+        if self.team.size == 1:
+            return read_ahead(finished(rows) for _, rows in read)
+        return map(finished, self._exchanged(read_ahead(read)))
+
+    def _exchanged(self, read: Iterator[tuple[list[Turn], Rows | None]]) -> Iterator[Rows]:
+        """Whole buffers from every process's share. This runs on the thread that also takes the steps."""
+        while True:
+            plan: list[Turn] = []
+
+            def share(plan: list[Turn] = plan) -> Rows | None:
+                plan[:], rows = next(read, ([], None))
+                return rows
+
+            shares = self.team.each("buffer", share, Rows | None)
+            if not plan:
+                return
+            pieces, used = [], [0] * self.team.size
+            for turn in plan:
+                rows = shares[rank := self.team.owner(turn.part)]
+                assert rows
+                pieces.append(rows.at(slice(used[rank], used[rank] + turn.rows)))
+                used[rank] += turn.rows
+            yield joined(pieces)
+
+    def _filled(self, pieces: Iterable[Rows], plan: list[Turn]) -> Rows:
+        """Each piece is copied at once, since it keeps the whole block that it is a view of."""
+        like, rows = self.sample, sum(turn.rows for turn in plan)
+        x = np.empty((rows, *like.x.shape[1:]), like.x.dtype)
+        y, start = None if like.y is None else np.empty(rows, like.y.dtype), 0
         for piece in pieces:
-            room = size - rows % size
-            rows += len(piece)
-            if rows > len(self):
-                break
-            pending.append(piece[:room])
-            if len(piece) >= room:
-                full, pending = [joined(pending)], [piece[room:]]
-                yield full.pop()
-        if rows != len(self):
-            raise DataError(
-                f"{self.name} had {len(self):,} rows to train on, and has changed since. Start again."
-            )
-        if rows % size:
-            yield joined(pending)
+            x[start : start + len(piece.x)] = piece.x
+            if y is not None:
+                y[start : start + len(piece.x)] = piece.y
+            start += len(piece.x)
+        return Rows(x, y)
 
-    def _marked(self, part: int) -> Iterator[tuple[Dataset, NDArray[np.bool_]]]:
-        """A part's pieces, each with which of its rows are held out."""
-        random = np.random.default_rng([self._seed, part])
-        return ((piece, random.random(len(piece)) < self._holdout) for piece in self._parts[part]())
+    def _spilled(self) -> Spill:
+        own = [count for part, count in enumerate(self._counts) if self.team.owner(part) == self.team.rank]
+        with self.team.jointly("room for mixing"):
+            spill = Spill(self.name, self.sample, sum(own))
+        cursors = _Cursors(self._counts, self._training, self._changed)
 
-    def _training(self, part: int, rows: int) -> Iterator[Dataset]:
-        for piece, holds in self._marked(part):
-            for start in range(0, len(piece), rows):
-                some, kept = piece[start : start + rows], ~holds[start : start + rows]
-                yield some if kept.all() else some[kept]
+        def copy(part: int) -> None:
+            spill.add(part, cursors.take(Turn(part, 0, self._counts[part])))
 
+        list(self.team.map("copy for mixing", copy, range(len(self._parts)), None))
+        return spill
 
-def _in_turns(sources: Iterator[Iterator[T]], at_once: int) -> Iterator[T]:
-    """An item from each of `at_once` sources in turn. One that ends gives its place to the next."""
-    taking = deque(islice(sources, at_once))
-    while taking:
-        if (item := next(taking[0], None)) is None:
-            taking.popleft()
-            taking.extend(islice(sources, 1))
-        else:
-            taking.rotate(-1)
-            yield item
+    def _divided(self, part: int) -> Iterator[tuple[Rows, Rows]]:
+        """For each of a part's pieces, its training rows and those held out."""
+        random = np.random.default_rng([self._seed, part, 1])
+
+        def divided(piece: Dataset) -> tuple[Rows, Rows]:
+            if piece.classes and piece.classes != self.classes:
+                raise self._changed()
+            rows, holds = Rows(piece.x, piece.y), random.random(len(piece)) < self._holdout
+            return rows.at(~holds) if holds.any() else rows, rows.at(holds)
+
+        return map(divided, self._parts[part]())
+
+    def _training(self, part: int) -> Iterator[Rows]:
+        return (rows for rows, _ in self._divided(part))
+
+    def _changed(self) -> DataError:
+        return DataError(f"{self.name} has changed since it was first read. Start again.")
 
 
-def read_ahead(items: Iterable[T]) -> Iterator[T]:
-    """The items, none of them None, each made on another thread while the one before it is in use."""
-    source, pool = iter(items), ThreadPoolExecutor(1, "lamella-reader")
-    try:
-        coming: Any = pool.submit(next, source, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, source, None)
-            yield item
-    finally:
-        pool.shutdown(wait=False)
+class _Cursors:
+    """Parts that are being read from start to end. One is opened by its first turn, and closed by its last."""
+
+    def __init__(
+        self, counts: list[int], pieces: Callable[[int], Iterator[Rows]], changed: Callable[[], DataError]
+    ) -> None:
+        self._counts, self._pieces, self._changed = counts, pieces, changed
+        self._open: dict[int, tuple[Iterator[Rows], Rows | None, int]] = {}
+
+    def take(self, turn: Turn) -> Iterator[Rows]:
+        """The rows of a turn. Those before it, of which a resumed run has no need, are passed over."""
+        pieces, piece, end = self._open.pop(turn.part, (None, None, 0))
+        pieces = pieces or self._pieces(turn.part)
+        start, stop = turn.start, turn.start + turn.rows
+        while start < stop:
+            if piece is None or end <= start:
+                if (piece := next(pieces, None)) is None:
+                    raise self._changed()
+                end += len(piece.x)
+                continue
+            first = start - (end - len(piece.x))
+            yield piece.at(slice(first, first + stop - start))
+            start = min(end, stop)
+        if stop < self._counts[turn.part]:
+            self._open[turn.part] = pieces, piece if end > stop else None, end
+        elif end > stop or any(len(rest.x) for rest in pieces):
+            raise self._changed()
 
 
 def check_settings(holdout: float, buffer: int | None) -> None:

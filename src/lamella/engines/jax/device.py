@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from lamella.engines.jax import runtime
 from lamella.engines.jax.engine import JaxEngine
 from lamella.engines.jax.interpreter import Interpreter
+from lamella.engines.jax.processes import joined_team
 from lamella.engines.jax.step import State
 from lamella.engines.jax.trainer import DeviceTrainer
 from lamella.engines.jax.variants import DeviceInterpreter
@@ -32,6 +33,7 @@ class DeviceEngine(JaxEngine):
         runtime.configure()
         self.options = options
         mesh = Mesh(np.array(runtime.chosen_devices(options.devices)), ("rows",))
+        self.team = None if mesh.size == len(mesh.local_devices) else joined_team()
         self.device, self.shares = mesh.local_devices[0], mesh.size
         self.everywhere = NamedSharding(mesh, PartitionSpec())  # type: ignore[no-untyped-call]
         # This one is for arrays of (steps, rows, ...).

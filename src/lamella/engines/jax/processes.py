@@ -1,60 +1,103 @@
 """Joining the processes of one run, which `jax.distributed` does."""
 
+import atexit
 import contextlib
 import os
 import re
-import zlib
+import sys
 from collections.abc import Iterator
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from lamella.data.streams.team import Team
 from lamella.engines.jax import runtime
-from lamella.errors import DataError, SpecError
+from lamella.errors import SpecError
 
 # JAX's own search for a cluster would also ask cloud metadata servers, so the method is always named.
 _LAUNCHERS = {"OMPI_MCA_orte_hnp_uri": "ompi", "SLURM_STEP_NODELIST": "slurm"}
 _SECONDS_TO_JOIN = 300
 _SECONDS_OF_SILENCE = 30
+_SHORT_MESSAGE = 120
 
 
 def join_processes(
     coordinator: str | None = None, processes: int | None = None, rank: int | None = None
-) -> int:
-    """Wait for all processes, before any other use of JAX, and give this one's rank.
+) -> Team:
+    """Wait for all processes, before any other use of JAX. The team has this one's `rank`, and their `size`.
 
     coordinator: HOST:PORT, at which rank 0 listens. With no arguments, Slurm or Open MPI supplies all three.
     """
     method = next((method for name, method in _LAUNCHERS.items() if name in os.environ), None)
     if (coordinator, processes, rank) != (None, None, None) or method is None:
-        if coordinator is None or processes is None or rank is None:
-            raise SpecError(
-                "Outside Slurm's srun and Open MPI's mpirun, give --coordinator, --processes and --rank."
-            )
-        port = re.fullmatch(r".+:([0-9]{1,5})", coordinator)
-        if not port or not 0 < int(port[1]) < 1 << 16:
-            raise SpecError(f"--coordinator is HOST:PORT, such as node1:7000, not {coordinator!r}.")
-        if not 0 <= rank < processes:
-            raise SpecError(
-                f"Of {processes} processes, --rank runs from 0 to {processes - 1}, and is not {rank}."
-            )
+        _check_place(coordinator, processes, rank)
         method = "deactivate"
     runtime.configure()
     runtime.set_option("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
-    jax.distributed.initialize(
-        coordinator,
-        processes,
-        rank,
-        cluster_detection_method=method,
-        coordinator_bind_address=coordinator,  # By default it would listen on every interface.
-        initialization_timeout=_SECONDS_TO_JOIN,
-        heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,
-    )
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            rank,
+            cluster_detection_method=method,
+            coordinator_bind_address=coordinator,  # By default it would listen on every interface.
+            initialization_timeout=_SECONDS_TO_JOIN,
+            heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,
+        )
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0]
+        raise runtime.ProcessError(f"The processes could not be joined. JAX said: {cause}") from None
+    atexit.register(_abandon_after_a_failure)
     # The devices connect now, while no process can be busy with its data.
     with runtime.explained(), _output_as_errors():
         multihost_utils.sync_global_devices("joined")
-    return jax.process_index()
+    return joined_team()
+
+
+def joined_team() -> Team:
+    """The processes that JAX has joined, which may be this one alone."""
+    runtime.configure()
+    return Team(jax.process_index(), jax.process_count(), _gathered)
+
+
+def _check_place(coordinator: str | None, processes: int | None, rank: int | None) -> None:
+    if coordinator is None or processes is None or rank is None:
+        raise SpecError(
+            "Outside Slurm's srun and Open MPI's mpirun, give --coordinator, --processes and --rank."
+        )
+    port = re.fullmatch(r".+:([0-9]{1,5})", coordinator)
+    if not port or not 0 < int(port[1]) < 1 << 16:
+        raise SpecError(f"--coordinator is HOST:PORT, such as node1:7000, not {coordinator!r}.")
+    if not 0 <= rank < processes:
+        raise SpecError(
+            f"Of {processes} processes, --rank runs from 0 to {processes - 1}, and is not {rank}."
+        )
+
+
+def _gathered(message: bytes) -> list[bytes]:
+    """Every process's message. The first exchange always has one shape, so that any two of them match."""
+    opening = len(message).to_bytes(8, "little") + message[:_SHORT_MESSAGE].ljust(_SHORT_MESSAGE, b"\0")
+    messages = []
+    with runtime.explained():
+        for rank, words in enumerate(multihost_utils.process_allgather(np.frombuffer(opening, np.uint32))):
+            length, whole = int.from_bytes(words[:2].tobytes(), "little"), words[2:]
+            if length > _SHORT_MESSAGE:
+                unit = 1 << max(length.bit_length() - 3, 12)  # few sizes, so few compilations
+                padded, sends = np.zeros(-(-length // unit) * unit, np.uint8), rank == jax.process_index()
+                if sends:
+                    padded[:length] = np.frombuffer(message, np.uint8)
+                whole = multihost_utils.broadcast_one_to_all(padded.view(np.uint32), sends)
+            messages.append(whole.view(np.uint8)[:length].tobytes())
+    return messages
+
+
+def _abandon_after_a_failure() -> None:
+    """At exit JAX waits for the other processes, which after an uncaught error here are waiting for this one."""
+    if hasattr(sys, "last_value"):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)
 
 
 @contextlib.contextmanager
@@ -67,11 +110,3 @@ def _output_as_errors() -> Iterator[None]:
     finally:
         os.dup2(output, 1)
         os.close(output)
-
-
-def check_agreed(what: str, facts: bytes) -> None:
-    """Refuse, in every process, to go on unless all give the same facts."""
-    with runtime.explained():
-        sums = multihost_utils.process_allgather(np.uint32(zlib.crc32(facts)))
-    for rank in np.flatnonzero(sums != sums[0])[:1]:
-        raise DataError(f"The processes of rank 0 and {rank} differ in their {what}. Give all the same.")

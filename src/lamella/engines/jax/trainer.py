@@ -2,13 +2,13 @@
 
 import functools
 import time
+import zlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.experimental import multihost_utils
 from numpy.typing import NDArray
 
 from lamella.engines.jax.step import State, train_step
@@ -52,6 +52,7 @@ class DeviceTrainer:
         self.slots = 1 if alone else min(max(fitting, 1), _MOST_STEPS)
         self.affordable = 2
         self._ahead: _Staged | None = None
+        self._summed: tuple[Feeds | None, int] = None, 0
         self.run = jax.jit(self._steps, donate_argnums=0, out_shardings=engine.everywhere)
         self._gather = jax.jit(_gathered, out_shardings=engine.by_rows)
 
@@ -59,7 +60,8 @@ class DeviceTrainer:
         engine, rows, began = self.engine, len(next(iter(feeds.values()))), time.monotonic()
         per_epoch = self.batching.per_epoch(rows)
         with engine.precision():
-            steps, wanted = self._agreed(min(steps, 2 * self.slots), min(steps, self.slots, self.affordable))
+            steps = min(steps, 2 * self.slots)
+            steps, wanted = self._agreed(feeds, start, steps, min(steps, self.slots, self.affordable))
             staged, self._ahead = self._ahead, None
             usable = staged and staged.feeds is feeds and staged.start == start
             if not (staged and usable and (len(staged.rows) == 1) == (wanted == 1)):
@@ -81,11 +83,24 @@ class DeviceTrainer:
         finite = np.isfinite(taken)
         return taken if finite.all() else taken[: finite.argmin() + 1], outputs
 
-    def _agreed(self, *counts: int) -> list[int]:
-        """Each process has a clock and listeners of its own, and all must take the same steps."""
-        if self.engine.everywhere.is_fully_addressable:
+    def _agreed(self, feeds: Feeds, start: Progress, *counts: int) -> list[int]:
+        """Each process has a clock and listeners of its own, and all must take the same steps on the same rows."""
+        if (team := self.engine.team) is None:
             return list(counts)
-        return [int(own.min()) for own in multihost_utils.process_allgather(np.array(counts, np.int32)).T]
+        if self._summed[0] is not feeds:
+            self._summed = feeds, _checksum(feeds)
+        rates = coefficient_table(self.objective.updaters, start, 1, 1 << 62)
+        step = zlib.crc32(repr((start, self.batching, rates.tolist())).encode())
+        data, steps, *wanted = zip(
+            *team.each("step", lambda: [self._summed[1], step, *counts], list[int]), strict=True
+        )
+        if len(set(data)) > 1:
+            team.check_same_data(self._summed[1])
+        if len(set(steps)) > 1:
+            team.check_same(
+                "step or learning rate", step, "A listener that changes the run must do so in all."
+            )
+        return list(map(min, wanted))
 
     def _stage(self, feeds: Feeds, start: Progress, steps: int) -> _Staged:
         engine, total = self.engine, len(next(iter(feeds.values())))
@@ -137,6 +152,14 @@ class DeviceTrainer:
             return state, score[None], outputs
         state, scores = jax.lax.fori_loop(0, count, turn, (state, jnp.zeros(len(present))))
         return state, scores, []
+
+
+def _checksum(feeds: Feeds) -> int:
+    total = zlib.crc32(repr([(feed.shape, feed.dtype) for feed in feeds.values()]).encode())
+    for feed in feeds.values():
+        for start in range(0, len(feed), 1024):  # in pieces, since overlapping windows would be copied
+            total = zlib.crc32(feed[start : start + 1024].tobytes(), total)
+    return total
 
 
 def _gathered(data: State, rows: Array) -> State:

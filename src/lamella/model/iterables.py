@@ -3,12 +3,9 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
-import numpy as np
-
-from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError, warn
 from lamella.model.batches import train_on_batch
@@ -21,24 +18,8 @@ from lamella.nn.spec import Fit
 from lamella.training.courses import BatchCourse, Course
 
 
-def is_stream(x: Any, y: Any) -> bool:
-    """Whether `x` is a source of batches rather than the rows themselves."""
-    if y is not None or isinstance(x, type | Dataset | Mapping | str | bytes | range | set):
-        return False
-    if isinstance(x, list | tuple):  # A tuple of Datasets is a training set and a test set.
-        return isinstance(x, list) and bool(x) and _is_batch_with_targets(x[0])
-    is_array = any(hasattr(x, name) for name in ("__array__", "columns", "shape"))
-    return not is_array and (callable(x) or isinstance(x, Iterable))
-
-
-def _is_batch_with_targets(item: Any) -> bool:
-    if isinstance(item, tuple) and len(item) in (2, 3):
-        return isinstance(item[0], Mapping | list) or np.ndim(item[0]) > 0
-    return isinstance(item, Dataset) and item.y is not None
-
-
-class Stream:
-    """Batches from an iterable, or from a function that gives a new iterable for each epoch.
+class Batches:
+    """A Supply. Batches from an iterable, or from a function that gives a new iterable for each epoch.
 
     A batch is a Dataset, (x, y), (x, y, weights), or x alone for an autoencoder.
     """
@@ -60,7 +41,7 @@ class Stream:
             )
 
     def sample(self, blueprint: Blueprint) -> Examples:
-        """Rows to settle the preprocessing and the classes by. What is read of an iterator is put back."""
+        """What is read of an iterator is put back."""
         sample, batches, read = Sample(blueprint), self._batches(), []
         for number, batch in enumerate(batches):
             with _naming(number):
@@ -83,7 +64,10 @@ class Stream:
             return None
         return max((last_epoch - start.epoch) * len(self._source) - start.batch, 0)
 
-    def course(self, model: Model) -> Course:
+    def checksum(self, feeds: Feeds) -> None:
+        return None
+
+    def course(self, model: Model, last_epoch: int) -> Course:
         model.start_moments()
         train = functools.partial(train_on_batch, model, truncate=self._truncate)
         return BatchCourse(functools.partial(self._feeds, model), train)

@@ -1,0 +1,36 @@
+import functools
+import http.server
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def frame():
+    """A category and a class occur in one row alone, near the end."""
+    random = np.random.default_rng(0)
+    a, b = random.normal(5, 3, (2, 1000)).round(3)
+    frame = pd.DataFrame({"a": a, "b": b, "town": random.choice(["Ayr", "Bath"], 1000)})
+    frame["label"] = np.where(a > b, "up", "down")
+    frame.loc[990, ["town", "label"]] = ["Crewe", "rare"]
+    frame.loc[700, "b"] = np.nan
+    return frame
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """The URL of the test's folder, on loopback."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *arguments):
+            pass
+
+    class Server(http.server.ThreadingHTTPServer):
+        request_queue_size = 64
+
+    with Server(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

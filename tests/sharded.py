@@ -1,0 +1,41 @@
+"""Small sharded tables and folders of pictures, and what a stream of them holds."""
+
+from itertools import pairwise
+
+import numpy as np
+from PIL import Image
+
+import lamella as lm
+
+
+def written(frame, folder, suffix="csv", cuts=(0, 130, 130, 600, 1000), **options):
+    """As Spark leaves a table: uneven parts, one of them empty, with markers and checksums."""
+    (folder / "_temporary").mkdir(parents=True)
+    for name in ("_SUCCESS", ".part-00000.crc", "_temporary/part-00009.csv"):
+        (folder / name).write_text("x")
+    for number, (start, stop) in enumerate(pairwise(cuts)):
+        write = frame[start:stop].to_parquet if suffix.endswith("parquet") else frame[start:stop].to_csv
+        write(folder / f"part-{number:05}.{suffix}", index=False, **options)
+    return folder
+
+
+def pictures(folder, count=40, classes=("dark", "very light")):
+    random = np.random.default_rng(0)
+    for number in range(count):
+        (below := folder / classes[number % 2]).mkdir(exist_ok=True, parents=True)
+        pixels = random.integers(0, 100, (6, 6, 3), np.uint8) + np.uint8(number % 2 * 150)
+        Image.fromarray(pixels).save(below / f"{number}.png")
+    return folder
+
+
+def network(**settings):
+    return lm.Network([lm.Dense(8), lm.Output()], updater=lm.Adam(lm.CosineSchedule(0.02)), **settings)
+
+
+def buffers(stream, size=100, key=None, epochs=range(1)):
+    return list(stream.buffers(size, epochs, key, lambda rows: rows))
+
+
+def assert_same_rows(pieces, expected):
+    np.testing.assert_array_equal(np.concatenate([piece.x for piece in pieces]), expected.x)
+    np.testing.assert_array_equal(np.concatenate([piece.y for piece in pieces]), expected.y)
