@@ -13,7 +13,8 @@ from lamella.errors import DivergenceError, SpecError
 from lamella.files import StrPath
 from lamella.formats.specs import read_spec, without_unset, write_spec
 from lamella.model import editing, rates
-from lamella.model.examples import Examples, collect
+from lamella.model.collecting import collect
+from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds
 from lamella.model.fitting import Fitting, Request
 from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, shortcut
@@ -46,7 +47,8 @@ class Network:
 
     _model: Model
     _training: threading.Lock
-    _shortcut: Shortcut | None
+    # With the model that it was made for, since another thread's fit may have put a new one in its place.
+    _shortcut: tuple[Model, Shortcut | None] | None
 
     def __init__(
         self,
@@ -138,10 +140,12 @@ class Network:
 
     def output(self, x: Any) -> Any:
         """The last layer's values, (rows, ...) float32; a dict by name if there are several outputs."""
-        if self._shortcut and (result := self._shortcut(x)) is not None:
+        made_for, quick = self._shortcut or (None, None)
+        if quick and made_for is self._model and (result := quick(x)) is not None:
             return result
         model, _, feeds = self._prepare(x)
-        self._shortcut = self._shortcut or shortcut(model)
+        if made_for is not model:
+            self._shortcut = model, shortcut(model)
         return one_or_all(forward(model, feeds))
 
     def predict(self, x: Any) -> Any:
@@ -300,14 +304,15 @@ class Network:
     def _prepare(
         self, x: Any, y: Any = None, *, targets: bool = False
     ) -> tuple[Model, Examples, dict[str, NDArray[Any]]]:
-        model = self._model
+        model = before = self._model
         examples = collect(model.blueprint, x, y, targets=targets)
         if (blueprint := with_inputs(model.blueprint, examples)) is not model.blueprint:
             model = model.derive(blueprint)
         feeds = input_feeds(model, examples)
-        if model is not self._model:
+        if model is not before:
             _ = model.engine  # Opening it checks the parameters' shapes before anything is kept.
-            self._model, self._shortcut = model, None
+            if self._model is before:  # Otherwise another thread's fit has settled more.
+                self._model = model
         return model, examples, feeds
 
 

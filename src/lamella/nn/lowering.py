@@ -10,7 +10,7 @@ import numpy as np
 
 from lamella.errors import ShapeError, SpecError, unknown
 from lamella.graph import compose, ops
-from lamella.graph.value import MAX_VALUES, Shape, Value
+from lamella.graph.value import MAX_VALUES, Shape, Value, ancestry
 from lamella.nn.initializers import Initializer
 from lamella.nn.layers import Layer, Output
 from lamella.nn.objective import Objective, Rule
@@ -22,6 +22,9 @@ T = TypeVar("T")
 
 # Enough for any stack of windows to fit, when a graph is only wanted for its parameters.
 _NOMINAL_STEPS = 1024
+
+# Over all ops. Planning alone takes memory in proportion.
+MAX_EXAMPLE_VALUES = 1 << 31
 
 
 def lengths_name(port: str) -> str:
@@ -46,6 +49,11 @@ class Graph:
     blueprint: Blueprint
     values: dict[str, Value]
     ledger: Ledger
+
+    @functools.cached_property
+    def example_values(self) -> int:
+        """How many numbers one example gives rise to, over all ops."""
+        return sum(value.size for value in ancestry(self.values.values()) if value.batched)
 
     def results(self, keys: tuple[str, ...] | None = None) -> list[Value]:
         """The outputs, or the given layers' values, with zeros past a sequence's end."""
@@ -128,6 +136,11 @@ def lower(
         graph.values[key] = value
     if (count := sum(declared.value.size for declared in graph.ledger.declarations.values())) > MAX_VALUES:
         raise SpecError(f"The network has {count:,} parameters, and the limit is {MAX_VALUES:,}.")
+    if (count := graph.example_values) > MAX_EXAMPLE_VALUES:
+        raise SpecError(
+            f"One example would make {count:,} values on its way through the network, and the limit is "
+            f"{MAX_EXAMPLE_VALUES:,}. Use a smaller input, or fewer or narrower layers."
+        )
     return graph
 
 

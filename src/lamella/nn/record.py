@@ -51,6 +51,7 @@ class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     scaling: from real targets to the values that the network is trained on.
     flat: real targets came as (rows,), so answers go back that way.
     positive, threshold: of two classes, the one predicted when its probability reaches the threshold.
+    columns: their names, if the targets were a data frame of several. Later frames are matched by them.
     """
 
     name: str
@@ -60,6 +61,7 @@ class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     flat: bool = False
     positive: Label | None = None
     threshold: float | None = None
+    columns: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,7 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
         return cls.__name__
 
     @classmethod
+    @functools.cache
     def type_name(cls) -> str:
         """The class's name in files, such as `max_pool2d`."""
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
@@ -183,6 +184,7 @@ def _is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("lamella.")
 
 
+@functools.lru_cache(1024)
 def _folded(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 

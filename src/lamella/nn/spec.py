@@ -48,9 +48,12 @@ class NetworkSpec(Settings):
     seed: Whole = 0
     fit: Fit = Fit()
 
-    def check(self) -> None:
-        if not 1 <= len(self.layers) <= MAX_LAYERS:
+    def __post_init__(self) -> None:
+        if isinstance(self.layers, list | tuple) and not 1 <= len(self.layers) <= MAX_LAYERS:
             raise SpecError(f"A network has from 1 to {MAX_LAYERS:,} layers, not {len(self.layers):,}.")
+        super().__post_init__()
+
+    def check(self) -> None:
         if self.classes is not None and not 0 < len(self.classes) == len(set(self.classes)):
             raise SpecError(f"classes must name each class once, but they are {list(self.classes)}.")
         wire(self)

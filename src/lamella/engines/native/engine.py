@@ -37,10 +37,11 @@ class NativeEngine:
         self.threads = thread_count(threads)
 
     def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self.store.write(arrays)
+        with self.store.changing():
+            self.store.write(arrays)
 
     def read(self, names: Iterable[str]) -> Arrays:
-        return self.store.read(names)
+        return self.store.steadily(self.store.read, list(names))
 
     def is_finite(self) -> bool:
         return self.store.is_finite()
@@ -49,8 +50,9 @@ class NativeEngine:
         return {name: array.copy() for name, array in self.store.arrays.items()} if self.is_finite() else None
 
     def restore(self, snapshot: object) -> None:
-        for name, array in cast(Arrays, snapshot).items():
-            self.store.arrays[name][:] = array
+        with self.store.changing():
+            for name, array in cast(Arrays, snapshot).items():
+                self.store.arrays[name][:] = array
 
     def predictor(self, outputs: Sequence[Value]) -> Predictor:
         return _Predictor(self, outputs)
@@ -86,6 +88,9 @@ class _Predictor:
         self.plans: dict[object, tuple[Executable, int, list[Any]]] = {}
 
     def __call__(self, feeds: Feeds) -> list[NDArray[np.float32]]:
+        return self.engine.store.steadily(self._run, feeds)
+
+    def _run(self, feeds: Feeds) -> list[NDArray[np.float32]]:
         for feed in feeds.values():
             rows = len(feed)
         executable, capacity, slots = self.plans.get(rows) or self._plan(feeds, rows)
@@ -115,6 +120,7 @@ class _Predictor:
 class _Trainer:
     def __init__(self, engine: NativeEngine, objective: Objective, batching: Batching, sample: Feeds) -> None:
         self.objective, self.updaters, self.batching = objective, objective.updaters, batching
+        self.store = engine.store
         nodes = training_step(objective, engine.store)
         sparse = SparsityProbe([objective.loss], engine.predictor).sparse_weights(sample)
         self.executable, self.slots = engine.compile(nodes, batching.size, sparse, batching.shuffle_key)
@@ -135,7 +141,8 @@ class _Trainer:
             "step": {"scores": scores, "coefficients": coefficients},
         }
         arrays = [sources[kind][which] for kind, which in self.slots]
-        done = self.executable.run(
-            arrays, rows, steps, start.batch * self.batching.size, start.epoch, start.step
-        )
+        with self.store.changing():
+            done = self.executable.run(
+                arrays, rows, steps, start.batch * self.batching.size, start.epoch, start.step
+            )
         return scores[:done], outputs

@@ -1,8 +1,9 @@
 """A model's arrays, at addresses that stay fixed so that plans can hold them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,11 @@ from lamella.engines.native import _core
 from lamella.engines.native.layout import Panels, allocate
 from lamella.engines.native.machine import InstructionSet
 from lamella.errors import SpecError
+from lamella.forking import ProcessLock
 from lamella.graph.value import Shape, Value, ancestry
 from lamella.nn.record import Arrays
+
+T = TypeVar("T")
 
 _MULTIPLIERS = ("matmul", "conv2d", "recurrent")
 
@@ -25,6 +29,7 @@ class Store:
         self.arrays: dict[str, NDArray[np.float32]] = {}
         self.shapes: dict[str, Shape] = {}
         self.panels: dict[str, Panels] = {}
+        self._lock, self._changes = ProcessLock(), 0  # The count is odd while a change is under way.
         other_uses = set()
         for node in ancestry(outputs):
             for position, source in enumerate(node.inputs):
@@ -36,6 +41,25 @@ class Store:
                     other_uses.add(source.attrs["name"])
         for name in other_uses & self.panels.keys():
             raise SpecError(f"{name} is the weight of a matmul or a convolution, so no other op can read it.")
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Hold this while the arrays are changed in place."""
+        with self._lock():
+            self._changes |= 1
+            try:
+                yield
+            finally:
+                self._changes += 1
+
+    def steadily(self, read: Callable[..., T], *arguments: Any) -> T:
+        """`read(*arguments)` on arrays that no other thread changes meanwhile. Readers wait only for a change."""
+        if (before := self._changes) % 2 == 0:
+            result = read(*arguments)
+            if self._changes == before:
+                return result
+        with self._lock():
+            return read(*arguments)
 
     def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Set arrays from their public layouts."""
