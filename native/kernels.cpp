@@ -4,6 +4,7 @@
 #include "kernels/movement.h"
 #include "kernels/random.h"
 #include "kernels/recurrent.h"
+#include "kernels/skipping.h"
 #include "kernels/sparse.h"
 #include "kernels/sums.h"
 #include "kernels/update.h"
@@ -45,7 +46,8 @@ constexpr lamella::Kernel kernels[] = {
     ENUMERATION(Updater),
     ENTRY(unary), ENTRY(slope), ENTRY(binary), ENTRY(affine), ENTRY(number), ENTRY(fill),
     ENTRY(matmul), ENTRY(pack), ENTRY(transpose),
-    ENTRY(list_nonzeros), ENTRY(list_by_channel), ENTRY(list_by_pixel), ENTRY(sparse_matmul),
+    ENTRY(mark_rows), ENTRY(mark_columns), ENTRY(skipping_matmul),
+    ENTRY(list_by_channel), ENTRY(list_by_pixel), ENTRY(sparse_matmul),
     ENTRY(max_pool), ENTRY(max_unpool), ENTRY(window_sum), ENTRY(window_scatter), ENTRY(window_products),
     ENTRY(sum), ENTRY(softmax), ENTRY(cross_entropy),
     ENTRY(gather), ENTRY(copy), ENTRY(take), ENTRY(untake), ENTRY(lookup), ENTRY(lookup_gradient), ENTRY(warp),
@@ -58,4 +60,4 @@ constexpr lamella::Kernel kernels[] = {
 }  // namespace
 
 extern "C" constinit const lamella::KernelTable LAMELLA_TABLE{
-    lanes, widest_tile, sizeof kernels / sizeof *kernels, kernels, magnitude, multiply_adds};
+    lanes, widest_tile, widest_group, sizeof kernels / sizeof *kernels, kernels, magnitude, multiply_adds};

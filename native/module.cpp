@@ -28,7 +28,7 @@ nb::dict supported_tables() {
 #endif
     offer("baseline", lamella_baseline);
 #if defined(LAMELLA_X86)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi")) {
         offer("avx2", lamella_avx2);
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
@@ -109,6 +109,7 @@ NB_MODULE(_core, module) {
     nb::class_<KernelTable>(module, "KernelTable")
         .def_ro("lanes", &KernelTable::lanes)
         .def_ro("widest_tile", &KernelTable::widest_tile)
+        .def_ro("widest_group", &KernelTable::widest_group)
         .def("kernels",
              [](const KernelTable& table) {
                  nb::list kernels;
@@ -128,12 +129,12 @@ NB_MODULE(_core, module) {
             nb::call_guard<nb::gil_scoped_release>());
     nb::class_<Program>(module, "Program")
         .def("__init__",
-             [](Program* self, nb::bytes words, nb::bytes patches, nb::bytes calls, nb::bytes tasks,
-                nb::bytes stages, nb::bytes slots, Int batch_size, Int rows_per_task, Int threads,
-                Int scratch_offset, Int scratch_bytes, Int score_slot) {
-                 new (self) Program{{records<Int>(words), records<Patch>(patches), records<Call>(calls),
-                                     records<Task>(tasks), records<Stage>(stages), batch_size, rows_per_task,
-                                     threads, scratch_offset, scratch_bytes},
+             [](Program* self, nb::bytes patches, nb::bytes calls, nb::bytes tasks, nb::bytes stages,
+                nb::bytes slots, Int batch_size, Int rows_per_task, Int threads, Int scratch_offset,
+                Int scratch_bytes, Int score_slot) {
+                 new (self) Program{{records<Patch>(patches), records<Call>(calls), records<Task>(tasks),
+                                     records<Stage>(stages), batch_size, rows_per_task, threads,
+                                     scratch_offset, scratch_bytes},
                                     records<Slot>(slots),
                                     scratch_offset + scratch_bytes * (threads + (threads > 1)),
                                     score_slot};
@@ -142,5 +143,6 @@ NB_MODULE(_core, module) {
         .def("run", &Program::run);
     module.attr("tables") = supported_tables();
     module.attr("variables") = EXPAND_AND_QUOTE(LAMELLA_VARIABLES);
+    module.attr("max_words") = max_words;
     module.attr("max_threads") = max_threads;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstring>
 
 #include "pool.h"
 
@@ -29,7 +30,7 @@ void run_task(const void* context, int index, int thread) {
         for (const Call *call = plan.calls.data() + task.first_call, *end = call + task.calls; call != end;
              ++call) {
             Int words[max_words];
-            std::copy_n(plan.words.data() + call->first_word, call->words, words);
+            std::memcpy(words, call->words, sizeof words);
             const Patch* patch = plan.patches.data() + call->first_patch;
             for (const Patch* last = patch + call->patches; patch != last; ++patch) {
                 words[patch->word] +=

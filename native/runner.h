@@ -17,7 +17,8 @@ namespace variable {
 enum : int { LAMELLA_VARIABLES, arrays };
 }
 
-constexpr int max_words = 32;
+// Every call has this many, the unused ones being 0.
+constexpr int max_words = 24;
 
 // Adds `factor` times a variable to one word of a call.
 struct Patch {
@@ -25,7 +26,7 @@ struct Patch {
 };
 
 struct Call {
-    Int function, first_word, words, first_patch, patches;
+    Int function, first_patch, patches, words[max_words];
 };
 
 // Makes its calls for [start, stop), `tile` at a time. If it runs over rows, it ends with the batch.
@@ -38,7 +39,6 @@ struct Stage {
 };
 
 struct Plan {
-    std::vector<Int> words;
     std::vector<Patch> patches;
     std::vector<Call> calls;
     std::vector<Task> tasks;

@@ -117,6 +117,20 @@ INLINE Vec root(Vec v) {
 #endif
 }
 
+// Bit i says whether lane i is other than zero, as NaN is.
+INLINE Bits nonzero_lanes(Vec v) {
+#if defined(__AVX512F__) && LAMELLA_LANES == 16
+    return _mm512_cmp_ps_mask(v, Vec{}, _CMP_NEQ_UQ);
+#elif defined(INTRINSIC)
+    return Bits(INTRINSIC(movemask)(Vec(v != 0)));
+#else
+    const Ints own = (v != 0) & (1 << lane_numbers());
+    Bits bits = 0;
+    UNROLLED(i, lanes) bits |= Bits(own[i]);
+    return bits;
+#endif
+}
+
 INLINE Vec absolute(Vec v) { return Vec(Ints(v) & 0x7FFFFFFF); }
 
 INLINE Vec sign(Vec v) { return v > 0 ? splat(1) : v < 0 ? splat(-1) : Vec{}; }

@@ -32,7 +32,7 @@ def guarded():
         return layout["memory"]
 
     def program(*arguments):
-        made, found, scratch_start = real_program(*arguments), layout["memory"], arguments[9] // 4
+        made, found, scratch_start = real_program(*arguments), layout["memory"], arguments[8] // 4
         places = [(scratch_start - found.arena_size, found.arena)]
         places += [(scratch_start, offsets) for offsets in found.scratch.values()]
         ends = [

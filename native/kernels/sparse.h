@@ -1,6 +1,6 @@
-// Matrix products that skip zeros. The left matrix comes as one list of its non-zero entries for each row
-// of the result. A list has room for `capacity` entries, one more than it can fill, since entries are
-// written first and counted only if they are not zero.
+// A convolution's gradients behind a max pool. The left matrix comes as one list of its non-zero entries for
+// each row of the result. A list has room for `capacity` entries, one more than it can fill, since entries
+// are written first and counted only if they are not zero.
 #pragma once
 
 #include "functions.h"
@@ -18,24 +18,6 @@ struct Strip {
 };
 
 INLINE bool is_nonzero(const float* value) { return *reinterpret_cast<const Bits*>(value) << 1; }
-
-// List i gets x[i * list_step + k * item_step] for k below `items`, pointing at k * spacing.
-// counts: (lists, parts), how many entries there are after each `span` items.
-KERNEL(list_nonzeros, const float* x, Int list_step, Int item_step, Int lists, Int items, Int spacing,
-       Int span, Int parts, Entry* entries, Offset* counts, Int capacity) {
-    for (Int list = 0; list < lists; ++list, entries += capacity) {
-        const float* from = x + list * list_step;
-        for (Int part = 0, count = 0; part < parts; ++part) {
-            const Int stop = least(items, (part + 1) * span);
-#pragma GCC unroll 4
-            for (Int k = part * span; k < stop; ++k, from += item_step) {
-                entries[count] = {Offset(k * spacing), *from};
-                count += is_nonzero(from);
-            }
-            *counts++ = Offset(count);
-        }
-    }
-}
 
 // g, choices: (images, windows, channels), the gradient of a max pool and the pixel that each came from.
 // One list for each channel, pointing at the patch patches[pixel] of that image.
@@ -86,37 +68,24 @@ constexpr int most_strips = 8;
 struct SparseProduct {
     const Entry* entries;
     const Offset* counts;
-    Int capacity, lists, parts, part_size;
+    Int capacity, lists;
     const float* b;
     float* c;
     const Offset* c_rows;
-    const float* bias;
-    bool add, relu;
+    bool add;
 };
 
 template <int Strips, bool Whole>
-__attribute__((noinline)) void multiply_strips(const SparseProduct p, const Strip* strips, Int part) {
-    const Vec floor = splat(p.relu && part + 1 == p.parts ? 0 : -infinity);
-    const bool may_skip = p.add || (part && !(p.relu && part + 1 == p.parts));
-    const Offset* count = p.counts + part;
+__attribute__((noinline)) void multiply_strips(const SparseProduct p, const Strip* strips) {
     const Entry* entries = p.entries;
-    // The lists visit b in no order that the processor could foresee, so each fetches some of the next part.
-    const float *ahead = p.b + (part + 1) * p.part_size,
-                *next_end = ahead + (part + 1 < p.parts) * p.part_size;
-    const Int share = p.part_size / p.lists + 1;
     Int from[Strips], to[Strips];
     UNROLLED(s, Strips) from[s] = strips[s].from, to[s] = strips[s].to;
-    for (Int list = 0; list < p.lists; ++list, entries += p.capacity, count += p.parts) {
-        for (const float* stop = least(ahead + share, next_end); ahead < stop; ahead += 16) {
-            UNROLLED(s, Strips)
-                if (s * lanes % 16 < lanes) __builtin_prefetch(ahead + from[s], 0, 2);
-        }
-        const Entry *entry = entries + (part ? count[-1] : 0), *end = entries + *count;
-        if (entry == end && may_skip) continue;
+    for (Int list = 0; list < p.lists; ++list, entries += p.capacity) {
+        const Entry *entry = entries, *end = entries + p.counts[list];
+        if (entry == end && p.add) continue;
         float* const row = p.c + p.c_rows[list];
-        const float* start = part && !p.add ? row : p.bias;
         Vec sums[Strips];
-        UNROLLED(s, Strips) sums[s] = start ? load(start + to[s]) : Vec{};
+        UNROLLED(s, Strips) sums[s] = Vec{};
         for (; entry != end; ++entry) {
             const Vec value = splat(entry->value);
             const float* right = p.b + entry->at;
@@ -127,26 +96,21 @@ __attribute__((noinline)) void multiply_strips(const SparseProduct p, const Stri
             UNROLLED(s, Strips)
                 store(row + to[s], load(row + to[s]) + sums[s], Whole ? lanes : strips[s].room);
         } else {
-            UNROLLED(s, Strips) store(row + to[s], most(sums[s], floor), Whole ? lanes : strips[s].room);
+            UNROLLED(s, Strips) store(row + to[s], sums[s], Whole ? lanes : strips[s].room);
         }
     }
 }
 
-// For each list i and each strip: c[c_rows[i] + to] = (or +=) bias[to] + the sum of value * b[at + from].
-// It takes one of the lists' `parts` at a time, so that the rows of b that they point at stay in the cache.
-// In each strip, a part points into `part_size` consecutive numbers.
-KERNEL(sparse_matmul, const Entry* entries, const Offset* counts, Int capacity, Int lists, Int parts,
-       Int part_size, const float* b, float* c, const Offset* c_rows, const Strip* strips, Int strip_count,
-       Int add, const float* bias, Int relu) {
-    const SparseProduct p{entries, counts, capacity, lists, parts,    part_size,
-                          b,       c,      c_rows,   bias,  add != 0, relu != 0};
+// For each list i and each strip: c[c_rows[i] + to] = (or +=) the sum of value * b[at + from].
+KERNEL(sparse_matmul, const Entry* entries, const Offset* counts, Int capacity, Int lists, const float* b,
+       float* c, const Offset* c_rows, const Strip* strips, Int strip_count, Int add) {
+    const SparseProduct p{entries, counts, capacity, lists, b, c, c_rows, add != 0};
     for (Int groups = (strip_count + most_strips - 1) / most_strips; groups > 0; --groups) {
         const Int size = (strip_count + groups - 1) / groups;
         bool whole = true;
         for (Int s = 0; s < size; ++s) whole &= strips[s].room >= lanes;
         with_constant<1, most_strips>(size, [&]<int Strips>() {
-            const auto multiply = whole ? multiply_strips<Strips, true> : multiply_strips<Strips, false>;
-            for (Int part = 0; part < parts; ++part) multiply(p, strips, part);
+            (whole ? multiply_strips<Strips, true> : multiply_strips<Strips, false>)(p, strips);
         });
         strips += size, strip_count -= size;
     }

@@ -6,10 +6,11 @@ from unittest import mock
 import numpy as np
 import pytest
 from agreement import INSTRUCTION_SETS, labels, normal
+from guards import guarded
 
 import lamella as lm
 from lamella.engines.native import engine, sparsity
-from lamella.engines.native.emit import updates, weight_gradients
+from lamella.engines.native.emit import skipping, updates, weight_gradients
 from lamella.engines.native.machine import instruction_set
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.value import BINARY_FUNCTIONS
@@ -55,9 +56,7 @@ def test_updating_tile_by_tile_equals_updating_from_a_stored_gradient(isa, plans
     ):
         unfused = trained(x)
     together = [
-        any({"matmul", "update"} <= {call.kernel for call in job.calls} for job in stages[-2].jobs)
-        for stages in plans
-        if "update" in kernels(stages)
+        any(len(job.calls) > 1 for job in stages[-2].jobs) for stages in plans if "update" in kernels(stages)
     ]
     assert together == [True, False]
     assert_same_bits(fused, unfused)
@@ -66,14 +65,36 @@ def test_updating_tile_by_tile_equals_updating_from_a_stored_gradient(isa, plans
 def test_skipping_zeros_gives_the_same_bits(isa, plans):
     x = normal(300, 301) * (normal(300, 301, seed=1) > 1)
     sparse = trained(x)
-    assert "sparse_matmul" in kernels(plans[-1])
+    assert "skipping_matmul" in kernels(plans[-1])
     answers = sparse.output(x)
-    assert "sparse_matmul" in kernels(plans[-1])
-    with mock.patch.object(sparsity, "_DENSEST", 0):
+    assert "skipping_matmul" in kernels(plans[-1])
+    with mock.patch.object(sparsity, "_DENSEST", 0), mock.patch.object(skipping, "_GAINS_AT_HALF", ()):
         dense = trained(x)
-        assert "sparse_matmul" not in kernels(plans[-1])
+        assert "skipping_matmul" not in kernels(plans[-1])
         np.testing.assert_array_equal(dense.output(x), answers)
     assert_same_bits(sparse, dense)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "rows", "batch", "clip"),
+    [
+        ([54, 128, 64], 70, 32, None),
+        ([33, 130, 203], 200, 131, None),
+        ([129, 1031, 1100], 75, 65, None),
+        ([100, 1031, 97], 75, 49, lm.ClipNorm(0.1)),
+        ([20, 300, 1200], 3, 2, None),
+    ],
+)
+def test_skipping_the_zeros_of_relu_gives_the_same_bits(isa, plans, sizes, rows, batch, clip):
+    def trained_skipping_on(builds):
+        layers = [lm.Dense(sizes[1]), lm.Dropout(0.1), lm.Dense(sizes[2]), lm.Dense(sizes[1]), lm.Output(3)]
+        net = lm.Network(layers, l2=1e-3, clip=clip, threads=1)
+        with mock.patch.multiple(skipping, _GAINS_AT_HALF=builds, _FEW_ROWS=0), guarded():
+            net.fit(normal(rows, sizes[0]), labels(rows, classes=3), batch_size=batch)
+        assert ("skipping_matmul" in kernels(plans[-1])) == bool(builds)
+        return net
+
+    assert_same_bits(trained_skipping_on(INSTRUCTION_SETS), trained_skipping_on(()))
 
 
 def test_a_row_gets_the_same_bits_whatever_rows_come_with_it(isa):
@@ -91,7 +112,7 @@ def test_more_threads_than_cores_give_the_same_bits(threads):
 
 @pytest.mark.parametrize(("layers", "shape", "batch"), [(LENET, (28, 28, 1), 64), (LENET[-2:], (784,), 128)])
 def test_nearly_all_work_divides_over_sixteen_threads(plans, layers, shape, batch):
-    lm.Network(layers).fit(normal(batch, *shape), labels(batch, classes=10), batch_size=batch)
+    lm.Network(layers, threads=16).fit(normal(batch, *shape), labels(batch, classes=10), batch_size=batch)
     tasks = [sum(len(job.items[:: job.block]) for job in stage.jobs) for stage in plans[-1]]
     costs = [stage.cost for stage in plans[-1]]
     assert sum(cost for cost, count in zip(costs, tasks, strict=True) if count >= 16) > 0.95 * sum(costs)

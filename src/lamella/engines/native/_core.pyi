@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 class KernelTable:
     lanes: int
     widest_tile: int
+    widest_group: int
     def kernels(self) -> list[tuple[str, str, int]]: ...
     def magnitude(self, array: NDArray[Any], /) -> float: ...
     def multiply_adds(self, rounds: int, /) -> float: ...
@@ -13,7 +14,6 @@ class Program:
     arena_bytes: int
     def __init__(
         self,
-        words: bytes,
         patches: bytes,
         calls: bytes,
         tasks: bytes,
@@ -42,3 +42,4 @@ class Program:
 tables: dict[str, KernelTable]
 variables: str
 max_threads: int
+max_words: int

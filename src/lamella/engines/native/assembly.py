@@ -87,16 +87,15 @@ def check_memory(needed: int, rows: int) -> None:
 class _Writer:
     def __init__(self, isa: InstructionSet, memory: Memory, header: int) -> None:
         self.isa, self.memory, self.header = isa, memory, header
-        self.words, self.patches, self.calls, self.tasks, self.stages = (array("q") for _ in range(5))
+        self.patches, self.calls, self.tasks, self.stages = (array("q") for _ in range(4))
 
-    def records(self) -> tuple[bytes, bytes, bytes, bytes, bytes]:
-        words, patches, calls, tasks, stages = self.words, self.patches, self.calls, self.tasks, self.stages
-        return words.tobytes(), patches.tobytes(), calls.tobytes(), tasks.tobytes(), stages.tobytes()
+    def records(self) -> tuple[bytes, bytes, bytes, bytes]:
+        return self.patches.tobytes(), self.calls.tobytes(), self.tasks.tobytes(), self.stages.tobytes()
 
     def add_stage(self, stage: Stage, threaded: bool) -> None:
         tasks = []
         for job in stage.jobs:
-            first_call = len(self.calls) // 5
+            first_call = len(self.calls) // (3 + _core.max_words)
             for call in job.calls:
                 self._add_call(call, job)
             for number, start in enumerate(job.items[:: job.block]):
@@ -110,7 +109,7 @@ class _Writer:
     def _add_call(self, call: Call, job: Job) -> None:
         kernel = self.isa.kernels[call.kernel]
         assert call.arguments.keys() <= kernel.parameters.keys(), call.kernel
-        first_word, first_patch = len(self.words), len(self.patches) // 3
+        words, first_patch = [0] * _core.max_words, len(self.patches) // 3
         for position, parameter in enumerate(kernel.parameters.values()):
             word = self._word(call.arguments.get(parameter.name), parameter, job)
             if isinstance(word, Amount):
@@ -119,9 +118,9 @@ class _Writer:
                         (position, int(name) if name.isdigit() else _VARIABLES.index(name), factor)
                     )
                 word = word.constant
-            self.words.append(word)
+            words[position] = word
         patches = len(self.patches) // 3 - first_patch
-        self.calls.extend((kernel.address, first_word, len(kernel.parameters), first_patch, patches))
+        self.calls.extend((kernel.address, first_patch, patches, *words))
 
     def _word(self, argument: Argument, parameter: Parameter, job: Job) -> Number:
         if isinstance(argument, Buffer):

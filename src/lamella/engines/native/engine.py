@@ -64,7 +64,7 @@ class NativeEngine:
         self, nodes: Sequence[Value], capacity: int, sparse: frozenset[str], shuffle_key: int | None = None
     ) -> tuple[Executable, list[tuple[Any, ...]]]:
         """Plan a graph for batches of up to `capacity` rows. Also says which arrays a run takes, in order."""
-        builder = Builder(fuse(mark_sparse(nodes, sparse)), capacity, self.store, shuffle_key)
+        builder = Builder(fuse(mark_sparse(nodes, sparse)), capacity, self.store, shuffle_key, self.threads)
         check_memory(
             4 * builder.division.tile * max(node.size for node in builder.nodes if node.batched), capacity
         )

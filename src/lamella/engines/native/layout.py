@@ -21,6 +21,11 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def odd_lines(count: int) -> int:
+    """Room for a row of so many numbers. With an odd number of lines, a column spreads over the cache's sets."""
+    return round_up(count, LINE) | LINE
+
+
 def allocate(count: int, dtype: type = np.float32) -> NDArray[Any]:
     """Zeros that start on a cache line and are followed by room for a load that runs past the end."""
     # Large arrays that start at the same place in a page compete for the same cache sets.

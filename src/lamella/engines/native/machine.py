@@ -32,11 +32,16 @@ class Kernel(NamedTuple):
 
 
 class InstructionSet(msgspec.Struct, frozen=True):
-    """One build of the kernels. `lanes` numbers make a vector, and a tile is at most `widest_tile` vectors wide."""
+    """One build of the kernels. `lanes` numbers make a vector.
+
+    The matrix kernel takes at most `widest_tile` vectors of a row at once, and the one that skips zeros
+    `widest_group`.
+    """
 
     name: str
     lanes: int
     widest_tile: int
+    widest_group: int
     kernels: dict[str, Kernel]
     enumerations: dict[str, list[str]]
 
@@ -52,7 +57,7 @@ def instruction_set() -> InstructionSet:
 @functools.cache
 def _read_table(name: str) -> InstructionSet:
     table = _core.tables[name]
-    found = InstructionSet(name, table.lanes, table.widest_tile, {}, {})
+    found = InstructionSet(name, table.lanes, table.widest_tile, table.widest_group, {}, {})
     for kernel, signature, address in table.kernels():
         if address:
             declared = re.findall(r"\s*([^,]*[\w*])\s+(\w+)", signature)

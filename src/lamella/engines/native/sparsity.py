@@ -1,6 +1,6 @@
-"""Finding the dense layers whose input is mostly zeros, such as pixels of digits or one-hot columns.
+"""Finding values that are mostly zeros, such as pixels of digits or one-hot columns, or half zeros, as after ReLU.
 
-The sparse kernel adds the same terms in the same order as the dense one, so the choice never changes a result.
+Skipping zeros adds the same terms in the same order, so the choice never changes a weight or an answer.
 """
 
 from collections.abc import Callable, Sequence
@@ -53,3 +53,18 @@ def mark_sparse(outputs: Sequence[Value], weights: frozenset[str]) -> list[Value
         return replace(node, attrs={**node.attrs, "sparse": True}) if weight in weights else node
 
     return rewrite(outputs, mark) if weights else list(outputs)
+
+
+def is_half_zeros(value: Value) -> bool:
+    """Whether a ReLU has gated this value or gradient. One behind a max pool lets too much through to count."""
+    is_relu = value.attrs.get("function") == "relu"
+    match value.op:
+        case "reshape" | "dropout":
+            return is_half_zeros(value.inputs[0])
+        case "unary":
+            return is_relu and value.inputs[0].op != "pool"
+        case "slope":
+            return is_relu and is_half_zeros(value.inputs[1])
+        case "input_gradient":
+            return len(value.inputs) > 2 and is_half_zeros(value.inputs[2])
+    return bool(value.attrs.get("relu"))

@@ -21,6 +21,7 @@ from lamella.engines.native.plan import (
     Job,
     Number,
     Place,
+    Pointer,
     Work,
     tiled,
 )
@@ -29,6 +30,8 @@ from lamella.errors import SpecError
 from lamella.graph.value import Value, ancestry
 
 Emitter = Callable[["Builder", Value], None]
+# Given a run of a gradient (where it starts in the whole, its size, and its numbers), the calls that use it.
+Consumer = Callable[[Number, int, Pointer], list[Call]]
 
 EMITTERS: dict[str, Emitter] = {}
 
@@ -65,11 +68,12 @@ class Builder:
     """Collects the work for a graph. Emitters ask it for buffers and hand it calls."""
 
     def __init__(
-        self, outputs: Sequence[Value], capacity: int, store: Store, shuffle_key: int | None
+        self, outputs: Sequence[Value], capacity: int, store: Store, shuffle_key: int | None, threads: int
     ) -> None:
         self.nodes = ancestry(outputs)
         self.division = Division.of(self.nodes, capacity)
         self.store, self.isa, self.shuffle_key = store, store.isa, shuffle_key
+        self.threads = threads  # Only a choice that changes no bit may go by this.
         self.works: list[Work] = []
         self.slots: dict[tuple[str, Any], Slot] = {}
         self.constants: list[NDArray[Any]] = []

@@ -8,10 +8,10 @@ import numpy as np
 
 from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.movement import zeros
-from lamella.engines.native.emit.products import strips, transposed
+from lamella.engines.native.emit.products import transposed
 from lamella.engines.native.layout import Panels, round_up
 from lamella.engines.native.patches import Patches
-from lamella.engines.native.plan import COUNT, ROW_TASKS, Buffer, Call, Number, Work, tiled
+from lamella.engines.native.plan import COUNT, ROW_TASKS, Argument, Buffer, Call, Number, Work, tiled
 from lamella.graph.value import Value
 
 
@@ -22,6 +22,14 @@ def _vectors(plan: Builder, patches: Patches) -> tuple[np.ndarray, np.ndarray, i
     return which.ravel(), within.ravel(), round_up(run, plan.isa.lanes)
 
 
+def _strips(
+    plan: Builder, source: np.ndarray, target: np.ndarray, room: np.ndarray | int
+) -> dict[str, Argument]:
+    """The sparse kernel's description of a row."""
+    table = plan.table(np.stack(np.broadcast_arrays(source, target, room), -1))
+    return {"strips": table, "strip_count": source.size}
+
+
 @emitter("pooled_input_gradient")
 def _input_gradient(plan: Builder, node: Value) -> None:
     (weight, g, choices), patches = node.inputs, node.attrs["patches"]
@@ -30,7 +38,7 @@ def _input_gradient(plan: Builder, node: Value) -> None:
     entries, counts = Buffer(2 * patches.count * capacity, batched=True), Buffer(patches.count, batched=True)
     lists = {"entries": entries, "counts": counts, "capacity": capacity}
     sizes = {"pixels": patches.count, "images": COUNT, "windows": g.size // g.width, "channels": g.width}
-    row = strips(plan, which * flipped.size + within, starts[which] + within, run - within)
+    row = _strips(plan, which * flipped.size + within, starts[which] + within, run - within)
     target = {"c": out, "c_rows": plan.table(patches.starts(plan.division.tile)), "add": True}
     right, transposing = transposed(plan, weight, flipped)
     plan.add(
@@ -38,15 +46,7 @@ def _input_gradient(plan: Builder, node: Value) -> None:
         *transposing,
         Call("list_by_pixel", g=plan[g], choices=plan[choices], spacing=padded, **sizes, **lists),
         zeros(out, COUNT * node.size),
-        Call(
-            "sparse_matmul",
-            parts=1,
-            lists=COUNT * patches.count,
-            b=right,
-            **lists,
-            **row,
-            **target,
-        ),
+        Call("sparse_matmul", lists=COUNT * patches.count, b=right, **lists, **row, **target),
     )
 
 
@@ -63,7 +63,7 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
     }
     sizes = {"image_size": x.size, "images": COUNT, "windows": windows, "channels": g.width}
     parts = plan.new_parts(g.width * length)
-    row = strips(plan, starts[which] + within, which * padded + within, plan.isa.lanes)
+    row = _strips(plan, starts[which] + within, which * padded + within, plan.isa.lanes)
     target = {"c": parts.own, "c_rows": plan.spaced(g.width, length), "add": parts.add}
     plan.add(
         node,
@@ -75,7 +75,7 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
             **sizes,
             **lists,
         ),
-        Call("sparse_matmul", parts=1, lists=g.width, b=plan[x], **lists, **row, **target),
+        Call("sparse_matmul", lists=g.width, b=plan[x], **lists, **row, **target),
     )
     panels, out, run = node.attrs["panels"], plan.result(node), patches.runs[1]
     total = Buffer(panels.width * length, local=True)

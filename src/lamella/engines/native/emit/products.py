@@ -4,9 +4,9 @@ A product runs over blocks of rows unless its weight is large beside such a bloc
 some of the weight's panels and the whole batch, and so finds those panels in its cache at every step.
 """
 
-import numpy as np
 from msgspec.structs import replace
 
+from lamella.engines.native.emit import skipping
 from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.movement import zeros
 from lamella.engines.native.layout import Panels
@@ -20,10 +20,6 @@ _SMALLEST_SPLIT_WEIGHT = 24 * 1024
 _SHALLOWEST_SPLIT_WEIGHT = 48
 # With this many rows in a pass, reading a weight from a distant cache costs little beside using it.
 _ROWS_THAT_HIDE_A_WEIGHT = 24
-# The sparse kernel holds this many vectors of a row in registers.
-_SPARSE_VECTORS = 8
-# In numbers: what fits in the L1 cache beside what streams through it.
-_NEAREST = 6 * 1024
 
 
 def panel_arguments(panels: Panels) -> dict[str, Argument]:
@@ -34,33 +30,6 @@ def panel_arguments(panels: Panels) -> dict[str, Argument]:
 def width_arguments(width: int) -> dict[str, Argument]:
     """The kernel's panel width, and how deep it should go into a panel at a time."""
     return {"width": width, "depth": _CACHED // width}
-
-
-def sparse_tile(plan: Builder, panels: Panels) -> int:
-    """How many columns the sparse kernel best takes at once: whole panels."""
-    return _SPARSE_VECTORS * plan.isa.lanes // panels.width * panels.width
-
-
-def _sparse_parts(plan: Builder, depth: int) -> tuple[int, int]:
-    """How many rows of its right matrix the sparse kernel takes at a time, and how many such parts there are."""
-    parts = -(-depth // max(_NEAREST // (_SPARSE_VECTORS * plan.isa.lanes), 64))
-    return -(-depth // parts), parts
-
-
-def vector_offsets(plan: Builder, panels: Panels, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each vector of a row of `columns`: its first column, and where it lies in the panels."""
-    column = np.arange(0, columns, plan.isa.lanes)
-    return column, column // panels.width * panels.stride + column % panels.width
-
-
-def strips(
-    plan: Builder, source: np.ndarray, target: np.ndarray, room: np.ndarray | int
-) -> dict[str, Argument]:
-    """The sparse kernel's description of a row."""
-    return {
-        "strips": plan.table(np.stack(np.broadcast_arrays(source, target, room), -1)),
-        "strip_count": source.size,
-    }
 
 
 def _goes_by_columns(plan: Builder, panels: Panels, windows: int) -> bool:
@@ -83,71 +52,30 @@ def _product(plan: Builder, node: Value) -> None:
     rows, examples = ROWS if by_columns else COUNT, plan.division.capacity if apart else plan.division.tile
     out = plan.result(node)
     vectors = dict(zip(("bias", "scale", "offset"), map(plan.__getitem__, node.inputs[2:]), strict=False))
-    shared: dict[str, Argument] = {
-        "c_rows": plan.spaced(examples * patches.count, node.width),
-        "relu": node.attrs.get("relu"),
-    }
-    sparse = node.attrs.get("sparse")
-    if sparse:
-        shared |= {"lists": rows * patches.count, **_list_rows(plan, x, panels)}
+    shared = {"m": rows * patches.count, "c_panel": panels.width, "relu": node.attrs.get("relu")}
+    group = len(vectors) <= 1 and skipping.group_for(plan, node, x, panels, patches, by_columns)
+    if group:
+        shared |= {"c_row": node.width, **skipping.rows_of(plan, x), **skipping.right(panels, group)}
     else:
-        left = {
+        shared |= {
             "a": plan[x],
             "a_rows": plan.table(patches.starts(examples)),
             "a_steps": plan.table(patches.members()),
-        }
-        shared |= {
-            "m": rows * patches.count,
-            "k": panels.rows,
-            "c_panel": panels.width,
-            **left,
+            "c_rows": plan.spaced(examples * patches.count, node.width),
             **panel_arguments(panels),
         }
 
     def calls(first: Number, columns: int) -> list[Call]:
-        part = {
-            "b": plan[weight] + first * panels.rows,
-            "c": out + first,
-            **{name: vector + first for name, vector in vectors.items()},
-            **shared,
-        }
-        if not sparse:
-            return [Call("matmul", n=columns, **part)]
-        column, packed = vector_offsets(plan, panels, columns)
-        return [Call("sparse_matmul", **part, **strips(plan, packed, column, columns - column))]
+        part = {name: vector + first for name, vector in {"c": out, **vectors}.items()}
+        right = {"b": plan[weight] + first * panels.rows, "n": columns, "k": panels.rows}
+        return [Call("skipping_matmul" if group else "matmul", **right, **part, **shared)]
 
     if by_columns:
-        plan.split(tiled(node.width, sparse_tile(plan, panels) if sparse else panels.width, calls))
+        plan.split(tiled(node.width, group or panels.width, calls))
     elif apart:  # One panel cannot be shared out, but it can meet a task's rows all at once.
         plan.split([replace(plan.division.job(), calls=calls(0, node.width), tile=plan.division.block)])
     else:
         plan.add(node, *calls(0, node.width))
-
-
-def _list_rows(plan: Builder, x: Value, panels: Panels) -> dict[str, Argument]:
-    rows, capacity = x.size // x.width, x.width + 1
-    span, parts = _sparse_parts(plan, x.width)
-    lists = {
-        "entries": Buffer(2 * rows * capacity, batched=True),
-        "counts": Buffer(rows * parts, batched=True),
-        "parts": parts,
-        "capacity": capacity,
-    }
-    sizes = {
-        "list_step": x.width,
-        "item_step": 1,
-        "lists": COUNT * rows,
-        "items": x.width,
-        "spacing": panels.width,
-    }
-    plan.add_work(
-        Work(
-            "rows",
-            [Call("list_nonzeros", x=plan[x], span=span, **sizes, **lists)],
-            cost=20 * x.size * plan.division.capacity,
-        )
-    )
-    return {"part_size": span * panels.width, **lists}
 
 
 def transposition(
@@ -200,35 +128,35 @@ def _input_gradient(plan: Builder, node: Value) -> None:
     by_columns = patches.is_plain and _goes_by_columns(plan, flipped, patches.count)
     rows, examples = (ROWS, plan.division.capacity) if by_columns else (COUNT, plan.division.tile)
     out, gate = plan.result(node), plan.optional(node, 2)
-    left = {
-        "a": plan[g],
-        "a_rows": plan.spaced(examples * patches.count, g.width),
-        "a_steps": plan.spaced(g.width),
-    }
-    target = {"c_rows": plan.table(patches.starts(examples)), "c_panel": flipped.width}
-    mode = "write" if patches.is_plain else "scatter"
-    shared = {
-        "m": rows * patches.count,
-        "k": g.width,
-        "mode": mode,
-        **left,
-        **target,
-        **panel_arguments(flipped),
-    }
+    shared: dict[str, Argument] = {"m": rows * patches.count, "k": g.width, "c_panel": flipped.width}
+    group = skipping.group_for(plan, node, g, flipped, patches, by_columns)
+    if group:
+        shared |= {"c_row": run, **skipping.rows_of(plan, g), **skipping.right(flipped, group)}
+    else:
+        shared |= {
+            "a": plan[g],
+            "a_rows": plan.spaced(examples * patches.count, g.width),
+            "a_steps": plan.spaced(g.width),
+            "c_rows": plan.table(patches.starts(examples)),
+            "mode": "write" if patches.is_plain else "scatter",
+            **panel_arguments(flipped),
+        }
 
     def product(right: Pointer, first: Number, columns: int) -> Call:
-        return Call("matmul", b=right, c=out + first, gate=gate and gate + first, n=columns, **shared)
+        part = {"b": right, "c": out + first, "gate": gate and gate + first, "n": columns}
+        return Call("skipping_matmul" if group else "matmul", **part, **shared)
 
     if by_columns:
-        panels, panel = plan.store.panels[weight.attrs["name"]], Buffer(flipped.stride, local=True)
+        panels, tile = plan.store.panels[weight.attrs["name"]], group or flipped.width
+        right = Buffer(flipped.rows * tile, local=True)
 
         def calls(first: Number, columns: int) -> list[Call]:
             return [
-                transposition(plan[weight], panels, first, columns, panel, flipped.width),
-                product(panel, first, columns),
+                transposition(plan[weight], panels, first, columns, right, flipped.width),
+                product(right, first, columns),
             ]
 
-        plan.split(tiled(run, flipped.width, calls))
+        plan.split(tiled(run, tile, calls))
     else:
         whole, transposing = transposed(plan, weight, flipped)
         products = [

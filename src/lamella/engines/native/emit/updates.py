@@ -2,9 +2,9 @@
 
 from lamella.engines.native.assembly import Slot
 from lamella.engines.native.division import batch_cost
-from lamella.engines.native.emit.builder import PIECE, Builder, emitter
+from lamella.engines.native.emit.builder import PIECE, Builder, Consumer, emitter
 from lamella.engines.native.emit.movement import copy
-from lamella.engines.native.emit.weight_gradients import Consumer, in_tiles, is_consumed_in_tiles
+from lamella.engines.native.emit.weight_gradients import in_tiles, is_consumed_in_tiles
 from lamella.engines.native.layout import LINE, round_up
 from lamella.engines.native.plan import (
     ROW_TASKS,
@@ -82,8 +82,10 @@ def _collect_penalties(plan: Builder, node: Value, jobs: list[Job]) -> None:
     if rule.l1 or rule.l2 or rule.weight_decay:
         penalties = plan.buffers.setdefault("penalties", Buffer(0))
         for job in jobs:
-            job.calls[-1].arguments["penalty"] = penalties + START + (penalties.size - job.items.start)
-            penalties.size += len(job.items)
+            for call in job.calls:
+                if call.kernel == "update":
+                    call.arguments["penalty"] = penalties + START + (penalties.size - job.items.start)
+                    penalties.size += len(job.items)
 
 
 @emitter("assign")

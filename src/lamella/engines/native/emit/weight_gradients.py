@@ -1,18 +1,15 @@
 """The gradient of a dense or convolutional weight, in the weight's own panels."""
 
-from collections.abc import Callable
 from math import gcd
 
-from lamella.engines.native.emit.builder import Builder, emitter
-from lamella.engines.native.emit.products import sparse_tile, strips, vector_offsets, width_arguments
-from lamella.engines.native.layout import LINE, Panels, round_up
+from lamella.engines.native.emit.builder import Builder, Consumer, Parts, emitter
+from lamella.engines.native.emit.products import width_arguments
+from lamella.engines.native.emit.skipping_gradients import skipping_part, skipping_tiles
+from lamella.engines.native.layout import LINE, Panels, odd_lines, round_up
 from lamella.engines.native.machine import MOST_USEFUL_THREADS
 from lamella.engines.native.patches import Patches
-from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, Pointer, Work, tiled
+from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, Work, tiled
 from lamella.graph.value import Value
-
-# Given a run of a gradient (where it starts in the whole, its size, and its numbers), the calls that use it.
-Consumer = Callable[[Number, int, Pointer], list[Call]]
 
 # In numbers: addresses this far apart share a set of the L1 cache, so rows of such lengths are better packed.
 _CACHE_WAY = 1024
@@ -46,14 +43,14 @@ def is_consumed_in_tiles(plan: Builder, node: Value) -> bool:
 @emitter("weight_gradient")
 def _weight_gradient(plan: Builder, node: Value) -> None:
     if goes_in_parts(plan, node):
-        _in_parts(plan, node)
+        parts = plan.parts[node] = plan.new_parts(node.size)
+        plan.add(node, *(skipping_part(plan, node, parts) or _part(plan, node, parts)))
     elif not is_consumed_in_tiles(plan, node):
         plan.split(in_tiles(plan, node, None))
 
 
-def _in_parts(plan: Builder, node: Value) -> None:
+def _part(plan: Builder, node: Value, parts: Parts) -> list[Call]:
     (x, g), patches, panels = node.inputs, node.attrs["patches"], node.attrs["panels"]
-    parts = plan.parts[node] = plan.new_parts(node.size)
     left = {
         "a": plan[x],
         "a_rows": plan.table(patches.members()),
@@ -70,11 +67,9 @@ def _in_parts(plan: Builder, node: Value) -> None:
     }
     steps = plan.division.tile * patches.count
     if steps * gcd(g.width, _CACHE_WAY) <= 4 * _CACHE_WAY or g.width <= 2 * panels.width or panels.rows < 24:
-        plan.add(
-            node,
-            Call("matmul", b=plan[g], b_step=g.width, b_panel=panels.width, c=parts.own, n=g.width, **shared),
-        )
-        return
+        return [
+            Call("matmul", b=plan[g], b_step=g.width, b_panel=panels.width, c=parts.own, n=g.width, **shared)
+        ]
     packed, calls = Buffer(steps * panels.width, local=True), []
     for first in range(0, g.width, panels.width):
         columns = min(panels.width, g.width - first)
@@ -97,7 +92,7 @@ def _in_parts(plan: Builder, node: Value) -> None:
                 **shared,
             ),
         ]
-    plan.add(node, *calls)
+    return calls
 
 
 def _into_panels(plan: Builder, panels: Panels) -> dict[str, Argument]:
@@ -107,34 +102,25 @@ def _into_panels(plan: Builder, panels: Panels) -> dict[str, Argument]:
 def in_tiles(plan: Builder, node: Value, consume: Consumer | None) -> list[Job]:
     """Jobs that compute the gradient a tile at a time, and hand each to `consume` or else store it."""
     (x, g), patches, panels = node.inputs, node.attrs["patches"], node.attrs["panels"]
-    sparse = node.attrs.get("sparse")
+    if found := skipping_tiles(plan, node, consume):
+        return found
     depth, steps = ROWS * patches.count, plan.division.capacity * patches.count
-    tile = sparse_tile(plan, panels) if sparse else panels.width
-    height = panels.rows if sparse else _tile_height(panels, steps)
+    tile, height = panels.width, _tile_height(panels, steps)
     packed_g = Buffer(steps * tile, local=True)
     out = Buffer(height * tile, local=True) if consume else plan.result(node)
-    left = _list_columns(plan, x, panels) if sparse else _transposed_input(plan, x, patches, panels)
+    left = _transposed_input(plan, x, patches, panels)
 
     def jobs(top: int, rows: int) -> list[Job]:
         def calls(first: Number, columns: int) -> list[Call]:
-            start, width = first * panels.rows + top * panels.width, round_up(columns, panels.width)
+            start = first * panels.rows + top * tile
             target = out if consume else out + start
             packing = Call(
                 "pack", x=plan[g] + first, step=g.width, out=packed_g, rows=depth, columns=columns, width=tile
             )
-            if sparse:
-                column, packed = vector_offsets(plan, panels, width)
-                shape = {
-                    "lists": rows,
-                    "c_rows": plan.spaced(rows, panels.width),
-                    **strips(plan, column, packed, plan.isa.lanes),
-                }
-                product = Call("sparse_matmul", b=packed_g, c=target, **left, **shape)
-            else:
-                sizes = {"m": rows, "n": columns, "k": depth, "b_step": tile, **width_arguments(tile)}
-                part = {**left, "a_rows": left["a_rows"] + top, **_into_panels(plan, panels)}
-                product = Call("matmul", b=packed_g, c=target, **part, **sizes)
-            return [packing, product, *(consume(start, rows * width, target) if consume else [])]
+            sizes = {"m": rows, "n": columns, "k": depth, "b_step": tile, **width_arguments(tile)}
+            part = {**left, "a_rows": left["a_rows"] + top, **_into_panels(plan, panels)}
+            product = Call("matmul", b=packed_g, c=target, **part, **sizes)
+            return [packing, product, *(consume(start, rows * tile, target) if consume else [])]
 
         return tiled(panels.columns, tile, calls)
 
@@ -157,9 +143,7 @@ def _transposed_input(plan: Builder, x: Value, patches: Patches, panels: Panels)
             "a_rows": plan.table(patches.members()),
             "a_steps": plan.table(patches.starts(capacity)),
         }
-    length = (
-        round_up(capacity * patches.count, LINE) | LINE
-    )  # An odd number of lines spreads over the cache's sets.
+    length = odd_lines(capacity * patches.count)
     flipped = Buffer(panels.rows * length)
 
     def calls(first: Number, columns: int) -> list[Call]:
@@ -173,23 +157,3 @@ def _transposed_input(plan: Builder, x: Value, patches: Patches, panels: Panels)
 
     plan.add_work(Work("split", jobs=tiled(panels.rows, 2 * LINE, calls, tasks=8), cost=8 * flipped.size))
     return {"a": flipped, "a_rows": plan.spaced(panels.rows, length), "a_steps": plan.spaced(length)}
-
-
-def _list_columns(plan: Builder, x: Value, panels: Panels) -> dict[str, Argument]:
-    rows = x.size // x.width
-    capacity = plan.division.capacity * rows + 1
-    entries, counts = Buffer(2 * x.width * capacity), Buffer(x.width)
-    sizes = {
-        "list_step": 1,
-        "item_step": x.width,
-        "items": ROWS * rows,
-        "spacing": sparse_tile(plan, panels),
-        "capacity": capacity,
-    }
-
-    def calls(first: Number, columns: int) -> list[Call]:
-        part = {"x": plan[x] + first, "entries": entries + first * (2 * capacity), "counts": counts + first}
-        return [Call("list_nonzeros", lists=columns, span=capacity, parts=1, **part, **sizes)]
-
-    plan.add_work(Work("split", jobs=tiled(x.width, 48, calls), cost=20 * x.width * capacity))
-    return {"entries": entries, "counts": counts, "capacity": capacity, "parts": 1}
