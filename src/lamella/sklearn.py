@@ -1,7 +1,6 @@
 """Estimators for scikit-learn's pipelines, cross-validation and searches."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -101,7 +100,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             if not weights.any():
                 raise DataError("Every sample weight is zero, so there is nothing to learn from.")
             # Only their proportions count, or they would change the penalties' strength.
-            data = replace(data, weights=weights / weights[weights > 0].mean())[weights > 0]
+            data = data.replace(weights=weights / weights[weights > 0].mean())[weights > 0]
         self.spec_ = self._spec(data, task)
         trained = defaults.train_spec(self.spec_, data, threads=self.threads)
         self.network_, self.histories_ = trained.network, trained.histories
@@ -197,7 +196,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
             by_class = class_weight.compute_class_weight(self.class_weight, classes=self.classes_, y=y)
             weights = _weights(data, by_class[codes] * (1 if weights is None else weights))
         labels = np.array(self.classes_.tolist())
-        return self._train(replace(data, y=labels[codes], classes=tuple(labels)), "classify", weights)
+        return self._train(data.replace(y=labels[codes], classes=tuple(labels)), "classify", weights)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """(rows, classes), in the order of `classes_`."""
@@ -231,7 +230,7 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X: (rows, columns), an array or a data frame. y: (rows,) or (rows, targets). sample_weight: (rows,)."""
         data, y = self._examples(X, y, multi_output=True, y_numeric=True)
-        return self._train(replace(data, y=y), "regress", _weights(data, sample_weight))
+        return self._train(data.replace(y=y), "regress", _weights(data, sample_weight))
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """(rows,) or (rows, targets), as y was."""

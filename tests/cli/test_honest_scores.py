@@ -23,8 +23,9 @@ def test_a_repeating_id_stays_on_one_side(lamella, visits):
 
 def test_a_group_can_be_named(lamella, visits):
     visits("who")
+    assert "The id 'who' repeats" in lamella("train visits.csv --print-spec --drop who").err
     line = "train visits.csv --spec small.toml --folds 5 --json"
-    flattered, honest = (lamella(f"{line} {flag} who").json for flag in ("--drop", "--group"))
+    flattered, honest = (lamella(f"{line} {flag} who").json for flag in ("--no-group --drop", "--group"))
     assert flattered["metrics"]["accuracy"] > 0.95 > 0.8 > honest["metrics"]["accuracy"]
     assert honest["cross_validation"]["metrics"]["accuracy"] < 0.7
 
@@ -76,7 +77,7 @@ def test_targets_that_cannot_be_learned_are_named(lamella, plants, write):
 
 
 def test_a_model_does_not_take_a_tables_name(lamella, plants):
-    assert "is for the model" in lamella("train plants.csv --out answers.csv", status=2).err
+    assert "End the name in .lamella" in lamella("train plants.csv --out answers.csv", status=2).err
 
 
 def test_duplicates_across_the_split_are_counted(lamella, plants, write):
@@ -110,3 +111,15 @@ def test_a_column_that_gives_the_target_away_is_named(lamella, model, plants, wr
 def test_folds_are_printed_beside_their_baseline(lamella, plants):
     printed = lamella("train plants.csv --spec small.toml --folds 3").out.split("Cross-validation: ")[1]
     assert printed.startswith("3 folds, 300 examples") and "Baseline" in printed and "Balanced" in printed
+
+
+def test_copies_and_the_future_do_not_flatter(lamella, write):
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(np.repeat(np.arange(60), 5))
+    noise = {f"n{n}": rng.normal(size=60).round(3)[rows] for n in range(10)}
+    write("t.csv", noise | {"label": rng.choice(["a", "b"], 60)[rows]})
+    trained = lamella("train t.csv --spec small.toml --json")
+    assert "240 copies stay with their originals" in trained.err and trained.json["duplicates"] == 0
+    write("t.csv", {"day": np.datetime64("2020-01-01") + np.arange(300), "label": rows + 0.5})
+    assert "(the latest)" in lamella("train t.csv --print-spec").err
+    assert "(drawn at random)" in lamella("train t.csv --print-spec --no-time").err

@@ -26,6 +26,8 @@ MISTAKES = {
     "train plants.csv --target water --threshold f1": "two classes",
     "train plants.csv --class-weights Yes=lots": "must be a number",
     "train plants.csv --false-alarms 0.1": "autoencode",
+    "train plants.csv --time water --no-time": "either --time or --no-time",
+    "train digits --no-group": "--no-group does not apply",
     "train plants.csv --horizon 2": "--window",
     "train plants.csv --size 32": "--size does not apply",
     "train digits --target 0": "--target does not apply",

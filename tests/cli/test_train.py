@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import lamella as lm
+from lamella.workflows.outputs import default_output
 
 
 def test_a_table_needs_nothing_but_its_name(lamella, plants):
@@ -215,3 +216,32 @@ def test_a_run_that_fails_leaves_the_old_model_and_report(lamella, model):
 def test_a_label_that_may_be_a_slip_is_named(lamella, plants, write):
     write("t.csv", plants | {"label": ["Yse", *plants["label"][1:]]})
     assert "one or two examples: 'Yse'" in lamella("train t.csv --print-spec").err
+
+
+def test_an_earlier_model_under_the_default_name_is_kept(lamella, model):
+    line, first = "train plants.csv --spec small.toml --no-report", Path("plants.lamella").read_bytes()
+    assert "is kept" not in lamella(line).err  # The same model again loses nothing.
+    assert "kept as plants.1.lamella" in lamella(line, "--target", "soil").err
+    assert "kept as plants.2.lamella" in lamella(line, "--seed", "1").err
+    assert Path("plants.1.lamella").read_bytes() == first
+    assert lm.load("plants.2.lamella").classes == ("clay", "loam", "sand")
+    lamella(line, "--out", "plants.lamella")
+    assert len(list(Path().glob("*.lamella"))) == 3
+
+
+def test_starting_afresh_keeps_a_run_that_was_stopped(lamella, plants):
+    class Stop(lm.Listener):
+        def on_epoch(self, run):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        lm.workflows.train("plants.csv", spec="small.toml", out="plants.lamella", listeners=[Stop()])
+    line = "train plants.csv --spec small.toml --no-report"
+    assert "--resume --out plants.1.lamella" in lamella(line).err
+    assert "Resuming from" in lamella(f"{line} --resume --out plants.1.lamella").err
+    np.testing.assert_equal(lm.load("plants.1.lamella").params, lm.load("plants.lamella").params)
+
+
+@pytest.mark.parametrize("source", ["sales/year=*/part-*.parquet", "sales/*.csv", "data/sales.csv.gz"])
+def test_the_default_name_is_that_of_the_data(source):
+    assert default_output(source) == Path("sales.lamella")

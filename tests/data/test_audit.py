@@ -11,6 +11,7 @@ from lamella.data.audit import (
     is_training_data,
     training_share,
 )
+from lamella.data.copies import row_hashes
 from lamella.data.dataset import Dataset
 from lamella.data.tables.read import read_table
 
@@ -78,3 +79,19 @@ def test_a_rare_class_raises_no_alarm():
 
 def test_other_shapes_are_not_examined():
     assert giveaways(Dataset(noise(30, 2, 2), np.arange(30) % 2)) == giveaways(Dataset(noise(30, 2))) == []
+
+
+def test_fingerprints_in_saved_models_stay_valid():
+    """The hash of a row is part of the model format. This is its definition, in plain integers."""
+
+    def mixed(value):
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            value = (value ^ value >> shift) * factor % 2**64
+        return value ^ value >> 31
+
+    bits = [0x3F800000, 0xC0200000]  # 1 and -2.5
+    factors = [mixed(place * 0x9E3779B97F4A7C15 % 2**64) | 1 for place in (1, 2)]
+    total = sum((word ^ word >> 16) * factor for word, factor in zip(bits, factors, strict=True))
+    slot = mixed((total + 1) % 2**64) % 8
+    assert fingerprint(Dataset(np.array([[1, -2.5]]))).bits == bytes([0x80 >> slot])
+    assert row_hashes(np.array([[1, -2.5]]), None).tolist() == [mixed((total + 1) % 2**64)]

@@ -209,7 +209,7 @@ def test_months_go_on_by_the_calendar(frequency, following):
 
 def test_a_gap_may_be_an_input_but_not_a_target():
     data = read_series(pd.DataFrame({"v": [1, 2, None, 4, 5]}), window=1)
-    assert_array_equal(np.column_stack([data.x[:, 0], data.y]), [[1, 2], [np.nan, 4], [4, 5]])
+    assert_array_equal(np.column_stack([data.x[:, 0], data.y]), [[1, 2], [2, 4], [4, 5]])
 
 
 def test_a_numbered_time_is_no_feature_and_windows_conform():
@@ -243,3 +243,14 @@ def test_daily_temperatures(shared_data):
 def test_dates_saved_as_serial_numbers_still_order_a_series():
     data = read_series(pd.DataFrame({"Date": [45294, 45292, 45293], "v": [3.5, 1.5, 2.5]}), window=2)
     assert (data.x.tolist(), data.y.tolist()) == ([[[1.5], [2.5]]], [3.5])
+
+
+def test_a_forecast_starts_from_the_last_target_and_not_from_rows_that_wait_for_one(tmp_path):
+    rows = [
+        f"{region},2024-01-0{day},{sales}" for region in ("EU", "NA") for day, sales in enumerate("123", 1)
+    ]
+    (path := tmp_path / "t.csv").write_text("\n".join(["region,date,sales", *rows, "NA,2024-01-04,"]))
+    schema = read_series(path, id="region", window=1).schema
+    latest = read_series(path, schema=schema, latest=True)
+    assert latest.groups.tolist() == ["EU", "NA"] and latest.x[:, 0, -1].tolist() == [3, 3]
+    assert (latest.times == np.datetime64("2024-01-04")).all()

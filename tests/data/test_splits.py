@@ -85,3 +85,17 @@ def test_a_wrong_share_is_refused(test):
 def test_an_impossible_split_is_refused(call, message):
     with pytest.raises(DataError, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(6,), (8, 8, 3)], ids=["rows", "pictures"])
+def test_copies_stay_on_one_side(shape):
+    originals = np.random.default_rng(0).integers(0, 256, (100, *shape))
+    rows = np.r_[0:100, 0:30, 0:30]
+    data = Dataset(originals[rows], rows % 2, weights=rows)
+    for train, test in (data.split(), *data.folds(3)):
+        assert not set(train.weights) & set(test.weights)
+
+
+def test_rows_that_agree_by_chance_are_no_copies():
+    x = np.random.default_rng(0).integers(0, 3, (500, 5))
+    assert Dataset(x, x[:, 0]).kept_together() is None

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -153,5 +152,5 @@ def test_a_sequences_error_is_the_same_alone_as_among_longer_ones():
     data = lm.Dataset(np.random.default_rng(0).normal(size=(3, 5, 2)), lengths=np.array([5, 2, 4]))
     net = lm.Network([lm.LSTM(3, sequences=True), lm.Output(loss="mse")], preprocess=lm.Standardize())
     net.fit(data)
-    alone = workflows.find_anomalies(net, replace(data[1], x=data.x[1:2, :2]))
+    alone = workflows.find_anomalies(net, data[1].replace(x=data.x[1:2, :2]))
     assert workflows.find_anomalies(net, data).error[1] == pytest.approx(alone.error[0], rel=1e-5)

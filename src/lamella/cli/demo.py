@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import lamella as lm
 from lamella.cli.console import notify
-from lamella.files import check_writable
+from lamella.formats import check_destination
 from lamella.report.companions import Companions
 from lamella.workflows.outputs import keeping_earlier
 
@@ -23,8 +23,8 @@ def demo(*, out: Path | None = None) -> None:
     out
         Where to save the model. By default digits.lamella, and an earlier model of that name is kept.
     """
-    unnamed = [] if out else [out := Path("digits.lamella")]
-    check_writable(out)
+    unnamed, out = out is None, out or Path("digits.lamella")
+    check_destination(out)
     train, test = lm.datasets.digits()
     layers = [
         lm.Conv2D(20, 5),
@@ -40,7 +40,7 @@ def demo(*, out: Path | None = None) -> None:
     history = net.fit(train, epochs=5, batch_size=64, listeners=[companions, lm.ProgressBar()])
     print(f"That took {history.seconds:.1f} seconds.\n", file=sys.stderr)
     print(evaluation := net.evaluate(test))
-    with keeping_earlier(unnamed, notify):
+    with keeping_earlier([out] * unnamed, notify):
         net.save(out)
     print(f"\nSaved as {out}. Loaded again, the model reads these digits, which it has never seen:\n")
     print(_drawing(test.x[:_SHOWN]))

@@ -45,8 +45,8 @@ def encode(
         A file to write, in place of standard output.
     """
     network = flags.open(model, reads=[data, labels], writes=[out, plot])
-    settings = flags.file.settings() | {"keep": items(keep), "labels": labels}
-    encoded = encoding.encode(network, data, layer=layer, target=target, **settings)
+    kept, settings = items(keep), flags.file.settings()
+    encoded = encoding.encode(network, data, layer=layer, target=target, keep=kept, labels=labels, **settings)
     notify(encoded.notices)
     if plot:
         encoded.chart().save(plot)

@@ -37,11 +37,11 @@ def predict(
         A file to write, in place of standard output.
     """
     network = flags.open(model, reads=data, writes=[out])
-    settings = flags.file.settings() | {"keep": items(keep)}
+    kept, settings = items(keep), flags.file.settings()
     if not latest and (stream or piecewise.is_large(network, data)):
-        pieces = piecewise.predict_pieces(network, *data, **settings)
+        pieces = piecewise.predict_pieces(network, *data, keep=kept, **settings)
         piecewise.write_pieces(pieces, out or sys.stdout, notify)
         return
-    answers = predicting.predict(network, *data, latest=latest, **settings)
+    answers = predicting.predict(network, *data, keep=kept, latest=latest, **settings)
     notify(answers.notices)
     answers.write_csv(out or sys.stdout)

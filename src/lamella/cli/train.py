@@ -12,6 +12,7 @@ from lamella.cli.flags.training import LearnFlags, TrainingFlags
 from lamella.cli.flags.values import Count, Flag
 from lamella.cli.progress import introduce, progress
 from lamella.errors import SpecError
+from lamella.formats import check_destination
 from lamella.report.companions import Companions
 from lamella.training.listeners import Listener
 from lamella.workflows import training
@@ -73,7 +74,8 @@ def train(
     path = out or default_output(data)
     with together.joined() as rank:
         if not (print_spec or rank):
-            check_output(path, [data])
+            check_output(path, [data, network.spec])
+            check_destination(path)
         setup = prepare(data, **streaming_shards(data, settings))
         if rank is not None:
             from lamella.workflows.together import agreed, follow

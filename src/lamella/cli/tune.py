@@ -11,6 +11,7 @@ from lamella.cli.flags.training import LearnFlags, class_weights
 from lamella.cli.flags.values import Count, Flag, Whole, Words, group
 from lamella.cli.progress import introduce, progress
 from lamella.files import replacing
+from lamella.formats import check_destination
 from lamella.workflows.outputs import check_output, default_output, keeping_earlier
 
 
@@ -80,8 +81,11 @@ def tune(
     """
     path = out or default_output(data)
     spec_file, study = Path(f"{path}.toml"), search.study or f"{path}.study.db"
+    check_output(path, [data])
+    check_destination(path)
     check_output(spec_file, [data, search.spec])
-    settings = asdict(search) | flags.settings() | {"class_weights": class_weights(search.class_weights)}
+    settings = asdict(search) | flags.settings()
+    settings["class_weights"] = class_weights(search.class_weights)
     settings |= {
         "study": study,
         "prune": not settings.pop("no_prune"),

@@ -4,13 +4,12 @@ import math
 import os
 import tokenize
 import zipfile
-from dataclasses import replace
 from typing import IO, Any
 
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from lamella.data.binary import check_size, opened
+from lamella.data.binary import check_size, check_unpacking, opened
 from lamella.data.dataset import Dataset
 from lamella.data.interpret import as_dataset, as_splits
 from lamella.errors import DataError
@@ -49,7 +48,7 @@ def read_array_splits(path: StrPath) -> tuple[Dataset, Dataset | None]:
     ]
     train, test = as_splits(pairs[0], pairs[1] if pairs[1:] else None, path)
     unused = (f"Left out the arrays {', '.join(arrays)} of {path}.",) if arrays else ()
-    return replace(train, notices=(*train.notices, *unused)), test
+    return train.replace(notices=(*train.notices, *unused)), test
 
 
 def _role(name: str) -> str:
@@ -73,7 +72,9 @@ def _load(path: StrPath) -> dict[str, NDArray[Any]]:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-                check_size((sum(member.file_size for member in members),), 1, path)
+                size = sum(member.file_size for member in members)
+                check_size((size,), 1, path)
+                check_unpacking(os.fstat(file.fileno()).st_size, size, path)
                 return {m.filename[:-4]: _read_npy(archive.open(m), m.file_size, path) for m in members}
         except (RuntimeError, UnicodeError) as error:  # Encrypted, or packed in a way that zipfile lacks.
             raise DataError(f"Cannot unpack {path}: {error}. Save it with numpy.savez.") from error

@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.copies import row_hashes
 from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 
 Array = NDArray[Any]
 
-_CHUNK_VALUES = 1 << 17
 _MAX_BITS = 1 << 17
 _BITS_PER_ROW = 4
 _CHANCE = 1e-5
@@ -30,33 +30,9 @@ class Fingerprint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     bits: bytes
 
 
-def _mixed(values: Array) -> Array:
-    """The SplitMix64 finaliser: the same hashes on every machine and NumPy version."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray(values ^ (values >> np.uint64(31)))
-
-
-def row_hashes(data: Dataset) -> NDArray[np.uint64]:
-    """(rows,) hashes of `x`, equal for rows of equal float32 values, whatever their dtype or padding."""
-    width = math.prod(data.x.shape[1:])
-    factors = _mixed(np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) | np.uint64(1)
-    hashes = np.empty(len(data), np.uint64)
-    step = max(1, _CHUNK_VALUES // max(width, 1))
-    for start in range(0, len(data), step):
-        values = data.x[start : start + step].astype(np.float32, order="C")
-        values += 0  # Turns -0 into 0.
-        values[np.isnan(values)] = np.nan
-        if data.lengths is not None:
-            values[np.arange(values.shape[1]) >= data.lengths[start : start + step, None]] = 0
-        bits = values.reshape(len(values), width).view(np.uint32)
-        hashes[start : start + step] = np.einsum("ij,j->i", (bits ^ (bits >> 16)).astype(np.uint64), factors)
-    return _mixed(hashes + np.uint64(1))
-
-
 def duplicates_across(train: Dataset, test: Dataset) -> int:
     """How many rows of `test` have the same inputs as a row of `train`."""
-    return int(np.isin(row_hashes(test), row_hashes(train)).sum())
+    return int(np.isin(row_hashes(test.x, test.lengths), row_hashes(train.x, train.lengths)).sum())
 
 
 def fingerprint(train: Dataset) -> Fingerprint:
@@ -70,7 +46,7 @@ def fingerprint(train: Dataset) -> Fingerprint:
 
 
 def _distinct(data: Dataset) -> Array:
-    hashes = np.sort(row_hashes(data))
+    hashes = np.sort(row_hashes(data.x, data.lengths))
     return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]])
 
 

@@ -2,23 +2,21 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
+import msgspec
 import numpy as np
+from msgspec.structs import asdict, force_setattr
 from numpy.typing import NDArray
 
 from lamella.data.schema import Schema
-from lamella.data.splits import Rows, fold_rows, split_rows
 from lamella.errors import DataError
-
-Label = str | int | float | bool
+from lamella.labels import Label
 
 _PER_ROW = ("x", "y", "lengths", "weights", "groups", "times")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
+class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
     """Examples and their targets. Index it with a slice, a mask or row numbers to get another.
 
     x: (rows, features) float32, (rows, height, width, channels) uint8 or (rows, time, features) float32.
@@ -45,19 +43,24 @@ class Dataset:
     def __post_init__(self) -> None:
         for name in _PER_ROW:
             if name == "x" or getattr(self, name) is not None:
-                object.__setattr__(self, name, _per_row(name, getattr(self, name)))
+                force_setattr(self, name, _per_row(name, getattr(self, name)))
                 if (count := len(getattr(self, name))) != len(self):
                     raise DataError(f"x has {len(self)} rows and {name} has {count}. They must be as many.")
         if self.x.dtype.kind not in "biuf":
             raise DataError(f"x must hold numbers, not {self.x.dtype}. Read text and dates with read_table.")
         if self.classes is not None:
             classes = tuple(c.item() if isinstance(c, np.generic) else c for c in self.classes)
-            object.__setattr__(self, "classes", classes)
+            force_setattr(self, "classes", classes)
             _check_labels(self.y, classes)
         _check_columns(self)
 
     def __len__(self) -> int:
         return len(self.x)
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "A Dataset cannot be unpacked or looped over. Its arrays are .x and .y, and .split() gives two parts."
+        )
 
     def __getitem__(self, rows: Any) -> "Dataset":
         if isinstance(rows, str | tuple) or (not isinstance(rows, slice) and np.ndim(rows) > 1):
@@ -67,7 +70,7 @@ class Dataset:
         part = copy.copy(self)  # Rows of valid data are valid, so the checks need not run again.
         for name in _PER_ROW:
             if (array := getattr(self, name)) is not None:
-                object.__setattr__(part, name, array[rows])
+                force_setattr(part, name, array[rows])
         return part
 
     def __repr__(self) -> str:
@@ -84,15 +87,18 @@ class Dataset:
 
     def replace(self, **changes: Any) -> "Dataset":
         """A copy with some fields changed, as in `data.replace(weights=w)`. The other arrays are shared."""
-        return Dataset(**{name: getattr(self, name) for name in Dataset.__annotations__} | changes)
+        return Dataset(**asdict(self) | changes)
 
     def split(self, test: float = 0.2, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """The training part and the held-out part, each in this data set's order.
 
-        `test` is a share, or a number of rows. Classes keep their proportions and groups stay whole. With
-        `times` the latest rows are held out; with `groups` too, the groups that end latest.
+        `test` is a share, or a number of rows. Classes keep their proportions and groups stay whole, as
+        do the copies of an example. With `times` the latest rows are held out; with `groups` too,
+        the groups that end latest.
         """
-        train, held = split_rows(len(self), test, seed, self._labels(), self.groups, self.times)
+        from lamella.data.splits import split_rows
+
+        train, held = split_rows(len(self), test, seed, self._labels(), self.kept_together(), self.times)
         return self._take(train), self._take(held)
 
     def folds(self, k: int = 5, seed: int = 0) -> Iterator[tuple["Dataset", "Dataset"]]:
@@ -101,10 +107,20 @@ class Dataset:
         Every row is held out once. With `times` the rows are cut into k + 1 periods instead, and each
         period but the first is held out from training on those before it.
         """
-        pairs = fold_rows(len(self), k, seed, self._labels(), self.groups, self.times)
+        from lamella.data.splits import fold_rows
+
+        pairs = fold_rows(len(self), k, seed, self._labels(), self.kept_together(), self.times)
         return ((self._take(train), self._take(held)) for train, held in pairs)
 
-    def _take(self, rows: Rows) -> "Dataset":
+    def kept_together(self) -> NDArray[Any] | None:
+        """(rows,) what a split keeps whole: the groups, or failing those and times, each example's copies."""
+        from lamella.data.copies import copy_groups
+
+        grouped = self.groups is not None and len(np.unique(self.groups)) < len(self)
+        copies = None if grouped or self.times is not None else copy_groups(self.x, self.y, self.lengths)
+        return self.groups if copies is None else copies
+
+    def _take(self, rows: NDArray[np.intp]) -> "Dataset":
         """Ascending rows: a view where they are adjacent, so that overlapping windows are not copied."""
         return self[rows[0] : rows[-1] + 1] if rows[-1] - rows[0] + 1 == len(rows) else self[rows]
 

@@ -6,7 +6,7 @@ import os
 import struct
 import sys
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +86,7 @@ def fashion_mnist(folder: StrPath | None = None) -> tuple[Dataset, Dataset]:
     The files are kept as `mnist` keeps its own, under the name `fashion_mnist`.
     """
     train, test = (
-        replace(part, y=np.take(_CLOTHES, np.asarray(part.y)), classes=_CLOTHES)
+        part.replace(y=np.take(_CLOTHES, np.asarray(part.y)), classes=_CLOTHES)
         for part in _splits(_fetch(_FASHION_MNIST, folder), "Fashion-MNIST")
     )
     return train, test

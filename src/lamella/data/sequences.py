@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace as replace_fields
 from typing import Any, Unpack
 
 import numpy as np
@@ -14,9 +13,10 @@ from lamella.data.tables.applying import apply_schema, match_columns
 from lamella.data.tables.cells import texts
 from lamella.data.tables.folders import FILE, FOLDER, open_files
 from lamella.data.tables.kinds import run_column, survey, time_column, value_kind
-from lamella.data.tables.learning import assign_roles, learn_table, require_inputs
+from lamella.data.tables.learning import learn_table, require_inputs
 from lamella.data.tables.loaded import Loaded, settle_targets
 from lamella.data.tables.read import check_schema
+from lamella.data.tables.roles import assign_roles
 from lamella.data.tables.runs import Runs, check_size, find_runs, read_keys
 from lamella.data.tables.schema import Column, Sequences, TableSchema, Task
 from lamella.data.tables.sources import Source, open_table
@@ -49,7 +49,8 @@ def read_sequences(
 
     target: by default the class folders, a column called target, label or class, or a last column of words
         in a file with no header. Failing those there is no `y`.
-    time: puts the steps in order, and is no feature; by default a column that plainly holds times.
+    time: puts the steps in order, and is no feature; by default a column that plainly holds times. With False
+        the file's order stands.
     labels: (sequences,) targets that the source does not hold.
     The other settings are those of `read_table`.
     """
@@ -101,6 +102,8 @@ def _learn(
 ) -> Loaded:
     if time is None and (time := time_column(table)) is not None:
         table.notice(f"Put the steps of each sequence in order of {table.names[time]!r}.")
+    time = None if time is False else time
+    group = None if group is False else group
     if id is None and group is None:
         id = run_column(table)
     roles = assign_roles(table, task, target, id, time, drop, kinds)
@@ -205,4 +208,4 @@ def _with_labels(
         y = y.astype(str)
     classes = None if task == "regress" else tuple(np.unique(y).tolist())
     schema = replace(schema, task=task, classes=classes) if learn else schema
-    return replace_fields(data, y=y, classes=classes, schema=schema)
+    return data.replace(y=y, classes=classes, schema=schema)

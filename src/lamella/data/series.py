@@ -12,16 +12,19 @@ from numpy.typing import NDArray
 from lamella.data.dataset import Dataset
 from lamella.data.tables.applying import apply_schema
 from lamella.data.tables.cells import quoted
-from lamella.data.tables.kinds import id_reason, recurring, run_column, survey, time_column, value_kind
-from lamella.data.tables.learning import assign_roles, learn_table
+from lamella.data.tables.ids import id_reason
+from lamella.data.tables.kinds import run_column, survey, time_column, value_kind
+from lamella.data.tables.learning import learn_table
 from lamella.data.tables.loaded import Loaded
+from lamella.data.tables.numbers import offset_for
 from lamella.data.tables.read import check_schema
-from lamella.data.tables.readers import offset_for
+from lamella.data.tables.roles import assign_roles
 from lamella.data.tables.runs import Runs, check_size, find_runs
 from lamella.data.tables.schema import Column, TableSchema, Windows
 from lamella.data.tables.sources import Source, open_table
 from lamella.data.tables.table import ColumnKey, Options, Table, setting
 from lamella.data.tables.targets import default_target
+from lamella.data.tables.times import recurring
 from lamella.errors import DataError
 from lamella.labels import counted
 
@@ -51,7 +54,8 @@ def read_series(
 
     target: by default the only column of numbers, or else as for `read_table`.
     id: the column that tells series apart; by default an id that repeats.
-    time: puts the rows in order; by default a column that plainly holds times, or else the file's order.
+    time: puts the rows in order; by default a column that plainly holds times, or else the file's order,
+        as with False.
     targets: False gives every window, up to the one that forecasts past the end, with no `y` and with each
         window's series in `groups`.
     latest: as `targets=False`, but only the last window of each series.
@@ -68,6 +72,7 @@ def read_series(
             table.notice(
                 f"Took the rows to be in order of time. To sort them, use {setting('time', 'NAME')}."
             )
+        time = None if time is False else time
         id = run_column(table) if id is None else id
         target = _default_target(table, id, time) if target is None else target
         roles = assign_roles(table, "regress", target, id, time, drop, kinds)
@@ -124,6 +129,8 @@ def _windows(loaded: Loaded, forecast: bool, latest: bool) -> Dataset:
     table, schema, steps = loaded.table, loaded.schema, loaded.schema.steps
     assert isinstance(steps, Windows) and loaded.targets is not None
     runs = find_runs(loaded, steps.id)
+    known = ~np.isnan(loaded.targets.y)
+    runs = _up_to_last_target(table, runs, known)
     times = runs.steps if loaded.times is None else loaded.times[runs.order]
     _check_spacing(table, runs, times)
     starts = _starts(table, runs, steps.window + (0 if forecast else steps.horizon), latest)
@@ -142,8 +149,30 @@ def _windows(loaded: Loaded, forecast: bool, latest: bool) -> Dataset:
             table.notice(f"Skipped {counted(len(starts) - len(first), 'window')} with a gap in the target.")
         y = _cut(values, first, steps.horizon) if steps.horizon > 1 else values[first]
         spans = np.stack([times[first], times[first + steps.horizon - 1]], axis=1)
-    x = _cut(loaded.matrix(runs.order), first - steps.window, steps.window)
+    rows = loaded.matrix(runs.order)
+    _carry_forward(rows, schema, runs, known)
+    x = _cut(rows, first - steps.window, steps.window)
     return Dataset(x, y, None, schema, groups=groups, times=spans, notices=tuple(table.notices))
+
+
+def _up_to_last_target(table: Table, runs: Runs, known: Array) -> Runs:
+    """Without the rows that wait at the end of a series, with a time but no target yet."""
+    lengths = np.maximum.reduceat((runs.steps + 1) * known[runs.order], runs.starts)
+    if not lengths.any():
+        raise DataError(
+            f"{table.name}: the target is empty in every row, and a forecast starts from its past."
+        )
+    if waiting := int((runs.lengths - lengths).sum()):
+        table.notice(f"Left out {counted(waiting, 'row')} after the last target of a series.")
+    kept = runs.order[runs.steps < lengths[runs.owners]]
+    return Runs(runs.names[lengths > 0], lengths[lengths > 0], kept)
+
+
+def _carry_forward(rows: Array, schema: TableSchema, runs: Runs, known: Array) -> None:
+    """Fill the target's past with its latest value. The mean of training may be far from today's level."""
+    past = rows[:, [feature.name for feature in schema.features].index(str(schema.target))]
+    stays = known[runs.order] | (runs.steps == 0)
+    past[:] = past[np.maximum.accumulate(np.arange(len(past)) * stays)]
 
 
 def _starts(table: Table, runs: Runs, size: int, latest: bool) -> Array:

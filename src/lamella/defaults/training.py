@@ -41,7 +41,7 @@ class Trained:
 def train(data: Dataset, *, task: str | None = None, seed: int = 0, **options: Any) -> Network:
     """A network trained on `data` by the default recipe. `options` are those of `train_spec`."""
     spec = recipe(data, task=task, seed=seed)
-    inputs = replace(data, y=None, classes=None) if task == "autoencode" else data
+    inputs = data.replace(y=None, classes=None) if task == "autoencode" else data
     return train_spec(spec, inputs, **options).network
 
 

@@ -1,7 +1,7 @@
 """A network's answers on test data, which the report's charts share."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -107,4 +107,4 @@ class Answers:
 
     def with_x(self, inputs: dict[str, Dataset], x: NDArray[Any]) -> dict[str, Dataset]:
         """The inputs with other values for the first."""
-        return inputs | {self.source.name: replace(inputs[self.source.name], x=x, y=None)}
+        return inputs | {self.source.name: inputs[self.source.name].replace(x=x, y=None)}

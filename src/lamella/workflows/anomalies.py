@@ -1,7 +1,7 @@
 """Finding odd examples by how badly an autoencoder reproduces them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -162,7 +162,7 @@ def _block(network: Network, port: InputPort, data: Dataset, bounds: Bounds) -> 
     novel = np.asarray(new.any(axis=1))
     # One wild value throws off the reconstruction of every column, so blame is laid with it reined in.
     if (reined := _reined_in(network, port, raw)) is not None:
-        squares = squared_errors(replace(data, x=reined.reshape(data.x.shape)))
+        squares = squared_errors(data.replace(x=reined.reshape(data.x.shape)))
     if _by_place(port):
         return error, novel, squares.sum(axis=2).argmax(axis=1)
     by_feature = np.zeros((width, rows))

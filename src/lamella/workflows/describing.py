@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lamella.data.dataset import Label
 from lamella.data.images.schema import ImageSchema
 from lamella.data.schema import Schema
 from lamella.data.tables.cells import quoted
 from lamella.data.tables.describe import describe, describe_text
 from lamella.data.tables.schema import Sequences, TableSchema
+from lamella.labels import Label
 
 
 def facts(

@@ -1,7 +1,6 @@
 """Dividing examples into those to train on, to choose a threshold on and to score on."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -45,11 +44,12 @@ def divide(
     outside, holdout = chosen.get("test"), chosen.get("holdout", HOLDOUT)
     _check(chosen, has_test=outside is not None or own_test is not None)
     if outside is None and own_test is None and holdout:
+        how, examples = _how_split(examples)
         train, test = _split(examples, holdout, method.seed, source)
         train, validation = set_aside(train, method, source) if chooses(method) else (train, None)
         train, validation, test = learned_from(train, validation, test)
         validation = test if task == "autoencode" else validation
-        return Division(train, validation, test, _how_split(examples), _time_hint(train))
+        return Division(train, validation, test, how, [] if "time" in chosen else _time_hint(train))
     # A test set that the user brings may be full of anomalies, so it cannot say what is ordinary.
     validates = chooses(method) or (task == "autoencode" and holdout)
     train, validation = set_aside(examples, method, source) if validates else (examples, None)
@@ -94,11 +94,17 @@ def _split(data: Dataset, share: float, seed: int, source: Source) -> tuple[Data
     return data.split(share, seed)
 
 
-def _how_split(data: Dataset) -> str:
+def _how_split(data: Dataset) -> tuple[str, Dataset]:
+    """In words; and the data with its copies as groups, so that validation keeps them together too."""
     if data.times is not None:
-        return "the latest"
-    grouped = data.groups is not None and len(np.unique(data.groups)) < len(data)
-    return "whole groups, drawn at random" if grouped else "drawn at random"
+        return "the latest", data
+    groups = data.kept_together()
+    if groups is None or not (repeats := len(data) - len(np.unique(groups))):
+        return "drawn at random", data
+    if groups is data.groups:
+        return "whole groups, drawn at random", data
+    how = f"drawn at random; {repeats:,} copies stay with their originals"
+    return how, data.replace(groups=groups) if data.groups is None else data
 
 
 def _time_hint(train: Dataset) -> list[str]:
@@ -125,7 +131,7 @@ def _read_test(source: Source, train: Dataset, task: str, chosen: Mapping[str, A
             f"The examples in {name_of(source)} have the shape {test.x.shape[1:]}, and those to train on "
             f"{train.x.shape[1:]}. They must be alike."
         )
-    return replace(test, groups=None)
+    return test.replace(groups=None)
 
 
 def _shared_ids(source: Source, test: Source, train: Dataset, chosen: Mapping[str, Any]) -> list[str]:

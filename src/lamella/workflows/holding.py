@@ -1,6 +1,5 @@
 """Keeping what only held-out rows show out of the model."""
 
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -27,10 +26,8 @@ def learned_from(train: Dataset, *held_out: Dataset | None) -> list[Any]:
         schema, recoded = _narrowed(schema, train)
         if schema.classes and schema.task != "autoencode":
             schema = msgspec.structs.replace(schema, classes=classes)
-    parts = (replace(train, classes=classes), *held_out)
-    return [
-        None if part is None else replace(part, x=_recode(part, recoded), schema=schema) for part in parts
-    ]
+    parts = (train.replace(classes=classes), *held_out)
+    return [None if part is None else part.replace(x=_recode(part, recoded), schema=schema) for part in parts]
 
 
 def _narrowed(schema: TableSchema, train: Dataset) -> tuple[TableSchema, dict[int, NDArray[np.intp]]]:

@@ -9,13 +9,14 @@ from typing import Any, Unpack
 import msgspec
 import numpy as np
 
-from lamella.data.dataset import Dataset, Label
+from lamella.data.dataset import Dataset
 from lamella.data.images.schema import ImageSchema
 from lamella.data.reading import read_for
 from lamella.data.schema import Schema
 from lamella.data.tables.schema import Column, Sequences, TableSchema, Windows
 from lamella.data.tables.table import ColumnKey, Options
 from lamella.errors import DataError, SpecError
+from lamella.labels import Label
 from lamella.network import Network
 from lamella.nn.record import InputPort
 from lamella.workflows.opening import label_values, open_arrays, split_folders
@@ -111,7 +112,7 @@ def match_schema(
 
 
 def _noted(data: Dataset, notice: str) -> Dataset:
-    return replace(data, notices=(*data.notices, notice))
+    return data.replace(notices=(*data.notices, notice))
 
 
 def _only_input(network: Network) -> InputPort:
@@ -162,7 +163,7 @@ def _sequences(
     # Without the group column, `groups` names each sequence.
     ungrouped = msgspec.structs.replace(schema, group=None)
     data = read_sequences(folders[1] if folders else found, schema=ungrouped, targets=targets, **options)
-    data = replace(data, schema=schema)
+    data = data.replace(schema=schema)
     return _noted(data, f"Took the test set of {found}.") if folders else data
 
 
@@ -227,11 +228,11 @@ def _assumed_schema(network: Network, port: InputPort, kind: SourceKind) -> Sche
 def _in_dl4j_colours(data: Dataset, kind: SourceKind) -> Dataset:
     """For an imported model whose order of colours is unstated. Arrays are in the order that their owner chose."""
     if kind != "pictures":
-        return replace(data, schema=None)
+        return data.replace(schema=None)
     notice = (
         "Gave the colours as BGR, as DL4J's image loader does. For a model of RGB, add --channel-order rgb."
     )
-    return _noted(replace(data, x=data.x[..., ::-1], schema=None), notice)
+    return _noted(data.replace(x=data.x[..., ::-1], schema=None), notice)
 
 
 def _on_training_scale(data: Dataset, port: InputPort, kind: SourceKind, found: Any) -> Dataset:
@@ -243,7 +244,7 @@ def _on_training_scale(data: Dataset, port: InputPort, kind: SourceKind, found: 
         return data
     if largest and largest <= 1 and kind == "arrays":
         notice = "The model was trained on values up to 1, so it is given pixels from 0 to 1."
-        return replace(data, x=data.x / np.float32(255), schema=None, notices=(notice,))
+        return data.replace(x=data.x / np.float32(255), schema=None, notices=(notice,))
     raise DataError(
         f"The model does not say how pixels were scaled for it, so it cannot be given {found}. Train it on a "
         "Dataset of pictures, which keeps their scale, or pass it arrays from Python."

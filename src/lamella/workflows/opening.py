@@ -1,7 +1,6 @@
 """Opening any data for training."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
@@ -143,7 +142,7 @@ def _for_task(data: Dataset, task: object, source: Source) -> Dataset:
         return data
     if task == "regress" and data.classes is not None:
         try:
-            return replace(data, y=data.y.astype(float), classes=None)
+            return data.replace(y=data.y.astype(float), classes=None)
         except ValueError as error:
             raise DataError(
                 f"The labels of {name_of(source)} are no numbers, so use --task classify."
@@ -154,5 +153,5 @@ def _for_task(data: Dataset, task: object, source: Source) -> Dataset:
             raise DataError(
                 f"{name_of(source)} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}."
             )
-        return replace(data, classes=tuple(classes))
+        return data.replace(classes=tuple(classes))
     return data

@@ -16,8 +16,8 @@ def default_output(source: StrPath) -> Path:
     """A model file in the current folder, named after the data: iris.lamella for data/iris.csv.gz."""
     path = Path(os.path.abspath(source))  # noqa: PTH100 (a link keeps the name that the user knows it by)
     name = path.name if os.path.isdir(path) else Path(path.name.removesuffix(".gz")).stem  # noqa: PTH112
-    name = path.parent.name if "*" in path.name else name  # A glob is named after its folder.
-    name = name.replace("*", "")
+    if "*" in str(path) and not os.path.lexists(path):  # A glob is named after the folder that it searches.
+        name = next((folder.name for folder in path.parents if "*" not in str(folder)), "")
     out = Path(f"{name or 'model'}.lamella")
     return out.with_suffix(".model.lamella") if _same_file(out, source) else out
 

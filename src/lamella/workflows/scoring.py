@@ -82,7 +82,7 @@ def score(network: Network, data: Dataset) -> Summary:
     """The network's own evaluation. For a network of numbers, folders such as 1.5/ and 2/ name numbers."""
     if data.y is not None and data.y.dtype.kind == "U" and not (network.classes or is_autoencoder(network)):
         try:
-            data = replace(data, y=data.y.astype(float), classes=None)
+            data = data.replace(y=data.y.astype(float), classes=None)
         except ValueError as error:
             raise DataError(
                 f"The model predicts numbers, and the labels are {listed(data.classes or ())}."

@@ -123,7 +123,7 @@ def among(settings: Mapping[str, Any], kind: type) -> Any:
 def only(settings: Mapping[str, Any], allowed: Iterable[str], source: Source, kind: str) -> None:
     """Refuse a setting that would have no effect, since whoever gave it expects one."""
     for name in sorted(settings.keys() - set(allowed)):
-        flag = "kind" if name == "kinds" else name.replace("_", "-")
+        flag = "kind" if name == "kinds" else "no-" * (settings[name] is False) + name.replace("_", "-")
         what = CALLED.get(kind, kind)
         raise DataError(
             f"--{flag} ({name}=) does not apply: {name_of(source)} is read as {what}. Leave it out."

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from lamella import defaults
+from lamella import defaults, formats
 from lamella.data.audit import fingerprint, giveaways
 from lamella.data.dataset import Dataset
 from lamella.data.streams.stream import DataStream
 from lamella.defaults.plan import Spec
 from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError, warn
-from lamella.files import StrPath, check_writable, expanded
+from lamella.files import StrPath, expanded
 from lamella.network import Network
 from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies, with_anomaly_threshold
@@ -24,6 +24,11 @@ from lamella.workflows.scoring import Scored, duplicates_note, giveaway_note, sc
 from lamella.workflows.single import fit_single
 from lamella.workflows.sources import Source
 from lamella.workflows.streaming import streaming_shards
+
+_FEW_TO_TEST = 30
+_NONE_HELD_OUT = (
+    "Nothing was held out: these scores are of the training data, so expect lower ones on new data."
+)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -84,11 +89,7 @@ def train(
         raise SpecError("resume needs out, since the checkpoint lies beside the model.")
     checkpoint = None if out is None else checkpoint_of(out)
     if out is not None:
-        check_writable(out)
-        if Path(out).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet"):
-            raise FileError(
-                f"{out} is a table's name, and --out (out=) is for the model. End it in .lamella."
-            )
+        formats.check_destination(out)
     setup = source if isinstance(source, Setup) else prepare(source, **streaming_shards(source, settings))
     for path in filter(None, (out, checkpoint)):
         check_output(path, setup.sources)
@@ -103,10 +104,9 @@ def train(
             checkpoint.unlink(missing_ok=True)
         raise
     result = _scored(setup, trained, time.monotonic() - began)
-    if out is None or checkpoint is None:
+    if out is None:
         return result
     _save(result.network, Path(out))
-    checkpoint.unlink(missing_ok=True)
     return replace(result, path=Path(out))
 
 
@@ -137,7 +137,7 @@ def fit(
     else:
         trained = defaults.train_spec(
             spec,
-            replace(rows, y=None, classes=None) if task == "autoencode" else rows,
+            rows.replace(y=None, classes=None) if task == "autoencode" else rows,
             listeners=listeners,
             checkpoint=checkpoint,
             resume=resume,
@@ -199,17 +199,25 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
     )
 
 
-_FEW_TO_TEST = 30
-_NONE_HELD_OUT = (
-    "Nothing was held out: these scores are of the training data, so expect lower ones on new data."
-)
-
-
 def _save(network: Network, out: Path) -> None:
-    """Another format may be unable to hold the network, which must not cost the user the training."""
+    """A disk that has filled must not cost the user the training."""
+    try:
+        refusal = _save_or_fall_back(network, out)
+    except FileError as error:
+        if rescued := formats.rescue(network.saved(), out.stem):
+            raise FileError(f"{error} The trained model is in {rescued} instead. Move it soon.") from error
+        raise FileError(f"{error} Make room, then run the same command with --resume.") from error
+    checkpoint_of(out).unlink(missing_ok=True)
+    if refusal:
+        raise FileError(refusal)
+
+
+def _save_or_fall_back(network: Network, out: Path) -> str | None:
+    """If another format cannot hold the network, save it in Lamella's own and say why."""
     try:
         network.save(out)
     except (ModelFileError, ImportError) as error:
-        network.save(rescue := Path(f"{out}.lamella"))
-        checkpoint_of(out).unlink(missing_ok=True)
-        raise FileError(f"{error} The trained model is in {rescue} instead.") from error
+        own = expanded(f"{out}.lamella")
+        network.save(own := spare_name(own) if own.exists() else own)
+        return f"{error} The trained model is in {own} instead."
+    return None

@@ -142,6 +142,17 @@ def test_float32_does_not_blur_a_column(read, values):
         *[(name, range(100, 500, 10), "id") for name in ("MRN", "patient_nbr", "CustNo", "Policy Number")],
         ("Patient Name", [f"Ann {chr(65 + i % 20)}" for i in range(80)], "id"),
         ("id", [f"{i}P" for i in range(40)], "id"),
+        ("Ref", [i for i in range(5001, 5061) if i % 7], "id"),
+        ("Ref", [i * 17 % 40 for i in range(40)], "id"),
+        ("Konto", range(4_100_003, 4_900_000, 19_997), "id"),
+        ("who", [f"{i % 9}f86d081884c7d659a2f" for i in range(40)], "id"),
+        ("contact", [f"user{i % 9}@example.org" for i in range(40)], "id"),
+        ("subject", [*range(100, 139), "107a"], "id"),
+        ("age", range(40), "number"),
+        ("price", range(1_100_000, 1_900_000, 20_000), "number"),
+        ("seen", range(1_700_000_003, 1_700_900_000, 19_997), "number"),
+        ("salary", range(45_292, 45_372, 2), "number"),
+        ("days to date", range(100, 500, 10), "number"),
         ("customer", ["retail", "trade"] * 20, "category"),
         ("email", range(100, 500, 10), "number"),
         ("admission_type_id", list(range(8)) * 5, "category"),
@@ -298,7 +309,8 @@ def test_of_crossing_ids_the_person_is_kept_whole(read):
     ids = {"visit_id": [0, *range(59)], "drug_id": [i % 25 for i in rows], "MRN": [i % 6 for i in rows]}
     data = read(ids)
     assert data.schema.group == "MRN" and "--group drug_id" in " ".join(data.notices)
-    assert read(ids, drop="MRN").schema.group == "drug_id"
+    assert read(ids, drop="MRN").schema.group == "MRN"
+    assert read(ids, group=False).groups is None
 
 
 def test_group_and_time_can_be_named(read):
@@ -320,3 +332,42 @@ def test_description(read):
         "Categories  c (2)",
         "Left out    id: its name marks it as an id",
     ]
+
+
+def test_a_spreadsheets_numbers_for_dates_are_dates(read):
+    written = read({"date": ["2024-01-01 00:00", "2024-02-29 18:00", "2023-03-15 00:00"]})
+    for cells in ([45292, 45351.75, 45000], [45292, "2024-02-29 18:00", 45000]):
+        assert_array_equal(read({"date": cells}).x, written.x)
+        assert_array_equal(read({"date": cells}, schema=written.schema).x, written.x)
+    assert kind(read({"sold": [45292, 45000]}, kinds={"sold": "date"})) == "date"
+    with pytest.raises(DataError, match="'12', which is not a date"):
+        read({"date": [12]}, schema=written.schema)
+
+
+@pytest.mark.parametrize(
+    ("others", "word", "real"),
+    [
+        (["EU", "AS"], "NA", True),
+        (["EMEA", "APAC"], "NA", True),
+        (["Cl", "K"], "Na", True),
+        (["LOW", "HIGH"], "NA", False),
+        (["YES", "NO"], "NA", False),
+        (["M", "F"], "NA", False),
+        (["north", "EU"], "NA", False),
+    ],
+)
+def test_na_among_codes_is_a_code(read, others, word, real):
+    data = read({"c": [*others, word], "label": [*others, word]})
+    assert (len(data), word in data.classes, word in data.schema.columns[0].categories) == (
+        2 + real,
+        real,
+        real,
+    )
+    assert np.isnan(read({"c": [word]}, schema=data.schema, targets=False).x[0, 0]) != real
+
+
+def test_na_is_a_gap_where_the_file_or_the_user_says_so(read):
+    codes = ["EU", "AS", "NA"]
+    assert np.isnan(read({"c": codes, "n": [1, "NA", 3]}).x[2, 0])
+    assert np.isnan(read({"c": codes}, missing=["NA"]).x[2, 0])
+    assert np.isnan(read({"c": codes}, schema=read({"c": codes}).schema, missing=["NA"]).x[2, 0])

@@ -49,6 +49,7 @@ SAVED = {
     "header again": CLEAN.replace("1300", "size,city,label\n1300"),
     "rule below the header": CLEAN.replace("label\n", "label\n-,---,\n"),
     "accounting": CLEAN.replace("-2.25", "$ (2.25)").replace("1300", '"$1,300"'),
+    "as Hive writes it": CLEAN.replace(",", "\x01"),
     "wide letters": CLEAN.replace("4,Genève", "4,Ｇenève"),
 }
 
@@ -223,7 +224,7 @@ def test_a_row_that_may_be_a_header_names_the_setting(write, content):
         ("x,label\n1,a\0\n", "Line 2 holds a NUL"),
         ("label\na\nb\na\nb\n", "no column to learn from"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not a table"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged gzip"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
         (b"PAR1 and then nothing", "damaged Parquet"),
         (b"PK\x03\x04 and then nothing", "cannot be read as a workbook"),
         (",".join(["1"] * 10_001), "10,001 columns and the limit is 10,000"),
@@ -262,3 +263,23 @@ def test_a_path_that_is_no_file(tmp_path):
 def test_a_wrong_setting_is_refused(write, options, message):
     with pytest.raises(DataError, match=message):
         read_table(write(CLEAN), **options)
+
+
+@pytest.mark.parametrize("prose", ["a, b, c, d, e\nmore", "first\na, b, c, d, e, f\nlast"])
+def test_prose_with_commas_and_line_breaks_is_no_stray_quote(write, prose):
+    assert read_text(write(f'a,b,c,d,note\n1,2,3,4,"{prose}"\n5,6,7,8,x\n'), ["note"]) == {
+        "note": [prose, "x"]
+    }
+
+
+@pytest.mark.parametrize("between", ["", "1,2,3,4,a\n", "1,2,3,4,a\n\n" * 3])
+def test_two_stray_quotes_do_not_take_in_the_rows_between(write, between):
+    with pytest.raises(DataError, match="line 3 opens a quote"):
+        read_text(write(f'a,b,c,d,label\n1,2,3,4,a\n1,"2,3,4,a\n{between}1,2",3,4,b\n'), ["b"])
+
+
+@pytest.mark.parametrize("start", ["x,label\n", "é,label\n"])
+def test_a_gzip_file_may_not_grow_without_end(write, monkeypatch, start):
+    monkeypatch.setattr("lamella.files.EXPANSION_ALLOWANCE", 0)
+    with pytest.raises(DataError, match="more than real data does"):
+        read_table(write(gzip.compress(start.encode() + b"1" * 1_000_000)))

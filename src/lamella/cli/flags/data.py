@@ -29,7 +29,9 @@ class DataFlags:
     kind
         COLUMN=KIND, where KIND is number, category, boolean, date, id or text.
     group
-        Rows that share this column's value stay on one side of every split.
+        Rows that share this column's value stay on one side of every split. By default an id that repeats.
+    no_group
+        Take no column for the groups.
     time
         The column that orders the rows. The latest are held out. By default the dates that the file is sorted by.
     no_time
@@ -55,6 +57,7 @@ class DataFlags:
     drop: Words = ()
     kind: Words = ()
     group: str | None = None
+    no_group: Flag = False
     time: str | None = None
     no_time: Flag = False
     id: str | None = None
@@ -67,16 +70,18 @@ class DataFlags:
 
     def settings(self) -> dict[str, Any]:
         """As the workflows take them."""
-        if self.no_time and self.time is not None:
-            raise SpecError("Give either --time or --no-time.")
         settings = asdict(self) | {
             "drop": items(self.drop),
             "kinds": pairs(self.kind, "--kind", "zip=category"),
-            "time": False if self.no_time else self.time,
             "sequences": self.sequences or None,
             "size": self.size and _sides(self.size),
         }
-        del settings["kind"], settings["no_time"]
+        del settings["kind"]
+        for name in ("group", "time"):
+            if settings.pop(f"no_{name}"):
+                if settings[name] is not None:
+                    raise SpecError(f"Give either --{name} or --no-{name}.")
+                settings[name] = False
         return settings
 
 

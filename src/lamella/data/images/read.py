@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +100,7 @@ def conform(dataset: Dataset, schema: ImageSchema) -> Dataset:
     if x.ndim == 2 and x.shape[1] == np.prod(schema.shape):
         x = x.reshape(-1, *schema.shape)
     if not len(x):
-        return replace(dataset, x=np.empty((0, *schema.shape), np.uint8), schema=schema)
+        return dataset.replace(x=np.empty((0, *schema.shape), np.uint8), schema=schema)
     pixels, notices = as_pixels(x, known=True)
     if pixels is None:
         raise ShapeError(
@@ -116,7 +115,7 @@ def conform(dataset: Dataset, schema: ImageSchema) -> Dataset:
         notices += more
     if pixels is dataset.x and dataset.schema == schema:
         return dataset
-    return replace(dataset, x=pixels, schema=schema, notices=(*dataset.notices, *notices))
+    return dataset.replace(x=pixels, schema=schema, notices=(*dataset.notices, *notices))
 
 
 def _read_afresh(
@@ -215,7 +214,7 @@ def _with_classes(test: Dataset, known: tuple[str, ...]) -> Dataset:
     classes = tuple(dict.fromkeys([*known, *labels]))
     new = list(classes[len(known) :])
     notices = (f"The test folder has classes that the training folder lacks: {few(new)}.",) if new else ()
-    return replace(test, y=np.array(labels), classes=classes, notices=(*test.notices, *notices))
+    return test.replace(y=np.array(labels), classes=classes, notices=(*test.notices, *notices))
 
 
 def _idx_splits(

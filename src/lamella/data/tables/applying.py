@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from lamella.data.tables import categories
 from lamella.data.tables.cells import TRUTH, fold, quoted, tidy
 from lamella.data.tables.dates import date_features
-from lamella.data.tables.loaded import Loaded, notice_counts, notice_gaps, read_times
-from lamella.data.tables.readers import Codes, Dates, Ids, Numbers, Reader, read_all, value_reader
+from lamella.data.tables.loaded import Loaded, notice_counts, notice_gaps
+from lamella.data.tables.numbers import Numbers
+from lamella.data.tables.readers import Codes, Ids, Reader, read_all
 from lamella.data.tables.schema import Column, TableSchema
 from lamella.data.tables.table import Table
 from lamella.data.tables.targets import Targets, match_labels
+from lamella.data.tables.times import Dates, read_times, value_reader
 from lamella.errors import DataError
 from lamella.labels import counted
 
@@ -99,7 +101,8 @@ def apply_schema(table: Table, schema: TableSchema, targets: bool | None) -> Loa
         [array for arrays in features.values() for array in arrays],
         _targets(target, schema, targets) if target else None,
         group.take() if group else None,
-        read_times(clock) if clock else None,
+        # Rows that stand by themselves can be scored without their times.
+        read_times(clock) if clock and (schema.steps or not np.isnan(clock.peek()).any()) else None,
     )
 
 

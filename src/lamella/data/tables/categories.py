@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.tables.cells import TRUTH, fold, parse_number, quoted, tidy
-from lamella.data.tables.table import Table
+from lamella.data.tables.cells import TRUTH, fold, is_number, parse_number, quoted, tidy
+from lamella.data.tables.table import Table, setting
 
 NEW, GAP = -1, -2
+
+_CODES = {"NA": re.compile(r"[A-Z]{2,5}"), "Na": re.compile(r"[A-Z][a-z]?")}
+_TELLING = re.compile(r"[A-Z][A-Za-z]|EMEA|APAC|LATAM")  # LOW and HIGH are words, and no such sign.
 
 
 class Coded(NamedTuple):
@@ -24,8 +27,9 @@ class Coded(NamedTuple):
 def learn(table: Table, name: str, spellings: Sequence[str], rows: NDArray[Any]) -> Coded:
     """The categories of a column whose `rows` are positions in `spellings`, each in its commonest form."""
     variants: dict[str, Counter[str]] = defaultdict(Counter)
+    real = codes_like_gaps(table, name, spellings)
     for text, count in zip(spellings, np.bincount(rows, minlength=len(spellings)).tolist(), strict=True):
-        if count and fold(text) not in table.gaps:
+        if count and (fold(text) not in table.gaps or tidy(text) in real):
             variants[fold(text).removesuffix(".")][tidy(text)] += count
     chosen: dict[str, str] = {}
     apart: list[str] = []
@@ -46,6 +50,25 @@ def learn(table: Table, name: str, spellings: Sequence[str], rows: NDArray[Any])
     return Coded(names, np.array(codes, np.int32)[rows])
 
 
+def codes_like_gaps(table: Table, name: str, spellings: Iterable[str]) -> set[str]:
+    """`NA` among EU and APAC, or `Na` among Cl and K, in a file whose numbers do not write a gap that way."""
+    forms = set(map(tidy, spellings))
+    if not (doubtful := forms & _CODES.keys()) or "na" in table.own_gaps:
+        return set()
+    others = [form for form in forms if fold(form) not in table.gaps]
+    if not any(map(_TELLING.fullmatch, others)) or ({*map(fold, others)} & {"no", "ok"} and len(others) < 4):
+        return set()
+    real = {code for code in doubtful if all(map(_CODES[code].fullmatch, others))}
+    for cells in map(table.sample.column, range(len(table.names)) if real else ()):
+        if isinstance(cells, list) and 2 * sum(map(is_number, values := set(cells))) >= len(values):
+            real -= set(map(tidy, values))
+    for code in real:
+        table.notice(
+            f"In {name!r}, read {code!r} as a code like {min(others)!r}. For a gap, use {setting('missing', code)}."
+        )
+    return real
+
+
 def _order(name: str) -> tuple[bool, float, str, str]:
     number = parse_number(name, ".")
     return number is None, number or 0.0, name.casefold(), name
@@ -53,12 +76,12 @@ def _order(name: str) -> tuple[bool, float, str, str]:
 
 def match(table: Table, name: str, spellings: Sequence[str], known: Sequence[str]) -> NDArray[Any]:
     """(len(spellings),) positions in `known`, or NEW, or GAP."""
-    exact = {category: code for code, category in enumerate(known)}
+    exact = {name: code for code, name in enumerate(known) if fold(name) not in table.own_gaps}
     near: dict[str, int] = {}
     for category, code in exact.items():
         near[_gist(category)] = NEW if _gist(category) in near else code
     codes = [
-        GAP if fold(text) in table.gaps else exact.get(tidy(text), near.get(_gist(text), NEW))
+        exact.get(tidy(text), GAP if fold(text) in table.gaps else near.get(_gist(text), NEW))
         for text in spellings
     ]
     pairs = {tidy(text): known[code] for text, code in zip(spellings, codes, strict=True) if code >= 0}

@@ -6,10 +6,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lamella.data.tables.schema import DecimalMark
 
 Cells = list[str] | NDArray[Any]
 """A run of one column: text, or numbers from a source that has types."""
@@ -69,6 +71,11 @@ def fold(text: str) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
+def words(name: str) -> str:
+    """`PassengerId` as `passenger id`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
 def parse_number(text: str, decimal: str) -> float | None:
     """The number in `1,234.5`, `$12`, `(3)` or `7%` (which is 7), or None."""
     text = text.strip().replace("−", "-").removeprefix("'")
@@ -107,12 +114,12 @@ def is_number(text: str) -> bool:
         return parse_number(text, ".") is not None or parse_number(text, ",") is not None
 
 
-def decimal_shown(values: Iterable[str]) -> str | None:
+def decimal_shown(values: Iterable[str]) -> DecimalMark | None:
     """The decimal mark that most of these numbers insist on, if any does."""
-    votes: Counter[str] = Counter()
+    votes: Counter[DecimalMark] = Counter()
     for text in values:
         if "." in text or "," in text:
-            marks = [mark for mark in ".," if parse_number(text, mark) is not None]
+            marks = [mark for mark in get_args(DecimalMark) if parse_number(text, mark) is not None]
             if len(marks) == 2 and "," in text and re.match(r"[-(\s]*[$£]", text):
                 marks = ["."]  # Nobody writes $1,200 for a dollar and a fifth.
             votes.update(marks if len(marks) == 1 else ())

@@ -1,6 +1,5 @@
 """Re-expressing a Dataset that was read on its own in the terms of a saved schema."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,7 @@ def conform(dataset: Dataset, schema: TableSchema) -> Dataset:
     if dataset.lengths is not None:
         x[np.arange(x.shape[1]) >= dataset.lengths[:, None]] = 0
     y, classes = _targets(table, dataset, own, schema, at)
-    return replace(dataset, x=x, y=y, classes=classes, schema=schema, notices=tuple(table.notices))
+    return dataset.replace(x=x, y=y, classes=classes, schema=schema, notices=tuple(table.notices))
 
 
 def _shape(schema: TableSchema) -> object:

@@ -5,20 +5,23 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.tables.schema import Column
+from lamella.data.tables.schema import Column, DateOrder
 
 DAY = 86_400
-ORDERS = ("dmy", "mdy", "ymd")
+ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 
 PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: i for i, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
+_SERIAL = re.compile(r"\s*\d{5}(?:[.,]\d+)?\s*")
+_SERIAL_OF_1970 = 25_569
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}(?:$|T)")
+_PLAIN = re.compile(r"(\d+[-/.]\d+[-/.]\d+) (\d\d?):([0-5]\d)(?::([0-5]\d))?")
 _CLOCK = re.compile(
     r"(?:^|,? (?:at )?|(?<=\d)t|(?<=/\d{4}):)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
@@ -39,6 +42,9 @@ def parse_date(text: str, order: str) -> float | None:
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except ValueError:
         pass
+    if plain := _PLAIN.fullmatch(text):  # The commonest spelling, which needs none of the searching below.
+        day = _midnight(plain[1], order)
+        return None if day is None else day + int(plain[2]) * 3600 + int(plain[3]) * 60 + int(plain[4] or 0)
     text = _YEAR_LAST.sub(r"\2 \1", _WEEKDAY.sub("", " ".join(text.lower().split())))
     if not (clock := _CLOCK.search(text)):
         return _midnight(text, order)
@@ -48,7 +54,7 @@ def parse_date(text: str, order: str) -> float | None:
     return None if day is None else day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0) - zone
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 15)
 def _midnight(text: str, order: str) -> float | None:
     if not (match := _FIELDS.fullmatch(text)) or _NOT_A_DATE.fullmatch(text):
         return None
@@ -75,6 +81,12 @@ def _midnight(text: str, order: str) -> float | None:
     return moment.timestamp() if year >= 1000 else None
 
 
+def parse_serial(text: str) -> float | None:
+    """Seconds since 1970, if the text is a spreadsheet's number for a date from then to 2099."""
+    days = float(text.replace(",", ".")) - _SERIAL_OF_1970 if _SERIAL.fullmatch(text) else -1
+    return round(days * DAY) if 0 <= days < 130 * 365 else None
+
+
 def is_date(text: str) -> bool:
     """Whether the text is a date or a time in any order."""
     return any(parse_date(text, order) is not None for order in ORDERS)
@@ -85,9 +97,9 @@ def needs_order(text: str) -> bool:
     return bool(_SHORT_FIRST.search(text)) and parse_date(text, "dmy") != parse_date(text, "mdy")
 
 
-def order_shown(values: Iterable[str]) -> str | None:
+def order_shown(values: Iterable[str]) -> DateOrder | None:
     """The order that most of these dates insist on, if any does. Dots, as in 02.01.2024, mean day first."""
-    votes: Counter[str] = Counter()
+    votes: Counter[DateOrder] = Counter()
     dotted = False
     for text in values:
         valid = [order for order in ORDERS if parse_date(text, order) is not None]

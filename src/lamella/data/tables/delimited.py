@@ -5,24 +5,24 @@ import csv
 import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, TextIO, cast
 
 import charset_normalizer
 
+from lamella.data.binary import check_unpacking, opened
 from lamella.data.tables.body import Record
 from lamella.data.tables.cells import is_number
 from lamella.data.tables.dates import is_date
 from lamella.data.tables.layout import HEAD_ROWS, Expected, lay_out, usual_width
 from lamella.data.tables.table import Options, Table, setting
-from lamella.errors import DataError, FileError
+from lamella.errors import DataError
 
 _WIDE_SPACES = "  "  # Columns aligned with spaces, whose cells hold single spaces.
-_DELIMITERS = ("\t", ";", "|", ",", " ", _WIDE_SPACES)
+_DELIMITERS = ("\x01", "\t", ";", "|", ",", " ", _WIDE_SPACES)  # Hive writes the first.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _CHUNK = 1 << 18
 _MARKUP = re.compile(
@@ -56,20 +56,18 @@ def open_delimited(path: Path, options: Options, expected: Expected) -> Table:
 
 @contextmanager
 def _bytes(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with path.open("rb") as file:
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(f"{path} is a damaged gzip file ({error}). Copy or download it again.") from error
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
+    with opened(path) as file:
+        yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
 
 
 def _encoding(path: Path) -> str:
-    """Ask charset-normalizer about the first stretch that is not plain ASCII."""
+    """Ask charset-normalizer about the first stretch that is not plain ASCII.
+
+    Of the encodings that fit, the first is taken: its own favourite for UTF-8 with symbols is often Windows-1252.
+    """
     with _bytes(path) as file:
         while (chunk := file.read(_CHUNK)) and chunk.isascii():
-            pass
+            check_unpacking(path.stat().st_size, file.tell(), path)
         chunk += b"" if b"\0" in chunk else file.readline(_CHUNK)
     match = charset_normalizer.from_bytes(
         chunk, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
@@ -92,14 +90,26 @@ def _not_text(path: Path) -> str:
 def _lines(path: Path, encoding: str) -> Iterator[Iterable[str]]:
     try:
         with _bytes(path) as file, io.TextIOWrapper(file, encoding) as text:
-            first = text.readline().lstrip("\ufeff")
-            yield chain([first], text)
+            lines = _unpacked(text, path) if isinstance(file, gzip.GzipFile) else text
+            yield chain([next(lines, "").lstrip("\ufeff")], lines)
     except UnicodeError as error:
         raise DataError(_not_text(path)) from error
     except LookupError as error:
         if type(error) is not LookupError:
             raise
         raise DataError(f"Unknown encoding {encoding!r}. Use a name such as utf-8 or cp1250.") from error
+
+
+def _unpacked(text: TextIO, path: Path) -> Iterator[str]:
+    """The lines of a gzip file, as long as it grows no more than real data does."""
+    packed, unpacked, line = path.stat().st_size, 0, ""
+    while piece := text.readline(_CHUNK):
+        check_unpacking(packed, unpacked := unpacked + len(piece), path)
+        line += piece
+        if piece[-1] == "\n":
+            yield line
+            line = ""
+    yield line
 
 
 def _split(lines: Iterable[str], delimiter: str) -> "_csv.Reader":
@@ -128,12 +138,14 @@ def _records(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Record
 
 def _swallows_rows(cells: list[str], delimiter: str) -> bool:
     """Whether a cell of several lines is really a stray quote that has taken in the rows after it."""
-    for cell in cells:
-        later = cell.split("\n")[1:]
-        whole = [line for line in later[:-1] if line]
-        if whole and all(line.count(delimiter) >= max(len(cells) - 1, 1) for line in whole):
+    for position, cell in enumerate(cells):
+        start, *rest = cell.split("\n")
+        later = [line.count(delimiter) for line in rest if line]
+        in_a_row = position + start.count(delimiter)  # If the cell's first line is the rest of one.
+        if later == [position] and in_a_row == len(cells) - 1 > 2:
             return True
-        if len(later) == 1 and cell.count(delimiter) == len(cells) - 1 > 2:
+        whole = later if cell.endswith("\n") else later[:-1]
+        if in_a_row >= max(len(cells) - 1, 1) and 2 * whole.count(in_a_row) > len(whole):
             return True
     return False
 

@@ -1,79 +1,44 @@
 """Reading a table for the first time, and learning its schema."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.tables import categories, kinds
+from lamella.data.tables import categories, ids, kinds
 from lamella.data.tables.cells import TRUTH, fold, is_number, quoted
-from lamella.data.tables.dates import date_features
-from lamella.data.tables.loaded import Loaded, notice_gaps, read_times
-from lamella.data.tables.readers import Codes, Dates, Ids, Numbers, Reader, read_all, value_reader
-from lamella.data.tables.schema import INPUT_KINDS, MAX_CATEGORIES, Column, Kind, TableSchema, Task
-from lamella.data.tables.table import ColumnKey, Table, kind_setting, setting
+from lamella.data.tables.dates import as_datetimes, date_features
+from lamella.data.tables.loaded import Loaded, notice_gaps
+from lamella.data.tables.numbers import Numbers
+from lamella.data.tables.readers import Codes, Ids, Reader, read_all
+from lamella.data.tables.roles import Roles
+from lamella.data.tables.schema import MAX_CATEGORIES, Column, TableSchema
+from lamella.data.tables.subjects import find_subject
+from lamella.data.tables.table import Table, kind_setting, setting
 from lamella.data.tables.targets import SPELLINGS, learn_targets, target_reader
-from lamella.errors import DataError, unknown
+from lamella.data.tables.times import Dates, date_column, is_log, read_times, recurring, value_reader
+from lamella.errors import DataError
 from lamella.labels import counted
 
-_SETTABLE: dict[str, Kind] = {kind: kind for kind in get_args(Kind) if kind not in ("empty", "dropped")}
 _CROWDED = f"it has more than {MAX_CATEGORIES:,} distinct values, the limit for categories"
 
 Features = list[NDArray[Any]]
 
 
-class Roles(NamedTuple):
-    """What the user asked of the columns, by position. `fixed` holds the columns whose kind is given."""
+def learn_table(table: Table, roles: Roles, find_subjects: bool = False, find_time: bool = False) -> Loaded:
+    """Judge each column from a sample, read the table in one pass, and settle the schema.
 
-    task: Task | None
-    target: int | None
-    group: int | None
-    time: int | None
-    fixed: dict[int, Column]
-
-
-def assign_roles(
-    table: Table,
-    task: Task | None,
-    target: ColumnKey | None,
-    group: ColumnKey | None,
-    time: ColumnKey | None,
-    drop: ColumnKey | Iterable[ColumnKey],
-    given: Mapping[Any, str] | None,
-) -> Roles:
-    """Check the user's choices against the table and against each other."""
-    if task is not None and task not in get_args(Task):
-        raise DataError(unknown("task", task, get_args(Task)))
-    if not isinstance(given, Mapping | None):
-        raise DataError(f'kinds maps columns to kinds, as in {{"zip": "category"}}; it is not {given!r}.')
-    at = [None if key is None else table.index(key) for key in (target, group, time)]
-    fixed = {}
-    for key, kind in (given or {}).items():
-        if kind not in _SETTABLE:
-            raise DataError(unknown("kind", kind, _SETTABLE))
-        reason = "" if kind in INPUT_KINDS else f"its kind was set to {kind}"
-        fixed[table.index(key)] = Column(table.names[table.index(key)], _SETTABLE[kind], reason)
-    for index in map(table.index, [drop] if isinstance(drop, str | int) else drop or ()):
-        fixed[index] = Column(table.names[index], "dropped", "it was dropped")
-    if at[1] is not None:
-        fixed[at[1]] = Column(table.names[at[1]], "id", "it names the groups")
-    if at[0] is not None and at[0] in fixed:
-        column = fixed.pop(at[0])
-        if column.kind not in ("number", "category", "boolean"):
-            raise DataError(
-                f"{column.name!r} is the target, but {column.reason or 'it is set to be a date'}."
-            )
-        task = task or ("regress" if column.kind == "number" else "classify")
-    return Roles(task, at[0], at[1], at[2], fixed)
-
-
-def learn_table(table: Table, roles: Roles) -> Loaded:
-    """Judge each column from a sample, read the table in one pass, and settle the schema."""
+    find_subjects: failing a group, also split by a dropped id, or by a column whose values stand for subjects.
+    find_time: failing all those, take the dates that the rows are sorted by for their time.
+    """
     tallies = kinds.survey(table, range(len(table.names)))
     inputs = [index for index in tallies if index != roles.target]
     columns = {i: roles.fixed.get(i) or _judge(table, i, tallies[i]) for i in inputs}
+    keys = [i for i in inputs if columns[i].kind == "id" and roles.group in (None, i) and not roles.by_rows]
+    if find_subjects and roles.group is None and not roles.by_rows:
+        keys += _unnamed_groups(table, tallies, columns, roles)
+    keyed = {index: Ids(table, index) for index in keys}
     readers = {i: reader for i in inputs if (reader := _reader(table, i, columns[i], roles))}
     target = (
         None
@@ -81,16 +46,20 @@ def learn_table(table: Table, roles: Roles) -> Loaded:
         else target_reader(table, roles.target, roles.task, tallies[roles.target])
     )
     clock = None if roles.time is None else _clock(table, roles.time, tallies[roles.time])
-    read_all(table, filter(None, [*readers.values(), target, clock]))
+    read_all(table, filter(None, [*readers.values(), *keyed.values(), target, clock]))
 
-    ids = {i: readers.pop(i).take() for i in inputs if isinstance(readers.get(i), Ids)}
+    codes = {index: reader.take() for index, reader in keyed.items()}
+    group = roles.group if roles.group is not None else ids.group_among(table, codes)
+    times = read_times(clock) if clock else None
+    if find_time and (group is None or codes[group].max() > 0.99 * len(codes[group])) and roles.group is None:
+        clock = next((r for r in readers.values() if isinstance(r, Dates) and is_log(r.peek())), None)
+        times = as_datetimes(clock.peek()) if clock else None
     features: dict[int, Features] = {}
     for index, reader in readers.items():
         columns[index], features[index] = _finish(reader, columns[index], index in roles.fixed)
         if roles.task == "autoencode" and columns[index].kind == "date":  # Or every later row would be odd.
-            columns[index], features[index] = kinds.recurring(columns[index], features[index])
+            columns[index], features[index] = recurring(columns[index], features[index])
     notice_gaps(table, ((table.names[i], arrays[0]) for i, arrays in features.items() if arrays))
-    group = roles.group if roles.group is not None else _repeating(table, ids)
     task, targets = roles.task, None
     if target is not None:
         columns[target.index], targets = learn_targets(target, task, tallies[target.index])
@@ -112,8 +81,8 @@ def learn_table(table: Table, roles: Roles) -> Loaded:
     )
     _notice_left_out(table, [columns[i] for i in inputs if i not in roles.fixed and columns[i].reason])
     arrays = [array for arrays in features.values() for array in arrays]
-    groups = None if group is None else ids[group]
-    return Loaded(table, schema, arrays, targets, groups, read_times(clock) if clock else None)
+    groups = None if group is None else codes[group]
+    return Loaded(table, schema, arrays, targets, groups, times)
 
 
 def require_inputs(loaded: Loaded, advice: str = "") -> None:
@@ -129,11 +98,33 @@ def require_inputs(loaded: Loaded, advice: str = "") -> None:
 
 def _judge(table: Table, index: int, tally: Counter[str]) -> Column:
     name, kind = table.names[index], kinds.value_kind(table, index, tally)
-    if kind in ("number", "category") and kinds.is_lookup(name, tally):
+    if kind in ("number", "category") and ids.is_lookup(name, tally):
         return Column(name, "category")
-    if reason := kinds.id_reason(table, index, kind, tally):
+    if reason := ids.id_reason(table, index, kind, tally):
         return Column(name, "id", reason)
     return Column(name, kind, "it is empty" if kind == "empty" else "")
+
+
+def _unnamed_groups(
+    table: Table, tallies: dict[int, Counter[str]], columns: dict[int, Column], roles: Roles
+) -> list[int]:
+    """Further columns to split by: ids that were dropped, whose rows are no less alike for that, and subjects."""
+    notices = list(table.notices)
+    dropped = {i: _judge(table, i, tallies[i]) for i, column in columns.items() if column.kind == "dropped"}
+    table.notices = notices  # What is wrong with a dropped column does not matter.
+    found = [index for index, column in dropped.items() if column.kind == "id"]
+    judged = {
+        i: column for i, column in columns.items() if i not in roles.fixed or column.kind == "id"
+    } | dropped
+    repeats = any(tallies[i].total() > 1.1 * len(tallies[i]) for i, c in judged.items() if c.kind == "id")
+    if repeats or roles.target is None or roles.task == "autoencode":
+        return found
+    if (subject := find_subject(table, judged, roles.target)) is None:
+        return found
+    if not subject.measures and subject.position not in dropped:
+        reason = "the rows that share its value share their target, as those of one subject do"
+        columns[subject.position] = Column(table.names[subject.position], "id", reason)
+    return [*found, subject.position]
 
 
 def _reader(table: Table, index: int, column: Column, roles: Roles) -> Reader | None:
@@ -143,7 +134,7 @@ def _reader(table: Table, index: int, column: Column, roles: Roles) -> Reader | 
         return Dates(table, index)
     if column.kind in ("category", "boolean"):
         return Codes(table, index, SPELLINGS * MAX_CATEGORIES, _refusal(column) * (index in roles.fixed))
-    return Ids(table, index) if column.kind == "id" and roles.group in (None, index) else None
+    return None
 
 
 def _refusal(column: Column) -> str:
@@ -175,7 +166,7 @@ def _finish(reader: Reader, column: Column, fixed: bool) -> tuple[Column, Featur
             )
         return reader.column(), [reader.take()]
     if isinstance(reader, Dates):
-        column = kinds.date_column(reader, seconds := reader.take())
+        column = date_column(reader, seconds := reader.take())
         return column, [feature.astype(np.float32) for feature in date_features(seconds, column)]
     assert isinstance(reader, Codes)
     return _finish_words(reader, column, fixed)
@@ -203,31 +194,6 @@ def _finish_words(reader: Codes, column: Column, fixed: bool) -> tuple[Column, F
     if not names:
         return Column(name, "empty", "it is empty"), []
     return Column(name, "category", categories=names), [categories.as_feature(codes)]
-
-
-def _repeating(table: Table, ids: dict[int, NDArray[Any]]) -> int | None:
-    """The id to keep whole: a person's, or else the finest; or a coarser one that contains it."""
-    counts = {index: int(codes.max()) + 1 for index, codes in ids.items()}
-    repeating = [index for index in ids if 1 < counts[index] < len(ids[index])]
-    if not repeating:
-        return None
-
-    def seldom(index: int) -> bool:
-        return counts[index] > 0.9 * len(ids[index])
-
-    def within(inner: int, outer: int) -> bool:
-        return len(np.unique(ids[inner] * counts[outer] + ids[outer])) == counts[inner]
-
-    repeating.sort(key=lambda i: (seldom(i), not kinds.names_people(table.names[i]), -counts[i]))
-    chosen = repeating[0]
-    for index in repeating[1:]:
-        chosen = index if within(chosen, index) else chosen
-    for name in [table.names[i] for i in repeating if not seldom(i) and not within(i, chosen)][:1]:
-        table.notice(
-            f"The id {name!r} repeats across {table.names[chosen]!r}, and a split can keep only one of them "
-            f"whole. To choose it, use {setting('group', name)}."
-        )
-    return chosen
 
 
 def _notice_left_out(table: Table, columns: list[Column]) -> None:

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-from lamella.data.tables.dates import as_datetimes
-from lamella.data.tables.readers import Dates, Reader
 from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.table import Table
 from lamella.data.tables.targets import Targets
 from lamella.errors import DataError
 from lamella.labels import counted
+
+_ROWS_IN_CACHE = 4096
 
 
 @dataclass
@@ -30,9 +30,11 @@ class Loaded:
 
     def matrix(self, rows: Any = slice(None)) -> NDArray[np.float32]:
         """(rows, features)."""
-        x = np.empty((len(self.features[0][rows]), len(self.features)), np.float32)
-        for index, feature in enumerate(self.features):
-            x[:, index] = feature[rows]
+        chosen = np.arange(len(self.features[0]))[rows]
+        x = np.empty((len(chosen), len(self.features)), np.float32)
+        for start in range(0, len(x), _ROWS_IN_CACHE):
+            some = chosen[start : start + _ROWS_IN_CACHE]
+            x[start : start + _ROWS_IN_CACHE] = np.array([feature[some] for feature in self.features]).T
         return x
 
     def dataset(self, targets: bool | None) -> Dataset:
@@ -80,15 +82,6 @@ def settle_targets(
         raise DataError(f"{table.name}: the target {schema.target!r} is empty in every {noun}.")
     table.notice(f"Skipped {lacking}.")
     return present, y[present], classes
-
-
-def read_times(reader: Reader) -> NDArray[Any]:
-    """The time of each row, as datetime64 or as numbers."""
-    table, values = reader.table, reader.take()
-    if np.isnan(values).any():
-        place = table.locate(reader.index, lambda text: text.strip().lower() in table.value_gaps)
-        raise DataError(f"{place}, but every row needs a time to be put in order. Fill it in or remove it.")
-    return as_datetimes(values) if isinstance(reader, Dates) else values
 
 
 def notice_counts(table: Table, what: str, counts: Iterable[tuple[str, int]], outcome: str) -> None:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from lamella.data.dataset import Dataset
 from lamella.data.tables.applying import apply_schema, match_columns
 from lamella.data.tables.cells import texts
-from lamella.data.tables.learning import assign_roles, learn_table, require_inputs
+from lamella.data.tables.learning import learn_table, require_inputs
 from lamella.data.tables.loaded import Loaded
+from lamella.data.tables.roles import assign_roles
 from lamella.data.tables.schema import TableSchema, Task
 from lamella.data.tables.sources import Source, open_table
 from lamella.data.tables.table import ColumnKey, Options, setting
@@ -42,6 +43,7 @@ def read_table(
         every row and gives `y` if each has one.
     drop, kinds: columns to leave out; columns mapped to number, category, boolean, date, id or text.
     group, time: the column whose rows stay together in a split; the column whose latest rows are held out.
+        By default an id that repeats, or else the dates that the rows are sorted by. False takes none.
     options: sheet, header, delimiter, encoding, decimal, date_order and missing, where the file leaves doubt.
     """
     if schema is not None:
@@ -50,24 +52,37 @@ def read_table(
     table = open_table(source, options, names=(target, group, time))
     if target is None and task != "autoencode" and targets is not False:
         target = default_target(table)
-    loaded = learn_table(table, assign_roles(table, task, target, group, time, drop, kinds))
+    roles = assign_roles(table, task, target, group, time, drop, kinds)
+    loaded = learn_table(table, roles, find_subjects=True, find_time=time is None and task != "autoencode")
     require_inputs(loaded)
-    _explain_groups(loaded, chosen=group is not None)
+    if group is None:
+        _explain_groups(loaded)
+    if time is None and loaded.schema.time:
+        table.notice(
+            f"The rows are in order of {loaded.schema.time.name!r}, so splits hold out the latest, and no score "
+            "comes from seeing the future. To split at random, use --no-time (time=False)."
+        )
     return loaded.dataset(targets is not False)
 
 
-def _explain_groups(loaded: Loaded, chosen: bool) -> None:
+def _explain_groups(loaded: Loaded) -> None:
     name = loaded.schema.group
-    if name is None or chosen:
+    if name is None:
         return
+    what = (
+        f"{name!r} marks subjects"
+        if name in (c.name for c in loaded.schema.inputs)
+        else f"The id {name!r} repeats"
+    )
     if loaded.times is None:
         loaded.table.notice(
-            f"The id {name!r} repeats, so rows that share it stay on one side of every split."
+            f"{what}, so rows that share it stay on one side of every split. "
+            "To split by rows, use --no-group (group=False)."
         )
     else:
         loaded.groups, loaded.schema = None, replace(loaded.schema, group=None)
         loaded.table.notice(
-            f"The id {name!r} repeats, but splits go by time, so one id can be on both sides. "
+            f"{what}, but splits go by time, so one id can be on both sides. "
             f"To keep each on one side, add {setting('group', name)}."
         )
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.tables.applying import match_columns
+from lamella.data.tables.categories import codes_like_gaps
 from lamella.data.tables.cells import fold, tidy
 from lamella.data.tables.dates import DAY
 from lamella.data.tables.loaded import Loaded
@@ -45,8 +46,9 @@ def read_keys(loaded: Loaded, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
     table = loaded.table
     reader = Codes(table, match_columns(table, loaded.schema)[name])
     read_all(table, [reader])
-    if any(fold(text) in table.gaps for text in reader.spellings):
-        place = table.locate(reader.index, lambda text: fold(text) in table.gaps)
+    real = codes_like_gaps(table, name, reader.spellings)
+    if gaps := {text for text in reader.spellings if fold(text) in table.gaps and tidy(text) not in real}:
+        place = table.locate(reader.index, gaps.__contains__)
         raise DataError(f"{place}, but every row must say what it belongs to. Fill it in or remove the row.")
     keys: dict[str, int] = {}
     codes = np.array([keys.setdefault(tidy(text), len(keys)) for text in reader.spellings])

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from lamella.data.binary import opened
 from lamella.data.tables.cells import fold
 from lamella.data.tables.dates import ORDERS
 from lamella.data.tables.delimited import open_delimited
 from lamella.data.tables.layout import Expected
 from lamella.data.tables.schema import TableSchema
 from lamella.data.tables.table import Options, Table, name_key
-from lamella.data.tables.typed import open_frame, open_parquet, open_workbook
+from lamella.data.tables.typed import open_frame
 from lamella.errors import DataError, FileError, unknown
 from lamella.files import expanded
 
@@ -42,6 +43,7 @@ def open_table(
 
 
 def checked_options(given: Options, schema: TableSchema | None) -> Options:
+    """The settings on how a file is written, checked, and with the schema's words for a gap added."""
     for name, value in given.items():
         if name not in Options.__annotations__:
             raise DataError(unknown("setting", name, Options.__annotations__))
@@ -69,17 +71,18 @@ def _expected(schema: TableSchema | None, given: Iterable[object]) -> Expected:
 
 
 def _open_file(path: Path, options: Options, expected: Expected) -> Table:
-    try:
-        if path.exists() and not path.is_file():
-            raise FileError(f"{path} is a folder or a stream, and a table must be a file.")
-        with path.open("rb") as file:
-            magic = file.read(4)
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110 (Path.exists can raise)
+        raise FileError(f"{path} is a folder or a stream, and a table must be a file.")
+    with opened(path) as file:
+        magic = file.read(4)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from lamella.data.tables.workbooks import open_workbook
+
         return open_workbook(path, options, expected)
     if options.get("sheet") is not None:
         raise DataError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet (sheet=).")
-    return open_parquet(path) if magic == b"PAR1" else open_delimited(path, options, expected)
+    if magic == b"PAR1":
+        from lamella.data.tables.parquet import open_parquet
+
+        return open_parquet(path)
+    return open_delimited(path, options, expected)

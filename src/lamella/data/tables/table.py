@@ -20,7 +20,7 @@ from lamella.data.tables.cells import (
     texts,
     tidy,
 )
-from lamella.data.tables.schema import MAX_COLUMNS
+from lamella.data.tables.schema import MAX_COLUMNS, DateOrder, DecimalMark
 from lamella.errors import DataError, unknown
 
 ColumnKey = str | int
@@ -38,8 +38,8 @@ class Options(TypedDict, total=False):
     header: bool | None
     delimiter: str | None
     encoding: str | None
-    decimal: str | None
-    date_order: str | None
+    decimal: DecimalMark | None
+    date_order: DateOrder | None
     missing: Sequence[str] | None
 
 
@@ -85,11 +85,16 @@ class Table:
         raise DataError(f"{self.name} has no rows of data.")
 
     @cached_property
+    def own_gaps(self) -> frozenset[str]:
+        """The folded words that the user says stand for a gap."""
+        return frozenset(
+            spell(word) for word in self.options.get("missing") or () for spell in (fold, str.lower)
+        )
+
+    @cached_property
     def gaps(self) -> frozenset[str]:
         """The folded words that stand for a gap in any column."""
-        return GAPS | {
-            spell(word) for word in self.options.get("missing") or () for spell in (fold, str.lower)
-        }
+        return GAPS | self.own_gaps
 
     @cached_property
     def value_gaps(self) -> frozenset[str]:
@@ -97,7 +102,7 @@ class Table:
         return VALUE_GAPS | self.gaps
 
     @cached_property
-    def decimal(self) -> str | None:
+    def decimal(self) -> DecimalMark | None:
         """The decimal mark that the sample's columns of numbers show, if they do."""
         columns = (self.sample.column(index) for index in range(len(self.names)))
         numeric = (

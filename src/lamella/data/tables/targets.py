@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from lamella.data.tables.categories import GAP, NEW, learn, match
 from lamella.data.tables.cells import fold, quoted, tidy
 from lamella.data.tables.kinds import value_kind
-from lamella.data.tables.readers import Codes, Numbers, read_all
+from lamella.data.tables.numbers import Numbers
+from lamella.data.tables.readers import Codes, read_all
 from lamella.data.tables.schema import MAX_CLASSES, Column, Task
 from lamella.data.tables.table import TARGET_NAMES, Table, setting
 from lamella.errors import DataError

@@ -1,0 +1,135 @@
+"""Telling ids from features, by name or by values, and choosing the one that a split keeps whole."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.tables.cells import fold, words
+from lamella.data.tables.schema import MAX_CATEGORIES, Kind
+from lamella.data.tables.table import Table, setting
+
+_MIN_PEOPLE = 20
+
+MIN_IDS = 5
+"""An id with fewer values than this is a category: too few groups to split by."""
+
+_PERSON = "client|customer|individual|participant|patient|person|speaker|student|subject|user"
+_ENTITY = (
+    f"(?:{_PERSON}|account|case|cust|device|emp|employee|household|invoice|member|order|passenger|record|"
+    "respondent|row|sample|serial|session)"
+)
+_NUMBERED = "(?:acct|booking|claim|contract|kunden|loan|phone|policy|ticket|transaction)"
+_ID_NAME = re.compile(
+    rf"(?:.* )?(?:id|identifier|pid|uid|uuid|guid|mrn|ssn|iban)|id .*|unnamed 0|rownames?|"
+    rf"(?:{_ENTITY}|{_NUMBERED}) ?(?:id|no|nr|nbr|num|number|nummer|ref)|{_ENTITY} ?(?:code|key)"
+)
+_PERSON_NAME = re.compile(_PERSON)
+_PERSON_IN_WORDS = re.compile(rf"(?:{_PERSON}|employee|member)(?: ?name)?|(?:.* )?e ?mail(?: address)?")
+_OF_PERSON = re.compile(rf"\b(?:{_PERSON}|cust|emp|employee|member|kunden|mrn|ssn|e ?mail)(?:\b|id|n[aoru])")
+_LOOKUP_NAME = re.compile(
+    r"(?:.* )?(?:type|category|class|status|source|channel|method|reason|level|grade|disposition|brand|currency|"
+    r"language|gender|race|department|dept|position|role|country|region|state|city) ?id"
+)
+_COUNTER_NAME = re.compile("|index|idx|no|nr|s no|sr no|sl no")
+_QUANTITY_NAME = re.compile(r"\b(?:age|date|day|depth|dose|score|size)\b")
+_SUFFIXED = re.compile(r"\s*\d+[a-zA-Z]?\s*")  # As 207 and 207a.
+_TOKEN = re.compile(r"(?=.*[a-f])(?=.*\d)[-\da-f]{16,}|[^@\s]+@[^@\s]+\.\w+")  # A UUID, a hash or an address.
+
+
+def named_as_id(name: str) -> bool:
+    """Whether the name alone suggests an id."""
+    return bool(_ID_NAME.fullmatch(words(name)) or _PERSON_NAME.fullmatch(words(name)))
+
+
+def _names_people(name: str) -> bool:
+    """Whether an id with this name stands for people, whose rows are the most alike."""
+    return bool(_OF_PERSON.search(words(name)))
+
+
+def is_lookup(name: str, tally: Counter[str]) -> bool:
+    """Whether a column named as an id holds the codes of categories, as `payment_type_id` does."""
+    if _LOOKUP_NAME.fullmatch(words(name)) and 2 * len(tally) <= tally.total():
+        return True
+    return words(name).endswith(" id") and len(tally) < min(MIN_IDS, tally.total())
+
+
+def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
+    """Why a column is taken for an id, or nothing if it is not."""
+    whole = all(value.isdecimal() and len(value) < 40 for value in map(fold, tally))
+    if (
+        kind == "number"
+        and not whole
+        and all(map(_SUFFIXED.fullmatch, tally))
+        and named_as_id(table.names[index])
+    ):
+        kind = "category"
+    measured = index in table.measured
+    if kind == "empty" or index in table.categorical or (kind == "number" and not whole and not measured):
+        return ""
+    values, total, name = [fold(text) for text in tally], tally.total(), table.names[index]
+    coded = all(re.search(r"\d", value) and " " not in value for value in values)
+    people = kind == "category" and len(values) >= _MIN_PEOPLE and _PERSON_IN_WORDS.fullmatch(words(name))
+    named = people or _ID_NAME.fullmatch(words(name)) or (_PERSON_NAME.fullmatch(words(name)) and coded)
+    if named and (len(values) >= MIN_IDS or len(values) == total > 1):
+        return "its name marks it as an id"
+    if kind == "category" and len(values) >= MIN_IDS and all(map(_TOKEN.fullmatch, values)):
+        return "it holds hashes or addresses, like ids"
+    if total < 20 or kind == "date" or measured:
+        return ""
+    if kind == "category":
+        distinct = 2 * len(values) > total or len(values) > MAX_CATEGORIES
+        return "its codes are mostly distinct, like ids" if coded and distinct else ""
+    numbers = [int(value) for value in values]
+    unnamed = _COUNTER_NAME.fullmatch(words(name)) or (table.header and index == 0 and name == "column 0")
+    counts = not _QUANTITY_NAME.search(words(name)) and _counts(numbers, first=index == 0)
+    if len(table.names) > 2 and len(numbers) == total and (unnamed or counts):
+        return "it counts the rows"
+    # Under a header, only numbers as long as an account's are not taken at their word.
+    long = min(numbers) >= 10_000 if not table.header else _alike(numbers)
+    unrounded = sum(number % 10 == 0 for number in numbers) < 0.3 * len(numbers)
+    if index == 0 and len(values) > 0.8 * total and long and unrounded:
+        return "it comes first and holds long, mostly distinct whole numbers, like ids"
+    return ""
+
+
+def _counts(numbers: list[int], first: bool) -> bool:
+    """Whether distinct numbers count up; in a `first` column, also with some rows removed or all shuffled."""
+    if min(numbers) > 1 and max(numbers) <= 2200:  # Years or ages.
+        return False
+    steps = [b - a for a, b in pairwise(sorted(numbers) if first else numbers)]
+    return steps.count(1) >= (0.6 if first else 1) * len(steps)
+
+
+def _alike(numbers: list[int]) -> bool:
+    """Whether all have one number of digits, seven or more, and are no seconds or milliseconds since 1970."""
+    low, high = str(min(numbers)), str(max(numbers))
+    return len(low) == len(high) >= 7 and not (len(low) in (10, 13) and high[0] == "1")
+
+
+def group_among(table: Table, ids: dict[int, NDArray[Any]]) -> int | None:
+    """The id to keep whole: a person's, or else the finest; or a coarser one that contains it."""
+    counts = {index: int(codes.max()) + 1 for index, codes in ids.items()}
+    repeating = [index for index in ids if 1 < counts[index] < len(ids[index])]
+    if not repeating:
+        return None
+
+    def seldom(index: int) -> bool:
+        return counts[index] > 0.9 * len(ids[index])
+
+    def within(inner: int, outer: int) -> bool:
+        return len(np.unique(ids[inner] * counts[outer] + ids[outer])) == counts[inner]
+
+    repeating.sort(key=lambda i: (seldom(i), not _names_people(table.names[i]), -counts[i]))
+    chosen = repeating[0]
+    for index in repeating[1:]:
+        chosen = index if within(chosen, index) else chosen
+    for name in [table.names[i] for i in repeating if not seldom(i) and not within(i, chosen)][:1]:
+        table.notice(
+            f"The id {name!r} repeats across {table.names[chosen]!r}, and a split can keep only one of them "
+            f"whole. To choose it, use {setting('group', name)}."
+        )
+    return chosen

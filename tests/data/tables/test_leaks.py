@@ -1,0 +1,77 @@
+"""What a split keeps together, or holds out, without being told."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lamella.data.tables.read import read_table
+
+RNG = np.random.default_rng(0)
+DOG = np.repeat(np.arange(40), 5)
+ILL = RNG.permutation(["ill", "well"] * 20)[DOG]
+NOISE = {"a": RNG.normal(size=200), "b": RNG.normal(size=200)}
+DAYS = np.datetime64("2021-01-01") + np.arange(200)
+
+
+def read(columns, **settings):
+    return read_table(pd.DataFrame(columns), "y", **settings)
+
+
+def inputs(data):
+    return [column.name for column in data.schema.inputs]
+
+
+@pytest.mark.parametrize(
+    ("key", "y"),
+    [
+        ([f"Rex {chr(65 + dog // 8)}{chr(97 + dog % 8)}" for dog in DOG], ILL),
+        (DOG * 7 + 100, ILL),
+        (DOG * 7 + 100, RNG.normal(size=40)[DOG]),
+        (DOG + 1, np.sort(ILL)),
+    ],
+    ids=["names", "numbers", "a quantity", "numbered class by class"],
+)
+def test_subjects_are_found_by_their_values(key, y):
+    data = read({"dog": key, **NOISE, "y": y})
+    assert (data.schema.group, inputs(data)) == ("dog", ["a", "b"])
+    train, test = data.split()
+    assert not set(train.groups) & set(test.groups) and data.groups.tolist() == DOG.tolist()
+
+
+def test_a_quantity_that_marks_subjects_stays_a_feature():
+    data = read({**NOISE, "income": RNG.permutation(40)[DOG] * 913 + 20_000, "y": ILL})
+    assert (data.schema.group, inputs(data)) == ("income", ["a", "b", "income"])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [np.where(DOG > 17, "adult", "child"), DOG**2 + 0.5, RNG.permutation(ILL)],
+    ids=["step", "curve", "none"],
+)
+def test_a_number_that_the_target_follows_is_no_subject(y):
+    order = np.random.default_rng(0).permutation(200)
+    data = read({"years": DOG[order], **NOISE, "y": y[order]})
+    assert (data.groups, inputs(data)) == (None, ["years", "a", "b"])
+
+
+def test_a_kind_overrules_the_finding():
+    assert read({"dog": DOG * 7, **NOISE, "y": ILL}, kinds={"dog": "category"}).groups is None
+
+
+@pytest.mark.parametrize("days", [DAYS, DAYS[::-1], np.tile(DAYS[:50], 4)], ids=["up", "down", "four logs"])
+def test_a_log_is_tested_on_its_latest_rows(days):
+    train, test = read({"day": days, **NOISE, "y": ILL}).split()
+    assert train.times.max() < test.times.min() and len(test) == 40
+
+
+def test_other_dates_leave_the_split_random():
+    assert read({"born": RNG.permutation(DAYS), **NOISE, "y": ILL}).times is None
+    assert read({"day": DAYS, **NOISE, "y": ILL}, time=False).times is None
+    assert read({"day": DAYS, "patient_id": DOG, **NOISE, "y": ILL}).times is None
+
+
+def test_a_row_without_its_date_can_still_be_scored():
+    frame = pd.DataFrame({"day": DAYS, **NOISE, "y": ILL})
+    schema = read_table(frame, "y").schema
+    frame.loc[3, "day"] = pd.NaT
+    assert len(read_table(frame, schema=schema, targets=True)) == 200
