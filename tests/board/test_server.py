@@ -78,7 +78,7 @@ def test_a_picture_is_read_whatever_its_format(board, folder):
         ("rows", {}, "Send {"),
         ("rows", b"", "the upload"),
         ("arrays", {"x": [[1, 2]]}, "expects examples of shape (4,)"),
-        ("arrays", {"x": [["a", "b", "c", "d"]]}, "must hold numbers"),
+        ("arrays", {"x": [["a", "b", "c", "d"]]}, "got `str`"),
         ("arrays", {"x": [[1, 2, None, 4]]}, "row 0"),
         ("arrays", {"x": [[0] * 4] * 10_001}, "at most 10,000"),
         ("arrays", {"rows": [ROW]}, "does not take single rows"),
@@ -107,9 +107,8 @@ def test_an_autoencoder_and_several_inputs(folder, tmp_path):
         np.testing.assert_allclose(errors, ((coder.output(x) - x) ** 2).mean(axis=1), rtol=1e-5)
         reply = predict(board, "pair", {"x": {"a": x.tolist(), "b": x.tolist()}})[1]
         assert reply == {"predictions": pair.predict([x, x]).tolist(), "notices": []}
-        assert (
-            "must be an object" in predict(board, "pair", {"x": [str(folder / "table.csv")] * 2})[1]["error"]
-        )
+        assert "must be an object" in predict(board, "pair", {"x": [x.tolist()] * 2})[1]["error"]
+        assert "got `str`" in predict(board, "pair", {"x": [str(folder / "table.csv")] * 2})[1]["error"]
 
 
 def test_a_large_upload_is_refused(board, monkeypatch):

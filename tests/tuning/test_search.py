@@ -52,6 +52,7 @@ def test_a_search_prunes_ranks_and_tests_once(monkeypatch):
     complete = [trial for trial in result.trials if trial.state == "complete"]
     assert len(result.trials) == 10 and {trial.state for trial in result.trials} == {"complete", "pruned"}
     assert result.trials[0].score == min(trial.score for trial in complete)
+    assert f"validation log_loss of {result.trials[0].score:.4g}" in str(result.trials[0])
     assert result.spec["updater"]["lr"] == result.trials[0].params["updater.lr"]
     assert [len(data) for data in scored] == [24] * (len(scored) - 1) + [30]
     assert result.final.evaluation.accuracy > 0.85

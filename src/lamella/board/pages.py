@@ -18,7 +18,7 @@ from lamella.report.events import EVENTS, MODEL, PAGE
 from lamella.report.page import Card, Figure, Page, Section, render
 from lamella.report.probes import describe_layers
 from lamella.report.recording import Recording
-from lamella.report.wording import duration
+from lamella.report.wording import capitalised, duration
 
 _LISTED, _OVERLAID, _OVERLAID_AT_FIRST = 100, 10, 4
 
@@ -69,7 +69,7 @@ def _cells(run: Recording, page: Page | None) -> list[str]:
     """Test, validation, score, steps, time and start."""
     score, *validation = sections.latest_figures(run) or [Figure("", "")]
     results = [
-        f"{figure.label.removeprefix('Validation ').capitalize()} {figure.value}" if figure else ""
+        f"{capitalised(figure.label.removeprefix('Validation '))} {figure.value}" if figure else ""
         for figure in (
             page.figures[0] if page and page.figures else None,
             validation[-1] if validation else None,

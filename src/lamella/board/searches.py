@@ -15,7 +15,7 @@ from lamella.errors import DataError, require
 from lamella.labels import counted
 from lamella.report.page import Card, Figure, Page, Section
 from lamella.report.recording import SILENT_SECONDS
-from lamella.report.wording import duration, number
+from lamella.report.wording import capitalised, duration, number
 
 _ROWS, _SETTINGS = 200, 9
 _METRICS = {"f1": "F1", "roc_auc": "ROC area", "r2": "R²", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
@@ -118,7 +118,7 @@ def _progress(done: list[Trial], maximises: bool, metric: str) -> list[Card]:
     series = [Line("Trial", numbers, values, joined=False), Line("Best so far", *stairs)]
     remark = f"The {metric} of each complete trial. {'Higher' if maximises else 'Lower'} is better."
     chart = lines(
-        series, title="Progress", subtitle=remark, x="Trial", y=_title(metric), log=None, dots=False
+        series, title="Progress", subtitle=remark, x="Trial", y=capitalised(metric), log=None, dots=False
     )
     return [Card.of(chart, "full")]
 
@@ -136,13 +136,14 @@ def _table(trials: list[Trial], metric: str) -> Card:
         for trial in trials[:_ROWS]
     ]
     remark = "The best first." + f" {_ROWS} of {len(trials):,} are shown." * (len(trials) > _ROWS)
-    return Card(
-        "All trials", remark, "full", table=[["Trial", "State", _title(metric), "Time", *names], *rows]
-    )
-
-
-def _title(metric: str) -> str:
-    return metric[0].upper() + metric[1:]
+    header = [
+        "Trial",
+        "State",
+        capitalised(metric),
+        "Time",
+        *(name.removeprefix("layers.") for name in names),
+    ]
+    return Card("All trials", remark, "full", table=[header, *rows])
 
 
 def _spelled(value: object) -> str:
@@ -157,6 +158,6 @@ def _effects(done: list[Trial], metric: str) -> list[Card]:
         if all(type(trial.params[name]) in (int, float) for trial in used):
             dots = Line(name, [trial.params[name] for trial in used], [trial.value for trial in used], False)
             by_factors = name in used[0].logarithmic
-            chart = lines([dots], title=name, x=name, y=_title(metric), log=None, log_x=by_factors)
+            chart = lines([dots], title=name, x=name, y=capitalised(metric), log=None, log_x=by_factors)
             cards.append(Card.of(chart, "third"))
     return cards[:_SETTINGS]

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -21,13 +21,17 @@ from lamella.data.tables.table import name_key
 from lamella.data.tables.typed import columnar
 from lamella.errors import DataError, LamellaError, LamellaWarning
 from lamella.labels import listed
-from lamella.model.examples import collect
+from lamella.model.collecting import collect
 from lamella.network import Network, load
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 
 MAX_EXAMPLES = 10_000
 
+T = TypeVar("T")
 Cell = str | float | int | bool | None
+_Axis = list[float | bool | T | None]
+# Numbers alone, on up to four axes: `predict` would take a string for the path of a file.
+_Array = _Axis[_Axis[_Axis[list[float | bool | None]]]]
 
 _UPLOAD = "the upload"
 _ONE_AT_A_TIME = threading.Lock()  # Catching warnings changes the state of the whole process.
@@ -37,7 +41,7 @@ class Question(msgspec.Struct, forbid_unknown_fields=True):
     """A JSON request: `rows` by column name, or `x` as `Network.predict` takes it."""
 
     rows: list[dict[str, Cell]] | None = None
-    x: list[Any] | dict[str, list[Any]] | None = None
+    x: _Array | dict[str, _Array] | None = None
 
 
 def open_model(path: Path) -> Network:
@@ -105,7 +109,6 @@ def _from_json(network: Network, body: bytes) -> tuple[Any, tuple[str, ...]]:
     if (question.rows is None) == (question.x is None):
         raise DataError(forms)
     if isinstance(question.x, list) and len(names := list(network.blueprint.wiring.inputs)) > 1:
-        # Each entry of a list would be taken as one input, and a string among them as a file's path.
         raise DataError(f"The model has several inputs, so x must be an object with {listed(names)}.")
     if question.rows is None:
         return question.x, ()

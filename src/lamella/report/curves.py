@@ -19,16 +19,14 @@ def learning_charts(run: Recording) -> dict[str, Chart]:
     """The score, the validation metric, the learning rate and the speed, as far as they are on record."""
     if not run.steps:
         return {}
-    series, remark = (
-        [Line("Training", *run.smoothed(_POINTS))],
-        "The loss, plus any penalties. Lower is better.",
-    )
+    series = [Line("Training", *run.smoothed(_POINTS))]
+    remark = "The loss, plus any penalties. Lower is better."
     validation = Line("Validation", *run.metric("loss"))
     if not run.score_is_loss:
         remark = "The loss plus the weight decay's penalty, which can rise in a healthy run."
     elif run.validation:
         series.append(validation)
-        remark = "Lower is better. If the validation loss turns up alone, the network is overfitting."
+        remark = "Only training bears penalties and dropout. Validation that turns up alone is overfitting."
     charts = {"score": lines(series, title="Score", subtitle=remark, x="Step", y="Score", log=None)}
     if run.validation and not run.score_is_loss:
         charts = {"validation_loss": _metric_chart("loss", [validation]), **charts}

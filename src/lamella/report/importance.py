@@ -26,9 +26,8 @@ def importance(answers: Answers) -> dict[str, float]:
     cost = answers.network.summary().parameters * len(columns) * (data.x[0].size // data.x.shape[-1])
     count = int(np.clip(_MULTIPLICATIONS / max(cost, 1), _FEWEST_ROWS, _ROWS))
     random = np.random.default_rng(0)
-    rows = np.resize(
-        random.permutation(len(data)), count
-    )  # Few rows are repeated, to shuffle them in more ways.
+    # Few rows are repeated, to shuffle them in more ways.
+    rows = np.resize(random.permutation(len(data)), count)
     inputs, others = answers.examples[rows].inputs, data.x[random.permutation(rows)]
     intact, rises = _error(answers, answers.output[rows], truth[rows]), {}
     for name, positions in columns.items():

@@ -15,7 +15,8 @@ from lamella.data.dataset import Dataset
 from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation import Summary
 from lamella.files import StrPath, expanded, replacing
-from lamella.model.examples import Examples, collect
+from lamella.model.collecting import collect
+from lamella.model.examples import Examples
 from lamella.network import Network
 from lamella.report import curves, findings, probes, results, sections
 from lamella.report.answers import Answers

@@ -101,9 +101,8 @@ def filters(answers: Answers) -> Chart | None:
 
 def encoding(answers: Answers) -> Chart | None:
     """An autoencoder's narrowest layer, coloured by the data's labels if it has any."""
-    hidden = [row for row in answers.network.summary().layers if row.parameters and None not in row.shape][
-        :-1
-    ]
+    layers = answers.network.summary().layers
+    hidden = [row for row in layers if row.parameters and None not in row.shape][:-1]
     if not answers.autoencodes or not hidden:
         return None
     key = min(hidden, key=lambda row: math.prod(size or 1 for size in row.shape)).key

@@ -46,17 +46,13 @@ def progress(run: Recording) -> str:
 
 def latest_figures(run: Recording) -> list[Figure]:
     """The latest score and validation metrics."""
-    figures = (
-        [Figure("Score", number(run.smoothed(50)[1][-1]), f"began at {number(run.scores[0])}")]
-        if run.steps
-        else []
-    )
+    figures = []
+    if run.steps:
+        figures.append(Figure("Score", number(run.smoothed(50)[1][-1]), f"began at {number(run.scores[0])}"))
     for name, label in curves.METRICS.items():
         if len(values := run.metric(name)[1]):
-            say, best = (
-                percent if name == "accuracy" else number,
-                values.min() if name == "loss" else values.max(),
-            )
+            say = percent if name == "accuracy" else number
+            best = values.min() if name == "loss" else values.max()
             figures.append(Figure(label, say(values[-1]), f"best {say(best)}"))
     return figures
 
@@ -93,15 +89,9 @@ def result_figures(result: Summary, autoencodes: bool) -> list[Figure]:
         if metrics.get(name) is not None and not (autoencodes and name == "r2"):
             say, trivial = percent if name.endswith("accuracy") else number, metrics["baseline"].get(name)
             value = figure(metrics[name]) if name == "roc_auc" else say(metrics[name])
-            figures.append(
-                Figure(
-                    label,
-                    value,
-                    ""
-                    if trivial is None
-                    else f"baseline {say(round(trivial, 9) + 0 if name == 'r2' else trivial)}",
-                )
-            )
+            if name == "r2" and trivial is not None:
+                trivial = round(trivial, 9) + 0  # The mean's own R² is 0, but for rounding and its sign.
+            figures.append(Figure(label, value, "" if trivial is None else f"baseline {say(trivial)}"))
     return figures
 
 
@@ -179,15 +169,15 @@ def inside(looks: Sequence[Layers], of_member: bool, filters: Card | None = None
     """The layers' health and histograms."""
     keys = list(looks[-1].layers) if looks else []
     shown = keys if len(keys) <= _MOST_LAYERS else keys[: _MOST_LAYERS - 2] + keys[-2:]
-    cards = [Card.of(chart) for chart in curves.health_charts(looks).values()] + (
-        [filters] if filters else []
-    )
+    health = curves.health_charts(looks).values()
+    cards = [Card.of(chart, "half" if len(health) == 2 else "full") for chart in health]
+    cards += [filters] if filters else []
     for key in shown:
         charts = [chart for name in curves.QUANTITIES if (chart := curves.histogram_chart(looks, key, name))]
         cards += [Card.of(chart, "third" if len(charts) == 3 else "half") for chart in charts]
     remark = (
-        "Each ridge is a histogram, the latest in front. Healthy weights spread slowly; "
-        "weights that race outwards, or shrink to a spike, are a warning."
+        "Each ridge is a histogram, the latest in front. Healthy weights spread slowly, or narrow under a "
+        "penalty such as l1. Weights that race outwards are a warning."
         if len(looks) > 1
         else "Histograms of the finished network."
     )

@@ -16,6 +16,11 @@ def percent(share: float) -> str:
     return f"{share:.{places}%}".replace(".0%", "%")
 
 
+def capitalised(text: str) -> str:
+    """With a capital first, and the other letters as they are, which `str.capitalize` would lower."""
+    return text[:1].upper() + text[1:]
+
+
 def duration(seconds: float) -> str:
     """Such as "0.42 s", "3 min 5 s" or "2 h 10 min"."""
     minutes, rest = divmod(round(seconds), 60)

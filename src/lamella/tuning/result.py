@@ -14,14 +14,19 @@ _TRIALS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Trial:
-    """One try. `score` is its last on the validation rows, and `note` says why it has none."""
+    """One try. `score` is its last `metric` on the validation rows, and `note` says why it has none."""
 
     number: int
     state: State
     score: float | None
     seconds: float
     params: dict[str, Any]
+    metric: str
     note: str = ""
+
+    def __str__(self) -> str:
+        score = "" if self.score is None else f", with a validation {self.metric} of {self.score:.4g}"
+        return f"Trial {self.number}: {self.state} after {self.seconds:.1f} s{score}. {self.note}".rstrip()
 
 
 @dataclass(frozen=True, repr=False)

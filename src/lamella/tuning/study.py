@@ -36,8 +36,7 @@ def open_study(
         shown = str(url.set(query={})) if "://" in str(storage) else str(storage)  # without the password
         study, database = _connect(url, name, "minimize" if lower_is_better else "maximize")
         try:
-            study.set_user_attr("metric", metric)  # for the board
-            yield Study(study, seed)
+            yield Study(study, metric, seed)
         finally:
             database.remove_session()
             database.engine.dispose()
@@ -84,10 +83,11 @@ def _connect(
 class Study:
     """Hands out trials within a budget that all its users share."""
 
-    def __init__(self, study: optuna.Study, seed: int) -> None:
+    def __init__(self, study: optuna.Study, metric: str, seed: int) -> None:
         self._study, self._lock = study, threading.Lock()
         self._heard: dict[int, tuple[Any, float]] = {}
-        self._seed = seed
+        self._metric, self._seed = metric, seed
+        study.set_user_attr("metric", metric)  # for the board
         study.pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=3)
 
     def begin(self, budget: int | None, planned: Sequence[dict[str, Any]]) -> optuna.Trial | None:
@@ -127,7 +127,7 @@ class Study:
         trial.set_user_attr("outcome", [state, score, note])
         complete = state == "complete"
         frozen = self._study.tell(trial, score if complete else None, _FINISHED[not complete])
-        return _described(frozen)
+        return self._described(frozen)
 
     def abandon(self, number: int) -> None:
         """Take a trial that was cut short out of the count."""
@@ -137,8 +137,13 @@ class Study:
     def trials(self) -> list[Trial]:
         """The finished trials: the complete ones first, and from best to worst."""
         sign = 1 if self._study.direction == optuna.study.StudyDirection.MINIMIZE else -1
-        found = map(_described, self._study.get_trials(deepcopy=False, states=_FINISHED))
+        found = map(self._described, self._study.get_trials(deepcopy=False, states=_FINISHED))
         return sorted(found, key=lambda t: (t.state != "complete", t.score is None, sign * (t.score or 0)))
+
+    def _described(self, trial: FrozenTrial) -> Trial:
+        state, score, note = trial.user_attrs["outcome"]
+        seconds = trial.duration.total_seconds() if trial.duration else 0.0
+        return Trial(trial.number, cast(State, state), score, seconds, dict(trial.params), self._metric, note)
 
     def _counted(self) -> list[FrozenTrial]:
         counted = []
@@ -167,9 +172,3 @@ def _is_alive(process: int) -> bool:
     except OSError as error:
         return not isinstance(error, ProcessLookupError)
     return True
-
-
-def _described(trial: FrozenTrial) -> Trial:
-    state, score, note = trial.user_attrs["outcome"]
-    seconds = trial.duration.total_seconds() if trial.duration else 0.0
-    return Trial(trial.number, cast(State, state), score, seconds, dict(trial.params), note)
