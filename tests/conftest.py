@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 
 # The reference runs each graph just once, so compiling it is most of the cost.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+)
 os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")
 
 # A job started in the background inherits an ignored SIGINT, and the tests of Ctrl-C would wait for ever.

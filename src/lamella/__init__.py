@@ -4,17 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lamella.data.dataset import Dataset
-from lamella.engines.options import Jax
+from lamella.engines import Jax, join_processes
 from lamella.errors import (
     DataError,
     DivergenceError,
     FileError,
     LamellaError,
     LamellaWarning,
+    MissingExtraError,
     ModelFileError,
     ShapeError,
     SpecError,
-    unknown,
 )
 from lamella.graph import compose, ops
 from lamella.graph.value import Value
@@ -89,6 +89,7 @@ from lamella.nn.layers import (
     Variational,
     YoloBoxes,
 )
+from lamella.nn.names import unknown_name
 from lamella.nn.preprocessing import MinMax, Quantiles, Rescale, Standardize
 from lamella.nn.schedules import (
     CosineSchedule,
@@ -158,6 +159,8 @@ _ON_FIRST_USE = {
     "workflows": "lamella.workflows",
     "zoo": "lamella.zoo",
 }
+# These too, but a star does not import them, since some need an extra.
+_SUBPACKAGES = ("board", "evaluation", "report", "sklearn", "tuning")
 
 __all__ = [
     "GRU", "LSTM", "AMSGrad", "Activation", "AdaDelta", "AdaGrad", "AdaMax", "Adam", "Add", "Augment",
@@ -168,22 +171,26 @@ __all__ = [
     "GlobalAvgPool", "GlobalMaxPool", "GlobalSumPool", "He", "HeUniform", "History", "Input",
     "InverseSchedule", "Jax", "LamellaError", "LamellaWarning", "LastStep", "Layer", "LayerNorm",
     "LearnedScale", "Lecun", "LecunUniform", "Listener", "LocalResponseNorm", "Loss", "MapSchedule",
-    "MaxPool1D", "MaxPool2D", "Maximum", "MinMax", "ModelFileError", "MultiLabelEvaluation", "Multiply",
+    "MaxPool1D", "MaxPool2D", "Maximum", "MinMax", "MissingExtraError", "ModelFileError",
+    "MultiLabelEvaluation", "Multiply",
     "Nadam", "Nesterovs", "Network", "Nonlinearity", "Normal", "OneCycle", "Output", "PReLU", "Pad1D",
     "Pad2D", "PolynomialSchedule", "ProgressBar", "Quantiles", "Recorder", "RegressionEvaluation",
     "RepeatSteps", "Report", "Rescale", "Reshape", "ReverseSteps", "RmsProp", "Run", "ScaleShift", "Scope",
     "ScoreListener", "SelectColumns", "SeparableConv2D", "Sgd", "ShapeError", "SimpleRnn", "SpaceToDepth",
     "SpecError", "Standardize", "StepSchedule", "Subtract", "TensorBoard", "TimeBudget", "Uniform",
     "UnitLength", "UnitNorm", "Upsample1D", "Upsample2D", "Value", "Variational", "Xavier", "XavierLegacy",
-    "XavierUniform", "YoloBoxes", "charts", "compose", "datasets", "defaults", "load", "ops", "read_arrays",
+    "XavierUniform", "YoloBoxes", "charts", "compose", "datasets", "defaults", "join_processes",
+    "load", "ops", "read_arrays",
     "read_idx", "read_images", "read_sequences", "read_series", "read_table", "stream_images",
     "stream_table", "tune", "workflows", "zoo",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"lamella.{name}")
     if name not in _ON_FIRST_USE:
-        raise AttributeError(unknown("name in lamella", name, __all__))
+        raise AttributeError(unknown_name("name in lamella", name, __all__))
     module = importlib.import_module(_ON_FIRST_USE[name])
     return module if module.__name__.endswith(f".{name}") else getattr(module, name)
 

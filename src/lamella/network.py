@@ -28,9 +28,13 @@ from lamella.nn.names import refuse_unknown, unknown_name
 from lamella.nn.preprocessing import Preprocess
 from lamella.nn.record import Arrays, Blueprint, SavedModel
 from lamella.nn.settings import checked_path
-from lamella.nn.spec import Label, NetworkSpec
+from lamella.nn.spec import Fit, Label, NetworkSpec
 from lamella.nn.updaters import Clip, Rate, Updater
 from lamella.training.run import History
+
+_NOT_ATTRIBUTES = frozenset(NetworkSpec.__struct_fields__ + Fit.__struct_fields__) - {"fit"} | {
+    *("lr", "learning_rate", "optimizer", "loss", "weights", "engine", "threads")
+}
 
 
 class Network:
@@ -273,6 +277,14 @@ class Network:
         def __getattr__(self, name: str) -> Any:
             public = [known for known in dir(type(self)) if not known.startswith("_")]
             raise AttributeError(unknown_name("Network attribute", name, public))
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in _NOT_ATTRIBUTES:  # Training would go on as before, without a word.
+                raise AttributeError(
+                    f"A network's {name} cannot be assigned. Use set_updater, set_learning_rate or set_params, or "
+                    "build a new network, such as Network.from_spec(net.spec | changes)."
+                )
+            super().__setattr__(name, value)
 
     @classmethod
     def _of(cls, model: Model) -> Self:

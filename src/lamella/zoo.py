@@ -5,8 +5,10 @@ setting of `Network`. The input's shape and the number of classes come from the 
 """
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
+from lamella.errors import SpecError
 from lamella.network import Network
 from lamella.nn.layers import (
     LSTM,
@@ -21,6 +23,7 @@ from lamella.nn.layers import (
     MaxPool2D,
     Output,
 )
+from lamella.nn.settings import Count, checked
 
 _SOFTMAX = Output()
 
@@ -29,7 +32,7 @@ def mlp(
     hidden: Sequence[int] = (128, 128), dropout: float = 0.0, *, output: Layer = _SOFTMAX, **settings: Any
 ) -> Network:
     """ReLU layers of the widths `hidden`, each followed by dropout if there is any. Takes (features,) or images."""
-    return Network([*_dense(hidden, dropout), output], **settings)
+    return Network([*_dense(_sizes(hidden, "hidden"), dropout), output], **settings)
 
 
 def lenet(*, output: Layer = _SOFTMAX, **settings: Any) -> Network:
@@ -48,7 +51,7 @@ def vgg(
     Takes (height, width, channels).
     """
     layers: list[Layer] = []
-    for count in filters:
+    for count in _sizes(filters, "filters"):
         layers += [Conv2D(count, 3, padding="same"), Conv2D(count, 3, padding="same"), MaxPool2D(2)]
     return Network([*layers, *_dense([256], dropout), output], **settings)
 
@@ -61,6 +64,9 @@ def resnet(
     Takes (height, width, channels).
     Each of `filters` is a stage of `blocks` residual blocks. Every stage but the first halves the image.
     """
+    filters, blocks = _sizes(filters, "filters"), checked(blocks, Count, "blocks")
+    if not filters:
+        raise SpecError("A residual network needs filters for one stage at least.")
     layers, source = _normalised(filters[0], 3, 1, None, "relu", "stem"), "stem"
     for stage, count in enumerate(filters):
         for block in range(blocks):
@@ -80,13 +86,18 @@ def autoencoder(hidden: Sequence[int] = (128, 64), code: int = 8, **settings: An
 
     Takes (features,) or images, and gives as many values. Train it with `fit(x, x)`.
     """
-    narrowest = Dense(code, "identity", name="code")
+    hidden, narrowest = _sizes(hidden, "hidden"), Dense(code, "identity", name="code")
     return Network([*_dense(hidden), narrowest, *_dense(hidden[::-1]), Output(loss="mse")], **settings)
 
 
 MODELS: dict[str, Callable[..., Network]] = {
     model.__name__: model for model in (mlp, lenet, vgg, resnet, lstm, autoencoder)
 }
+
+
+def _sizes(given: object, name: str) -> tuple[int, ...]:
+    """One number stands for a list of one."""
+    return tuple(checked([given] if isinstance(given, Integral) else given, Sequence[Count], name))
 
 
 def _dense(widths: Sequence[int], dropout: float = 0.0) -> list[Layer]:

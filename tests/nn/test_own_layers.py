@@ -36,6 +36,18 @@ def test_it_computes_and_trains_alike_on_both_engines():
     assert (native.params["0.gate"] != gated().params["0.gate"]).all()
 
 
+class Powers(lm.Layer):
+    def lower(self, x, scope):
+        powers = [x**exponent for exponent in (-2, 0, 1, 3, 4.0)]
+        return lm.ops.concat([*powers, abs(x) ** 0.5, x @ scope.weight("weight", (3, 2))])
+
+
+def test_operators_mean_what_they_do_in_numpy():
+    net = lm.Network([Powers()], input_shape=3)
+    expected = [*(X**exponent for exponent in (-2, 0, 1, 3, 4)), abs(X) ** 0.5, X @ net.params["0.weight"]]
+    np.testing.assert_allclose(net.output(X), np.hstack(expected), rtol=1e-5, atol=1e-6)
+
+
 def test_it_is_checked_saved_and_named_in_specs(tmp_path):
     net = gated()
     net.save(tmp_path / "own.lamella")

@@ -62,6 +62,12 @@ MISTAKES = [
     (lambda: graph(lm.Dense(2), lm.Add(inputs=["input", 0])), r"\(4,\) and \(2,\)"),
     (lambda: graph(lm.Dense(2), lm.Dense(2, inputs=["input", 0])), "Concat or Add"),
     (lambda: graph(lm.Add()), "two or more"),
+    (lambda: graph(lm.Dense(2, "softmax"), lm.Loss()), "a softmax already"),
+    (lambda: lm.Network(HEAD, updater=lm.Adam), "get an updater"),
+    (lambda: lm.Network(HEAD, preprocess=True), "Expected a preprocessing"),
+    (lambda: lm.Network.from_spec({"layers": ["output"], "ensemble": 3}), "train_spec"),
+    (lambda: lm.zoo.resnet(()), "one stage"),
+    (lambda: lm.zoo.mlp("wide"), "hidden must be a list"),
 ]
 
 HABITS = [
@@ -101,6 +107,24 @@ def test_a_mistake_is_named(mistake, message):
 def test_a_method_of_another_library_points_to_ours():
     with pytest.raises(AttributeError, match="Did you mean 'output'"):
         graph().predict_proba([])
+
+
+@pytest.mark.parametrize(
+    ("name", "ours"), [("Sequential", "Network"), ("ReLU", "Activation"), ("read_csv", "read_table")]
+)
+def test_a_name_of_another_library_points_to_ours(name, ours):
+    with pytest.raises(AttributeError, match=f"Did you mean '{ours}'"):
+        getattr(lm, name)
+
+
+@pytest.mark.parametrize("name", ["updater", "lr", "seed", "batch_size"])
+def test_assigning_a_setting_is_not_silently_ignored(name):
+    with pytest.raises(AttributeError, match="cannot be assigned"):
+        setattr(graph(), name, 1)
+
+
+def test_one_width_stands_for_a_list_of_one():
+    assert lm.zoo.mlp(64).spec == lm.zoo.mlp([64]).spec
 
 
 def test_settings_take_numpy_values_and_names():

@@ -9,7 +9,12 @@ from lamella.errors import ShapeError, SpecError, unknown
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.value import Operand, Shape, Value, binary, constant
 
-__all__ = ["binary", "constant"]
+__all__ = [
+    "affine", "batch_rows", "batch_squares", "batch_sum", "binary", "concat", "constant", "conv2d",
+    "cross_entropy", "depthwise", "dropout", "filled", "final_state", "input_", "lookup", "matmul", "pad",
+    "pool", "recurrent", "reshape", "softmax", "spread", "step_index", "sum_", "take", "unary", "uniform",
+    "variable", "warp", "window_counts",
+]  # fmt: skip
 
 Pair = tuple[int, int]
 Cell = Literal["simple", "gru", "lstm"]

@@ -69,6 +69,28 @@ class Value:
     def __neg__(self) -> "Value":
         return self * -1.0
 
+    def __abs__(self) -> "Value":
+        return self._mapped("abs")
+
+    def __pow__(self, exponent: float) -> "Value":
+        """A whole power takes any values, and another needs positive ones."""
+        if not isinstance(exponent, int | float) or not float(exponent).is_integer():
+            return (self._mapped("log") * exponent)._mapped("exp")
+        if exponent <= 1:
+            return self if exponent == 1 else 1.0 / self**-exponent if exponent else self * 0.0 + 1.0
+        even = (self ** (exponent // 2))._mapped("square")
+        return even * self if exponent % 2 else even
+
+    def __matmul__(self, weight: "Value") -> "Value":
+        from lamella.graph import ops  # which imports this module
+
+        return ops.matmul(self, constant(weight))
+
+    def _mapped(self, function: str) -> "Value":
+        return Value(
+            "unary", (self,), self.shape, {"function": function, "alpha": 0.0}, self.batched, self.lengths
+        )
+
     __radd__ = __add__
     __rmul__ = __mul__
     __array_ufunc__ = None  # makes `array * value` defer to the operators above

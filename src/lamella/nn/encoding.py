@@ -10,9 +10,9 @@ from lamella.graph import compose, ops
 from lamella.graph.value import Value
 
 
-def reciprocal(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def reciprocal(values: NDArray[np.float64], negligible: float = 1e-30) -> NDArray[np.float64]:
     """1 / values, but 0 for what is 0 or as good as."""
-    return np.divide(1, values, out=np.zeros_like(values), where=np.abs(values) > 1e-38)
+    return np.divide(1, values, out=np.zeros_like(values), where=np.abs(values) > negligible)
 
 
 class Scaling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,7 +35,7 @@ class Scaling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def inverse(self) -> "Scaling":
         """The way back. A column that was constant comes back as that constant."""
-        return Scaling.of(self.offset, reciprocal(np.array(self.scale)), self.shift)
+        return Scaling.of(self.offset, reciprocal(np.array(self.scale), 1e-38), self.shift)
 
     def apply(self, x: NDArray[Any]) -> NDArray[np.float64]:
         """Scale an array of shape (..., columns)."""

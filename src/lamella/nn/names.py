@@ -6,10 +6,14 @@ from lamella.errors import SpecError, unknown
 
 # Lamella's name, and what other libraries call it where likeness of spelling would not find it.
 _ALSO_CALLED = {
+    "Activation": ("relu", "sigmoid", "softmax", "tanh"),
+    "Dense": ("linear", "denselayer"),
+    "Network": ("sequential", "model", "multilayernetwork", "computationgraph"),
     "accuracy": ("val_accuracy",),
     "bias": ("use_bias", "bias_initializer"),
     "constant": ("zero", "zeros", "ones"),
     "cross_entropy": ("categorical_crossentropy", "sparse_categorical_crossentropy", "log_loss", "mcxent"),
+    "dense": ("linear",),
     "epochs": ("max_iter",),
     "evaluate": ("score",),
     "he": ("he_normal", "kaiming", "relu"),
@@ -24,6 +28,7 @@ _ALSO_CALLED = {
     "mse": ("mean_squared_error", "squared_error"),
     "output": ("predict_proba",),
     "params": ("get_weights",),
+    "read_table": ("read_csv", "read_excel", "read_parquet"),
     "seed": ("random_state",),
     "set_params": ("set_weights",),
     "sigmoid": ("logistic",),
@@ -34,6 +39,7 @@ _ALSO_CALLED = {
     "updater": ("optimizer", "solver"),
     "vocabulary": ("input_dim",),
     "weights": ("sample_weight",),
+    "workflows": ("train",),
     "xavier": ("glorot", "glorot_normal"),
     "xavier_uniform": ("glorot_uniform",),
 }
@@ -43,6 +49,10 @@ _ELSEWHERE = {
     ("add", "compile"): "Network takes the layers and the updater at once, and Output takes the loss.",
     ("batch_size", "epochs"): "Give it to fit; in a spec file, put it in the table called fit.",
     ("dropout",): "Add a Dropout layer.",
+    ("ensemble", "patience", "validation"): (
+        "Network.fit takes validation= and listeners=[EarlyStopping()]. "
+        "To train a spec that has this key, use lamella.defaults.train_spec."
+    ),
     ("input_dim", "input_shape"): "Give input_shape to Network, or let the first data settle it.",
     ("learning_rate", "lr"): "The rate belongs to the updater, as in Network(..., updater=Adam(0.001)).",
     ("loss",): "Give it to the Output layer.",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lamella.data.tables.schema import TableSchema
 from lamella.errors import SpecError
-from lamella.nn.encoding import Encoding, Scaling
+from lamella.nn.encoding import Encoding, Scaling, reciprocal
 from lamella.nn.settings import Positive, Settings, Whole
 from lamella.nn.statistics import Columns, Floats
 
@@ -47,7 +47,7 @@ class Standardize(Preprocess):
 
     def fit(self, columns: Columns) -> Encoding:
         (low, high), (mean, deviation, _) = columns.range, columns.moments
-        return Encoding(scaling=Scaling.of(mean, _reciprocal(np.where(low < high, deviation, 0)), 0))
+        return Encoding(scaling=Scaling.of(mean, reciprocal(np.where(low < high, deviation, 0)), 0))
 
 
 class MinMax(Preprocess):
@@ -62,7 +62,7 @@ class MinMax(Preprocess):
 
     def fit(self, columns: Columns) -> Encoding:
         low, high = columns.range
-        scale = _reciprocal(high - low) * (self.high - self.low)
+        scale = reciprocal(high - low) * (self.high - self.low)
         return Encoding(scaling=Scaling.of(low, scale, np.where(scale != 0, self.low, 0)))
 
 
@@ -88,7 +88,7 @@ class Quantiles(Preprocess):
             for ends in itertools.pairwise(edges if len(edges) > 2 else ()):
                 inner, outer = ends[::-1] if sum(ends) / 2 < median[number] else ends
                 bins.append((number, inner, outer))
-        scaling = Scaling.of(median, _reciprocal(np.where(low < high, spread, 0)), 0)
+        scaling = Scaling.of(median, reciprocal(np.where(low < high, spread, 0)), 0)
         return Encoding(scaling=scaling, soft_limit=self.limit, bins=tuple(bins))
 
 
@@ -103,10 +103,6 @@ def _edges(sample: Floats, bins: int) -> list[float]:
     reached = np.cumsum(np.minimum(counts, shares.min()))
     places = np.searchsorted(reached, np.linspace(0, reached[-1], bins + 1))
     return list(values[np.unique(places)].tolist())
-
-
-def _reciprocal(spread: Floats) -> Floats:
-    return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-30)
 
 
 def fit_table(

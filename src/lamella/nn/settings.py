@@ -37,7 +37,9 @@ class _Checked(msgspec.StructMeta):
     def __call__(cls: type[T], *args: Any, **settings: Any) -> T:
         kind = typing.cast("type[Settings]", cls)
         if kind.__dict__.get("abstract"):
-            raise SpecError(f"{kind.title()} is only a base class. Use a {kind.family} that derives from it.")
+            raise SpecError(
+                f"{kind.title()} is only a base class. Use {_one(kind.family)} that derives from it."
+            )
         refuse_unknown(f"{kind.title()} setting", settings, kind.__struct_fields__)
         try:
             return super().__call__(*args, **settings)  # type: ignore[misc,no-any-return]
@@ -61,7 +63,7 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
             if _folded(kind.__name__) == _folded(cls.__name__):
                 if _is_built_in(kind):
                     raise SpecError(
-                        f"Lamella already has a {cls.family} called {kind.__name__}. Rename yours."
+                        f"Lamella already has {_one(cls.family)} called {kind.__name__}. Rename yours."
                     )
                 _KINDS.remove(kind)  # It has been defined anew, as happens in a notebook.
         _KINDS.append(cls)
@@ -85,22 +87,20 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
         return cls.__name__
 
     @classmethod
-    @functools.cache
     def type_name(cls) -> str:
         """The class's name in files, such as `max_pool2d`."""
-        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        return _snake_case(cls.__name__)
 
     @classmethod
     def from_plain(cls, plain: object) -> Self:
         """Build the subclass that a name, or a mapping with a "type", describes."""
         if isinstance(plain, type):
             raise SpecError(
-                f"{plain.__name__} is a class. Call it to get a {cls.family}: {plain.__name__}(...)."
+                f"{plain.__name__} is a class. Call it to get {_one(cls.family)}: {plain.__name__}(...)."
             )
         settings = {"type": plain} if isinstance(plain, str) else plain
         if not isinstance(settings, Mapping) or "type" not in settings:
-            article = "an" if cls.family[0] in "aeiou" else "a"
-            raise SpecError(f"Expected {article} {cls.family}, or a table with its type, but got {plain!r}.")
+            raise SpecError(f"Expected {_one(cls.family)}, or a table with its type, but got {plain!r}.")
         known = {k.type_name(): k for k in _KINDS if issubclass(k, cls) and not k.__dict__.get("abstract")}
         for name, kind in known.items():
             if _folded(name) == _folded(str(settings["type"])):
@@ -136,7 +136,8 @@ def checked(value: Any, annotation: Any, place: str) -> Any:
     family, others = _split(annotation)
     if family and isinstance(value, family):
         return value
-    if family and (others is None or isinstance(value, str | Mapping | Settings | type)):
+    only_none = others is types.NoneType and value is not None
+    if family and (others is None or only_none or isinstance(value, str | Mapping | Settings | type)):
         return family.from_plain(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise SpecError(f"{place} must be finite, not {value}.")
@@ -180,8 +181,17 @@ def _without_numpy(value: Any) -> Any:
     return [_without_numpy(item) for item in value] if isinstance(value, tuple | list | range) else value
 
 
+def _one(family: str) -> str:
+    return f"{'an' if family[0] in 'aeiou' else 'a'} {family}"
+
+
 def _is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("lamella.")
+
+
+@functools.cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 @functools.lru_cache(1024)

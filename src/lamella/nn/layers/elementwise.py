@@ -97,6 +97,10 @@ class PReLU(Layer, kw_only=True):
     shared: tuple[Whole, ...] = ()
     init: Initializer | str | None = Constant(0.0)
 
+    @classmethod
+    def type_name(cls) -> str:
+        return super().type_name().replace("pre_lu", "prelu")
+
     def lower(self, x: Value, scope: Scope) -> Value:
         if any(axis >= len(x.shape) for axis in self.shared):
             raise ShapeError(f"input of shape {x.shape} lacks one of the axes {self.shared}.")

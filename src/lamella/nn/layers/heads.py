@@ -134,4 +134,8 @@ class Loss(Head):
     def lower(self, x: Value, scope: Scope) -> Value:
         if x.width == 1 and self.final_activation == "softmax":
             raise SpecError(_SOFTMAX_OF_ONE)
+        if self.activation is None and x.op == self.final_activation == "softmax":
+            raise SpecError(
+                'its input has had a softmax already. Leave that out, or give it activation="identity".'
+            )
         return compose.activate(self.final_activation, x)
