@@ -18,10 +18,15 @@ EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
 @pytest.fixture
 def run(monkeypatch, tmp_path):
-    """Runs an example in an empty folder, and gives its variables."""
+    """Runs an example in an empty folder, and gives its variables. `epochs` cuts a long one short."""
     monkeypatch.chdir(tmp_path)
 
-    def run(name, *arguments):
+    def run(name, *arguments, epochs=None):
+        if epochs:
+            fit = lm.Network.fit
+            monkeypatch.setattr(
+                lm.Network, "fit", lambda *given, **own: fit(*given, **own | {"epochs": epochs})
+            )
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         return runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
 
@@ -45,9 +50,10 @@ def assert_spec_file_matches(name, net, **known):
     assert essentials(from_file.spec | known) == essentials(net.spec)
 
 
-def test_mnist_mlp(run, mnist):
-    result = run("mnist_mlp")
-    assert result["evaluation"].accuracy >= 0.970
+@pytest.mark.parametrize(("epochs", "least"), [(1, 0.90), pytest.param(None, 0.97, marks=pytest.mark.slow)])
+def test_mnist_mlp(run, mnist, epochs, least):
+    result = run("mnist_mlp", epochs=epochs)
+    assert result["evaluation"].accuracy >= least
     assert_spec_file_matches("mnist_mlp", result["net"])
 
 
@@ -60,10 +66,11 @@ def test_lenet_scores_the_same_in_a_new_process(run, mnist):
     assert_spec_file_matches("lenet_save_load", result["net"])
 
 
-def test_mnist_shallow(run, mnist):
-    result = run("mnist_shallow", mnist)
+@pytest.mark.parametrize(("epochs", "least"), [(1, 0.85), pytest.param(None, 0.94, marks=pytest.mark.slow)])
+def test_mnist_shallow(run, mnist, epochs, least):
+    result = run("mnist_shallow", mnist, epochs=epochs)
     assert result["history"].scores[0] > 100
-    assert result["evaluation"].accuracy >= 0.94
+    assert result["evaluation"].accuracy >= least
     assert_spec_file_matches(
         "mnist_shallow", result["net"], preprocess={"type": "rescale", "factor": 1 / 255}
     )
