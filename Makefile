@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet
 NATIVE := $(wildcard native/*.* native/kernels/*.h)
 CXX_FILES := $(NATIVE) $(wildcard tests/stress/*.cpp)
 
-.PHONY: build demo test test-dl4j stress bench lint format clean
+.PHONY: build demo test test-dl4j test-install stress bench lint format clean
 
 build: $(VENV)/.built
 
@@ -17,6 +17,9 @@ test: build
 
 test-dl4j: build
 	PYTHONPATH=tests $(BIN)/python -m pytest tests/dl4j-java/check_live.py
+
+test-install: $(VENV)/.installed
+	PYTHON=$(PYTHON) tests/stress/install.sh
 
 stress: build
 	$(BIN)/python -m pytest -m slow
@@ -39,7 +42,7 @@ format: $(VENV)/.installed
 	$(BIN)/clang-format -i $(CXX_FILES)
 
 clean:
-	rm -rf build $(VENV) $(VENV)-bench
+	rm -rf build dist $(VENV) $(VENV)-bench
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,56 @@
+"""What a new user does first, on an installed Lamella with no extras. `--quick` leaves out the demo."""
+
+import csv
+import io
+import json
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir, redirect_stdout
+from importlib import resources
+from pathlib import Path
+
+from lamella import cli
+from lamella.engines.native.machine import instruction_set
+
+
+def run(*words):
+    """In this process, so that an emulator that runs it runs the command too."""
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), write_through=True)) as printed:
+        assert cli.main(list(words)) == 0, words
+    return printed.buffer.getvalue().decode()
+
+
+def check_a_table():
+    """A parcel is heavy if its volume is over 0.25, or always if it is of iron."""
+    draw = random.Random(0)
+    rows = [(draw.random(), draw.random(), draw.choice(["paper", "wood", "iron"])) for _ in range(600)]
+    lines = [
+        f"{a:.3f},{b:.3f},{kind},{'heavy' if a * b > 0.25 or kind == 'iron' else 'light'}"
+        for a, b, kind in rows
+    ]
+    Path("parcels.csv").write_text("\n".join(["base,height,material,weight", *lines]))
+    Path("new.csv").write_text("base,height,material\n0.1,0.2,wood\n0.9,0.8,paper\n0.1,0.2,iron\n")
+    accuracy = json.loads(run("train", "parcels.csv", "--target", "weight", "--json"))["metrics"]["accuracy"]
+    assert accuracy > 0.9, accuracy
+    answers = csv.DictReader(io.StringIO(run("predict", "parcels.lamella", "new.csv")))
+    assert [row["prediction"] for row in answers] == ["light", "heavy", "heavy"]
+    assert "<svg" in (page := Path("parcels.html").read_text()) or "vega" in page
+
+
+def check_the_demo():
+    command = Path(sys.executable).with_name("lamella")
+    printed = subprocess.run([command, "demo"], capture_output=True, text=True, check=True).stdout
+    assert float(re.search(r"Accuracy +(0\.\d+)", printed)[1]) > 0.95, printed
+
+
+package = resources.files("lamella")
+assert "site-packages" in str(package), f"{package} is not an installed copy"
+assert (package / "py.typed").is_file() and (package / "engines/native/_core.pyi").is_file()
+with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    check_a_table()
+    if "--quick" not in sys.argv:
+        check_the_demo()
+print(f"Lamella works as installed, on Python {sys.version.split()[0]} with {instruction_set().name} kernels")
