@@ -2,12 +2,13 @@
 
 import pkgutil
 import re
-from functools import reduce
+from functools import cache, reduce
 
 import pytest
 from manual import PAGES, ROOT, anchors, links, quoted
 
 import lamella as lm
+from lamella import cli
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
@@ -34,3 +35,30 @@ def test_names_in_the_prose_exist(page):
 def test_the_readme_lists_every_page():
     listed = {ROOT / link.partition("#")[0] for link in links(ROOT / "README.md")}
     assert [page.name for page in PAGES[1:] if page not in listed] == []
+
+
+@cache
+def flags():
+    commands = [cli.app[name] for name in cli.app if not name.startswith("-")]
+    found = {
+        name for command in commands for each in command.assemble_argument_collection() for name in each.names
+    }
+    return found | {name for name in cli.app if name.startswith("-")}
+
+
+@each_page
+def test_flags_in_the_prose_exist(page):
+    spans = [text for text in quoted(page) if text.startswith(("--", "lamella "))]
+    assert {flag for text in spans for flag in re.findall(r"--[a-z][\w-]*", text)} - flags() == set()
+
+
+@each_page
+def test_source_files_in_the_prose_exist(page):
+    def exists(path):
+        return (
+            any(any(ROOT.glob(f"{folder}/**/{path}")) for folder in ("src", "native"))
+            or (ROOT / path).exists()
+        )
+
+    paths = [text for text in quoted(page) if re.fullmatch(r"[\w/-]+\.(py|cpp|h|sh)", text)]
+    assert [path for path in paths if not exists(path)] == []

@@ -100,6 +100,17 @@ def test_the_keywords_of_calls_in_the_prose_exist(page):
             )
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_defaults_that_a_table_gives_are_the_real_ones(page):
+    wrong = []
+    for text in (text for _, (first, *_) in rows(page) for text in first):
+        if (name := text.partition("(")[0]) in lm.__all__ and name[0].isupper() and "(" in text:
+            real = inspect.signature(getattr(lm, name)).parameters
+            for key, value in re.findall(r'(\w+)=("[^"]*"|-?\d[\d.e-]*|True|False|None)[,)]', text):
+                wrong += [text] * (real[key].default != ast.literal_eval(value))
+    assert wrong == []
+
+
 @pytest.mark.parametrize("module", MODULES)
 def test_every_public_name_has_a_docstring(module):
     """A class needs one of its own, which a dataclass's signature is not. A method may inherit its base's."""
