@@ -20,6 +20,7 @@ MISTAKES = [
     (lambda: lm.Dense(3, "reul"), "Did you mean 'relu'"),
     (lambda: lm.Dense(3, name="a.b"), "without a dot"),
     (lambda: lm.Dense(3, name="7"), "cannot be called '7'"),
+    (lambda: lm.Activation("relu", 0.1), "not for relu"),
     (lambda: lm.Dropout(1), "rate cannot be 1"),
     (lambda: lm.Conv2D(4, (3, 3, 3)), "kernel cannot be"),
     (lambda: lm.Conv2D(4, 3, padding="SAME"), "Did you mean 'same'"),

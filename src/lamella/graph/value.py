@@ -73,8 +73,8 @@ class Value:
         return self._mapped("abs")
 
     def __pow__(self, exponent: float) -> "Value":
-        """A whole power takes any values, and another needs positive ones."""
-        if not isinstance(exponent, int | float) or not float(exponent).is_integer():
+        """A whole power up to 64 takes any values, and another needs positive ones."""
+        if not isinstance(exponent, int | float) or abs(exponent) > 64 or exponent % 1:
             return (self._mapped("log") * exponent)._mapped("exp")
         if exponent <= 1:
             return self if exponent == 1 else 1.0 / self**-exponent if exponent else self * 0.0 + 1.0

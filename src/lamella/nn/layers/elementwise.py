@@ -56,12 +56,7 @@ class Nonlinearity(Layer):
             case "at_least" | "at_most":
                 return ops.binary("maximum" if self.function == "at_least" else "minimum", x, self.alpha)
             case "power":
-                return power(ops.binary("maximum", ops.unary("abs", x), 1e-30), self.alpha)
-
-
-def power(positive: Value, exponent: float) -> Value:
-    """positive ** exponent."""
-    return ops.unary("exp", ops.unary("log", positive) * exponent)
+                return ops.binary("maximum", abs(x), 1e-30) ** self.alpha
 
 
 class ScaleShift(Layer):

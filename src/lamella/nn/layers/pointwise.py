@@ -2,6 +2,7 @@
 
 import math
 
+from lamella.errors import SpecError
 from lamella.graph import compose, ops
 from lamella.graph.value import Value
 from lamella.nn.layers.base import ImageLayer, Layer
@@ -17,6 +18,10 @@ class Activation(Layer):
 
     activation: str = "relu"
     alpha: NonNegative | None = None
+
+    def check(self) -> None:
+        if self.alpha is not None and self.activation not in ("leaky_relu", "elu"):
+            raise SpecError(f"alpha is for leaky_relu and elu, not for {self.activation}.")
 
     def lower(self, x: Value, scope: Scope) -> Value:
         return compose.activate(self.activation, x, self.alpha)

@@ -6,7 +6,6 @@ from lamella.errors import ShapeError
 from lamella.graph import compose, ops
 from lamella.graph.value import Value
 from lamella.nn.layers.base import ImageLayer, Layer, SequenceLayer
-from lamella.nn.layers.elementwise import power
 from lamella.nn.scope import Scope
 from lamella.nn.settings import Count, NonNegative, Positive
 
@@ -59,4 +58,4 @@ class LocalResponseNorm(ImageLayer):
         squares = ops.reshape(ops.unary("square", x), (x.size // x.width, x.width, 1))
         padded = ops.pad(squares, [(0, 0), (reach, reach), (0, 0)])
         nearby = ops.reshape(ops.pool("sum", padded, (1, 2 * reach + 1), (1, 1)), x.shape)
-        return x * power(nearby * self.alpha + self.k, -self.beta)
+        return x * (nearby * self.alpha + self.k) ** -self.beta
