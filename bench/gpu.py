@@ -15,7 +15,7 @@ from bench.runners import native, pytorch
 from bench.workloads import WORKLOADS
 from lamella.engines.jax import runtime
 
-AGREEMENT = ["tests/engines/test_agreement.py", "tests/scaling/test_device.py"]
+AGREEMENT = ["tests/engines/test_agreement.py", "tests/nn", "tests/scaling/test_device.py"]
 
 
 class Lamella(native.Runner):
@@ -27,28 +27,39 @@ class Lamella(native.Runner):
 class Eager(pytorch.Runner):
     """The data and the order of its rows are on the device."""
 
+    def __init__(self, job, device):
+        if job.rates is not None:
+            raise ValueError("These runners take a constant learning rate, which a CUDA graph needs.")
+        # Only here: a default device would send every later call of PyTorch's through Python once more.
+        with torch.device(device):
+            super().__init__(job)
+
     def step(self, rows):
         self.loss(self.x.index_select(0, rows), self.y.index_select(0, rows)).backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
 
     def train(self, order):
-        for rows in torch.tensor(order):
+        for rows in torch.from_numpy(order).to(self.x.device):
             self.step(rows)
         self.y[0].item()  # Waits for the device.
 
     def forward(self, x):
-        return self.answer(x).cpu().numpy()
+        return self.answer(x.to(self.x.device)).cpu().numpy()
 
 
 class Graphed(Eager):
     """One whole step, captured once and replayed."""
 
-    def __init__(self, job):
-        super().__init__(job)
+    def __init__(self, job, device):
+        super().__init__(job, device)
         for group in self.optimizer.param_groups:
             group["capturable"] = True
-        self.rows, self.graph, side = torch.arange(job.batch), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        self.rows, self.graph, side = (
+            torch.arange(job.batch, device=device),
+            torch.cuda.CUDAGraph(),
+            torch.cuda.Stream(),
+        )
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             for _ in range(3):
@@ -68,9 +79,9 @@ class Graphed(Eager):
         self.graph.replay()
 
 
-def measure(kind, job, rounds):
+def measure(runner, job, rounds):
     """The median microseconds for a step, and some outputs after the first epoch."""
-    runner, order = kind(job), job.order(0)
+    order = job.order(0)
     runner.train(order[: len(order) // job.epochs])
     outputs, seconds = runner.output(job.x[:64]), []
     for _ in range(rounds + 1):
@@ -98,7 +109,6 @@ def main():
             sys.exit("JAX and PyTorch must both see a GPU. Install the cuda extra, and PyTorch for CUDA.")
         if subprocess.run([sys.executable, "-m", "pytest", *AGREEMENT], check=False).returncode:
             sys.exit("The engines disagree on this GPU, so nothing was timed.")
-        torch.set_default_device("cuda")
         torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     peers = {"PyTorch eager": Eager} | ({} if options.cpu else {"PyTorch, CUDA graphs": Graphed})
     print(
@@ -108,7 +118,11 @@ def main():
     print("| --- " * (3 + len(peers)) + "|")
     for name in options.only:
         job = replace(WORKLOADS[name].job(), epochs=options.epochs)
-        (own, expected), *others = (measure(kind, job, options.rounds) for kind in (Lamella, *peers.values()))
+        own, expected = measure(Lamella(job), job, options.rounds)
+        others = [
+            measure(peer(job, "cpu" if options.cpu else "cuda"), job, options.rounds)
+            for peer in peers.values()
+        ]
         cells = " | ".join(f"{step:,.0f} ({step / own:.2f})" for step, _ in others)
         difference = max(np.abs(outputs - expected).max() for _, outputs in others)
         print(f"| {WORKLOADS[name].title} | {own:,.0f} | {cells} | {difference:.1e} |", flush=True)

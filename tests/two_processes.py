@@ -6,7 +6,6 @@ import sys
 import numpy as np
 
 import lamella as lm
-from lamella.engines.jax.processes import join_processes
 
 
 def network(engine="native", **settings):
@@ -48,7 +47,7 @@ def cases(team):
 
 if __name__ == "__main__":
     outcomes = []
-    for case in cases(join_processes(sys.argv[1], 2, int(sys.argv[2]))):
+    for case in cases(lm.join_processes(sys.argv[1], 2, int(sys.argv[2]))):
         try:
             outcomes.append(case())
         except lm.LamellaError as error:

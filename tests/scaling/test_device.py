@@ -1,5 +1,8 @@
 """The engine behind engine="jax", on JAX's default device, against the native engine."""
 
+import functools
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -7,7 +10,7 @@ from agreement import labels, normal, ragged
 
 import lamella as lm
 from lamella.engines import Jax
-from lamella.engines.jax import runtime
+from lamella.engines.jax import runtime, trainer
 from lamella.engines.jax.trainer import DeviceTrainer
 
 X, Y = normal(70, 5), labels(70, classes=3)
@@ -28,14 +31,41 @@ def compiled(monkeypatch):
     return traces
 
 
-@pytest.mark.parametrize("room", [0, 1 << 20], ids=["prefetched", "resident"])
-def test_training_agrees_with_a_short_last_batch(room, monkeypatch, compiled):
+@pytest.fixture
+def calls(monkeypatch):
+    """In order: "send" or "gather" for batches put on the device, and "run" for each dispatch."""
+    found, made, stage = [], DeviceTrainer.__init__, DeviceTrainer._stage
+
+    def init(self, *arguments):
+        made(self, *arguments)
+        run = self.run
+        self.run = lambda *arguments: found.append("run") or run(*arguments)
+
+    def staged(self, *arguments):
+        batches = stage(self, *arguments)
+        found.append("gather" if self.engine._resident else "send")
+        return batches
+
+    monkeypatch.setattr(DeviceTrainer, "__init__", init)
+    monkeypatch.setattr(DeviceTrainer, "_stage", staged)
+    monkeypatch.setattr(DeviceTrainer, "__call__", marking(DeviceTrainer.__call__, found))
+    return found
+
+
+def marking(call, found):
+    return lambda *arguments: found.append("call") or call(*arguments)
+
+
+@pytest.mark.parametrize(("room", "staging"), [(0, "send"), (1 << 20, "gather")])
+def test_many_steps_a_dispatch_agree_with_a_short_last_batch(room, staging, monkeypatch, compiled, calls):
     monkeypatch.setattr(runtime, "room_for_data", lambda device: room)
+    monkeypatch.setattr(trainer, "_SECONDS_PER_DISPATCH", 1e9)
     nets = network("jax"), network()
     np.testing.assert_allclose(*(net.fit(X, Y, epochs=6, batch_size=16).scores for net in nets), atol=1e-4)
     np.testing.assert_allclose(*(net.output(X) for net in nets), atol=1e-4)
-    assert (nets[0]._model.engine._resident is not None) == bool(room)
-    assert len(compiled) <= 2
+    # 2, 4 and 24 steps. Each dispatch but the first finds its batches there.
+    assert calls == ["call", staging, "run", staging, "call", "run", staging, "call", "run"]
+    assert len(compiled) == 1
 
 
 def test_a_step_takes_over_its_arrays_and_divergence_still_goes_back():
@@ -59,6 +89,14 @@ def test_new_batch_sizes_and_lengths_compile_a_few_times(compiled):
     np.testing.assert_allclose(*(net.fit(lambda: batches).scores for net in nets), atol=1e-4)
     np.testing.assert_allclose(*(net.output(batches[0][0]) for net in nets), atol=1e-4)
     assert len(compiled) == 2
+
+
+def test_fitting_one_batch_at_a_time_compiles_once_for_near_shapes(compiled):
+    nets = [lm.Network([lm.SimpleRnn(2), lm.Output(3)], engine=engine) for engine in ("jax", "native")]
+    for size in range(9, 13):
+        x, y = normal(size, size, 2), labels(size, classes=3)
+        np.testing.assert_allclose(*(net.fit(x, y).scores for net in nets), atol=1e-4)
+    assert len(compiled) == 1
 
 
 @pytest.mark.parametrize(("first", "second"), [("native", "jax"), ("jax", "native")])
@@ -88,9 +126,61 @@ def test_precision(precision, least, most):
     assert least <= np.abs(actual - expected).max() < most
 
 
-def test_running_out_of_memory_says_what_to_lower():
-    with pytest.raises(lm.LamellaError, match="Lower the batch size"), runtime.explained():
+@pytest.mark.parametrize(
+    ("precision", "asked"), [("float32", "HIGHEST"), ("tf32", "HIGH"), ("bfloat16", "HIGH")]
+)
+def test_what_a_gpu_is_asked_for(precision, asked, monkeypatch):
+    """A CPU has no TF32, so only the program shows it."""
+    programs = []
+
+    class Shown(Exception):
+        pass
+
+    def show(self, *arguments):
+        programs.append(jax.jit(self._steps).lower(*arguments).as_text())
+        raise Shown
+
+    monkeypatch.setattr(
+        DeviceTrainer, "run", property(lambda self: functools.partial(show, self), lambda *_: None), False
+    )
+    with pytest.raises(Shown):
+        lm.Network([lm.Conv2D(4, 3), lm.Output(3)], engine=Jax(precision=precision)).fit(
+            normal(8, 5, 5, 2), Y[:8]
+        )
+    products = [line for line in programs[0].splitlines() if re.search(r"dot_general|\.convolution", line)]
+    assert len(products) >= 5
+    assert {word for line in products for word in re.findall(r"\b(?:HIGHEST|HIGH|DEFAULT)\b", line)} == {
+        asked
+    }
+    assert all(("bf16" in line) == (precision == "bfloat16") for line in products)
+
+
+def test_running_out_of_memory_says_what_to_lower_and_keeps_the_network():
+    net = lm.Network([lm.Output(3)], engine="jax")
+    net.fit(X, Y)
+    before = net.output(X)
+
+    def too_large(state, *arguments):
+        for array in state.values():
+            array.delete()  # as a step does
         jax.numpy.zeros((1 << 30, 1 << 20)).block_until_ready()
+
+    (step,) = (found for found in net._model._remembered.values() if isinstance(found, DeviceTrainer))
+    step.run = too_large
+    with pytest.raises(lm.LamellaError, match="Lower the batch size"):
+        net.fit(X, Y)
+    np.testing.assert_array_equal(net.output(X), before)
+
+
+def test_a_recording_is_that_of_the_native_engine(tmp_path):
+    pages = []
+    for engine in ("jax", "native"):
+        net, recorder = lm.Network([lm.Dense(4), lm.Output(3)], engine=engine), lm.Recorder(tmp_path / engine)
+        net.fit(X, Y, epochs=2, validation=0.2, listeners=[recorder])
+        pages.append(sorted(path.name for path in recorder.folder.iterdir()))
+        pages.append(lm.load(recorder.folder / "run.lamella").output(X))
+    assert pages[0] == pages[2]
+    np.testing.assert_allclose(pages[1], pages[3], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_a_linked_folder_is_read(frame, tmp_path):
         ("part-00007.csv", lambda rows: csv(rows.drop(columns="b")), "part-00007.csv has the columns"),
         ("part-00007.csv", lambda rows: csv(rows.add_prefix("x")), "part-00007.csv has the columns 'xa'"),
         ("part-00007.csv", lambda rows: csv(rows.drop(columns="b"), False), "3 columns without a header"),
-        ("part-00007.csv.gz", lambda rows: gzip.compress(csv(rows))[:-20], "damaged gzip"),
+        ("part-00007.csv.gz", lambda rows: gzip.compress(csv(rows))[:-20], "gz is damaged"),
     ],
 )
 def test_what_would_lose_or_garble_rows_is_refused(frame, tmp_path, name, content, message):

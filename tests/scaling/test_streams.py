@@ -71,6 +71,28 @@ def test_rows_sorted_by_their_target_are_mixed(frame, tmp_path, target):
         assert 0.4 < (rows.y == "up" if target == "label" else rows.y > 5).mean() < 0.6
 
 
+@pytest.mark.parametrize("most", [100_000, 30])
+def test_the_rows_of_an_id_stay_on_one_side(frame, tmp_path, monkeypatch, most):
+    monkeypatch.setattr("lamella.data.streams.stream.MOST_HELD_OUT", most)
+    frame["a"] = np.arange(1000) % 50
+    frame["patient_id"] = [f"P{number}" if row < 500 else f"p{number} " for row, number in enumerate(frame.a)]
+    stream = lm.stream_table(written(frame, tmp_path), holdout=0.2)
+    trained = np.concatenate([rows.x[:, 0] for rows in buffers(stream)])
+    assert set(np.bincount(trained.astype(int))) == {0, 20}
+    assert not {*trained} & {*stream.held_out.x[:, 0]}
+    assert stream.aside == 200 == 1000 - len(stream)
+    assert len(stream.held_out) == 200 if most > 200 else 15 < len(stream.held_out) < 45
+    assert lm.stream_table(tmp_path, holdout=0.2, group=False).held_as == "drawn at random"
+
+
+def test_of_a_log_the_latest_rows_are_held_out(frame, tmp_path):
+    frame["a"], frame["day"] = np.arange(1000) / 4, np.datetime64("2020-01-01") + np.arange(1000) // 10
+    stream = lm.stream_table(written(frame, tmp_path), holdout=0.2)
+    assert (stream.held_out.x[:, 0] * 4).tolist() == list(range(800, 1000))
+    assert "200 rows by 'day': the latest" in stream.notices[-1]
+    assert lm.stream_table(tmp_path, holdout=0.2, time=False).held_out.x[0, 0] < 25
+
+
 def test_only_sorted_rows_need_room_on_disk(frame, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: types.SimpleNamespace(free=1000))
     network().fit(lm.stream_table(written(frame, tmp_path / "mixed"), buffer=100))
@@ -124,5 +146,6 @@ def test_the_command(frame, tmp_path, capsys):
     assert result["data"]["rows"] == 1000
     assert workflows.train(folder, test=folder, epochs=1).metrics["examples"] == 1000
     assert workflows.train(folder, task="autoencode", epochs=1).setup.training_rows < 1000
-    for flags in (["--folds", "3"], ["--group", "town"]):
+    assert workflows.prepare(folder, stream=True, time="a", task="autoencode").tested_on == "the latest"
+    for flags in (["--folds", "3"], ["--group", "town", "--time", "a"]):
         assert main(["train", folder, "--out", model, *flags]) == 2

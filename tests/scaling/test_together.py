@@ -24,13 +24,16 @@ SPEC = {
 }
 
 ON_ALL_DEVICES = """
-import json, sys
+import json, os, sys
 import jax.monitoring
 import lamella as lm
+import lamella.engines.jax.device
+jax.config.update("jax_num_cpu_devices", 3)  # This fails if importing has opened a device.
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event.rpartition("/")[2]))
 net = lm.Network.from_spec(json.loads(sys.argv[1]), engine=lm.Jax("all"))
 scores = net.fit(lm.datasets.iris(), epochs=3, batch_size=17).scores
+assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 print(json.dumps([net._model.engine.shares, scores.tolist(), events]))
 """
 
@@ -42,6 +45,7 @@ def start(tmp_path):
 
     def start(*arguments, **more):
         own = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        own.pop("XLA_PYTHON_CLIENT_PREALLOCATE", None)
         own |= {"JAX_PLATFORMS": "cpu", "XDG_CACHE_HOME": str(tmp_path / "cache"), **more}
         own["JAX_ENABLE_COMPILATION_CACHE"] = "true"  # Here the cache is a temporary folder.
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -81,7 +85,7 @@ def spoil_others(paths_of, folders):
 
 
 def test_three_devices_with_uneven_shares_and_a_second_process_that_compiles_nothing(start):
-    settings = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    settings = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     spec = SPEC | {"fit": {}}
     expected = lm.Network.from_spec(spec).fit(lm.datasets.iris(), epochs=3, batch_size=17).scores
     for seen, absent in (("cache_misses", "cache_hits"), ("cache_hits", "cache_misses")):
@@ -137,8 +141,7 @@ def test_an_uncaught_error_in_one_script_ends_both(start):
     script = """
 import sys
 import lamella as lm
-from lamella.engines.jax.processes import join_processes
-assert join_processes(sys.argv[1], 2, int(sys.argv[2])).rank == 0
+assert lm.join_processes(sys.argv[1], 2, int(sys.argv[2])).rank == 0
 lm.Network([lm.Output()], engine=lm.Jax("all")).fit(lm.datasets.iris())
 """
     address = free_address()

@@ -207,3 +207,19 @@ def test_ctrl_c_is_not_held_back_while_waiting_for_a_batch():
     with pytest.raises(KeyboardInterrupt):
         net.fit(batches)
     assert net.step == 1
+
+
+def test_other_listeners_end_with_the_best_weights_and_a_checkpoint_with_the_latest(tmp_path):
+    class Last:
+        def on_epoch(self, run):
+            self.latest = run.network.params
+
+        def on_end(self, run):
+            self.final = run.network.params
+
+    net, last, path = small(), Last(), tmp_path / "run.lamella"
+    listeners = [lm.EarlyStopping(2), last, lm.Checkpoint(path)]
+    history = net.fit(X, Y, epochs=100, validation=0.3, listeners=listeners)
+    assert history.best_epoch < history.epochs
+    np.testing.assert_equal(last.final, net.params)
+    np.testing.assert_equal(lm.load(path).params, last.latest)

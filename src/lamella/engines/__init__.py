@@ -11,7 +11,7 @@ from lamella.graph.value import Value
 if TYPE_CHECKING:
     from lamella.data.streams.team import Team
 
-__all__ = ["EngineChoice", "Jax", "open_engine", "team_of"]
+__all__ = ["EngineChoice", "Jax", "join_processes", "open_engine", "team_of"]
 
 EngineChoice = Literal["native", "jax"] | Jax
 
@@ -26,6 +26,19 @@ def open_engine(name: EngineChoice, outputs: Sequence[Value], threads: int | Non
     from lamella.engines.native.engine import NativeEngine
 
     return NativeEngine(outputs, threads)
+
+
+def join_processes(
+    coordinator: str | None = None, processes: int | None = None, rank: int | None = None
+) -> "Team":
+    """Wait for all processes of a run, before any other use of JAX. The team has this one's `rank`, and their `size`.
+
+    coordinator: HOST:PORT, at which rank 0 listens. With no arguments, Slurm or Open MPI supplies all three.
+    """
+    require("jax", "jax", "Training in several processes")
+    from lamella.engines.jax.processes import join
+
+    return join(coordinator, processes, rank)
 
 
 def team_of(name: EngineChoice) -> "Team | None":

@@ -78,7 +78,7 @@ def evaluations(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Sum
             values = predicted if meant.scaling is None else meant.scaling.inverse().apply(predicted)
             source = blueprint.inputs[0]
             found[port.name] = _regression(
-                source.schema, answer.present(answer.real(y)), values, feeds[source.name]
+                source.schema, meant.columns, answer.present(answer.real(y)), values, feeds[source.name]
             )
         else:
             found[port.name] = _classification(meant, answer, y, predicted)
@@ -105,9 +105,15 @@ def _classification(port: OutputPort, answer: Answer, y: NDArray[Any], predicted
     )
 
 
-def _regression(schema: object, actual: NDArray[Any], predicted: NDArray[Any], x: NDArray[Any]) -> Summary:
+def _regression(
+    schema: object,
+    columns: tuple[str, ...] | None,
+    actual: NDArray[Any],
+    predicted: NDArray[Any],
+    x: NDArray[Any],
+) -> Summary:
     if not isinstance(schema, TableSchema) or schema.target is None:
-        return RegressionEvaluation.from_values(actual, predicted)
+        return RegressionEvaluation.from_values(actual, predicted, columns)
     if not isinstance(schema.steps, Windows):
         names = [schema.target] if actual.shape[1] == 1 else None
         return RegressionEvaluation.from_values(actual, predicted, names)

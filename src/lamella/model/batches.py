@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 from lamella.engines.protocol import Batching, Feeds, Trainer
 from lamella.errors import SpecError
 from lamella.graph.random import shuffled, stream_key
+from lamella.graph.value import ancestry
 from lamella.model.examples import Examples
-from lamella.model.padding import padded
+from lamella.model.padding import next_size, padded
 from lamella.model.resuming import Checksum, checksum
 from lamella.model.state import Model, feed_shapes, row_count
 from lamella.nn.lowering import lengths_name, target_name, weights_name
 from lamella.nn.record import Blueprint, Progress
 from lamella.nn.spec import Fit
 from lamella.training.courses import ArrayCourse, BatchCourse, Course
+
+MAX_BATCH_VALUES = 1 << 36
 
 
 class Supply(Protocol):
@@ -46,7 +49,7 @@ class Rows:
     def __init__(self, feeds: Feeds, options: Fit, seed: int) -> None:
         rows = row_count(feeds)
         shuffles = options.shuffle and options.batch_size < rows
-        self._feeds, self._truncate = feeds, options.truncate
+        self._feeds, self._truncate, self._largest = feeds, options.truncate, options.batch_size
         self._batching = Batching(
             min(options.batch_size, rows), stream_key(seed, "shuffle") if shuffles else None
         )
@@ -65,9 +68,14 @@ class Rows:
             return BatchCourse(
                 self._batches, functools.partial(train_on_batch, model, truncate=self._truncate)
             )
-        trainer = functools.partial(trainer_for, model, self._feeds, self._batching)
+        feeds, batching = self._feeds, self._batching
+        if self._per_epoch == 1 and model.placement.engine != "native":
+            # A caller who fits one batch at a time must not wait for a compilation at each new shape.
+            batching = Batching(min(next_size(batching.size), self._largest))
+            feeds = feeds if _draws(model, feeds) else _at_compiled_length(model, feeds)
+        trainer = functools.partial(trainer_for, model, feeds, batching)
         trainer()  # Planning can fail, and should before training starts.
-        return ArrayCourse(trainer, self._feeds, self._per_epoch)
+        return ArrayCourse(trainer, feeds, self._per_epoch)
 
     def _batches(self, start: Progress) -> Iterator[Feeds]:
         """The rest of an epoch's batches, in the order in which an engine would take them."""
@@ -87,6 +95,18 @@ def check_trainable(model: Model, feeds: Feeds, truncate: int | None) -> None:
     if truncate and not (per_step and len({count for _, count in steps}) == 1):
         raise SpecError(
             "truncate needs sequences of one length across the inputs, and an output for each step (sequences=True)."
+        )
+
+
+def check_batch(model: Model, feeds: Feeds, options: Fit) -> None:
+    """Refuse a step that no machine has room for, before planning it takes any."""
+    steps = tuple((name, min(count, options.truncate or count)) for name, count in model.steps_of(feeds))
+    graph = model.lowered(steps, training=True, stateful=bool(options.truncate))
+    rows = min(options.batch_size, row_count(feeds))
+    if (count := rows * graph.example_values) > MAX_BATCH_VALUES:
+        raise SpecError(
+            f"A batch of {rows:,} rows would make {count:,} values on its way through the network, and the "
+            f"limit is {MAX_BATCH_VALUES:,}. Lower the batch size, or make the network smaller."
         )
 
 
@@ -120,6 +140,12 @@ def train_on_batch(model: Model, feeds: Feeds, start: Progress, truncate: int | 
         if not np.isfinite(score):
             break
     return np.array(scores)
+
+
+def _draws(model: Model, feeds: Feeds) -> bool:
+    """Whether training draws random numbers, which padding in time would give to other places."""
+    values = model.lowered(model.steps_of(feeds), training=True).values.values()
+    return any(node.op in ("dropout", "uniform") for node in ancestry(list(values)))
 
 
 def _at_compiled_length(model: Model, feeds: Feeds) -> Feeds:

@@ -12,7 +12,8 @@ from lamella.engines.protocol import Batching, Feeds
 from lamella.errors import SpecError
 from lamella.graph.random import stream_key
 from lamella.model.batches import trainer_for
-from lamella.model.examples import Examples, collect
+from lamella.model.collecting import collect
+from lamella.model.examples import Examples
 from lamella.model.preparing import Request, training_feeds
 from lamella.model.resuming import Checksum, checksum
 from lamella.model.state import Model, row_count

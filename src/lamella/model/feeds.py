@@ -47,7 +47,7 @@ def checked_input(blueprint: Blueprint, port: InputPort, data: Dataset) -> tuple
     if data.lengths is not None and x[padding := np.arange(x.shape[1]) >= data.lengths[:, None]].any():
         x = x.copy()  # What the caller pads with, NaN perhaps, is no part of the data.
         x[padding] = 0
-    return x, checked_magnitude(x, _called(blueprint, port), gaps=port.takes_gaps)
+    return x, checked_magnitude(x, _called(blueprint, port), port.takes_gaps, port.columns)
 
 
 def embedding_of(blueprint: Blueprint, name: str) -> Embedding | None:

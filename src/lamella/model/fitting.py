@@ -10,8 +10,8 @@ from lamella.engines.protocol import Feeds
 from lamella.files import StrPath
 from lamella.formats import native
 from lamella.model import rates
-from lamella.model.batches import Rows, StreamSupply, Supply, check_trainable
-from lamella.model.examples import is_data_stream, is_iterable_of_batches
+from lamella.model.batches import Rows, StreamSupply, Supply, check_batch, check_trainable
+from lamella.model.collecting import is_data_stream, is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
 from lamella.model.resuming import Unfinished, checksum, without_unfinished
 from lamella.model.state import Model
@@ -59,6 +59,7 @@ class Fitting:
             model, request, stream.sample if stream else None
         )
         check_trainable(model, self.feeds, self.options.truncate)
+        check_batch(model, self.feeds, self.options)
         self.sample = examples[:: -(-len(examples) // _SAMPLED_EXAMPLES)].inputs
         self.supply: Supply = stream or Rows(self.feeds, self.options, model.blueprint.spec.seed)
 

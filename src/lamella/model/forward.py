@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError
-from lamella.model.examples import Examples, collect
+from lamella.model.collecting import collect
+from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds, usual_range
 from lamella.model.numbers import LARGEST, quick_magnitude
 from lamella.model.state import Model

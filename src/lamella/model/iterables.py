@@ -9,7 +9,8 @@ from typing import Any
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError, warn
 from lamella.model.batches import train_on_batch
-from lamella.model.examples import Examples, collect
+from lamella.model.collecting import collect
+from lamella.model.examples import Examples
 from lamella.model.preparing import Request, training_feeds
 from lamella.model.sampling import Sample
 from lamella.model.state import Model

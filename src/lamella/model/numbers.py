@@ -1,5 +1,6 @@
 """Checking that arrays hold numbers that an engine can take."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -33,7 +34,9 @@ def as_numbers(y: NDArray[Any]) -> NDArray[Any] | None:
     return y.astype(float) if plain else None
 
 
-def checked_magnitude(x: NDArray[Any], name: str, gaps: bool = False) -> float:
+def checked_magnitude(
+    x: NDArray[Any], name: str, gaps: bool = False, columns: Sequence[str] | None = None
+) -> float:
     """The largest absolute value. Infinity is refused by its row, and so is NaN unless `gaps` are allowed."""
     if 0 <= (largest := quick_magnitude(x)) <= LARGEST:
         return largest
@@ -44,10 +47,11 @@ def checked_magnitude(x: NDArray[Any], name: str, gaps: bool = False) -> float:
         piece = x[start : start + rows]
         ends = np.abs([float(low.reduce(piece, None, initial=0)), float(high.reduce(piece, None, initial=0))])
         if not ends.max() <= LARGEST:
-            row, *place = np.argwhere(np.abs(piece) > LARGEST if gaps else ~(np.abs(piece) <= LARGEST))[
-                0
-            ].tolist()
-            where = f", column {place[0]}" if len(place) == 1 else f", at {tuple(place)}" if place else ""
+            wrong = np.abs(piece) > LARGEST if gaps else ~(np.abs(piece) <= LARGEST)
+            row, *place = np.argwhere(wrong)[0].tolist()
+            where = f", at {tuple(place)}" if place else ""
+            if len(place) == 1:
+                where = f", column {repr(columns[place[0]]) if columns else place[0]}"
             raise DataError(
                 f"{name} has {_described(piece[row, *place])} in row {start + row}{where}. "
                 "Fill it in, or leave that row out."

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError
@@ -16,6 +17,7 @@ from lamella.model.heads import Answer
 from lamella.model.numbers import as_numbers
 from lamella.model.state import Model
 from lamella.nn.encoding import Scaling, reciprocal
+from lamella.nn.layers import Output
 from lamella.nn.record import Blueprint, OutputPort
 from lamella.nn.spec import Label
 
@@ -23,6 +25,13 @@ Classes = tuple[Label, ...]
 
 # Up to this many different numbers can always be labels.
 _FEW_LABELS = 20
+# An updater's steps are of about its rate, so it takes too many to reach targets beyond this.
+_FAR_FROM_ONE = 30
+_RANGES = {
+    **dict.fromkeys(("sigmoid", "hard_sigmoid", "softmax"), (0, 1)),
+    **dict.fromkeys(("tanh", "hard_tanh", "softsign"), (-1, 1)),
+    **dict.fromkeys(("relu", "softplus"), (0, math.inf)),
+}
 
 
 def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
@@ -35,7 +44,7 @@ def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
         if head.loss != "cross_entropy" and not declared and examples.reproduces_input(key):
             port, width = _reconstruction(model.sketched, answer, examples, feeds)
         else:
-            port, width = _port(answer, examples, declared)
+            port, width = _port(model, answer, examples, declared)
         ports.append(port)
         if answer.width is None:
             sized[key] = head.replace(units=width)
@@ -55,28 +64,55 @@ def _reconstruction(model: Model, answer: Answer, examples: Examples, feeds: Fee
     return OutputPort(name=answer.key, task="input"), width
 
 
-def _port(answer: Answer, examples: Examples, declared: Classes | None) -> tuple[OutputPort, int]:
+def _port(
+    model: Model, answer: Answer, examples: Examples, declared: Classes | None
+) -> tuple[OutputPort, int]:
     """The port for a head with targets of its own, and how many values the head has to give."""
     y, data = answer.targets(examples), examples.first
     width, flat = y.shape[-1], examples.targets[answer.key].ndim == 1 + len(answer.places)
     known = data.classes if data.y is not None and np.may_share_memory(data.y, y) else None
+    names = examples.columns.get(answer.key)
     task = _task(answer, answer.present(y), bool(declared), bool(known))
     if task == "values":
-        real, scaled = answer.real(y), False if answer.head.takes_probabilities else answer.head.scale_target
-        if scaled is None:
-            scaled = isinstance(data.schema, TableSchema) and answer.head.final_activation == "identity"
-        scaling = _standardising(answer.present(real)) if scaled else None
-        return OutputPort(name=answer.key, task=task, scaling=scaling, flat=flat), width
+        real = answer.present(answer.real(y))
+        scaling = _standardising(real) if _scales(model, answer, data, real) else None
+        _check_reachable(answer, real if scaling is None else scaling.apply(real))
+        return OutputPort(name=answer.key, task=task, scaling=scaling, flat=flat, columns=names), width
     if task == "classes" and width == 1:
         classes = declared or _classes(answer, known or _found_labels(answer, y))
         one_will_do = answer.head.loss == "binary_cross_entropy" and len(classes) == 2
         width = answer.width or (1 if one_will_do else len(classes))
         _check_class_count(answer, classes, width)
     else:
-        classes = declared or known or tuple(range(width))
+        classes = declared or known or names or tuple(range(width))
         if len(classes) != width:
             raise ShapeError(f"There are {len(classes)} classes, but the rows of y have {width} values.")
     return OutputPort(name=answer.key, task=task, classes=classes, flat=flat), width
+
+
+def _scales(model: Model, answer: Answer, data: Dataset, y: NDArray[Any]) -> bool:
+    """Whether to train on (rows, columns) targets in a standard form. Bare arrays are taken as DL4J takes them."""
+    head, blueprint = answer.head, model.blueprint
+    if head.takes_probabilities or head.scale_target is not None or head.final_activation != "identity":
+        return bool(head.scale_target) and not head.takes_probabilities
+    if isinstance(data.schema, TableSchema):
+        return True
+    # Weights that were given already answer in the targets' own units.
+    given = any(name.startswith(f"{answer.key}.") or not isinstance(head, Output) for name in model.settled)
+    prepared = any(port.columns or (port.encoding and port.encoding.scaling) for port in blueprint.inputs)
+    return (
+        prepared and not given and bool(np.sqrt(np.square(y, dtype=float).mean(axis=0)).max() > _FAR_FROM_ONE)
+    )
+
+
+def _check_reachable(answer: Answer, y: NDArray[Any]) -> None:
+    activation = answer.head.final_activation
+    low, high = _RANGES.get(activation, (-math.inf, math.inf))
+    if not answer.head.takes_probabilities and ((y < low - 1) | (y > high + 1)).mean() > 0.5:
+        raise DataError(
+            f"{answer.title}: {activation} gives values from {low:g} to {high:g}, but the targets run from "
+            f"{y.min():g} to {y.max():g}. Leave out the activation."
+        )
 
 
 def _standardising(y: NDArray[Any]) -> Scaling:
@@ -114,6 +150,8 @@ def _classes(answer: Answer, found: Classes) -> Classes:
 def _found_labels(answer: Answer, y: NDArray[Any]) -> Classes:
     """The labels in `y`, unless they are many numbers with fractions, or scattered ones that seldom repeat."""
     found = distinct(answer.present(y), "labels")[0]
+    for label in (label for label in found if not isinstance(label, str) and str(label) in found):
+        raise DataError(f"y has both the number {label!r} and the text {str(label)!r}. Give it one type.")
     if len(found) > _FEW_LABELS and not any(isinstance(label, str) for label in found):
         numbers = np.array(found, float)
         scattered = answer.width is None and np.ptp(numbers) >= len(found) > len(answer.present(y)) / 2

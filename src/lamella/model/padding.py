@@ -12,13 +12,13 @@ from lamella.nn.record import Blueprint
 
 Steps = tuple[tuple[str, int], ...]
 
-_FEWEST_STEPS = 8
+_SMALLEST = 8
 
 
 def rounded_up(blueprint: Blueprint, steps: Steps) -> Steps:
-    """Each length that is free to vary as the next of 8, 12, 16, 24, 32, 48 and so on."""
+    """Each length that is free to vary as its `next_size`."""
     free = {port.name for port in blueprint.inputs if port.shape[0] is None}
-    return tuple((name, _next_length(count) if name in free else count) for name, count in steps)
+    return tuple((name, next_size(count) if name in free else count) for name, count in steps)
 
 
 def padded(feeds: Feeds, steps: Steps) -> Feeds:
@@ -41,6 +41,7 @@ def cropping(predictor: Predictor, steps: Steps, wanted: Sequence[Value]) -> Pre
     return predict
 
 
-def _next_length(count: int) -> int:
+def next_size(count: int) -> int:
+    """The least of 8, 12, 16, 24, 32, 48 and so on that is at least `count`."""
     unit = 1 << max((count - 1).bit_length() - 2, 0)
-    return max(-(-count // unit) * unit, _FEWEST_STEPS)
+    return max(-(-count // unit) * unit, _SMALLEST)

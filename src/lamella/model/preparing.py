@@ -8,7 +8,8 @@ import numpy as np
 
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError
-from lamella.model.examples import Examples, collect
+from lamella.model.collecting import collect
+from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds
 from lamella.model.inputs import with_inputs
 from lamella.model.outputs import with_outputs

@@ -1,7 +1,6 @@
 """A blueprint with its arrays, living in an engine."""
 
 import functools
-import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, TypeVar, cast
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from lamella.engines import EngineChoice, Jax, open_engine
 from lamella.engines.protocol import Engine, Feeds, Predictor
 from lamella.errors import SpecError
+from lamella.forking import ProcessLock
 from lamella.graph.value import Value
 from lamella.model.padding import Steps, cropping, rounded_up
 from lamella.nn.lowering import Graph, lower, sketch
@@ -65,7 +65,7 @@ class Model:
         self.settled = set(self.waiting)
         self._engine: Engine | None = None
         self._remembered: dict[Hashable, Any] = {}
-        self._lock = threading.RLock()
+        self._lock = ProcessLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         copy = self.derive(self.blueprint)
@@ -90,7 +90,7 @@ class Model:
 
     def change_rates(self, spec: NetworkSpec) -> None:
         """Take a spec that differs only in its learning rates. The engine stays, so training can go on."""
-        with self._lock:
+        with self._lock():
             self.blueprint = replace(self.blueprint, spec=spec)
             self._remembered.clear()
 
@@ -110,7 +110,7 @@ class Model:
     @property
     def engine(self) -> Engine:
         """The engine, which is opened and given the arrays on first use."""
-        with self._lock:
+        with self._lock():
             if self._engine is None:
                 self.graph.check_params({name: x for name, x in self.waiting.items() if ":" not in name})
                 engine = open_engine(self.placement.engine, self.every_use(), self.placement.threads)
@@ -159,7 +159,7 @@ class Model:
 
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, kept for the next time that `key` is asked for. Only recent keys are kept."""
-        with self._lock:
+        with self._lock():
             found = self._remembered.pop(key) if key in self._remembered else make()
             self._remembered[key] = found
             if len(self._remembered) > _MOST_REMEMBERED:

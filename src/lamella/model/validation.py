@@ -21,7 +21,11 @@ class Validator:
         self.metrics = ("loss", *_METRIC_OF_TASK[port.task])
         self._port, self._feeds, self._answer = port, feeds, Answer.of(model, port.name, feeds)
         outputs = [] if port.task == "input" else [graph.values[port.name]]
-        self._predictor = model.engine.predictor([graph.example_losses(feed_shapes(feeds)), *outputs])
+        shapes = feed_shapes(feeds)
+        self._predictor = model.remember(
+            ("validator", *shapes.items()),
+            lambda: model.engine.predictor([graph.example_losses(shapes), *outputs]),
+        )
 
     def __call__(self) -> dict[str, float]:
         losses, *outputs = self._predictor(self._feeds)

@@ -2,7 +2,7 @@
 
 import math
 
-from lamella.errors import SpecError
+from lamella.errors import FileError, SpecError, warn
 from lamella.files import StrPath, check_writable
 from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Arrays, Notes
@@ -92,6 +92,8 @@ class Checkpoint(Listener):
     def on_start(self, run: Run) -> None:
         check_writable(self.path)
         self._due, self._saved_at, self._final = True, 0.0, False
+        self._kept_step: int | None = None
+        self._failing = False
 
     def on_step(self, run: Run) -> None:
         self._due = True
@@ -99,9 +101,21 @@ class Checkpoint(Listener):
     def on_pause(self, run: Run) -> None:
         overdue = self._by_clock and run.seconds - self._saved_at >= self.seconds
         if (self._due or overdue or run.over) and not self._final:
-            run.save_checkpoint(self.path)
+            self._save(run)
             self._due, self._saved_at, self._final = False, run.seconds, run.over
 
     def on_end(self, run: Run) -> None:
         if run.failed and run.resumable:
+            self._save(run)
+
+    def _save(self, run: Run) -> None:
+        """A failure before the first step is an error. Later, a full disk must not cost the training too."""
+        try:
             run.save_checkpoint(self.path)
+            self._kept_step, self._failing = run.step, False
+        except FileError as error:
+            if self._kept_step is None:
+                raise
+            if not self._failing:
+                warn(f"{error} Training is not affected, but the file stays at step {self._kept_step:,}.")
+            self._failing = True

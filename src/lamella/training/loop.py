@@ -8,10 +8,10 @@ from typing import Annotated, NamedTuple, NoReturn
 import msgspec
 
 from lamella.engines.protocol import Engine
-from lamella.errors import DivergenceError, SpecError
+from lamella.errors import DivergenceError, LamellaError, SpecError
 from lamella.nn.record import Notes, Progress
 from lamella.nn.settings import checked
-from lamella.training.control import Checkpoint
+from lamella.training.control import Checkpoint, EarlyStopping
 from lamella.training.courses import Course
 from lamella.training.listeners import HOOKS, hook
 from lamella.training.run import Run
@@ -73,11 +73,13 @@ class Loop:
 
     def train(self, bookmark: Bookmark | None = None) -> None:
         """Run to the end, from a bookmark if there is one."""
-        with contextlib.ExitStack() as endings:
+        with contextlib.ExitStack() as others, contextlib.ExitStack() as first:
             for listener in self.listeners:
                 if on_start := hook(listener, "on_start"):
                     on_start(self.run)
                 if on_end := hook(listener, "on_end"):
+                    # A checkpoint keeps the latest weights; then the best come back, for the rest to see.
+                    endings = first if isinstance(listener, Checkpoint | EarlyStopping) else others
                     endings.callback(on_end, self.run)
             try:
                 if bookmark:
@@ -127,9 +129,14 @@ class Loop:
         self.course.fetch(before)
 
         interruptions.holding, run.resumable = True, False
-        scores, after = self.course.advance(
-            before, steps, before.epoch + 1 if self._epoch_by_epoch else run.last_epoch
-        )
+        try:
+            scores, after = self.course.advance(
+                before, steps, before.epoch + 1 if self._epoch_by_epoch else run.last_epoch
+            )
+        except LamellaError as error:
+            if isinstance(error, MemoryError | ConnectionError):  # The step has taken the arrays with it.
+                self._move(snapshots.go_back())
+            raise
         if len(scores):
             if not math.isfinite(scores[-1]):
                 self._diverged(snapshots, f"the score of step {after.step} is {scores[-1]}")

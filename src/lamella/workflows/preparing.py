@@ -8,13 +8,14 @@ import numpy as np
 
 from lamella.data.dataset import Dataset
 from lamella.data.streams.stream import DataStream
+from lamella.data.tables.describe import headed
 from lamella.data.tables.schema import TableSchema
 from lamella.defaults.plan import Plan, Spec
 from lamella.errors import DataError
 from lamella.labels import counted, listed
 from lamella.workflows import streaming
 from lamella.workflows.choices import Choices, Method
-from lamella.workflows.describing import facts, facts_text, headed
+from lamella.workflows.describing import facts, facts_text
 from lamella.workflows.dividing import divide
 from lamella.workflows.opening import open_data
 from lamella.workflows.ranges import wild_targets
@@ -78,7 +79,7 @@ class Setup:
             "validation": validation,
             "test": len(self.test) * (self.test is not train),
         }
-        rows = len(self.stream) + len(self.stream.held_out or ()) if self.stream else len(self.examples)
+        rows = len(self.stream) + self.stream.aside if self.stream else len(self.examples)
         source = {"source": name_of(self.sources[0]), "rows": rows}
         return source | facts(train.schema, shape, self.task, classes) | {"split": sizes}
 
@@ -134,7 +135,7 @@ def _streamed(source: Source, chosen: dict[str, Any], method: Method) -> Setup:
         train=sample,
         validation=stream.held_out if task == "autoencode" else None,
         test=test or sample,
-        tested_on="drawn at random" if test is stream.held_out else "a test set",
+        tested_on=stream.held_as if test is stream.held_out else "a test set",
         notices=(*stream.notices, *[partial] * (len(sample) < len(stream))),
         stream=stream,
     )

@@ -28,7 +28,7 @@ from lamella.workflows.sources import Source, among, given, only, own_settings
 
 _MOST_ROWS_FOR_A_RECIPE = 1_000_000
 _OF_ANY_STREAM = (*Choices.__annotations__, "stream", "buffer", "holdout", "test", "task")
-_OF_TABLES = (*Options.__annotations__, "target", "drop", "kinds")
+_OF_TABLES = (*Options.__annotations__, "target", "drop", "kinds", "group", "time")
 _OF_PICTURES = ("size", "channels")
 
 
@@ -45,7 +45,7 @@ def streaming_shards(source: Source, settings: Mapping[str, Any]) -> Any:
 def _divisible(source: Source, settings: Mapping[str, Any]) -> bool:
     if not team_of(settings.get("engine") or "native"):
         return False
-    chosen = _said(given(settings, settings))
+    chosen = given(settings, settings)
     kind, found = streamable(source)
     if chosen.keys() - {*_OF_ANY_STREAM, *_OF_TABLES, *_OF_PICTURES}:
         return False
@@ -53,11 +53,6 @@ def _divisible(source: Source, settings: Mapping[str, Any]) -> bool:
     if chooses(method) or (method.spec is not None and Plan.of(method.spec).validation):
         return False
     return (kind == "pictures" and chosen.get("task") != "regress") or is_large_table(kind, found)
-
-
-def _said(chosen: dict[str, Any]) -> dict[str, Any]:
-    """A stream is never split by time, so it needs no telling not to be."""
-    return {name: value for name, value in chosen.items() if not (name == "time" and value is False)}
 
 
 def open_stream(
@@ -69,7 +64,7 @@ def open_stream(
         raise DataError("Only CSV files, Parquet files and folders of pictures can be streamed.")
     if chooses(method):
         raise SpecError("A stream has no rows to choose a threshold on. Give --threshold as a number.")
-    chosen = {**own_settings(found), **_said(chosen)}
+    chosen = {**own_settings(found), **chosen}
     task = chosen.get("task", "autoencode" * (method.model == "autoencoder"))
     found, test = _with_test_set(kind, found)
     test = chosen.get("test", test)

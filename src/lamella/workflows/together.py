@@ -6,7 +6,6 @@ from pathlib import Path
 
 from lamella.engines.jax.processes import joined_team
 from lamella.workflows.preparing import Setup
-from lamella.workflows.single import fit_single
 
 
 def agreed(setup: Setup, checkpoint: Path | None) -> Setup:
@@ -25,5 +24,4 @@ def agreed(setup: Setup, checkpoint: Path | None) -> Setup:
 
 def follow(setup: Setup, checkpoint: Path | None) -> None:
     """Take the same steps as rank 0, from its `checkpoint` if there is one, and write nothing."""
-    rows = setup.train.replace(y=None, classes=None) if setup.task == "autoencode" else setup.train
-    fit_single(setup.method, setup.spec, setup.stream or rows, (), resume_from=checkpoint)
+    setup.method.train(setup.spec, setup.task, setup.stream or setup.train, resume=checkpoint or False)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lamella.cli.flags.values import Count, Flag, Whole, group
+from lamella.engines import join_processes
 from lamella.engines.options import Jax, Precision
-from lamella.errors import SpecError, require
+from lamella.errors import SpecError
 
 
 @group("Where it runs", 5)
@@ -79,9 +80,6 @@ class ProcessFlags:
         if not self:
             yield None
             return
-        require("jax", "jax", "Training in several processes")
-        from lamella.engines.jax.processes import join_processes
-
         rank = join_processes(self.coordinator, self.processes, self.rank).rank
         try:
             yield rank

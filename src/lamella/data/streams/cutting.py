@@ -10,9 +10,11 @@ from lamella.data.streams.places import File
 from lamella.data.streams.team import Team
 from lamella.errors import FileError
 
+PARQUET = b"PAR1"
+
 _PART_BYTES = 8_000_000
 _LONGEST_LINE = 1 << 22
-_NO_PLAIN_TEXT = (b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
+_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # gzip, and the two kinds of workbook
 
 Span = tuple[int, int]
 
@@ -60,14 +62,21 @@ def reading(path: str) -> Iterator[BinaryIO]:
 def _spans(shard: File) -> list[tuple[Span | None, Span | None]]:
     with reading(shard.path) as file:
         start = file.read(4)
-    if not start.startswith(_NO_PLAIN_TEXT):
-        size = shard.size or 0
-        count = round(size / _PART_BYTES)
-        return [(None, span) for span in pairwise(size * number // count for number in range(count + 1))]
-    from lamella.data.streams.parquet import row_groups
+    if start == PARQUET:
+        return [(rows, None) for rows in _row_groups(Path(shard.path))]
+    size = 0 if start.startswith(_PACKED) else shard.size or 0
+    count = round(size / _PART_BYTES)
+    return [(None, (size * number // count, size * (number + 1) // count)) for number in range(count)]
 
-    ends = {byte // _PART_BYTES: row for row, byte in row_groups(shard.path) or ()}
-    return [(span, None) for span in pairwise([0, *ends.values()])]
+
+def _row_groups(path: Path) -> list[Span]:
+    """The rows of runs of whole row groups."""
+    from lamella.data.tables.parquet import query
+
+    sizes = "max(row_group_num_rows) AS n, sum(total_compressed_size)::BIGINT AS size"
+    found = query(path, f"{sizes} FROM parquet_metadata(?) GROUP BY row_group_id ORDER BY row_group_id")
+    ends = zip((found["size"].cumsum() // _PART_BYTES).tolist(), found["n"].cumsum().tolist(), strict=True)
+    return list(pairwise([0, *dict(ends).values()]))
 
 
 def _whole_lines(part: Part) -> tuple[Span, int] | None:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from lamella.data.dataset import Dataset
@@ -11,7 +12,8 @@ from lamella.data.images.listing import Listing, find_images
 from lamella.data.images.read import Size, read_images
 from lamella.data.images.schema import ImageSchema
 from lamella.data.streams.albums import Album, find_albums
-from lamella.data.streams.stream import DataStream, check_settings
+from lamella.data.streams.holdout import check_settings
+from lamella.data.streams.stream import DataStream
 from lamella.data.streams.team import Team
 from lamella.files import StrPath
 
@@ -55,7 +57,7 @@ def stream_images(
 
     ((schema, notices),) = team.map("pictures' size", judged, parts[:1], tuple[ImageSchema, tuple[str, ...]])
     # Training pictures keep their pixels: only new ones are redrawn in their form.
-    plain = ImageSchema(height=schema.height, width=schema.width, channels=schema.channels)
+    plain = msgspec.structs.replace(schema, marks=None)
 
     def pictures(rows: slice) -> Iterator[Dataset]:
         with album.fetched(rows) as some:

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import msgspec
 
-from lamella.data.streams.cutting import Part, reading
+from lamella.data.streams.cutting import PARQUET, Part, reading
 from lamella.data.streams.places import fetch
 from lamella.data.streams.shards import partitions
 from lamella.data.streams.team import Team
@@ -90,10 +90,12 @@ class Opener:
             )  # A loop would keep each block's cells while the part waits.
 
     def _open(self, copy: "_Copy") -> Table:
-        from lamella.data.streams.parquet import open_whole_rows
+        with reading(copy.path) as file:
+            if file.read(len(PARQUET)) != PARQUET:
+                return self._continued(copy, self.heading) if self.heading else self._read(copy, {})
+        from lamella.data.tables.parquet import open_parquet
 
-        if (table := open_whole_rows(copy.path, copy.part.rows)) is None:
-            return self._continued(copy, self.heading) if self.heading else self._read(copy, {})
+        table = open_parquet(Path(copy.path), copy.part.rows)
         table.options = checked_options(self.options, self.schema)
         return table
 

@@ -9,6 +9,7 @@ import numpy as np
 from lamella.data.dataset import Dataset
 from lamella.data.streams import turns
 from lamella.data.streams.ahead import read_ahead
+from lamella.data.streams.holdout import MOST_HELD_OUT, Holdout
 from lamella.data.streams.spill import Spill, is_sorted
 from lamella.data.streams.survey import Rows, Summary, Survey, joined
 from lamella.data.streams.team import Team
@@ -22,7 +23,6 @@ Reader = Callable[[], Iterator[Dataset]]
 
 _BUFFER_BYTES = 30_000_000
 _MOST_BUFFERED_ROWS = 1 << 20
-_MOST_HELD_OUT = 100_000
 
 
 class DataStream:
@@ -32,7 +32,8 @@ class DataStream:
     each process reads only its own parts, and all get the same stream as one process would.
 
     sample: a bounded Dataset of training rows, which stands for all of them.
-    held_out: a Dataset of rows that are never trained on, or None.
+    held_out: a Dataset of rows that are never trained on, or None. held_as: how they were chosen, in words.
+    aside: how many rows are not trained on. Of whole groups or the latest time, `held_out` may keep only some.
     labels: how many training rows each class has. totals: the statistics of their columns.
     buffer: how many rows are shuffled together.
     """
@@ -54,7 +55,8 @@ class DataStream:
         self.schema, self.classes, self.notices = like.schema, like.classes, like.notices
         fitting = max(_BUFFER_BYTES // like.x[0].nbytes, 1)
         self.buffer = buffer or min(fitting, _MOST_BUFFERED_ROWS)
-        self._holdout = min(holdout, min(fitting, _MOST_HELD_OUT) / expected_rows)
+        self._holdout = Holdout(holdout, expected_rows, min(fitting, MOST_HELD_OUT), like)
+        self.held_as = self._holdout.how
         survey = Survey(like, expected_rows)
 
         def summary(part: int) -> Summary:
@@ -66,7 +68,7 @@ class DataStream:
         sample, self.held_out = survey.take()
         if sample is None or (holdout and self.held_out is None):
             raise DataError(f"{name} has too few rows to {'hold some out' if holdout else 'train on'}.")
-        self.sample, self.totals = sample, survey.totals
+        self.sample, self.totals, self.aside = sample, survey.totals, survey.aside
         self._sorted = not mixed and is_sorted(self.sample, self._rows, self.buffer)
         self._spill: Spill | None = None
 
@@ -156,20 +158,20 @@ class DataStream:
         list(self.team.map("copy for mixing", copy, range(len(self._parts)), None))
         return spill
 
-    def _divided(self, part: int) -> Iterator[tuple[Rows, Rows]]:
-        """For each of a part's pieces, its training rows and those held out."""
+    def _divided(self, part: int) -> Iterator[tuple[Rows, Rows, int]]:
+        """For each of a part's pieces: its training rows, those for `held_out`, and how many are set aside."""
         random = np.random.default_rng([self._seed, part, 1])
 
-        def divided(piece: Dataset) -> tuple[Rows, Rows]:
+        def divided(piece: Dataset) -> tuple[Rows, Rows, int]:
             if piece.classes and piece.classes != self.classes:
                 raise self._changed()
-            rows, holds = Rows(piece.x, piece.y), random.random(len(piece)) < self._holdout
-            return rows.at(~holds) if holds.any() else rows, rows.at(holds)
+            rows, (aside, kept) = Rows(piece.x, piece.y), self._holdout.marks(piece, random)
+            return rows.at(~aside) if aside.any() else rows, rows.at(kept), int(aside.sum())
 
         return map(divided, self._parts[part]())
 
     def _training(self, part: int) -> Iterator[Rows]:
-        return (rows for rows, _ in self._divided(part))
+        return (rows for rows, _, _ in self._divided(part))
 
     def _changed(self) -> DataError:
         return DataError(f"{self.name} has changed since it was first read. Start again.")
@@ -202,11 +204,3 @@ class _Cursors:
             self._open[turn.part] = pieces, piece if end > stop else None, end
         elif end > stop or any(len(rest.x) for rest in pieces):
             raise self._changed()
-
-
-def check_settings(holdout: float, buffer: int | None) -> None:
-    """Refuse these before any file is read."""
-    if not isinstance(holdout, int | float) or not 0 <= holdout < 1:
-        raise DataError(f"--holdout (holdout=) is a share from 0 to below 1, such as 0.2, not {holdout!r}.")
-    if buffer is not None and (not isinstance(buffer, int) or buffer < 1):
-        raise DataError(f"--buffer (buffer=) is a number of rows, from 1 up, not {buffer!r}.")

@@ -79,6 +79,7 @@ class Summary(NamedTuple):
     """
 
     rows: int
+    aside: int
     totals: Totals
     labels: dict[Any, int]
     kept: list[Rows]
@@ -90,19 +91,22 @@ class Survey:
     """The sample has random rows, and the first row with each label, each category and each column's gap.
 
     counts: the training rows of each part. labels: how many of all have each label. totals: of all.
+    aside: how many other rows there are.
     """
 
     def __init__(self, like: Dataset, expected_rows: int) -> None:
         self._like, self._share = like, _SAMPLED_NUMBERS / (expected_rows * like.x[0].size)
         self.counts, self.labels, self.totals = list[int](), Counter[Any](), Totals.of(like.x[:0])
+        self.aside = 0
         self._kept, self._held, self._news = list[Rows](), list[Rows](), _News(like)
 
-    def summary(self, number: int, pieces: Iterable[tuple[Rows, Rows]]) -> Summary:
-        """Of the part `number`, from each of its pieces' training rows and held-out rows."""
+    def summary(self, number: int, pieces: Iterable[tuple[Rows, Rows, int]]) -> Summary:
+        """Of the part `number`, from each of its pieces' training rows, held-out rows and count set aside."""
         random, news = np.random.default_rng(number), _News(self._like)
         count, totals, labels = 0, Totals.of(self._like.x[:0]), Counter[Any]()
-        kept, drawn, held = [], [], []
-        for piece, holds in pieces:
+        kept, drawn, held, aside = [], [], [], 0
+        for piece, holds, others in pieces:
+            aside += others
             held += [holds] * bool(len(holds.x))
             if not len(piece.x):
                 continue
@@ -116,11 +120,12 @@ class Survey:
                 drawn.append(lucky[wanted])
         if kept:
             kept, drawn = [joined(kept)], [np.concatenate(drawn)]
-        return Summary(count, totals, dict(labels), kept, drawn, held and [joined(held)])
+        return Summary(count, aside, totals, dict(labels), kept, drawn, held and [joined(held)])
 
     def add(self, summary: Summary) -> None:
         """Take in the next part."""
         self.counts.append(summary.rows)
+        self.aside += summary.aside
         self.totals = self.totals.plus(summary.totals)
         self.labels.update(summary.labels)
         self._held += summary.held

@@ -5,17 +5,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
+import msgspec
+
 from lamella.data.dataset import Dataset
 from lamella.data.streams.columns import CellSample
 from lamella.data.streams.cutting import Part, cut
+from lamella.data.streams.holdout import check_settings, group_lots
 from lamella.data.streams.parts import Heading, Opener
 from lamella.data.streams.shards import find_shards
-from lamella.data.streams.stream import DataStream, check_settings
+from lamella.data.streams.stream import DataStream
 from lamella.data.streams.team import Team
-from lamella.data.tables.applying import apply_schema
-from lamella.data.tables.cells import quoted
+from lamella.data.tables.applying import apply_schema, match_columns
+from lamella.data.tables.cells import fold, quoted, texts
 from lamella.data.tables.learning import learn_table, require_inputs
-from lamella.data.tables.loaded import notice_counts
+from lamella.data.tables.loaded import Loaded, notice_counts
 from lamella.data.tables.roles import assign_roles
 from lamella.data.tables.schema import TableSchema, Task
 from lamella.data.tables.table import ColumnKey, Options, Table, setting
@@ -32,6 +35,8 @@ def stream_table(
     task: Task | None = None,
     drop: ColumnKey | Iterable[ColumnKey] = (),
     kinds: Mapping[Any, str] | None = None,
+    group: ColumnKey | None = None,
+    time: ColumnKey | None = None,
     holdout: float = 0.0,
     seed: int = 0,
     buffer: int | None = None,
@@ -40,52 +45,52 @@ def stream_table(
 ) -> DataStream:
     """A table too large for memory: one file, a folder of shards, a glob, or a URL of any of those.
 
-    holdout, seed: the share of the rows, drawn at random and at most 100,000, to keep in `held_out`.
+    holdout, seed: the share of the rows, and at most about 100,000, to keep in `held_out`. They are whole
+        groups, the latest or drawn at random, as `read_table` and `Dataset.split` would have it.
     buffer: how many rows are shuffled together. By default 30 MB of them.
     team: what `join_processes` gave. All its processes must make this call, and each reads only its share.
     The other settings are those of `read_table`.
     """
     team, drop = team or Team(), [drop] if isinstance(drop, str | int) else list(drop or ())
+    named = [key for key in (target, group, time) if key is not None and key is not False]
     with team.jointly("list of files"):
         check_settings(holdout, buffer)
+        if all(key is not None and key is not False for key in (group, time)):
+            raise DataError("A stream is split by --group (group=) or by --time (time=), and not by both.")
         shards = find_shards(source)
     team.check_same("files", [(shard.below, shard.size) for shard in shards], "All must see the same ones.")
-    settings = [target, task, drop, kinds, holdout, seed, buffer, sorted(options.items())]
+    settings = [target, task, drop, kinds, group, time, holdout, seed, buffer, sorted(options.items())]
     team.check_same("settings", repr(settings))
-    parts, watched = cut(shards, team), (*([] if target is None else [target]), *(kinds or ()))
-    opener = Opener(options, None, watched).headed(parts, team)
+    parts = cut(shards, team)
+    opener = Opener(options, None, (*named, *(kinds or ()))).headed(parts, team)
 
     def learned() -> tuple[Dataset, Table, int]:
+        """From a sample of the cells, which is let go before the rows are surveyed."""
+        watched = [key for key in (target, *(kinds or ())) if key is not None]
         cells = CellSample(str(source), parts, opener, watched, team)
         table, chosen = cells.table, target
         if chosen is None and task != "autoencode":
             chosen = _default_target(table, opener.heading)
-        loaded = learn_table(table, assign_roles(table, task, chosen, None, None, drop, kinds))
+        roles, splits = assign_roles(table, task, chosen, group, time, drop, kinds), bool(holdout)
+        loaded = learn_table(table, roles, splits, splits and time is None and task != "autoencode")
         require_inputs(loaded)
-        like = loaded.dataset(True)
+        like = _as_examples(loaded, seed if holdout else None)
         # The counts in these two kinds of notice are the sample's, so they are made again below.
         sampled = ("Gaps: ", f"without a value in the target {loaded.schema.target!r}")
         notices = [notice for notice in like.notices if not any(words in notice for words in sampled)]
-        like = like if task != "autoencode" else like.replace(y=None, classes=None)
-        return like[[0]], Table(table.name, [], True, lambda: iter(()), notices=notices), cells.rows
+        return like, Table(table.name, [], True, lambda: iter(()), notices=notices), cells.rows
 
     like, told, rows = learned()
     schema = like.schema
     assert isinstance(schema, TableSchema)
-    if holdout and schema.group:
-        raise DataError(
-            f"The id {schema.group!r} repeats, and a stream cannot keep its rows on one side of a split. "
-            "Give a test set of its own with --test, or drop that column to split by rows."
-        )
-    readers = [functools.partial(examples, part, replace(opener, schema=schema)) for part in parts]
+    reading = functools.partial(
+        examples, opener=replace(opener, schema=schema), seed=seed if holdout else None
+    )
+    readers = [functools.partial(reading, part) for part in parts]
     stream = DataStream(
         str(source), readers, like, rows, holdout=holdout, seed=seed, buffer=buffer, team=team
     )
-    if skipped := rows - len(stream) - len(stream.held_out or ()):
-        told.notice(f"Skipped {counted(skipped, 'row')} without a value in the target {schema.target!r}.")
-    gaps = (len(stream) - stream.totals.present).astype(int).tolist()
-    names = [feature.name for feature in schema.features]
-    notice_counts(told, "Gaps", zip(names, gaps, strict=True), "The model fills them from its training data.")
+    _tell(told, stream, schema, rows)
     stream.notices = tuple(told.notices)
     return stream
 
@@ -99,17 +104,47 @@ def open_shards(
     return parts, opener.headed(parts, Team()) if len(parts) > 1 else opener
 
 
-def examples(part: Part, opener: Opener) -> Iterator[Dataset]:
-    """A part's rows that have a target, a block at a time. An autoencoder's need none, and are given none."""
+def examples(part: Part, opener: Opener, seed: int | None = None) -> Iterator[Dataset]:
+    """A part's rows that have a target, a block at a time. With a `seed`, they have what splitting them needs."""
     schema = opener.schema
     assert schema
-    wanted = schema.task != "autoencode"
+    # Groups are told apart by their lots, which unlike their codes are the same in every block.
+    ungrouped, wanted = msgspec.structs.replace(schema, group=None), schema.task != "autoencode"
 
     def read(piece: Table) -> Dataset | None:
-        loaded = apply_schema(piece, schema, wanted)
-        return loaded.dataset(wanted) if loaded.targets is None or loaded.targets.present.any() else None
+        loaded = apply_schema(piece, ungrouped, wanted or (None if schema.time else False))
+        if wanted and loaded.targets and not loaded.targets.present.any():
+            return None
+        loaded.schema = schema
+        return _as_examples(loaded, seed)
 
     return filter(None, opener.pieces(part, read))
+
+
+def _as_examples(loaded: Loaded, seed: int | None) -> Dataset:
+    """Of a table of one block. An autoencoder's rows need no target, and are given none."""
+    table, schema = loaded.table, loaded.schema
+    if schema.group and seed is not None:
+        cells = texts(table.sample.column(match_columns(table, schema)[schema.group]))
+        ids = {text: None if (key := fold(text)) in table.gaps else key for text in set(cells)}
+        loaded.groups = group_lots(list(map(ids.__getitem__, cells)), seed)
+    if schema.task == "autoencode":
+        loaded.targets = None
+    return loaded.dataset(schema.task != "autoencode")
+
+
+def _tell(told: Table, stream: DataStream, schema: TableSchema, rows: int) -> None:
+    if skipped := rows - len(stream) - stream.aside:
+        told.notice(f"Skipped {counted(skipped, 'row')} without a value in the target {schema.target!r}.")
+    gaps = (len(stream) - stream.totals.present).astype(int).tolist()
+    names = [feature.name for feature in schema.features]
+    notice_counts(told, "Gaps", zip(names, gaps, strict=True), "The model fills them from its training data.")
+    if stream.held_out and (column := schema.group or (schema.time and schema.time.name)):
+        flag = "group" if schema.group else "time"
+        told.notice(
+            f"Held out {counted(stream.aside, 'row')} by {column!r}: {stream.held_as}. "
+            f"To split at random, use --no-{flag} ({flag}=False)."
+        )
 
 
 def _default_target(table: Table, heading: Heading | None) -> int:

@@ -21,6 +21,7 @@ from lamella.engines.jax.trainer import DeviceTrainer
 from lamella.engines.jax.variants import DeviceInterpreter
 from lamella.engines.options import Jax
 from lamella.engines.protocol import Batching, Feeds, Trainer
+from lamella.forking import refuse_after_fork
 from lamella.nn.objective import Objective
 from lamella.nn.record import Arrays
 
@@ -30,6 +31,7 @@ class DeviceEngine(JaxEngine):
 
     def __init__(self, options: Jax) -> None:
         super().__init__()
+        refuse_after_fork("JAX")
         runtime.configure()
         self.options = options
         mesh = Mesh(np.array(runtime.chosen_devices(options.devices)), ("rows",))
@@ -45,6 +47,7 @@ class DeviceEngine(JaxEngine):
     @contextlib.contextmanager
     def precision(self) -> Iterator[None]:
         """Also hold the arrays: a step takes over their memory, so nothing else may be about to read them."""
+        refuse_after_fork("JAX")
         products = "highest" if self.options.precision == "float32" else "tensorfloat32"
         with self._lock, runtime.explained(), jax.enable_x64(False), jax.default_matmul_precision(products):
             yield

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
@@ -46,7 +45,9 @@ class JaxEngine:
 
     def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         with self.precision():
-            self.state = self.state | {name: jnp.array(array, self.dtype) for name, array in arrays.items()}
+            self.state = self.state | {
+                name: jax.device_put(np.array(array, self.dtype)) for name, array in arrays.items()
+            }
 
     def read(self, names: Iterable[str]) -> Arrays:
         return {name: np.array(self.state[name]) for name in names}

@@ -14,6 +14,7 @@ from jax.experimental import multihost_utils
 from lamella.data.streams.team import Team
 from lamella.engines.jax import runtime
 from lamella.errors import SpecError
+from lamella.forking import refuse_after_fork
 
 # JAX's own search for a cluster would also ask cloud metadata servers, so the method is always named.
 _LAUNCHERS = {"OMPI_MCA_orte_hnp_uri": "ompi", "SLURM_STEP_NODELIST": "slurm"}
@@ -22,13 +23,8 @@ _SECONDS_OF_SILENCE = 30
 _SHORT_MESSAGE = 120
 
 
-def join_processes(
-    coordinator: str | None = None, processes: int | None = None, rank: int | None = None
-) -> Team:
-    """Wait for all processes, before any other use of JAX. The team has this one's `rank`, and their `size`.
-
-    coordinator: HOST:PORT, at which rank 0 listens. With no arguments, Slurm or Open MPI supplies all three.
-    """
+def join(coordinator: str | None, processes: int | None, rank: int | None) -> Team:
+    """See `join_processes`."""
     method = next((method for name, method in _LAUNCHERS.items() if name in os.environ), None)
     if (coordinator, processes, rank) != (None, None, None) or method is None:
         _check_place(coordinator, processes, rank)
@@ -57,6 +53,7 @@ def join_processes(
 
 def joined_team() -> Team:
     """The processes that JAX has joined, which may be this one alone."""
+    refuse_after_fork("JAX")
     runtime.configure()
     return Team(jax.process_index(), jax.process_count(), _gathered)
 

@@ -67,8 +67,8 @@ def explained() -> Iterator[None]:
         if "RESOURCE_EXHAUSTED" in text or "Out of memory" in text:
             raise DeviceMemoryError(
                 "The device ran out of memory. Lower the batch size (--batch-size, batch_size=), the size of "
-                "the pictures, the length of the sequences (truncate=) or the width of the layers; then load "
-                f"the model or its checkpoint again. JAX said: {text.splitlines()[0]}"
+                "the pictures, the length of the sequences (truncate=) or the width of the layers. "
+                f"JAX said: {text.splitlines()[0]}"
             ) from None
         if any(word in text.lower() for word in ("gloo", "nccl", "coordination service")):
             raise ProcessError(

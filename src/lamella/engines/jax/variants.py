@@ -39,8 +39,8 @@ class DeviceInterpreter(Interpreter):
         return super()._batch_sum(node, x)
 
     def _matmul(self, node: Value, x: Array, weight: Array, bias: Array | float = 0.0) -> Array:
-        x, weight = x.astype(self.narrow), weight.astype(self.narrow)
-        return jnp.matmul(x, weight, preferred_element_type=self.dtype) + bias
+        # With a float32 result, JAX would compute both gradients in float32.
+        return (x.astype(self.narrow) @ weight.astype(self.narrow)).astype(self.dtype) + bias
 
     def _convolve(self, node: Value, x: Array, kernel: Array, groups: int) -> Array:
         narrowed = super()._convolve(node, x.astype(self.narrow), kernel.astype(self.narrow), groups)

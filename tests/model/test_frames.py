@@ -1,0 +1,83 @@
+"""Data frames as inputs and as targets, which are matched by the names of their columns."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import lamella as lm
+
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "c"])
+KINDS = pd.Series(np.array(["low", "mid", "high"])[np.digitize(X.a, [-0.5, 0.5])])
+PRICES = 4000 + 900 * X.a - 300 * X.b
+
+
+def fitted(x, y, loss="cross_entropy", **settings):
+    net = lm.Network([lm.Output(loss=loss)], updater=lm.Adam(0.05), **settings)
+    net.fit(x, y, epochs=15)
+    return net
+
+
+@pytest.mark.parametrize("loss", ["cross_entropy", "binary_cross_entropy"])
+def test_the_columns_of_dummies_are_the_classes(loss):
+    y = pd.get_dummies(KINDS)
+    net = fitted(X, y, loss)
+    assert net.classes == ("high", "low", "mid")
+    assert net.evaluate(X, y[["mid", "high", "low"]]).metrics == net.evaluate(X, y.to_numpy()).metrics
+    with pytest.raises(lm.DataError, match="y lacks columns.*'high'"):
+        net.evaluate(X, y.rename(columns={"high": "top"}))
+
+
+def test_columns_of_real_targets_are_matched_by_name(tmp_path):
+    y = pd.DataFrame({"price": PRICES, "rain": X.c})
+    fitted(X, y, "mse").save(tmp_path / "m.lamella")
+    scores = lm.load(tmp_path / "m.lamella").evaluate(X, y[["rain", "price"]])
+    assert scores.columns == ("price", "rain")
+    assert scores.r2 > 0.99
+
+
+def test_declared_classes_put_dummies_in_their_order():
+    net = fitted(X, pd.get_dummies(KINDS), classes=["low", "mid", "high"])
+    assert (net.predict(X) == KINDS).mean() > 0.8
+
+
+@pytest.mark.parametrize(("x", "settings"), [(X, {}), (X.to_numpy(), {"preprocess": lm.Standardize()})])
+def test_targets_far_from_1_are_scaled(x, settings):
+    assert fitted(x, PRICES, "mse", **settings).evaluate(x, PRICES).r2 > 0.99
+
+
+def test_bare_arrays_and_given_weights_keep_the_targets_units():
+    assert fitted(X.to_numpy(), PRICES, "mse").blueprint.outputs[0].scaling is None
+    net = lm.Network([lm.Output(1, "mse")], input_shape=3)
+    net.set_params({"0.weight": [[900], [-300], [0]], "0.bias": [4000]})
+    net.fit(X, PRICES)
+    assert net.evaluate(X, PRICES).r2 > 0.99
+
+
+def test_one_row_as_a_series_and_a_lazy_frame():
+    net = fitted(X, KINDS)
+    np.testing.assert_array_equal(net.output(X.iloc[4][::-1]), net.output(X[4:5]))
+    np.testing.assert_array_equal(net.output(pl.from_pandas(X).lazy()), net.output(X))
+    table = X.assign(town="Ayr", label=KINDS)
+    net = fitted(lm.read_table(table), None)
+    np.testing.assert_array_equal(net.output(table.iloc[4]), net.output(table[4:5]))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        (X.assign(town="Ayr"), KINDS, "column 'town' of x holds text.*read_table"),
+        (X.assign(day=pd.Timestamp("2020-01-01")), KINDS, "column 'day'"),
+        (X.assign(b=np.nan), KINDS, "NaN in row 0, column 'b'"),
+        (lm.Dataset(X, KINDS), lm.Dataset(X, KINDS), "both Datasets"),
+        (X[:4], [0, "1", 1, 0], "the number 1 and the text '1'"),
+    ],
+)
+def test_mistakes_are_named(x, y, message):
+    with pytest.raises(lm.DataError, match=message):
+        fitted(x, y)
+
+
+def test_targets_that_the_activation_cannot_reach_are_refused():
+    with pytest.raises(lm.DataError, match="sigmoid gives values from 0 to 1"):
+        lm.Network([lm.Output(loss="mse", activation="sigmoid")]).fit(X, PRICES)
