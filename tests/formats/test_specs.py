@@ -70,6 +70,8 @@ def test_a_type_may_be_spelled_as_its_class_is(spelling):
         ('layers = ["flatten", { type = "dens" }]', "position 1: Unknown layer 'dens'. Did you mean 'dense'"),
         ("layers = [{ units = 3 }]", "its type"),
         ('layers = [{ type = "dense", units = "3" }]', "units cannot be '3'"),
+        ("seed = 1\nl2 =\xa00.1", r"line 2.*'l2 =\\xa00.1'"),
+        ('{"seed": 1,\n"layers": [,]}', r"line 2.*layers"),
         ("absent.toml", "Cannot read absent.toml"),
         ('{"layers": ' + "[" * 100_000, "nested too deeply"),
     ],

@@ -82,6 +82,8 @@ def read(path: StrPath, **options: Unpack[LoadOptions]) -> SavedModel:
     for name in options.keys() - LoadOptions.__annotations__.keys():
         raise SpecError(unknown("load option", name, [*LoadOptions.__annotations__, "engine", "threads"]))
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if Path(path).suffix.lower() == ".onnx" and not member_names(path):
+        raise ModelFileError(f"Lamella writes ONNX but does not read it. Run {path} with ONNX Runtime.")
     model = None if container.is_model(path) else native.read(path)
     if model and not given:
         return model

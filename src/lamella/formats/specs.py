@@ -75,14 +75,19 @@ def _check_length(content: bytes | str) -> None:
 
 
 def _parsed(text: str) -> dict[str, Any]:
+    import json  # Its errors name the line, and msgspec's do not.
+
     _check_length(text)
     is_json = text.lstrip().startswith("{")
     if not is_json and re.search(_DEEP_KEY, text):
         raise ValueError(f"it is nested too deeply, past {MAX_DEPTH} levels")
     try:
-        return dict((msgspec.json if is_json else msgspec.toml).decode(text))
+        return dict(json.loads(text) if is_json else msgspec.toml.decode(text))
     except ValueError as error:
-        raise ValueError(f"it is neither TOML nor JSON ({error})") from error
+        # Its repr shows what an editor does not, such as a no-break space.
+        place = re.search(r"line (\d+),? column", str(error))
+        line = f", in {text.split(chr(10))[int(place[1]) - 1].strip()[:80]!r}" if place else ""
+        raise ValueError(f"it is neither TOML nor JSON: {error}{line}") from error
 
 
 def without_unset(plain: Any) -> Any:

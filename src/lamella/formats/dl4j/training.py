@@ -59,6 +59,7 @@ class Notices(dict[str, None]):
     """What training on will not do as DL4J did, each said once."""
 
     def add(self, notice: str) -> None:
+        """Note it, unless it has been."""
         self[notice] = None
 
 
