@@ -124,8 +124,8 @@ FAULTY_OUTPUTS = {("1.0.0-beta6", "average-pooling-with-padding")}
 def check_recording(path, release):
     """Lamella gives DL4J's answers, then its scores over ten steps, then its answers again."""
     recording = Recording(path)
-    image = recording.x[0].ndim == 4
-    net, _ = load(path, **({"input_shape": recording.x[0].shape[1:]} if image else {}))
+    asks = recording.x[0].ndim == 4 or path.stem.startswith("keras-embedding")
+    net, _ = load(path, input_shape=recording.x[0].shape[1:] if asks else None)
     if (release, path.stem) in FAULTY_OUTPUTS:
         assert not np.allclose(recording.answers(net), recording.before, **TOLERANCE)
         return

@@ -79,6 +79,15 @@ def test_a_1d_convolution_of_an_unknown_release_is_not_guessed(tmp_path):
     np.testing.assert_array_equal(earlier.params["0.weight"], stored.transpose(2, 3, 1, 0))
 
 
+def test_an_input_is_not_reshaped_in_a_guessed_order(edited):
+    def from_an_image(top):
+        top["inputPreProcessors"]["0"]["inputShape"] = [4, 3, 2]
+
+    path = edited(RECORDED / "1.0.0-M2.1" / "keras-reshape.zip", from_an_image)
+    with pytest.raises(ModelFileError, match="order of axes"):
+        lm.load(path, input_shape=(4, 3, 2))
+
+
 def test_all_that_trains_differently_is_one_notice(recorded, edited):
     def change(top):
         for conf in top["confs"]:

@@ -69,6 +69,8 @@ class Builder:
     column_major_kernels: bool = False
     from_m1_on: bool | None = None
     steps_known: bool = True
+    # By rank, whether any layer has channels last. Up to 1.0.0-beta6 none says, and it is empty.
+    layouts: dict[int, bool] = field(default_factory=dict)
     built: list[Built] = field(default_factory=list)
     placed: list[Placed] = field(default_factory=list)
     notices: Notices = field(default_factory=Notices)

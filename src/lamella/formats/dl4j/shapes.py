@@ -48,7 +48,8 @@ _RANKS = {
 }  # fmt: skip
 
 # Past these the number of features or channels is no longer the input's, and past the second nor is the size.
-_RESHAPES = ("GlobalPoolingLayer", "ReshapeVertex", "L2Vertex", "DuplicateToTimeSeriesVertex")
+_KERAS = ("ReshapePreprocessor", "PermutePreprocessor")
+_RESHAPES = ("GlobalPoolingLayer", "ReshapeVertex", "L2Vertex", "DuplicateToTimeSeriesVertex", *_KERAS)
 _CHANGES_WIDTH = ("MergeVertex", "SubsetVertex", "SpaceToDepthLayer", *_FLATTENS, *_RESHAPES[1:])
 
 
@@ -85,6 +86,8 @@ def _inlet(topology: Topology, name: str, given: OpenShape | None) -> Inlet:
         return _stated(given, rank, width, image, codes)
     if image:
         return Inlet(image)
+    if paths and paths[0][0].kind == "ReshapePreprocessor" and len(row := _reshaped_from(paths[0][0])) == 1:
+        return Inlet(row)
     if codes and rank == 2:
         return Inlet((None,), sequence=True)
     if width and rank != 3 and (rank or not any(path[-1].kind in _RESHAPES for path in paths)):
@@ -96,6 +99,11 @@ def _inlet(topology: Topology, name: str, given: OpenShape | None) -> Inlet:
     )
     which = f"its input {name!r}" if len(topology.inputs) > 1 else "its input"
     raise ModelFileError(f"It does not say the shape of {which}. Give input_shape (--input-shape): {form}.")
+
+
+def _reshaped_from(step: Conf) -> OpenShape:
+    shape: OpenShape = step.get("inputShape", tuple[int, ...])
+    return shape[step.get("hasMiniBatchDimension", bool, False) :]
 
 
 def _stated(
@@ -145,7 +153,7 @@ def _is_sized(step: Conf) -> bool:
 
 
 def _first_to_have_a_rank(path: list[Conf]) -> bool:
-    return path[-1].kind in _RANKS and not any(step.kind in _RANKS for step in path[:-1])
+    return path[-1].kind in _RANKS and not any(step.kind in (*_RANKS, *_KERAS) for step in path[:-1])
 
 
 def _states_width(path: list[Conf]) -> bool:
@@ -162,6 +170,8 @@ def _states_image(path: list[Conf]) -> bool:
 def _worked_back(path: list[Conf], channels: int) -> Inlet | None:
     """The image that gives the size which the path's last step expects. Strides can leave several."""
     *earlier, last = path
+    if any(step.kind in _KERAS for step in earlier):
+        return None
     if last.kind in _FLATTENS and (stated := stated_image(last)):
         sides, square = stated[:2], False
     elif last.kind in _DENSE and not any(step.kind in (*_FLATTENS, *_CHANGES_WIDTH) for step in earlier):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lamella.errors import LamellaError, ModelFileError
-from lamella.formats.dl4j.builder import Builder, Built, Flow
+from lamella.formats.dl4j.builder import Builder, Built, Flow, channels_last
 from lamella.formats.dl4j.readers import read_step, refusal
 from lamella.formats.dl4j.shapes import Inlet
 from lamella.formats.dl4j.topology import Topology, innermost
@@ -44,6 +44,7 @@ def build(
 ) -> list[int]:
     """Read every vertex, and give the outputs' positions. The inputs in `as_rows` are images that come flat."""
     net.steps_known = all(inlet.shape[0] for inlet in inlets.values())
+    net.layouts = _layouts(topology)
     flows = {name: _entering(net, name, inlet, name in as_rows) for name, inlet in inlets.items()}
     for vertex in topology.vertices:
         net.vertex, net.is_output, net.frozen_by = vertex.name, vertex.name in topology.outputs, None
@@ -56,6 +57,12 @@ def build(
                 _leaving(net, arriving[0], len(topology.outputs)) if net.is_output else arriving[0]
             )
     return [int(flows[name].source) for name in topology.outputs]
+
+
+def _layouts(topology: Topology) -> dict[int, bool]:
+    confs = [innermost(vertex.steps[-1]) for vertex in topology.vertices]
+    stated = {rank: {channels_last(conf, rank) for conf in confs} - {None} for rank in (2, 3)}
+    return {rank: any(found) for rank, found in stated.items() if found}
 
 
 def _entering(net: Builder, name: str, inlet: Inlet, as_rows: bool) -> Flow:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lamella.errors import ModelFileError, SpecError
-from lamella.formats.dl4j.builder import Builder, Flow
+from lamella.formats.dl4j.builder import Builder, Flow, channels_last
 from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.pieces import Piece, as_is, vector
 from lamella.formats.dl4j.readers.registry import activated, activation, dropped, followed, read, reads
@@ -162,7 +162,7 @@ def _embedding(net: Builder, conf: Conf, flow: Flow) -> Flow:
     flow = net.add(layers.Embedding(vocabulary, units, sequences), flow, conf=conf, pieces=[table])
     if conf.get("hasBias", bool, conf.kind == "EmbeddingLayer"):
         flow = net.add(layers.LearnedScale(weight=False), flow, conf=conf, pieces=[vector("bias", units)])
-    return activated(net, conf, replace(flow, channels_last=None))
+    return activated(net, conf, replace(flow, channels_last=channels_last(conf, flow.rank)))
 
 
 @reads("ElementWiseMultiplicationLayer")

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from lamella.errors import ModelFileError
-from lamella.formats.dl4j.builder import Builder, Flow, channels_last, shown
+from lamella.formats.dl4j.builder import FREE_SIZE, Builder, Flow, channels_last, shown
 from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.readers.registry import reads
 from lamella.graph.value import Shape
@@ -40,6 +42,49 @@ def _flatten_channels_last(net: Builder, conf: Conf, flow: Flow) -> Flow:
 @reads("KerasFlattenRnnPreprocessor")
 def _flatten_steps(net: Builder, conf: Conf, flow: Flow) -> Flow:
     return net.as_rows(flow)
+
+
+@reads("ReshapePreprocessor")
+def _reshape(net: Builder, conf: Conf, flow: Flow) -> Flow:
+    shape = conf.get("targetShape", tuple[int, ...])[conf.get("hasMiniBatchDimension", bool, False) :]
+    return _in_shape(net, net.as_rows(_with_known_axes(net, flow)), shape)
+
+
+@reads("PermutePreprocessor")
+def _permute(net: Builder, conf: Conf, flow: Flow) -> Flow:
+    # Once it has run, it saves the batch's axis too.
+    axes = [axis - 1 for axis in conf.get("permutationIndices", list[int]) if axis]
+    if sorted(axes) != list(range(flow.rank)):
+        raise ModelFileError(f"its permutationIndices do not fit shape {shown(flow.value)}.")
+    if flow.rank == 1:
+        return flow
+    if flow.value.size > max(net.budget, FREE_SIZE):
+        raise ModelFileError("it reorders far more values than the file's parameters explain.")
+    *places, width = flow.value.shape
+    shape = (*places, width) if flow.channels_last else (width, *places)
+    moved = np.arange(flow.value.size).reshape(shape).transpose(axes)
+    rows = net.flattened(net.as_rows(_with_known_axes(net, flow)))
+    columns = moved.ravel() if rows.order is None else np.argsort(rows.order)[moved.ravel()]
+    return _in_shape(net, net.selected(rows, columns), moved.shape)
+
+
+def _with_known_axes(net: Builder, flow: Flow) -> Flow:
+    """Keras's layers move values by position, so it matters on which axis DL4J has the channels."""
+    if flow.flat and flow.rank == 2:
+        raise ModelFileError("Lamella cannot reshape each step of a sequence.")
+    if flow.rank > 1 and flow.channels_last is None and (net.layouts or not net.placed):
+        raise ModelFileError("it rearranges an input whose order of axes no earlier layer shows.")
+    return flow
+
+
+def _in_shape(net: Builder, rows: Flow, shape: Shape) -> Flow:
+    """Rows in DL4J's `shape`. Its channels are taken to be where the file's layers look for them."""
+    if shape == (rows.value.size,):
+        return rows
+    if len(shape) not in (2, 3) or min(shape) < 1:
+        raise ModelFileError(f"it cannot make shape {shape} of {rows.value.size:,} values.")
+    last = net.layouts.get(len(shape), False)
+    return net.shaped(rows, shape if last else (*shape[1:], shape[0]), last)
 
 
 @reads("FeedForwardToCnnPreProcessor")

@@ -3,6 +3,7 @@ package lamella;
 import static lamella.Case.Targets.*;
 import static org.nd4j.linalg.activations.Activation.*;
 
+import org.deeplearning4j.nn.conf.InputPreProcessor;
 import org.deeplearning4j.nn.conf.CNN2DFormat;
 import org.deeplearning4j.nn.conf.RNNFormat;
 import org.deeplearning4j.nn.conf.graph.MergeVertex;
@@ -10,6 +11,8 @@ import org.deeplearning4j.nn.conf.inputs.InputType;
 import org.deeplearning4j.nn.conf.layers.*;
 import org.deeplearning4j.nn.conf.layers.convolutional.Cropping2D;
 import org.deeplearning4j.nn.conf.layers.recurrent.*;
+import org.deeplearning4j.preprocessors.PermutePreprocessor;
+import org.deeplearning4j.preprocessors.ReshapePreprocessor;
 import org.nd4j.linalg.activations.impl.ActivationReLU;
 
 /** Cases for what 1.0.0-beta6 lacks, or cannot train. */
@@ -35,5 +38,39 @@ final class Newer extends Catalogue {
     chain("layer-norm", FLAT, () -> layers(new DenseLayer.Builder().nOut(4).hasLayerNorm(true).build(), output()));
     sideBySide("relu-settings", new ActivationReLU(2.0, null, null), new ActivationReLU(null, null, 0.3),
         new ActivationReLU(3.0, 0.5, 0.1)).targets(NONE);
+    keras();
   }
+
+  /** What models that were imported from Keras hold. Its preprocessors guess at types, so sizes are given. */
+  static void keras() {
+    CNN2DFormat last = CNN2DFormat.NHWC;
+    RNNFormat steps = RNNFormat.NWC;
+    sized("keras-reshape", new long[] {24}, () -> layers(
+        conv(3, 2).nIn(2).build(), new LSTM.Builder().nIn(6).nOut(2).build(), classes(6)),
+        reshape(shape(24), shape(2, 4, 3)), reshape(shape(3, 3, 2), shape(6, 3)), reshape(shape(2, 3), shape(6)));
+    sized("keras-permute", new long[] {24}, () -> layers(
+        conv(4, 2).nIn(2).build(), conv(3, 2).nIn(2).build(), classes(18)),
+        reshape(shape(24), shape(2, 4, 3)), new PermutePreprocessor(3, 2, 1), reshape(shape(3, 2, 3), shape(18)));
+    sized("channels-last-keras", new long[] {4, 3, 2}, () -> layers(
+        conv(4, 2).nIn(2).dataFormat(last).build(), new LSTM.Builder().nIn(8).nOut(2).dataFormat(steps).build(),
+        new LSTM.Builder().nIn(3).nOut(4).dataFormat(steps).build(), classes(8)),
+        null, reshape(shape(3, 2, 4), shape(3, 8)), new PermutePreprocessor(2, 1), reshape(shape(2, 4), shape(8))).channelsLast();
+    for (RNNFormat format : RNNFormat.values()) {
+      sized("keras-embedding-" + format, new long[] {7}, () -> layers(
+          new EmbeddingSequenceLayer.Builder().nIn(6).nOut(3).inputLength(7).outputDataFormat(format).activation(IDENTITY).build(), classes(21)),
+          null, reshape(format == steps ? shape(7, 3) : shape(3, 7), shape(21))).codes(6);
+    }
+  }
+
+  static Case sized(String name, long[] input, java.util.function.Supplier<Layer[]> layers, InputPreProcessor... before) {
+    return add(name, new Case(() -> {
+      var list = base().list(layers.get());
+      for (int i = 0; i < before.length; i++) if (before[i] != null) list.inputPreProcessor(i, before[i]);
+      return started(list.build());
+    }, input));
+  }
+
+  static long[] shape(long... sizes) { return sizes; }
+  static InputPreProcessor reshape(long[] from, long[] to) { return new ReshapePreprocessor(from, to, false); }
+  static Layer classes(int in) { return new OutputLayer.Builder().nIn(in).nOut(3).activation(SOFTMAX).build(); }
 }
