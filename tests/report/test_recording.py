@@ -48,6 +48,16 @@ def test_recording_changes_nothing_and_keeps_the_model(tmp_path):
         np.testing.assert_array_equal(net.params["0.weight"], plain.params["0.weight"])
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_kept_model_is_the_one_that_early_stopping_restores(tmp_path, order):
+    net, listeners = small(lm.Adam(0.2)), [lm.EarlyStopping(2), Recorder(tmp_path)][::order]
+    history = net.fit(blobs(spread=3), epochs=30, validation=0.2, listeners=listeners)
+    assert history.best_epoch < history.epochs
+    np.testing.assert_array_equal(
+        lm.load(tmp_path / "run.lamella").params["0.weight"], net.params["0.weight"]
+    )
+
+
 def test_an_update_is_that_of_one_step(tmp_path):
     recorded(tmp_path, listeners=[steps := Steps()], epochs=4)
     *looks, _ = Recording.read(tmp_path).looks

@@ -171,9 +171,10 @@ def test_mistakes_are_explained(report, tmp_path):
         report.chart("confusions")
     with pytest.raises(lm.SpecError, match=".html"):
         report.save(tmp_path / "model.lamella")
-    recorded(tmp_path, small(units=3))
-    with pytest.raises(lm.SpecError, match="another network"):
-        Report(report.network, TEST, run=tmp_path)
+    for other in (small(units=3), small(seed=1)):
+        recorded(tmp_path, other, validation=0.2)
+        with pytest.raises(lm.SpecError, match="another network"):
+            Report(report.network, TEST, run=tmp_path)
     with pytest.raises(lm.DataError, match="no targets"):
         Report(report.network, TEST.x)
     with pytest.raises(lm.SpecError, match="not History"):

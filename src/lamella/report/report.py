@@ -76,8 +76,11 @@ class Report:
         pair = isinstance(train, tuple | list) and len(train) == 2
         self._train = None if train is None else self._examples(*train if pair else (train,))
         self._layers = probes.describe_layers(network)
-        if self._run and self._run.start and self._run.layers != self._layers:
-            raise SpecError(f"The run in {self._folder} trained another network than this one.")
+        if self._run and self._run.start and not self._run.is_of(self._layers, probes.checksum(network)):
+            raise SpecError(
+                f"The run in {self._folder} trained another network than this one, or this one has changed "
+                "since. Leave out run, or look among that folder's earlier runs."
+            )
 
     @property
     def headline(self) -> str:
