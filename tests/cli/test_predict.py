@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lamella as lm
@@ -125,3 +126,19 @@ def test_inspect_shows_layers_columns_and_classes(lamella, model):
     assert [column["name"] for column in plain["columns"]] == ["water", "light", "soil"]
     assert plain["classes"] == ["No", "Yes"]
     assert all(fact in text for fact in ("Dense (relu)", "(16,)", "Total 130", "water, light", "'No', 'Yes'"))
+
+
+def test_earlier_answers_are_replaced(lamella, model):
+    for command in ("encode", "predict", "predict"):
+        lamella(f"{command} plants.lamella plants.csv --out answers.csv")
+    assert Path("answers.csv").read_text() == lamella("predict plants.lamella plants.csv").out
+
+
+def test_a_network_fitted_on_a_frame_takes_a_files_columns_by_name(lamella, plants, write):
+    frame = pd.DataFrame(plants)[["water", "light"]]
+    net = lm.Network([lm.Dense(4), lm.Output(loss="mse")])
+    net.fit(frame, frame.water)
+    net.save("net.lamella")
+    write("new.csv", {"light": plants["light"], "water": plants["water"]})
+    answers = lamella("predict net.lamella new.csv").column("prediction", float)
+    np.testing.assert_allclose(answers, net.predict(frame), atol=1e-4)

@@ -8,7 +8,6 @@ from lamella.data.audit import (
     duplicates_across,
     fingerprint,
     giveaways,
-    is_training_data,
     training_share,
 )
 from lamella.data.copies import row_hashes
@@ -38,16 +37,16 @@ def test_a_fingerprint_is_small_and_recognises_training_rows(count):
     text = msgspec.json.encode(fingerprint(Dataset(train)))
     saved = msgspec.json.decode(text, type=Fingerprint)
     assert len(text) < 22_000
-    assert is_training_data(saved, Dataset(train[::-1][:1000]))
+    assert training_share(saved, Dataset(train[::-1][:1000])) == 1
     assert training_share(saved, Dataset(fresh)) == 0
-    assert not any(is_training_data(saved, Dataset(part)) for part in np.array_split(fresh[:1000], 100))
+    assert not any(training_share(saved, Dataset(part)) for part in np.array_split(fresh[:1000], 100))
 
 
 def test_the_share_of_training_rows_is_estimated():
     x = noise(5000, 3)
     saved = fingerprint(Dataset(x[:4000]))
     assert training_share(saved, Dataset(x)) == pytest.approx(0.8, abs=0.02)
-    assert not is_training_data(saved, Dataset(x[3700:]))
+    assert training_share(saved, Dataset(x[3700:])) < 0.5
 
 
 @pytest.mark.parametrize("count", [60, 2000])

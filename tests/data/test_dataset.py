@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from lamella.data.dataset import Dataset
+from lamella.data.tables.read import read_table
 from lamella.errors import DataError
 
 X = np.arange(6).reshape(3, 2)
@@ -49,3 +51,14 @@ def test_repr_is_one_short_line():
 def test_arrays_that_do_not_fit_are_refused(fields, message):
     with pytest.raises(DataError, match=message):
         Dataset(**{"x": X} | fields)
+
+
+def test_a_copy_keeps_names_only_for_the_same_columns():
+    frame = pd.DataFrame({"a": [1.5, 2], "b": [3.5, 4], "label": ["u", "v"]})
+    data = Dataset(frame[["a", "b"]])
+    assert data[:1].feature_names == data.replace(x=data.x * 2).feature_names == ("a", "b")
+    assert data.replace(x=data.x[:, :1]).feature_names is None
+    with pytest.raises(DataError, match="other columns than the schema"):
+        read_table(frame).replace(x=data.x[:, :1])
+    with pytest.raises(TypeError, match=r"\.split\(\) gives two parts"):
+        _, _ = data

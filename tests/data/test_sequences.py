@@ -254,3 +254,24 @@ def test_a_forecast_starts_from_the_last_target_and_not_from_rows_that_wait_for_
     latest = read_series(path, schema=schema, latest=True)
     assert latest.groups.tolist() == ["EU", "NA"] and latest.x[:, 0, -1].tolist() == [3, 3]
     assert (latest.times == np.datetime64("2024-01-04")).all()
+
+
+def test_a_slip_in_an_id_starts_no_new_series_but_ids_may_differ_in_case(tmp_path):
+    ids = ["oslo"] * 5 + ["Oslo."] + ["a01x"] * 3 + ["a01X"] * 3
+    (path := tmp_path / "t.csv").write_text(
+        "shop,sales\n" + "".join(f"{id},{n}.5\n" for n, id in enumerate(ids))
+    )
+    latest = read_series(path, id="shop", window=2, latest=True)
+    assert latest.groups.tolist() == ["oslo", "a01x", "a01X"] and latest.x[:, -1, 0].tolist() == [
+        5.5,
+        8.5,
+        11.5,
+    ]
+
+
+@pytest.mark.parametrize("settings", [{}, {"drop": "subject_id"}])
+def test_a_persons_sequences_stay_together_unasked(tmp_path, settings):
+    rows = "".join(f"{row // 9},{row // 3},{row}.5,{'ab'[row // 3 % 2]}\n" for row in range(54))
+    (path := tmp_path / "t.csv").write_text("subject_id,trip,speed,label\n" + rows)
+    assert read_sequences(path, id="trip", **settings).groups.tolist() == [str(n // 3) for n in range(18)]
+    assert len(set(read_sequences(path, id="trip", group=False).groups)) == 18

@@ -154,3 +154,9 @@ def test_a_sequences_error_is_the_same_alone_as_among_longer_ones():
     net.fit(data)
     alone = workflows.find_anomalies(net, data[1].replace(x=data.x[1:2, :2]))
     assert workflows.find_anomalies(net, data).error[1] == pytest.approx(alone.error[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("call", ["evaluate", "predict", "encode", "find_anomalies", "open_for"])
+def test_a_path_is_not_taken_for_a_network(call):
+    with pytest.raises(lm.SpecError, match=r"lamella.load\(path\)"):
+        getattr(workflows, call)("iris.lamella", "iris")

@@ -44,7 +44,7 @@ def encode(
     out
         A file to write, in place of standard output.
     """
-    network = flags.open(model, reads=[data, labels], writes=[out, plot])
+    network = flags.open(model, reads=[data, labels], csv=out, page=plot)
     kept, settings = items(keep), flags.file.settings()
     encoded = encoding.encode(network, data, layer=layer, target=target, keep=kept, labels=labels, **settings)
     notify(encoded.notices)

@@ -41,7 +41,7 @@ def evaluate(
         from lamella.report.report import Report, check_name
 
         check_name(report)
-    network = flags.open(model, reads=[data, labels], writes=[report])
+    network = flags.open(model, reads=[data, labels], page=report)
     if not labels and (stream or piecewise.is_large(network, [data])):
         result = piecewise.evaluate_pieces(network, data, **flags.file.settings())
     else:

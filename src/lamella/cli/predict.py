@@ -36,7 +36,7 @@ def predict(
     out
         A file to write, in place of standard output.
     """
-    network = flags.open(model, reads=data, writes=[out])
+    network = flags.open(model, reads=data, csv=out)
     kept, settings = items(keep), flags.file.settings()
     if not latest and (stream or piecewise.is_large(network, data)):
         pieces = piecewise.predict_pieces(network, *data, keep=kept, **settings)

@@ -94,7 +94,7 @@ def tune(
     with keeping_earlier([spec_file] if out else [path, spec_file], notify):
         try:
             result = tuning.tune(
-                data, out=path, on_start=introduce, on_trial=_tell, listeners=progress(), **settings
+                data, out=path, on_start=introduce, on_trial=say, listeners=progress(), **settings
             )
         except KeyboardInterrupt:
             say("Stopped. The finished trials are kept: run the same command to go on.")
@@ -103,8 +103,3 @@ def tune(
             written.write(msgspec.toml.encode(result.spec))
     say(f"Saved the best model as {path}, and its spec as {spec_file}.\n")
     show(result, json)
-
-
-def _tell(trial: tuning.Trial) -> None:
-    score = "" if trial.score is None else f", scoring {trial.score:.4g}"
-    say(f"Trial {trial.number}: {trial.state} after {trial.seconds:.1f} s{score}. {trial.note}".rstrip())

@@ -69,11 +69,6 @@ def training_share(saved: Fingerprint, data: Dataset) -> float:
     return (rate - chance) / (1 - chance) if len(hits) * surprise > -math.log(_CHANCE) else 0.0
 
 
-def is_training_data(saved: Fingerprint, data: Dataset) -> bool:
-    """Whether at least about half of the distinct rows of `data` were trained on."""
-    return training_share(saved, data) >= 0.5
-
-
 def giveaways(data: Dataset) -> list[str]:
     """The columns of which each alone predicts the target almost perfectly, on rows it has not seen.
 

@@ -10,8 +10,9 @@ from msgspec.structs import asdict, force_setattr
 from numpy.typing import NDArray
 
 from lamella.data.schema import Schema
+from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError
-from lamella.labels import Label
+from lamella.labels import Label, column_names
 
 _PER_ROW = ("x", "y", "lengths", "weights", "groups", "times")
 
@@ -28,6 +29,7 @@ class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
     groups: (rows,) examples with one group stay on one side of every split.
     times: (rows,) splits hold out the latest examples. (rows, 2) gives the first and last time of a target.
     notices: what the reader left out, filled in or assumed, as sentences.
+    feature_names: those of the columns of `x`, if it came as a data frame. Later frames are matched by them.
     """
 
     x: NDArray[Any]
@@ -39,8 +41,10 @@ class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
     groups: NDArray[Any] | None = None
     times: NDArray[Any] | None = None
     notices: tuple[str, ...] = ()
+    feature_names: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
+        force_setattr(self, "feature_names", column_names(self.x) or self.feature_names)
         for name in _PER_ROW:
             if name == "x" or getattr(self, name) is not None:
                 force_setattr(self, name, _per_row(name, getattr(self, name)))
@@ -87,7 +91,16 @@ class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
 
     def replace(self, **changes: Any) -> "Dataset":
         """A copy with some fields changed, as in `data.replace(weights=w)`. The other arrays are shared."""
-        return Dataset(**asdict(self) | changes)
+        changed = Dataset(**asdict(self) | changes)
+        if changed.x.shape[1:][-1:] == self.x.shape[1:][-1:]:
+            return changed
+        if isinstance(changed.schema, TableSchema) and changed.schema is self.schema:
+            raise DataError(
+                "The new x has other columns than the schema describes. Leave columns out with drop= when "
+                "reading, or also give schema=None."
+            )
+        force_setattr(changed, "feature_names", column_names(changes["x"]) or changes.get("feature_names"))
+        return changed
 
     def split(self, test: float = 0.2, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """The training part and the held-out part, each in this data set's order.

@@ -17,7 +17,7 @@ from lamella.data.tables.learning import learn_table, require_inputs
 from lamella.data.tables.loaded import Loaded, settle_targets
 from lamella.data.tables.read import check_schema
 from lamella.data.tables.roles import assign_roles
-from lamella.data.tables.runs import Runs, check_size, find_runs, read_keys
+from lamella.data.tables.runs import Runs, check_size, find_runs, owner_of_runs, read_keys
 from lamella.data.tables.schema import Column, Sequences, TableSchema, Task
 from lamella.data.tables.sources import Source, open_table
 from lamella.data.tables.table import ColumnKey, Options, Table, setting
@@ -103,7 +103,7 @@ def _learn(
     if time is None and (time := time_column(table)) is not None:
         table.notice(f"Put the steps of each sequence in order of {table.names[time]!r}.")
     time = None if time is False else time
-    group = None if group is False else group
+    find_group, group = group is None, None if group is False else group
     if id is None and group is None:
         id = run_column(table)
     roles = assign_roles(table, task, target, id, time, drop, kinds)
@@ -124,8 +124,15 @@ def _learn(
     loaded.schema = replace(schema, columns=tuple(columns), steps=steps, group=grouped)
     if name is None:
         _share_offset(loaded)
-    elif id is None:
+        return loaded
+    if id is None:
         table.notice(f"Rows that share {name!r} belong together.")
+    if find_group and (owner := owner_of_runs(loaded)):
+        loaded.schema = replace(loaded.schema, group=owner)
+        table.notice(
+            f"Sequences that share {owner!r} stay on one side of every split. To split them freely, use "
+            "--no-group (group=False)."
+        )
     return loaded
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from lamella.data.dataset import Dataset
 from lamella.defaults.members import Member
@@ -43,8 +44,8 @@ class Identity(Listener):
         if not expanded(path).exists():
             return None
         saved = native.read(path)
-        before = next((note.data for key, note in saved.notes.items() if key.startswith(_KEY)), None)
-        if before is None:
+        before = next((note.data for key, note in saved.notes.items() if key.startswith(_KEY)), {})
+        if "data" not in before or not isinstance(before.get("settings"), dict):
             raise ModelFileError(f"{path} is no checkpoint of training from a spec, so it cannot be resumed.")
         if before["data"] != self._facts["data"]:
             raise DataError(
@@ -66,13 +67,13 @@ class Identity(Listener):
         return {"data": checksum(self._data), "settings": settings}
 
 
-_KEY = f"{UNFINISHED}/{Identity.__name__}"
+_KEY = f"{UNFINISHED}/Identity"  # A listener's state is stored under its class's name, so that must stay.
 
 
 def checksum(data: Dataset) -> int:
-    """Of every row's inputs, target, length and weight."""
-    total = 0
-    for array in (data.x, data.y, data.lengths, data.weights):
+    """Of every row's inputs, target, length and weight, and of the groups and times that validation goes by."""
+    total, groups = 0, None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+    for array in (data.x, data.y, data.lengths, data.weights, groups, data.times):
         if array is not None:
             for start in range(0, len(array), 1024):  # in pieces, since overlapping windows would be copied
                 total = zlib.crc32(array[start : start + 1024].tobytes(), total)
@@ -93,24 +94,26 @@ def packed(members: Sequence[Member], identity: Identity) -> SavedModel:
 
 def unpacked(saved: SavedModel, count: int) -> list[SavedModel]:
     """The members' checkpoints that `packed` put away."""
-    states = []
-    for key in map(_member_key, range(count)):
-        facts, arrays = saved.notes[key].data, saved.notes[key].arrays
-        outputs = msgspec.convert(facts["outputs"], tuple[OutputPort, ...])
-        states.append(
-            SavedModel(
-                Blueprint(NetworkSpec.from_mapping(facts["spec"]), saved.blueprint.inputs, outputs),
-                {name: array for name, array in arrays.items() if ":" not in name},
-                {name: array for name, array in arrays.items() if ":" in name},
-                Progress(*facts["progress"]),
-                {
-                    k.removeprefix(f"{key}/"): note
-                    for k, note in saved.notes.items()
-                    if k.startswith(f"{key}/")
-                },
-            )
-        )
-    return states
+    try:
+        return [_member(saved, _member_key(number)) for number in range(count)]
+    except (KeyError, TypeError, msgspec.ValidationError) as error:
+        raise ModelFileError(f"The checkpoint is damaged ({error!r}). Start afresh.") from error
+
+
+def _member(saved: SavedModel, key: str) -> SavedModel:
+    facts, arrays = saved.notes[key].data, saved.notes[key].arrays
+    outputs = msgspec.convert(facts["outputs"], tuple[OutputPort, ...])
+    return SavedModel(
+        Blueprint(NetworkSpec.from_mapping(facts["spec"]), saved.blueprint.inputs, outputs),
+        {name: array for name, array in arrays.items() if ":" not in name},
+        {name: array for name, array in arrays.items() if ":" in name},
+        Progress(*msgspec.convert(facts["progress"], list[int])),
+        {
+            name.removeprefix(f"{key}/"): note
+            for name, note in saved.notes.items()
+            if name.startswith(f"{key}/")
+        },
+    )
 
 
 def _member_key(number: int) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lamella.data.dataset import Dataset
+from lamella.data.streams.stream import DataStream
 from lamella.defaults import checkpoints
 from lamella.defaults.ensemble import Ensemble
 from lamella.defaults.members import Member
@@ -47,11 +48,11 @@ def train(data: Dataset, *, task: str | None = None, seed: int = 0, **options: A
 
 def train_spec(
     spec: SpecSource,
-    data: Dataset,
+    data: Dataset | DataStream,
     *,
     listeners: Sequence[object] = (),
     checkpoint: StrPath | None = None,
-    resume: bool = False,
+    resume: bool | StrPath = False,
     time_budget: float | None = None,
     class_weights: ClassWeights = None,
     engine: EngineChoice = "native",
@@ -61,16 +62,22 @@ def train_spec(
 
     checkpoint: a model file that is written at the start, every 30 seconds and on Ctrl-C.
     resume: go on from `checkpoint`, if it has been written yet, to the same bits as an unbroken run.
+        A path names another file to go on from, which is only read.
     time_budget: seconds after which training ends with what it has.
     """
     plan, placement = Plan.of(spec), Placement(engine, threads)
-    if resume and checkpoint is None:
+    start = checkpoint if resume is True else resume or None
+    if resume and start is None:
         raise SpecError("resume needs the checkpoint to go on from.")
+    if isinstance(data, DataStream) and plan.members > 1:
+        raise SpecError("A stream trains one network. Take ensemble out of the spec.")
     watching = check_listeners(listeners)
     watching += [] if time_budget is None else [TimeBudget(time_budget)]
     watching += [] if checkpoint is None else [Checkpoint(checkpoint)]
-    identity = checkpoints.Identity(plan, data, class_weights)
-    saved = identity.read(checkpoint) if resume and checkpoint else None
+    identity = checkpoints.Identity(
+        plan, data.sample if isinstance(data, DataStream) else data, class_weights
+    )
+    saved = identity.read(start) if start else None
     job = _Job(plan, data, class_weights, placement, identity)
     return job.train_one(watching, saved) if plan.members == 1 else job.train_several(watching, saved)
 
@@ -78,7 +85,7 @@ def train_spec(
 @dataclass(frozen=True)
 class _Job:
     plan: Plan
-    data: Dataset
+    data: Dataset | DataStream
     class_weights: ClassWeights
     placement: Placement
     identity: checkpoints.Identity

@@ -16,7 +16,7 @@ from lamella.nn.encoding import Encoding
 from lamella.nn.preprocessing import MinMax, Rescale
 from lamella.nn.record import InputPort
 from lamella.workflows.holding import unpadded
-from lamella.workflows.matching import open_for
+from lamella.workflows.matching import check_network, open_for
 from lamella.workflows.memory import AnomalyThreshold, recall, remembering
 from lamella.workflows.sources import Source
 
@@ -55,15 +55,16 @@ class Anomalies:
 
 def is_autoencoder(network: Network) -> bool:
     """Whether the network was trained to give back its input."""
+    check_network(network)
     return [port.task for port in network.blueprint.outputs] == ["input"]
 
 
 def find_anomalies(network: Network, data: Source) -> Anomalies:
     """Each example's reconstruction error, flag and worst column."""
-    memo = recall(network, AnomalyThreshold)
+    examples, memo = _opened(network, data), recall(network, AnomalyThreshold)
     memo = memo if memo and memo.step == network.step else None
     threshold = memo.error if memo else None
-    error, novel, worst = _measure(network, _opened(network, data), memo.bounds if memo else ())
+    error, novel, worst = _measure(network, examples, memo.bounds if memo else ())
     return Anomalies(error + novel * (1 + (threshold or 0)), worst, threshold)
 
 

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 from lamella import defaults, zoo
 from lamella.data.dataset import Dataset
+from lamella.data.streams.stream import DataStream
 from lamella.defaults.plan import Spec, SpecSource
 from lamella.engines import EngineChoice
 from lamella.errors import DataError, SpecError, unknown
@@ -112,6 +113,13 @@ class Method:
             spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr, seed=self.seed
         )
         return defaults.Plan.of(changed).spec()
+
+    def train(self, spec: Spec, task: str, rows: Dataset | DataStream, **options: Any) -> defaults.Trained:
+        """Train in this way. The `options` are the listeners and those on checkpoints."""
+        if task == "autoencode" and isinstance(rows, Dataset):
+            rows = rows.replace(y=None, classes=None)
+        options |= {"time_budget": self.time_budget, "class_weights": self.class_weights}
+        return defaults.train_spec(spec, rows, engine=self.engine, threads=self.threads, **options)
 
     def check_classes(self, task: str, classes: tuple[Label, ...] | None) -> None:
         """Refuse now what the classes rule out, rather than after the training."""

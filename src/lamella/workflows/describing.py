@@ -6,7 +6,7 @@ from typing import Any
 from lamella.data.images.schema import ImageSchema
 from lamella.data.schema import Schema
 from lamella.data.tables.cells import quoted
-from lamella.data.tables.describe import describe, describe_text
+from lamella.data.tables.describe import describe, described_lines, headed
 from lamella.data.tables.schema import Sequences, TableSchema
 from lamella.labels import Label
 
@@ -37,13 +37,7 @@ def facts_text(found: Mapping[str, Any], schema: Schema | None, limit: int = 30)
             found.get("marks") and "light, centred marks on a dark ground; new pictures are redrawn to match"
         )
         return headed({"Task": found["task"], "Classes": classes, "Form": form})
-    changed = {"Classes": headed({"Classes": classes})}
+    lines = described_lines(schema, limit) | ({"Classes": classes} if schema.classes else {})
     if schema.steps == Sequences("rows"):  # Its columns are steps, and their names say nothing.
-        changed["Numbers"] = headed({"Steps": f"{len(schema.inputs):,}, one in each column"})
-    lines = (changed.get(line.partition(" ")[0], line) for line in describe_text(schema, limit).split("\n"))
-    return "\n".join(filter(None, lines))
-
-
-def headed(lines: Mapping[str, object]) -> str:
-    """A line for each heading that has a value, laid out as a table's description is."""
-    return "\n".join(f"{heading:<12}{value}" for heading, value in lines.items() if value)
+        lines |= {"Numbers": None, "Steps": f"{len(schema.inputs):,}, one in each column"}
+    return headed(lines)

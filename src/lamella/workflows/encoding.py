@@ -18,7 +18,7 @@ from lamella.labels import counted
 from lamella.network import Network
 from lamella.workflows.anomalies import is_autoencoder
 from lamella.workflows.columns import Columns, beside
-from lamella.workflows.matching import Matched, match
+from lamella.workflows.matching import Matched, check_network, match
 from lamella.workflows.sources import FileSettings, Source
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ def encode(
     target: the column that colours the chart, in place of the model's own target.
     keep: columns of a table to copy, as they are spelled.
     """
+    check_network(network)
     kept: list[ColumnKey] = [keep] if isinstance(keep, str) else list(keep)
     matched, coloured = _match(network, source, target, kept, settings)
     data, names, legend, labels = matched.data, matched.names, "label", None

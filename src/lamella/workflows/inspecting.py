@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from lamella.data.tables.describe import headed
 from lamella.data.tables.schema import MAX_COLUMNS
 from lamella.network import Network
-from lamella.workflows.describing import facts, facts_text, headed
+from lamella.workflows.describing import facts, facts_text
+from lamella.workflows.matching import check_network
 from lamella.workflows.memory import AnomalyThreshold, Origin, recall
 
 _TASKS = {"classes": "classify", "labels": "several labels", "values": "regress", "input": "autoencode"}
@@ -70,4 +72,5 @@ class Inspection:
 
 def inspect(network: Network) -> Inspection:
     """Describe a network that knows its input's shape."""
+    check_network(network)
     return Inspection(network)

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import msgspec
-import numpy as np
 
 from lamella.data.dataset import Dataset
 from lamella.data.images.schema import ImageSchema
 from lamella.data.reading import read_for
 from lamella.data.schema import Schema
-from lamella.data.tables.schema import Column, Sequences, TableSchema, Windows
+from lamella.data.tables.schema import Sequences, TableSchema, Windows
 from lamella.data.tables.table import ColumnKey, Options
-from lamella.errors import DataError, SpecError
+from lamella.errors import DataError, ModelFileError, SpecError
 from lamella.labels import Label
 from lamella.network import Network
 from lamella.nn.record import InputPort
+from lamella.workflows.bare import assumed_schema, in_dl4j_colours, on_training_scale
 from lamella.workflows.opening import label_values, open_arrays, split_folders
 from lamella.workflows.ranges import out_of_range
 from lamella.workflows.sources import (
@@ -26,7 +26,6 @@ from lamella.workflows.sources import (
     FileSettings,
     PictureList,
     Source,
-    SourceKind,
     given,
     locate,
     name_of,
@@ -67,14 +66,16 @@ def match(
 
         if scaling_is_unstated(port):
             raise DataError(port.unstated)
-    schema = port.schema or _assumed_schema(network, port, kind)
+    if isinstance(port.schema, TableSchema) and kind != "dataset":
+        _check_fit(port, port.schema)
+    schema = port.schema or assumed_schema(network, port, kind)
     matched = match_schema(schema, network.classes, source, targets, settings, keep, latest)
     for notice in out_of_range(matched.data, port.encoding) if port.schema and kind != "dataset" else ():
         matched = replace(matched, data=_noted(matched.data, notice))
     if port.unstated and kind != "dataset":
-        return replace(matched, data=_in_dl4j_colours(matched.data, kind))
+        return replace(matched, data=in_dl4j_colours(matched.data, kind))
     if port.schema is None and isinstance(matched.data.schema, ImageSchema):
-        return replace(matched, data=_on_training_scale(matched.data, port, kind, found))
+        return replace(matched, data=on_training_scale(matched.data, port, kind, found))
     return matched
 
 
@@ -111,16 +112,39 @@ def match_schema(
     return Matched(read_for(schema, data, targets=bool(targets)), {})
 
 
+def check_network(network: object) -> None:
+    """Refuse a model's path, or the result of a training, in place of the network."""
+    if not isinstance(network, Network):
+        raise SpecError(
+            f"The first argument is a network, not a {type(network).__name__}. "
+            "Give lamella.load(path), or a training result's .network."
+        )
+
+
 def _noted(data: Dataset, notice: str) -> Dataset:
     return data.replace(notices=(*data.notices, notice))
 
 
 def _only_input(network: Network) -> InputPort:
+    check_network(network)
     if not network.blueprint.inputs:
         raise SpecError("The network has seen no data yet. Train it first.")
     if len(network.blueprint.inputs) > 1 or len(network.blueprint.wiring.outputs) > 1:
         raise SpecError("The network has several inputs or outputs, so use its own methods, from Python.")
     return network.blueprint.inputs[0]
+
+
+def _check_fit(port: InputPort, schema: TableSchema) -> None:
+    """A network may have been trained on some of a table's columns, or its file may be damaged."""
+    features, names = schema.features, {column.name for column in schema.columns}
+    named = {schema.target, schema.group, schema.steps and schema.steps.id} - {None}
+    codes = port.encoding.categories if port.encoding else ()
+    if (
+        not named <= names
+        or len(features) not in (port.shape[-1], math.prod(size or 0 for size in port.shape))
+        or not all(at < len(features) and code < len(features[at].categories or ()) for at, code in codes)
+    ):
+        raise ModelFileError("The model's record of its columns does not fit its input. Give it arrays.")
 
 
 def _table(
@@ -205,47 +229,3 @@ def _pictures(schema: ImageSchema, classes: tuple[Label, ...], path: Any, target
     files = [str(file).encode(errors="replace").decode() for file in listing.paths]
     data = read_images(listing, schema=schema)
     return Matched(data, {"file": files})
-
-
-def _assumed_schema(network: Network, port: InputPort, kind: SourceKind) -> Schema | None:
-    """How to read files for a network that was trained on bare arrays, and so has learned no way."""
-    shape = tuple(size or 0 for size in port.shape)
-    if kind == "pictures" and len(shape) == 3:
-        return ImageSchema(height=shape[0], width=shape[1], channels=shape[2])
-    if kind == "pictures" and len(shape) == 1 and (side := math.isqrt(shape[0])) ** 2 == shape[0] > 1:
-        return ImageSchema(height=side, width=side, channels=1)
-    if kind != "table" or port.sequence:
-        return None
-    columns = [Column(f"column {index}", "number") for index in range(math.prod(shape))]
-    classes = tuple(int(c) if type(c) is int else str(c) for c in network.classes or ()) or None
-    target = Column("target", "category" if classes else "number")
-    if any(output.task == "input" for output in network.blueprint.outputs):
-        target = Column("target", "category")
-        return TableSchema(columns=(*columns, target), header=False, target="target", task="autoencode")
-    return TableSchema(columns=(*columns, target), header=False, target="target", classes=classes)
-
-
-def _in_dl4j_colours(data: Dataset, kind: SourceKind) -> Dataset:
-    """For an imported model whose order of colours is unstated. Arrays are in the order that their owner chose."""
-    if kind != "pictures":
-        return data.replace(schema=None)
-    notice = (
-        "Gave the colours as BGR, as DL4J's image loader does. For a model of RGB, add --channel-order rgb."
-    )
-    return _noted(data.replace(x=data.x[..., ::-1], schema=None), notice)
-
-
-def _on_training_scale(data: Dataset, port: InputPort, kind: SourceKind, found: Any) -> Dataset:
-    """Pixels from 0 to 255 for a network that was trained on bare arrays, unless their scale is in doubt."""
-    largest = port.magnitudes[1] if port.magnitudes else None
-    if kind == "dataset" or (largest and 128 <= largest <= 255):
-        return data
-    if largest is None and port.encoding:  # It was imported, and its scaling was stated.
-        return data
-    if largest and largest <= 1 and kind == "arrays":
-        notice = "The model was trained on values up to 1, so it is given pixels from 0 to 1."
-        return data.replace(x=data.x / np.float32(255), schema=None, notices=(notice,))
-    raise DataError(
-        f"The model does not say how pixels were scaled for it, so it cannot be given {found}. Train it on a "
-        "Dataset of pictures, which keeps their scale, or pass it arrays from Python."
-    )

@@ -103,8 +103,6 @@ def _open_table(source: Source, kind: SourceKind, found: Any, settings: dict[str
     if settings.keys() & {"window", "horizon"}:
         from lamella.data.series import read_series
 
-        if "window" not in settings:
-            raise DataError("A forecast needs --window (window=), the number of rows that it is made from.")
         if settings.get("task") == "regress":
             del settings["task"]
         only(settings, (*_OF_TABLES, "id", "window", "horizon"), source, "a series to forecast")

@@ -2,14 +2,19 @@
 
 import filecmp
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+from lamella.data.binary import opened
 from lamella.errors import FileError
 from lamella.files import StrPath, check_writable, expanded, replacing
+
+_NOT_CSV = ".gz .html .json .lamella .npy .npz .ods .onnx .parquet .png .svg .xls .xlsx .zip"
+_ANSWERS = re.compile(rb'$|"?(?:prediction|reconstruction_error|unit 0)"?[,\r\n]')
 
 
 def default_output(source: StrPath) -> Path:
@@ -28,6 +33,20 @@ def check_output(path: StrPath, inputs: Iterable[object]) -> None:
     for source in inputs:
         if isinstance(source, str | os.PathLike) and _same_file(path, source):
             raise FileError(f"Cannot write {path}: it would replace the input {source}. Choose another name.")
+
+
+def check_answers(path: StrPath) -> None:
+    """Refuse to write CSV under another format's name, or over a file that holds anything but earlier answers."""
+    file = expanded(path)
+    if file.suffix.lower() in _NOT_CSV.split():
+        raise FileError(f"Cannot write {path}: the answers are CSV. End the name in .csv.")
+    check_writable(file)
+    if file.is_file():
+        with opened(file) as earlier:
+            if not _ANSWERS.match(earlier.read(40)):
+                raise FileError(
+                    f"Cannot write {path}: the file that is there holds no answers. Choose another name."
+                )
 
 
 def checkpoint_of(out: StrPath) -> Path:

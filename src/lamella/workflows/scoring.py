@@ -117,7 +117,7 @@ def require_targets(data: Dataset, source: Source, advice: str = "") -> None:
         remedy = {
             4: "Put the pictures in a subfolder for each class, or give arrays their --labels FILE",
             3: "Name their column with --target, or give them with --labels FILE",
-        }.get(data.x.ndim, "Give them with --labels FILE")
+        }.get(data.x.ndim * (data.schema is not None), "Give them with --labels FILE")
         raise DataError(f"There are no labels or targets in {name_of(source)}. {remedy}.{advice}")
 
 

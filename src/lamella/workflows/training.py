@@ -21,7 +21,6 @@ from lamella.workflows.memory import Origin, remembering
 from lamella.workflows.outputs import check_output, checkpoint_of, spare_name
 from lamella.workflows.preparing import Settings, Setup, prepare
 from lamella.workflows.scoring import Scored, duplicates_note, giveaway_note, score
-from lamella.workflows.single import fit_single
 from lamella.workflows.sources import Source
 from lamella.workflows.streaming import streaming_shards
 
@@ -132,20 +131,7 @@ def fit(
     resume: bool = False,
 ) -> defaults.Trained:
     """Train on `rows`, and set any threshold on `validation`."""
-    if isinstance(rows, DataStream):
-        trained = fit_single(method, spec, rows, listeners, checkpoint, checkpoint if resume else None)
-    else:
-        trained = defaults.train_spec(
-            spec,
-            rows.replace(y=None, classes=None) if task == "autoencode" else rows,
-            listeners=listeners,
-            checkpoint=checkpoint,
-            resume=resume,
-            time_budget=method.time_budget,
-            class_weights=method.class_weights,
-            engine=method.engine,
-            threads=method.threads,
-        )
+    trained = method.train(spec, task, rows, listeners=listeners, checkpoint=checkpoint, resume=bool(resume))
     network = trained.network
     if isinstance(method.threshold, str):
         network.choose_threshold(validation, positive=method.positive, metric=method.threshold)

@@ -37,6 +37,17 @@ def test_deep_grey_is_scaled_and_not_clipped(tmp_path, values, suffix):
     np.testing.assert_array_equal(read_images(tmp_path).x[0, ..., 0], GREY)
 
 
+@pytest.mark.parametrize(("dtype", "white"), [(np.uint16, 4095), (np.uint16, 1023), (np.float32, 255)])
+def test_the_depth_that_the_training_pictures_use_is_kept(tmp_path, dtype, white):
+    for name, share in (("a", 1), ("dim", 1 / 5), ("deeper", 16)):
+        Image.fromarray((GREY / 255 * white * share).round().astype(dtype)).save(tmp_path / f"{name}.tif")
+    data = read_images([tmp_path / "dim.tif", tmp_path / "a.tif"])
+    np.testing.assert_array_equal(data.x[..., 0], [GREY // 5, GREY])
+    np.testing.assert_array_equal(read_images(tmp_path / "dim.tif", schema=data.schema).x, data.x[:1])
+    with pytest.raises(DataError, match=f"must lie from 0 to {white:,}"):
+        read_images(tmp_path / "deeper.tif", schema=data.schema)
+
+
 @pytest.mark.parametrize(("ink", "expected"), [(0, 255 - GREY), (255, GREY)])
 def test_a_drawing_on_a_transparent_ground_stays_visible(tmp_path, ink, expected):
     Image.fromarray(np.dstack([np.full_like(GREY, ink)] * 3 + [GREY])).save(tmp_path / "a.png")

@@ -43,6 +43,7 @@ def kind(data):
         ("-$3", ".", -3),
         ("−.5", ".", -0.5),
         ("3-", ".", -3),
+        ("－２．５", ".", -2.5),
         (" $ -  ", ".", 0),
         ("7 %", ".", 7),
         ("1,5e3", ",", 1500),
@@ -369,5 +370,6 @@ def test_na_among_codes_is_a_code(read, others, word, real):
 def test_na_is_a_gap_where_the_file_or_the_user_says_so(read):
     codes = ["EU", "AS", "NA"]
     assert np.isnan(read({"c": codes, "n": [1, "NA", 3]}).x[2, 0])
+    assert np.isnan(read({"c": codes, "town": ["Oslo", "Rome", "NA"]}).x[2, 0])
     assert np.isnan(read({"c": codes}, missing=["NA"]).x[2, 0])
     assert np.isnan(read({"c": codes}, schema=read({"c": codes}).schema, missing=["NA"]).x[2, 0])

@@ -48,6 +48,8 @@ SAVED = {
     "footnotes": CLEAN + "\nSource: a survey\nPrinted in May,,\n",
     "header again": CLEAN.replace("1300", "size,city,label\n1300"),
     "rule below the header": CLEAN.replace("label\n", "label\n-,---,\n"),
+    "one unit below the header": CLEAN.replace("label\n", "label\ncm,-,\n"),
+    "a heading over groups of columns": "Place,,Result\n" + CLEAN,
     "accounting": CLEAN.replace("-2.25", "$ (2.25)").replace("1300", '"$1,300"'),
     "as Hive writes it": CLEAN.replace(",", "\x01"),
     "wide letters": CLEAN.replace("4,Genève", "4,Ｇenève"),

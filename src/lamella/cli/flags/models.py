@@ -14,7 +14,7 @@ from lamella.cli.flags.running import EngineFlags
 from lamella.cli.flags.values import Words, group, items
 from lamella.errors import SpecError
 from lamella.network import Network, load
-from lamella.workflows.outputs import check_output
+from lamella.workflows.outputs import check_answers, check_output
 
 
 @group("What a DL4J model leaves unsaid", 6)
@@ -80,8 +80,12 @@ class UseFlags:
     engine: EngineFlags = EngineFlags()
     imported: ModelFlags = ModelFlags()
 
-    def open(self, model: Path, reads: Iterable[object], writes: Iterable[Path | None]) -> Network:
-        """The network, once it is known that the command can write its files and will replace no input."""
-        for path in filter(None, writes):
+    def open(
+        self, model: Path, reads: Iterable[object], csv: Path | None = None, page: Path | None = None
+    ) -> Network:
+        """The network, once it is known that the command can write its `csv` and its `page` or picture."""
+        for path in filter(None, (csv, page)):
             check_output(path, [model, *reads, *self.imported.files])
+        if csv:
+            check_answers(csv)
         return self.imported.open(model, **self.engine.settings())

@@ -13,6 +13,8 @@ from lamella.errors import DataError, LamellaError, require
 
 MAX_PIXELS = 80_000_000
 
+_STRAY_PIXELS = 0.01
+
 # Pillow knows many more, but some are seldom pictures (HDF5) and one runs a program (EPS).
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "TGA")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
@@ -39,13 +41,19 @@ def upright_size(path: Path) -> tuple[int, int]:
         return image.size if sideways else (image.height, image.width)
 
 
-def decode(path: Path, at_least: int) -> Image.Image:
+def deep_peak(path: Path) -> float | None:
+    """The greatest value in a grey picture of more than 8 bits, or None for any other."""
+    with _opened(path) as image:
+        return float(np.nan_to_num(np.asarray(image)).max()) if _is_deep(image) else None
+
+
+def decode(path: Path, at_least: int, white: int | None) -> Image.Image:
     """The first frame, upright, in mode L, RGB or RGBA. A JPEG may shrink, to sides of `at_least` pixels."""
     with _opened(path) as image:
         image.draft(None, (at_least, at_least))
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "F" or image.mode.startswith("I"):
-            return _eight_bit(image)
+        if _is_deep(image):
+            return _eight_bit(image, white or (1 if image.mode == "F" else 65535), path)
         return image.convert("RGBA" if image.has_transparency_data else "L" if image.mode in "1L" else "RGB")
 
 
@@ -84,13 +92,19 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             raise DataError(f"The picture {path} is broken ({error}). Replace it or remove it.") from error
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode == "F" or image.mode.startswith("I")
+
+
+def _eight_bit(image: Image.Image, white: int, path: Path) -> Image.Image:
     """Pillow's own conversion clips deep grey at 255, which turns nearly all of it white."""
     values = np.asarray(image)
-    white = 1 if image.mode == "F" else 65535
-    if not (values.min() >= 0 and values.max() <= white):
-        raise ValueError(f"its values must lie from 0 to {white}, but span {values.min()} to {values.max()}")
-    grey = Image.fromarray((values * np.float32(255 / white)).round().astype(np.uint8))
+    if np.isnan(values).any() or np.mean((values < 0) | (values > white)) > _STRAY_PIXELS:
+        raise DataError(
+            f"The values in {path} span {values.min()} to {values.max()}, and must lie from 0 to {white:,}. "
+            "Save all the pictures at one depth."
+        )
+    grey = Image.fromarray((values * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8))
     if "transparency" not in image.info:
         return grey
     return Image.merge(

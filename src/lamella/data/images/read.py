@@ -1,25 +1,22 @@
 """Pictures as a Dataset, of a size chosen for them or in the form that a model was trained on."""
 
+import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from msgspec.structs import replace
 
-from lamella.data.binary import check_size
 from lamella.data.dataset import Dataset
 from lamella.data.idx import find_idx_files, read_idx_folder
-from lamella.data.images.decode import decode, opaque, upright_size
-from lamella.data.images.ink import WORKING_SIDE, find_ink
+from lamella.data.images.decode import deep_peak, upright_size
+from lamella.data.images.fitting import Fitted, conform, decoded, stacked
 from lamella.data.images.listing import Listing, few, find_image_splits, find_images
-from lamella.data.images.marks import DARK, Pixels, describe, in_form
-from lamella.data.images.redraw import redraw
+from lamella.data.images.marks import Pixels, describe
 from lamella.data.images.schema import MAX_SIDE, ImageSchema
-from lamella.data.interpret import as_pixels
-from lamella.errors import DataError, ShapeError, SpecError
+from lamella.errors import DataError, SpecError
 from lamella.files import StrPath
 
 __all__ = ["Listing", "conform", "find_images", "read_image_splits", "read_images"]
@@ -27,15 +24,10 @@ __all__ = ["Listing", "conform", "find_images", "read_image_splits", "read_image
 DEFAULT_SIDE = 64
 
 Size = int | tuple[int, int]
-_Fitted = tuple[Pixels, str | None]
 
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_THREADS = 4
-_BATCH = 64
 _SIZE_SAMPLE = 200
+_DEPTH_SAMPLE = 20
 _TINT = 3  # JPEG leaves this much colour in a grey picture.
-_REDRAWN = "Redrew {} like the training pictures, as a light, centred mark on a dark ground: {}."
-_BLANK = "Found no mark in {}, so the answer means nothing: {}."
 
 
 def read_images(
@@ -62,11 +54,13 @@ def read_images(
         # Pillow warns of odd metadata, which is not used, and of sizes that are refused here anyway.
         warnings.filterwarnings("ignore", module="PIL")
         if schema is None:
-            x, notices = _read_afresh(listing.paths, size, channels)
+            white = _white(listing.paths)
+            x, notices = _read_afresh(listing.paths, size, channels, white)
+            schema = replace(describe(x), white=white)
         else:
-            x, notices = _stacked(_decoded(listing.paths, schema), listing.paths, schema.shape)
+            x, notices = stacked(decoded(listing.paths, schema), listing.paths, schema.shape)
     y = None if listing.labels is None else np.array(listing.labels)
-    return Dataset(x, y, listing.classes, schema or describe(x), notices=(*listing.notices, *notices))
+    return Dataset(x, y, listing.classes, schema, notices=(*listing.notices, *notices))
 
 
 def read_image_splits(
@@ -91,53 +85,34 @@ def read_image_splits(
     return train, _with_classes(read_images(second, schema=train.schema), first.classes or ())
 
 
-def conform(dataset: Dataset, schema: ImageSchema) -> Dataset:
-    """Bring pictures that were read on their own to a model's size, channels and form.
-
-    Pictures of the right shape keep their pixels, unless the model expects a dark ground and they have none.
-    """
-    x = dataset.x
-    if x.ndim == 2 and x.shape[1] == np.prod(schema.shape):
-        x = x.reshape(-1, *schema.shape)
-    if not len(x):
-        return dataset.replace(x=np.empty((0, *schema.shape), np.uint8), schema=schema)
-    pixels, notices = as_pixels(x, known=True)
-    if pixels is None:
-        raise ShapeError(
-            f"The model takes pictures of shape {schema.shape} with values from 0 to 255, but the data has "
-            f"shape {x.shape[1:]} and values from {x.min()} to {x.max()}."
-        )
-    sample = pixels[:: max(1, len(pixels) // _SIZE_SAMPLE)]
-    if pixels.shape[1:] != schema.shape or (schema.marks and np.median(sample) > 2 * DARK):
-        pictures = (Image.fromarray(row[..., 0] if row.shape[2] == 1 else row) for row in pixels)
-        rows = [f"row {row}" for row in range(len(pixels))]
-        pixels, more = _stacked((_fit(picture, schema) for picture in pictures), rows, schema.shape)
-        notices += more
-    if pixels is dataset.x and dataset.schema == schema:
-        return dataset
-    return dataset.replace(x=pixels, schema=schema, notices=(*dataset.notices, *notices))
-
-
 def _read_afresh(
-    paths: Sequence[Path], size: Size | None, channels: int | None
+    paths: Sequence[Path], size: Size | None, channels: int | None, white: int | None
 ) -> tuple[Pixels, tuple[str, ...]]:
     (height, width), notices = _typical_size(paths) if size is None else (_checked_size(size), ())
-    schema = ImageSchema(height=height, width=width, channels=_checked_channels(channels, 3))
+    schema = ImageSchema(height=height, width=width, channels=_checked_channels(channels, 3), white=white)
     if channels is None:
         with suppress(_ColourError):
-            return _stacked(map(_as_grey, _decoded(paths, schema)), paths, (height, width, 1))[0], notices
-    return _stacked(_decoded(paths, schema), paths, schema.shape)[0], notices
+            return stacked(map(_as_grey, decoded(paths, schema)), paths, (height, width, 1))[0], notices
+    return stacked(decoded(paths, schema), paths, schema.shape)[0], notices
 
 
 class _ColourError(Exception):
     """Pictures are kept as grey until one is not, nearly always the first; then reading starts again."""
 
 
-def _as_grey(fitted: _Fitted) -> _Fitted:
+def _as_grey(fitted: Fitted) -> Fitted:
     pixels, notice = fitted
     if np.abs(np.subtract(pixels[..., ::2], pixels[..., 1:2], dtype=np.int16)).max() > _TINT:
         raise _ColourError
     return pixels[..., 1:2], notice
+
+
+def _white(paths: Sequence[Path]) -> int | None:
+    """The top of the range that deep pictures use: a 12-bit camera fills a sixteenth of a 16-bit file's."""
+    if all(deep_peak(path) is None for path in paths[:: -(-len(paths) // _DEPTH_SAMPLE)]):
+        return None
+    peak = max(deep_peak(path) or 0 for path in paths)
+    return 1 if peak < 1.5 else 2 ** max(8, math.ceil(min(peak, 2**32 - 1)).bit_length()) - 1
 
 
 def _typical_size(paths: Sequence[Path]) -> tuple[tuple[int, int], tuple[str, ...]]:
@@ -163,45 +138,6 @@ def _checked_channels(channels: int | None, default: int) -> int:
     if channels not in (None, 1, 3):
         raise SpecError(f"channels must be 1 for grey or 3 for colour, but it is {channels!r}.")
     return int(channels or default)
-
-
-def _decoded(paths: Sequence[Path], schema: ImageSchema) -> Iterator[_Fitted]:
-    side = WORKING_SIDE if schema.marks else 2 * max(schema.height, schema.width)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for start in range(0, len(paths), _BATCH):
-            yield from pool.map(lambda path: _fit(decode(path, side), schema), paths[start : start + _BATCH])
-
-
-def _fit(image: Image.Image, schema: ImageSchema) -> _Fitted:
-    """One picture (height, width, channels), and the notice that it calls for, if any."""
-    image = image if schema.channels == 4 else opaque(image)
-    resized = image.convert(_MODES[schema.channels]).resize(
-        (schema.width, schema.height), Image.Resampling.BILINEAR
-    )
-    plain = np.asarray(resized).reshape(schema.shape)
-    stretch = image.width * schema.height / (image.height * schema.width)
-    if schema.marks is None or (0.8 < stretch < 1.25 and in_form(plain[None], schema.marks)[0]):
-        return plain, None
-    ink = find_ink(image)
-    if ink is None:
-        return np.zeros_like(plain), _BLANK
-    return redraw(ink, schema.marks, schema.height, schema.width)[..., None], _REDRAWN
-
-
-def _stacked(
-    fitted: Iterable[_Fitted], names: Sequence[object], shape: tuple[int, int, int]
-) -> tuple[Pixels, tuple[str, ...]]:
-    check_size((len(names), *shape), 1, f"{len(names):,} pictures", "Give a smaller size, or fewer pictures.")
-    x = np.empty((len(names), *shape), np.uint8)
-    noticed: dict[str, list[str]] = {}
-    for row, (pixels, notice) in enumerate(fitted):
-        x[row] = pixels
-        if notice:
-            noticed.setdefault(notice, []).append(str(names[row]))
-    return x, tuple(
-        notice.format(f"{len(which):,} picture{'s' * (len(which) > 1)}", few(which))
-        for notice, which in noticed.items()
-    )
 
 
 def _with_classes(test: Dataset, known: tuple[str, ...]) -> Dataset:

@@ -27,6 +27,7 @@ class ImageSchema(msgspec.Struct, frozen=True, kw_only=True, tag="images", forbi
     """The size that pictures are brought to, and the factor that a model applies to their pixels.
 
     With `marks`, new pictures are also brought to the form that the training pictures had.
+    white: the value that becomes 255 in pictures of more than 8 bits; by default the most that each can hold.
     """
 
     height: _Side
@@ -34,6 +35,7 @@ class ImageSchema(msgspec.Struct, frozen=True, kw_only=True, tag="images", forbi
     channels: Annotated[int, msgspec.Meta(ge=1, le=4)]
     scale: float = 1 / 255
     marks: Marks | None = None
+    white: Annotated[int, msgspec.Meta(ge=1, le=2**32)] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -133,7 +133,8 @@ def holds_units(row: list[str], below: list[list[str]], known: frozenset[str]) -
     columns = {i: [fold(cells[i]) for cells in below if i < len(cells)] for i in words}
     if any(word in VALUE_GAPS or word in known or word in columns[i] for i, word in words.items()):
         return False
-    return not words or sum(any(map(is_value, column[:5])) for column in columns.values()) > 1
+    over_values = sum(any(map(is_value, column[:5])) for column in columns.values())
+    return not words or over_values > 1 or (over_values == len(words) and len(row) > 1)
 
 
 def _is_note(cells: list[str]) -> bool:

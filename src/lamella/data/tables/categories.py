@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.tables.cells import TRUTH, fold, is_number, parse_number, quoted, tidy
+from lamella.data.tables.cells import TRUTH, fold, parse_number, quoted, tidy
 from lamella.data.tables.table import Table, setting
 
 NEW, GAP = -1, -2
@@ -24,10 +24,10 @@ class Coded(NamedTuple):
     codes: NDArray[Any]
 
 
-def learn(table: Table, name: str, spellings: Sequence[str], rows: NDArray[Any]) -> Coded:
+def learn(table: Table, name: str, spellings: Sequence[str], rows: NDArray[Any], ids: bool = False) -> Coded:
     """The categories of a column whose `rows` are positions in `spellings`, each in its commonest form."""
     variants: dict[str, Counter[str]] = defaultdict(Counter)
-    real = codes_like_gaps(table, name, spellings)
+    real = _codes_like_gaps(table, name, spellings)
     for text, count in zip(spellings, np.bincount(rows, minlength=len(spellings)).tolist(), strict=True):
         if count and (fold(text) not in table.gaps or tidy(text) in real):
             variants[fold(text).removesuffix(".")][tidy(text)] += count
@@ -35,23 +35,24 @@ def learn(table: Table, name: str, spellings: Sequence[str], rows: NDArray[Any])
     apart: list[str] = []
     for key, forms in variants.items():
         (commonest, most), *others = forms.most_common()
-        # Letters and short codes, such as the genotypes AA and Aa, may differ in case alone.
-        distinct = len(key) <= 2 and key not in ("no", "ok") and any(4 * n >= most for _, n in others)
-        distinct = distinct and key.isalpha() and not variants.keys() <= {*TRUTH, "m"}
+        # Letters and short codes, such as the genotypes AA and Aa, may differ in case alone, and so may ids.
+        short = len(key) <= 2 and key.isalpha() and key not in ("no", "ok")
+        coded = ids or (short and not variants.keys() <= {*TRUTH, "m"})
+        distinct = coded and any(4 * n >= most for _, n in others)
         apart += list(forms) * distinct
         chosen |= {form: form if distinct else commonest for form in forms}
     if merged := [f"{form!r} as {kept!r}" for form, kept in chosen.items() if form != kept]:
         table.notice(f"In {name!r}, read {', '.join(merged[:3])}{', and so on' * (len(merged) > 3)}.")
     if apart:
-        table.notice(f"In {name!r}, kept {quoted(apart)} apart: they are short codes and each is common.")
+        table.notice(f"In {name!r}, kept {quoted(apart)} apart: they are codes, and each is common.")
     names = tuple(sorted(set(chosen.values()), key=_order))
     position = {category: code for code, category in enumerate(names)}
     codes = [position[chosen[form]] if form in chosen else GAP for form in map(tidy, spellings)]
     return Coded(names, np.array(codes, np.int32)[rows])
 
 
-def codes_like_gaps(table: Table, name: str, spellings: Iterable[str]) -> set[str]:
-    """`NA` among EU and APAC, or `Na` among Cl and K, in a file whose numbers do not write a gap that way."""
+def _codes_like_gaps(table: Table, name: str, spellings: Iterable[str]) -> set[str]:
+    """`NA` among EU and APAC, or `Na` among Cl and K, unless other columns of the file write a gap so."""
     forms = set(map(tidy, spellings))
     if not (doubtful := forms & _CODES.keys()) or "na" in table.own_gaps:
         return set()
@@ -59,9 +60,10 @@ def codes_like_gaps(table: Table, name: str, spellings: Iterable[str]) -> set[st
     if not any(map(_TELLING.fullmatch, others)) or ({*map(fold, others)} & {"no", "ok"} and len(others) < 4):
         return set()
     real = {code for code in doubtful if all(map(_CODES[code].fullmatch, others))}
-    for cells in map(table.sample.column, range(len(table.names)) if real else ()):
-        if isinstance(cells, list) and 2 * sum(map(is_number, values := set(cells))) >= len(values):
-            real -= set(map(tidy, values))
+    for index in range(len(table.names)) if real else ():
+        if isinstance(cells := table.sample.column(index), list):
+            values = {text for text in map(tidy, set(cells)) if text in real or fold(text) not in table.gaps}
+            real = {code for code in real if code not in values or all(map(_CODES[code].fullmatch, values))}
     for code in real:
         table.notice(
             f"In {name!r}, read {code!r} as a code like {min(others)!r}. For a gap, use {setting('missing', code)}."

@@ -22,6 +22,7 @@ VALUE_GAPS = GAPS | {"-", "--", "–", "—", ".", "..", "none", "#div/0!", "#va
 
 TRUTH = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
 
+_WIDE_SIGNS = str.maketrans("−－．，", "--.,")
 _CURRENCY = r"(?:(?:US|R|A|C)?[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _DRESSED = re.compile(
     rf"([-+]?)\s*{_CURRENCY}?\s*([-+]?)([.,]?\d(?:[\d.,'’\s]*[\d.,])?)([eE][-+]?\d+)?\s*(?:%|{_CURRENCY})?(-?)"
@@ -78,7 +79,7 @@ def words(name: str) -> str:
 
 def parse_number(text: str, decimal: str) -> float | None:
     """The number in `1,234.5`, `$12`, `(3)` or `7%` (which is 7), or None."""
-    text = text.strip().replace("−", "-").removeprefix("'")
+    text = text.strip().translate(_WIDE_SIGNS).removeprefix("'")
     if _NIL.fullmatch(text):
         return 0.0
     text = _OUTER_CURRENCY.sub(r"(\1", text)

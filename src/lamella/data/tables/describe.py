@@ -1,5 +1,6 @@
 """What was understood of a table, as plain data and as text."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from lamella.data.dataset import Dataset
@@ -39,6 +40,16 @@ def _example(schema: TableSchema) -> str:
 
 def describe_text(subject: Dataset | TableSchema, limit: int = 30) -> str:
     """The same for people, without the notices, naming at most `limit` columns on a line."""
+    return headed(described_lines(subject, limit))
+
+
+def headed(lines: Mapping[str, object]) -> str:
+    """A line for each heading that has a value."""
+    return "\n".join(f"{heading:<12}{value}" for heading, value in lines.items() if value)
+
+
+def described_lines(subject: Dataset | TableSchema, limit: int) -> dict[str, Any]:
+    """What `describe_text` shows, by heading."""
     facts = describe(subject)
     lines = {} if facts["rows"] is None else {"Examples": f"{facts['rows']:,}, each a {facts['example']}"}
     lines |= {"Task": facts["task"], "Target": facts["target"]}
@@ -56,7 +67,7 @@ def describe_text(subject: Dataset | TableSchema, limit: int = 30) -> str:
     lines["Left out"] = _listed(
         [f"{c['name']}: {c['reason']}" for c in facts["left_out"]], "\n" + " " * 12, limit
     )
-    return "\n".join(f"{heading:<12}{value}" for heading, value in lines.items() if value)
+    return lines
 
 
 def _listed(items: list[str], separator: str, limit: int) -> str:

@@ -40,6 +40,7 @@ def lay_out(
     check_width(name, usual)
     unit = "line" if delimiter else "row"
     start = _title_rows(rows, usual, expected, spaced=delimiter == " ")
+    start += _spans_columns(rows[start : start + 7], expected)
     header = options.get("header")
     if header is None:
         header = _is_header(rows[start], rows[start + 1 :], expected)
@@ -101,6 +102,15 @@ def _title_rows(rows: list[list[str]], width: int, expected: Expected, spaced: b
         if not prose and not (cells[0].startswith("#") and len(cells) != width):
             return start
     return len(rows) - 1 if 1 < len(rows) <= _MAX_TITLE_ROWS and len(rows[-1]) == width > 1 else 0
+
+
+def _spans_columns(rows: list[list[str]], expected: Expected) -> bool:
+    """Whether the first row only names groups of the columns that the second row names, as merged cells do."""
+    if len(rows) < 3 or len(rows[0]) != len(rows[1]) or all(map(str.strip, rows[0][1:])):
+        return False
+    first, second, *below = rows
+    named = len(set(filled(second))) == len(second) and not any(map(is_value, [*first, *second]))
+    return named and bool(_is_header(second, below, expected))
 
 
 def _is_header(first: list[str], below: list[list[str]], expected: Expected) -> bool | None:

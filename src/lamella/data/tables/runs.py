@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.tables.applying import match_columns
-from lamella.data.tables.categories import codes_like_gaps
-from lamella.data.tables.cells import fold, tidy
+from lamella.data.tables.categories import GAP, learn
 from lamella.data.tables.dates import DAY
+from lamella.data.tables.folders import FILE
+from lamella.data.tables.ids import MIN_IDS, group_among, named_as_id
 from lamella.data.tables.loaded import Loaded
-from lamella.data.tables.readers import Codes, read_all
+from lamella.data.tables.readers import Codes, Ids, read_all
 from lamella.errors import DataError
 
 MAX_VALUES = 1 << 30
@@ -42,17 +43,19 @@ class Runs(NamedTuple):
 
 
 def read_keys(loaded: Loaded, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
-    """A column's distinct texts as they first occur, and each row's position among them."""
+    """A column's distinct ids as they first occur, and each row's position among them."""
     table = loaded.table
     reader = Codes(table, match_columns(table, loaded.schema)[name])
     read_all(table, [reader])
-    real = codes_like_gaps(table, name, reader.spellings)
-    if gaps := {text for text in reader.spellings if fold(text) in table.gaps and tidy(text) not in real}:
-        place = table.locate(reader.index, gaps.__contains__)
+    spellings, rows = list(reader.spellings), reader.take()
+    if name == FILE:  # Nobody typed these, and none is a slip for another.
+        return np.array(spellings), rows
+    names, codes = learn(table, name, spellings, rows, ids=True)
+    if (codes == GAP).any():
+        place = table.locate(reader.index, spellings[rows[codes.argmin()]].__eq__)
         raise DataError(f"{place}, but every row must say what it belongs to. Fill it in or remove the row.")
-    keys: dict[str, int] = {}
-    codes = np.array([keys.setdefault(tidy(text), len(keys)) for text in reader.spellings])
-    return np.array(list(keys)), codes[reader.take()]
+    order = np.argsort(np.unique(codes, return_index=True)[1])
+    return np.array(names)[order], np.argsort(order)[codes]
 
 
 def find_runs(loaded: Loaded, id: str | None) -> Runs:
@@ -61,6 +64,27 @@ def find_runs(loaded: Loaded, id: str | None) -> Runs:
     _add_time_of_day(loaded)
     order = np.lexsort([codes] if loaded.times is None else [loaded.times, codes])
     return Runs(names, np.bincount(codes), order)
+
+
+def owner_of_runs(loaded: Loaded) -> str | None:
+    """An id of which each value has whole runs and some have several, as people have recordings."""
+    table, runs = loaded.table, loaded.groups
+    assert runs is not None
+    readers = [
+        Ids(table, index)
+        for index, column in enumerate(loaded.schema.columns)
+        if column.kind == "id" or (column.kind == "dropped" and named_as_id(column.name))
+    ]
+    if len(readers) < 2:  # One names the runs.
+        return None
+    read_all(table, readers)
+    firsts, owners = np.unique(runs, return_index=True)[1], {}
+    for reader in readers:
+        codes = reader.take()
+        if (codes == codes[firsts][runs]).all() and MIN_IDS <= codes.max() + 1 < len(firsts):
+            owners[reader.index] = codes[firsts]
+    chosen = group_among(table, owners)
+    return None if chosen is None else table.names[chosen]
 
 
 def _add_time_of_day(loaded: Loaded) -> None:

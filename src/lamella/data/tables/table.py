@@ -140,7 +140,9 @@ class Table:
                 hint = "" if self.header else " It has no header, so give a position from 0."
                 raise DataError(f"{self.name}: {unknown('column', key, self.names)}{hint}")
         elif not isinstance(key, Integral) or isinstance(key, bool):
-            raise DataError(f"A column is given by one name or one position from 0, not by {key!r}.")
+            raise DataError(
+                f"A column is given by one name or one position from 0, not by a {type(key).__name__}."
+            )
         width = len(self.names)
         if not -width <= int(key) < width:
             raise DataError(f"{self.name} has no column {key}: its positions run from 0 to {width - 1}.")

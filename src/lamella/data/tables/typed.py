@@ -58,6 +58,8 @@ def open_frame(frame: Any) -> Table:
     name = "The data frame"
     if hasattr(frame, "collect_schema") and hasattr(frame, "collect"):
         frame = frame.collect()
+    if hasattr(frame, "to_frame") and not hasattr(frame, "columns"):
+        frame = frame.to_frame(str(frame.name or "value"))
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         header = list(frame.columns) != list(range(frame.shape[1]))
         if header and (any(frame.index.names) or frame.index.dtype.kind == "M"):
