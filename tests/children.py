@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import resource
 import subprocess
 import sys
 import traceback
@@ -42,6 +43,13 @@ def in_child(function, *arguments, seconds=60):
     if error:
         raise error
     return result
+
+
+def cap_memory(room):
+    """Let this process take only so many more bytes, where the system can say how many it has."""
+    if (pages := Path("/proc/self/statm")).exists():
+        cap = int(pages.read_text().split()[0]) * resource.getpagesize() + room
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 
 
 def fitted(net, x, y, settings):

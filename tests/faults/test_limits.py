@@ -4,22 +4,19 @@ import gzip
 import json
 import math
 import re
-import resource
 import struct
 import time
 import zipfile
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
-from children import in_child
+from children import cap_memory, in_child
 from dl4j_recordings import RECORDED
 
 import lamella as lm
 from lamella import defaults
 
-ROOM = 300 << 20
 DL4J = RECORDED / "1.0.0-beta6" / "penalties.zip"
 
 
@@ -28,9 +25,7 @@ def refusal(request):
     """Gives the message with which a function is refused, in a child that may take only 300 MiB more."""
 
     def capped(attempt):
-        if (pages := Path("/proc/self/statm")).exists():
-            cap = int(pages.read_text().split()[0]) * resource.getpagesize() + ROOM
-            resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        cap_memory(300 << 20)
         began = time.thread_time()  # This depends less than the clock on what else the machine is doing.
         with pytest.raises(lm.LamellaError) as caught:
             attempt()
@@ -100,6 +95,22 @@ def test_a_spec_file_that_is_made_to_exhaust_its_reader(refusal, text, message, 
     (path := tmp_path / "spec.toml").write_text(text)
     data = lm.Dataset(np.eye(2), np.arange(2))
     assert message in refusal(lambda: defaults.train_spec(path, data))
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        ((2**27,), layer("select_columns", columns=[0])),
+        ((6, 6, 4), layer("depthwise_conv2d", kernel=1, multiplier=10**7)),
+        ((None, 2**17), layer("reverse_steps")),
+        ((8000, 8000, 4), layer("avg_pool2d", stride=1, padding="same")),
+        ((None, 3), layer("centred_steps", stride=10**7, reach=10**7)),
+    ],
+    ids=lambda given: given["type"] if isinstance(given, dict) else "",
+)
+def test_lowering_takes_no_memory_in_proportion_to_a_size(refusal, shape, settings):
+    spec = {"layers": [settings, *[layer("dense", units=10**6)] * 2], "input_shape": shape}
+    assert refusal(lambda: lm.Network.from_spec(spec).summary())
 
 
 def test_an_endless_spec_file(refusal):
