@@ -21,6 +21,14 @@ Cell = Literal["simple", "gru", "lstm"]
 
 GATES: dict[Cell, int] = {"simple": 1, "gru": 3, "lstm": 4}
 
+# Columns and positions that an op lists one by one, each costing memory before any data is seen.
+MAX_LISTED = 1 << 22
+
+
+def check_listed(count: int) -> None:
+    """Refuse so many listed positions, before the list is made."""
+    _need(count <= MAX_LISTED, f"it would list {count:,} positions, and the limit is {MAX_LISTED:,}.")
+
 
 def _like(x: Value, op: str, *others: Value | None, shape: Shape | None = None, **attrs: object) -> Value:
     inputs = (x, *(other for other in others if other is not None))
@@ -263,9 +271,10 @@ def concat(parts: Sequence[Value]) -> Value:
 
 def take(x: Value, columns: Sequence[int]) -> Value:
     """The given positions of the last axis, in that order; they may repeat."""
+    check_listed(len(columns))
     chosen = tuple(int(column) for column in columns)
     _need(all(0 <= column < x.width for column in chosen), f"shape {x.shape} lacks one of these columns.")
-    if chosen == tuple(range(x.width)):
+    if len(chosen) == x.width and chosen == tuple(range(x.width)):
         return x
     return _like(x, "take", shape=(*x.shape[:-1], len(chosen)), columns=chosen)
 

@@ -75,6 +75,7 @@ def _depthwise(
     area, channels = math.prod(size), x.width * layer.multiplier
     fans = Fans(area, area * layer.multiplier / math.prod(stride))
     kernel = scope.weight(name, (*size, x.width, layer.multiplier), activation, fans)
+    ops.check_listed(channels)
     repeated = ops.take(padded, [channel // layer.multiplier for channel in range(channels)])
     return ops.depthwise(repeated, ops.reshape(kernel, (*size, channels)), stride, dilation)
 

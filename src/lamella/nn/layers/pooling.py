@@ -52,11 +52,12 @@ class AvgPool2D(_Pool2D):
         total = ops.pool("sum", ops.pad(x, margins), size, stride)
         if self.padding == "valid":
             return total * (1 / math.prod(size))
-        inside = []
-        for axis in (0, 1):
+        ops.check_listed(max(total.shape[:2]))
+        for axis, shape in enumerate([(-1, 1, 1), (-1, 1)]):
             starts = np.arange(total.shape[axis]) * stride[axis] - margins[axis][0]
-            inside.append(np.minimum(starts + size[axis], x.shape[axis]) - np.maximum(starts, 0))
-        return ops.binary("multiply", total, 1 / np.outer(*inside)[..., None])
+            inside = np.minimum(starts + size[axis], x.shape[axis]) - np.maximum(starts, 0)
+            total = total * (1 / inside.reshape(shape))
+        return total
 
 
 class _Pool1D(SequenceLayer):

@@ -3,7 +3,9 @@
 import functools
 import operator
 from collections.abc import Sequence
+from typing import Annotated
 
+import msgspec
 import numpy as np
 
 from lamella.errors import ShapeError
@@ -61,6 +63,7 @@ class ReverseSteps(SequenceLayer):
 
     def lower(self, x: Value, scope: Scope) -> Value:
         lengths, steps = compose.lengths_of(x), x.shape[0]
+        ops.check_listed(x.size)
         backwards = np.arange(x.size).reshape(steps, -1)[::-1].ravel().tolist()
         flipped = ops.reshape(ops.take(ops.reshape(compose.masked(x), (x.size,)), backwards), x.shape)
         # The padding now comes first. No op shifts by a varying amount, so shift by each power of two in it.
@@ -80,7 +83,7 @@ class CentredSteps(SequenceLayer):
     length. That is how DL4J and TensorFlow read "same" with a stride.
     """
 
-    stride: Count
+    stride: Annotated[int, msgspec.Meta(ge=1, le=4096)]
     reach: Count
 
     def lower(self, x: Value, scope: Scope) -> Value:
