@@ -1,9 +1,9 @@
 """What every engine offers. Engines know ops and updaters, and never layers."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,8 +16,7 @@ from lamella.nn.updaters import Updater
 Feeds = Mapping[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class Batching:
+class Batching(msgspec.Struct, frozen=True):
     """An epoch takes `size` rows at a time, the last batch fewer: in order, or shuffled by `shuffle_key`."""
 
     size: int

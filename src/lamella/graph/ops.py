@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from lamella.errors import ShapeError, SpecError, unknown
 from lamella.graph.functions import FUNCTIONS

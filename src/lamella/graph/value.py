@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,8 +15,7 @@ Shape = tuple[int, ...]
 MAX_VALUES = 1 << 28
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Value:
+class Value(msgspec.Struct, frozen=True, eq=False):
     """A float32 array that is yet to be computed. Arithmetic operators build further values.
 
     shape: that of one example, or the whole shape of a value that is not `batched`, such as a weight.
@@ -27,7 +26,7 @@ class Value:
     op: str
     inputs: tuple["Value", ...]
     shape: Shape
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = msgspec.field(default_factory=dict)
     batched: bool = True
     lengths: "Value | None" = None
 

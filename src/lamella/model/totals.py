@@ -1,6 +1,5 @@
 """Preprocessing that is fitted to the totals of a whole stream, where only a sample of its rows is at hand."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,8 +22,7 @@ def refitted(encoding: Encoding, preprocess: Preprocess, x: NDArray[Any], totals
     return msgspec.structs.replace(encoding, scaling=preprocess.fit(columns).scaling, fills=fills)
 
 
-@dataclass(frozen=True)
-class _Whole(Columns):
+class _Whole(Columns, frozen=True):
     totals: Totals
 
     @cached_property

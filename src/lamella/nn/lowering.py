@@ -3,9 +3,10 @@
 import functools
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
+import msgspec
 import numpy as np
 
 from lamella.errors import ShapeError, SpecError, unknown
@@ -42,8 +43,7 @@ def weights_name(port: str) -> str:
     return f"{port}:weights"
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(msgspec.Struct, frozen=True, dict=True):
     """A lowered network. `values` has each layer's result by key; an input's is its preprocessed form."""
 
     blueprint: Blueprint

@@ -1,14 +1,14 @@
 """What an engine is asked to minimise, and how each parameter may change."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from lamella.graph.value import Value
 from lamella.nn.updaters import Clip, ClipNorm, UnitNorm, Updater
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(msgspec.Struct, frozen=True):
     """One parameter's step: updater(clip(gradient) + l2 * w + l1 * sign(w)) + weight_decay * lr * w."""
 
     layer: str
@@ -19,8 +19,7 @@ class Rule:
     clip: Clip | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Objective:
+class Objective(msgspec.Struct, frozen=True, eq=False):
     """One training step.
 
     loss: a scalar, without the penalties, which the engine adds to the score.
@@ -31,7 +30,7 @@ class Objective:
 
     loss: Value
     rules: Mapping[str, Rule]
-    updates: Mapping[str, Value] = field(default_factory=dict)
+    updates: Mapping[str, Value] = msgspec.field(default_factory=dict)
     outputs: tuple[Value, ...] = ()
 
     @property

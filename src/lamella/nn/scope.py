@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.errors import SpecError
@@ -15,8 +16,7 @@ from lamella.nn.initializers import Fans, He, Initializer, Xavier
 from lamella.nn.objective import Rule
 
 
-@dataclass(frozen=True)
-class Declaration:
+class Declaration(msgspec.Struct, frozen=True):
     """An array that the model stores. It has no `rule` if it is frozen, or is a running statistic."""
 
     value: Value
@@ -26,21 +26,19 @@ class Declaration:
     statistic: bool = False
 
 
-@dataclass
-class Ledger:
+class Ledger(msgspec.Struct):
     """All that the layers of one network have asked for."""
 
     seed: int
     stateful: bool
-    declarations: dict[str, Declaration] = field(default_factory=dict)
-    updates: dict[str, Value] = field(default_factory=dict)
-    losses: list[Value] = field(default_factory=list)
-    carried: dict[str, Value] = field(default_factory=dict)
+    declarations: dict[str, Declaration] = msgspec.field(default_factory=dict)
+    updates: dict[str, Value] = msgspec.field(default_factory=dict)
+    losses: list[Value] = msgspec.field(default_factory=list)
+    carried: dict[str, Value] = msgspec.field(default_factory=dict)
     fixed_steps: bool = False
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(msgspec.Struct, frozen=True):
     """One layer's view of the network being built. `training` is true while building the training step."""
 
     ledger: Ledger

@@ -1,9 +1,10 @@
 """A network as its user declared it, and how its layers are wired."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
+
+import msgspec
 
 from lamella.errors import SpecError, unknown
 from lamella.nn.initializers import Initializer
@@ -87,8 +88,7 @@ def key_of(layer: Layer, position: int) -> str:
     return layer.name or str(position)
 
 
-@dataclass(frozen=True)
-class Wiring:
+class Wiring(msgspec.Struct, frozen=True, dict=True):
     """Every layer by key, inputs first, and the keys that each reads."""
 
     layers: dict[str, Layer]

@@ -1,10 +1,10 @@
 """Statistics of a data set's last axis, in float64 and a piece at a time, leaving out NaN and padding."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,8 +14,7 @@ _PIECE = 1 << 16
 _SAMPLE = 100_000
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(msgspec.Struct, frozen=True, dict=True):
     """Some `positions` of the last axis of x (rows, ..., columns). Each statistic is (len(positions),)."""
 
     x: NDArray[Any]

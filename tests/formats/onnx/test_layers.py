@@ -1,7 +1,5 @@
 """Every layer and op gives in ONNX Runtime what it gives in Lamella."""
 
-import inspect
-
 import numpy as np
 import pytest
 
@@ -210,11 +208,5 @@ def test_no_layer_or_op_is_left_out():
     }
     offered = (getattr(lm, name) for name in all_layers.__all__ if name in lm.__all__)
     assert {layer for layer in offered if layer is not lm.Layer} <= covered | {type(cell) for cell in CELLS}
-    makers = {
-        name.rstrip("_") for name, function in inspect.getmembers(ops, inspect.isfunction) if name[0] != "_"
-    }
-    assert {name for name in makers if not hasattr(Translator, f"_{name}")} == {
-        "replace",
-        "unknown",
-        "window_counts",
-    }
+    makers = {name.rstrip("_") for name in ops.__all__}
+    assert {name for name in makers if not hasattr(Translator, f"_{name}")} == {"window_counts"}

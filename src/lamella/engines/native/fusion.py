@@ -1,10 +1,10 @@
 """Rewrites that give the same numbers for less work."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.rewrite import rewrite

@@ -4,9 +4,9 @@ Skipping zeros adds the same terms in the same order, so the choice never change
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from lamella.engines.protocol import Feeds, Predictor
 from lamella.graph.rewrite import rewrite
