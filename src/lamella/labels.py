@@ -31,9 +31,13 @@ def as_classes(classes: Iterable[Any]) -> tuple[Label, ...]:
 def distinct(labels: ArrayLike, what: str) -> tuple[tuple[Label, ...], NDArray[Any]]:
     """The different labels in order, and each row's position among them. One-hot rows give their column."""
     array = _column(labels, what)
+    # Piece by piece, since sorting all rows at once takes several times their memory.
+    pieces = np.array_split(array, len(array) // _PIECE + 1)
+    if array.dtype.kind in "iu" and array.size and 0 <= array.min() <= array.max() <= 255:
+        present = np.any([np.bincount(piece.astype(np.intp), minlength=256) for piece in pieces], axis=0)
+        positions = (np.cumsum(present) - 1).astype(np.uint8)
+        return tuple(np.flatnonzero(present).tolist()), np.concatenate([positions[piece] for piece in pieces])
     if array.dtype.kind in "biufU":
-        # Piece by piece, since sorting all rows at once takes several times their memory.
-        pieces = np.array_split(array, len(array) // _PIECE + 1)
         found = _unique(np.concatenate([_unique(piece) for piece in pieces]))
         small = np.min_scalar_type(len(found))
         codes = np.concatenate([np.searchsorted(found, piece).astype(small) for piece in pieces])
