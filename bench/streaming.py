@@ -13,22 +13,25 @@ import duckdb
 
 import lamella as lm
 from bench.workloads import table_network
-from lamella.data.streams.tables import stream_table
 
 
 def write_shards(folder, rows, files):
-    """54 random float32 columns and 7 classes."""
+    """54 random float32 columns and 7 classes. Past the tenth, files are links to those, which saves the disk."""
     duckdb.execute("SET enable_progress_bar = false")
     columns = ", ".join(f"random()::FLOAT AS x{number}" for number in range(54))
     rows_of = f"SELECT *, floor(x0 * 7)::INT AS label FROM (SELECT {columns} FROM range({rows // files}))"
-    for number in range(files):
-        duckdb.execute(f"COPY ({rows_of}) TO ?", [str(Path(folder, f"part-{number:05}.parquet"))])
+    paths = [Path(folder, f"part-{number:05}.parquet") for number in range(files)]
+    for number, path in enumerate(paths):
+        if number < 10:
+            duckdb.execute(f"COPY ({rows_of}) TO ?", [str(path)])
+        else:
+            path.hardlink_to(paths[number % 10])
 
 
 def epoch(source, streamed):
     """Seconds to open the data, rows a second in the first epoch, and this process's peak memory in MB."""
     began = time.perf_counter()
-    data = stream_table(source) if streamed else lm.read_table(source)
+    data = lm.stream_table(source) if streamed else lm.read_table(source)
     opened = time.perf_counter() - began
     seconds = table_network().fit(data, batch_size=32).seconds
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
@@ -42,7 +45,7 @@ def apart(function, *arguments):
 
 def main():
     parser = argparse.ArgumentParser("python -m bench.streaming", description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 3_000_000, 10_000_000])
     parser.add_argument("--shard", type=int, default=100_000, help="rows in a file (100,000)")
     options = parser.parse_args()
     print("| Rows | Read | Opening, s | Rows a second | Of the speed in memory | Peak memory, MB |")

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 
 import lamella as lm
+from lamella.data.streams import survey
 
 
 def network(engine="native", **settings):
@@ -46,6 +47,7 @@ def cases(team):
 
 
 if __name__ == "__main__":
+    survey._SAMPLED_NUMBERS = 1000
     outcomes = []
     for case in cases(lm.join_processes(sys.argv[1], 2, int(sys.argv[2]))):
         try:

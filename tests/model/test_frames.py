@@ -54,6 +54,23 @@ def test_bare_arrays_and_given_weights_keep_the_targets_units():
     assert net.evaluate(X, PRICES).r2 > 0.99
 
 
+def test_a_dataset_made_from_a_frame_keeps_its_names():
+    net = fitted(lm.Dataset(X, KINDS), None)
+    for other in (X[["c", "a", "b"]], lm.Dataset(X[["c", "a", "b"]])):
+        np.testing.assert_array_equal(net.output(other), net.output(X))
+    with pytest.raises(lm.DataError, match="x lacks columns.*'b'"):
+        net.output(lm.Dataset(X.rename(columns={"b": "z"})))
+
+
+def test_an_array_of_a_tables_own_timestamps_is_answered_as_the_table_is():
+    table = X.assign(a=1.7e9 + 100 * X.a)
+    data = lm.read_table(table.assign(label=KINDS))
+    net = fitted(data, None)
+    assert data.schema.columns[0].offset
+    for array in (table.to_numpy(), data.x):
+        np.testing.assert_allclose(net.output(array), net.output(table), atol=1e-5)
+
+
 def test_one_row_as_a_series_and_a_lazy_frame():
     net = fitted(X, KINDS)
     np.testing.assert_array_equal(net.output(X.iloc[4][::-1]), net.output(X[4:5]))

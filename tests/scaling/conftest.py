@@ -6,6 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lamella.data.streams import survey
+
+
+@pytest.fixture(autouse=True)
+def larger_than_the_sample(monkeypatch):
+    """Otherwise tables as small as these would be read just once."""
+    monkeypatch.setattr(survey, "_SAMPLED_NUMBERS", 1000)
+
 
 @pytest.fixture
 def frame():

@@ -36,12 +36,12 @@ def test_predicting_shards(frame, model, tmp_path, capsys, served):
 def test_what_a_failure_half_way_leaves(frame, model, tmp_path, capsys, served, monkeypatch):
     with (written(frame, tmp_path / "t") / "part-00003.csv").open("a") as file:
         file.write("1,many,Ayr,up\n")
-    (out := tmp_path / "answers.csv").write_text("earlier answers")
+    (out := tmp_path / "answers.csv").write_text("prediction\nup\n")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     before = set(tmp_path.iterdir())
     assert main(["predict", model, f"{served}/t/", "--out", str(out)]) == 2
     assert f"Nothing was written to {out}." in capsys.readouterr().err
-    assert (out.read_text(), set(tmp_path.iterdir())) == ("earlier answers", before)
+    assert (out.read_text(), set(tmp_path.iterdir())) == ("prediction\nup\n", before)
     assert main(["predict", model, str(tmp_path / "t")]) == 2
     printed = capsys.readouterr()
     assert printed.out.count("\n") == 1 + 600 and printed.out.endswith("\n")

@@ -75,7 +75,7 @@ def test_partition_folders_are_columns(frame, tmp_path):
     for source in (tmp_path / "t", tmp_path / "t/*/*/*.parquet"):
         stream = lm.stream_table(source)
         assert stream.labels == frame.label.value_counts().to_dict()
-        assert np.isnan(stream.sample.x[:, 2]).sum() == 10
+        assert stream.totals.present[2] == 990
 
 
 def test_without_a_header_a_partition_is_not_taken_for_the_target(frame, tmp_path):

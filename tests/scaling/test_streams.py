@@ -93,6 +93,16 @@ def test_of_a_log_the_latest_rows_are_held_out(frame, tmp_path):
     assert lm.stream_table(tmp_path, holdout=0.2, time=False).held_out.x[0, 0] < 25
 
 
+@pytest.mark.parametrize("by", [[], ["label"]], ids=["mixed", "sorted"])
+def test_a_small_stream_is_read_no_more_and_gives_the_same_rows(frame, tmp_path, monkeypatch, by):
+    folder = written(frame.sort_values(by), tmp_path / "t")
+    expected = [(rows.x, rows.y) for rows in buffers(lm.stream_table(folder, buffer=100), key=3)]
+    monkeypatch.setattr(survey, "_SAMPLED_NUMBERS", 10_000)
+    stream = lm.stream_table(folder, buffer=100)
+    shutil.rmtree(folder)
+    np.testing.assert_equal([(rows.x, rows.y) for rows in buffers(stream, key=3)], expected)
+
+
 def test_only_sorted_rows_need_room_on_disk(frame, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: types.SimpleNamespace(free=1000))
     network().fit(lm.stream_table(written(frame, tmp_path / "mixed"), buffer=100))

@@ -1,5 +1,6 @@
 """Several CPU devices in one process, and two processes over loopback, against one device."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -134,6 +135,22 @@ def test_the_command_in_two_processes_gives_the_model_of_one(start, frame, tmp_p
     assert not second
     for name, array in lm.load(tmp_path / "m.lamella").params.items():
         np.testing.assert_allclose(array, alone.network.params[name], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_slurm_supplies_the_three_settings(start, tmp_path):
+    for port in range(61440, 65536):  # JAX takes the port from the job's number.
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            break
+    job = {"SLURM_JOB_ID": str(port - 61440), "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2"}
+    job |= {
+        "SLURM_LOCALID": "0",
+        "SLURM_STEP_NUM_NODES": "2",
+        "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}",
+    }
+    command = ["-m", "lamella", "train", "iris", "--cluster", "--epochs", "2", "--json", "--no-report"]
+    first, second = map(output_of, [start(*command, **job, SLURM_PROCID=rank) for rank in "01"])
+    assert json.loads(first)["steps"] and not second
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,16 @@ from lamella.data.dataset import Dataset
 from lamella.data.images.schema import ImageSchema
 from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError, unknown
-from lamella.labels import column_names, listed
+from lamella.labels import column_names
 from lamella.model.examples import Examples
+from lamella.model.frames import (
+    as_frame,
+    check_numbers,
+    in_trained_order,
+    reordered,
+    selected,
+    without_offsets,
+)
 from lamella.nn.record import Blueprint, InputPort
 
 
@@ -55,30 +62,33 @@ def collect(
         )
     ports = {port.name: port for port in blueprint.inputs}
     given = _by_name(x, list(blueprint.wiring.inputs), "input")
-    parts = {name: _frame(part, ports.get(name)) for name, part in given.items()}
+    parts = {name: as_frame(part, ports.get(name)) for name, part in given.items()}
     inputs = {name: _as_dataset(part, ports.get(name), targets and y is None) for name, part in parts.items()}
-    columns = {name: names for name, part in parts.items() if (names := column_names(part))}
+    inputs = {name: without_offsets(data, ports.get(name)) for name, data in inputs.items()}
+    columns = {name: data.feature_names for name, data in inputs.items() if data.feature_names}
     examples, first = Examples(inputs, {}, columns=columns), next(iter(inputs.values()))
     if targets:
-        if y is x or (
+        autoencodes = (
             y is None and isinstance(first.schema, TableSchema) and first.schema.task == "autoencode"
-        ):
-            y = first.x
-        y = first.y if y is None else y
-        for name, part in (
-            {} if y is None else _by_name(y, list(blueprint.wiring.outputs), "output")
-        ).items():
-            part = _in_trained_order(_frame(part, None), blueprint, name)
-            if (names := column_names(part)) and len(names) > 1:
-                examples.columns[name] = names
-            if _is_ragged(part):
-                examples.targets[name], examples.target_lengths[name] = pad_sequences(part)
-            else:
-                examples.targets[name] = _as_targets(part)
+        )
+        y = first.x if y is x or autoencodes else first.y if y is None else y
+        if y is not None:
+            _add_targets(examples, blueprint, y)
         weighted = first if weights is None else Dataset(first.x, weights=weights)
         examples = examples.replace(weights=weighted.weights)
     _check_rows(examples)
     return examples
+
+
+def _add_targets(examples: Examples, blueprint: Blueprint, y: Any) -> None:
+    for name, given in _by_name(y, list(blueprint.wiring.outputs), "output").items():
+        part = in_trained_order(as_frame(given, None), blueprint, name)
+        if (names := column_names(part)) and len(names) > 1:
+            examples.columns[name] = names
+        if _is_ragged(part):
+            examples.targets[name], examples.target_lengths[name] = _padded(part)
+        else:
+            examples.targets[name] = _as_targets(part)
 
 
 def _by_name(given: Any, names: list[str], kind: str) -> dict[str, Any]:
@@ -109,7 +119,7 @@ def _as_dataset(x: Any, port: InputPort | None, targets: bool) -> Dataset:
 
         return read_for(schema, x, targets=targets)
     if isinstance(x, Dataset):
-        return x
+        return reordered(x, port)
     if is_data_stream(x):
         raise DataError(
             "A stream is only trained on. Score its held_out rows, or give its files to "
@@ -118,54 +128,13 @@ def _as_dataset(x: Any, port: InputPort | None, targets: bool) -> Dataset:
     if hasattr(x, "toarray"):
         raise DataError("x is a sparse matrix. Pass x.toarray(): zeros are skipped where that is faster.")
     if _is_ragged(x):
-        padded, lengths = pad_sequences(x)
+        padded, lengths = _padded(x)
         return Dataset(padded, lengths=lengths)
     if names := column_names(x):
         if port and port.columns:
-            x, names = _selected(x, port.columns, "x"), port.columns
-        _check_numbers(x, names)
+            x, names = selected(x, port.columns, "x"), port.columns
+        check_numbers(x, names)
     return Dataset(_unmasked(x))
-
-
-def _frame(x: Any, port: InputPort | None) -> Any:
-    """A lazy frame's rows, or a pandas Series that is one row by its index, as a frame. Anything else as it is."""
-    if hasattr(x, "collect_schema") and hasattr(x, "collect"):
-        return x.collect()
-    if port is None or not hasattr(x, "iloc") or x.ndim != 1:
-        return x
-    names = (
-        [column.name for column in port.schema.inputs]
-        if isinstance(port.schema, TableSchema)
-        else port.columns
-    )
-    return x.to_frame().T.infer_objects() if names and set(names) <= set(x.index) else x
-
-
-def _selected(frame: Any, wanted: Sequence[Any], called: str) -> Any:
-    if missing := [name for name in wanted if name not in (column_names(frame) or ())]:
-        raise DataError(f"{called} lacks columns that the network was trained on: {listed(missing)}.")
-    return frame.select(list(wanted)) if hasattr(frame, "column_names") else frame[list(wanted)]
-
-
-def _check_numbers(frame: Any, names: Sequence[str]) -> None:
-    for name in names:
-        values = np.asarray(frame[name])
-        if values.dtype.kind in "USmM" or (
-            values.dtype == object and any(isinstance(x, str | date) for x in values)
-        ):
-            raise DataError(
-                f"The column {name!r} of x holds text or dates, and a network takes numbers. "
-                "Train on read_table(frame, target=...), which encodes them."
-            )
-
-
-def _in_trained_order(y: Any, blueprint: Blueprint, head: str) -> Any:
-    """A frame of targets by the names of its columns, where the network knows them or has them as classes."""
-    names, port = column_names(y), next((port for port in blueprint.outputs if port.name == head), None)
-    classes = port.classes if port else blueprint.declared_classes(head)
-    if names and port and port.columns:
-        return _selected(y, port.columns, "y")
-    return _selected(y, classes, "y") if names and classes and len(names) > 1 and {*names} & {*classes} else y
 
 
 def _unmasked(x: Any) -> Any:
@@ -197,7 +166,7 @@ def _is_ragged(rows: Any) -> bool:
     return len({len(row) for row in rows}) > 1
 
 
-def pad_sequences(sequences: Sequence[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def _padded(sequences: Sequence[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """Sequences of shape (time, ...) as one array (rows, longest, ...) padded with zeros, and their lengths."""
     lengths = np.array([len(sequence) for sequence in sequences])
     if not lengths.all():

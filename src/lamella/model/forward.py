@@ -12,6 +12,7 @@ from lamella.errors import DataError
 from lamella.model.collecting import collect
 from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds, usual_range
+from lamella.model.frames import offsets_of
 from lamella.model.numbers import LARGEST, quick_magnitude
 from lamella.model.state import Model
 
@@ -35,7 +36,7 @@ def shortcut(model: Model) -> Shortcut | None:
     It exists because checking a single row in the general way takes longer than computing its answer.
     """
     (port, *others), wiring = model.blueprint.inputs, model.blueprint.wiring
-    special = any(layer.reads == "codes" for layer in wiring.layers.values())
+    special = any(layer.reads == "codes" for layer in wiring.layers.values()) or any(offsets_of(port))
     if others or port.sequence or special or len(wiring.outputs) > 1:
         return None
     name, shape, predictor = port.name, port.shape, model.predictor(())

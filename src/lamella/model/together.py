@@ -17,8 +17,8 @@ from lamella.training.run import Run
 def check_same_fit(team: Team, model: Model, options: Fit, feeds: Feeds, held_out: Feeds | None) -> None:
     """Refuse processes that differ. The engine goes on to compare every row as it is trained on."""
     team.check_same_data([checksum(feeds), checksum(held_out)])
-    team.check_same("settings", repr([model.blueprint.spec, options, model.placement.engine]))
-    team.check_same("preprocessing or classes", repr([model.blueprint.inputs, model.blueprint.outputs]))
+    team.check_same("settings", [model.blueprint.spec, options, model.placement.engine])
+    team.check_same("preprocessing or classes", [model.blueprint.inputs, model.blueprint.outputs])
     saved = model.saved()
     arrays = sorted((saved.params | saved.moments).items())
     sums = [zlib.crc32(np.ascontiguousarray(array).data) for _, array in arrays]

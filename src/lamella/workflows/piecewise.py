@@ -98,8 +98,8 @@ def evaluate_pieces(network: Network, source: StrPath, **settings: Unpack[Option
     The result's `test` is a bounded random sample, which is all that the checks for flattered scores see.
     An autoencoder, or a network that gives numbers for pictures, is scored on that sample too.
     """
-    schema, port = _streamed_schema(network), network.blueprint.outputs[0]
-    exact = port.task == "classes" or (port.task == "values" and isinstance(schema, TableSchema))
+    schema = _streamed_schema(network)
+    exact = bool(network.classes or isinstance(schema, TableSchema)) and not is_autoencoder(network)
     sample, notices, told, actual, answers = Reservoir(), Notices(), list[str](), [], []
     for piece in read_ahead(
         _scored_pieces(network, schema, source, given(settings, Options.__annotations__))
@@ -112,7 +112,7 @@ def evaluate_pieces(network: Network, source: StrPath, **settings: Unpack[Option
         sample.add(piece)
         if exact:
             actual.append(piece.y)
-            answers.append(network.output(piece) if port.classes else network.predict(piece))
+            answers.append(network.output(piece) if network.classes else network.predict(piece))
     test = sample.rows()
     scored = scoring.evaluate(network, test)
     if len(test) == notices.rows:
@@ -143,10 +143,10 @@ def _scored_pieces(
 
 
 def _evaluation(network: Network, schema: TableSchema | ImageSchema, actual: Any, answers: Any) -> Summary:
-    port = network.blueprint.outputs[0]
-    if port.classes:
+    if network.classes:
+        port = network.blueprint.meaning(network.blueprint.wiring.outputs[0], answers.shape[-1])
         rule: dict[str, Any] = {"positive": port.positive, "threshold": port.threshold}
-        return Evaluation.from_probabilities(actual, answers, port.classes, **rule)
+        return Evaluation.from_probabilities(actual, answers, network.classes, **rule)
     assert isinstance(schema, TableSchema)
     return RegressionEvaluation.from_values(actual, answers, [str(schema.target)])
 
@@ -180,8 +180,8 @@ def _table(source: StrPath) -> StrPath:
 
 def _schema(network: Network) -> TableSchema | ImageSchema | None:
     """How the network reads files, if each row or picture is an example by itself."""
-    ports, fitted = network.blueprint.inputs, len(network.blueprint.outputs) == 1
-    schema = ports[0].schema if fitted and len(ports) == 1 and not ports[0].unstated else None
+    ports = network.blueprint.inputs
+    schema = ports[0].schema if len(ports) == 1 and not ports[0].unstated else None
     return None if isinstance(schema, TableSchema) and schema.steps else schema
 
 

@@ -11,7 +11,7 @@ from lamella.workflows.preparing import Setup
 def agreed(setup: Setup, checkpoint: Path | None) -> Setup:
     """The setup, once every process is known to have the same one, and the same `checkpoint` to resume from."""
     team, spec, notices = joined_team(), setup.spec, setup.notices
-    team.check_same("settings", repr([spec, setup.method.class_weights]))
+    team.check_same("settings", [spec, setup.method.class_weights])
     saved = checkpoint.read_bytes() if checkpoint and checkpoint.exists() else b""
     team.check_same("checkpoint", zlib.crc32(saved), "To resume, every one must see that of rank 0.")
     if "ensemble" in spec:

@@ -15,5 +15,6 @@ def read_ahead(items: Iterable[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = pool.submit(next, source, None)
             yield item
+            del item  # It need not outlive the wait for the next.
     finally:
         pool.shutdown(wait=False)

@@ -42,9 +42,9 @@ def stream_images(
         else:
             name, (album,) = str(source), find_albums(source, lambda folder: (find_images(folder),))
     listing, classes = album.listing, album.listing.classes
-    files = [[ascii(path.name) for path in listing.paths], ascii(listing.labels)]
+    files = [[path.name for path in listing.paths], listing.labels]
     team.check_same("files", files, "All must see the same ones.")
-    team.check_same("settings", repr([size, channels, holdout, seed, buffer]))
+    team.check_same("settings", [size, channels, holdout, seed, buffer])
     count = math.ceil(len(listing.paths) / _PICTURES_IN_A_PART)
     # A listing goes class by class, so a stride mixes them.
     parts = [slice(first, None, count) for first in range(count)]

@@ -1,7 +1,7 @@
 """A data set that stays in its files, and is read through a buffer in each epoch."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from lamella.data.dataset import Dataset
 from lamella.data.streams import turns
 from lamella.data.streams.ahead import read_ahead
+from lamella.data.streams.cursors import Cursors
 from lamella.data.streams.holdout import MOST_HELD_OUT, Holdout
 from lamella.data.streams.spill import Spill, is_sorted
 from lamella.data.streams.survey import Rows, Summary, Survey, joined
@@ -71,6 +72,7 @@ class DataStream:
         self.sample, self.totals, self.aside = sample, survey.totals, survey.aside
         self._sorted = not mixed and is_sorted(self.sample, self._rows, self.buffer)
         self._spill: Spill | None = None
+        self._starts = [0, *accumulate(self._counts)]
 
     def __len__(self) -> int:
         return self._rows
@@ -86,12 +88,12 @@ class DataStream:
         Each buffer is read, and if possible passed to `finish`, while the one before it is in use.
         The first `skip` are left out.
         """
-        spill = None
-        if self._sorted and key is not None:
-            spill = self._spill = self._spill or self._spilled()
+        scatters, whole = self._sorted and key is not None, len(self.sample) == len(self)
+        # A stream so small that its sample is all of it needs no further reading.
+        team, take = (Team(), self._from_sample) if whole else (self.team, self._reader(scatters))
 
         def plans() -> Iterator[list[Turn]]:
-            arranged = turns.scattered if spill else turns.interleaved
+            arranged = turns.scattered if scatters else turns.interleaved
             for epoch in epochs:
                 if key is None:
                     yield from turns.by_buffer(turns.in_order(self._counts), size)
@@ -99,10 +101,8 @@ class DataStream:
                     order = np.random.default_rng([key, epoch])
                     yield from turns.by_buffer(arranged(self._counts, size, order), size)
 
-        take = spill.take if spill else _Cursors(self._counts, self._training, self._changed).take
-
         def own(plan: list[Turn]) -> tuple[list[Turn], Rows | None]:
-            mine = [turn for turn in plan if self.team.owner(turn.part) == self.team.rank]
+            mine = [turn for turn in plan if team.owner(turn.part) == team.rank]
             return plan, self._filled((rows for turn in mine for rows in take(turn)), mine) if mine else None
 
         def finished(rows: Rows | None) -> T:
@@ -110,9 +110,19 @@ class DataStream:
             return finish(Dataset(*rows, self.classes, self.schema))
 
         read = map(own, islice(plans(), skip, None))
-        if self.team.size == 1:
+        if team.size == 1:
             return read_ahead(finished(rows) for _, rows in read)
         return map(finished, self._exchanged(read_ahead(read)))
+
+    def _from_sample(self, turn: Turn) -> Iterable[Rows]:
+        start = self._starts[turn.part] + turn.start
+        return [Rows(self.sample.x, self.sample.y).at(slice(start, start + turn.rows))]
+
+    def _reader(self, scatters: bool) -> Callable[[Turn], Iterable[Rows]]:
+        if not scatters:
+            return Cursors(self._counts, self._training, self._changed).take
+        self._spill = self._spill or self._spilled()
+        return self._spill.take
 
     def _exchanged(self, read: Iterator[tuple[list[Turn], Rows | None]]) -> Iterator[Rows]:
         """Whole buffers from every process's share. This runs on the thread that also takes the steps."""
@@ -150,7 +160,7 @@ class DataStream:
         own = [count for part, count in enumerate(self._counts) if self.team.owner(part) == self.team.rank]
         with self.team.jointly("room for mixing"):
             spill = Spill(self.name, self.sample, sum(own))
-        cursors = _Cursors(self._counts, self._training, self._changed)
+        cursors = Cursors(self._counts, self._training, self._changed)
 
         def copy(part: int) -> None:
             spill.add(part, cursors.take(Turn(part, 0, self._counts[part])))
@@ -175,32 +185,3 @@ class DataStream:
 
     def _changed(self) -> DataError:
         return DataError(f"{self.name} has changed since it was first read. Start again.")
-
-
-class _Cursors:
-    """Parts that are being read from start to end. One is opened by its first turn, and closed by its last."""
-
-    def __init__(
-        self, counts: list[int], pieces: Callable[[int], Iterator[Rows]], changed: Callable[[], DataError]
-    ) -> None:
-        self._counts, self._pieces, self._changed = counts, pieces, changed
-        self._open: dict[int, tuple[Iterator[Rows], Rows | None, int]] = {}
-
-    def take(self, turn: Turn) -> Iterator[Rows]:
-        """The rows of a turn. Those before it, of which a resumed run has no need, are passed over."""
-        pieces, piece, end = self._open.pop(turn.part, (None, None, 0))
-        pieces = pieces or self._pieces(turn.part)
-        start, stop = turn.start, turn.start + turn.rows
-        while start < stop:
-            if piece is None or end <= start:
-                if (piece := next(pieces, None)) is None:
-                    raise self._changed()
-                end += len(piece.x)
-                continue
-            first = start - (end - len(piece.x))
-            yield piece.at(slice(first, first + stop - start))
-            start = min(end, stop)
-        if stop < self._counts[turn.part]:
-            self._open[turn.part] = pieces, piece if end > stop else None, end
-        elif end > stop or any(len(rest.x) for rest in pieces):
-            raise self._changed()

@@ -60,7 +60,7 @@ def stream_table(
         shards = find_shards(source)
     team.check_same("files", [(shard.below, shard.size) for shard in shards], "All must see the same ones.")
     settings = [target, task, drop, kinds, group, time, holdout, seed, buffer, sorted(options.items())]
-    team.check_same("settings", repr(settings))
+    team.check_same("settings", settings)
     parts = cut(shards, team)
     opener = Opener(options, None, (*named, *(kinds or ()))).headed(parts, team)
 

@@ -60,8 +60,8 @@ class Team:
         self.each(what, lambda: None, None)
 
     def check_same(self, what: str, facts: object, advice: str = "Give all the same.") -> None:
-        """Refuse, in every process, to go on unless all give the same plain data."""
-        sums = self.each(what, lambda: zlib.crc32(_encoded(facts)), int)
+        """Refuse, in every process, to go on unless all give facts that print the same."""
+        sums = self.each(what, lambda: zlib.crc32(ascii(facts).encode()), int) if self.size > 1 else []
         for rank in (rank for rank, own in enumerate(sums) if own != sums[0]):
             raise DataError(f"The processes of rank 0 and {rank} differ in their {what}. {advice}")
 

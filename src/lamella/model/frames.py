@@ -1,0 +1,87 @@
+"""Matching the columns of data frames, and of arrays taken from them, with those of training."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from lamella.data.dataset import Dataset
+from lamella.data.tables.schema import TableSchema
+from lamella.errors import DataError
+from lamella.labels import column_names, listed
+from lamella.nn.record import Blueprint, InputPort
+
+
+def as_frame(x: Any, port: InputPort | None) -> Any:
+    """A lazy frame's rows, or a pandas Series that is one row by its index, as a frame. Anything else as it is."""
+    if hasattr(x, "collect_schema") and hasattr(x, "collect"):
+        return x.collect()
+    if port is None or not hasattr(x, "iloc") or x.ndim != 1:
+        return x
+    names = (
+        [column.name for column in port.schema.inputs]
+        if isinstance(port.schema, TableSchema)
+        else port.columns
+    )
+    return x.to_frame().T.infer_objects() if names and set(names) <= set(x.index) else x
+
+
+def selected(frame: Any, wanted: Sequence[Any], called: str) -> Any:
+    """The `wanted` columns, in that order, of the frame that messages know as `called`."""
+    _require(column_names(frame) or (), wanted, called)
+    return frame.select(list(wanted)) if hasattr(frame, "column_names") else frame[list(wanted)]
+
+
+def check_numbers(frame: Any, names: Sequence[str]) -> None:
+    """Refuse a column of text or dates by its name."""
+    for name in names:
+        values = np.asarray(frame[name])
+        if values.dtype.kind in "USmM" or (
+            values.dtype == object and any(isinstance(x, str | date) for x in values)
+        ):
+            raise DataError(
+                f"The column {name!r} of x holds text or dates, and a network takes numbers. "
+                "Train on read_table(frame, target=...), which encodes them."
+            )
+
+
+def in_trained_order(y: Any, blueprint: Blueprint, head: str) -> Any:
+    """A frame of targets by the names of its columns, where the network knows them or has them as classes."""
+    names, port = column_names(y), next((port for port in blueprint.outputs if port.name == head), None)
+    classes = port.classes if port else blueprint.declared_classes(head)
+    if names and port and port.columns:
+        return selected(y, port.columns, "y")
+    return selected(y, classes, "y") if names and classes and len(names) > 1 and {*names} & {*classes} else y
+
+
+def reordered(data: Dataset, port: InputPort | None) -> Dataset:
+    """A Dataset that was made from a frame, with the columns of training."""
+    names, wanted = data.feature_names, port and port.columns
+    if not names or not wanted or names == wanted:
+        return data
+    _require(names, wanted, "x")
+    return data.replace(x=data.x[:, [names.index(name) for name in wanted]], feature_names=wanted)
+
+
+def offsets_of(port: InputPort | None) -> list[float]:
+    """For each feature of a table, what its reader takes from a number that float32 would blur."""
+    columns = port.schema.inputs if port and isinstance(port.schema, TableSchema) else ()
+    return [column.offset * (column.kind == "number") for column in columns for _ in column.features]
+
+
+def without_offsets(data: Dataset, port: InputPort | None) -> Dataset:
+    """A bare array may hold a table's own numbers, or those of a Dataset. An offset dwarfs a column's spread."""
+    offsets = offsets_of(port)
+    if not any(offsets) or data.schema or data.x.ndim < 2 or data.x.shape[-1] != len(offsets):
+        return data
+    taken = np.zeros(len(offsets))
+    for column in np.flatnonzero(offsets):
+        shares = data.x[..., column] / offsets[column]
+        taken[column] = offsets[column] * (2 * (shares > 0.5).sum() > (np.abs(shares) > 0).sum())
+    return data.replace(x=data.x - taken) if taken.any() else data
+
+
+def _require(names: Sequence[str], wanted: Sequence[Any], called: str) -> None:
+    if missing := [name for name in wanted if name not in names]:
+        raise DataError(f"{called} lacks columns that the network was trained on: {listed(missing)}.")
