@@ -47,7 +47,9 @@ def lamella(capsys, tmp_path, monkeypatch):
     monkeypatch.setenv("LAMELLA_DATA", str(tmp_path / "data sets"))
     Path("small.toml").write_text(SMALL)
 
-    def run(line, *more, status=0):
+    def run(line, *more, status=0, report=False):
+        if line.startswith("train ") and not report:  # A report takes longer than these trainings.
+            more += ("--no-report",)
         outcome = Outcome(main([*line.split(), *map(str, more)]), *capsys.readouterr())
         assert outcome.status == status, outcome.err
         assert status == 0 or (outcome.out == "" and "lamella: " in outcome.err)

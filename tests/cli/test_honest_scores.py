@@ -55,14 +55,14 @@ def test_the_held_out_rows_keep_the_shares_of_the_classes(lamella, plants, write
 
 def test_scores_that_say_little_say_so(lamella, plants, write):
     write("t.csv", plants | {"label": ["fraud"] * 20 + ["ok"] * 280})
-    said = lamella("train t.csv --spec small.toml --holdout 0.05 --no-report").said
+    said = lamella("train t.csv --spec small.toml --holdout 0.05").said
     assert "To seek 'fraud'" in said and "few test examples" in said
 
 
 def test_a_column_in_another_unit_is_named(lamella, plants, write):
     pay = {"pay": 50_000 + 1000 * plants["light"]}
     write("t.csv", plants | pay)
-    lamella("train t.csv --epochs 1 --no-report")
+    lamella("train t.csv --epochs 1")
     assert lamella("predict t.lamella t.csv").err == ""
     write("new.csv", plants | {"water": plants["water"] * 100, "pay": pay["pay"] / 1000})
     said = lamella("predict t.lamella new.csv").err

@@ -64,7 +64,7 @@ def test_a_mistake_is_explained_before_any_training_and_changes_no_file(lamella,
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     for line, explanation in MISTAKES.items():
         with subtests.test(line):
-            refusal = lamella(line, status=2).err
+            refusal = lamella(line, status=2, report=True).err
             assert explanation in refusal and "Trained" not in refusal
             assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
 

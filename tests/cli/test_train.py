@@ -12,7 +12,7 @@ from lamella.workflows.outputs import default_output
 
 
 def test_a_table_needs_nothing_but_its_name(lamella, plants):
-    trained = lamella("train plants.csv")
+    trained = lamella("train plants.csv", report=True)
     for fact in ("Examples 300", "Task classify", "Target label", "Numbers water, light", "soil (3)"):
         assert fact in " ".join(trained.err.split())
     assert "Left out    id: " in trained.err and "240 to train on, 60 to test on" in trained.err
@@ -207,9 +207,10 @@ def test_the_default_output_never_replaces_the_input(lamella, plants):
     assert Path("plants.lamella").read_bytes() == content
 
 
-def test_a_run_that_fails_leaves_the_old_model_and_report(lamella, model):
+def test_a_run_that_fails_leaves_the_old_model_and_report(lamella, plants):
+    lamella("train plants.csv --spec small.toml", report=True)
     before = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
-    assert "diverged" in lamella("train plants.csv --spec small.toml --lr 1e30", status=2).err
+    assert "diverged" in lamella("train plants.csv --spec small.toml --lr 1e30", status=2, report=True).err
     assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
 
 
@@ -219,7 +220,7 @@ def test_a_label_that_may_be_a_slip_is_named(lamella, plants, write):
 
 
 def test_an_earlier_model_under_the_default_name_is_kept(lamella, model):
-    line, first = "train plants.csv --spec small.toml --no-report", Path("plants.lamella").read_bytes()
+    line, first = "train plants.csv --spec small.toml", Path("plants.lamella").read_bytes()
     assert "is kept" not in lamella(line).err  # The same model again loses nothing.
     assert "kept as plants.1.lamella" in lamella(line, "--target", "soil").err
     assert "kept as plants.2.lamella" in lamella(line, "--seed", "1").err
@@ -236,7 +237,7 @@ def test_starting_afresh_keeps_a_run_that_was_stopped(lamella, plants):
 
     with pytest.raises(KeyboardInterrupt):
         lm.workflows.train("plants.csv", spec="small.toml", out="plants.lamella", listeners=[Stop()])
-    line = "train plants.csv --spec small.toml --no-report"
+    line = "train plants.csv --spec small.toml"
     assert "--resume --out plants.1.lamella" in lamella(line).err
     assert "Resuming from" in lamella(f"{line} --resume --out plants.1.lamella").err
     np.testing.assert_equal(lm.load("plants.1.lamella").params, lm.load("plants.lamella").params)

@@ -55,7 +55,7 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
     ranks = strays and len(values) <= _MOST_RANKS and all(map(_BOUND.fullmatch, strays))  # As 0, 1, 2 and 3+.
     if _mostly(values, strays) and not ranks:
         return "number"
-    if _mostly(values, [text for text in values if is_number(text) or not is_date(text)]):
+    if _mostly(values, (text for text in values if is_number(text) or not is_date(text))):
         return "date"
     if _measures(values):
         table.measured.add(index)
@@ -91,10 +91,15 @@ def _padded(values: list[str]) -> bool:
     return len(padded) >= 0.2 * len(values) or as_long >= 0.8 * len(values)
 
 
-def _mostly(values: dict[str, int], strays: list[str]) -> bool:
-    wrong, total = sum(values[text] for text in strays), sum(values.values())
-    one_word_for_gaps = len(strays) <= 2 and len(values) > 20
-    return wrong <= 0.1 * total or (wrong == 1 and total > 2) or one_word_for_gaps
+def _mostly(values: dict[str, int], strays: Iterable[str]) -> bool:
+    """Whether the strays are few enough to be slips. No more of them are looked at than it takes to tell."""
+    wrong, total = 0, sum(values.values())
+    for count, text in enumerate(strays, 1):
+        wrong += values[text]
+        one_word_for_gaps = count <= 2 and len(values) > 20
+        if not (wrong <= 0.1 * total or (wrong == 1 and total > 2) or one_word_for_gaps):
+            return False
+    return True
 
 
 def time_column(table: Table) -> int | None:
