@@ -38,6 +38,10 @@ def test_subjects_are_found_by_their_values(key, y):
     assert not set(train.groups) & set(test.groups) and data.groups.tolist() == DOG.tolist()
 
 
+def test_subjects_numbered_from_one_are_found_in_any_column():
+    assert inputs(read({**NOISE, "chick": DOG + 1, "y": np.sort(ILL)})) == ["a", "b"]
+
+
 def test_a_quantity_that_marks_subjects_stays_a_feature():
     data = read({**NOISE, "income": RNG.permutation(40)[DOG] * 913 + 20_000, "y": ILL})
     assert (data.schema.group, inputs(data)) == ("income", ["a", "b", "income"])

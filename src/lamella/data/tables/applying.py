@@ -93,7 +93,9 @@ def apply_schema(table: Table, schema: TableSchema, targets: bool | None) -> Loa
             features[name] = [f.astype(np.float32) for f in date_features(reader.take(), columns[name])]
         else:
             features[name] = [reader.take()]
-    notice_gaps(table, ((name, arrays[0]) for name, arrays in features.items() if arrays))
+    # A series fills the gaps in its target's past by itself.
+    filled = {name: arrays[0] for name, arrays in features.items() if arrays and name != schema.target}
+    notice_gaps(table, filled.items())
     notice_counts(table, "New categories", new, f"The model knows nothing of them ({quoted(examples)}).")
     return Loaded(
         table,

@@ -53,10 +53,12 @@ def find_subject(table: Table, columns: Mapping[int, Column], target: int) -> Su
         if column.kind == "category":
             found[Subject(index, False)] = len(levels)
             continue
-        serial = levels[-1] - levels[0] < 1.5 * len(levels)
         in_runs = np.count_nonzero(np.diff(values)) < len(levels)
-        if (index == 0 and serial and in_runs) or _erratic([cells[target][rows[at]] for at in first]):
-            found[Subject(index, not (index == 0 or (serial and in_runs)))] = len(levels)
+        serial = in_runs and levels[-1] - levels[0] < 1.5 * len(levels)
+        # Subjects are often numbered class by class, which makes the target a smooth function of the number.
+        numbered = serial and (index == 0 or levels[0] == 1)
+        if numbered or _erratic([cells[target][rows[at]] for at in first]):
+            found[Subject(index, measures=not (index == 0 or serial))] = len(levels)
     return max(found, key=lambda subject: (not subject.measures, found[subject]), default=None)
 
 
