@@ -15,7 +15,11 @@ from bench.runners import native, pytorch
 from bench.workloads import WORKLOADS
 from lamella.engines.jax import runtime
 
-AGREEMENT = ["tests/engines/test_agreement.py", "tests/nn", "tests/scaling/test_device.py"]
+AGREEMENT = [
+    "tests/engines/test_agreement.py",
+    "tests/training/test_recorded_runs.py",
+    "tests/scaling/test_device.py",
+]
 
 
 class Lamella(native.Runner):

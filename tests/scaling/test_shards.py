@@ -2,7 +2,6 @@
 
 import gzip
 
-import numpy as np
 import pytest
 from sharded import assert_same_rows, buffers, written
 

@@ -38,6 +38,22 @@ assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 print(json.dumps([net._model.engine.shares, scores.tolist(), events]))
 """
 
+# As in this process, small streams are read again in each epoch.
+COMMAND = """
+import sys
+from lamella.cli import main
+from lamella.data.streams import survey
+survey._SAMPLED_NUMBERS = 1000
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+class Crash:
+    every = 8
+
+    def on_step(self, run):
+        raise KeyboardInterrupt
+
 
 @pytest.fixture
 def start(tmp_path):
@@ -73,7 +89,7 @@ def output_of(process):
 def two_trainers(start, *flags, second=(), data=("iris", "iris")):
     common = ["--spec", "spec.json", "--processes", "2", "--coordinator", free_address(), *flags]
     return [
-        start("-m", "lamella", "train", data[rank], *common, "--rank", str(rank), *second * rank)
+        start("-c", COMMAND, "train", data[rank], *common, "--rank", str(rank), *second * rank)
         for rank in (0, 1)
     ]
 
@@ -124,13 +140,13 @@ def test_the_command_in_two_processes_gives_the_model_of_one(start, frame, tmp_p
         shares = [pictures(tmp_path / name, 301) for name in names]
         spoil_others(lambda folder: find_images(folder).paths, shares[:2])
     (tmp_path / "spec.json").write_text(json.dumps(spec))
-    flags = (
-        ["--out", "m.lamella", "--json", "--buffer", "120"]
-        if kind == "shards"
-        else ["--out", "m.lamella", "--json"]
-    )
+    settings, flags = {"spec": spec, "stream": True}, ["--out", "m.lamella", "--json"]
+    if kind == "shards":  # One process has begun the run.
+        settings, flags = settings | {"buffer": 120}, [*flags, "--buffer", "120", "--resume"]
+        with pytest.raises(KeyboardInterrupt):
+            lm.workflows.train(shares[2], out=tmp_path / "m.lamella", listeners=[Crash()], **settings)
     first, second = map(output_of, two_trainers(start, *flags, data=names))
-    alone = lm.workflows.train(shares[2], spec=spec, stream=True, buffer=120 if kind == "shards" else None)
+    alone = lm.workflows.train(shares[2], **settings)
     assert json.loads(first)["metrics"]["log_loss"] == pytest.approx(alone.metrics["log_loss"], abs=1e-4)
     assert not second
     for name, array in lm.load(tmp_path / "m.lamella").params.items():
@@ -169,12 +185,6 @@ lm.Network([lm.Output()], engine=lm.Jax("all")).fit(lm.datasets.iris())
 
 @pytest.mark.slow
 def test_two_processes_finish_a_run_and_only_rank_0_writes(start, tmp_path):
-    class Crash:
-        every = 8
-
-        def on_step(self, run):
-            raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
         lm.workflows.train("iris", spec=SPEC, out=tmp_path / "iris.lamella", listeners=[Crash()])
     shutil.copy(tmp_path / "iris.lamella.checkpoint", copy := tmp_path / "other.lamella.checkpoint")

@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import gzip
-import re
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,14 +12,14 @@ from typing import TypeVar
 import msgspec
 
 from lamella.data.streams.cutting import PARQUET, Part, reading
-from lamella.data.streams.places import fetch
+from lamella.data.streams.local import LocalPart
 from lamella.data.streams.shards import partitions
 from lamella.data.streams.team import Team
 from lamella.data.tables.cells import Cells, quoted
 from lamella.data.tables.schema import Column, TableSchema
 from lamella.data.tables.sources import checked_options, open_table
 from lamella.data.tables.table import Block, Options, Table
-from lamella.errors import DataError, FileError, LamellaError
+from lamella.errors import DataError, LamellaError
 
 T = TypeVar("T")
 
@@ -65,7 +63,7 @@ class Opener:
     def opened(self, part: Part) -> Iterator[Table | None]:
         """The part, or None if it is empty. What is remote or cut out is copied to the temporary folder."""
         with contextlib.ExitStack() as stack:
-            copy = _Copy(part, stack)
+            copy = LocalPart(part, stack)
             try:
                 table = None if _is_blank(copy.path) else self._open(copy)
                 yield table and _with_partitions(copy.under_its_name(table), partitions(part.shard))
@@ -85,21 +83,23 @@ class Opener:
                 some.tally = lambda indices: tally(tuple(indices))  # type: ignore[method-assign]
                 return read(some)
 
-            yield from map(
-                piece, table.blocks()
-            )  # A loop would keep each block's cells while the part waits.
+            # A loop would keep each block's cells while the part waits.
+            yield from map(piece, table.blocks())
 
-    def _open(self, copy: "_Copy") -> Table:
+    def _open(self, copy: LocalPart) -> Table:
         with reading(copy.path) as file:
             if file.read(len(PARQUET)) != PARQUET:
                 return self._continued(copy, self.heading) if self.heading else self._read(copy, {})
-        from lamella.data.tables.parquet import open_parquet
+        from lamella.data.tables.parquet import open_parquet, query
 
-        table = open_parquet(Path(copy.path), copy.part.rows)
+        path, rows = Path(copy.path), copy.part.rows
+        if rows is None:  # Naming them spares the small first block that a whole file is judged by.
+            rows = 0, int(query(path, "num_rows FROM parquet_file_metadata(?)")["num_rows"][0])
+        table = open_parquet(path, rows)
         table.options = checked_options(self.options, self.schema)
         return table
 
-    def _continued(self, copy: "_Copy", heading: Heading) -> Table:
+    def _continued(self, copy: LocalPart, heading: Heading) -> Table:
         """A later part may repeat the header or not, as `split` and Hadoop's jobs leave it."""
         alike = Options(delimiter=heading.delimiter) if heading.delimiter not in (None, " ") else Options()
         for options in (alike, Options()) if heading.header else ():
@@ -116,7 +116,7 @@ class Opener:
         fits = len(table.names) == len(heading.names)
         return replace(table, names=heading.names, header=heading.header) if fits else table
 
-    def _read(self, copy: "_Copy", more: Options, lead: bool = False) -> Table:
+    def _read(self, copy: LocalPart, more: Options, lead: bool = False) -> Table:
         copy.lead(lead)
         schema = self.schema
         if self.heading:  # It gives the width, which a part whose last column is all gaps would not show.
@@ -136,59 +136,6 @@ def differing(table: Table, heading: Heading) -> DataError:
         )
     )
     return DataError(f"{table.name} has {own}, but {heading.name} has {usual}. Every shard needs the same.")
-
-
-class _Copy:
-    """A local file with a part's rows, which is the shard itself if that will do."""
-
-    def __init__(self, part: Part, stack: contextlib.ExitStack) -> None:
-        self.part, self.path, self._led = part, part.shard.path, False
-        if part.shard.remote or part.text:
-            self.path = str(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lamella-")), "part"))
-        if part.shard.remote:
-            fetch([part.shard], [Path(self.path)])
-        elif part.text:
-            self._write(part.text)
-
-    def lead(self, wanted: bool) -> None:
-        """Put the shard's first line, which may be a header, before lines from its middle; or take it away."""
-        if self.part.text and self.part.lines and wanted != self._led:
-            self._led = wanted
-            self._write(self.part.text)
-
-    def reworded(self, text: str) -> str:
-        """A message about the copy, as one about the shard."""
-
-        def line(found: re.Match[str]) -> str:
-            number = found[1] and f", line {int(found[1]) + self.part.lines - self._led}"
-            return self.part.shard.name + (number or "")
-
-        if self.path == self.part.shard.name:
-            return text
-        return re.sub(re.escape(self.path) + r"(?:, line (\d+))?", line, text)
-
-    def under_its_name(self, table: Table) -> Table:
-        """The table of the copy, naming the shard and its lines."""
-
-        def placed(block: Block) -> Block:
-            return block._replace(place=lambda row: self.reworded(block.place(row)))
-
-        def blocks() -> Iterator[Block]:
-            return map(placed, table.blocks())
-
-        return replace(table, name=self.reworded(table.name), blocks=blocks)
-
-    def _write(self, span: tuple[int, int]) -> None:
-        with reading(self.part.shard.path) as file:
-            lead = file.readline() if self._led else b""
-            file.seek(span[0])
-            text = file.read(span[1] - span[0])
-        try:
-            Path(self.path).write_bytes(lead + text)
-        except OSError as error:
-            raise FileError(
-                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
-            ) from error
 
 
 def _is_blank(path: str) -> bool:
