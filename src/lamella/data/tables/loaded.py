@@ -33,7 +33,8 @@ class Loaded:
         chosen = np.arange(len(self.features[0]))[rows]
         x = np.empty((len(chosen), len(self.features)), np.float32)
         for start in range(0, len(x), _ROWS_IN_CACHE):
-            some = chosen[start : start + _ROWS_IN_CACHE]
+            some: Any = slice(start, start + _ROWS_IN_CACHE)
+            some = some if isinstance(rows, slice) and rows == slice(None) else chosen[some]
             x[start : start + _ROWS_IN_CACHE] = np.array([feature[some] for feature in self.features]).T
         return x
 

@@ -98,7 +98,13 @@ class Codes(Reader):
             raise DataError(self._refusal)
 
     def convert(self, block: Block) -> NDArray[Any]:
-        cells = texts(block.column(self.index))
+        cells = block.column(self.index)
+        if not isinstance(cells, list) and cells.dtype.kind in "iu":  # Spelling out every row is slow.
+            values, firsts, rows = np.unique(cells, return_index=True, return_inverse=True)
+            codes, order = np.empty(len(values), np.int32), firsts.argsort()
+            codes[order] = [self.spellings[text] for text in texts(values[order])]
+            return codes[rows]
+        cells = texts(cells)
         return np.fromiter(map(self.spellings.__getitem__, cells), np.int32, len(cells))
 
 

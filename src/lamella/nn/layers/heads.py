@@ -26,8 +26,8 @@ class Head(Layer, kw_only=True):
     weight: how much its loss counts beside the other outputs'.
     label_smoothing: the share of each label's probability that is spread evenly over the classes.
     delta: where the huber loss turns from square to straight.
-    scale_target: train on standardised real targets and answer in their own units. By default that is
-        done for tables and series, when the activation is identity.
+    scale_target: train on standardised real targets and answer in their own units. When the activation is
+        identity, that is the default for tables and series, and for large targets of a frame or of scaled input.
     """
 
     abstract: ClassVar[bool] = True
