@@ -27,20 +27,8 @@ def test_the_script_is_bundled_once_if_it_can_be_kept(tmp_path, monkeypatch, cac
     (tmp_path / "file").touch()
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / cache)
     monkeypatch.setattr("vl_convert.javascript_bundle", lambda: calls.append(1) or "é")
-    for _ in range(2):  # as two processes would
-        monkeypatch.setattr(library, "_script", "")
-        assert library.vega_library() == library.vega_library() == "é"
+    assert [library.vega_library.__wrapped__() for _ in range(2)] == ["é", "é"]
     assert len(calls) == bundlings
-
-
-@pytest.mark.parametrize(("child", "script"), [("print('ahead', end='')", "ahead"), ("1 / 0", "later")])
-def test_the_script_is_bundled_ahead_or_else_when_needed(tmp_path, monkeypatch, child, script):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path)
-    monkeypatch.setattr("vl_convert.javascript_bundle", lambda: "later")
-    monkeypatch.setattr(library, "_BUNDLE", child)
-    monkeypatch.setattr(library, "_script", "")
-    library.bundle_ahead().join()
-    assert library.vega_library() == script
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from lamella.charts.library import bundle_ahead
 from lamella.errors import warn
 from lamella.labels import counted
 from lamella.network import Network
@@ -20,7 +19,6 @@ class Companions(Recorder):
     def __init__(self, model: Path, runs: Path | None = None) -> None:
         super().__init__((runs or model.parent / "runs") / (model.stem.strip(". ") or "model"), model=False)
         self._model_file, self._recorded = model, False
-        bundle_ahead()
 
     def on_start(self, run: Run) -> None:
         try:
