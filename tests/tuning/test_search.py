@@ -130,6 +130,7 @@ def test_lists_are_choices_unless_the_setting_takes_a_list():
         ({"spec": SPACE.replace("[4, 16]", "[]")}, "at least one choice"),
         ({"metric": "acuracy"}, "Did you mean 'accuracy'"),
         ({"validation": 0}, "validation must be above 0"),
+        ({"out": "best.h5", "on_start": pytest.fail}, "best.h5"),
         ({"study": None}, "Expected the path"),
         ({"trials": 0}, "trials cannot be 0"),
         ({"study": "notes.txt"}, "notes.txt: file is not a database"),

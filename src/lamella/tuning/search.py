@@ -16,6 +16,7 @@ from lamella.defaults.plan import Plan, Spec, SpecSource
 from lamella.engines.native.machine import thread_count
 from lamella.errors import DataError, SpecError, require, unknown
 from lamella.files import StrPath
+from lamella.formats import check_destination
 from lamella.formats.specs import read_spec
 from lamella.network import Network
 from lamella.nn.settings import Count, Positive, Share, checked, checked_path, to_plain
@@ -78,9 +79,11 @@ def tune(
         raise SpecError("validation must be above 0: trials are scored on that share of the training rows.")
     study = checked_path(study)
     setup, space, last_changes = _prepared(source, spec, settings)
-    for path in (out, None if "://" in str(study) else study):
-        if path is not None:
-            check_output(path, [*setup.sources, spec, *[study] * (path is out)])
+    if out is not None:
+        check_output(out, [*setup.sources, spec, study])
+        check_destination(out)
+    if "://" not in str(study):
+        check_output(study, [*setup.sources, spec])
     metric = _metric(metric, setup)
     rows, held_out = setup.train.split(validation, setup.method.seed)
     method = replace(setup.method, threads=max(thread_count(setup.method.threads) // jobs, 1))
@@ -94,9 +97,7 @@ def tune(
 
     name = _study_name(space, metric, setup, rows, held_out)
     planned = [spaces.first_values(space)]
-    if points := spaces.every_point(
-        space, TRIALS
-    ):  # So few are each tried once, where a sampler would repeat.
+    if points := spaces.every_point(space, TRIALS):  # Among so few, a sampler would repeat itself.
         random.Random(method.seed).shuffle(points)
         planned = sorted(points, key=lambda point: not planned[0].items() <= point.items())
         trials = min(trials or len(points), len(points))
