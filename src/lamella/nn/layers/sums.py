@@ -13,7 +13,7 @@ from lamella.nn.settings import Count, NonNegative, Positive
 def _length(x: Value, least: float) -> Value:
     """The Euclidean length of a whole example, of shape (1,)."""
     squares = ops.sum_(ops.reshape(ops.unary("square", compose.masked(x)), (x.size,)), 0)
-    return ops.unary("sqrt", ops.binary("maximum", squares, least**2))
+    return ops.unary("sqrt", ops.binary("maximum", squares, least * least))
 
 
 class UnitLength(Layer):
