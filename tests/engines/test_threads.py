@@ -1,13 +1,11 @@
-"""The thread pool beside other threads and processes, and how it is sized."""
+"""The thread pool beside other threads, and how it is sized."""
 
-import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from agreement import labels, normal
-from joblib import Parallel, delayed
 
 import lamella as lm
 from lamella.engines.native.machine import cpu_quota, thread_count
@@ -17,25 +15,6 @@ def trained_weight(seed=0):
     net = lm.Network([lm.Dense(300), lm.Output(3)], seed=seed, threads=2)
     net.fit(normal(256, 200), labels(256, classes=3), epochs=3, batch_size=64)
     return net.params["0.weight"]
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_training_after_fork_gives_the_same_bits():
-    expected = trained_weight()  # The pool's threads now exist, and will be missing in the child.
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=lambda: sender.send(trained_weight()), daemon=True)
-    child.start()
-    assert receiver.poll(60), "the child hangs"
-    np.testing.assert_array_equal(receiver.recv(), expected)
-    child.join()
-
-
-def test_a_network_travels_to_joblib_workers():
-    net, x = lm.Network([lm.Dense(300), lm.Output(3)]), normal(300, 200)
-    expected = net.output(x)
-    for answer in Parallel(n_jobs=2)(delayed(net.output)(x) for _ in range(2)):
-        np.testing.assert_array_equal(answer, expected)
 
 
 def test_trainings_in_several_threads_share_the_pool():

@@ -141,6 +141,7 @@ def _check_fit(port: InputPort, schema: TableSchema) -> None:
     codes = port.encoding.categories if port.encoding else ()
     if (
         not named <= names
+        or any(column.name == schema.target and column.kind == "date" for column in schema.columns)
         or len(features) not in (port.shape[-1], math.prod(size or 0 for size in port.shape))
         or not all(at < len(features) and code < len(features[at].categories or ()) for at, code in codes)
     ):
