@@ -116,6 +116,9 @@ class Numbers(Reader):
     def _settle(self, block: Block, cells: list[str]) -> DecimalMark | None:
         """The decimal mark: by this column, by its neighbours, by the training file, or by the delimiter."""
         table = self.table
+        # A stream asks this of every block, so the usual case must not look at each cell.
+        if self._usual == "." and table.decimal != "," and self._quickly(cells) is not None:
+            return "."
         marked = [text for text in map(self._bare, cells) if ("." in text or "," in text) and is_number(text)]
         if not marked:
             return None
