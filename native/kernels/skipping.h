@@ -56,7 +56,7 @@ struct MarkedPart {
     Int b_step, b_panel;
     float* c;
     Int c_row, c_panel, room;  // `room` is that of the last vector
-    const float *bias, *gate;
+    const float *bias, *gate, *scale, *offset;
     bool resume, relu, may_skip;
 };
 
@@ -95,6 +95,10 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
             UNROLLED(v, Vectors)
                 sums[v] = multiply_add(left, load(b[v / PerPanel] + at + v % PerPanel * lanes * 4), sums[v]);
         }
+        if (p.scale) {
+            UNROLLED(v, Vectors)
+                sums[v] = multiply_add(sums[v], load(p.scale + v * lanes), load(p.offset + v * lanes));
+        }
         if (p.gate) {
             along_row<PerPanel>(sums, p.gate + (c - p.c), p.c_panel,
                                 [](Vec& sum, const float* at, int) { sum = load(at) <= 0 ? Vec{} : sum; });
@@ -110,10 +114,11 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
 // C (m, n) from A (m, k) and B (k, n), where A(i, k) = a[i * a_row + k * a_step], and word w of row i's marks
 // is marks[i * mark_row + w * mark_word]. C's rows lie `c_row` apart, and a panel has two vectors or more. It
 // takes `group` columns at a time, which are whole panels of at most `widest_group` vectors. resume: the sums
-// start from C. bias, relu, gate: as for `matmul`.
+// start from C. bias, relu, gate, scale, offset: as for `matmul`.
 KERNEL(skipping_matmul, const float* a, Int a_row, Int a_step, const Bits* marks, Int mark_row, Int mark_word,
        const float* b, Int b_step, Int b_panel, float* c, Int c_row, Int c_panel, Int m, Int n, Int k,
-       Int width, Int group, Int resume, const float* bias, Int relu, const float* gate) {
+       Int width, Int group, Int resume, const float* bias, Int relu, const float* gate, const float* scale,
+       const float* offset) {
     for (Int column = 0, panel = 0; column < n; column += group, panel += group / width) {
         const Int columns = least(group, n - column), vectors = (columns + lanes - 1) / lanes;
         void (*multiply)(const MarkedPart&, Int) = nullptr;
@@ -139,9 +144,11 @@ KERNEL(skipping_matmul, const float* a, Int a_row, Int a_step, const Bits* marks
                       .room = columns - (vectors - 1) * lanes,
                       .bias = bias ? bias + column : nullptr,
                       .gate = gate && last ? gate + panel * c_panel : nullptr,
+                      .scale = scale && last ? scale + column : nullptr,
+                      .offset = scale ? offset + column : nullptr,
                       .resume = started,
                       .relu = relu && last,
-                      .may_skip = started && !(last && (relu || gate))},
+                      .may_skip = started && !(last && (relu || gate || scale))},
                      m);
         }
     }

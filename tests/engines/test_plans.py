@@ -97,6 +97,15 @@ def test_skipping_the_zeros_of_relu_gives_the_same_bits(isa, plans, sizes, rows,
     assert_same_bits(trained_skipping_on(INSTRUCTION_SETS), trained_skipping_on(()))
 
 
+def test_a_folded_batch_norm_gives_the_same_bits_when_zeros_are_skipped(isa, plans):
+    x = normal(300, 130) * (normal(300, 130, seed=1) > 1)
+    net = lm.Network([lm.Dense(101, "identity"), lm.BatchNorm(activation="relu"), lm.Output(3)])
+    net.fit(x, labels(300, classes=3))
+    among_many = net.output(x)
+    assert {"skipping_matmul", "affine"} & set(kernels(plans[-1])) == {"skipping_matmul"}
+    np.testing.assert_array_equal(net.output(x[:9]), among_many[:9])
+
+
 def test_a_row_gets_the_same_bits_whatever_rows_come_with_it(isa):
     net, x = lm.Network(LENET), normal(70, 16, 16, 1)
     whole = net.output(x)

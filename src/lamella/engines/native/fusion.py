@@ -80,7 +80,7 @@ def _folded(affine: Value) -> Value:
     """Batch normalisation with fixed statistics becomes the last step of the product before it."""
     product, shift, scale, offset = affine.inputs
     x, weight, *bias = product.inputs
-    if len(bias) > 1 or product.attrs.get("relu") or product.attrs.get("sparse"):
+    if len(bias) > 1 or product.attrs.get("relu"):
         return affine
     return _with(product, x, weight, bias[0] - shift if bias else -shift, scale, offset)
 

@@ -53,7 +53,7 @@ def _product(plan: Builder, node: Value) -> None:
     out = plan.result(node)
     vectors = dict(zip(("bias", "scale", "offset"), map(plan.__getitem__, node.inputs[2:]), strict=False))
     shared = {"m": rows * patches.count, "c_panel": panels.width, "relu": node.attrs.get("relu")}
-    group = len(vectors) <= 1 and skipping.group_for(plan, node, x, panels, patches, by_columns)
+    group = skipping.group_for(plan, node, x, panels, patches, by_columns)
     if group:
         shared |= {"c_row": node.width, **skipping.rows_of(plan, x), **skipping.right(panels, group)}
     else:
