@@ -121,3 +121,8 @@ def test_a_member_s_error_reaches_the_caller():
     spec = SPEC | {"layers": [{"type": "output", "loss": "mse"}], "updater": {"type": "sgd", "lr": 1e6}}
     with pytest.raises(lm.DivergenceError):
         defaults.train_spec(spec, lm.Dataset(X, X[:, 0] * 3))
+
+
+def test_members_learn_from_the_latest_rows_too():
+    timed = defaults.train_spec(SPEC, DATA.replace(times=np.arange(len(X)))).network
+    np.testing.assert_array_equal(timed.output(X), outputs())

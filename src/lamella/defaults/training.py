@@ -78,6 +78,8 @@ def train_spec(
         plan, data.sample if isinstance(data, DataStream) else data, class_weights
     )
     saved = identity.read(start) if start else None
+    if plan.members > 1 and isinstance(data, Dataset) and data.times is not None and data.x.ndim == 2:
+        data = data.replace(times=None)  # Or all would validate on the latest rows, and none learn from them.
     job = _Job(plan, data, class_weights, placement, identity)
     return job.train_one(watching, saved) if plan.members == 1 else job.train_several(watching, saved)
 
