@@ -122,4 +122,5 @@ def test_copies_and_the_future_do_not_flatter(lamella, write):
     assert "240 copies stay with their originals" in trained.err and trained.json["duplicates"] == 0
     write("t.csv", {"day": np.datetime64("2020-01-01") + np.arange(300), "label": rows + 0.5})
     assert "(the latest)" in lamella("train t.csv --print-spec").err
+    assert "the one to use with --holdout 0" in lamella("train t.csv --print-spec").err
     assert "(drawn at random)" in lamella("train t.csv --print-spec --no-time").err

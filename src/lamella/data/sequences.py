@@ -113,7 +113,7 @@ def _learn(
     for index, reason in aside.items():
         if index is not None and index != roles.target:
             roles.fixed.setdefault(index, Column(table.names[index], "dropped", reason))
-    loaded = learn_table(table, roles)
+    loaded = learn_table(table, roles, runs=True)
     require_inputs(
         loaded, " To forecast the target from its own past, add --window N (in Python, read_series)."
     )

@@ -20,6 +20,10 @@ from lamella.workflows.sources import FileSettings, Source, among, locate, name_
 HOLDOUT = 0.2
 
 _MOST_FOR_VALIDATION = 5000
+_LATEST_UNLEARNED = (
+    "The model does not learn from the latest rows, which say most about the next. Once the score is known, "
+    "train the one to use with --holdout 0 (holdout=0)."
+)
 
 
 class Division(NamedTuple):
@@ -49,7 +53,8 @@ def divide(
         train, validation = set_aside(train, method, source) if chooses(method) else (train, None)
         train, validation, test = learned_from(train, validation, test)
         validation = test if task == "autoencode" else validation
-        return Division(train, validation, test, how, [] if "time" in chosen else _time_hint(train))
+        hints = [_LATEST_UNLEARNED] if train.times is not None else _time_hint(train) * ("time" not in chosen)
+        return Division(train, validation, test, how, hints)
     # A test set that the user brings may be full of anomalies, so it cannot say what is ordinary.
     validates = chooses(method) or (task == "autoencode" and holdout)
     train, validation = set_aside(examples, method, source) if validates else (examples, None)

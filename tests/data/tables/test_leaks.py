@@ -79,3 +79,56 @@ def test_a_row_without_its_date_can_still_be_scored():
     schema = read_table(frame, "y").schema
     frame.loc[3, "day"] = pd.NaT
     assert len(read_table(frame, schema=schema, targets=True)) == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "y"),
+    [
+        ("product", [f"{chr(65 + dog // 8)}pp{chr(97 + dog % 8)}" for dog in DOG], ILL),
+        ("age", DOG + 18, np.where(DOG > 17, "old", "young")),
+        ("hour", DOG, ILL),
+        ("setting", DOG + 1, DOG**2 + 0.5),
+        ("store_id", DOG % 8, NOISE["a"] + DOG % 8),
+    ],
+)
+def test_what_new_rows_will_hold_again_is_learned_from(name, key, y):
+    data = read({name: key, **NOISE, "y": y})
+    assert (data.groups, inputs(data)) == (None, [name, "a", "b"])
+
+
+def test_a_product_that_settles_the_target_is_a_subject_under_an_id():
+    assert read({"product_id": DOG // 2, **NOISE, "y": ILL[::10][DOG // 2]}).schema.group == "product_id"
+
+
+def test_an_id_that_is_the_class_by_another_name_makes_no_groups():
+    columns = {"person_id": DOG % 10, **NOISE, "y": np.array(list("abcdefghij"))[DOG % 10]}
+    data = read(columns)
+    assert inputs(data) == ["a", "b"] and all(len(set(part.y)) == 10 for part in data.split())
+    assert read(columns, group="person_id").schema.group == "person_id"
+
+
+@pytest.mark.parametrize(
+    ("y", "kept"),
+    [
+        (np.repeat(list("abcde"), 40), ["a", "b"]),
+        (np.where(DOG < 30, ILL, "well"), ["day", "a", "b"]),
+        (np.where(DOG < 34, ILL, "gone"), ["day", "a", "b"]),
+    ],
+    ids=["class by class", "one class at the end", "a new class at the end"],
+)
+def test_dates_leave_every_class_to_be_learned_and_tested(y, kept):
+    data = read({"day": DAYS, **NOISE, "y": y})
+    assert inputs(data) == kept and all(set(part.y) == set(y) for part in data.split())
+    assert read({"day": DAYS, **NOISE, "y": y}, time="day").times is not None
+
+
+def test_people_sorted_by_birth_are_no_log():
+    assert read({"Date of Birth": DAYS, **NOISE, "y": ILL}).times is None
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [(range(100_000, 250_000, 10_000), "regress"), (range(15), "classify"), ([2, 4, 8] * 5, "classify")],
+)
+def test_a_small_tables_prices_are_no_classes(y, task):
+    assert read({"a": NOISE["a"][:15], "y": list(y)}).schema.task == task

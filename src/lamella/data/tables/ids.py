@@ -13,6 +13,7 @@ from lamella.data.tables.schema import MAX_CATEGORIES, Kind
 from lamella.data.tables.table import Table, setting
 
 _MIN_PEOPLE = 20
+_ROWS_TO_LEARN_FROM = 10
 
 MIN_IDS = 5
 """An id with fewer values than this is a category: too few groups to split by."""
@@ -30,12 +31,21 @@ _ID_NAME = re.compile(
 _PERSON_NAME = re.compile(_PERSON)
 _PERSON_IN_WORDS = re.compile(rf"(?:{_PERSON}|employee|member)(?: ?name)?|(?:.* )?e ?mail(?: address)?")
 _OF_PERSON = re.compile(rf"\b(?:{_PERSON}|cust|emp|employee|member|kunden|mrn|ssn|e ?mail)(?:\b|id|n[aoru])")
-_LOOKUP_NAME = re.compile(
-    r"(?:.* )?(?:type|category|class|status|source|channel|method|reason|level|grade|disposition|brand|currency|"
-    r"language|gender|race|department|dept|position|role|country|region|state|city) ?id"
+_LOOKUP = (
+    "type|category|class|status|channel|method|reason|level|grade|disposition|brand|currency|language|gender|race|"
+    "department|dept|position|role|country|region|state|city"
+)
+_TRADE = "store|shop|branch|outlet|warehouse|supplier|vendor|product|item|sku"
+_LOOKUP_NAME = re.compile(rf"(?:.* )?(?:{_LOOKUP}|source) ?id")
+_TRADE_NAME = re.compile(rf"(?:.* )?(?:{_TRADE}) ?id")
+_CATEGORY_NAME = re.compile(
+    rf"(?:.* )?(?:{_LOOKUP}|{_TRADE}|county|district|town|zip|postcode|job title|make|species)(?: ?code| name)?"
 )
 _COUNTER_NAME = re.compile("|index|idx|no|nr|s no|sr no|sl no")
-_QUANTITY_NAME = re.compile(r"\b(?:age|date|day|depth|dose|score|size)\b")
+_QUANTITY_NAME = re.compile(
+    r"\b(?:age|amount|area|date|day|depth|distance|dose|height|hour|income|length|minute|month|population|price|"
+    r"quantity|revenue|salary|sales|score|size|speed|temp|temperature|week|weight|year)s?\b"
+)
 _SUFFIXED = re.compile(r"\s*\d+[a-zA-Z]?\s*")  # As 207 and 207a.
 _TOKEN = re.compile(r"(?=.*[a-f])(?=.*\d)[-\da-f]{16,}|[^@\s]+@[^@\s]+\.\w+")  # A UUID, a hash or an address.
 
@@ -43,6 +53,16 @@ _TOKEN = re.compile(r"(?=.*[a-f])(?=.*\d)[-\da-f]{16,}|[^@\s]+@[^@\s]+\.\w+")  #
 def named_as_id(name: str) -> bool:
     """Whether the name alone suggests an id."""
     return bool(_ID_NAME.fullmatch(words(name)) or _PERSON_NAME.fullmatch(words(name)))
+
+
+def named_as_category(name: str) -> bool:
+    """Whether the name says that new rows will have the same values again, as `product` and `city` do."""
+    return bool(_CATEGORY_NAME.fullmatch(words(name)))
+
+
+def named_as_quantity(name: str) -> bool:
+    """Whether the name says that whole numbers measure something, however like ids they look."""
+    return bool(_QUANTITY_NAME.search(words(name)))
 
 
 def _names_people(name: str) -> bool:
@@ -55,6 +75,11 @@ def is_lookup(name: str, tally: Counter[str]) -> bool:
     if _LOOKUP_NAME.fullmatch(words(name)) and 2 * len(tally) <= tally.total():
         return True
     return words(name).endswith(" id") and len(tally) < min(MIN_IDS, tally.total())
+
+
+def is_trade(name: str, tally: Counter[str]) -> bool:
+    """Whether these are the ids of shops or goods, which new rows will name again, each with rows to learn from."""
+    return bool(_TRADE_NAME.fullmatch(words(name))) and _ROWS_TO_LEARN_FROM * len(tally) <= tally.total()
 
 
 def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
@@ -83,10 +108,11 @@ def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
     if kind == "category":
         distinct = 2 * len(values) > total or len(values) > MAX_CATEGORIES
         return "its codes are mostly distinct, like ids" if coded and distinct else ""
+    if named_as_quantity(name):
+        return ""
     numbers = [int(value) for value in values]
     unnamed = _COUNTER_NAME.fullmatch(words(name)) or (table.header and index == 0 and name == "column 0")
-    counts = not _QUANTITY_NAME.search(words(name)) and _counts(numbers, first=index == 0)
-    if len(table.names) > 2 and len(numbers) == total and (unnamed or counts):
+    if len(table.names) > 2 and len(numbers) == total and (unnamed or _counts(numbers, first=index == 0)):
         return "it counts the rows"
     # Under a header, only numbers as long as an account's are not taken at their word.
     long = min(numbers) >= 10_000 if not table.header else _alike(numbers)

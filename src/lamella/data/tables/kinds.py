@@ -13,7 +13,7 @@ from lamella.errors import DataError
 
 _MOST_RANKS = 20
 _POSTCODE_NAME = re.compile(r"(?:.* )?(?:zip|zip ?code|post(?:al)? ?code|plz)")
-_DATE_NAME = re.compile(r"\b(?:date|datetime|timestamp|fecha)\b|datum\b")
+_DATE_NAME = re.compile(r"(?<! to )\b(?:date|datetime|timestamp|fecha)\b|datum\b")  # Not "sales to date".
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
 _BOUND = re.compile(r"\s*(?:[<>≤≥]=?\s*\d[\d.,]*|\d+\s*\+)\s*")
 _NOTE_NAME = re.compile(r"\b(?:comment|note|description|remark)s?\b")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.tables import categories, ids, kinds
+from lamella.data.tables import categories, fairness, ids, kinds
 from lamella.data.tables.cells import TRUTH, fold, is_number, quoted
 from lamella.data.tables.dates import as_datetimes, date_features
 from lamella.data.tables.loaded import Loaded, notice_gaps
@@ -22,19 +22,27 @@ from lamella.errors import DataError
 from lamella.labels import counted
 
 _CROWDED = f"it has more than {MAX_CATEGORIES:,} distinct values, the limit for categories"
+_CLASS_BY_CLASS = "the classes were recorded one after another, so it would put every later row in the last"
+_GROUPS_ARE_CLASSES = (
+    "Most classes have a single {!r}, so splits cannot keep its rows together, and the scores say nothing of "
+    "new ones."
+)
 
 Features = list[NDArray[Any]]
 
 
-def learn_table(table: Table, roles: Roles, find_subjects: bool = False, find_time: bool = False) -> Loaded:
+def learn_table(
+    table: Table, roles: Roles, find_subjects: bool = False, find_time: bool = False, runs: bool = False
+) -> Loaded:
     """Judge each column from a sample, read the table in one pass, and settle the schema.
 
     find_subjects: failing a group, also split by a dropped id, or by a column whose values stand for subjects.
     find_time: failing all those, take the dates that the rows are sorted by for their time.
+    runs: the rows are steps of sequences, so that even a shop's or a product's id may say whose they are.
     """
     tallies = kinds.survey(table, range(len(table.names)))
     inputs = [index for index in tallies if index != roles.target]
-    columns = {i: roles.fixed.get(i) or _judge(table, i, tallies[i]) for i in inputs}
+    columns = {i: roles.fixed.get(i) or _judge(table, i, tallies[i], runs) for i in inputs}
     keys = [i for i in inputs if columns[i].kind == "id" and roles.group in (None, i) and not roles.by_rows]
     if find_subjects and roles.group is None and not roles.by_rows:
         keys += _unnamed_groups(table, tallies, columns, roles)
@@ -52,7 +60,7 @@ def learn_table(table: Table, roles: Roles, find_subjects: bool = False, find_ti
     group = roles.group if roles.group is not None else ids.group_among(table, codes)
     times = read_times(clock) if clock else None
     if find_time and (group is None or codes[group].max() > 0.99 * len(codes[group])) and roles.group is None:
-        clock = next((r for r in readers.values() if isinstance(r, Dates) and is_log(r.peek())), None)
+        clock = next((r for r in readers.values() if isinstance(r, Dates) and is_log(r)), None)
         times = as_datetimes(clock.peek()) if clock else None
     features: dict[int, Features] = {}
     for index, reader in readers.items():
@@ -64,6 +72,22 @@ def learn_table(table: Table, roles: Roles, find_subjects: bool = False, find_ti
     if target is not None:
         columns[target.index], targets = learn_targets(target, task, tallies[target.index])
         task = task or ("regress" if targets.classes is None else "classify")
+    if find_subjects and task == "classify" and targets is not None and targets.present.any():
+        known, labels = targets.present, np.unique(targets.y[targets.present], return_inverse=True)[1]
+        if (
+            group is not None
+            and group != roles.group
+            and fairness.groups_are_classes(codes[group][known], labels)
+        ):
+            table.notice(_GROUPS_ARE_CLASSES.format(table.names[group]))
+            group = None
+        if roles.time is None and clock and times is not None:
+            labels = labels[np.argsort(times[known], kind="stable")]
+            if fairness.latest_are_unlike(labels):
+                if fairness.class_by_class(labels) and clock.index not in roles.fixed:
+                    columns[clock.index] = Column(table.names[clock.index], "dropped", _CLASS_BY_CLASS)
+                    del features[clock.index]
+                clock = times = None
 
     def name(index: int | None) -> str | None:
         return None if index is None else table.names[index]
@@ -96,9 +120,11 @@ def require_inputs(loaded: Loaded, advice: str = "") -> None:
         )
 
 
-def _judge(table: Table, index: int, tally: Counter[str]) -> Column:
+def _judge(table: Table, index: int, tally: Counter[str], runs: bool) -> Column:
     name, kind = table.names[index], kinds.value_kind(table, index, tally)
-    if kind in ("number", "category") and ids.is_lookup(name, tally):
+    if kind in ("number", "category") and (
+        ids.is_lookup(name, tally) or (ids.is_trade(name, tally) and not runs)
+    ):
         return Column(name, "category")
     if reason := ids.id_reason(table, index, kind, tally):
         return Column(name, "id", reason)
@@ -110,7 +136,9 @@ def _unnamed_groups(
 ) -> list[int]:
     """Further columns to split by: ids that were dropped, whose rows are no less alike for that, and subjects."""
     notices = list(table.notices)
-    dropped = {i: _judge(table, i, tallies[i]) for i, column in columns.items() if column.kind == "dropped"}
+    dropped = {
+        i: _judge(table, i, tallies[i], False) for i, column in columns.items() if column.kind == "dropped"
+    }
     table.notices = notices  # What is wrong with a dropped column does not matter.
     found = [index for index, column in dropped.items() if column.kind == "id"]
     judged = {
@@ -198,8 +226,10 @@ def _finish_words(reader: Codes, column: Column, fixed: bool) -> tuple[Column, F
 
 def _notice_left_out(table: Table, columns: list[Column]) -> None:
     for column in columns[:10]:
-        keep = f" To use it, set a kind such as number or category: {kind_setting(column.name, 'KIND')}."
-        advised = column is columns[0] and column.kind in ("id", "text") and column.reason != _CROWDED
+        kind = "date" if column.reason == _CLASS_BY_CLASS else "number or category"
+        keep = f" To use it, set a kind such as {kind}: {kind_setting(column.name, 'KIND')}."
+        advised = column is columns[0] and column.reason != _CROWDED
+        advised &= column.kind in ("id", "text") or column.reason == _CLASS_BY_CLASS
         table.notice(f"Left out {column.name!r}: {column.reason}.{keep * advised}")
     if rest := [column.name for column in columns[10:]]:
         table.notice(f"Left out {counted(len(rest), 'more column')}: {quoted(rest)}.")

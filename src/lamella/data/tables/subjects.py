@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.tables.cells import fold, texts
+from lamella.data.tables.ids import named_as_category, named_as_quantity
 from lamella.data.tables.schema import Column
 from lamella.data.tables.table import Table
 
@@ -38,7 +39,7 @@ def find_subject(table: Table, columns: Mapping[int, Column], target: int) -> Su
     y = np.unique([cells[target][at] for at in rows], return_inverse=True)[1]
     found: dict[Subject, int] = {}
     for index, column in columns.items():
-        if column.kind not in ("number", "category"):
+        if column.kind not in ("number", "category") or named_as_category(column.name):
             continue
         keys = [cells[index][at].strip() for at in rows]
         distinct = set(keys)
@@ -53,12 +54,14 @@ def find_subject(table: Table, columns: Mapping[int, Column], target: int) -> Su
         if column.kind == "category":
             found[Subject(index, False)] = len(levels)
             continue
-        in_runs = np.count_nonzero(np.diff(values)) < len(levels)
-        serial = in_runs and levels[-1] - levels[0] < 1.5 * len(levels)
+        dense, quantity = levels[-1] - levels[0] < 1.5 * len(levels), named_as_quantity(column.name)
+        if dense and quantity:  # As ages and hours, of which new rows bring no new ones.
+            continue
+        serial = dense and np.count_nonzero(np.diff(values)) < len(levels)
         # Subjects are often numbered class by class, which makes the target a smooth function of the number.
-        numbered = serial and (index == 0 or levels[0] == 1)
+        numbered = serial and (index == 0 or levels[0] == 1) and 2 * len(np.unique(y)) <= len(levels)
         if numbered or _erratic([cells[target][rows[at]] for at in first]):
-            found[Subject(index, measures=not (index == 0 or serial))] = len(levels)
+            found[Subject(index, measures=quantity or not (index == 0 or serial))] = len(levels)
     return max(found, key=lambda subject: (not subject.measures, found[subject]), default=None)
 
 

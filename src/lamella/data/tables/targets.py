@@ -22,6 +22,7 @@ MAX_NUMBERED_CLASSES = 20
 SPELLINGS = 4
 """Room for this many spellings of each category before a limit is certainly passed."""
 
+_FEW_CLASSES = 4
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 
@@ -61,7 +62,7 @@ def target_reader(table: Table, index: int, task: Task | None, tally: Counter[st
             f"or take each date as a class with {setting('task', 'classify')}."
         )
     if kind == "number" and task != "classify":
-        if _is_quantity(table, list(tally)):
+        if _is_quantity(table, list(tally)) or _seldom_repeats(table, tally):
             return Numbers(table, index, exact=True)
         return Codes(table, index, SPELLINGS * MAX_CLASSES)
     if task == "autoencode":
@@ -71,7 +72,13 @@ def target_reader(table: Table, index: int, task: Task | None, tally: Counter[st
 
 def _is_quantity(table: Table, spellings: Sequence[str]) -> bool:
     values = {fold(text) for text in spellings} - table.value_gaps
-    return len(values) > MAX_NUMBERED_CLASSES or not all(re.fullmatch(r"[-+−]?\d+", v) for v in values)
+    return len(values) > MAX_NUMBERED_CLASSES or not all(re.fullmatch(r"[-+−]?\d{1,40}", v) for v in values)
+
+
+def _seldom_repeats(table: Table, tally: Counter[str]) -> bool:
+    """Whether whole numbers are a small table's prices or counts: mostly distinct, and no numbering of classes."""
+    values = {int(key.replace("−", "-")) for key in set(map(fold, tally)) - table.value_gaps}
+    return len(values) > max(_FEW_CLASSES, tally.total() / 2) and max(values) - min(values) >= len(values)
 
 
 def _too_many(name: str) -> str:

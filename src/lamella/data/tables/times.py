@@ -1,12 +1,13 @@
 """Reading a column of dates, and the column that puts rows in order."""
 
+import re
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from lamella.data.tables.cells import texts
+from lamella.data.tables.cells import texts, words
 from lamella.data.tables.dates import (
     DAY,
     PERIODS,
@@ -24,6 +25,7 @@ from lamella.data.tables.table import Block, Table, setting
 from lamella.errors import DataError
 
 _FEWEST_TIMES = 20
+_BIRTH_NAME = re.compile(r"birth|geburt|nacimiento|\b(?:born|dob)\b")
 
 
 class Dates(Reader):
@@ -91,8 +93,11 @@ def read_times(reader: Reader) -> NDArray[Any]:
     return as_datetimes(values) if isinstance(reader, Dates) else values
 
 
-def is_log(seconds: NDArray[Any]) -> bool:
+def is_log(dates: Dates) -> bool:
     """Whether rows are sorted by these dates, either way, as a log's are. Several logs may follow each other."""
+    if _BIRTH_NAME.search(words(dates.table.names[dates.index])):
+        return False
+    seconds = dates.peek()
     if not (np.abs(seconds) >= 5 * DAY).all() or np.unique(seconds).size < _FEWEST_TIMES:
         return False  # There are gaps, or these are times of day.
     steps = np.sign(np.diff(seconds))
