@@ -122,5 +122,21 @@ def test_copies_and_the_future_do_not_flatter(lamella, write):
     assert "240 copies stay with their originals" in trained.err and trained.json["duplicates"] == 0
     write("t.csv", {"day": np.datetime64("2020-01-01") + np.arange(300), "label": rows + 0.5})
     assert "(the latest)" in lamella("train t.csv --print-spec").err
-    assert "the one to use with --holdout 0" in lamella("train t.csv --print-spec").err
     assert "(drawn at random)" in lamella("train t.csv --print-spec --no-time").err
+
+
+def test_the_saved_model_has_learned_the_latest_rows_and_the_score_has_not(lamella, write):
+    rng = np.random.default_rng(0)
+    day, size = np.datetime64("2020-01-01") + np.arange(400), rng.normal(size=400).round(3)
+    shop = np.where(np.arange(400) >= 340, "new", rng.choice(["north", "south"], 400))
+    write("t.csv", {"day": day, "shop": shop, "size": size, "label": size + 10 * (shop == "new")})
+    write("next.csv", {"day": [day[-1] + 1], "shop": ["new"], "size": [0.0]})
+
+    def trained(flags):
+        found = lamella(f"train t.csv --epochs 60 --out t.lamella --json {flags}").json
+        return found, float(lamella("predict t.lamella next.csv").out.split()[1].split(",")[0])
+
+    (again, answer), (once, stale) = trained(""), trained("--holdout 0.2")
+    assert (again["trained_again"], once["trained_again"]) == (True, False)
+    assert again["metrics"] == once["metrics"] and again["metrics"]["rmse"] > 5
+    assert abs(answer - 10) < 2 and abs(stale) < 2

@@ -97,7 +97,7 @@ def train(
     if companions:
         say(
             companions.leave_report(
-                result.network, result.test, train=result.train, evaluation=result.evaluation
+                result.scored, result.test, train=result.train, evaluation=result.evaluation
             )
         )
     say("")

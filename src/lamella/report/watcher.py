@@ -23,6 +23,8 @@ _WINDOW = 0.01
 class Watcher(Listener, ABC):
     """Turns a run into events. If anything goes wrong after the start it warns, and training goes on."""
 
+    keeps_files = True
+
     every = sys.maxsize
     _lent: Prober | None = None
     _opened = _watching = False

@@ -80,6 +80,8 @@ class Checkpoint(Listener):
     whole: a new one takes its place only once it is complete. It holds the latest weights, not the best.
     """
 
+    keeps_files = True
+
     def __init__(
         self, path: StrPath, seconds: float = 30.0, every: int | None = None, **unexpected: object
     ) -> None:

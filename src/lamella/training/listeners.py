@@ -15,10 +15,12 @@ class Listener:
     """Subclass this, or write any class with some of these methods, and pass it in `listeners`.
 
     The engine runs many steps in one call, and comes back only as often as some listener needs.
-    `every` may be changed while training goes on.
+    `every` may be changed while training goes on. One that `keeps_files` of a run is left out when
+    `workflows.train` trains a second time.
     """
 
     every: int = 1
+    keeps_files: bool = False
 
     def on_start(self, run: Run) -> None:
         """Before the first step."""

@@ -20,20 +20,28 @@ from lamella.workflows.sources import FileSettings, Source, among, locate, name_
 HOLDOUT = 0.2
 
 _MOST_FOR_VALIDATION = 5000
-_LATEST_UNLEARNED = (
+LATEST_UNLEARNED = (
     "The model does not learn from the latest rows, which say most about the next. Once the score is known, "
     "train the one to use with --holdout 0 (holdout=0)."
+)
+TRAINED_AGAIN = (
+    "The latest rows say most about the next, so once it is scored the network is trained again on all rows, "
+    "and that one is saved. To save the scored one, give --holdout 0.2 (holdout=0.2)."
 )
 
 
 class Division(NamedTuple):
-    """`test` is `train` itself if nothing is held out. `tested_on` says in words where it comes from."""
+    """`test` is `train` itself if nothing is held out. `tested_on` says in words where it comes from.
+
+    whole: the division for the network that is kept, if that is not the one that is scored.
+    """
 
     train: Dataset
     validation: Dataset | None
     test: Dataset
     tested_on: str
     notices: list[str]
+    whole: "Division | None" = None
 
 
 def divide(
@@ -53,7 +61,10 @@ def divide(
         train, validation = set_aside(train, method, source) if chooses(method) else (train, None)
         train, validation, test = learned_from(train, validation, test)
         validation = test if task == "autoencode" else validation
-        hints = [_LATEST_UNLEARNED] if train.times is not None else _time_hint(train) * ("time" not in chosen)
+        if _wants_the_latest(examples, task) and not {"holdout", "time"} & chosen.keys():
+            whole = divide(source, examples, None, task, method, {**chosen, "holdout": 0})
+            return Division(train, validation, test, how, [TRAINED_AGAIN], whole)
+        hints = [LATEST_UNLEARNED] if train.times is not None else _time_hint(train) * ("time" not in chosen)
         return Division(train, validation, test, how, hints)
     # A test set that the user brings may be full of anomalies, so it cannot say what is ordinary.
     validates = chooses(method) or (task == "autoencode" and holdout)
@@ -66,6 +77,12 @@ def divide(
     notices = [f"Test set: {notice}" for notice in test.notices if notice not in examples.notices]
     tested_on = "its own test set" if outside is None else name_of(outside)
     return Division(train, validation, test, tested_on, notices + _shared_ids(source, outside, train, chosen))
+
+
+def _wants_the_latest(data: Dataset, task: str) -> bool:
+    """A forecast has the latest rows as its input, and an autoencoder's threshold needs rows it has not seen."""
+    is_table = isinstance(data.schema, TableSchema) and data.schema.steps is None
+    return is_table and data.times is not None and task != "autoencode"
 
 
 def chooses(method: Method) -> bool:

@@ -16,7 +16,7 @@ from lamella.labels import counted, listed
 from lamella.workflows import streaming
 from lamella.workflows.choices import Choices, Method
 from lamella.workflows.describing import facts, facts_text
-from lamella.workflows.dividing import divide
+from lamella.workflows.dividing import Division, divide
 from lamella.workflows.opening import open_data
 from lamella.workflows.ranges import wild_targets
 from lamella.workflows.scoring import require_targets
@@ -49,6 +49,7 @@ class Setup:
     test: the rows to score on; `train` itself if none are held out.
     sources: what was read. tested_on: where `test` comes from, in words.
     stream: what is trained on, if the data stays in its files; `examples` and `train` are then a sample of it.
+    whole: if a table's latest rows are the test, the rows that the network is trained on again afterwards.
     """
 
     sources: tuple[Source, ...]
@@ -62,6 +63,7 @@ class Setup:
     tested_on: str
     notices: tuple[str, ...]
     stream: DataStream | None = None
+    whole: Division | None = None
 
     @property
     def training_rows(self) -> int:
@@ -118,6 +120,7 @@ def prepare(source: Source, **settings: Unpack[Settings]) -> Setup:
         test=parts.test,
         tested_on=parts.tested_on,
         notices=(*examples.notices, *_on_targets(examples, task), *parts.notices),
+        whole=parts.whole,
     )
 
 

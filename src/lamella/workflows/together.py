@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lamella.engines.jax.processes import joined_team
+from lamella.workflows.dividing import LATEST_UNLEARNED, TRAINED_AGAIN
 from lamella.workflows.preparing import Setup
 
 
@@ -19,7 +20,8 @@ def agreed(setup: Setup, checkpoint: Path | None) -> Setup:
         notices += ("Several processes train one network, not an ensemble.",)
     if setup.stream is None:
         notices += ("This data is not streamed, so every process holds all of it.",)
-    return replace(setup, spec=spec, notices=notices)
+    notices = tuple(LATEST_UNLEARNED if notice == TRAINED_AGAIN else notice for notice in notices)
+    return replace(setup, spec=spec, notices=notices, whole=None)
 
 
 def follow(setup: Setup, checkpoint: Path | None) -> None:

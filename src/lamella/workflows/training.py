@@ -17,6 +17,7 @@ from lamella.network import Network
 from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies, with_anomaly_threshold
 from lamella.workflows.choices import Method
+from lamella.workflows.dividing import Division
 from lamella.workflows.memory import Origin, remembering
 from lamella.workflows.outputs import check_output, checkpoint_of, spare_name
 from lamella.workflows.preparing import Settings, Setup, prepare
@@ -25,6 +26,7 @@ from lamella.workflows.sources import Source
 from lamella.workflows.streaming import streaming_shards
 
 _FEW_TO_TEST = 30
+_BEFORE_THE_LATEST = "That is on the latest rows, before the network was trained again with them."
 _NONE_HELD_OUT = (
     "Nothing was held out: these scores are of the training data, so expect lower ones on new data."
 )
@@ -34,12 +36,14 @@ _NONE_HELD_OUT = (
 class TrainingResult(Scored):
     """A trained network and its scores, with the `setup` that holds its spec and splits.
 
+    scored: the network that the scores are of. It is `network`, unless that was trained again on all rows.
     history: the run as a whole. histories: each member's, of which a single network has one.
     duplicates: how many test examples have the inputs of a training example.
     path: where the network was saved, if it was.
     """
 
     setup: Setup
+    scored: Network
     history: History
     histories: tuple[History, ...]
     duplicates: int
@@ -62,6 +66,7 @@ class TrainingResult(Scored):
             "data": self.description,
             "spec": self.setup.spec,
             "steps": self.network.step,
+            "trained_again": self.network is not self.scored,
             "stopped": self.history.stopped,
             "seconds": self.seconds,
             "model": self.path and str(self.path),
@@ -78,7 +83,7 @@ def train(
 ) -> TrainingResult:
     """Train on any source of `open_data`, or on a `Setup`, and score the network on rows it has never seen.
 
-    out: where to save the network that was scored. Until then, `checkpoint_of(out)` keeps the progress.
+    out: where to save the network. Until then, `checkpoint_of(out)` keeps the progress.
     resume: go on from that checkpoint, to the same bits as an unbroken run; or start, if there is none.
     settings: how to read, split and train. See `Reading`, `Choices` and `Settings`.
     """
@@ -103,6 +108,9 @@ def train(
             checkpoint.unlink(missing_ok=True)
         raise
     result = _scored(setup, trained, time.monotonic() - began)
+    if setup.whole:
+        network = _trained_again(result, setup.whole, listeners)
+        result = replace(result, network=network, seconds=time.monotonic() - began)
     if out is None:
         return result
     _save(result.network, Path(out))
@@ -169,8 +177,10 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
         )
     headline = evaluation.headline() + f" {_NONE_HELD_OUT}" * (not held_out)
     origin = Origin(fingerprint(setup.train), setup.training_rows, headline, evaluation.metrics, network.step)
+    network = remembering(network, origin, method.engine, method.threads)
     return TrainingResult(
-        network=remembering(network, origin, method.engine, method.threads),
+        network=network,
+        scored=network,
         test=setup.test,
         evaluation=evaluation.with_notes(*notes, *giveaway_note(leaks)),
         giveaways=leaks,
@@ -183,6 +193,15 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
         seconds=seconds,
         path=None,
     )
+
+
+def _trained_again(result: TrainingResult, whole: Division, listeners: Sequence[object]) -> Network:
+    setup, method = result.setup, result.setup.method
+    others = [listener for listener in listeners if not getattr(listener, "keeps_files", False)]
+    network = fit(method, setup.spec, setup.task, whole.train, whole.validation, others).network
+    headline = f"{result.evaluation.headline()} {_BEFORE_THE_LATEST}"
+    origin = Origin(fingerprint(whole.train), len(whole.train), headline, result.metrics, network.step)
+    return remembering(network, origin, method.engine, method.threads)
 
 
 def _save(network: Network, out: Path) -> None:
