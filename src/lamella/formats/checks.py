@@ -16,6 +16,8 @@ def check_model(model: SavedModel) -> None:
     if blueprint.outputs and [port.name for port in blueprint.outputs] != list(wiring.heads):
         raise ModelFileError("Its outputs are not those of its layers.")
     graph = lower(blueprint)
+    if any(graph.values[key].lengths and len(graph.values[key].shape) < 2 for key in wiring.heads):
+        raise ModelFileError("An input is marked as a sequence, but its layers take a row of features.")
     for port in blueprint.outputs:
         if not _output_fits(port, graph.values[port.name].width):
             raise ModelFileError(f"The classes, scaling or threshold of output {port.name} do not fit it.")

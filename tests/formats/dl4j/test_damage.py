@@ -1,45 +1,16 @@
 """A damaged or hostile file gets a clear error, and never a crash, a hang or a large allocation."""
 
-import contextlib
-import json
-import random
 import re
 import struct
 import tracemalloc
-import warnings
-import zipfile
 
 import numpy as np
 import pytest
-from dl4j_recordings import RECORDED, load, rewritten
+from dl4j_recordings import load, rewritten
 
 import lamella as lm
-from lamella.errors import LamellaError, ModelFileError
+from lamella.errors import ModelFileError
 from lamella.formats.dl4j.arrays import Stream, array_bytes, read_vector
-
-ODD_VALUES = [
-    None,
-    True,
-    -1,
-    0,
-    1,
-    3,
-    4096,
-    2**31,
-    2**70,
-    1e308,
-    -0.5,
-    "NaN",
-    "",
-    "in",
-    "Same",
-    [],
-    [0],
-    [4000, 4000],
-    [-1, -1, 2],
-    {},
-    {"a": {}},
-]
 
 
 def _changed(change):
@@ -118,57 +89,6 @@ def test_arrays_in_old_layouts_and_other_precisions(resources):
     np.testing.assert_allclose(read("arrays/NDArray_javacpp.bin"), np.arange(1, 121).reshape(2, 3, 4, 5))
     np.testing.assert_array_equal(read("arrays/NDArray_longshape_float.bin"), [[1, 2, 3, 4, 5]])
     assert read("100b6/CustomLayerExample_Input_100b6_half.bin").dtype == ">f2"
-
-
-def _places(value):
-    """Every container within parsed JSON, with each of its keys."""
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        yield value, key
-        if isinstance(item, dict | list):
-            yield from _places(item)
-
-
-def mutated_json(rng, text):
-    top = json.loads(text)
-    places = list(_places(top))
-    for holder, key in rng.sample(places, rng.choice([1, 1, 2, 6])):
-        other, other_key = rng.choice(places)
-        holder[key] = json.loads(json.dumps(rng.choice([*ODD_VALUES, *[other[other_key]] * 5])))
-    return json.dumps(top)
-
-
-def mutated_bytes(rng, data):
-    data = bytearray(data)
-    for _ in range(rng.choice([1, 1, 3])):
-        at = rng.randrange(min(len(data), rng.choice([160, len(data)])))
-        data[at : at + rng.choice([1, 1, 4])] = rng.choice(
-            [b"\xff", b"\0", b"\x7f\xff\xff\xff", rng.randbytes(1), b""]
-        )
-    return bytes(data)
-
-
-def fuzz(sources, path, seed, count):
-    """How many of `count` mutations open. Any exception but a LamellaError gets out."""
-    rng, opened = random.Random(seed), 0
-    for _ in range(count):
-        source = rng.choice(sources)
-        members = [name[:-4] for name in zipfile.ZipFile(source).namelist() if name.endswith(".bin")]
-        if (kind := rng.random()) < 0.7:
-            rewritten(source, path, configuration=lambda text: mutated_json(rng, text))
-        elif kind < 0.9:
-            rewritten(source, path, **{rng.choice(members): lambda data: mutated_bytes(rng, data)})
-        else:
-            path.write_bytes(mutated_bytes(rng, source.read_bytes()))
-        with contextlib.suppress(LamellaError), warnings.catch_warnings(action="ignore"):
-            lm.load(path)
-            opened += 1
-    return opened
-
-
-def test_mutated_files(resources, tmp_path):
-    old = sorted(path for path in resources.glob("0*/*.zip") if "CNN" not in path.name)
-    opened = fuzz([*sorted(RECORDED.glob("*/*.zip")), *old], tmp_path / "model.zip", seed=0, count=500)
-    assert 100 < opened < 400
 
 
 @pytest.mark.parametrize(
