@@ -8,7 +8,7 @@ import pytest
 from agreement import labels, normal
 
 import lamella as lm
-from lamella.engines.native.machine import cpu_quota, thread_count
+from lamella.engines.native.machine import cpu_quota, memory_quota, thread_count
 
 
 def trained_weight(seed=0):
@@ -59,3 +59,12 @@ def test_a_containers_quota_limits_the_threads(tmp_path, files, cores):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpu_quota(tmp_path, tmp_path / "membership") == cores
+
+
+def test_a_containers_memory_is_the_tightest_of_its_groups(tmp_path):
+    (tmp_path / "jobs/mine").mkdir(parents=True)
+    (tmp_path / "membership").write_text("0::/jobs/mine\n")
+    (tmp_path / "jobs/mine/memory.max").write_text("max\n")
+    assert memory_quota(tmp_path, tmp_path / "membership") > 1 << 60
+    (tmp_path / "jobs/memory.max").write_text("2147483648\n")
+    assert memory_quota(tmp_path, tmp_path / "membership") == 1 << 31

@@ -1,6 +1,5 @@
 """Turning stages into the flat records that native/runner.h describes."""
 
-import os
 import re
 import struct
 from array import array
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from lamella.engines.native import _core
 from lamella.engines.native.division import SMALLEST_THREADED_STAGE, Division
 from lamella.engines.native.layout import LINE, allocate, round_up
-from lamella.engines.native.machine import InstructionSet, Parameter
+from lamella.engines.native.machine import InstructionSet, Parameter, memory_size
 from lamella.engines.native.memory import Memory, lay_out
 from lamella.engines.native.plan import START, Amount, Argument, Buffer, Call, Job, Number, Place
 from lamella.engines.native.schedule import Stage
@@ -77,7 +76,7 @@ def assemble(
 
 def check_memory(needed: int, rows: int) -> None:
     """Refuse a step that cannot fit, before the system ends the process for trying."""
-    if needed > (available := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
+    if needed > (available := memory_size()):
         raise SpecError(
             f"A batch of {rows:,} rows needs {needed / 1e9:,.1f} GB of working memory, and this computer has "
             f"{available / 1e9:,.1f} GB. Lower the batch size, or make the network smaller."

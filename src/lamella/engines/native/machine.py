@@ -1,9 +1,10 @@
-"""What this computer offers: an instruction set's kernels, and threads."""
+"""What this computer offers: an instruction set's kernels, threads and memory."""
 
 import functools
 import math
 import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from lamella.errors import SpecError
 
 # A plan has at most this many tasks in a job, so more threads would only wait.
 MOST_USEFUL_THREADS = 32
+
+_OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 class Parameter(NamedTuple):
@@ -87,17 +90,33 @@ def thread_count(asked: int | None) -> int:
 
 @functools.cache
 def _own_quota() -> int:
-    return cpu_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))
+    return cpu_quota(*_OWN_GROUPS)
+
+
+@functools.cache
+def memory_size() -> int:
+    """The bytes that this process may use: the machine's, or its container's."""
+    return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), memory_quota(*_OWN_GROUPS))
 
 
 def cpu_quota(mount: Path, membership: Path) -> int:
     """The tightest limit, in whole cores, that this process's control groups set."""
-    group = re.search(r"^0::/(.*)$", _text(membership), re.MULTILINE)
-    own = Path(group[1] if group else "")
-    limits = [_text(mount / folder / "cpu.max") for folder in (own, *own.parents)]
+    limits = _of_each_group(mount, membership, "cpu.max")
     limits.append(f"{_text(mount / 'cpu/cpu.cfs_quota_us')} {_text(mount / 'cpu/cpu.cfs_period_us')}")
     shares = [match for limit in limits if (match := re.fullmatch(r"(\d+)\s+(\d+)", limit))]
     return min((math.ceil(int(share[1]) / int(share[2])) for share in shares), default=MOST_USEFUL_THREADS)
+
+
+def memory_quota(mount: Path, membership: Path) -> int:
+    """The same for memory, in bytes."""
+    limits = [*_of_each_group(mount, membership, "memory.max"), _text(mount / "memory/memory.limit_in_bytes")]
+    return min((int(limit) for limit in limits if limit.isdecimal()), default=sys.maxsize)
+
+
+def _of_each_group(mount: Path, membership: Path, setting: str) -> list[str]:
+    group = re.search(r"^0::/(.*)$", _text(membership), re.MULTILINE)
+    own = Path(group[1] if group else "")
+    return [_text(mount / folder / setting) for folder in (own, *own.parents)]
 
 
 def _text(path: Path) -> str:
