@@ -39,12 +39,12 @@ def test_it_computes_and_trains_alike_on_both_engines():
 class Powers(lm.Layer):
     def lower(self, x, scope):
         powers = [x**exponent for exponent in (-2, 0, 1, 3, 4.0)]
-        return lm.ops.concat([*powers, abs(x) ** 0.5, x @ scope.weight("weight", (3, 2))])
+        return lm.ops.concat([*powers, abs(x) ** 0.5])
 
 
 def test_operators_mean_what_they_do_in_numpy():
     net = lm.Network([Powers()], input_shape=3)
-    expected = [*(X**exponent for exponent in (-2, 0, 1, 3, 4)), abs(X) ** 0.5, X @ net.params["0.weight"]]
+    expected = [*(X**exponent for exponent in (-2, 0, 1, 3, 4)), abs(X) ** 0.5]
     np.testing.assert_allclose(net.output(X), np.hstack(expected), rtol=1e-5, atol=1e-6)
 
 

@@ -80,11 +80,6 @@ class Value(msgspec.Struct, frozen=True, eq=False):
         even = (self ** (exponent // 2))._mapped("square")
         return even * self if exponent % 2 else even
 
-    def __matmul__(self, weight: "Value") -> "Value":
-        from lamella.graph import ops  # which imports this module
-
-        return ops.matmul(self, constant(weight))
-
     def _mapped(self, function: str) -> "Value":
         return Value(
             "unary", (self,), self.shape, {"function": function, "alpha": 0.0}, self.batched, self.lengths
