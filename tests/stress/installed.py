@@ -37,7 +37,7 @@ def check_a_table():
     assert accuracy > 0.9, accuracy
     answers = csv.DictReader(io.StringIO(run("predict", "parcels.lamella", "new.csv")))
     assert [row["prediction"] for row in answers] == ["light", "heavy", "heavy"]
-    assert "<svg" in (page := Path("parcels.html").read_text()) or "vega" in page
+    assert "parcels.lamella" in Path("parcels.report.html").read_text()
 
 
 def check_the_demo():
