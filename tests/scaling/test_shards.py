@@ -96,6 +96,7 @@ def test_a_linked_folder_is_read(frame, tmp_path):
         ("part-00007.csv.bz2", lambda rows: b"BZh", "part-00007.csv.bz2 is a part of the table"),
         ("part-00007.csv._COPYING_", csv, "is a part of the table"),
         ("_delta_log/0.json", lambda rows: b"{}", "Delta table"),
+        ("metadata/v2.metadata.json", lambda rows: b"{}", "an Iceberg table"),
         ("part-00007.csv", lambda rows: csv(rows.drop(columns="b")), "part-00007.csv has the columns"),
         ("part-00007.csv", lambda rows: csv(rows.add_prefix("x")), "part-00007.csv has the columns 'xa'"),
         ("part-00007.csv", lambda rows: csv(rows.drop(columns="b"), False), "3 columns without a header"),

@@ -13,7 +13,8 @@ _PART = re.compile(r"part[-.](?:[mr]-)?\d+|\d{6}_\d+(?:_copy_\d+)?(?:\.|$)")
 _SPARK_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d")
 _SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".gz", ".parquet", ".parq", ".pq"}
 _OTHER_FORMATS = {".bz2", ".deflate", ".snappy", ".lz4", ".lzo", ".zst", ".xz", ".orc", ".avro", ".json"}
-_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+# By how the name of a folder or file of their logs ends.
+_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", ".metadata.json": "an Iceberg"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -39,9 +40,9 @@ def find_shards(source: StrPath) -> list[File]:
     files, chosen = find_files(source)
     if files and not files[0].below:
         return files
-    for log in {name for file in files for name in file.below} & _LOGS.keys():
+    for log in (log for file in files for name in file.below for log in _LOGS if name.endswith(log)):
         raise DataError(
-            f"{source} is a {_LOGS[log]} table, whose files still hold its deleted and replaced rows. "
+            f"{source} is {_LOGS[log]} table, whose files still hold its deleted and replaced rows. "
             "Write it out as plain Parquet."
         )
     files = [file for file in files if file.size != 0 and not _is_hidden(file.below)]
