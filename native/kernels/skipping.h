@@ -9,6 +9,8 @@ namespace {
 constexpr Int marks_in_a_word = 32;
 // A row's marks are taken two words at a time. So many rows of the right matrix stay in the L1 cache.
 constexpr Int part_depth = 2 * marks_in_a_word;
+// The processor does not foresee rows that lie so many numbers apart, so they are fetched ahead.
+constexpr Int far_apart = 256, rows_ahead = 3;
 constexpr int widest_group = lanes == 16 ? 8 : 12;  // in vectors
 
 // x: (rows, columns). marks: (rows, words), a bit for each number that is not zero, and then bits of 0.
@@ -81,6 +83,9 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
     for (float* c = p.c; rows > 0; --rows, marks += p.mark_row, a += p.a_row, c += p.c_row) {
         std::uint64_t bits = marks[0] | std::uint64_t(marks[p.mark_word]) << marks_in_a_word;
         if (!bits && p.may_skip) continue;
+        if (p.a_row >= far_apart) {
+            UNROLLED(line, part_depth / 16) __builtin_prefetch(a + rows_ahead * p.a_row + 16 * line);
+        }
         Vec sums[Vectors];
         if (p.resume) {
             along_row<PerPanel>(sums, c, p.c_panel, [](Vec& sum, float* at, int) { sum = load(at); });
