@@ -1,6 +1,5 @@
 """What a checkpoint keeps beyond one network's `fit`: which run it belongs to, and an ensemble's members."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +12,7 @@ from lamella.data.dataset import Dataset
 from lamella.defaults.members import Member
 from lamella.defaults.merging import merged
 from lamella.defaults.plan import Plan
+from lamella.engines.protocol import checksum_of
 from lamella.errors import DataError, ModelFileError, SpecError
 from lamella.files import StrPath, expanded
 from lamella.formats import native
@@ -72,12 +72,9 @@ _KEY = f"{UNFINISHED}/Identity"  # A listener's state is stored under its class'
 
 def checksum(data: Dataset) -> int:
     """Of every row's inputs, target, length and weight, and of the groups and times that validation goes by."""
-    total, groups = 0, None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
-    for array in (data.x, data.y, data.lengths, data.weights, groups, data.times):
-        if array is not None:
-            for start in range(0, len(array), 1024):  # in pieces, since overlapping windows would be copied
-                total = zlib.crc32(array[start : start + 1024].tobytes(), total)
-    return total
+    groups = None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+    arrays = (data.x, data.y, data.lengths, data.weights, groups, data.times)
+    return checksum_of(array for array in arrays if array is not None)
 
 
 def packed(members: Sequence[Member], identity: Identity) -> SavedModel:

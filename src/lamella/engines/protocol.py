@@ -1,5 +1,6 @@
 """What every engine offers. Engines know ops and updaters, and never layers."""
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -80,3 +81,11 @@ def coefficient_table(
         for column, updater in enumerate(updaters):
             table[:, column] = updater.coefficients(step, epoch)
     return table
+
+
+def checksum_of(arrays: Iterable[NDArray[Any]], total: int = 0) -> int:
+    """The CRC-32 of the arrays' rows, going on from `total`. Checkpoints store it."""
+    for array in arrays:
+        for start in range(0, len(array), 1024):  # in pieces, since overlapping windows would be copied
+            total = zlib.crc32(array[start : start + 1024].tobytes(), total)
+    return total

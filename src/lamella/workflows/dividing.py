@@ -101,11 +101,16 @@ def set_aside(train: Dataset, method: Method, source: Source) -> tuple[Dataset, 
     return kept, aside
 
 
+def refuse_needless_holdout(chosen: Mapping[str, Any], has_test: bool) -> None:
+    """A share that was asked for beside a test set would go unused."""
+    if "holdout" in chosen and has_test:
+        raise DataError("There is a test set, so no rows need holding out. Leave out --holdout (holdout=).")
+
+
 def _check(chosen: Mapping[str, Any], has_test: bool) -> None:
     if not 0 <= (holdout := chosen.get("holdout", HOLDOUT)) < 1:
         raise DataError(f"--holdout (holdout=) is a share from 0 to below 1, such as 0.2, not {holdout}.")
-    if "holdout" in chosen and has_test:
-        raise DataError("There is a test set, so no rows need holding out. Leave out --holdout (holdout=).")
+    refuse_needless_holdout(chosen, has_test)
     if "test_labels" in chosen and "test" not in chosen:
         raise DataError("--test-labels (test_labels=) are the labels of --test (test=), so give that too.")
 

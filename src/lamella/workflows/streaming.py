@@ -19,7 +19,7 @@ from lamella.defaults.plan import Plan, Spec
 from lamella.engines import team_of
 from lamella.errors import DataError, SpecError
 from lamella.workflows.choices import Choices, Method
-from lamella.workflows.dividing import HOLDOUT, chooses
+from lamella.workflows.dividing import HOLDOUT, chooses, refuse_needless_holdout
 from lamella.workflows.matching import match_schema
 from lamella.workflows.opening import split_folders
 from lamella.workflows.pieces import is_large_table, picture_pieces, streamable, table_pieces
@@ -68,8 +68,7 @@ def open_stream(
     task = chosen.get("task", "autoencode" * (method.model == "autoencoder"))
     found, test = _with_test_set(kind, found)
     test = chosen.get("test", test)
-    if test is not None and "holdout" in chosen:
-        raise DataError("There is a test set, so no rows need holding out. Leave out --holdout (holdout=).")
+    refuse_needless_holdout(chosen, test is not None)
     reading = {name: value for name, value in chosen.items() if name not in _OF_ANY_STREAM}
     holdout = chosen.get("holdout", HOLDOUT * (test is None or task == "autoencode"))
     shared = {"holdout": holdout, "seed": method.seed, "buffer": chosen.get("buffer"), "team": team}

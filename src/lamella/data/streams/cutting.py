@@ -1,14 +1,12 @@
 """Cutting large shards into parts that can be read by themselves: row groups, or runs of whole lines."""
 
-import contextlib
-from collections.abc import Iterator
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
+from lamella.data.binary import opened
 from lamella.data.streams.places import File
 from lamella.data.streams.team import Team
-from lamella.errors import FileError
 
 PARQUET = b"PAR1"
 
@@ -49,18 +47,8 @@ def cut(shards: list[File], team: Team) -> list[Part]:
     return settled
 
 
-@contextlib.contextmanager
-def reading(path: str) -> Iterator[BinaryIO]:
-    """A local file, open."""
-    try:
-        with Path(path).open("rb") as file:
-            yield file
-    except OSError as error:
-        raise FileError(f"Cannot read {path}: {error.strerror or error}.") from error
-
-
 def _spans(shard: File) -> list[tuple[Span | None, Span | None]]:
-    with reading(shard.path) as file:
+    with opened(shard.path) as file:
         start = file.read(4)
     if start == PARQUET:
         return [(rows, None) for rows in _row_groups(Path(shard.path))]
@@ -84,7 +72,7 @@ def _whole_lines(part: Part) -> tuple[Span, int] | None:
     if part.text is None:
         return None
     start, stop = part.text
-    with reading(part.shard.path) as file:
+    with opened(part.shard.path) as file:
         if start:
             file.seek(start - 1)
             start += len(file.readline(_LONGEST_LINE)) - 1

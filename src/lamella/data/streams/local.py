@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from lamella.data.streams.cutting import Part, reading
+from lamella.data.binary import opened
+from lamella.data.streams.cutting import Part
 from lamella.data.streams.places import fetch
 from lamella.data.tables.table import Block, Table
 from lamella.errors import FileError
@@ -54,7 +55,7 @@ class LocalPart:
         return replace(table, name=self.reworded(table.name), blocks=blocks)
 
     def _write(self, span: tuple[int, int]) -> None:
-        with reading(self.part.shard.path) as file:
+        with opened(self.part.shard.path) as file:
             lead = file.readline() if self._led else b""
             file.seek(span[0])
             text = file.read(span[1] - span[0])

@@ -11,7 +11,8 @@ from typing import TypeVar
 
 import msgspec
 
-from lamella.data.streams.cutting import PARQUET, Part, reading
+from lamella.data.binary import opened
+from lamella.data.streams.cutting import PARQUET, Part
 from lamella.data.streams.local import LocalPart
 from lamella.data.streams.shards import partitions
 from lamella.data.streams.team import Team
@@ -87,7 +88,7 @@ class Opener:
             yield from map(piece, table.blocks())
 
     def _open(self, copy: LocalPart) -> Table:
-        with reading(copy.path) as file:
+        with opened(copy.path) as file:
             if file.read(len(PARQUET)) != PARQUET:
                 return self._continued(copy, self.heading) if self.heading else self._read(copy, {})
         from lamella.data.tables.parquet import open_parquet, query
@@ -140,7 +141,7 @@ def differing(table: Table, heading: Heading) -> DataError:
 
 def _is_blank(path: str) -> bool:
     """Spark writes a part for a partition without rows, which is not of size 0 if it is gzipped."""
-    with reading(path) as file:
+    with opened(path) as file:
         start = file.read(_BYTES_OF_NOTHING + 1)
     if len(start) > _BYTES_OF_NOTHING:
         return False

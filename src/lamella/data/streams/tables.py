@@ -18,7 +18,7 @@ from lamella.data.streams.team import Team
 from lamella.data.tables.applying import apply_schema, match_columns
 from lamella.data.tables.cells import fold, quoted, texts
 from lamella.data.tables.learning import learn_table, require_inputs
-from lamella.data.tables.loaded import Loaded, notice_counts
+from lamella.data.tables.loaded import Loaded, notice_gap_counts
 from lamella.data.tables.roles import assign_roles
 from lamella.data.tables.schema import TableSchema, Task
 from lamella.data.tables.table import ColumnKey, Options, Table, setting
@@ -138,7 +138,7 @@ def _tell(told: Table, stream: DataStream, schema: TableSchema, rows: int) -> No
         told.notice(f"Skipped {counted(skipped, 'row')} without a value in the target {schema.target!r}.")
     gaps = (len(stream) - stream.totals.present).astype(int).tolist()
     names = [feature.name for feature in schema.features]
-    notice_counts(told, "Gaps", zip(names, gaps, strict=True), "The model fills them from its training data.")
+    notice_gap_counts(told, zip(names, gaps, strict=True))
     if stream.held_out and (column := schema.group or (schema.time and schema.time.name)):
         flag = "group" if schema.group else "time"
         told.notice(

@@ -95,5 +95,9 @@ def notice_counts(table: Table, what: str, counts: Iterable[tuple[str, int]], ou
 
 def notice_gaps(table: Table, columns: Iterable[tuple[str, NDArray[Any]]]) -> None:
     """Count the gaps in named columns."""
-    counts = ((name, int(np.isnan(values).sum())) for name, values in columns)
+    notice_gap_counts(table, ((name, int(np.isnan(values).sum())) for name, values in columns))
+
+
+def notice_gap_counts(table: Table, counts: Iterable[tuple[str, int]]) -> None:
+    """Tell how many gaps each named column has."""
     notice_counts(table, "Gaps", counts, "The model fills them from its training data.")

@@ -12,7 +12,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from lamella.engines.jax.step import State, train_step
-from lamella.engines.protocol import Batching, Feeds, coefficient_table
+from lamella.engines.protocol import Batching, Feeds, checksum_of, coefficient_table
 from lamella.graph.random import shuffled
 from lamella.graph.value import ancestry
 from lamella.nn.objective import Objective
@@ -155,11 +155,8 @@ class DeviceTrainer:
 
 
 def _checksum(feeds: Feeds) -> int:
-    total = zlib.crc32(repr([(feed.shape, feed.dtype) for feed in feeds.values()]).encode())
-    for feed in feeds.values():
-        for start in range(0, len(feed), 1024):  # in pieces, since overlapping windows would be copied
-            total = zlib.crc32(feed[start : start + 1024].tobytes(), total)
-    return total
+    kinds = zlib.crc32(repr([(feed.shape, feed.dtype) for feed in feeds.values()]).encode())
+    return checksum_of(feeds.values(), kinds)
 
 
 def _gathered(data: State, rows: Array) -> State:

@@ -127,3 +127,8 @@ def tiled(
     return [
         Job(calls(START * tile, size), items, -(-span // tasks), span=span) for items, size in parts if items
     ]
+
+
+def banded(total: int, height: int, jobs: Callable[[int, int], list[Job]]) -> list[Job]:
+    """The jobs for `total` rows, `height` at a time. `jobs` is given a band's first row and its size."""
+    return [job for top in range(0, total, height) for job in jobs(top, min(height, total - top))]

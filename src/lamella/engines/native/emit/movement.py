@@ -1,11 +1,13 @@
 """Ops that move numbers: in from the caller's arrays, around, and out again."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from lamella.engines.native.assembly import Slot
 from lamella.engines.native.emit.builder import PIECE, Builder, emitter
+from lamella.engines.native.layout import LINE
 from lamella.engines.native.plan import (
     COUNT,
     DATA_ROWS,
@@ -18,6 +20,7 @@ from lamella.engines.native.plan import (
     Call,
     Number,
     Pointer,
+    Work,
     tiled,
 )
 from lamella.graph.value import Value
@@ -31,6 +34,28 @@ def copy(x: Pointer, out: Pointer, count: Number) -> Call:
 def zeros(out: Pointer, count: Number) -> Call:
     """Clear a run of numbers."""
     return Call("fill", out=out, count=count)
+
+
+def transposed_batch(
+    plan: Builder,
+    x: Value,
+    width: int,
+    length: int,
+    then: Callable[[Pointer, Number, int], Call] | None = None,
+) -> Buffer:
+    """Turn the batch's rows of `width` into `width` rows that lie `length` apart.
+
+    `then` makes a call for each tile while it is in the cache, from its place, first row and number of rows.
+    """
+    turned, sizes = Buffer(width * length), {"x_width": width, "rows": ROWS * (x.size // width)}
+
+    def calls(first: Number, columns: int) -> list[Call]:
+        out = turned + first * length
+        turning = Call("transpose", x=plan[x] + first, columns=columns, out=out, out_width=length, **sizes)
+        return [turning, then(out, first, columns)] if then else [turning]
+
+    plan.add_work(Work("split", jobs=tiled(width, 2 * LINE, calls, tasks=8), cost=8 * turned.size))
+    return turned
 
 
 @emitter("input")

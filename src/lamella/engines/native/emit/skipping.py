@@ -1,9 +1,10 @@
 """When a product gains from skipping the zeros of its left matrix, and what that kernel has to be told."""
 
 from lamella.engines.native.emit.builder import Builder
-from lamella.engines.native.layout import LINE, Panels, odd_lines, round_up
+from lamella.engines.native.emit.movement import transposed_batch
+from lamella.engines.native.layout import Panels, odd_lines, round_up
 from lamella.engines.native.patches import Patches
-from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Number, Pointer, Work, tiled
+from lamella.engines.native.plan import COUNT, Argument, Buffer, Call, Number, Pointer, Work
 from lamella.engines.native.sparsity import is_half_zeros
 from lamella.graph.value import Value
 
@@ -90,17 +91,13 @@ def columns_in_a_pass(x: Buffer, width: int, rows: Number, most_rows: int) -> tu
 
 def all_columns_of(plan: Builder, x: Value) -> Left:
     """Transpose a value over the whole batch, mark that, and give it as a left matrix."""
-    rows = x.size // x.width
-    length = odd_lines(plan.division.capacity * rows)
-    marks, turned = Buffer(x.width * _words(length)), Buffer(x.width * length)
+    length = odd_lines(plan.division.capacity * (x.size // x.width))
+    marks = Buffer(x.width * _words(length))
 
-    def calls(first: Number, columns: int) -> list[Call]:
-        source = {"x": plan[x] + first, "x_width": x.width, "rows": ROWS * rows, "columns": columns}
-        out = turned + first * length
-        marking, _ = _by_rows(out, columns, length, marks + first * _words(length))
-        return [Call("transpose", out=out, out_width=length, **source), marking]
+    def marking(out: Pointer, first: Number, rows: int) -> Call:
+        return _by_rows(out, rows, length, marks + first * _words(length))[0]
 
-    plan.add_work(Work("split", jobs=tiled(x.width, 2 * LINE, calls, tasks=8), cost=8 * turned.size))
+    turned = transposed_batch(plan, x, x.width, length, marking)
     return _by_rows(turned, x.width, length, marks)[1]
 
 

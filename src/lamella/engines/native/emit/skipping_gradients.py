@@ -4,7 +4,7 @@ from lamella.engines.native.emit import skipping
 from lamella.engines.native.emit.builder import Builder, Consumer, Parts
 from lamella.engines.native.layout import Panels, odd_lines, round_up
 from lamella.engines.native.machine import MOST_USEFUL_THREADS
-from lamella.engines.native.plan import COUNT, ROWS, Buffer, Call, Job, Number, Work, tiled
+from lamella.engines.native.plan import COUNT, ROWS, Buffer, Call, Job, Number, Work, banded, tiled
 from lamella.engines.native.sparsity import is_half_zeros
 from lamella.graph.value import Value
 
@@ -98,7 +98,7 @@ def _by_input(plan: Builder, node: Value, right: Panels, consume: Consumer | Non
 
         return tiled(g.width, group, calls)
 
-    return [job for top in range(0, panels.rows, height) for job in jobs(top, min(height, panels.rows - top))]
+    return banded(panels.rows, height, jobs)
 
 
 def _by_gradient(plan: Builder, node: Value, right: Panels, consume: Consumer | None) -> list[Job]:

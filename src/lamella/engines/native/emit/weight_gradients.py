@@ -3,12 +3,13 @@
 from math import gcd
 
 from lamella.engines.native.emit.builder import Builder, Consumer, Parts, emitter
+from lamella.engines.native.emit.movement import transposed_batch
 from lamella.engines.native.emit.products import width_arguments
 from lamella.engines.native.emit.skipping_gradients import skipping_part, skipping_tiles
-from lamella.engines.native.layout import LINE, Panels, odd_lines, round_up
+from lamella.engines.native.layout import Panels, odd_lines, round_up
 from lamella.engines.native.machine import MOST_USEFUL_THREADS
 from lamella.engines.native.patches import Patches
-from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, Work, tiled
+from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, banded, tiled
 from lamella.graph.value import Value
 
 # In numbers: addresses this far apart share a set of the L1 cache, so rows of such lengths are better packed.
@@ -124,7 +125,7 @@ def in_tiles(plan: Builder, node: Value, consume: Consumer | None) -> list[Job]:
 
         return tiled(panels.columns, tile, calls)
 
-    return [job for top in range(0, panels.rows, height) for job in jobs(top, min(height, panels.rows - top))]
+    return banded(panels.rows, height, jobs)
 
 
 def _tile_height(panels: Panels, steps: int) -> int:
@@ -144,16 +145,5 @@ def _transposed_input(plan: Builder, x: Value, patches: Patches, panels: Panels)
             "a_steps": plan.table(patches.starts(capacity)),
         }
     length = odd_lines(capacity * patches.count)
-    flipped = Buffer(panels.rows * length)
-
-    def calls(first: Number, columns: int) -> list[Call]:
-        source = {
-            "x": plan[x] + first,
-            "x_width": panels.rows,
-            "rows": ROWS * patches.count,
-            "columns": columns,
-        }
-        return [Call("transpose", out=flipped + first * length, out_width=length, **source)]
-
-    plan.add_work(Work("split", jobs=tiled(panels.rows, 2 * LINE, calls, tasks=8), cost=8 * flipped.size))
+    flipped = transposed_batch(plan, x, panels.rows, length)
     return {"a": flipped, "a_rows": plan.spaced(panels.rows, length), "a_steps": plan.spaced(length)}
