@@ -10,7 +10,7 @@ from guards import guarded
 
 import lamella as lm
 from lamella.engines.native import engine, sparsity
-from lamella.engines.native.emit import skipping, updates, weight_gradients
+from lamella.engines.native.emit import products, skipping, updates, weight_gradients
 from lamella.engines.native.machine import instruction_set
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.value import BINARY_FUNCTIONS
@@ -18,8 +18,9 @@ from lamella.graph.value import BINARY_FUNCTIONS
 LENET = [lm.Conv2D(20, 5), lm.MaxPool2D(2), lm.Conv2D(50, 5), lm.MaxPool2D(2), lm.Dense(500), lm.Output(10)]
 
 
-@pytest.fixture(params=INSTRUCTION_SETS)
+@pytest.fixture(params=INSTRUCTION_SETS, autouse=True)
 def isa(request, monkeypatch):
+    """Plans go by the width of a build's tiles, so every test here runs on every build."""
     monkeypatch.setenv("LAMELLA_ISA", request.param)
 
 
@@ -46,7 +47,7 @@ def assert_same_bits(first, second):
         np.testing.assert_array_equal(array, second.params[name], name)
 
 
-def test_updating_tile_by_tile_equals_updating_from_a_stored_gradient(isa, plans):
+def test_updating_tile_by_tile_equals_updating_from_a_stored_gradient(plans):
     x = normal(150, 301)
     fused = trained(x)
     never = mock.Mock(return_value=False)
@@ -62,7 +63,7 @@ def test_updating_tile_by_tile_equals_updating_from_a_stored_gradient(isa, plans
     assert_same_bits(fused, unfused)
 
 
-def test_skipping_zeros_gives_the_same_bits(isa, plans):
+def test_skipping_zeros_gives_the_same_bits(plans):
     x = normal(300, 301) * (normal(300, 301, seed=1) > 1)
     sparse = trained(x)
     assert "skipping_matmul" in kernels(plans[-1])
@@ -85,7 +86,7 @@ def test_skipping_zeros_gives_the_same_bits(isa, plans):
         ([20, 300, 1200], 3, 2, None),
     ],
 )
-def test_skipping_the_zeros_of_relu_gives_the_same_bits(isa, plans, sizes, rows, batch, clip):
+def test_skipping_the_zeros_of_relu_gives_the_same_bits(plans, sizes, rows, batch, clip):
     def trained_skipping_on(builds):
         layers = [lm.Dense(sizes[1]), lm.Dropout(0.1), lm.Dense(sizes[2]), lm.Dense(sizes[1]), lm.Output(3)]
         net = lm.Network(layers, l2=1e-3, clip=clip, threads=1)
@@ -97,7 +98,7 @@ def test_skipping_the_zeros_of_relu_gives_the_same_bits(isa, plans, sizes, rows,
     assert_same_bits(trained_skipping_on(INSTRUCTION_SETS), trained_skipping_on(()))
 
 
-def test_a_folded_batch_norm_gives_the_same_bits_when_zeros_are_skipped(isa, plans):
+def test_a_folded_batch_norm_gives_the_same_bits_when_zeros_are_skipped(plans):
     x = normal(300, 130) * (normal(300, 130, seed=1) > 1)
     net = lm.Network([lm.Dense(101, "identity"), lm.BatchNorm(activation="relu"), lm.Output(3)])
     net.fit(x, labels(300, classes=3))
@@ -106,7 +107,7 @@ def test_a_folded_batch_norm_gives_the_same_bits_when_zeros_are_skipped(isa, pla
     np.testing.assert_array_equal(net.output(x[:9]), among_many[:9])
 
 
-def test_a_row_gets_the_same_bits_whatever_rows_come_with_it(isa):
+def test_a_row_gets_the_same_bits_whatever_rows_come_with_it():
     net, x = lm.Network(LENET), normal(70, 16, 16, 1)
     whole = net.output(x)
     for rows in (1, 2, 17):
@@ -117,6 +118,36 @@ def test_a_row_gets_the_same_bits_whatever_rows_come_with_it(isa):
 def test_more_threads_than_cores_give_the_same_bits(threads):
     x = normal(150, 301)
     assert_same_bits(trained(x, threads), trained(x, 1))
+
+
+@pytest.mark.parametrize("threads", [7, 32])
+@pytest.mark.parametrize(
+    ("layers", "shape"),
+    [
+        ([lm.Dense(91), lm.Dense(431)], (501,)),
+        ([lm.Dense(75), lm.Dense(403)], (2, 403)),
+        ([lm.Conv2D(70, 3)], (3, 4, 50)),
+    ],
+)
+def test_bands_of_the_batch_give_the_same_bits(monkeypatch, layers, shape, threads):
+    heights, choose = [], products._band_height
+    monkeypatch.setattr(
+        products, "_band_height", lambda *given: heights.append(choose(*given)) or heights[-1]
+    )
+    # The last batch ends within one band and leaves others empty.
+    x = normal(300, *shape)
+
+    def trained_on(threads):
+        net = lm.Network([*layers, lm.Flatten(), lm.Output(3)], l2=1e-3, threads=threads)
+        with guarded():
+            net.fit(x, labels(300, classes=3), batch_size=125)
+            return net, net.output(x[:101])
+
+    (alone, expected), (together, answers) = trained_on(1), trained_on(threads)
+    if threads == 32:
+        assert min(heights) < 125
+    assert_same_bits(together, alone)
+    np.testing.assert_array_equal(answers, expected)
 
 
 @pytest.mark.parametrize(("layers", "shape", "batch"), [(LENET, (28, 28, 1), 64), (LENET[-2:], (784,), 128)])

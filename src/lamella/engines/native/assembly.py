@@ -100,7 +100,7 @@ class _Writer:
             for number, start in enumerate(job.items[:: job.block]):
                 stop = min(start + job.block, job.items.stop)
                 record = (first_call, len(job.calls), number, start, stop, job.tile, job.over_rows)
-                tasks.append(((start + stop) / job.span, record))
+                tasks.append(((2 * job.offset + start + stop) / job.span, record))
         self.stages.extend((len(self.tasks) // 7, len(tasks), threaded and len(tasks) > 1))
         for _, record in sorted(tasks):
             self.tasks.extend(record)

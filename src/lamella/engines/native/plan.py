@@ -91,8 +91,8 @@ class Call:
 class Job(msgspec.Struct, eq=False):
     """Calls that run for each item of `items`, `block` items to a task and `tile` to a pass.
 
-    `span` is the length of the whole range that `items` is part of. It lines up the tasks of different jobs,
-    so that a thread gets the same part of a weight in each.
+    `span` is the length of the whole range that `items` is part of, and item 0 lies `offset` into that. They
+    line up the tasks of different jobs, so that a thread gets the same part of a weight in each.
     """
 
     calls: list[Call]
@@ -101,6 +101,7 @@ class Job(msgspec.Struct, eq=False):
     tile: int = 1
     span: int = 1
     over_rows: bool = False
+    offset: int = 0
 
 
 class Work(msgspec.Struct):

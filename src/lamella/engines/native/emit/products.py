@@ -2,7 +2,11 @@
 
 A product runs over blocks of rows unless its weight is large beside such a block. Then each task takes
 some of the weight's panels and the whole batch, and so finds those panels in its cache at every step.
+If there are fewer panels than threads, it takes a band of the batch. Each number is still one sum, made by one
+task, so this may go by the thread count.
 """
+
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -11,7 +15,7 @@ from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.movement import zeros
 from lamella.engines.native.layout import Panels
 from lamella.engines.native.patches import Patches
-from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Number, Pointer, Work, tiled
+from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, Pointer, Work, tiled
 from lamella.graph.value import Value
 
 # In numbers: how much of the right matrix the kernel works through before it moves down the left one.
@@ -20,6 +24,10 @@ _SMALLEST_SPLIT_WEIGHT = 24 * 1024
 _SHALLOWEST_SPLIT_WEIGHT = 48
 # With this many rows in a pass, reading a weight from a distant cache costs little beside using it.
 _ROWS_THAT_HIDE_A_WEIGHT = 24
+# Each band fetches or transposes its panel anew, which costs about as much as multiplying this many rows by it.
+_ROWS_LOST_TO_A_BAND = 8
+# A band with fewer rows, or fewer multiply-adds, does not earn back the panel's journey to another core.
+_FEWEST_ROWS_IN_A_BAND, _SMALLEST_BAND = 16, 200_000
 
 
 def panel_arguments(panels: Panels) -> dict[str, Argument]:
@@ -43,16 +51,57 @@ def _outweighs_a_pass(plan: Builder, panels: Panels, windows: int) -> bool:
     return panels.size >= _SMALLEST_SPLIT_WEIGHT and plan.division.tile * windows < enough
 
 
+def _column_jobs(
+    plan: Builder, right: Panels, group: int, windows: int, calls: Callable[[Number, int, Number], list[Call]]
+) -> list[Job]:
+    """Jobs that take a group or else a panel at a time. `calls` is given its first column, columns and examples."""
+    tile = group or right.width
+    capacity, firsts = plan.division.capacity, range(0, right.columns, tile)
+    # A product that skips zeros does too little with each weight to pay for sharing it.
+    height = capacity if group else _band_height(plan, len(firsts), windows, right.rows * tile)
+    if height == capacity:
+        return tiled(right.columns, tile, lambda first, columns: calls(first, columns, ROWS))
+    # As jobs over rows, the bands end where a short batch does.
+    bands = replace(plan.division.job(), block=height, tile=height, span=len(firsts) * capacity)
+    return [
+        replace(bands, calls=calls(first, min(tile, right.columns - first), COUNT), offset=number * capacity)
+        for number, first in enumerate(firsts)
+    ]
+
+
+def _band_height(plan: Builder, tiles: int, windows: int, tile_size: int) -> int:
+    """How many examples a task takes, so that the busiest thread is done soonest."""
+    capacity = plan.division.capacity
+    if tiles >= plan.threads:
+        return capacity
+
+    def time(height: int) -> int:
+        tasks = tiles * -(-capacity // height)
+        return -(-tasks // plan.threads) * (height * windows + _ROWS_LOST_TO_A_BAND)
+
+    rows = capacity * windows
+    most = min(plan.threads, rows // _FEWEST_ROWS_IN_A_BAND, rows * tile_size // _SMALLEST_BAND)
+    return min((-(-capacity // bands) for bands in range(1, most + 1)), key=time, default=capacity)
+
+
+def _narrowed(plan: Builder, flipped: Panels) -> Panels:
+    """Half panels, if whole ones do not go round. Unlike bands, they transpose nothing twice."""
+    # A tile of one vector loads more than it multiplies.
+    if flipped.count < plan.threads and flipped.width == 4 * plan.isa.lanes:
+        return replace(flipped, width=flipped.width // 2)
+    return flipped
+
+
 @emitter("matmul", "conv2d")
 def _product(plan: Builder, node: Value) -> None:
     (x, weight), patches = node.inputs[:2], Patches.of(node)
     panels = plan.store.panels[weight.attrs["name"]]
     by_columns = _goes_by_columns(plan, panels, patches.count)
     apart = by_columns or (plan.division.parallel and _outweighs_a_pass(plan, panels, patches.count))
-    rows, examples = ROWS if by_columns else COUNT, plan.division.capacity if apart else plan.division.tile
+    examples = plan.division.capacity if apart else plan.division.tile
     out = plan.result(node)
     vectors = dict(zip(("bias", "scale", "offset"), map(plan.__getitem__, node.inputs[2:]), strict=False))
-    shared = {"m": rows * patches.count, "c_panel": panels.width, "relu": node.attrs.get("relu")}
+    shared = {"c_panel": panels.width, "relu": node.attrs.get("relu")}
     group = skipping.group_for(plan, node, x, panels, patches, by_columns)
     if group:
         shared |= {"c_row": node.width, **skipping.rows_of(plan, x), **skipping.right(panels, group)}
@@ -65,17 +114,21 @@ def _product(plan: Builder, node: Value) -> None:
             **panel_arguments(panels),
         }
 
-    def calls(first: Number, columns: int) -> list[Call]:
+    def calls(first: Number, columns: int, rows: Number) -> list[Call]:
         part = {name: vector + first for name, vector in {"c": out, **vectors}.items()}
         right = {"b": plan[weight] + first * panels.rows, "n": columns, "k": panels.rows}
-        return [Call("skipping_matmul" if group else "matmul", **right, **part, **shared)]
+        return [
+            Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **right, **part, **shared)
+        ]
 
     if by_columns:
-        plan.split(tiled(node.width, group or panels.width, calls))
+        plan.split(_column_jobs(plan, panels, group, patches.count, calls))
     elif apart:  # One panel cannot be shared out, but it can meet a task's rows all at once.
-        plan.split([replace(plan.division.job(), calls=calls(0, node.width), tile=plan.division.block)])
+        plan.split(
+            [replace(plan.division.job(), calls=calls(0, node.width, COUNT), tile=plan.division.block)]
+        )
     else:
-        plan.add(node, *calls(0, node.width))
+        plan.add(node, *calls(0, node.width, COUNT))
 
 
 def transposition(
@@ -126,10 +179,12 @@ def _input_gradient(plan: Builder, node: Value) -> None:
     run_starts, run = patches.runs
     flipped = Panels.of((g.width, run), plan.isa)
     by_columns = patches.is_plain and _goes_by_columns(plan, flipped, patches.count)
-    rows, examples = (ROWS, plan.division.capacity) if by_columns else (COUNT, plan.division.tile)
+    examples = plan.division.capacity if by_columns else plan.division.tile
     out, gate = plan.result(node), plan.optional(node, 2)
-    shared: dict[str, Argument] = {"m": rows * patches.count, "k": g.width, "c_panel": flipped.width}
     group = skipping.group_for(plan, node, g, flipped, patches, by_columns)
+    if by_columns and not group:
+        flipped = _narrowed(plan, flipped)
+    shared: dict[str, Argument] = {"k": g.width, "c_panel": flipped.width}
     if group:
         shared |= {"c_row": run, **skipping.rows_of(plan, g), **skipping.right(flipped, group)}
     else:
@@ -142,24 +197,25 @@ def _input_gradient(plan: Builder, node: Value) -> None:
             **panel_arguments(flipped),
         }
 
-    def product(right: Pointer, first: Number, columns: int) -> Call:
+    def product(right: Pointer, first: Number, columns: int, rows: Number) -> Call:
         part = {"b": right, "c": out + first, "gate": gate and gate + first, "n": columns}
-        return Call("skipping_matmul" if group else "matmul", **part, **shared)
+        return Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **part, **shared)
 
     if by_columns:
         panels, tile = plan.store.panels[weight.attrs["name"]], group or flipped.width
         right = Buffer(flipped.rows * tile, local=True)
 
-        def calls(first: Number, columns: int) -> list[Call]:
+        def calls(first: Number, columns: int, rows: Number) -> list[Call]:
             return [
                 transposition(plan[weight], panels, first, columns, right, flipped.width),
-                product(right, first, columns),
+                product(right, first, columns, rows),
             ]
 
-        plan.split(tiled(run, tile, calls))
+        plan.split(_column_jobs(plan, flipped, group, patches.count, calls))
     else:
         whole, transposing = transposed(plan, weight, flipped)
         products = [
-            product(whole + part * flipped.size, int(start), run) for part, start in enumerate(run_starts)
+            product(whole + part * flipped.size, int(start), run, COUNT)
+            for part, start in enumerate(run_starts)
         ]
         plan.add(node, *transposing, *[zeros(out, COUNT * node.size)] * (not patches.is_plain), *products)
