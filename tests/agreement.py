@@ -14,9 +14,10 @@ from lamella import ops
 from lamella.engines.native import _core
 from lamella.engines.native.engine import NativeEngine
 from lamella.engines.protocol import Batching
+from lamella.fitting.session import Session
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.value import BINARY_FUNCTIONS
-from lamella.model.fitting import Fitting, Request
+from lamella.model.preparing import Request
 from lamella.model.state import feed_shapes
 from lamella.nn.record import Progress
 
@@ -58,7 +59,7 @@ def run_on(engine, model, feeds, arrays, batching, steps):
 def assert_engines_agree(layers, x, y, *, batch_size=None, steps=None, fit=None, **settings):
     """Check outputs, scores and all arrays (by default the last batch's gradients) after an epoch."""
     net = lm.Network(layers, **{"updater": GRADIENT_KEEPER, **settings})
-    fitting = Fitting(net._model, Request(x, y, {}, **fit or {}))
+    fitting = Session(net._model, Request(x, y, {}, **fit or {}))
     model, feeds = fitting.model, fitting.feeds
     saved, random = model.saved(), np.random.default_rng(1)
     # Biases and gains start out too regular to show a mix-up.

@@ -1,24 +1,30 @@
 """The one model class."""
 
+import copy
 import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lamella import formats
 from lamella.engines import EngineChoice
 from lamella.errors import DivergenceError, SpecError
 from lamella.files import StrPath
-from lamella.formats.specs import read_spec, without_unset, write_spec
+from lamella.fitting import merging
+from lamella.fitting.fit_plan import fit_plan
+from lamella.fitting.plan import Plan, SpecSource
+from lamella.formats.specs import without_unset, write_spec
 from lamella.model import editing, rates
 from lamella.model.collecting import collect
 from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds
-from lamella.model.fitting import Fitting, Request
 from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, shortcut
 from lamella.model.inputs import with_inputs
+from lamella.model.preparing import Request
+from lamella.model.resuming import without_unfinished
 from lamella.model.state import Model, Placement
 from lamella.model.summary import NetworkSummary
 from lamella.model.targets import ClassWeights
@@ -26,8 +32,8 @@ from lamella.nn.initializers import Initializer
 from lamella.nn.layers import Layer
 from lamella.nn.names import refuse_unknown, unknown_name
 from lamella.nn.preprocessing import Preprocess
-from lamella.nn.record import Arrays, Blueprint, SavedModel
-from lamella.nn.settings import checked_path
+from lamella.nn.record import Arrays, Blueprint, Notes, SavedModel
+from lamella.nn.settings import checked, checked_path
 from lamella.nn.spec import Fit, Label, NetworkSpec
 from lamella.nn.updaters import Clip, Rate, Updater
 from lamella.training.run import History
@@ -73,26 +79,25 @@ class Network:
         **unexpected: object,
     ) -> None:
         settings: dict[str, Any] = {"input_shape": input_shape, "classes": classes, "preprocess": preprocess}
-        settings |= {
-            "init": init,
-            "l1": l1,
-            "l2": l2,
-            "weight_decay": weight_decay,
-            "clip": clip,
-            "seed": seed,
-        }
+        settings |= {"init": init, "l1": l1, "l2": l2, "weight_decay": weight_decay}
+        settings |= {"clip": clip, "seed": seed}
         refuse_unknown("Network setting", unexpected, [*settings, "updater", "engine", "threads"])
-        settings |= {} if updater is None else {"updater": updater}
-        self._adopt(editing.declared(NetworkSpec(layers, **settings), Placement(engine, threads)))
+        if updater is not None:
+            settings["updater"] = updater
+        self._start(editing.declared(NetworkSpec(layers, **settings), Placement(engine, threads)))
 
     @classmethod
     def from_spec(
-        cls, spec: StrPath | Mapping[str, Any], *, engine: EngineChoice = "native", threads: int | None = None
+        cls, spec: SpecSource | Plan, *, engine: EngineChoice = "native", threads: int | None = None
     ) -> Self:
-        """An untrained network from a dict like `net.spec`, or from TOML or JSON: the text or a file."""
-        return cls._of(
-            editing.declared(NetworkSpec.from_mapping(read_spec(spec)), Placement(engine, threads))
-        )
+        """An untrained network from a dict like `net.spec`, or from TOML or JSON: the text or a file.
+
+        The spec's `ensemble`, `fit.validation` and `fit.patience` are carried out by the first `fit` that trains.
+        """
+        plan = Plan.of(spec)
+        model = editing.declared(plan.network, Placement(engine, threads))
+        model.notes = plan.notes()
+        return cls._of(model)
 
     @classmethod
     def from_saved(
@@ -179,14 +184,14 @@ class Network:
         """Copies of the parameters and running statistics, keyed like "0.weight" by layer name or position."""
         return self._model.params()
 
-    def set_params(self, params: Mapping[str, Any]) -> None:
+    def set_params(self, params: Mapping[str, ArrayLike]) -> None:
         """Replace some or all of `params`."""
         self._model.write(editing.checked_params(params))
 
     @property
     def spec(self) -> dict[str, Any]:
         """The layers and settings, as plain data that JSON and TOML can hold."""
-        return dict(without_unset(self._model.blueprint.spec.to_mapping()))
+        return Plan.of_model(self._model).added_to(without_unset(self._model.blueprint.spec.to_mapping()))
 
     @property
     def blueprint(self) -> Blueprint:
@@ -229,9 +234,12 @@ class Network:
     ) -> Self:
         """A new network of the trained layers up to `after` (all but the output), followed by `head`.
 
+        Of an ensemble, the head reads the last hidden layers of all members, side by side.
         The preprocessing is kept; the classes and the updater start afresh. `settings` are as for Network.
         """
-        return self._of(editing.with_head(self._model, _spread(head), after, freeze, settings))
+        model = self._model
+        ends = merging.features(model) if after is None else [model.blueprint.wiring.find(after)]
+        return self._of(editing.with_head(model, ends, _spread(head), freeze, settings))
 
     def set_threshold(self, threshold: float | None, positive: Label | None = None) -> None:
         """Of two classes, predict `positive` (at first the second) when its probability reaches `threshold`."""
@@ -250,6 +258,23 @@ class Network:
         threshold = thresholds.best_threshold(*self._prepare(x, y, targets=True), positive, metric)
         self.set_threshold(threshold, positive)
         return threshold
+
+    def note(self, name: str) -> dict[str, Any] | None:
+        """A copy of the plain data that the model keeps under this name, if it keeps any."""
+        note = self._model.notes.get(checked(name, str, "A note's name"))
+        return None if note is None else copy.deepcopy(note.data)
+
+    def set_note(self, name: str, data: Mapping[str, object] | None) -> None:
+        """Keep a dict that JSON can hold with the model, in its file too. None removes the note."""
+        if not without_unfinished({checked(name, str, "A note's name"): Notes({})}):
+            raise SpecError(f"Training keeps its own note called {name!r}. Choose another name.")
+        notes = {key: note for key, note in self._model.notes.items() if key != name}
+        if data is not None:
+            try:
+                notes[name] = Notes(msgspec.json.decode(msgspec.json.encode(data), type=dict[str, Any]))
+            except (TypeError, ValueError, RecursionError) as error:
+                raise SpecError(f"The note {name!r} must be a dict that JSON can hold: {error}.") from None
+        self._model.notes = notes
 
     def saved(self) -> SavedModel:
         """A copy of everything that a model file holds."""
@@ -289,11 +314,22 @@ class Network:
     @classmethod
     def _of(cls, model: Model) -> Self:
         network = cls.__new__(cls)
-        network._adopt(model)
+        network._start(model)
         return network
 
-    def _adopt(self, model: Model) -> None:
-        self._model, self._training, self._shortcut = model, threading.Lock(), None
+    @classmethod
+    def _in_training(cls, model: Model) -> Self:
+        network = cls._of(model)
+        network._training.acquire()
+        return network
+
+    def _start(self, model: Model) -> None:
+        self._training = threading.Lock()
+        self._adopt(model)
+
+    def _adopt(self, model: Model) -> Self:
+        self._model, self._shortcut = model, None
+        return self
 
     def _change(self, model: Model) -> None:
         if self._training.locked():
@@ -301,16 +337,13 @@ class Network:
         self._adopt(model)
 
     def _fit(self, request: Request) -> History:
-        before, fitting = self._model, Fitting(self._model, request)
-        step = before.progress.step
-        if fitting.model is not before:
-            self._model, self._shortcut = fitting.model, None
+        before, step = self._model, self.step
         try:
-            return fitting.train(self)
+            return fit_plan(before, request, self._adopt, self._in_training)
         except Exception as error:
             # A fit that is refused before its first step, by a listener say, must settle nothing.
             if self.step == step and not isinstance(error, DivergenceError):
-                self._model, self._shortcut = before, None
+                self._adopt(before)
             raise
 
     def _prepare(

@@ -6,8 +6,8 @@ import pytest
 
 import lamella as lm
 from lamella import defaults
-from lamella.defaults import members
-from lamella.defaults.merging import merged
+from lamella.fitting import member
+from lamella.fitting.merging import merged
 
 X = np.random.default_rng(0).normal(size=(120, 4)).astype(np.float32)
 DATA = lm.Dataset(X, np.where(X[:, 0] + X[:, 1] * X[:, 2] > 0, "yes", "no"))
@@ -22,7 +22,7 @@ SPEC = {
 
 @pytest.fixture(autouse=True)
 def shortest_turns(monkeypatch):
-    monkeypatch.setattr(members, "_SECONDS_A_TURN", 0)
+    monkeypatch.setattr(member, "_SECONDS_A_TURN", 0)
 
 
 def outputs(spec=SPEC, **options):

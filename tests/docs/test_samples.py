@@ -13,7 +13,7 @@ from sample_files import MAKERS
 
 import lamella as lm
 from lamella import cli
-from lamella.defaults.plan import Plan
+from lamella.fitting.plan import Plan
 from lamella.formats.specs import read_spec
 from lamella.tuning import space
 

@@ -1,7 +1,75 @@
-"""Networks chosen from the data alone, and the training of any spec, ensembles included."""
+"""Networks chosen from the data alone, and the training of any spec with checkpoints and a time budget."""
 
-from lamella.defaults.plan import Plan, override
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lamella.data.dataset import Dataset
+from lamella.data.streams.stream import DataStream
 from lamella.defaults.recipes import named, recipe
-from lamella.defaults.training import Trained, train, train_spec
+from lamella.engines import EngineChoice
+from lamella.errors import SpecError
+from lamella.files import StrPath
+from lamella.fitting.checkpoints import Identity
+from lamella.fitting.plan import Plan, SpecSource, override
+from lamella.model.targets import ClassWeights
+from lamella.network import Network
+from lamella.training.control import Checkpoint, TimeBudget
+from lamella.training.loop import check_listeners
+from lamella.training.run import History
 
 __all__ = ["Plan", "Trained", "named", "override", "recipe", "train", "train_spec"]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A trained network, with each member's history, and the `history` that listeners saw."""
+
+    network: Network
+    histories: tuple[History, ...]
+    history: History
+
+
+def train(data: Dataset, *, task: str | None = None, seed: int = 0, **options: Any) -> Network:
+    """A network trained on `data` by the default recipe. `options` are those of `train_spec`."""
+    spec = recipe(data, task=task, seed=seed)
+    inputs = data.replace(y=None, classes=None) if task == "autoencode" else data
+    return train_spec(spec, inputs, **options).network
+
+
+def train_spec(
+    spec: SpecSource,
+    data: Dataset | DataStream,
+    *,
+    listeners: Sequence[object] = (),
+    checkpoint: StrPath | None = None,
+    resume: bool | StrPath = False,
+    time_budget: float | None = None,
+    class_weights: ClassWeights = None,
+    engine: EngineChoice = "native",
+    threads: int | None = None,
+) -> Trained:
+    """Train the network, or the ensemble, that a spec describes. An autoencoder takes `data` without `y`.
+
+    checkpoint: a model file that is written at the start, every 30 seconds and on Ctrl-C.
+    resume: go on from `checkpoint`, if it has been written yet, to the same bits as an unbroken run.
+        A path names another file to go on from, which is only read.
+    time_budget: seconds after which training ends with what it has.
+    """
+    plan = Plan.of(spec)
+    start = checkpoint if resume is True else resume
+    if resume and not start:
+        raise SpecError("resume needs the checkpoint to go on from.")
+    identity = Identity(plan, data.sample if isinstance(data, DataStream) else data, class_weights)
+    watching = [identity, *check_listeners(listeners)]
+    if time_budget is not None:
+        watching.append(TimeBudget(time_budget))
+    if checkpoint is not None:
+        watching.append(Checkpoint(checkpoint))
+    saved = identity.read(start) if start else None
+    if saved:
+        network = Network.from_saved(saved, engine, threads)
+    else:
+        network = Network.from_spec(plan, engine=engine, threads=threads)
+    history = network.fit(data, listeners=watching, class_weights=class_weights, resume=saved is not None)
+    return Trained(network, history.members or (history,), history)

@@ -7,9 +7,9 @@ from typing import Any
 
 from lamella import zoo
 from lamella.data.dataset import Dataset
-from lamella.defaults.plan import Plan, Spec
 from lamella.defaults.profile import Profile
 from lamella.errors import DataError, SpecError, unknown
+from lamella.fitting.plan import Plan, Spec
 from lamella.nn.initializers import Constant
 from lamella.nn.layers import (
     LSTM,

@@ -1,17 +1,17 @@
 """Making a model, and changing its settings or its head while keeping what it has learned."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lamella.errors import DataError, SpecError
 from lamella.model.inputs import with_inputs
 from lamella.model.numbers import LARGEST
 from lamella.model.rates import unbounded, with_rates
 from lamella.model.state import Model, Placement
-from lamella.nn.layers import Output
+from lamella.nn.layers import Concat, Layer, Output
 from lamella.nn.record import Arrays, Blueprint, InputPort
 from lamella.nn.spec import NetworkSpec
 
@@ -31,7 +31,7 @@ def declared(
     return model
 
 
-def checked_params(params: Mapping[str, Any]) -> Arrays:
+def checked_params(params: Mapping[str, ArrayLike]) -> Arrays:
     """The caller's arrays as finite float32 copies."""
     if not isinstance(params, Mapping):
         raise SpecError('set_params takes a dict of arrays, keyed like "0.weight".')
@@ -69,26 +69,26 @@ def with_frozen(model: Model, layers: Iterable[object], frozen: bool) -> Model:
     return with_spec(model, model.blueprint.spec.with_layers(changed))
 
 
-def with_head(model: Model, head: list[Any], after: object, freeze: bool, changes: dict[str, Any]) -> Model:
-    """A new model of the layers up to `after`, with their parameters and preprocessing, and then `head`."""
+def with_head(
+    model: Model, ends: Sequence[str], head: Sequence[Layer], freeze: bool, changes: Mapping[str, object]
+) -> Model:
+    """A new model of the layers up to `ends`, with their parameters and preprocessing, and then `head`."""
     wiring, spec = model.blueprint.wiring, model.blueprint.spec
     for name in changes.keys() & {"layers", "input_shape", "preprocess"}:
         raise SpecError(f"with_head keeps the network's inputs and first layers, so {name} cannot change.")
-    if after is None and len(wiring.outputs) > 1:
-        raise SpecError("The network has several outputs, so say with after= where the new head goes.")
-    needed = wiring.upstream(wiring.sources[wiring.outputs[0]][0] if after is None else wiring.find(after))
+    needed = {key for end in ends for key in wiring.upstream(end)}
     # Leaving out a branch moves the later layers up, which renames those that go by their position.
     kept = [key for key in wiring.positions if key in needed]
     renamed = {key: wiring.layers[key].name or str(position) for position, key in enumerate(kept)}
     body = []
     for key in kept:
-        layer, sources = (
-            wiring.layers[key],
-            tuple(renamed.get(source, source) for source in wiring.sources[key]),
-        )
+        layer = wiring.layers[key]
+        sources = tuple(renamed.get(source, source) for source in wiring.sources[key])
         body.append(
             layer.replace(frozen=freeze or layer.frozen, inputs=None if layer.inputs is None else sources)
         )
+    if len(ends) > 1:
+        body.append(Concat(name="member_features", inputs=tuple(renamed.get(end, end) for end in ends)))
     params = {}
     for name, array in model.params().items():
         key, _, own = name.partition(".")

@@ -9,11 +9,13 @@ import numpy as np
 
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ModelFileError, SpecError
+from lamella.model.state import Model
 from lamella.nn.record import Notes
 from lamella.nn.settings import Whole
 from lamella.training.loop import Bookmark, stateful
 
 UNFINISHED = "unfinished"
+PLAN = "plan"
 
 Checksum = tuple[int, int]
 
@@ -84,5 +86,21 @@ def checksum(feeds: Feeds | None) -> Checksum | None:
 
 
 def without_unfinished(notes: dict[str, Notes]) -> dict[str, Notes]:
-    """The notes that have nothing to do with resuming."""
-    return {key: note for key, note in notes.items() if key.partition("/")[0] != UNFINISHED}
+    """The notes that have nothing to do with training that is still to be done."""
+    return {key: note for key, note in notes.items() if key.partition("/")[0] not in (UNFINISHED, PLAN)}
+
+
+def pending_plan(model: Model, resume: bool) -> dict[str, Notes]:
+    """The note of the model's plan, if that applies: it is for the first training, resumed or not."""
+    applies = PLAN in model.notes and (resume or not model.progress.step)
+    return {PLAN: model.notes[PLAN]} if applies else {}
+
+
+def member_key(number: int) -> str:
+    """The note in which an ensemble's checkpoint keeps a member, counted from 0."""
+    return f"{UNFINISHED}/member{number + 1}"
+
+
+def member_count(notes: dict[str, Notes]) -> int:
+    """How many members a checkpoint holds; 0 unless it is an ensemble's."""
+    return next(number for number in range(len(notes) + 1) if member_key(number) not in notes)

@@ -132,6 +132,16 @@ class Model:
         """Copies of the parameters and running statistics."""
         return self.engine.read(self.graph.ledger.declarations)
 
+    def given_params(self) -> Arrays:
+        """Copies of the parameters that differ from what the seed starts them at."""
+        names = [name for name in self.settled if ":" not in name]
+        if not names:
+            return {}
+        arrays, declared = self.engine.read(names), self.graph.ledger.declarations
+        return {
+            name: x for name, x in arrays.items() if not np.array_equal(x, _started(name, declared[name]))
+        }
+
     def write(self, params: Arrays) -> None:
         """Set parameters. Until the network's shapes are known they wait, and are checked then."""
         if self.blueprint.inputs and self.sketched is self:

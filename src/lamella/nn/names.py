@@ -51,7 +51,7 @@ _ELSEWHERE = {
     ("dropout",): "Add a Dropout layer.",
     ("ensemble", "patience", "validation"): (
         "Network.fit takes validation= and listeners=[EarlyStopping()]. "
-        "To train a spec that has this key, use lamella.defaults.train_spec."
+        "In a spec, write ensemble at the top, and validation and patience in the table fit."
     ),
     ("input_dim", "input_shape"): "Give input_shape to Network, or let the first data settle it.",
     ("learning_rate", "lr"): "The rate belongs to the updater, as in Network(..., updater=Adam(0.001)).",

@@ -39,6 +39,11 @@ def stateful(listeners: Sequence[object]) -> dict[str, object]:
     return {f"{type(listener).__name__}/{number}": listener for number, listener in enumerate(found)}
 
 
+def states(listeners: Sequence[object]) -> dict[str, Notes]:
+    """What the listeners have to keep now, keyed as by `stateful`."""
+    return {key: state for key, x in stateful(listeners).items() if (state := hook(x, "state")())}
+
+
 class Bookmark(NamedTuple):
     """Where a loop is, beyond the model's own progress.
 
@@ -66,7 +71,6 @@ class Loop:
         self.run, self.course, self.engine, self.listeners = run, course, engine, listeners
         self.moved, self.validate = moved, validate
         self.hooks = {name: [(x, method) for x in listeners if (method := hook(x, name))] for name in HOOKS}
-        self._stateful = stateful(listeners)
         self._epoch_by_epoch = bool(validate or self.hooks["on_epoch"])
         self._epoch_open = False
         self._states_before_on_epoch: dict[str, Notes] | None = None
@@ -95,17 +99,14 @@ class Loop:
         """Where the loop is now. An epoch's end that is half handled counts as not begun."""
         closed = self.run.epoch - self._epoch_open
         validation = [row for row in self.run.history.validation if row["epoch"] <= closed]
-        states = self._states() if self._states_before_on_epoch is None else self._states_before_on_epoch
-        return Bookmark(validation, self._epoch_open, states)
+        kept = self._states_before_on_epoch
+        return Bookmark(validation, self._epoch_open, states(self.listeners) if kept is None else kept)
 
     def _go_to(self, bookmark: Bookmark) -> None:
         self.run.history.validation, self._epoch_open = list(bookmark.validation), bookmark.epoch_open
         for key, state in bookmark.states.items():
-            if resume := hook(self._stateful[key], "resume"):
+            if resume := hook(stateful(self.listeners)[key], "resume"):
                 resume(state)
-
-    def _states(self) -> dict[str, Notes]:
-        return {key: state for key, x in self._stateful.items() if (state := hook(x, "state")())}
 
     def _take_steps(self) -> None:
         run, interruptions = self.run, Interruptions()
@@ -157,7 +158,7 @@ class Loop:
         if self._epoch_open:
             if self.validate:
                 self.run.history.validation.append({"epoch": self.run.epoch, **self.validate()})
-            self._states_before_on_epoch = self._states()
+            self._states_before_on_epoch = states(self.listeners)
             self._tell("on_epoch")
             self._epoch_open, self._states_before_on_epoch = False, None
         self._tell("on_pause")

@@ -9,9 +9,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.errors import SpecError
 from lamella.files import StrPath
+from lamella.formats import native
 from lamella.labels import counted
-from lamella.nn.record import Progress
+from lamella.nn.record import Progress, SavedModel
 
 METRICS = ("loss", "accuracy", "r2")
 
@@ -22,6 +24,7 @@ class History(msgspec.Struct):
     validation: for each epoch, "epoch", the "loss" without penalties, and "accuracy" or "r2".
     stopped: why it ended before its last epoch, if it did.
     best_epoch: the epoch whose weights early stopping keeps.
+    members: each member's own history, if an ensemble was trained.
     """
 
     first_step: int = 0
@@ -30,6 +33,7 @@ class History(msgspec.Struct):
     validation: list[dict[str, float]] = []
     stopped: str | None = None
     best_epoch: int | None = None
+    members: tuple["History", ...] = ()
     _scores: "array[float]" = msgspec.field(default_factory=lambda: array("f"))
 
     @property
@@ -57,6 +61,7 @@ class Run(msgspec.Struct, eq=False):
 
     network: the Network, which a listener may evaluate, save or read.
     last_epoch, last_step: where this `fit` will end, the step if that is known.
+    snapshot: gives what a checkpoint would hold now, or None while some weight is not finite.
     failed: whether an error or Ctrl-C is what ended it.
     resumable: whether `save_checkpoint` may be called: not after divergence, nor a Ctrl-C within a step.
     metrics: what validation measures, such as ("loss", "accuracy").
@@ -68,7 +73,7 @@ class Run(msgspec.Struct, eq=False):
     last_epoch: int
     last_step: int | None
     validates: bool
-    save_checkpoint: Callable[[StrPath], None]
+    snapshot: Callable[[], SavedModel | None]
     history: History = msgspec.field(default_factory=History)
     failed: bool = False
     resumable: bool = True
@@ -105,3 +110,16 @@ class Run(msgspec.Struct, eq=False):
     def stop(self, reason: str = "a listener asked for it") -> None:
         """End training before the next step."""
         self.history.stopped = self.history.stopped or reason
+
+    def save_checkpoint(self, path: StrPath) -> None:
+        """Write a model file from which `fit(..., resume=True)` goes on."""
+        if saved := self.snapshot():  # Otherwise the next step reports it, and the last good file stays.
+            native.write(saved, path)
+
+    def close(self) -> None:
+        """Let go of the data and the listeners. One of those may keep the run, which would make a cycle."""
+        self.snapshot = _ended
+
+
+def _ended() -> None:
+    raise SpecError("This fit has ended, so it has no checkpoint to give. Save the network instead.")

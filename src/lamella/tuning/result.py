@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from lamella.defaults.plan import Spec
+from lamella.fitting.plan import Spec
 from lamella.network import Network
 from lamella.workflows.training import TrainingResult
 

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from lamella.data.dataset import Dataset
-from lamella.defaults.checkpoints import checksum
-from lamella.defaults.plan import Plan, Spec, SpecSource
 from lamella.engines.native.machine import thread_count
 from lamella.errors import DataError, SpecError, require, unknown
 from lamella.files import StrPath
+from lamella.fitting.checkpoints import checksum
+from lamella.fitting.plan import Plan, Spec, SpecSource
 from lamella.formats import check_destination
 from lamella.formats.specs import read_spec
 from lamella.network import Network

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from lamella.defaults.plan import Plan, Spec
 from lamella.errors import SpecError
+from lamella.fitting.plan import Plan, Spec
 
 # A list in one of these settings is its value. Anywhere else a list gives choices.
 _TAKE_LISTS = {"layers", "inputs", "classes", "input_shape", "shape"}

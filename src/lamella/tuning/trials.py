@@ -10,8 +10,8 @@ from typing import Any
 
 import optuna
 
-from lamella.defaults.plan import Spec
 from lamella.errors import DivergenceError, ShapeError, SpecError
+from lamella.fitting.plan import Spec
 from lamella.network import Network
 from lamella.training.listeners import Listener
 from lamella.training.run import Run

@@ -6,10 +6,10 @@ from typing import Any, TypedDict
 from lamella import defaults, zoo
 from lamella.data.dataset import Dataset
 from lamella.data.streams.stream import DataStream
-from lamella.defaults.plan import Spec, SpecSource
 from lamella.engines import EngineChoice
 from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation.thresholds import check_threshold, positive_position
+from lamella.fitting.plan import Spec, SpecSource
 from lamella.labels import Label
 from lamella.model.state import Placement
 from lamella.model.targets import ClassWeights

@@ -10,8 +10,8 @@ from lamella.data.dataset import Dataset
 from lamella.data.streams.stream import DataStream
 from lamella.data.tables.describe import headed
 from lamella.data.tables.schema import TableSchema
-from lamella.defaults.plan import Plan, Spec
 from lamella.errors import DataError
+from lamella.fitting.plan import Plan, Spec
 from lamella.labels import counted, listed
 from lamella.workflows import streaming
 from lamella.workflows.choices import Choices, Method

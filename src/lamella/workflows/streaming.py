@@ -15,9 +15,9 @@ from lamella.data.streams.stream import DataStream
 from lamella.data.streams.survey import Rows, joined
 from lamella.data.tables.schema import TableSchema, Task
 from lamella.data.tables.table import Options
-from lamella.defaults.plan import Plan, Spec
 from lamella.engines import team_of
 from lamella.errors import DataError, SpecError
+from lamella.fitting.plan import Plan, Spec
 from lamella.workflows.choices import Choices, Method
 from lamella.workflows.dividing import HOLDOUT, chooses, refuse_needless_holdout
 from lamella.workflows.matching import match_schema

@@ -10,9 +10,9 @@ from lamella import defaults, formats
 from lamella.data.audit import fingerprint, giveaways
 from lamella.data.dataset import Dataset
 from lamella.data.streams.stream import DataStream
-from lamella.defaults.plan import Spec
 from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError, warn
 from lamella.files import StrPath, expanded
+from lamella.fitting.plan import Spec
 from lamella.network import Network
 from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies, with_anomaly_threshold

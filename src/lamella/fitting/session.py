@@ -1,32 +1,32 @@
-"""One call of `fit`: checking everything, settling what the first call settles, and then training."""
+"""The training of one network: checking everything, settling what the first `fit` settles, then the steps."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
 
 from lamella.engines import team_of
 from lamella.engines.protocol import Feeds
-from lamella.files import StrPath
-from lamella.formats import native
 from lamella.model import rates
 from lamella.model.batches import Rows, StreamSupply, Supply, check_batch, check_trainable
 from lamella.model.collecting import is_data_stream, is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
-from lamella.model.resuming import Unfinished, checksum, without_unfinished
+from lamella.model.resuming import Unfinished, checksum, pending_plan, without_unfinished
 from lamella.model.state import Model
 from lamella.model.validation import Validator
-from lamella.nn.record import Notes, Progress
+from lamella.nn.record import Notes, Progress, SavedModel
 from lamella.nn.spec import Fit
-from lamella.training.loop import Loop, check_listeners
+from lamella.training.loop import Loop
 from lamella.training.run import History, Run
 
-__all__ = ["Fitting", "Request"]
+# Gives the Network that listeners see a model as. This floor cannot name that class.
+Show = Callable[[Model], object]
 
 _SAMPLED_EXAMPLES = 256
 
 
-class Fitting:
+class Session:
     """Building one does all that can fail on bad input, and leaves the given model as it was.
 
     `model` is then the model to train: the same one, or one with more settled.
@@ -42,15 +42,16 @@ class Fitting:
         if (team := team_of(model.placement.engine)) is None:
             self._settle(model, request)
             return
-        from lamella.model import together
+        from lamella.fitting import lockstep
 
         with team.jointly("fit"):
             self._settle(model, request)
-        together.check_same_fit(team, self.model, self.options, self.feeds, self.held_out)
-        self.listeners = together.in_step(team, self.listeners)
+        lockstep.check_same_fit(team, self.model, self.options, self.feeds, self.held_out)
+        self.listeners = lockstep.in_step(team, self.listeners)
 
     def _settle(self, model: Model, request: Request) -> None:
-        self.listeners = check_listeners(request.listeners)
+        self.listeners = request.listeners or []
+        self._plan = pending_plan(model, request.resume)
         earlier = Unfinished.read(model.notes) if request.resume else None
         defaults = Fit(**earlier.options) if earlier else model.blueprint.spec.fit
         self.options = defaults.replace(**request.options)
@@ -78,22 +79,27 @@ class Fitting:
         """Train, with `network` as what listeners see."""
         model, validator = self.model, self.validator
         last_step = None if self.steps is None else self.start.step + self.steps
-        run = Run(network, self.start, self.last_epoch, last_step, bool(validator), self._save_checkpoint)
+        run = Run(network, self.start, self.last_epoch, last_step, bool(validator), self._snapshot)
         run.history.first_step, run.sample = self.start.step, self.sample
         run.metrics = validator.metrics if validator else ()
-        self.loop = Loop(run, self.course, model.engine, self.listeners, self._moved, validator)
+        self._loop = Loop(run, self.course, model.engine, self.listeners, self._moved, validator)
         try:
-            self.loop.train(self.bookmark)
+            self._loop.train(self.bookmark)
         except KeyboardInterrupt:
             if run.failed and run.resumable:
                 model.notes = self._notes()
             raise
+        finally:
+            run.close()
+            del self._loop  # It refers back to this session, and a cycle would keep the model and the data.
         return run.history
 
     def _moved(self, progress: Progress) -> None:
         self.model.progress = progress
         if self.model.notes:  # What they said of an unfinished run no longer holds.
             self.model.notes = without_unfinished(self.model.notes)
+        if not progress.step:  # Divergence, too, may lead back to here.
+            self.model.notes = self.model.notes | self._plan
 
     @functools.cached_property
     def _unfinished(self) -> Unfinished:
@@ -101,11 +107,14 @@ class Fitting:
         return Unfinished(options, training, checksum(self.held_out), self.last_epoch)
 
     def _notes(self) -> dict[str, Notes]:
-        return without_unfinished(self.model.notes) | self._unfinished.notes(self.loop.bookmark())
+        return (
+            without_unfinished(self.model.notes) | self._plan | self._unfinished.notes(self._loop.bookmark())
+        )
 
-    def _save_checkpoint(self, path: StrPath) -> None:
-        if self.model.engine.is_finite():  # Otherwise the next step reports it, and the last good file stays.
-            native.write(replace(self.model.saved(), notes=self._notes()), path)
+    def _snapshot(self) -> SavedModel | None:
+        if not self.model.engine.is_finite():
+            return None
+        return replace(self.model.saved(), notes=self._notes())
 
 
 def _stream_of(model: Model, request: Request, options: Fit) -> StreamSupply | None:

@@ -29,7 +29,8 @@ def in_step(team: Team, listeners: list[object]) -> list[object]:
     """The listeners, such that a stop in one process stops all, and only rank 0 writes checkpoints."""
     saving = [listener for listener in listeners if isinstance(listener, Checkpoint)]
     others = [listener for listener in listeners if not isinstance(listener, Checkpoint)]
-    return [*others, _StopTogether(team), *saving * (team.rank == 0)]
+    others.append(_StopTogether(team))
+    return [*others, *saving] if team.rank == 0 else others
 
 
 class _StopTogether(Listener):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from lamella.errors import SpecError
+from lamella.model.state import Model
 from lamella.nn.layers import Activation, Average, Dense, Head, Input, Layer, Loss, Output
 from lamella.nn.record import Arrays, Blueprint, SavedModel
 from lamella.nn.spec import Wiring
@@ -13,7 +15,7 @@ def merged(members: Sequence[SavedModel]) -> SavedModel:
     """The members side by side behind their common inputs. Layer `key` of the first becomes `member1_key`."""
     longest = max(members, key=lambda member: member.progress.step)
     blueprint, wiring = longest.blueprint, longest.blueprint.wiring
-    prefixes = [f"member{number + 1}_" for number in range(len(members))]
+    prefixes = [_prefix(number) for number in range(len(members))]
     layers: list[Layer] = [layer for layer in blueprint.spec.layers if isinstance(layer, Input)]
     params: Arrays = {}
     for prefix, member in zip(prefixes, members, strict=True):
@@ -28,6 +30,37 @@ def merged(members: Sequence[SavedModel]) -> SavedModel:
         outputs.append(msgspec.structs.replace(port, name=name))
     joined = Blueprint(blueprint.spec.replace(layers=layers), blueprint.inputs, tuple(outputs))
     return SavedModel(joined, params, progress=longest.progress)
+
+
+def features(model: Model) -> list[str]:
+    """The keys of the layers that a new head reads: the one before the output, or one in each member."""
+    wiring = model.blueprint.wiring
+    if len(wiring.outputs) > 1:
+        raise SpecError("The network has several outputs, so say with after= where the new head goes.")
+    source = wiring.sources[wiring.outputs[0]][0]
+    ends = wiring.sources[source]
+    # A file says in no other way that it holds an ensemble.
+    of_members = all(end.startswith(_prefix(number)) for number, end in enumerate(ends))
+    if not (isinstance(wiring.layers[source], Average) and of_members):
+        return [source]
+    weighted = {name.partition(".")[0] for name in model.sketched.graph.ledger.declarations}
+    return list(dict.fromkeys(_last_hidden(wiring, end, weighted) for end in ends))
+
+
+def _last_hidden(wiring: Wiring, end: str, weighted: set[str]) -> str:
+    """What a member's answering Dense reads. Layers without weights may follow that one, as for a series."""
+    reached = {end}
+    for key in reversed(wiring.sources):
+        if key in reached and key not in weighted:
+            reached.update(wiring.sources[key])
+    last = list(reached & weighted)
+    if len(last) == 1 and isinstance(wiring.layers[last[0]], Dense):
+        end = last[0]
+    return wiring.sources[end][0]
+
+
+def _prefix(number: int) -> str:
+    return f"member{number + 1}_"
 
 
 def _branch(wiring: Wiring, key: str, prefix: str) -> Layer:

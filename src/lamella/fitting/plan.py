@@ -7,12 +7,17 @@ from typing import Annotated, Any
 
 import msgspec
 
-from lamella.errors import SpecError, unknown
+from lamella.errors import ModelFileError, SpecError
 from lamella.files import StrPath
 from lamella.formats.specs import read_spec
+from lamella.model.resuming import PLAN, pending_plan
+from lamella.model.state import Model
+from lamella.nn.names import refuse_unknown
+from lamella.nn.record import Notes
 from lamella.nn.settings import Count, NonNegative, Settings, Share, checked
 from lamella.nn.spec import Fit, NetworkSpec
 from lamella.nn.updaters import Adam
+from lamella.training.control import EarlyStopping
 
 Spec = dict[str, Any]
 SpecSource = StrPath | Mapping[str, Any]
@@ -38,27 +43,52 @@ class Plan:
     patience: int | None = None
 
     @classmethod
-    def of(cls, source: SpecSource) -> "Plan":
+    def of(cls, source: "SpecSource | Plan") -> "Plan":
         """From a mapping, or from TOML or JSON: the text or a file."""
+        if isinstance(source, Plan):
+            return source
         spec = read_spec(source)
         fit = _fit_table(spec)
-        _refuse_unknown(spec, "spec setting", [*NetworkSpec.__struct_fields__, "ensemble"])
-        _refuse_unknown(fit, "fit setting", [*Fit.__struct_fields__, "validation", "patience"])
-        members = checked(spec.pop("ensemble", 1), _Members, "ensemble")
-        validation = checked(fit.pop("validation", None), Share | None, "fit's validation") or None
-        patience = checked(fit.pop("patience", None), Count | None, "fit's patience")
-        if patience and not validation:
-            raise SpecError("patience needs rows to measure on. Add validation = 0.1 beside it.")
-        return cls(NetworkSpec.from_mapping({**spec, "fit": fit}), members, validation, patience)
+        refuse_unknown("spec setting", spec, [*NetworkSpec.__struct_fields__, "ensemble"])
+        refuse_unknown("fit setting", fit, [*Fit.__struct_fields__, "validation", "patience"])
+        own = _checked(spec.pop("ensemble", 1), fit.pop("validation", None), fit.pop("patience", None))
+        return cls(NetworkSpec.from_mapping({**spec, "fit": fit}), *own)
+
+    @classmethod
+    def of_model(cls, model: Model, resume: bool = False) -> "Plan":
+        """What the model's next `fit` is to do."""
+        if not pending_plan(model, resume):
+            return cls(model.blueprint.spec)
+        try:
+            return cls(model.blueprint.spec, *_checked(**model.notes[PLAN].data))
+        except (SpecError, TypeError) as error:
+            raise ModelFileError(f"The model's note on its plan is damaged: {error}") from error
+
+    def notes(self) -> dict[str, Notes]:
+        """What a model keeps of the plan, beside the network's spec, until it is trained."""
+        if self.members == 1 and not self.validation:
+            return {}
+        own = {"ensemble": self.members, "validation": self.validation, "patience": self.patience}
+        return {PLAN: Notes(own)}
+
+    def stopping(self) -> list[EarlyStopping]:
+        """New listeners for one network's `patience`."""
+        return [EarlyStopping(self.patience)] if self.patience else []
 
     def spec(self) -> Spec:
         """As plain data that TOML can hold, without most settings that are at their defaults."""
         spec: Spec = _brief(self.network)
         del spec["type"]
-        fit = {**msgspec.structs.asdict(self.network.fit), "validation": self.validation}
-        fit |= {"patience": self.patience, "shuffle": None if fit["shuffle"] else False}
-        spec |= {"seed": self.network.seed, "fit": {k: v for k, v in fit.items() if v is not None}}
-        return spec | ({"ensemble": self.members} if self.members > 1 else {})
+        fit = msgspec.structs.asdict(self.network.fit)
+        if fit["shuffle"]:
+            del fit["shuffle"]
+        return self.added_to(spec | {"seed": self.network.seed, "fit": fit})
+
+    def added_to(self, spec: Spec) -> Spec:
+        """A network's spec, with the plan's own settings added."""
+        fit = spec["fit"] | {"validation": self.validation, "patience": self.patience}
+        spec = spec | {"fit": {name: value for name, value in fit.items() if value is not None}}
+        return spec | {"ensemble": self.members} if self.members > 1 else spec
 
 
 def override(
@@ -82,7 +112,7 @@ def override(
     return changed
 
 
-def _with_rate(updater: Any, lr: float) -> Any:
+def _with_rate(updater: object, lr: float) -> object:
     updater = {"type": updater} if isinstance(updater, str) else _brief(updater)
     if not isinstance(updater, dict):
         return updater  # Checking the spec reports it.
@@ -92,7 +122,7 @@ def _with_rate(updater: Any, lr: float) -> Any:
     return {**updater, "lr": lr}
 
 
-def _brief(value: Any) -> Any:
+def _brief(value: object) -> Any:
     if isinstance(value, Settings):
         fields = {field.name: field.default for field in msgspec.structs.fields(value)}
         fields |= {name: None for name in _ALWAYS_SHOWN if name in fields}
@@ -112,7 +142,10 @@ def _fit_table(spec: Spec) -> Spec:
     return dict(fit)
 
 
-def _refuse_unknown(given: Spec, kind: str, known: list[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise SpecError(unknown(kind, name, known))
+def _checked(ensemble: object, validation: object, patience: object) -> tuple[int, float | None, int | None]:
+    members = checked(ensemble, _Members, "ensemble")
+    share = checked(validation, Share | None, "fit's validation") or None
+    epochs = checked(patience, Count | None, "fit's patience")
+    if epochs and not share:
+        raise SpecError("patience needs rows to measure on. Add validation = 0.1 beside it.")
+    return members, share, epochs

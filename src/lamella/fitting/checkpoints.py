@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 
 from lamella.data.dataset import Dataset
-from lamella.defaults.members import Member
-from lamella.defaults.merging import merged
-from lamella.defaults.plan import Plan
 from lamella.engines.protocol import checksum_of
 from lamella.errors import DataError, ModelFileError, SpecError
 from lamella.files import StrPath, expanded
+from lamella.fitting.merging import merged
+from lamella.fitting.plan import Plan
 from lamella.formats import native
-from lamella.model.resuming import UNFINISHED
+from lamella.model.resuming import UNFINISHED, member_count, member_key
+from lamella.model.state import Model
 from lamella.model.targets import ClassWeights
 from lamella.nn.record import Blueprint, Notes, OutputPort, Progress, SavedModel
 from lamella.nn.spec import NetworkSpec
@@ -58,7 +58,7 @@ class Identity(Listener):
                     f"The run in {path} had {name} = {was.get(name)}, not {now.get(name)}. "
                     "Resume it with the settings that it had, or start afresh."
                 )
-        return saved
+        return replace(saved, notes=saved.notes | self._plan.notes())  # The file need not have that note.
 
     @cached_property
     def _facts(self) -> dict[str, Any]:
@@ -77,41 +77,36 @@ def checksum(data: Dataset) -> int:
     return checksum_of(array for array in arrays if array is not None)
 
 
-def packed(members: Sequence[Member], identity: Identity) -> SavedModel:
-    """The merged model as it stands, with every member's own checkpoint in its notes."""
-    states = [member.saved() for member in members]
-    notes = {_KEY: identity.state()}
+def packed(states: Sequence[SavedModel], notes: dict[str, Notes]) -> SavedModel:
+    """The merged model as it stands, with every member's own checkpoint added to `notes`."""
+    notes = dict(notes)
     for number, state in enumerate(states):
         facts = {"spec": state.blueprint.spec.to_mapping(), "progress": list(state.progress)}
         facts["outputs"] = msgspec.to_builtins(state.blueprint.outputs)
-        notes[_member_key(number)] = Notes(facts, state.params | state.moments)
-        notes |= {f"{_member_key(number)}/{key}": note for key, note in state.notes.items()}
+        notes[member_key(number)] = Notes(facts, state.params | state.moments)
+        notes |= {f"{member_key(number)}/{key}": note for key, note in state.notes.items()}
     return replace(merged(states), notes=notes)
 
 
-def unpacked(saved: SavedModel, count: int) -> list[SavedModel]:
+def unpacked(model: Model) -> list[SavedModel]:
     """The members' checkpoints that `packed` put away."""
     try:
-        return [_member(saved, _member_key(number)) for number in range(count)]
+        return [_member(model, member_key(number)) for number in range(member_count(model.notes))]
     except (KeyError, TypeError, msgspec.ValidationError) as error:
         raise ModelFileError(f"The checkpoint is damaged ({error!r}). Start afresh.") from error
 
 
-def _member(saved: SavedModel, key: str) -> SavedModel:
-    facts, arrays = saved.notes[key].data, saved.notes[key].arrays
+def _member(model: Model, key: str) -> SavedModel:
+    facts, arrays = model.notes[key].data, model.notes[key].arrays
     outputs = msgspec.convert(facts["outputs"], tuple[OutputPort, ...])
     return SavedModel(
-        Blueprint(NetworkSpec.from_mapping(facts["spec"]), saved.blueprint.inputs, outputs),
+        Blueprint(NetworkSpec.from_mapping(facts["spec"]), model.blueprint.inputs, outputs),
         {name: array for name, array in arrays.items() if ":" not in name},
         {name: array for name, array in arrays.items() if ":" in name},
         Progress(*msgspec.convert(facts["progress"], list[int])),
         {
             name.removeprefix(f"{key}/"): note
-            for name, note in saved.notes.items()
+            for name, note in model.notes.items()
             if name.startswith(f"{key}/")
         },
     )
-
-
-def _member_key(number: int) -> str:
-    return f"{UNFINISHED}/member{number + 1}"

@@ -1,0 +1,221 @@
+"""Training an ensemble's members abreast, so that listeners see one run."""
+
+import contextlib
+import dataclasses
+import math
+import threading
+from collections.abc import Callable
+
+import numpy as np
+from msgspec.structs import replace
+
+from lamella.data.dataset import Dataset
+from lamella.engines.native.machine import thread_count
+from lamella.errors import SpecError
+from lamella.fitting.checkpoints import packed, unpacked
+from lamella.fitting.member import Member
+from lamella.fitting.merging import merged
+from lamella.fitting.plan import Plan
+from lamella.fitting.session import Show
+from lamella.graph.random import stream_key
+from lamella.model.collecting import is_data_stream, is_iterable_of_batches
+from lamella.model.preparing import Request, prepare
+from lamella.model.resuming import UNFINISHED, without_unfinished
+from lamella.model.state import Model
+from lamella.nn.record import Progress, SavedModel
+from lamella.training.listeners import hook
+from lamella.training.loop import stateful, states
+from lamella.training.run import History, Run
+from lamella.training.safety import Interruptions
+
+
+class Latest:
+    """Stands in for the merged network, which is built only if a listener looks at it."""
+
+    def __init__(self, build: Callable[[], object]) -> None:
+        self._build = build
+        self._network: object = None
+
+    def __getattr__(self, name: str) -> object:
+        self._network = self._network or self._build()
+        return getattr(self._network, name)
+
+
+class Ensemble:
+    """Gives all members a turn, tells the listeners how far all have come, and so on to the end.
+
+    A step's score is the mean over the members that took that step. An epoch's validation is the mean over all
+    members, where one that has stopped counts with the epoch that it kept. Listeners hear of steps a moment
+    after they were taken; one that has to be there as they happen defines `for_member()`, and the listener
+    that this returns joins the first member's own `fit`.
+    """
+
+    def __init__(
+        self, model: Model, plan: Plan, request: Request, listeners: list[object], show: Show
+    ) -> None:
+        self._model, self._plan, self._listeners, self._show = model, plan, listeners, show
+        self._resumes, self._interruptions = request.resume, Interruptions()
+        request = _for_members(request)
+        starts = unpacked(model) if request.resume else _untrained(model, plan.members, request)
+        if not starts:
+            raise SpecError("There is nothing to resume: load the file that a Checkpoint listener wrote.")
+        cores = thread_count(model.placement.threads) if model.placement.engine == "native" else 1
+        free = threading.Semaphore(cores)
+        placement = model.placement.replace(threads=max(cores // len(starts), 1))
+        inside = [listener.for_member() for listener in listeners if hasattr(listener, "for_member")]
+        self.members: list[Member] = []
+        for start in starts:
+            own = replace(request, listeners=[*plan.stopping(), *inside])
+            self.members.append(Member(Model.from_saved(start, placement), own, show, free))
+            inside = []
+
+    def train(self, adopt: Show) -> History:
+        """Train to the end, and have the merged model adopted; after Ctrl-C, one that can be resumed."""
+        with self._interruptions.watched(), contextlib.ExitStack() as endings:
+            endings.callback(self._turn, "training was cut short")
+            self._turn()
+            run = self._start()
+            endings.callback(run.close)
+            for listener in self._listeners:
+                if on_start := hook(listener, "on_start"):
+                    on_start(run)
+                if on_end := hook(listener, "on_end"):
+                    endings.callback(on_end, run)
+            try:
+                self._resume_listeners()
+                self._tell("on_pause", run)
+                while self._active:
+                    self._turn(run.history.stopped)
+                    run.network = self._latest()
+                    self._report(run)
+            except BaseException as error:
+                run.failed, run.resumable = True, isinstance(error, KeyboardInterrupt) and self._paused
+                if run.resumable and (saved := self._snapshot()):
+                    adopt(Model.from_saved(saved, self._model.placement))
+                raise
+            finally:
+                run.history.seconds = run.seconds
+            run.network = adopt(self._merged())
+            run.history.members = tuple(member.run.history for member in self.members)
+            run.history.best_epoch = max(history.best_epoch or 0 for history in run.history.members) or None
+            if run.epoch < run.last_epoch:
+                run.stop("no member's validation loss was still improving")
+        return run.history
+
+    def _merged(self) -> Model:
+        models = [member.model for member in self.members]
+        joined = merged([SavedModel(model.blueprint, model.params(), {}, model.progress) for model in models])
+        notes = without_unfinished(self._model.notes)
+        return Model(joined.blueprint, self._model.placement, joined.params, joined.progress, notes)
+
+    def _latest(self) -> Latest:
+        return Latest(lambda: self._show(self._merged()))
+
+    def _snapshot(self) -> SavedModel | None:
+        snapshots = [saved for member in self.members if (saved := member.snapshot())]
+        if len(snapshots) < len(self.members):
+            return None
+        # The checkpoint's own layers are the members merged, which are not to be copied again.
+        notes = without_unfinished(self._model.notes) | dataclasses.replace(self._plan, members=1).notes()
+        notes |= {f"{UNFINISHED}/{key}": state for key, state in states(self._listeners).items()}
+        return packed(snapshots, notes)
+
+    def _resume_listeners(self) -> None:
+        for key, listener in stateful(self._listeners).items():
+            state, resume = self._model.notes.get(f"{UNFINISHED}/{key}"), hook(listener, "resume")
+            if self._resumes and state and resume:
+                resume(state)
+
+    @property
+    def _active(self) -> list[Member]:
+        return [member for member in self.members if not member.finished]
+
+    def _turn(self, stop: str | None = None) -> None:
+        active, self._paused, self._interruptions.holding = self._active, False, True
+        for member in active:
+            member.go(stop)
+        errors = [error for member in active if (error := member.wait())]
+        if errors:
+            del errors[1:]
+            raise errors.pop()  # An error that this frame still held would be in a cycle with its traceback.
+        self._paused = True
+        if not stop:
+            self._interruptions.release()
+
+    def _start(self) -> Run:
+        runs = [member.run for member in self.members]
+        last_epoch, last_step = max(run.last_epoch for run in runs), max(run.last_step or 0 for run in runs)
+        self._batches = max(math.ceil(last_step / max(last_epoch, 1)), 1)
+        step = max(run.step for run in runs)
+        epoch = min((member.run.epoch for member in self._active), default=0)
+        run = Run(
+            self._latest(), Progress(step, epoch), last_epoch, last_step, runs[0].validates, self._snapshot
+        )
+        run.history.first_step, run.metrics, run.sample = step, runs[0].metrics, runs[0].sample
+        run.history.validation = [self._validation(past + 1) for past in range(epoch) if run.validates]
+        return run
+
+    def _report(self, run: Run) -> None:
+        """Tell the listeners, in order, of the steps and epochs that every member has now behind it."""
+        furthest, members = (min, self._active) if self._active else (max, self.members)
+        step = max(furthest(member.run.step for member in members), run.step)
+        epoch = furthest(member.run.epoch for member in members)
+        while run.epoch < epoch and not run.history.stopped:
+            self._report_steps(run, min((run.epoch + 1) * self._batches, step))
+            run.progress, run.history.epochs = Progress(run.step, run.epoch + 1), run.history.epochs + 1
+            if run.validates:
+                run.history.validation.append(self._validation(run.epoch))
+            self._tell("on_epoch", run)
+        if not run.history.stopped:
+            self._report_steps(run, step)
+        self._tell("on_pause", run)
+
+    def _report_steps(self, run: Run, last: int) -> None:
+        hooks = [(listener, method) for listener in self._listeners if (method := hook(listener, "on_step"))]
+        first = run.step
+        total, count = np.zeros((2, max(last - first, 0)))
+        for member in self.members:
+            scores = member.run.history.since(first)[: len(total)]
+            total[: len(scores)] += scores
+            count[: len(scores)] += 1
+        while run.step < last and not run.history.stopped:
+            stepping = [(getattr(listener, "every", 1), method) for listener, method in hooks]
+            step = min([last, *(run.step + every - run.step % every for every, _ in stepping)])
+            taken = slice(run.step - first, step - first)
+            run.history.add(total[taken] / count[taken])
+            run.progress = Progress(step, run.epoch, max(step - run.epoch * self._batches, 0))
+            for every, on_step in stepping:
+                if step % every == 0:
+                    on_step(run)
+
+    def _validation(self, epoch: int) -> dict[str, float]:
+        rows = []
+        for history in (member.run.history for member in self.members):
+            reached = epoch <= len(history.validation)
+            rows += history.validation[(epoch if reached else history.best_epoch or 0) - 1 :][:1]
+        return {name: sum(row[name] for row in rows) / len(rows) for name in rows[0]} | {"epoch": epoch}
+
+    def _tell(self, name: str, run: Run) -> None:
+        for listener in self._listeners:
+            if method := hook(listener, name):
+                method(run)
+
+
+def _for_members(request: Request) -> Request:
+    data = request.x
+    if is_data_stream(data) or is_iterable_of_batches(data, request.y):
+        raise SpecError("A stream trains one network. Take ensemble out of the spec.")
+    if isinstance(data, Dataset) and data.times is not None and data.x.ndim == 2:
+        # Or all would validate on a table's latest rows, and none learn from them.
+        timeless = data.replace(times=None)
+        return replace(request, x=timeless, y=timeless if request.y is data else request.y)
+    return request
+
+
+def _untrained(model: Model, count: int, request: Request) -> list[SavedModel]:
+    """Members that share the preprocessing and classes of all the rows, and any parameters that were given."""
+    model = prepare(model, replace(request, validation=None), None).model
+    blueprint, given = model.blueprint, model.given_params()
+    seeds = [stream_key(blueprint.spec.seed, f"member {number}") % (1 << 31) for number in range(count)]
+    specs = [blueprint.spec.replace(seed=seed) for seed in seeds]
+    return [SavedModel(dataclasses.replace(blueprint, spec=spec), given) for spec in specs]
