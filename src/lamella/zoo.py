@@ -106,7 +106,7 @@ def _dense(widths: Sequence[int], dropout: float = 0.0) -> list[Layer]:
 
 
 def _residual(source: str, name: str, filters: int, halve: bool) -> list[Layer]:
-    layers = _normalised(filters, 3, 1 + halve, source, "relu", None)
+    layers = _normalised(filters, 3, 2 if halve else 1, source, "relu", None)
     layers += _normalised(filters, 3, 1, None, "identity", f"{name}_change")
     if halve:
         layers += _normalised(filters, 1, 2, source, "identity", f"{name}_shortcut")

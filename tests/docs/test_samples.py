@@ -13,7 +13,6 @@ from sample_files import MAKERS
 
 import lamella as lm
 from lamella import cli
-from lamella.fitting.plan import Plan
 from lamella.formats.specs import read_spec
 from lamella.tuning import space
 
@@ -90,7 +89,7 @@ def promised(text):
 
 def build(spec):
     space.check(spec)
-    lm.Network.from_spec(Plan.of(space.corner(spec, 0)[0]).network.to_mapping())
+    lm.Network.from_spec(space.corner(spec, 0)[0])
 
 
 def commands(sample):

@@ -66,7 +66,7 @@ MISTAKES = [
     (lambda: graph(lm.Dense(2, "softmax"), lm.Loss()), "a softmax already"),
     (lambda: lm.Network(HEAD, updater=lm.Adam), "get an updater"),
     (lambda: lm.Network(HEAD, preprocess=True), "Expected a preprocessing"),
-    (lambda: lm.Network.from_spec({"layers": ["output"], "ensemble": 3}), "train_spec"),
+    (lambda: lm.Network.from_spec({"layers": ["output"], "patience": 3}), "in the table fit"),
     (lambda: lm.zoo.resnet(()), "one stage"),
     (lambda: lm.zoo.mlp("wide"), "hidden must be a list"),
 ]

@@ -1,7 +1,6 @@
 """Changing the updaters of a whole network, and giving their schedules a length."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -56,4 +55,4 @@ def with_schedules_settled(
     if all(schedule.length for schedule in schedules):
         return model
     settled = with_rates(spec, lambda rate: bounded(rate, start, last_epoch, steps))
-    return model.derive(replace(model.blueprint, spec=settled))
+    return model.with_rates(settled)

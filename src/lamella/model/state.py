@@ -64,7 +64,7 @@ class Model:
         self.waiting, self.progress, self.notes = waiting or {}, progress or Progress(), notes or {}
         self.settled = set(self.waiting)
         self._engine: Engine | None = None
-        self._remembered: dict[Hashable, Any] = {}
+        self._remembered: dict[Hashable, object] = {}
         self._lock = ProcessLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -92,7 +92,18 @@ class Model:
         """Take a spec that differs only in its learning rates. The engine stays, so training can go on."""
         with self._lock():
             self.blueprint = replace(self.blueprint, spec=spec)
-            self._remembered.clear()
+            self._remembered = self._graphs_for(self.blueprint)
+
+    def with_rates(self, spec: NetworkSpec) -> "Model":
+        """Like `change_rates`, but gives another model."""
+        model = self.derive(replace(self.blueprint, spec=spec))
+        model._remembered = self._graphs_for(model.blueprint)
+        return model
+
+    def _graphs_for(self, blueprint: Blueprint) -> dict[Hashable, object]:
+        """The graphs lowered so far, under other rates. No op depends on a rate, so none is lowered again."""
+        with self._lock():
+            return {key: _under(blueprint, x) for key, x in self._remembered.items() if isinstance(x, Graph)}
 
     @property
     def sketched(self) -> "Model":
@@ -219,6 +230,16 @@ class Model:
             ("lengths", steps, key), lambda: open_engine("native", [], 1).predictor([lengths])
         )
         return forward(feeds)[0].ravel().astype(np.intp)
+
+
+def _under(blueprint: Blueprint, graph: Graph) -> Graph:
+    declarations = dict(graph.ledger.declarations)
+    for name, declared in declarations.items():
+        if rule := declared.rule:
+            updater = blueprint.wiring.layers[rule.layer].updater or blueprint.spec.updater
+            rule = msgspec.structs.replace(rule, updater=updater)
+            declarations[name] = msgspec.structs.replace(declared, rule=rule)
+    return Graph(blueprint, graph.values, msgspec.structs.replace(graph.ledger, declarations=declarations))
 
 
 def _started(name: str, declared: Declaration) -> NDArray[np.float32]:

@@ -1,7 +1,7 @@
 """Where steps come from: arrays that the engine goes through by itself, or batches handed to it one by one."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
 import msgspec
 import numpy as np
@@ -18,7 +18,7 @@ class Course(Protocol):
     def fetch(self, start: Progress) -> None:
         """Get the data for `advance`. This may take long or fail, and changes no weight."""
 
-    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[Any], Progress]:
+    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[np.floating], Progress]:
         """Train a while, if possible for no more than `steps`, and not past the end of `last_epoch`.
 
         Gives the scores, and the new progress.
@@ -35,7 +35,7 @@ class ArrayCourse(msgspec.Struct, eq=False):
     def fetch(self, start: Progress) -> None:
         pass
 
-    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[Any], Progress]:
+    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[np.floating], Progress]:
         left = (last_epoch - start.epoch) * self.batches - start.batch
         scores, _ = self.trainer()(self.feeds, start, min(steps, left))
         return scores, start.after(len(scores), self.batches)
@@ -45,7 +45,7 @@ class BatchCourse(msgspec.Struct, eq=False):
     """`batches(progress)` gives the rest of an epoch's batches, and `train(batch, progress)` takes one's steps."""
 
     batches: Callable[[Progress], Iterator[Feeds]]
-    train: Callable[[Feeds, Progress], NDArray[Any]]
+    train: Callable[[Feeds, Progress], NDArray[np.floating]]
     _coming: Iterator[Feeds] | None = None
     _next: Feeds | None = None
 
@@ -58,7 +58,7 @@ class BatchCourse(msgspec.Struct, eq=False):
                 "A function must make a new iterator each time that it is called."
             )
 
-    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[Any], Progress]:
+    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[np.floating], Progress]:
         if self._next is None:
             self._coming = None
             return np.zeros(0, np.float32), Progress(start.step, start.epoch + 1, 0)

@@ -1,6 +1,7 @@
 """Watching training."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, TextIO
 
 from lamella.nn.names import refuse_unknown
@@ -45,7 +46,7 @@ class Listener:
         """Take that state back, after `on_start`."""
 
 
-def hook(listener: object, name: str) -> Any:
+def hook(listener: object, name: str) -> Callable[..., Any] | None:
     """A listener's method of this name, or None if it has none of its own."""
     method = getattr(listener, name, None)
     inherited = getattr(method, "__func__", None) is getattr(Listener, name)

@@ -41,7 +41,8 @@ def stateful(listeners: Sequence[object]) -> dict[str, object]:
 
 def states(listeners: Sequence[object]) -> dict[str, Notes]:
     """What the listeners have to keep now, keyed as by `stateful`."""
-    return {key: state for key, x in stateful(listeners).items() if (state := hook(x, "state")())}
+    hooks = {key: hook(listener, "state") for key, listener in stateful(listeners).items()}
+    return {key: state for key, method in hooks.items() if method and (state := method())}
 
 
 class Bookmark(NamedTuple):

@@ -45,7 +45,7 @@ class History(msgspec.Struct):
         """The scores of the steps that came after `step` steps of the model's life."""
         return np.frombuffer(self._scores[max(step - self.first_step, 0) :], np.float32)
 
-    def add(self, scores: NDArray[Any]) -> None:
+    def add(self, scores: NDArray[np.floating]) -> None:
         """Append the scores of further steps."""
         self._scores.frombytes(scores.astype(np.float32).tobytes())
 
