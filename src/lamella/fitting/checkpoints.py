@@ -1,5 +1,6 @@
 """What a checkpoint keeps beyond one network's `fit`: which run it belongs to, and an ensemble's members."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from lamella.files import StrPath, expanded
 from lamella.fitting.merging import merged
 from lamella.fitting.plan import Plan
 from lamella.formats import native
-from lamella.model.resuming import UNFINISHED, member_count, member_key
+from lamella.model.resuming import UNFINISHED, under, within
 from lamella.model.state import Model
 from lamella.model.targets import ClassWeights
 from lamella.nn.record import Blueprint, Notes, OutputPort, Progress, SavedModel
@@ -80,18 +81,19 @@ def checksum(data: Dataset) -> int:
 def packed(states: Sequence[SavedModel], notes: dict[str, Notes]) -> SavedModel:
     """The merged model as it stands, with every member's own checkpoint added to `notes`."""
     notes = dict(notes)
-    for number, state in enumerate(states):
+    for number, state in enumerate(states, 1):
         facts = {"spec": state.blueprint.spec.to_mapping(), "progress": list(state.progress)}
         facts["outputs"] = msgspec.to_builtins(state.blueprint.outputs)
-        notes[member_key(number)] = Notes(facts, state.params | state.moments)
-        notes |= {f"{member_key(number)}/{key}": note for key, note in state.notes.items()}
+        key = f"{UNFINISHED}/member{number}"
+        notes |= {key: Notes(facts, state.params | state.moments)} | under(key, state.notes)
     return replace(merged(states), notes=notes)
 
 
 def unpacked(model: Model) -> list[SavedModel]:
     """The members' checkpoints that `packed` put away."""
+    keys = (f"{UNFINISHED}/member{number}" for number in itertools.count(1))
     try:
-        return [_member(model, member_key(number)) for number in range(member_count(model.notes))]
+        return [_member(model, key) for key in itertools.takewhile(model.notes.__contains__, keys)]
     except (KeyError, TypeError, msgspec.ValidationError) as error:
         raise ModelFileError(f"The checkpoint is damaged ({error!r}). Start afresh.") from error
 
@@ -104,9 +106,5 @@ def _member(model: Model, key: str) -> SavedModel:
         {name: array for name, array in arrays.items() if ":" not in name},
         {name: array for name, array in arrays.items() if ":" in name},
         Progress(*msgspec.convert(facts["progress"], list[int])),
-        {
-            name.removeprefix(f"{key}/"): note
-            for name, note in model.notes.items()
-            if name.startswith(f"{key}/")
-        },
+        within(model.notes, key),
     )

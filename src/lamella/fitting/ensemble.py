@@ -20,11 +20,10 @@ from lamella.fitting.session import Show
 from lamella.graph.random import stream_key
 from lamella.model.collecting import is_data_stream, is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
-from lamella.model.resuming import UNFINISHED, without_unfinished
+from lamella.model.resuming import UNFINISHED, under, within, without_unfinished
 from lamella.model.state import Model
 from lamella.nn.record import Progress, SavedModel
-from lamella.training.listeners import hook
-from lamella.training.loop import stateful, states
+from lamella.training.loop import Audience
 from lamella.training.run import History, Run
 from lamella.training.safety import Interruptions
 
@@ -53,8 +52,9 @@ class Ensemble:
     def __init__(
         self, model: Model, plan: Plan, request: Request, listeners: list[object], show: Show
     ) -> None:
-        self._model, self._plan, self._listeners, self._show = model, plan, listeners, show
-        self._resumes, self._interruptions = request.resume, Interruptions()
+        self._model, self._plan, self._audience, self._show = model, plan, Audience(listeners), show
+        self._states = within(model.notes, UNFINISHED) if request.resume else {}
+        self._interruptions = Interruptions()
         request = _for_members(request)
         starts = unpacked(model) if request.resume else _untrained(model, plan.members, request)
         if not starts:
@@ -75,26 +75,18 @@ class Ensemble:
             endings.callback(self._turn, "training was cut short")
             self._turn()
             run = self._start()
-            endings.callback(run.close)
-            for listener in self._listeners:
-                if on_start := hook(listener, "on_start"):
-                    on_start(run)
-                if on_end := hook(listener, "on_end"):
-                    endings.callback(on_end, run)
+            endings.enter_context(self._audience.attending(run, self._states))
             try:
-                self._resume_listeners()
-                self._tell("on_pause", run)
+                self._audience.tell("on_pause", run)
                 while self._active:
                     self._turn(run.history.stopped)
                     run.network = self._latest()
                     self._report(run)
             except BaseException as error:
-                run.failed, run.resumable = True, isinstance(error, KeyboardInterrupt) and self._paused
+                run.resumable = isinstance(error, KeyboardInterrupt) and self._paused
                 if run.resumable and (saved := self._snapshot()):
                     adopt(Model.from_saved(saved, self._model.placement))
                 raise
-            finally:
-                run.history.seconds = run.seconds
             run.network = adopt(self._merged())
             run.history.members = tuple(member.run.history for member in self.members)
             run.history.best_epoch = max(history.best_epoch or 0 for history in run.history.members) or None
@@ -117,14 +109,7 @@ class Ensemble:
             return None
         # The checkpoint's own layers are the members merged, which are not to be copied again.
         notes = without_unfinished(self._model.notes) | dataclasses.replace(self._plan, members=1).notes()
-        notes |= {f"{UNFINISHED}/{key}": state for key, state in states(self._listeners).items()}
-        return packed(snapshots, notes)
-
-    def _resume_listeners(self) -> None:
-        for key, listener in stateful(self._listeners).items():
-            state, resume = self._model.notes.get(f"{UNFINISHED}/{key}"), hook(listener, "resume")
-            if self._resumes and state and resume:
-                resume(state)
+        return packed(snapshots, notes | under(UNFINISHED, self._audience.states()))
 
     @property
     def _active(self) -> list[Member]:
@@ -165,13 +150,12 @@ class Ensemble:
             run.progress, run.history.epochs = Progress(run.step, run.epoch + 1), run.history.epochs + 1
             if run.validates:
                 run.history.validation.append(self._validation(run.epoch))
-            self._tell("on_epoch", run)
+            self._audience.tell("on_epoch", run)
         if not run.history.stopped:
             self._report_steps(run, step)
-        self._tell("on_pause", run)
+        self._audience.tell("on_pause", run)
 
     def _report_steps(self, run: Run, last: int) -> None:
-        hooks = [(listener, method) for listener in self._listeners if (method := hook(listener, "on_step"))]
         first = run.step
         total, count = np.zeros((2, max(last - first, 0)))
         for member in self.members:
@@ -179,7 +163,7 @@ class Ensemble:
             total[: len(scores)] += scores
             count[: len(scores)] += 1
         while run.step < last and not run.history.stopped:
-            stepping = [(getattr(listener, "every", 1), method) for listener, method in hooks]
+            stepping = self._audience.stepping()
             step = min([last, *(run.step + every - run.step % every for every, _ in stepping)])
             taken = slice(run.step - first, step - first)
             run.history.add(total[taken] / count[taken])
@@ -194,11 +178,6 @@ class Ensemble:
             reached = epoch <= len(history.validation)
             rows += history.validation[(epoch if reached else history.best_epoch or 0) - 1 :][:1]
         return {name: sum(row[name] for row in rows) / len(rows) for name in rows[0]} | {"epoch": epoch}
-
-    def _tell(self, name: str, run: Run) -> None:
-        for listener in self._listeners:
-            if method := hook(listener, name):
-                method(run)
 
 
 def _for_members(request: Request) -> Request:

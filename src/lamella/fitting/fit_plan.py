@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from lamella.fitting.plan import Plan
 from lamella.fitting.session import Session, Show
 from lamella.model.preparing import Request
-from lamella.model.resuming import member_count
+from lamella.model.resuming import UNFINISHED
 from lamella.model.state import Model
 from lamella.training.loop import check_listeners
 from lamella.training.run import History
@@ -22,7 +22,7 @@ def fit_plan(model: Model, request: Request, adopt: Show, show: Show) -> History
         plan = Plan(plan.network)  # Only the preprocessing is settled, and members share that of all rows.
     if request.validation is None:
         request = replace(request, validation=plan.validation)
-    if plan.members > 1 or (request.resume and member_count(model.notes)):
+    if plan.members > 1 or (request.resume and f"{UNFINISHED}/member1" in model.notes):
         from lamella.fitting.ensemble import Ensemble  # It would slow `import lamella`.
 
         return Ensemble(model, plan, request, listeners, show).train(adopt)

@@ -17,7 +17,7 @@ from lamella.model.state import Model
 from lamella.model.validation import Validator
 from lamella.nn.record import Notes, Progress, SavedModel
 from lamella.nn.spec import Fit
-from lamella.training.loop import Loop
+from lamella.training.loop import Audience, Loop
 from lamella.training.run import History, Run
 
 # Gives the Network that listeners see a model as. This floor cannot name that class.
@@ -36,22 +36,20 @@ class Session:
     options: Fit
     feeds: Feeds
     held_out: Feeds | None
-    listeners: list[object]
+    audience: Audience
 
     def __init__(self, model: Model, request: Request) -> None:
         if (team := team_of(model.placement.engine)) is None:
-            self._settle(model, request)
+            self._settle(model, request, Audience(request.listeners or []))
             return
         from lamella.fitting import lockstep
 
         with team.jointly("fit"):
-            self._settle(model, request)
+            self._settle(model, request, Audience(lockstep.in_step(team, request.listeners or [])))
         lockstep.check_same_fit(team, self.model, self.options, self.feeds, self.held_out)
-        self.listeners = lockstep.in_step(team, self.listeners)
 
-    def _settle(self, model: Model, request: Request) -> None:
-        self.listeners = request.listeners or []
-        self._plan = pending_plan(model, request.resume)
+    def _settle(self, model: Model, request: Request, audience: Audience) -> None:
+        self.audience, self._plan = audience, pending_plan(model, request.resume)
         earlier = Unfinished.read(model.notes) if request.resume else None
         defaults = Fit(**earlier.options) if earlier else model.blueprint.spec.fit
         self.options = defaults.replace(**request.options)
@@ -65,7 +63,7 @@ class Session:
         self.supply: Supply = stream or Rows(self.feeds, self.options, model.blueprint.spec.seed)
 
         self.start, self.last_epoch = _span(model.progress, self.options.epochs, earlier)
-        self.bookmark = earlier.bookmark(model.notes, self.listeners) if earlier else None
+        self.bookmark = earlier.bookmark(model.notes, self.audience) if earlier else None
         if earlier:
             earlier.check_same(self._unfinished)
         self.steps = self.supply.steps_between(model, self.start, self.last_epoch)
@@ -82,7 +80,7 @@ class Session:
         run = Run(network, self.start, self.last_epoch, last_step, bool(validator), self._snapshot)
         run.history.first_step, run.sample = self.start.step, self.sample
         run.metrics = validator.metrics if validator else ()
-        self._loop = Loop(run, self.course, model.engine, self.listeners, self._moved, validator)
+        self._loop = Loop(run, self.course, model.engine, self.audience, self._moved, validator)
         try:
             self._loop.train(self.bookmark)
         except KeyboardInterrupt:
@@ -90,7 +88,6 @@ class Session:
                 model.notes = self._notes()
             raise
         finally:
-            run.close()
             del self._loop  # It refers back to this session, and a cycle would keep the model and the data.
         return run.history
 

@@ -1,7 +1,6 @@
 """What a checkpoint keeps so that a `fit` can go on to the same bits as if it had never stopped."""
 
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from lamella.errors import DataError, ModelFileError, SpecError
 from lamella.model.state import Model
 from lamella.nn.record import Notes
 from lamella.nn.settings import Whole
-from lamella.training.loop import Bookmark, stateful
+from lamella.training.loop import Audience, Bookmark
 
 UNFINISHED = "unfinished"
 PLAN = "plan"
@@ -48,7 +47,7 @@ class Unfinished(msgspec.Struct, frozen=True):
         """Notes that describe this run, as far as the bookmark."""
         measured = [{name: repr(value) for name, value in row.items()} for row in bookmark.validation]
         data = msgspec.to_builtins(self) | {"measured": measured, "epoch_open": bookmark.epoch_open}
-        return {UNFINISHED: Notes(data)} | {f"{UNFINISHED}/{key}": x for key, x in bookmark.states.items()}
+        return {UNFINISHED: Notes(data)} | under(UNFINISHED, bookmark.states)
 
     def check_same(self, now: "Unfinished") -> None:
         """Refuse to resume with other data or settings, which would quietly give another model."""
@@ -61,11 +60,10 @@ class Unfinished(msgspec.Struct, frozen=True):
                     f"The {name} data differs from that of the run to be resumed, in its rows, weights or order."
                 )
 
-    def bookmark(self, notes: dict[str, Notes], listeners: Sequence[object]) -> Bookmark:
+    def bookmark(self, notes: dict[str, Notes], audience: Audience) -> Bookmark:
         """Where these listeners are to go on."""
-        prefix = f"{UNFINISHED}/"
-        states = {key.removeprefix(prefix): note for key, note in notes.items() if key.startswith(prefix)}
-        for key in states.keys() - stateful(listeners).keys():
+        states = within(notes, UNFINISHED)
+        for key in states.keys() - audience.stateful.keys():
             raise SpecError(f"The run to be resumed had the listener {key.split('/')[0]}. Pass it again.")
         measured = [
             {name: int(text) if name == "epoch" else float(text) for name, text in row.items()}
@@ -96,11 +94,11 @@ def pending_plan(model: Model, resume: bool) -> dict[str, Notes]:
     return {PLAN: model.notes[PLAN]} if applies else {}
 
 
-def member_key(number: int) -> str:
-    """The note in which an ensemble's checkpoint keeps a member, counted from 0."""
-    return f"{UNFINISHED}/member{number + 1}"
+def under(name: str, notes: dict[str, Notes]) -> dict[str, Notes]:
+    """The notes as parts of the note `name`."""
+    return {f"{name}/{key}": note for key, note in notes.items()}
 
 
-def member_count(notes: dict[str, Notes]) -> int:
-    """How many members a checkpoint holds; 0 unless it is an ensemble's."""
-    return next(number for number in range(len(notes) + 1) if member_key(number) not in notes)
+def within(notes: dict[str, Notes], name: str) -> dict[str, Notes]:
+    """The reverse of `under`."""
+    return {key.removeprefix(f"{name}/"): note for key, note in notes.items() if key.startswith(f"{name}/")}

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, NamedTuple, NoReturn
 
 import msgspec
@@ -33,23 +33,63 @@ def check_listeners(listeners: object) -> list[object]:
     return sorted(listeners, key=lambda listener: isinstance(listener, Checkpoint))
 
 
-def stateful(listeners: Sequence[object]) -> dict[str, object]:
-    """The listeners that have a state to keep, by a key that finds them again in a resumed run."""
-    found = [listener for listener in listeners if hook(listener, "state")]
-    return {f"{type(listener).__name__}/{number}": listener for number, listener in enumerate(found)}
+class Audience:
+    """The listeners of one run, be it of one network or of an ensemble.
 
+    stateful: those that have a state to keep, by a key that finds them again in a resumed run.
+    """
 
-def states(listeners: Sequence[object]) -> dict[str, Notes]:
-    """What the listeners have to keep now, keyed as by `stateful`."""
-    hooks = {key: hook(listener, "state") for key, listener in stateful(listeners).items()}
-    return {key: state for key, method in hooks.items() if method and (state := method())}
+    def __init__(self, listeners: Sequence[object]) -> None:
+        self._listeners = listeners
+        self.hooks = {name: [(x, method) for x in listeners if (method := hook(x, name))] for name in HOOKS}
+        found = [listener for listener in listeners if hook(listener, "state")]
+        self.stateful = {
+            f"{type(listener).__name__}/{number}": listener for number, listener in enumerate(found)
+        }
+
+    @contextlib.contextmanager
+    def attending(self, run: Run, states: Mapping[str, Notes]) -> Iterator[None]:
+        """Start the listeners, with these states if the run is resumed, and end them whatever happens."""
+        with contextlib.closing(run), contextlib.ExitStack() as others, contextlib.ExitStack() as first:
+            for listener in self._listeners:
+                if on_start := hook(listener, "on_start"):
+                    on_start(run)
+                if on_end := hook(listener, "on_end"):
+                    # A checkpoint keeps the latest weights; then the best come back, for the rest to see.
+                    endings = first if isinstance(listener, Checkpoint | EarlyStopping) else others
+                    endings.callback(on_end, run)
+            try:
+                for key, listener in self.stateful.items():
+                    if key in states and (resume := hook(listener, "resume")):
+                        resume(states[key])
+                yield
+            except BaseException:
+                run.failed = True
+                raise
+            finally:
+                run.history.seconds = run.seconds
+
+    def tell(self, name: str, run: Run) -> None:
+        """Call this hook of each listener that has it."""
+        for _, method in self.hooks[name]:
+            method(run)
+
+    def stepping(self) -> list[tuple[int, Callable[[Run], None]]]:
+        """Each `on_step`, and how often it is now wanted."""
+        return [(getattr(listener, "every", 1), on_step) for listener, on_step in self.hooks["on_step"]]
+
+    def states(self) -> dict[str, Notes]:
+        """What a checkpoint has to keep for the listeners."""
+        return {
+            key: state for key, x in self.stateful.items() if (get := hook(x, "state")) and (state := get())
+        }
 
 
 class Bookmark(NamedTuple):
     """Where a loop is, beyond the model's own progress.
 
     epoch_open: an epoch's steps are done, but its validation and `on_epoch` are still to come.
-    states: the listeners' own, keyed as by `stateful`.
+    states: the listeners' own, keyed as by `Audience`.
     """
 
     validation: list[dict[str, float]]
@@ -57,57 +97,31 @@ class Bookmark(NamedTuple):
     states: dict[str, Notes]
 
 
-class Loop:
+class Loop(msgspec.Struct, eq=False):
     """Drives a course to the run's last epoch. `moved` is told of all progress; `validate` measures the model."""
 
-    def __init__(
-        self,
-        run: Run,
-        course: Course,
-        engine: Engine,
-        listeners: Sequence[object],
-        moved: Callable[[Progress], None],
-        validate: Callable[[], dict[str, float]] | None,
-    ) -> None:
-        self.run, self.course, self.engine, self.listeners = run, course, engine, listeners
-        self.moved, self.validate = moved, validate
-        self.hooks = {name: [(x, method) for x in listeners if (method := hook(x, name))] for name in HOOKS}
-        self._epoch_by_epoch = bool(validate or self.hooks["on_epoch"])
-        self._epoch_open = False
-        self._states_before_on_epoch: dict[str, Notes] | None = None
+    run: Run
+    course: Course
+    engine: Engine
+    audience: Audience
+    moved: Callable[[Progress], None]
+    validate: Callable[[], dict[str, float]] | None
+    _epoch_open: bool = False
+    _states_before_on_epoch: dict[str, Notes] | None = None
 
     def train(self, bookmark: Bookmark | None = None) -> None:
         """Run to the end, from a bookmark if there is one."""
-        with contextlib.ExitStack() as others, contextlib.ExitStack() as first:
-            for listener in self.listeners:
-                if on_start := hook(listener, "on_start"):
-                    on_start(self.run)
-                if on_end := hook(listener, "on_end"):
-                    # A checkpoint keeps the latest weights; then the best come back, for the rest to see.
-                    endings = first if isinstance(listener, Checkpoint | EarlyStopping) else others
-                    endings.callback(on_end, self.run)
-            try:
-                if bookmark:
-                    self._go_to(bookmark)
-                self._take_steps()
-            except BaseException:
-                self.run.failed = True
-                raise
-            finally:
-                self.run.history.seconds = self.run.seconds
+        with self.audience.attending(self.run, bookmark.states if bookmark else {}):
+            if bookmark:
+                self.run.history.validation, self._epoch_open = list(bookmark.validation), bookmark.epoch_open
+            self._take_steps()
 
     def bookmark(self) -> Bookmark:
         """Where the loop is now. An epoch's end that is half handled counts as not begun."""
         closed = self.run.epoch - self._epoch_open
         validation = [row for row in self.run.history.validation if row["epoch"] <= closed]
         kept = self._states_before_on_epoch
-        return Bookmark(validation, self._epoch_open, states(self.listeners) if kept is None else kept)
-
-    def _go_to(self, bookmark: Bookmark) -> None:
-        self.run.history.validation, self._epoch_open = list(bookmark.validation), bookmark.epoch_open
-        for key, state in bookmark.states.items():
-            if resume := hook(stateful(self.listeners)[key], "resume"):
-                resume(state)
+        return Bookmark(validation, self._epoch_open, self.audience.states() if kept is None else kept)
 
     def _take_steps(self) -> None:
         run, interruptions = self.run, Interruptions()
@@ -126,14 +140,14 @@ class Loop:
     def _turn(self, interruptions: Interruptions, snapshots: Snapshots) -> None:
         """Train until some listener is due or the engine comes back, and tell the listeners."""
         run, before = self.run, self.run.progress
-        stepping = [(getattr(listener, "every", 1), on_step) for listener, on_step in self.hooks["on_step"]]
+        stepping, by_epoch = self.audience.stepping(), bool(self.validate or self.audience.hooks["on_epoch"])
         steps = min((every - before.step % every for every, _ in stepping), default=1 << 62)
         self.course.fetch(before)
 
         interruptions.holding, run.resumable = True, False
         try:
             scores, after = self.course.advance(
-                before, steps, before.epoch + 1 if self._epoch_by_epoch else run.last_epoch
+                before, steps, before.epoch + 1 if by_epoch else run.last_epoch
             )
         except LamellaError as error:
             if isinstance(error, MemoryError | ConnectionError):  # The step has taken the arrays with it.
@@ -146,7 +160,7 @@ class Loop:
         self._move(after)
         run.history.add(scores)
         run.history.epochs += after.epoch - before.epoch
-        self._epoch_open, run.resumable = self._epoch_by_epoch and after.epoch > before.epoch, True
+        self._epoch_open, run.resumable = by_epoch and after.epoch > before.epoch, True
         interruptions.release()
 
         for every, on_step in stepping:
@@ -159,14 +173,10 @@ class Loop:
         if self._epoch_open:
             if self.validate:
                 self.run.history.validation.append({"epoch": self.run.epoch, **self.validate()})
-            self._states_before_on_epoch = states(self.listeners)
-            self._tell("on_epoch")
+            self._states_before_on_epoch = self.audience.states()
+            self.audience.tell("on_epoch", self.run)
             self._epoch_open, self._states_before_on_epoch = False, None
-        self._tell("on_pause")
-
-    def _tell(self, name: str) -> None:
-        for _, method in self.hooks[name]:
-            method(self.run)
+        self.audience.tell("on_pause", self.run)
 
     def _move(self, progress: Progress) -> None:
         self.run.progress = progress
