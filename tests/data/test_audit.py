@@ -72,6 +72,13 @@ def test_columns_that_give_a_quantity_away(count):
     assert giveaways(Dataset(x, y)) == ["column 1", "column 2"]
 
 
+@pytest.mark.parametrize("classify", [True, False])
+def test_giveaways_are_found_anywhere_in_a_wide_table(classify):
+    x, y = noise(100, 3000), noise(100, seed=1)
+    x[:, [0, 655, 2999]] = y[:, None]
+    assert giveaways(Dataset(x, y > 0 if classify else y)) == ["column 0", "column 655", "column 2999"]
+
+
 def test_a_rare_class_raises_no_alarm():
     assert giveaways(Dataset(np.round(noise(1000, 50)), np.arange(1000) < 6)) == []
 

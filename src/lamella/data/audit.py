@@ -1,5 +1,6 @@
 """Checks for the ways in which a score can flatter: repeated rows, training data, a leaked target."""
 
+import itertools
 import math
 from typing import Any
 
@@ -12,11 +13,14 @@ from lamella.data.dataset import Dataset
 from lamella.data.tables.schema import TableSchema
 
 Array = NDArray[Any]
+Mask = NDArray[np.bool_]
 
 _MAX_BITS = 1 << 17
 _BITS_PER_ROW = 4
 _CHANCE = 1e-5
+_GAP = 1e300  # A gap counts as one more value, far from the others.
 _SAMPLE_VALUES = 2_000_000
+_BLOCK = 1 << 16  # values that are examined together
 
 
 class Fingerprint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -76,23 +80,32 @@ def giveaways(data: Dataset) -> list[str]:
     """
     if data.y is None or data.y.size != len(data) or data.x.ndim != 2 or len(data) < 20:
         return []
-    columns = _columns(data)
-    count = min(len(data), 20_000, max(500, _SAMPLE_VALUES // max(len(columns), 1)))
+    names, coded = _columns(data)
+    count = min(len(data), 20_000, max(500, _SAMPLE_VALUES // max(len(names), 1)))
     rows = np.random.default_rng(0).permutation(len(data))[:count]
-    x, y = data.x[rows].astype(np.float64), data.y.reshape(-1)[rows]
+    y = data.y.reshape(-1)[rows]
     labels = data.classes is not None or y.dtype.kind != "f"
     y = np.unique(y, return_inverse=True)[1] if labels else _ranks(y)
-    if len({name for name, _ in columns}) < 2 or (y == y[0]).all():
+    if len(set(names)) < 2 or (y == y[0]).all():
         return []
     reveals = _reveals_class if labels else _reveals_number
-    return list(dict.fromkeys(name for i, (name, coded) in enumerate(columns) if reveals(x[:, i], y, coded)))
+    found: list[str] = []
+    step = max(_BLOCK // count, 1)
+    for start in range(0, len(names), step):
+        some = slice(start, start + step)
+        values, targets = _in_order(data.x[rows, some], y)
+        found += itertools.compress(names[some], reveals(values, targets, coded[some]))
+    return list(dict.fromkeys(found))
 
 
-def _columns(data: Dataset) -> list[tuple[str, bool]]:
+def _columns(data: Dataset) -> tuple[list[str], Mask]:
     """For each feature, its column's name and whether it holds category codes."""
-    if isinstance(data.schema, TableSchema) and len(data.schema.features) == data.x.shape[1]:
-        return [(c.name, c.kind == "category") for c in data.schema.inputs for _ in c.features]
-    return [(f"column {i}", False) for i in range(data.x.shape[1])]
+    width = data.x.shape[1]
+    if isinstance(data.schema, TableSchema):
+        owners = [column for column in data.schema.inputs for _ in column.features]
+        if len(owners) == width:
+            return [c.name for c in owners], np.array([c.kind == "category" for c in owners], bool)
+    return [f"column {i}" for i in range(width)], np.zeros(width, bool)
 
 
 def _ranks(values: Array) -> Array:
@@ -100,31 +113,48 @@ def _ranks(values: Array) -> Array:
     return np.asarray((np.cumsum(counts) - counts / 2)[inverse])
 
 
-def _neighbours(values: Array, coded: bool) -> Array:
-    """For each row, another row with the nearest value; -1 for a category that occurs once."""
-    values = np.nan_to_num(values, nan=1e300, posinf=1e299, neginf=-1e299)
+def _in_order(x: Array, y: Array) -> tuple[Array, Array]:
+    """Each column of x (rows, columns) in rising order, and y in that order; both (columns, rows)."""
+    values = np.nan_to_num(x.T.astype(np.float64, order="C"), nan=_GAP, posinf=1e299, neginf=-1e299)
     order = np.argsort(values, kind="stable")
-    steps = np.diff(values[order], prepend=-np.inf, append=np.inf)
-    nearest = np.empty(len(values), np.intp)
-    nearest[order] = np.where(steps[:-1] <= steps[1:], np.roll(order, 1), np.roll(order, -1))
-    return np.where(values[nearest] == values, nearest, -1) if coded else nearest
+    return np.take_along_axis(values, order, 1), y[order]
 
 
-def _reveals_class(values: Array, y: Array, coded: bool) -> bool:
-    nearest, counts = _neighbours(values, coded), np.bincount(y)
-    errors = (np.where(nearest < 0, counts.argmax(), y[nearest]) != y).sum()
-    guessing = len(y) - (counts**2).sum() / len(y)
+def _guesses(values: Array, targets: Array, coded: Mask, default: float) -> Array:
+    """For each row, the target of another with the nearest value; `default` for a category that occurs once."""
+    steps = np.diff(values, prepend=-np.inf, append=np.inf)
+    before, after = steps[:, :-1], steps[:, 1:]
+    nearest = np.where(before <= after, np.roll(targets, 1, axis=1), np.roll(targets, -1, axis=1))
+    return np.where(coded[:, None] & (before > 0) & (after > 0), default, nearest)
+
+
+def _reveals_class(values: Array, targets: Array, coded: Mask) -> Mask:
+    counts, rows = np.bincount(targets[0]), targets.shape[1]
+    errors = np.count_nonzero(_guesses(values, targets, coded, int(counts.argmax())) != targets, axis=1)
+    guessing = rows - (counts**2).sum() / rows
     # Even a perfect threshold leaves a row at each border whose nearest neighbour is across it.
-    borders = min(2 * (len(counts) - 1), guessing / 12) * (not coded)
-    return bool(guessing >= 8 and errors <= max(0.02 * guessing, borders))
+    borders = np.where(coded, 0, min(2 * (len(counts) - 1), guessing / 12))
+    return np.asarray((guessing >= 8) & (errors <= np.maximum(0.02 * guessing, borders)))
 
 
-def _reveals_number(values: Array, ranks: Array, coded: bool) -> bool:
-    nearest = _neighbours(values, coded)
-    guesses = np.where(nearest < 0, ranks.mean(), ranks[nearest])
-    if np.mean((guesses - ranks) ** 2) <= 0.01 * ranks.var():
-        return True
-    known = ~np.isnan(values)
-    if coded or known.mean() < 0.9 or np.ptp(values[known]) == 0 or np.ptp(ranks[known]) == 0:
-        return False
-    return bool(abs(np.corrcoef(_ranks(values[known]), ranks[known])[0, 1]) >= 0.997)
+def _reveals_number(values: Array, ranks: Array, coded: Mask) -> Mask:
+    errors = np.mean((_guesses(values, ranks, coded, ranks[0].mean()) - ranks) ** 2, axis=1)
+    known = values != _GAP
+    monotone = np.abs(_correlations(_sorted_ranks(values), ranks, known)) >= 0.997
+    return np.asarray((errors <= 0.01 * ranks[0].var()) | (monotone & ~coded & (known.mean(axis=1) >= 0.9)))
+
+
+def _sorted_ranks(values: Array) -> Array:
+    """As `_ranks`, for each row of `values`, which rises."""
+    first = np.diff(values, prepend=-np.inf) > 0
+    starts = np.flatnonzero(first)
+    counts = np.diff(starts, append=values.size)
+    return np.repeat(starts % values.shape[1] + counts / 2, counts).reshape(values.shape)
+
+
+def _correlations(a: Array, b: Array, known: Mask) -> Array:
+    """Of each row of `a` with that of `b`, over the `known` places. NaN where either is constant."""
+    with np.errstate(invalid="ignore"):
+        count = known.sum(axis=1, keepdims=True)
+        a, b = ((each - (each * known).sum(axis=1, keepdims=True) / count) * known for each in (a, b))
+        return np.asarray((a * b).sum(axis=1) / np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1)))

@@ -89,8 +89,10 @@ class Encoding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         raw[:, numbers] = values if self.scaling is None else self.scaling.inverse().apply(values)
         pairs = np.array(self.categories, int).reshape(-1, 2)
         scores = encoded[:, encoded.shape[1] - len(pairs) :]
-        for column in np.unique(pairs[:, 0]):
-            own = pairs[:, 0] == column
+        places: dict[int, list[int]] = {}
+        for place, (column, _) in enumerate(self.categories):
+            places.setdefault(column, []).append(place)
+        for column, own in places.items():
             raw[:, column] = pairs[own, 1][scores[:, own].argmax(axis=1)]
         return raw
 

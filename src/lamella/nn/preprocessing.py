@@ -5,6 +5,7 @@ A column that is constant in training scales to 0, whatever it holds later.
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import msgspec
@@ -16,6 +17,8 @@ from lamella.errors import SpecError
 from lamella.nn.encoding import Encoding, Scaling, reciprocal
 from lamella.nn.settings import Positive, Settings, Whole
 from lamella.nn.statistics import Columns, Floats
+
+_BLOCK = 1 << 18  # values that are sorted together
 
 
 class Preprocess(Settings):
@@ -79,11 +82,11 @@ class Quantiles(Preprocess):
 
     def fit(self, columns: Columns) -> Encoding:
         samples = [sample if len(sample) else np.zeros(1) for sample in columns.samples()]
-        lower, median, upper = np.array([np.quantile(sample, [0.25, 0.5, 0.75]) for sample in samples]).T
+        lower, median, upper = _quartiles(samples)
         low, high = columns.range
         spread = np.where(upper > lower, upper - lower, (high - low) / 2)
         bins: list[tuple[int, float, float]] = []
-        for number, sample in enumerate(samples):
+        for number, sample in enumerate(samples if self.bins else ()):
             edges = _edges(sample, self.bins)
             for ends in itertools.pairwise(edges if len(edges) > 2 else ()):
                 inner, outer = ends[::-1] if sum(ends) / 2 < median[number] else ends
@@ -92,11 +95,26 @@ class Quantiles(Preprocess):
         return Encoding(scaling=scaling, soft_limit=self.limit, bins=tuple(bins))
 
 
+def _quartiles(samples: list[Floats]) -> Floats:
+    """(3, columns). Samples of one length go together, since a call costs more than a short column does."""
+    by_length: dict[int, list[int]] = {}
+    for number, sample in enumerate(samples):
+        by_length.setdefault(len(sample), []).append(number)
+    quartiles = np.empty((3, len(samples)))
+    for length, numbers in by_length.items():
+        step = max(_BLOCK // length, 1)
+        for start in range(0, len(numbers), step):
+            some = numbers[start : start + step]
+            block = np.array([samples[number] for number in some])
+            quartiles[:, some] = np.quantile(block, [0.25, 0.5, 0.75], axis=1, overwrite_input=True)
+    return quartiles
+
+
 def _edges(sample: Floats, bins: int) -> list[float]:
     """Up to `bins` + 1 of the values, from the lowest to the highest, with about equal counts between them."""
     values, counts = np.unique(sample.astype(np.float32), return_counts=True)
-    if not bins or len(values) <= bins + 1:
-        return list(values.tolist()) if bins else []
+    if len(values) <= bins + 1:
+        return list(values.tolist())
     # A common value counts for one bin at most, so that a column of mostly zeros has bins left for the rest.
     falling = np.sort(counts)[::-1]
     shares = (len(sample) - np.cumsum(falling) + falling)[:bins] / np.arange(bins, 0, -1)
@@ -109,8 +127,9 @@ def fit_table(
     preprocess: Preprocess, x: NDArray[Any], lengths: NDArray[Any] | None, schema: TableSchema
 ) -> Encoding:
     """Scale a table's numbers by `preprocess`, fill and flag its gaps, and one-hot its categories."""
-    numbers = tuple(index for index, feature in enumerate(schema.features) if feature.categories is None)
-    coded = tuple(index for index in range(x.shape[-1]) if schema.features[index].categories is not None)
+    features = schema.features
+    numbers = tuple(index for index, feature in enumerate(features) if feature.categories is None)
+    coded = [index for index in range(x.shape[-1]) if features[index].categories is not None]
     encoding, flagged = Encoding(numbers=()), []
     if numbers:
         columns = Columns(x, lengths, numbers)
@@ -120,11 +139,23 @@ def fit_table(
         )
         flagged = np.array(numbers)[gaps].tolist()
     categories: list[tuple[int, int]] = []
-    for column in coded:
-        values = (
-            x[..., column] if lengths is None else x[..., column][np.arange(x.shape[1]) < lengths[:, None]]
-        )
-        codes = np.unique(values)
-        categories += [(column, int(code)) for code in codes[codes >= 0]]
-        flagged += [column] * bool(np.isnan(codes[-1]))
+    for some, codes in _sorted_columns(x, lengths, coded):
+        first = codes >= 0
+        first[:, 1:] &= codes[:, 1:] != codes[:, :-1]
+        owners = np.repeat(some, np.count_nonzero(first, axis=1))
+        categories += zip(owners.tolist(), codes[first].astype(int).tolist(), strict=True)
+        flagged += some[np.isnan(codes[:, -1])].tolist()
     return msgspec.structs.replace(encoding, flagged=tuple(flagged), categories=tuple(categories))
+
+
+def _sorted_columns(
+    x: NDArray[Any], lengths: NDArray[Any] | None, positions: list[int]
+) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
+    """A few of `positions` at a time, with their values (few, rows) in rising order and NaN last."""
+    step = max(_BLOCK // (x.size // x.shape[-1]), 1)
+    for start in range(0, len(positions), step):
+        some = np.array(positions[start : start + step])
+        values = x[..., some]
+        if lengths is not None:
+            values = values[np.arange(x.shape[1]) < lengths[:, None]]
+        yield some, np.sort(np.ascontiguousarray(values.reshape(-1, len(some)).T))
