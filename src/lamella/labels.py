@@ -43,10 +43,12 @@ def distinct(labels: ArrayLike, what: str) -> tuple[tuple[Label, ...], NDArray[A
         codes = np.concatenate([np.searchsorted(found, piece).astype(small) for piece in pieces])
         values = found.tolist()
     else:
-        plain = [_plain(label) for label in array]
+        plain = array.tolist() if array.dtype == object else list(array)
+        if not set(map(type, plain)) <= {str, int, float, bool}:
+            plain = list(map(_plain, plain))
         values = in_order(set(plain))
         position = {value: index for index, value in enumerate(values)}
-        codes = np.array([position[label] for label in plain], np.intp)
+        codes = np.fromiter(map(position.__getitem__, plain), np.intp, len(plain))
     missing = np.array([value is None or value != value for value in values])[codes]
     if missing.any():
         raise DataError(f"Row {missing.argmax()} of the {what} is missing. Leave that row out.")
@@ -61,12 +63,15 @@ def listed(labels: Sequence[object]) -> str:
 
 def counted(count: int, noun: str) -> str:
     """`1 row`, `1,200 rows`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def printable(text: object) -> str:
     """Users' text with its control characters spelled out, which a terminal would obey and SVG cannot hold."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+    words = str(text)
+    if words.isprintable():
+        return words
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in words)
 
 
 def column_names(x: Any) -> tuple[str, ...] | None:
@@ -87,10 +92,11 @@ def encode(labels: ArrayLike, classes: tuple[Label, ...], what: str) -> tuple[tu
     A number matches however it is written. Any other near miss is refused, since scoring it as wrong would
     blame the model for a spelling.
     """
-    values, codes = distinct(labels, what)
-    if np.shape(labels)[1:] > (1,):
-        if np.shape(labels)[1] != len(classes):
-            raise ShapeError(f"The one-hot {what} have shape {np.shape(labels)} for {len(classes)} classes.")
+    array = _as_array(labels, what)
+    values, codes = distinct(array, what)
+    if array.shape[1:] > (1,):
+        if array.shape[1] != len(classes):
+            raise ShapeError(f"The one-hot {what} have shape {array.shape} for {len(classes)} classes.")
         return classes, np.array(values, np.intp)[codes]
     extended, positions = positions_among(values, classes, what)
     return extended, positions[codes]
@@ -101,7 +107,8 @@ def positions_among(
 ) -> tuple[tuple[Label, ...], Codes]:
     """As `encode`, for labels that are already distinct."""
     position = {label: index for index, label in enumerate(classes)}
-    position = _same_values(values, classes) | position
+    if not all(value in position for value in values):
+        position = _same_values(values, classes) | position
     new = [value for value in values if value not in position]
     _refuse_respellings(new, classes, what)
     position |= {value: len(classes) + index for index, value in enumerate(new)}
@@ -133,13 +140,20 @@ def _unique(array: NDArray[Any]) -> NDArray[Any]:
     return np.unique(array, return_counts=True)[0]
 
 
-def _column(labels: ArrayLike, what: str) -> NDArray[Any]:
+def _as_array(labels: ArrayLike, what: str) -> NDArray[Any]:
+    if isinstance(labels, list | tuple) and set(map(type, labels)) == {str}:
+        return np.array(labels, object)  # As fixed-width text, every row would take the longest label's room.
     try:
         array = np.asarray(labels)
     except ValueError as error:
         raise ShapeError(f"The {what} must hold one label for each example.") from error
     if array.dtype.kind == "U" and not isinstance(labels, np.ndarray):
-        array = np.asarray(labels, object)  # NumPy would spell a NaN among words as "nan".
+        return np.asarray(labels, object)  # NumPy would spell a NaN among words as "nan".
+    return array
+
+
+def _column(labels: ArrayLike, what: str) -> NDArray[Any]:
+    array = _as_array(labels, what)
     if array.size == 0:
         raise DataError(f"There is nothing to evaluate: there are no {what}.")
     if array.ndim in (1, 2) and array.size == len(array):

@@ -171,8 +171,34 @@ def test_many_classes_print_briefly_in_linear_memory():
     assert peak < 20e6
     assert len(lines) < 60
     assert max(map(len, lines)) <= 100
-    with pytest.raises(DataError, match="4,096 classes"):
+    with pytest.raises(DataError, match="16,384 classes"):
         _ = result.confusion
+
+
+def test_a_hundred_thousand_classes_with_probabilities():
+    rng = np.random.default_rng(0)
+    actual = rng.choice(rng.choice(100_000, 12), 60)
+    scores = rng.integers(1, 50, (60, 100_000)).astype(np.float32)  # with many ties
+    scores[np.arange(20), actual[:20]] = 60
+    scores /= scores.sum(axis=1, keepdims=True)
+    result = Evaluation.from_probabilities(actual, scores, range(100_000))
+    for name, oracle in (("roc_auc", sk.roc_auc_score), ("average_precision", sk.average_precision_score)):
+        expected = np.mean([oracle(actual == label, scores[:, label]) for label in np.unique(actual)])
+        assert result.metrics[name] == approx(expected, rel=1e-12)
+    best = np.argsort(-scores, kind="stable")[:, :5]
+    assert result.metrics["top_5_accuracy"] == np.mean((best == actual[:, None]).any(axis=1))
+    assert result.accuracy == sk.accuracy_score(actual, best[:, 0])
+    assert len(str(result).splitlines()) < 70
+
+
+def test_areas_of_more_rows_than_one_block():
+    rng = np.random.default_rng(0)
+    actual = rng.random(200_000) < 0.6
+    scores = ((rng.random(200_000) + 0.3 * actual) / 1.3).round(3)
+    result = Evaluation.from_probabilities(actual, scores, [False, True])
+    assert result.roc_auc == approx(sk.roc_auc_score(actual, scores), rel=1e-12)
+    assert result.average_precision == approx(sk.average_precision_score(actual, scores), rel=1e-12)
+    assert result.accuracy == sk.accuracy_score(actual, scores > 0.5)
 
 
 @pytest.mark.parametrize(

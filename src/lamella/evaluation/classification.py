@@ -12,9 +12,9 @@ from lamella.errors import DataError, SpecError
 from lamella.evaluation.counts import ClassCounts, never_predicted_note
 from lamella.evaluation.curves import Calibration, PrecisionRecallCurve, RocCurve
 from lamella.evaluation.inputs import class_columns, same_length
-from lamella.evaluation.ranking import Ranking
+from lamella.evaluation.ranking import BINS, TOP_K, Ranking
 from lamella.evaluation.summary import SHOWN_ROWS, Table, finite
-from lamella.evaluation.thresholds import decide, positive_position
+from lamella.evaluation.thresholds import decisions, positive_position
 from lamella.labels import (
     Codes,
     Label,
@@ -28,8 +28,8 @@ from lamella.labels import (
     position_of,
 )
 
-MAX_CONFUSION_CLASSES = 4096
-_TOP_K = 5
+MAX_CONFUSION_CLASSES = 16_384
+_MOST_COPIED_BYTES = 16 << 20
 _TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -72,9 +72,7 @@ class Evaluation(ClassCounts):
             known = as_classes(classes)
             labels, codes = encode_actual(actual, known)
         labels, guesses = encode(predicted, labels, "predictions")
-        _check_alike(
-            [labels[code] for code in np.unique(codes)], [labels[code] for code in np.unique(guesses)]
-        )
+        _check_alike(_occurring(labels, codes), _occurring(labels, guesses))
         return cls._count(codes, guesses, labels)._explained(len(known))
 
     @classmethod
@@ -91,12 +89,17 @@ class Evaluation(ClassCounts):
 
         With two classes, `positive` names the one sought (the second by default), and it is predicted where
         its probability reaches `threshold`. One column will do for two classes: that of the second.
+        Probabilities of more than 16 MiB are kept without a copy, so do not overwrite them.
         """
         known = as_classes(classes)
         index = positive_position(known, positive) if len(known) == 2 or positive is not None else None
         scores = class_columns(probabilities, known, index)
         labels, codes = encode_actual(actual, known)
-        guesses = decide(scores, known, positive=positive, threshold=threshold)
+        if threshold is not None:
+            positive_position(known, positive)  # It refuses more than two classes.
+        if scores.nbytes <= _MOST_COPIED_BYTES:
+            scores = scores.copy()
+        guesses = decisions(scores, index, threshold)
         return replace(
             cls._count(codes, guesses, labels),
             positive=None if index is None else known[index],
@@ -129,7 +132,7 @@ class Evaluation(ClassCounts):
 
     @cached_property
     def confusion(self) -> NDArray[np.intp]:
-        """(classes, classes) counts: rows are actual, columns predicted. For up to 4,096 classes."""
+        """(classes, classes) counts: rows are actual, columns predicted. For up to 16,384 classes."""
         size = len(self.classes)
         if size > MAX_CONFUSION_CLASSES:
             raise DataError(
@@ -163,7 +166,7 @@ class Evaluation(ClassCounts):
         """The area under the precision-recall curve, averaged as `roc_auc` is."""
         return self._scores().areas[1]
 
-    def top_k_accuracy(self, k: int = _TOP_K) -> float:
+    def top_k_accuracy(self, k: int = TOP_K) -> float:
         """The share of examples whose class is among the `k` likeliest."""
         return self._scores().top_k_accuracy(_at_least_one(k, "k"))
 
@@ -175,7 +178,7 @@ class Evaluation(ClassCounts):
         """The precision-recall curve of one class against the rest; by default the positive one."""
         return self._scores().sweep(self._column(label)).precision_recall()
 
-    def calibration(self, label: Label | None = None, bins: int = 10) -> Calibration:
+    def calibration(self, label: Label | None = None, bins: int = BINS) -> Calibration:
         """How often a probability comes true: `label`'s, else the positive class's, else the highest."""
         column = None if label is None and self.positive is None else self._column(label)
         return self._probabilities().calibration(column, _at_least_one(bins, "bins"))
@@ -184,15 +187,25 @@ class Evaluation(ClassCounts):
     def baseline(self) -> dict[str, Any]:
         """What always answering the commonest class scores; for log loss, answering the classes' shares."""
         commonest = int(self.class_examples.argmax())
-        trivial = self._count(self.actual, np.full_like(self.actual, commonest), self.classes)
+        chosen = np.arange(len(self.classes)) == commonest
+        trivial = replace(
+            self,
+            class_predictions=np.where(chosen, self.examples, 0),
+            class_correct=np.where(chosen, self.class_examples, 0),
+            _ranking=None,
+        )
         shares = np.sort(self.class_examples[self.class_examples > 0]) / self.examples
         figures = trivial._figures() | {
-            "top_5_accuracy": float(shares[-_TOP_K:].sum()),
+            "top_5_accuracy": float(shares[-TOP_K:].sum()),
             "roc_auc": 0.5,
             "log_loss": float(shares @ np.log(1 / shares)),
         }
         shared = {name: figures[name] for name in self._figures() if name in figures}
-        return {"strategy": f"always answering {self.classes[commonest]!r}", **shared}
+        return {"strategy": self._trivial_strategy, **shared}
+
+    @property
+    def _trivial_strategy(self) -> str:
+        return f"always answering {self.classes[self.class_examples.argmax()]!r}"
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -201,10 +214,10 @@ class Evaluation(ClassCounts):
         return {"examples": self.examples, **figures, **cut, "baseline": self.baseline}
 
     def headline(self) -> str:
-        baseline = self.baseline
+        share = int(self.class_examples.max()) / self.examples
         return (
             f"Accuracy {self.accuracy:.4f} on {counted(self.examples, 'example')}, "
-            f"against {baseline['accuracy']:.4f} for {baseline['strategy']}."
+            f"against {share:.4f} for {self._trivial_strategy}."
         )
 
     def tables(self) -> list[Table]:
@@ -233,11 +246,11 @@ class Evaluation(ClassCounts):
         figures = {name: getattr(self, name) for name in names}
         if self._ranking is None:
             return figures
-        if self._ranking.scores.shape[1] > _TOP_K:
-            figures["top_5_accuracy"] = self.top_k_accuracy()
+        if self._ranking.scores.shape[1] > TOP_K:
+            figures["top_5_accuracy"] = self._ranking.top_5_accuracy
         figures |= {"roc_auc": self.roc_auc, "average_precision": self.average_precision}
         if self._ranking.are_probabilities:
-            figures |= {"log_loss": self.log_loss, "calibration_error": self.calibration().error}
+            figures |= {"log_loss": self.log_loss, "calibration_error": self._ranking.calibration_error}
         return figures
 
     def _explained(self, known: int) -> "Evaluation":
@@ -280,6 +293,10 @@ class Evaluation(ClassCounts):
         if label is None:
             raise SpecError(f"Name the class to set against the rest: one of {listed(known)}.")
         return position_of(label, known)
+
+
+def _occurring(classes: tuple[Label, ...], codes: Codes) -> list[Label]:
+    return [classes[code] for code in np.flatnonzero(np.bincount(codes))]
 
 
 def _classes_in(labels: ArrayLike) -> tuple[Label, ...]:

@@ -76,11 +76,12 @@ class ClassCounts(Summary):
         return float(values[self._present].mean()) if len(self._present) else 0.0
 
     def _class_table(self) -> Table:
-        title, shown, rows = "By class", self._present, self.per_class
+        title, shown = "By class", self._present
         if len(shown) > 2 * SHOWN_ROWS:
             title = f"The {SHOWN_ROWS} weakest of {len(shown):,} classes"
             shown = shown[np.argsort(self.class_f1[shown], kind="stable")[:SHOWN_ROWS]]
-        body = [[str(self.classes[index]), *list(rows[index].values())[1:]] for index in shown]
+        columns = (self.class_precision, self.class_recall, self.class_f1, self.class_examples)
+        body = [[str(self.classes[index]), *(column[index].item() for column in columns)] for index in shown]
         return Table(title, [["", "Precision", "Recall", "F1", "Examples"], *body])
 
 

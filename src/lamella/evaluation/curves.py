@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Scores = NDArray[np.floating[Any]]
+
+_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +77,24 @@ class Sweep:
         return PrecisionRecallCurve(precision, recall, self.thresholds, area)
 
 
-def mean_areas(sweeps: Iterable[Sweep]) -> tuple[float, float]:
-    """The mean ROC area and average precision of those `sweeps` that have positives and negatives."""
-    areas = [(s.roc().area, s.precision_recall().area) for s in sweeps if s.true[-1] and s.false[-1]]
+def mean_areas(columns: Iterable[tuple[NDArray[np.bool_], Scores]]) -> tuple[float, float]:
+    """The mean ROC area and average precision of those (truth, scores) that have positives and negatives."""
+    areas = [_areas(truth, scores) for truth, scores in columns if truth.any() and not truth.all()]
     roc, precision = np.mean(areas, axis=0).tolist() if areas else (np.nan, np.nan)
     return roc, precision
+
+
+def _areas(truth: NDArray[np.bool_], scores: Scores) -> tuple[float, float]:
+    """From where the positives rank, which takes a fraction of the time and memory that the curves do."""
+    every, positives = np.sort(scores), np.sort(scores[truth])
+    rows, count = len(every), len(positives)
+    twice_ranks, precision = 0, 0.0
+    for start in range(0, count, _BLOCK):
+        some = positives[start : start + _BLOCK]
+        below = every.searchsorted(some)
+        twice_ranks += int(below.sum()) + int(every.searchsorted(some, "right").sum())  # A tie counts half.
+        precision += float(((count - positives.searchsorted(some)) / (rows - below)).sum())
+    return (twice_ranks - count**2) / (2 * count * (rows - count)), precision / count
 
 
 def calibration(truth: NDArray[np.bool_], probabilities: NDArray[Any], bins: int) -> Calibration:

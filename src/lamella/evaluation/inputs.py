@@ -22,9 +22,9 @@ def numbers(values: ArrayLike, what: str) -> NDArray[Any]:
         raise DataError(f"The {what} must be numbers in rows of one length: {error}.") from error
     if array.ndim == 0 or array.size == 0:
         raise DataError(f"There is nothing to evaluate: the {what} have shape {array.shape}.")
-    good = np.isfinite(array).reshape(len(array), -1).all(axis=1)
-    if not good.all():
-        raise DataError(f"Row {good.argmin()} of the {what} holds NaN or infinity. Leave that row out.")
+    if not (np.isfinite(array.min()) and np.isfinite(array.max())):  # A NaN anywhere shows in both.
+        row = np.isfinite(array).reshape(len(array), -1).all(axis=1).argmin()
+        raise DataError(f"Row {row} of the {what} holds NaN or infinity. Leave that row out.")
     return array
 
 
@@ -39,16 +39,21 @@ def same_length(actual: Sized, predicted: Sized) -> None:
 
 def in_order_of(names: Iterable[object], values: ArrayLike, what: str) -> NDArray[Any]:
     """As `numbers`. A data frame whose columns have just these names is put in their order."""
-    array, own, wanted = numbers(values, what), column_names(values) or (), list(map(str, names))
-    return array[:, [own.index(name) for name in wanted]] if own and sorted(own) == sorted(wanted) else array
+    array, own = numbers(values, what), column_names(values)
+    if not own:
+        return array
+    place, wanted = {name: index for index, name in enumerate(own)}, tuple(map(str, names))
+    if own == wanted or sorted(own) != sorted(wanted):
+        return array
+    return array[:, [place[name] for name in wanted]]
 
 
 def class_columns(
     probabilities: ArrayLike, classes: Sequence[object], positive: int | None = None
 ) -> NDArray[np.floating[Any]]:
-    """A copy of shape (rows, classes). One column for two classes is the probability of the second."""
+    """Shape (rows, classes), uncopied where it can be. One column for two classes is the probability of the second."""
     array, count = in_order_of(classes, probabilities, "probabilities"), len(classes)
-    array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
+    array = array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=False)
     if count == 2 and array.shape[1:] in ((), (1,)):
         if array.ndim == 1 and positive == 0:  # (rows, 1) is a sigmoid's output, which leaves no doubt.
             raise DataError(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella.errors import DataError, ShapeError
 from lamella.evaluation.counts import ClassCounts, never_predicted_note
-from lamella.evaluation.curves import Sweep, mean_areas
+from lamella.evaluation.curves import mean_areas
 from lamella.evaluation.inputs import check_probabilities, in_order_of
 from lamella.evaluation.summary import Table, finite
 from lamella.evaluation.thresholds import check_threshold
@@ -53,7 +53,7 @@ class MultiLabelEvaluation(ClassCounts):
         check_threshold(threshold)
         truth, scores = _checked(actual, probabilities, known)
         guesses = scores >= np.float64(threshold)
-        roc, precision = mean_areas(map(Sweep.of, truth.T, scores.T))
+        roc, precision = mean_areas(zip(truth.T, scores.T, strict=True))
         least = np.finfo(scores.dtype).eps
         likelihood = np.where(truth, scores, 1 - scores).clip(least, 1 - least)
         trivial = truth == (truth.mean(axis=0) > 0.5)
@@ -86,7 +86,9 @@ class MultiLabelEvaluation(ClassCounts):
     def micro_f1(self) -> float:
         """F1 with the counts of all classes pooled."""
         return (
-            2 * int(self.class_correct.sum()) / max(int(sum(self.class_examples + self.class_predictions)), 1)
+            2
+            * int(self.class_correct.sum())
+            / max(int((self.class_examples + self.class_predictions).sum()), 1)
         )
 
     @property

@@ -1,40 +1,67 @@
 """What a classifier's probabilities say beyond its first choice."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.evaluation.curves import Calibration, Sweep, calibration, mean_areas
+from lamella.evaluation.curves import Calibration, Scores, Sweep, calibration, mean_areas
 from lamella.labels import Codes
+
+TOP_K, BINS = 5, 10
+
+_BLOCK = 1 << 18  # scores that are worked on together
+
+
+def likeliest(scores: Scores) -> Codes:
+    """Each row's highest column. By blocks, since NumPy copies what is not contiguous."""
+    return np.concatenate([scores[rows].argmax(axis=1) for rows in _blocks(scores)])
+
+
+def _blocks(scores: Scores) -> Iterator[slice]:
+    step = max(_BLOCK // scores.shape[1], 1)
+    return (slice(start, start + step) for start in range(0, len(scores), step))
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
     """Scores (rows, classes), each row's actual column (past the last for a new class), the positive one."""
 
-    scores: NDArray[np.floating[Any]]
+    scores: Scores
     actual: Codes
     positive: int | None
 
     @cached_property
     def are_probabilities(self) -> bool:
         """Whether each row is a distribution, give or take rounding to two decimals."""
-        return bool(self.scores.min() >= 0 and np.abs(self.scores.sum(axis=1) - 1).max() < 0.021)
+        sums = np.einsum("ij->i", self.scores)
+        return bool(self.scores.min() >= 0 and max(sums.max() - 1, 1 - sums.min()) < 0.021)
 
     @cached_property
     def log_loss(self) -> float:
         """The mean negative log of the actual class's probability, clipped at the dtype's resolution."""
         least = float(np.finfo(self.scores.dtype).eps)
-        return float(-np.log(self._of_actual.astype(np.float64).clip(least, 1 - least)).mean())
+        own = self._of_actual(slice(None)).astype(np.float64)
+        return float(-np.log(own.clip(least, 1 - least, out=own), out=own).mean())
 
     @cached_property
     def areas(self) -> tuple[float, float]:
         """The ROC area and average precision: the positive class's, or else the mean of each class's."""
-        columns = range(self.scores.shape[1]) if self.positive is None else [self.positive]
-        return mean_areas(map(self.sweep, columns))
+        if self.positive is not None:
+            return mean_areas([(self.actual == self.positive, self.scores[:, self.positive])])
+        return mean_areas(self._occurring())
+
+    @cached_property
+    def top_5_accuracy(self) -> float:
+        """Kept, since every summary shows it."""
+        return self.top_k_accuracy(TOP_K)
+
+    @cached_property
+    def calibration_error(self) -> float:
+        """Of the positive class's probability, or else of the highest."""
+        return self.calibration(self.positive, BINS).error
 
     def sweep(self, column: int) -> Sweep:
         """One class against the rest."""
@@ -42,18 +69,27 @@ class Ranking:
 
     def top_k_accuracy(self, k: int) -> float:
         """The share of rows whose class is among the `k` highest. Ties go to the earlier class."""
-        own = self._of_actual[:, None]
-        earlier = np.arange(self.scores.shape[1]) < self.actual[:, None]
-        ahead = np.count_nonzero((self.scores > own) | ((self.scores == own) & earlier), axis=1)
-        return float(np.mean((ahead < k) & (self.actual < self.scores.shape[1])))
+        width, hits = self.scores.shape[1], 0
+        for rows in _blocks(self.scores):
+            scores, actual, own = self.scores[rows], self.actual[rows], self._of_actual(rows)[:, None]
+            earlier = np.arange(width) < actual[:, None]
+            ahead = np.count_nonzero((scores > own) | ((scores == own) & earlier), axis=1)
+            hits += int(np.count_nonzero((ahead < k) & (actual < width)))
+        return hits / len(self.actual)
 
     def calibration(self, column: int | None, bins: int) -> Calibration:
         """Of one class's probability or, without a `column`, of each row's highest."""
-        if column is None:
-            return calibration(self.scores.argmax(axis=1) == self.actual, self.scores.max(axis=1), bins)
-        return calibration(self.actual == column, self.scores[:, column], bins)
+        if column is not None:
+            return calibration(self.actual == column, self.scores[:, column], bins)
+        best = likeliest(self.scores)
+        return calibration(best == self.actual, self.scores[np.arange(len(best)), best], bins)
 
-    @property
-    def _of_actual(self) -> NDArray[np.floating[Any]]:
-        known = self.actual < self.scores.shape[1]
-        return np.where(known, self.scores[np.arange(len(known)), self.actual * known], -np.inf)
+    def _occurring(self) -> Iterator[tuple[NDArray[np.bool_], Scores]]:
+        """The truth and the scores (rows,) of each class that has examples."""
+        for column in np.flatnonzero(np.bincount(self.actual)[: self.scores.shape[1]]):
+            yield self.actual == column, np.ascontiguousarray(self.scores[:, column])
+
+    def _of_actual(self, rows: slice) -> Scores:
+        scores, actual = self.scores[rows], self.actual[rows]
+        known = actual < scores.shape[1]
+        return np.where(known, scores[np.arange(len(known)), np.where(known, actual, 0)], -np.inf)

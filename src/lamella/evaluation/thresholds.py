@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lamella.errors import DataError, SpecError, unknown
-from lamella.evaluation.curves import Sweep
+from lamella.evaluation.curves import Scores, Sweep
 from lamella.evaluation.inputs import check_probabilities, class_columns, same_length
+from lamella.evaluation.ranking import likeliest
 from lamella.labels import Codes, Label, as_classes, encode_actual, position_of
 
 
@@ -37,9 +38,13 @@ def decide(
     """
     known = as_classes(classes)
     index = None if positive is None and threshold is None else positive_position(known, positive)
-    columns = class_columns(probabilities, known, index)
+    return decisions(class_columns(probabilities, known, index), index, threshold)
+
+
+def decisions(columns: Scores, index: int | None, threshold: float | None) -> Codes:
+    """As `decide`, for checked `columns` (rows, classes) and the positive class's position."""
     if threshold is None or index is None:
-        return np.asarray(columns.argmax(axis=1))
+        return likeliest(columns)
     check_threshold(threshold)
     check_probabilities(columns)
     return np.where(columns[:, index] >= np.float64(threshold), index, 1 - index)
