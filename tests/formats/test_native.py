@@ -3,6 +3,7 @@
 import contextlib
 import json
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ import safetensors.numpy
 from same import assert_same_state
 
 import lamella as lm
+from lamella.data.tables.schema import Column, TableSchema
 from lamella.formats import native
+from lamella.nn.record import Notes
 
 X, Y = np.random.default_rng(0).normal(size=(20, 2)), np.array(["één", "<b>"] * 10)
 
@@ -27,6 +30,25 @@ def net():
 def path(net, tmp_path):
     net.save(tmp_path / "model.lamella")
     return tmp_path / "model.lamella"
+
+
+def test_arrays_are_written_as_the_safetensors_package_writes_them(net, tmp_path):
+    odd = {"één": np.arange(6.0).reshape(2, 3).T, "none": np.zeros((0, 2)), "B": np.array(1.5)}
+    native.write(replace(net.saved(), moments={}, notes={"a": Notes({}, odd)}), tmp_path / "model.lamella")
+    written = members(tmp_path / "model.lamella")
+    expected = {f"a|{name}": np.asarray(array, np.float32, order="C") for name, array in odd.items()}
+    assert written["notes.safetensors"] == safetensors.numpy.save(expected)
+    assert written["updater.safetensors"] == safetensors.numpy.save({})
+
+
+def test_a_model_of_a_hundred_thousand_columns_and_classes_fits_the_limits(tmp_path):
+    names = [f"a long and descriptive name {number}" for number in range(100_000)]
+    schema = TableSchema(columns=tuple(Column(name, "category", categories=tuple("abcd")) for name in names))
+    x = np.repeat(np.float32([[0], [1], [2], [3], [np.nan]]), len(names), axis=1)
+    net = lm.Network([lm.Dense(1), lm.Output()], classes=names)
+    net.fit(lm.Dataset(x, np.array(names[:5]), schema=schema))
+    net.save(tmp_path / "wide.lamella")
+    np.testing.assert_array_equal(lm.load(tmp_path / "wide.lamella").output(x), net.output(x))
 
 
 def members(path):

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 VERSION = 1
 MANIFEST = "model.json"
 
+_MOST_INDENTED_BYTES = 1 << 20  # Nobody reads more by eye, and indenting doubles it.
+
 
 class _Heading(msgspec.Struct):
     """What every version begins with. `release` is the Lamella that wrote the file."""
@@ -48,8 +50,6 @@ def write(model: SavedModel, path: StrPath) -> None:
     """Save a model. The same model always gives the same bytes."""
     from zipfile import ZipFile, ZipInfo
 
-    from safetensors.numpy import save
-
     if not all(np.isfinite(array).all() for array in (model.params | model.moments).values()):
         raise ModelFileError(f"Not writing {path}: the network holds numbers that are not finite.")
     try:
@@ -66,17 +66,34 @@ def write(model: SavedModel, path: StrPath) -> None:
     with replacing(path) as file, ZipFile(file, "w") as archive:
         archive.writestr(ZipInfo(MANIFEST), text)
         for member, arrays in members.items():
-            contiguous = {name: np.asarray(array, np.float32, order="C") for name, array in arrays.items()}
-            archive.writestr(ZipInfo(f"{member}.safetensors"), save(contiguous))
+            _write_arrays(archive, member, arrays)
+
+
+def _write_arrays(archive: "ZipFile", member: str, arrays: Arrays) -> None:
+    """The bytes that the safetensors package gives, without its two copies of every array."""
+    from zipfile import ZipInfo
+
+    entries, size = {}, 0
+    for name in sorted(arrays):
+        start, size = size, size + 4 * arrays[name].size
+        entries[name] = {"dtype": "F32", "shape": arrays[name].shape, "data_offsets": (start, size)}
+    header = msgspec.json.encode(entries)
+    header += b" " * (-len(header) % 8)
+    info = ZipInfo(f"{member}.safetensors")
+    info.file_size = 8 + len(header) + size  # From this, zipfile knows whether it needs 64-bit sizes.
+    with archive.open(info, "w") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for name in entries:
+            file.write(np.ascontiguousarray(arrays[name], "<f4").reshape(-1).data)
 
 
 def _described(model: SavedModel) -> bytes:
     """model.json, once it has been read back: JSON quietly turns an infinite number into null."""
     blueprint, notes = model.blueprint, {key: note.data for key, note in model.notes.items()}
     parts = (blueprint.spec.to_mapping(), blueprint.inputs, blueprint.outputs, *model.progress, notes)
-    text = msgspec.json.format(
-        msgspec.json.encode(_Manifest("lamella", VERSION, __version__, *parts)), indent=1
-    )
+    text = msgspec.json.encode(_Manifest("lamella", VERSION, __version__, *parts))
+    if len(text) <= _MOST_INDENTED_BYTES:
+        text = msgspec.json.format(text, indent=1)
     check_json_size(text)
     msgspec.json.decode(text, type=_Manifest).blueprint()
     return text
