@@ -16,6 +16,8 @@ from lamella.model.examples import Examples
 from lamella.network import Network
 from lamella.nn.record import InputPort, OutputPort
 
+_VALUES_AT_ONCE = 1 << 24
+
 
 @dataclass(frozen=True, eq=False)
 class Answers:
@@ -50,6 +52,16 @@ class Answers:
         """(rows, ...) the first output's values."""
         return self.output_for(self.examples.inputs)
 
+    @cached_property
+    def output_shape(self) -> tuple[int, ...]:
+        """That of one example's output. With many classes, all rows' outputs would fill the memory."""
+        return self.output_for(self.examples[:1].inputs).shape[1:]
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many examples' outputs take little memory."""
+        return max(_VALUES_AT_ONCE // math.prod(self.output_shape), 1)
+
     def output_for(self, inputs: dict[str, Dataset]) -> NDArray[np.float32]:
         """The first output's values on other inputs."""
         return self.network.activations(inputs, self.network.blueprint.wiring.outputs[0])
@@ -57,11 +69,11 @@ class Answers:
     @cached_property
     def truth(self) -> NDArray[Any] | None:
         """(rows,) positions of the classes or (rows, columns) real targets; None unless a row has one answer."""
-        if self.output.ndim != 2 or self.autoencodes:
+        if len(self.output_shape) != 1 or self.autoencodes:
             return None
         if isinstance(self.result, Evaluation):
             return self.result.actual
-        return next(iter(self.examples.targets.values())).reshape(self.output.shape).astype(float)
+        return next(iter(self.examples.targets.values())).reshape(-1, *self.output_shape).astype(float)
 
     def decoded(self, output: NDArray[Any]) -> NDArray[Any]:
         """(rows, classes) probabilities, or (rows, columns) numbers in their own units."""
@@ -90,7 +102,7 @@ class Answers:
             return x
         return np.asarray((x - sample.min()) * 255.0 / (np.ptp(sample.astype(float)) or 1))
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, list[int]]:
         """The positions on the last axis of x that each column fills. Pictures have none."""
         schema, x = self.source.schema, self.data.x

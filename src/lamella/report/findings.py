@@ -166,8 +166,10 @@ def in_result(result: Summary, on_training: Summary | None) -> Iterator[Finding]
         )
         advice = "Give rare classes more weight (balanced class weights), or collect more examples of them."
         yield Finding("never_predicted", title, seen, advice)
-    trained = on_training.metrics[name] if on_training and result.examples >= _FEWEST_EXAMPLES else None
-    if trained is not None and trained - max(metrics[name], 0) > _WIDE_GAP[name]:
+    if on_training is None or result.examples < _FEWEST_EXAMPLES:
+        return
+    trained = getattr(on_training, name)  # Its other metrics would take far longer.
+    if trained - max(metrics[name], 0) > _WIDE_GAP[name]:
         seen = f"Its {words} is {say(trained)} on the training data, but {say(metrics[name])} on the rest."
         yield Finding("overfitting", "The network is overfitting", seen, _REGULARISE.capitalize())
 

@@ -29,7 +29,7 @@ def importance(answers: Answers) -> dict[str, float]:
     # Few rows are repeated, to shuffle them in more ways.
     rows = np.resize(random.permutation(len(data)), count)
     inputs, others = answers.examples[rows].inputs, data.x[random.permutation(rows)]
-    intact, rises = _error(answers, answers.output[rows], truth[rows]), {}
+    intact, rises = _error(answers, answers.output_for(inputs), truth[rows]), {}
     for name, positions in columns.items():
         x = inputs[answers.source.name].x.copy()
         x[..., positions] = others[..., positions]
@@ -38,11 +38,12 @@ def importance(answers: Answers) -> dict[str, float]:
 
 
 def _error(answers: Answers, output: NDArray[Any], truth: NDArray[Any]) -> float:
-    values = answers.decoded(output).astype(np.float64)
+    values = answers.decoded(output)
     if not isinstance(answers.result, Evaluation):
-        return float(np.sqrt(np.mean((values - truth) ** 2)))
+        return float(np.sqrt(np.mean((values.astype(np.float64) - truth) ** 2)))
     known = np.flatnonzero(truth < values.shape[1])
-    return float(-np.log(values[known, truth[known]].clip(1e-7, None)).sum() / max(len(known), 1))
+    own = values[known, truth[known]].astype(np.float64)
+    return float(-np.log(own.clip(1e-7, None)).sum() / max(len(known), 1))
 
 
 def importance_chart(answers: Answers) -> Chart | None:

@@ -31,21 +31,30 @@ def worst(answers: Answers, limit: int) -> list[Mistake]:
     result, truth = answers.result, answers.truth
     if truth is None or not isinstance(result, Evaluation | RegressionEvaluation):
         return []
-    values = answers.decoded(answers.output)
     if isinstance(result, Evaluation):
-        wrong = np.flatnonzero(result.predicted != truth)
-        sure = values[np.arange(len(values)), result.predicted]
-        names = [str(label) for label in result.classes]
-        return [
-            Mistake(int(row), names[truth[row]], names[result.predicted[row]], percent(float(sure[row])))
-            for row in wrong[np.argsort(-sure[wrong], kind="stable")[:limit]]
-        ]
+        return _most_confident(answers, result, limit)
+    values = answers.decoded(answers.output)
     errors = values - truth
     columns = np.abs(errors).argmax(axis=1)
     return [
         Mistake(int(row), *(number(each[row, columns[row]]) for each in (truth, values, errors)))
         for row in np.argsort(-np.abs(errors).max(axis=1), kind="stable")[:limit]
     ]
+
+
+def _most_confident(answers: Answers, result: Evaluation, limit: int) -> list[Mistake]:
+    wrong = np.flatnonzero(result.predicted != result.actual)
+    sure = np.empty(len(wrong))
+    for start in range(0, len(wrong), answers.rows_at_once):
+        rows = wrong[start : start + answers.rows_at_once]
+        values = answers.decoded(answers.output_for(answers.examples[rows].inputs))
+        sure[start : start + len(rows)] = values[np.arange(len(rows)), result.predicted[rows]]
+    found = []
+    for place in np.argsort(-sure, kind="stable")[:limit]:
+        row = int(wrong[place])
+        actual, predicted = result.classes[result.actual[row]], result.classes[result.predicted[row]]
+        found.append(Mistake(row, str(actual), str(predicted), percent(float(sure[place]))))
+    return found
 
 
 def mistakes_chart(answers: Answers) -> Chart | None:

@@ -40,7 +40,7 @@ _OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
 }
 # Findings that take the place of an evaluation's note with these words.
 _SAID = (("never_predicted", "never predicted"), ("giveaway", "gives the target away"))
-_PROBED_ROWS, _TRAINING_ROWS = 256, 2000
+_PROBED_ROWS, _TRAINING_ROWS, _FEWEST_TRAINING_ROWS = 256, 2000, 200
 
 
 class Report:
@@ -71,7 +71,11 @@ class Report:
         examples = self._examples(x, y)
         self._results = self._by_output(evaluation or self._evaluate(examples))
         self._answers = Answers(network, examples, next(iter(self._results.values())))
-        if evaluation and self._answers.output.ndim == 2 and self._answers.result.examples != len(examples):
+        if (
+            evaluation
+            and self._answers.result.examples != len(examples)
+            and len(self._answers.output_shape) == 1
+        ):
             raise DataError("The evaluation is not of this test data. Leave it out, and it is made anew.")
         pair = isinstance(train, tuple | list) and len(train) == 2
         self._train = None if train is None else self._examples(*train if pair else (train,))
@@ -92,7 +96,8 @@ class Report:
         """What deserves attention, the gravest first. A healthy run has none."""
         train, answers, on_training = self._train, self._answers, None
         if train is not None and not answers.autoencodes:
-            on_training = next(iter(self._by_output(self._evaluate(_spread(train, _TRAINING_ROWS))).values()))
+            rows = min(max(answers.rows_at_once, _FEWEST_TRAINING_ROWS), _TRAINING_ROWS)
+            on_training = next(iter(self._by_output(self._evaluate(_spread(train, rows))).values()))
         found = [
             *findings.in_overlap(self._training_share()),
             *self._giveaways(train or answers.examples),

@@ -42,8 +42,9 @@ def roc(answers: Answers) -> Chart | None:
     result = answers.result
     if not isinstance(result, Evaluation):
         return None
-    known, counts = max(answers.output.shape[-1], 2), result.class_examples
-    usable = [i for i in np.argsort(result.class_f1[:known], kind="stable") if 0 < counts[i] < counts.sum()]
+    known, counts = max(answers.output_shape[-1], 2), result.class_examples
+    weakest = np.argsort(result.class_f1[:known], kind="stable")
+    usable = weakest[(counts[weakest] > 0) & (counts[weakest] < result.examples)]
     labels = [result.classes[index] for index in sorted(usable[:_MOST_CURVES])]
     series = []
     for label in [result.positive] if labels and result.positive is not None else labels:
@@ -75,7 +76,9 @@ def predicted(answers: Answers) -> Chart | None:
     if not isinstance(answers.result, RegressionEvaluation) or answers.truth is None:
         return None
     columns = answers.result.columns
-    title = "Predicted against actual" + f": {columns[0]}" * (columns != ("0",))
+    title = "Predicted against actual"
+    if columns != ("0",):
+        title += f": {columns[0]}"
     return charts.agreement(answers.truth[:, 0], answers.decoded(answers.output)[:, 0], title=title)
 
 
