@@ -134,7 +134,14 @@ def picture(path, label=7, take=0):
     Image.fromarray(_digits().x[_digits().y == label][take, :, :, 0]).save(path)
 
 
-@makes("pets", "photos/", "handwriting")
+@makes("handwriting")
+def pictures_of_digits(path):
+    for label in range(10):
+        for take in range(5):
+            picture(path / str(label) / f"{take}.png", label, take)
+
+
+@makes("pets", "photos/")
 def pictures_by_class(path):
     for label, name in enumerate(["cat", "dog"]):
         for take in range(10):

@@ -150,16 +150,25 @@ def test_every_way_of_saving_a_table_gives_the_same_model(lamella, model):
 
 
 @pytest.mark.parametrize(
-    ("cell", "flag"),
-    [("02/01/24", "--date-order dmy"), ("1,200", "--decimal ."), (None, "--missing unknown,-999")],
+    ("cells", "flag", "named", "step"),
+    [
+        (["02/01/24", "03/01/24"] * 150, "--date-order dmy", "'02/01/24'", 1),
+        (["02/01/24", "03/01/24"] * 150, "--date-order mdy", "'02/01/24'", 29),
+        (["1,200", "1,700"] * 150, "--decimal .", "'1,200'", 500),
+        (["1,200", "1,700"] * 150, "--decimal ,", "'1,200'", 0.5),
+        ([*range(0, 598, 2), "unknown"], "--missing unknown,-999", "line 301", 2),
+    ],
 )
-def test_the_flag_that_a_message_names_settles_the_doubt(lamella, plants, write, cell, flag):
-    odd = [cell] * 300 if cell else [*plants["light"][:-1], "unknown"]
-    write("t.csv", {"odd": odd, "soil": plants["soil"], "label": plants["label"]})
+def test_the_flag_that_a_message_names_settles_the_doubt(lamella, plants, write, cells, flag, named, step):
+    """`step` is how far the second cell lies from the first, in days for a date."""
+    write("t.csv", {"odd": cells, "soil": plants["soil"], "label": plants["label"]})
     refusal = lamella("train t.csv --spec small.toml", status=2).err
     assert flag.split()[0] in refusal and '="' not in refusal
-    assert "line 301" in refusal or cell
+    assert "'odd'" in refusal and named in refusal
     lamella(f"train t.csv --spec small.toml {flag}")
+    read = lm.read_table("t.csv", schema=lm.load("t.lamella").blueprint.inputs[0].schema).x[:, 0]
+    assert read[1] - read[0] == pytest.approx(step)
+    assert np.isnan(read[-1]) == (cells[-1] == "unknown")
 
 
 def test_a_first_row_can_be_declared_a_header_or_data(lamella):

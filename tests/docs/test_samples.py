@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from manual import PAGES, samples
+from printed import check_shown, check_well_formed
 from sample_files import MAKERS
 
 import lamella as lm
@@ -69,12 +70,17 @@ def test_the_samples_of_a_page(page, supply, capsys):
         elif sample.language in ("toml", "json") and sample.runs:
             build(read_spec(sample.text))
         elif sample.language in ("", "sh", "console"):
-            for line in commands(sample):
-                cli.app.parse_args(shlex.split(line, comments=True), exit_on_error=False, print_error=False)
+            for line, shown in commands(sample):
+                words = shlex.split(line, comments=True)
+                cli.app.parse_args(words, exit_on_error=False, print_error=False)
                 if sample.runs and not ONLY_PARSED.search(line):
                     supply(f" {line} ")
-                    status = cli.main(shortened(shlex.split(line, comments=True)))
-                    assert status == 0, f"lamella {line}\n{capsys.readouterr().err}"
+                    capsys.readouterr()
+                    status = cli.main(shortened(words))
+                    out, err = capsys.readouterr()
+                    assert status == 0, f"lamella {line}\n{err}"
+                    check_well_formed(words, out, err)
+                    check_shown(shown, err + out)
 
 
 def promised(text):
@@ -93,11 +99,15 @@ def build(spec):
 
 
 def commands(sample):
-    """What follows `lamella` in each command, up to a pipe or a redirection."""
-    prompt = r"\$ " if sample.language == "console" else ""
-    lines = sample.text.replace("\\\n", " ")
-    found = re.findall(rf"^{prompt}(?:srun |\w+=\S+ )*lamella (.*)$", lines, re.MULTILINE)
-    return [re.split(r" [|>&]", line)[0] for line in found]
+    """What follows `lamella` in each command, up to a pipe or a redirection, and the lines shown under it."""
+    text = sample.text.replace("\\\n", " ")
+    if sample.language == "console":
+        entries = [entry.splitlines() for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
+    else:
+        entries = [[line] for line in text.splitlines()]
+    for typed, *shown in entries:
+        if found := re.fullmatch(r"(?:srun |\w+=\S+ )*lamella (.*)", typed):
+            yield re.split(r" [|>&]", found[1])[0], list(filter(None, shown))
 
 
 def shortened(words):

@@ -1,7 +1,6 @@
 """kill -9 at any moment of saving leaves the old file or the new one."""
 
 import itertools
-import os
 import random
 import signal
 import time
@@ -24,12 +23,14 @@ def network(seed=0):
 
 def kill_while_writing(work, path, rng):
     """Kill soon after `work` is seen to have a file half written. Says whether one still was."""
-    child = started(work)
-    while child.is_alive() and not any(path.parent.glob(".*.part")):
-        pass
-    time.sleep(rng.choice([0, 0.002, 0.03]) * rng.random())
-    os.kill(child.pid, signal.SIGKILL)
-    child.join()
+    child, deadline = started(work), time.monotonic() + 30
+    try:
+        while child.is_alive() and not any(path.parent.glob(".*.part")):
+            assert time.monotonic() < deadline, "nothing is written beside the file"
+        time.sleep(rng.choice([0, 0.002, 0.03]) * rng.random())
+    finally:
+        child.kill()
+        child.join()
     assert child.exitcode == -signal.SIGKILL
     parts = list(path.parent.glob(".*.part"))
     for part in parts:
@@ -50,12 +51,16 @@ def test_while_saving(suffix, kills, tmp_path):
         for net in itertools.cycle(nets):
             net.save(path)
 
+    # A kill between two writes proves nothing, so only those in the middle of one are counted.
     rng, caught = random.Random(0), 0
-    for _ in range(kills):
+    for _ in range(50 * kills):
         caught += kill_while_writing(save_for_ever, path, rng)
+        assert path.read_bytes() in whole, "the file is neither the old one nor the new"
         saved = nets[whole.index(path.read_bytes())]
         np.testing.assert_array_equal(lm.load(path).output(X), saved.output(X))
-    assert caught or kills < 100, "no kill came in the middle of a write"
+        if caught == kills:
+            break
+    assert caught == kills, "too few kills came in the middle of a write"
 
 
 @pytest.mark.parametrize("kills", KILLS)

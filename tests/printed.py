@@ -1,0 +1,80 @@
+"""Checks on what the manual's commands print. They run briefly on made-up files, so figures differ."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import lamella as lm
+
+_FIGURE = r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
+_HEADLINE = re.compile(
+    rf"^(Accuracy|R²) {_FIGURE} on [\d,]+ examples?\b.* against [\d,.]+ for ", re.MULTILINE
+)
+
+
+def check_shown(shown, printed):
+    """The lines that a console sample shows are printed, in that order."""
+    left, classes = iter(printed.splitlines()), []
+    for line in shown:
+        if line.startswith("prediction,"):
+            pattern = ".*".join(map(re.escape, line.split("…")))
+            classes = re.findall(r"p\((.*?)\)", line)
+        elif line.partition(",")[0] in classes:
+            pattern = "[^,]+," + _with_any_figures(line.partition(",")[2])
+        else:
+            pattern = _with_any_figures(line)
+        assert any(re.fullmatch(pattern, real) for real in left), f"{line!r} is not in:\n{printed}"
+
+
+def _with_any_figures(line):
+    """A pattern in which a count stays a count, a score keeps its four decimals, and … is anything."""
+    pattern = ""
+    for part in re.split(f"({_FIGURE}|…)", line):
+        if part == "…":
+            pattern += ".*"
+        elif part.isdecimal():
+            pattern += r"\d+"
+        elif re.fullmatch(r"\d\.\d{4}", part):
+            pattern += r"\d\.\d{4}"
+        elif re.fullmatch(_FIGURE, part):
+            pattern += _FIGURE
+        else:
+            pattern += re.escape(part)
+    return pattern
+
+
+def check_well_formed(words, out, err):
+    """The command gave what it is for. One that has no rule here must at least print something."""
+    command = words[0]
+    if command in ("predict", "encode") and "--out" in words:
+        assert Path(words[words.index("--out") + 1]).stat().st_size
+    elif "--json" in words:
+        assert json.loads(out, parse_constant=pytest.fail)
+    elif command in ("predict", "encode"):
+        _check_csv(out, Path(words[2]))
+    elif command == "convert":
+        assert words[2] in err and Path(words[2]).stat().st_size
+    elif command in ("train", "evaluate", "tune") and "--print-spec" not in words:
+        assert _HEADLINE.search(out) and "Baseline" in out, out
+        if command != "evaluate":
+            assert lm.load(re.search(r"\bas (\S+\.lamella)", err)[1]).step
+    else:
+        assert out.strip()
+
+
+def _check_csv(out, source):
+    header, *rows = csv.reader(out.splitlines())
+    assert rows and all(len(row) == len(header) and all(row) and "nan" not in row for row in rows), out
+    if source.suffix == ".csv":
+        assert len(rows) == len(source.read_text().splitlines()) - 1
+    for row in rows:
+        cells = dict(zip(header, row, strict=True))
+        shares = {name[2:-1]: float(cell) for name, cell in cells.items() if name.startswith("p(")}
+        if shares:
+            assert sum(shares.values()) == pytest.approx(1, abs=1e-5)
+            assert cells["prediction"] in shares
+            if len(shares) > 2:  # Two classes may have a threshold.
+                assert shares[cells["prediction"]] == max(shares.values())
