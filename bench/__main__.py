@@ -10,8 +10,8 @@ from bench.contenders import CONTENDERS
 from bench.processes import CACHE
 from bench.sections import accuracy, avx2, memory, sharing, speed, startup, sweep
 from bench.workloads import WORKLOADS
-from lamella.engines.native.machine import thread_count
 from lamella.files import replacing
+from lamella.resources import thread_count
 
 SECTIONS = {
     module.__name__.rpartition(".")[2]: module

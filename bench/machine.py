@@ -10,7 +10,8 @@ from pathlib import Path
 
 import lamella as lm
 from lamella.engines.native import _core
-from lamella.engines.native.machine import instruction_set, thread_count
+from lamella.engines.native.machine import instruction_set
+from lamella.resources import thread_count
 
 _PEERS = {"torch", "jax", "keras", "scikit-learn", "onnxruntime", "numpy"}
 

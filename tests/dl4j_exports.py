@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import lamella as lm
-from lamella.data.images.schema import ImageSchema
+from lamella.data.encoders.image import ImageEncoder
 from lamella.nn import layers as L
 from lamella.nn import schedules, updaters
 
@@ -180,7 +180,7 @@ def trained(name):
     outputs = list(unfitted.values()) if isinstance(unfitted, dict) else [unfitted]
     heads = net.blueprint.wiring.heads.values()
     y = [_targets(head, output.shape, rng) for head, output in zip(heads, outputs, strict=True)]
-    data = lm.Dataset(x[0], schema=ImageSchema(height=7, width=6, channels=2)) if name == "pixels" else x[0]
+    data = lm.Dataset(x[0], schema=ImageEncoder(height=7, width=6, channels=2)) if name == "pixels" else x[0]
     net.fit(x if inputs > 1 else data, y if len(y) > 1 else y[0], epochs=3, batch_size=ROWS)
     return net, x, y
 

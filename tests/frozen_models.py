@@ -32,7 +32,7 @@ from lamella.nn.schedules import Schedule
 from lamella.nn.settings import _KINDS, Settings
 from lamella.nn.spec import Fit, NetworkSpec
 from lamella.nn.updaters import Clip, Updater
-from lamella.workflows.memory import AnomalyThreshold, Origin
+from lamella.workflows.notes import AnomalyThreshold, Origin
 
 VERSION_1 = Path(__file__).parent / "formats" / "version1"
 IMPORTED = RECORDED / "1.0.0-beta6" / "batch-norm-of-images.zip"

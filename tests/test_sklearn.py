@@ -31,7 +31,8 @@ def test_frames_with_text_and_gaps(frame, tmp_path):
     model = Classifier(**QUICK).fit(x, y)
     assert model.predict(x).tolist() == y
     assert model.feature_names_in_.tolist() == ["colour", "label"]
-    assert model.predict_proba(frame({"colour": ["blue"], "label": [3.0]})).shape == (1, 3)
+    with pytest.warns(lm.LamellaWarning, match="New categories: 1 in 'colour'"):
+        assert model.predict_proba(frame({"colour": ["blue"], "label": [3.0]})).shape == (1, 3)
     model.network_.save(tmp_path / "m.lamella")
     assert lm.load(tmp_path / "m.lamella").predict(x).tolist() == y
 

@@ -128,8 +128,7 @@ if TYPE_CHECKING:
     from lamella.data.images.read import read_images
     from lamella.data.sequences import read_sequences
     from lamella.data.series import read_series
-    from lamella.data.streams.images import stream_images
-    from lamella.data.streams.tables import stream_table
+    from lamella.data.streams import stream_images, stream_table
     from lamella.data.tables.read import read_table
     from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
     from lamella.report import Recorder, Report, TensorBoard
@@ -153,8 +152,8 @@ _ON_FIRST_USE = {
     "read_sequences": "lamella.data.sequences",
     "read_series": "lamella.data.series",
     "read_table": "lamella.data.tables.read",
-    "stream_images": "lamella.data.streams.images",
-    "stream_table": "lamella.data.streams.tables",
+    "stream_images": "lamella.data.streams",
+    "stream_table": "lamella.data.streams",
     "tune": "lamella.tuning",
     "workflows": "lamella.workflows",
     "zoo": "lamella.zoo",

@@ -20,8 +20,8 @@ from lamella.formats.specs import without_unset, write_spec
 from lamella.model import editing, rates
 from lamella.model.collecting import collect
 from lamella.model.examples import Examples
-from lamella.model.feeds import input_feeds
-from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, shortcut
+from lamella.model.feeds import input_feeds, warn_of_ranges
+from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, over_chunks, shortcut
 from lamella.model.inputs import with_inputs
 from lamella.model.preparing import Request
 from lamella.model.resuming import without_unfinished
@@ -124,7 +124,7 @@ class Network:
     ) -> History:
         """Train, going on from the present weights, updater state and step count.
 
-        x: (rows, ...) examples, a Dataset, a list of sequences, a dict by input name, a DataStream,
+        x: (rows, ...) examples, a Dataset, a list of sequences, a dict by input name, a stream,
             or an iterable of batches.
         y: (rows,) labels, (rows, classes) one-hot rows, real targets, or x itself for an autoencoder.
         epochs, batch_size, shuffle: 1, 32 and True, unless the network's spec says otherwise.
@@ -149,25 +149,28 @@ class Network:
 
     def output(self, x: Any) -> Any:
         """The last layer's values, (rows, ...) float32; a dict by name if there are several outputs."""
-        made_for, quick = self._shortcut or (None, None)
-        if quick and made_for is self._model and (result := quick(x)) is not None:
-            return result
-        model, _, feeds = self._prepare(x)
-        if made_for is not model:
-            self._shortcut = model, shortcut(model)
-        return one_or_all(forward(model, feeds))
+        if (quick := self._quickly(x)) is not None:
+            return quick[1]
+        return one_or_all(self._forward(x, ()))
 
     def predict(self, x: Any) -> Any:
-        """The answers in the user's terms: (rows,) class names, or numbers in their own units."""
+        """The answers in the user's terms: (rows,) class names, or numbers in their own units.
+
+        x: As for `fit`; or, for a model of a table or of pictures, anything that it can read: a path, a frame, a
+            dict that is one row, or a list of those. What the reader notices comes as a `LamellaWarning`.
+        """
         from lamella.model import answers  # It brings in the evaluations, which would slow `import lamella`.
 
+        if (quick := self._quickly(x)) is not None:
+            ports = quick[0].blueprint.outputs
+            if ports and ports[0].task != "input":
+                return answers.decoded(ports[0], quick[1])
         return one_or_all(answers.predictions(*self._prepare(x)))
 
     def activations(self, x: Any, layer: int | str) -> NDArray[np.float32]:
         """One layer's values, (rows, ...), by position or name. "input" gives the preprocessed input."""
         key = self._model.blueprint.wiring.find(layer)
-        model, _, feeds = self._prepare(x)
-        return forward(model, feeds, (key,))[key]
+        return self._forward(x, (key,))[key]
 
     def evaluate(self, x: Any, y: Any = None) -> Any:
         """An Evaluation, RegressionEvaluation or MultiLabelEvaluation; a dict by name for several outputs."""
@@ -346,18 +349,32 @@ class Network:
                 self._adopt(before)
             raise
 
+    def _quickly(self, x: object) -> tuple[Model, NDArray[np.float32]] | None:
+        """The output and the model that gave it, if the shortcut takes `x`."""
+        made_for, quick = self._shortcut or (None, None)
+        if made_for is None or quick is None or made_for is not self._model or (output := quick(x)) is None:
+            return None
+        return made_for, output
+
+    def _forward(self, x: object, keys: tuple[str, ...]) -> dict[str, NDArray[np.float32]]:
+        model, examples, feeds = self._prepare(x)
+        return over_chunks(model, examples, feeds, lambda _, some: forward(model, some, keys))
+
     def _prepare(
         self, x: Any, y: Any = None, *, targets: bool = False
     ) -> tuple[Model, Examples, dict[str, NDArray[Any]]]:
         model = before = self._model
-        examples = collect(model.blueprint, x, y, targets=targets)
+        examples = collect(model.blueprint, x, y, targets=targets, chunked=True)
         if (blueprint := with_inputs(model.blueprint, examples)) is not model.blueprint:
             model = model.derive(blueprint)
         feeds = input_feeds(model, examples)
+        warn_of_ranges(model, examples)
         if model is not before:
             _ = model.engine  # Opening it checks the parameters' shapes before anything is kept.
             if self._model is before:  # Otherwise another thread's fit has settled more.
                 self._model = model
+        if type(x) in (np.ndarray, dict, list) and (self._shortcut or (None,))[0] is not model:
+            self._shortcut = model, shortcut(model)
         return model, examples, feeds
 
 

@@ -1,17 +1,22 @@
 """Estimators for scikit-learn's pipelines, cross-validation and searches."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella import defaults
+from lamella.data.cells import cell_text
 from lamella.data.dataset import Dataset
-from lamella.data.tables.numbers import offset_for
-from lamella.data.tables.read import read_table
-from lamella.data.tables.schema import Column, TableSchema
+from lamella.data.encoders.table import Column, TableEncoder
+from lamella.data.offsets import offset_for
+from lamella.data.options import Reading, Task
+from lamella.data.sources.origin import locate
+from lamella.data.tables.read import learn_rows
 from lamella.errors import DataError, SpecError, require, warn
 from lamella.nn.layers import Dense, Dropout, Head, Layer
 
@@ -27,7 +32,9 @@ from sklearn.utils import (  # type: ignore[import-untyped]  # noqa: E402
 
 __all__ = ["Classifier", "Regressor"]
 
-_ARRAYS = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
+# An estimator makes no split of its own, and is documented to take gaps.
+_ROUTINE = ("gaps", "time", "groups", "offset")
+_ARRAYS: dict[str, object] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
 
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
@@ -64,36 +71,48 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
-    def _examples(self, X: Any, y: Any, **targets: bool) -> tuple[Dataset, NDArray[Any]]:
+    def _examples(self, X: Any, y: Any, task: Task, **checks: bool) -> tuple[Dataset, NDArray[Any]]:
         """The inputs as a table, and the checked targets."""
-        if not _has_text(X):
-            x, y = validation.validate_data(self, X, y, **_ARRAYS, **targets)
-            names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(x.shape[1])])
+        if not _is_frame(X):
+            x, y = validation.validate_data(self, X, y, **_ARRAYS, **checks)
             offsets = [offset_for(column.astype(np.float64)) or 0.0 for column in x.T]
-            columns = (
-                Column(name, "number", offset=offset) for name, offset in zip(names, offsets, strict=True)
-            )
-            schema = TableSchema(columns=tuple(columns), header=hasattr(self, "feature_names_in_"))
+            columns = (Column(f"x{place}", "number", offset=offset) for place, offset in enumerate(offsets))
             self._offsets: NDArray[Any] | None = np.array(offsets)
+            schema = TableEncoder(columns=tuple(columns), header=False)
             return Dataset(_narrowed(x, self._offsets), schema=schema), y
         validation.validate_data(self, X, y, skip_check_array=True)
-        _, y = validation.check_X_y(np.zeros((len(X), 1)), y, **targets)
-        data, self._offsets = read_table(X, targets=False), None
-        assert isinstance(data.schema, TableSchema)
-        for column in data.schema.columns:
-            if column.reason:
-                warn(f"The column {column.name!r} is left out: {column.reason}.")
+        target = str(getattr(y, "name", None) or "target")
+        _, y = validation.check_X_y(np.zeros((len(X), 1)), y, **checks)
+        self._names, self._offsets = [str(name) for name in X.columns], None
+        while target in self._names:
+            target += "_"
+        # With its targets, a frame gives the columns, groups and notices that `read_table` gives.
+        table, reading = self._table(X), Reading(targets=False, threads=self.threads)
+        if y.ndim == 1:
+            table[target], reading = y, replace(reading, target=target, task=task)
+        data = learn_rows(locate(table), reading)
+        for notice in data.notices:
+            if getattr(notice, "code", "") not in _ROUTINE:
+                warn(notice)
         return data, y
+
+    def _table(self, X: Any) -> dict[str, Any]:
+        """A frame's columns without its index, which is never an input."""
+        if len(set(self._names)) < len(self._names):
+            raise DataError("X has two columns of one name. Give each its own.")
+        columns = (column for _, column in X.items()) if hasattr(X, "iloc") else X.get_columns()
+        return dict(zip(self._names, columns, strict=True))
 
     def _inputs(self, X: Any) -> Any:
         validation.check_is_fitted(self)
         if self._offsets is not None:
             return _narrowed(validation.validate_data(self, X, reset=False, **_ARRAYS), self._offsets)
-        if not _is_frame(X):
-            raise DataError(
-                "The estimator was fitted on a data frame with text or dates, so X must be one too."
-            )
-        return validation.validate_data(self, X, reset=False, skip_check_array=True)
+        if _is_frame(X):
+            return self._table(validation.validate_data(self, X, reset=False, skip_check_array=True))
+        x = validation.validate_data(
+            self, X, reset=False, **_ARRAYS | {"dtype": None, "ensure_all_finite": False}
+        )
+        return dict(zip(self._names, x.T, strict=True))
 
     def _train(self, data: Dataset, task: str, weights: NDArray[Any] | None) -> Self:
         if weights is not None:
@@ -111,7 +130,8 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(1 << 31))
         spec = defaults.recipe(data, task=task, seed=seed)
         spec["layers"] = self._layers(defaults.Plan.of(spec).network.layers)
-        spec |= {} if self.ensemble is None else {"ensemble": self.ensemble}
+        if self.ensemble is not None:
+            spec["ensemble"] = self.ensemble
         changed = defaults.override(
             spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.learning_rate
         )
@@ -184,7 +204,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X: (rows, columns), an array or a data frame, with gaps if need be. y, sample_weight: (rows,)."""
-        data, y = self._examples(X, y)
+        data, y = self._examples(X, y, "classify")
         multiclass.check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -196,7 +216,11 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
             by_class = class_weight.compute_class_weight(self.class_weight, classes=self.classes_, y=y)
             weights = _weights(data, by_class[codes] * (1 if weights is None else weights))
         labels = np.array(self.classes_.tolist())
-        return self._train(data.replace(y=labels[codes], classes=tuple(labels)), "classify", weights)
+        data = data.replace(y=labels[codes], classes=tuple(labels))
+        if data.schema and data.schema.target:  # So that the saved network can score a file.
+            spelled = tuple(label if type(label) is int else cell_text(label) for label in labels.tolist())
+            data = data.replace(schema=msgspec.structs.replace(data.schema, classes=spelled))
+        return self._train(data, "classify", weights)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """(rows, classes), in the order of `classes_`."""
@@ -229,7 +253,7 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X: (rows, columns), an array or a data frame. y: (rows,) or (rows, targets). sample_weight: (rows,)."""
-        data, y = self._examples(X, y, multi_output=True, y_numeric=True)
+        data, y = self._examples(X, y, "regress", multi_output=True, y_numeric=True)
         return self._train(data.replace(y=y), "regress", _weights(data, sample_weight))
 
     def predict(self, X: Any) -> NDArray[np.float64]:
@@ -247,15 +271,6 @@ def _narrowed(x: NDArray[Any], offsets: NDArray[Any]) -> NDArray[np.float32]:
 
 def _is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and hasattr(X, "dtypes")
-
-
-def _has_text(X: Any) -> bool:
-    """Whether X is a pandas or Polars frame with a column that is more than numbers."""
-    return _is_frame(X) and not all(map(_is_number, X.dtypes))
-
-
-def _is_number(dtype: Any) -> bool:
-    return bool(dtype.is_numeric()) if hasattr(dtype, "is_numeric") else dtype.kind in "biuf"
 
 
 def _weights(data: Dataset, given: Any) -> NDArray[Any] | None:

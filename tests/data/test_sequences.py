@@ -4,16 +4,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from lamella.data.encoders.table import TableEncoder
 from lamella.data.sequences import read_sequences
 from lamella.data.series import read_series
 from lamella.data.tables.conform import conform
 from lamella.data.tables.read import read_table
-from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError
 
 
 def saved(data):
-    return msgspec.json.decode(msgspec.json.encode(data.schema), type=TableSchema)
+    return msgspec.json.decode(msgspec.json.encode(data.schema), type=TableEncoder)
 
 
 def write(folder, files):

@@ -5,7 +5,7 @@ import pytest
 
 import lamella as lm
 from lamella import defaults, zoo
-from lamella.data.images.schema import ImageSchema
+from lamella.data.encoders.image import ImageEncoder
 
 random = np.random.default_rng(0)
 
@@ -18,7 +18,7 @@ def labelled(*shape, rows=24, **more):
 
 def pictures(height, width, channels=1):
     x = random.integers(0, 256, (8, height, width, channels), np.uint8)
-    schema = ImageSchema(height=height, width=width, channels=channels)
+    schema = ImageEncoder(height=height, width=width, channels=channels)
     return lm.Dataset(x, np.arange(8) % 2, (0, 1), schema)
 
 

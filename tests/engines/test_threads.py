@@ -8,7 +8,7 @@ import pytest
 from agreement import labels, normal
 
 import lamella as lm
-from lamella.engines.native.machine import cpu_quota, memory_quota, thread_count
+from lamella.resources import cpu_quota, memory_quota, thread_count
 
 
 def trained_weight(seed=0):

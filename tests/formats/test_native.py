@@ -11,7 +11,7 @@ import safetensors.numpy
 from same import assert_same_state
 
 import lamella as lm
-from lamella.data.tables.schema import Column, TableSchema
+from lamella.data.encoders.table import Column, TableEncoder
 from lamella.formats import native
 from lamella.nn.record import Notes
 
@@ -43,7 +43,7 @@ def test_arrays_are_written_as_the_safetensors_package_writes_them(net, tmp_path
 
 def test_a_model_of_a_hundred_thousand_columns_and_classes_fits_the_limits(tmp_path):
     names = [f"a long and descriptive name {number}" for number in range(100_000)]
-    schema = TableSchema(columns=tuple(Column(name, "category", categories=tuple("abcd")) for name in names))
+    schema = TableEncoder(columns=tuple(Column(name, "category", categories=tuple("abcd")) for name in names))
     x = np.repeat(np.float32([[0], [1], [2], [3], [np.nan]]), len(names), axis=1)
     net = lm.Network([lm.Dense(1), lm.Output()], classes=names)
     net.fit(lm.Dataset(x, np.array(names[:5]), schema=schema))

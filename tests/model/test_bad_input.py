@@ -42,7 +42,7 @@ ALWAYS_WRONG = [
     ({"x": X[:, :0]}, r"shape \(0,\)"),
     ({"x": X[:0], "y": Y[:0]}, "no rows"),
     ({"x": [], "y": []}, "no rows"),
-    ({"x": "iris.csv"}, "read_table"),
+    ({"x": "absent.csv"}, "no such file"),
     ({"x": {"pixels": X}}, "Unknown input 'pixels'"),
     ({"y": Y[1:]}, "x has 30 and y has 29"),
     ({"y": None}, "no targets"),

@@ -10,7 +10,7 @@ import pytest
 from same import assert_same_state
 
 import lamella as lm
-from lamella.data.images.schema import ImageSchema
+from lamella.data.encoders.image import ImageEncoder
 
 X = np.random.default_rng(0).integers(0, 100, (40, 4)).astype(np.float32)
 Y = np.arange(40) % 3
@@ -160,7 +160,7 @@ def test_images_may_be_flat_or_lack_their_channel(first):
 
 
 def pictures():
-    return lm.Dataset(PIXELS[..., None], Y, schema=ImageSchema(height=8, width=8, channels=1))
+    return lm.Dataset(PIXELS[..., None], Y, schema=ImageEncoder(height=8, width=8, channels=1))
 
 
 def test_a_model_of_an_image_dataset_always_takes_pixels():
@@ -223,4 +223,5 @@ def test_a_model_of_a_table_reads_files_and_frames_by_itself(tmp_path):
     net.fit(lm.read_table(path, target="price"), epochs=100)
     np.testing.assert_allclose(net.predict(frame[["kind", "size"]]), frame["price"], atol=5)
     assert net.evaluate(path).r2 > 0.9999
-    assert np.isfinite(net.predict(pd.DataFrame({"size": [None, 3], "kind": ["ant", None]}))).all()
+    with pytest.warns(lm.LamellaWarning, match="Gaps: 1 in 'size', 1 in 'kind'"):
+        assert np.isfinite(net.predict(pd.DataFrame({"size": [None, 3], "kind": ["ant", None]}))).all()

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lamella.data.tables.schema import Column, TableSchema
+from lamella.data.encoders.table import Column, TableEncoder
 from lamella.nn.preprocessing import Quantiles, fit_table
 
 
@@ -13,7 +13,7 @@ def test_a_wide_table_of_numbers_categories_and_gaps():
     x[:, 1::2] = rng.integers(-1, rng.integers(1, 6, 1500), (400, 1500))
     x[:, ::7][rng.random((400, 429)) < 0.02] = np.nan
     kinds = ["number", "category"] * 1500
-    schema = TableSchema(columns=tuple(Column(f"c{place}", kind) for place, kind in enumerate(kinds)))
+    schema = TableEncoder(columns=tuple(Column(f"c{place}", kind) for place, kind in enumerate(kinds)))
     encoding = fit_table(Quantiles(0), x, None, schema)
 
     frame = pd.DataFrame(x.astype(float))

@@ -3,12 +3,12 @@
 import gzip
 
 import pytest
+from lamella.data.streams.shards import find_shards, is_sharded
 from sharded import assert_same_rows, buffers, written
 
 import lamella as lm
+from lamella.data.processes import Team
 from lamella.data.streams import cutting
-from lamella.data.streams.shards import find_shards, is_sharded
-from lamella.data.streams.team import Team
 
 
 def csv(rows, header=True, **options):

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from lamella.data.streams.shards import find_shards
 from sharded import buffers, pictures, written
 
 import lamella as lm
+from lamella.data.processes import Team
 from lamella.data.streams import columns, cutting, images, survey
-from lamella.data.streams.shards import find_shards
-from lamella.data.streams.team import Team
 
 
 def together(size, work):

@@ -12,11 +12,11 @@ import time
 import numpy as np
 import pytest
 import two_processes
+from lamella.data.images.listing import find_images
 from sharded import pictures, written
 
 import lamella as lm
 from lamella.cli import main
-from lamella.data.images.listing import find_images
 
 SPEC = {
     "layers": [{"type": "dense", "units": 8}, "batch_norm", {"type": "dropout", "rate": 0.2}, "output"],

@@ -177,6 +177,6 @@ def test_two_processes_share_a_study_in_postgresql(postgresql):
     assert len(numbers) == len(set(numbers)) == 6
 
 
-def test_a_stream_is_refused_rather_than_searched_on_a_sample():
-    with pytest.raises(lm.SpecError, match="in memory"):
-        tuning.tune("iris", SPACE, trials=1, stream=True)
+def test_a_stream_is_searched_as_the_table_in_memory_is():
+    held, streamed = (tuning.tune("iris", SPACE, trials=2, stream=stream) for stream in (None, True))
+    assert streamed.spec == held.spec

@@ -5,10 +5,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from lamella.workflows.division import learned_from
 
 import lamella as lm
 from lamella import workflows
-from lamella.workflows.holding import learned_from
 
 SPEC = {
     "layers": [{"type": "dense", "units": 8}, {"type": "output"}],
@@ -57,7 +57,7 @@ def test_padding_is_not_taken_for_a_category():
         "label": "x",
     }
     data = lm.read_sequences(pd.DataFrame(steps), id="trip", kinds={"road": "category"})
-    train, test = learned_from(data[:2], data[2:])
+    train, _, test = learned_from(data[:2], None, data[2:])
     assert train.schema.features[0].categories == ("paved", "track")
     np.testing.assert_equal(train.x[..., 0], [[0, 0], [1, 0]])
     np.testing.assert_equal(test.x[..., 0], [[-1, 0], [np.nan, 1]])

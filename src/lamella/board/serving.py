@@ -1,8 +1,7 @@
 """Running a saved model on what a request brings."""
 
 import functools
-import math
-import tempfile
+import io
 import threading
 import warnings
 from pathlib import Path
@@ -12,16 +11,15 @@ import msgspec
 import numpy as np
 
 from lamella.board.folder import version
+from lamella.data.cells import name_key
 from lamella.data.dataset import Dataset
-from lamella.data.images.schema import ImageSchema
-from lamella.data.reading import read_for
-from lamella.data.tables.applying import apply_schema
-from lamella.data.tables.schema import TableSchema
-from lamella.data.tables.table import name_key
-from lamella.data.tables.typed import columnar
-from lamella.errors import DataError, LamellaError, LamellaWarning
+from lamella.data.options import Reading
+from lamella.data.sources.files import File
+from lamella.data.sources.origin import Origin
+from lamella.errors import DataError, LamellaWarning
 from lamella.labels import listed
 from lamella.model.collecting import collect
+from lamella.model.reading import read_for
 from lamella.network import Network, load
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 
@@ -57,17 +55,14 @@ def _loaded(path: Path, version: object) -> Network:
 def describe(network: Network) -> dict[str, Any]:
     """What a model takes and gives, as valid JSON."""
     ports = network.blueprint.inputs
-    schema = _schema(network)
+    schema = ports[0].schema if len(ports) == 1 else None
     facts: dict[str, Any] = {"takes": "array", "shapes": {port.name: port.shape for port in ports}}
-    if isinstance(schema, ImageSchema):
-        facts["takes"] = "picture" if schema.marks is None else "mark"
-    elif isinstance(schema, TableSchema):
-        facts["takes"] = "table" if schema.steps else "row"
-        facts["columns"] = [
-            {"name": column.name, "kind": column.kind, "categories": column.categories}
-            for column in schema.inputs
-        ]
-    target = "reconstruction error" if is_autoencoder(network) else getattr(schema, "target", None)
+    facts |= (
+        {name: value for name, value in schema.describe().items() if name in ("takes", "columns")}
+        if schema
+        else {}
+    )
+    target = "reconstruction error" if is_autoencoder(network) else schema and schema.target
     return facts | {"target": target, "classes": network.classes}
 
 
@@ -82,7 +77,7 @@ def answer(network: Network, body: bytes, is_json: bool) -> dict[str, Any]:
             )
         reply = _anomalies(network, x) if is_autoencoder(network) else _predictions(network, x)
     warned = (str(warning.message) for warning in caught if issubclass(warning.category, LamellaWarning))
-    return reply | {"notices": list(dict.fromkeys([*notices, *warned]))}
+    return reply | {"notices": list(dict.fromkeys([*map(str, notices), *warned]))}
 
 
 def _predictions(network: Network, x: Any) -> dict[str, Any]:
@@ -112,51 +107,33 @@ def _from_json(network: Network, body: bytes) -> tuple[Any, tuple[str, ...]]:
         raise DataError(f"The model has several inputs, so x must be an object with {listed(names)}.")
     if question.rows is None:
         return question.x, ()
-    data = _from_rows(_schema(network), question.rows)
-    return data, data.notices
-
-
-def _from_rows(schema: object, rows: list[dict[str, Cell]]) -> Dataset:
-    if not isinstance(schema, TableSchema) or schema.steps:
+    if (facts := describe(network))["takes"] != "row":
         raise DataError("This model does not take single rows. Send x, or a file as the body.")
-    if not 0 < len(rows) <= MAX_EXAMPLES:
-        raise DataError(f"Send from 1 to {MAX_EXAMPLES:,} rows, not {len(rows):,}.")
-    cells = {column.name: np.full(len(rows), None) for column in schema.columns}
-    known = {name_key(name): name for name in cells}
-    for index, row in enumerate(rows):
-        named = {name if name in cells else known.get(name_key(name)): cell for name, cell in row.items()}
-        if absent := [column.name for column in schema.inputs if column.name not in named]:
-            raise DataError(f"Row {index} lacks {listed(absent)}. Give null where a value is unknown.")
-        for column in schema.inputs:
-            cells[column.name][index] = named[column.name]
-    columns = [_typed(column) for column in cells.values()]
-    table = columnar("The request", list(cells), len(rows), lambda i, start, stop: columns[i][start:stop])
-    return apply_schema(table, schema, False).dataset(False)
+    if not 0 < len(question.rows) <= MAX_EXAMPLES:
+        raise DataError(f"Send from 1 to {MAX_EXAMPLES:,} rows, not {len(question.rows):,}.")
+    _check_keys(question.rows, [column["name"] for column in facts["columns"]])
+    return _read(network, Origin("the request", "frame", value=question.rows))
 
 
-def _typed(cells: Any) -> Any:
-    """JSON's numbers stay numbers, so that no decimal mark has to be guessed."""
-    numbers = all(cell is None or (type(cell) in (int, float) and abs(cell) < 2**53) for cell in cells)
-    return np.array([math.nan if cell is None else cell for cell in cells], float) if numbers else cells
+def _check_keys(rows: list[dict[str, Cell]], columns: list[str]) -> None:
+    """A key that is left out is more likely a slip in the caller's program than a gap."""
+    for number, row in enumerate(rows):
+        absent = [name for name in columns if name not in row]
+        keys = set(map(name_key, row)) if absent else ()
+        if absent := [name for name in absent if name_key(name) not in keys]:
+            raise DataError(f"Row {number} lacks {listed(absent)}. Give null where a value is unknown.")
 
 
 def _from_file(network: Network, body: bytes) -> tuple[Dataset, tuple[str, ...]]:
-    if (schema := _schema(network)) is None:
+    if describe(network)["takes"] == "array":
         raise DataError('This model takes arrays. Send {"x": [...]} with the type application/json.')
-    with tempfile.TemporaryDirectory() as folder:
-        # The readers go by content, but a suffix tells them that a broken picture was meant as one.
-        path = Path(folder, "upload.png" if isinstance(schema, ImageSchema) else "upload")
-        path.write_bytes(body)
-        try:
-            data = read_for(schema, path, targets=False)
-        except LamellaError as error:
-            raise DataError(str(error).replace(str(path), _UPLOAD)) from error
-        return data, tuple(notice.replace(str(path), _UPLOAD) for notice in data.notices)
+    upload = File(_UPLOAD, size=len(body), opener=lambda: io.BytesIO(body))
+    return _read(network, Origin(_UPLOAD, "file", (upload,)))
 
 
-def _schema(network: Network) -> ImageSchema | TableSchema | None:
-    ports = network.blueprint.inputs
-    return ports[0].schema if len(ports) == 1 else None
+def _read(network: Network, origin: Origin) -> tuple[Dataset, tuple[str, ...]]:
+    data = read_for(network.blueprint, network.blueprint.inputs[0], origin, Reading(targets=False)).data
+    return data, data.notices
 
 
 def _plain(values: Any) -> Any:

@@ -50,7 +50,7 @@ def main(arguments: list[str] | None = None) -> int:
         say(f"lamella: {error}")
         return 2
     except OSError as error:
-        say(f"lamella: {error.strerror or error}{f': {error.filename}' * bool(error.filename)}.")
+        say(f"lamella: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
         if error.filename is None:
             _discard_output()
         return 2

@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
+from lamella import workflows
 from lamella.cli.console import notify, say
 from lamella.cli.flags.models import UseFlags
 from lamella.cli.flags.values import Word, Words, items
-from lamella.workflows import encoding
 
 
 def encode(
@@ -45,8 +45,10 @@ def encode(
         A file to write, in place of standard output.
     """
     network = flags.open(model, reads=[data, labels], csv=out, page=plot)
-    kept, settings = items(keep), flags.file.settings()
-    encoded = encoding.encode(network, data, layer=layer, target=target, keep=kept, labels=labels, **settings)
+    kept, settings = items(keep), flags.settings()
+    encoded = workflows.encode(
+        network, data, layer=layer, target=target, keep=kept, labels=labels, **settings
+    )
     notify(encoded.notices)
     if plot:
         encoded.chart().save(plot)

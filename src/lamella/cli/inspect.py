@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from lamella import workflows
 from lamella.cli.console import show
 from lamella.cli.flags.models import ModelFlags
 from lamella.cli.flags.values import Flag
-from lamella.workflows import inspecting
 
 
 def inspect(model: Path, /, *, json: Flag = False, flags: ModelFlags = ModelFlags()) -> None:
@@ -18,4 +18,4 @@ def inspect(model: Path, /, *, json: Flag = False, flags: ModelFlags = ModelFlag
     json
         Print it as JSON, with the whole spec.
     """
-    show(inspecting.inspect(flags.open(model)), json)
+    show(workflows.inspect(flags.open(model)), json)

@@ -6,7 +6,8 @@ from pathlib import Path
 from lamella.cli.console import notify
 from lamella.cli.flags.models import UseFlags
 from lamella.cli.flags.values import Flag, Words, items
-from lamella.workflows import piecewise, predicting
+from lamella.workflows import predict_pieces
+from lamella.workflows.columns import write_pieces
 
 
 def predict(
@@ -32,16 +33,11 @@ def predict(
     latest
         For a series, give only the forecast past its end.
     stream
-        Read and answer a piece at a time, as is always done for shards and for tables of more than 32 MB.
+        Keep sequences or a series in a temporary file. Rows and pictures are always answered a batch at a time.
     out
         A file to write, in place of standard output.
     """
     network = flags.open(model, reads=data, csv=out)
-    kept, settings = items(keep), flags.file.settings()
-    if not latest and (stream or piecewise.is_large(network, data)):
-        pieces = piecewise.predict_pieces(network, *data, keep=kept, **settings)
-        piecewise.write_pieces(pieces, out or sys.stdout, notify)
-        return
-    answers = predicting.predict(network, *data, keep=kept, latest=latest, **settings)
-    notify(answers.notices)
-    answers.write_csv(out or sys.stdout)
+    settings = flags.settings() | {"latest": latest or None, "stream": stream or None}
+    pieces = predict_pieces(network, *data, keep=items(keep), **settings)
+    notify(write_pieces(pieces, out or sys.stdout, flags.engine.threads))

@@ -5,7 +5,7 @@ import sys
 from lamella.cli.console import notify, say
 from lamella.training.listeners import Listener, ProgressBar
 from lamella.training.run import Run
-from lamella.workflows.preparing import Setup
+from lamella.workflows.setup import Setup
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -30,5 +30,4 @@ def progress() -> list[Listener]:
 def introduce(setup: Setup) -> None:
     """Say what was understood of the data, and the notices that add to that."""
     say(setup)
-    shown = {f"Left out {c['name']!r}: {c['reason']}." for c in setup.description.get("left_out", ())}
-    notify(notice for notice in setup.notices if notice not in shown)
+    notify(notice for notice in setup.notices if getattr(notice, "code", "") != "left out")

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter, validators
 
+from lamella import workflows
 from lamella.cli.console import as_json, notify, say, show
 from lamella.cli.flags.running import ProcessFlags
 from lamella.cli.flags.training import LearnFlags, TrainingFlags
@@ -15,17 +16,13 @@ from lamella.errors import SpecError
 from lamella.formats import check_destination
 from lamella.report.companions import Companions
 from lamella.training.listeners import Listener
-from lamella.workflows import training
-from lamella.workflows.folds import cross_validate
 from lamella.workflows.outputs import check_output, checkpoint_of, default_output, keeping_earlier
-from lamella.workflows.preparing import Setup, prepare
-from lamella.workflows.streaming import streaming_shards
 
 
 def train(
     data: str,
     /,
-    *,
+    *more: str,
     out: Path | None = None,
     runs: Path | None = None,
     no_report: Flag = False,
@@ -44,8 +41,10 @@ def train(
     Parameters
     ----------
     data
-        A table; a folder with a subfolder for each class; IDX, .npy or .npz files; or iris, digits, mnist or
-        fashion_mnist.
+        A table; a folder, zip or tar with a subfolder for each class; IDX, .npy or .npz files; or iris, digits,
+        mnist or fashion_mnist.
+    more
+        Further files of the same table.
     out
         Where to save the model. By default it is named after DATA, in the current folder, and an earlier model
         of that name is kept under a number.
@@ -58,7 +57,7 @@ def train(
     folds
         Also cross-validate, with so many folds.
     stream
-        Leave the data in its files, since it does not fit in memory. A glob, a URL or Spark's parts always are.
+        Keep the rows in a temporary file, since they do not fit in memory. A glob, a URL or Spark's parts always are.
     buffer
         How many rows of a stream are shuffled together. By default 30 MB of them.
     print_spec
@@ -66,31 +65,23 @@ def train(
     json
         Print the results as JSON.
     """
-    if together and (folds or print_spec or network.time_budget):
-        raise SpecError("--folds, --print-spec and --time-budget are for one process.")
-    settings = (
-        flags.settings(bool(together)) | network.settings() | {"stream": stream or None, "buffer": buffer}
-    )
+    if together and print_spec:
+        raise SpecError("--print-spec is for one process.")
+    settings = flags.settings(bool(together)) | network.settings()
+    settings |= {"stream": stream or None, "buffer": buffer, "folds": folds}
     path = out or default_output(data)
     with together.joined() as rank:
         if not (print_spec or rank):
-            check_output(path, [data, network.spec])
+            check_output(path, [data, *more, network.spec])
             check_destination(path)
-        setup = prepare(data, **streaming_shards(data, settings))
-        if rank is not None:
-            from lamella.workflows.together import agreed, follow
-
-            checkpoint = checkpoint_of(path) if resume else None
-            setup = agreed(setup, checkpoint)
-            if rank:
-                follow(setup, checkpoint)
-                return
+        setup = workflows.prepare([data, *more], **settings)
+        if rank:
+            workflows.train(setup, out=path, resume=resume)
+            return
         introduce(setup)
         if print_spec:
             print(as_json(setup.spec) if json else msgspec.toml.encode(setup.spec).decode().rstrip())
             return
-        check_output(path, setup.sources)
-        checked = cross_validate(setup, folds, listeners=progress()) if folds else None
         companions = None if no_report else Companions(path, runs)
         with keeping_earlier([] if out else [path], notify):
             result = _run(setup, path, resume, [*filter(None, [companions]), *progress()])
@@ -101,26 +92,23 @@ def train(
             )
         )
     say("")
-    if json:
-        print(as_json(result.to_mapping() | ({"cross_validation": checked.to_mapping()} if checked else {})))
-        return
-    show(result, json=False)
-    if checked:
-        print(f"\n{checked}")
+    show(result, json)
 
 
-def _run(setup: Setup, out: Path, resume: bool, listeners: list[Listener]) -> training.TrainingResult:
+def _run(
+    setup: workflows.Setup, out: Path, resume: bool, listeners: list[Listener]
+) -> workflows.TrainingResult:
     checkpoint = checkpoint_of(out)
     if resume and checkpoint.exists():
         say(f"Resuming from {checkpoint}.")
     elif resume:
         notify([f"There is no {checkpoint} to resume from, so training starts from the beginning."])
     try:
-        result = training.train(setup, out=out, resume=resume, listeners=listeners)
+        result = workflows.train(setup, out=out, resume=resume, listeners=listeners)
     except KeyboardInterrupt:
         if checkpoint.exists():
             say("Stopped. To go on from here, run the same command with --resume.")
         raise
-    ended = f" It ended early: {result.history.stopped}." * bool(result.history.stopped)
+    ended = f" It ended early: {result.history.stopped}." if result.history.stopped else ""
     say(f"Trained for {result.seconds:.1f} seconds, and saved as {out}.{ended}")
     return result

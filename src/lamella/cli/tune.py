@@ -62,8 +62,10 @@ class SearchFlags:
 def tune(
     data: str,
     /,
-    *,
+    *more: str,
     out: Path | None = None,
+    stream: Flag = False,
+    buffer: Count | None = None,
     json: Flag = False,
     search: SearchFlags = SearchFlags(),
     flags: LearnFlags = LearnFlags(),
@@ -74,17 +76,24 @@ def tune(
     ----------
     data
         As for train.
+    more
+        Further files of the same table.
     out
         Where to save the best model. Its spec goes beside it, under the same name with .toml added.
+    stream
+        As for train.
+    buffer
+        As for train.
     json
         Print the results, with every trial, as JSON.
     """
     path = out or default_output(data)
     spec_file, study = Path(f"{path}.toml"), search.study or f"{path}.study.db"
-    check_output(path, [data])
+    check_output(path, [data, *more])
     check_destination(path)
-    check_output(spec_file, [data, search.spec])
+    check_output(spec_file, [data, *more, search.spec])
     settings = asdict(search) | flags.settings()
+    settings.update(stream=stream or None, buffer=buffer)
     settings["class_weights"] = class_weights(search.class_weights)
     settings |= {
         "study": study,
@@ -94,7 +103,7 @@ def tune(
     with keeping_earlier([spec_file] if out else [path, spec_file], notify):
         try:
             result = tuning.tune(
-                data, out=path, on_start=introduce, on_trial=say, listeners=progress(), **settings
+                [data, *more], out=path, on_start=introduce, on_trial=say, listeners=progress(), **settings
             )
         except KeyboardInterrupt:
             say("Stopped. The finished trials are kept: run the same command to go on.")

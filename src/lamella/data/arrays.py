@@ -55,7 +55,7 @@ def _role(name: str) -> str:
     """The name's meaning: "x" for X, x_train and train_images, "y_test" for test_labels."""
     words = _SYNONYMS.get(name, name).lower().replace("-", "_").split("_")
     rest = "_".join(word for word in words if word not in ("train", "test"))
-    return _SYNONYMS.get(rest, rest) + "_test" * ("test" in words)
+    return _SYNONYMS.get(rest, rest) + ("_test" if "test" in words else "")
 
 
 def _only_array(path: StrPath) -> NDArray[Any]:

@@ -2,17 +2,17 @@
 
 import itertools
 import math
-from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.copies import row_hashes
+from lamella.data.chunks import loaded
+from lamella.data.copies import hashes_of
 from lamella.data.dataset import Dataset
-from lamella.data.tables.schema import TableSchema
+from lamella.data.keys import among, shuffled
+from lamella.data.store import Array
 
-Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 _MAX_BITS = 1 << 17
@@ -36,7 +36,7 @@ class Fingerprint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def duplicates_across(train: Dataset, test: Dataset) -> int:
     """How many rows of `test` have the same inputs as a row of `train`."""
-    return int(np.isin(row_hashes(test.x, test.lengths), row_hashes(train.x, train.lengths)).sum())
+    return int(among(hashes_of(test), hashes_of(train)).sum())
 
 
 def fingerprint(train: Dataset) -> Fingerprint:
@@ -50,8 +50,8 @@ def fingerprint(train: Dataset) -> Fingerprint:
 
 
 def _distinct(data: Dataset) -> Array:
-    hashes = np.sort(row_hashes(data.x, data.lengths))
-    return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]])
+    (hashes := hashes_of(data)).sort()
+    return np.asarray(hashes[np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)]])
 
 
 def _slots(hashes: Array, stride: int, size: int) -> Array:
@@ -78,12 +78,17 @@ def giveaways(data: Dataset) -> list[str]:
 
     Only (rows, features) data with one target, two or more columns and 20 or more rows is examined.
     """
-    if data.y is None or data.y.size != len(data) or data.x.ndim != 2 or len(data) < 20:
+    if (
+        "y" not in data.held
+        or math.prod(data.held["y"].shape[1:]) != 1
+        or len(data.shape) != 2
+        or len(data) < 20
+    ):
         return []
     names, coded = _columns(data)
     count = min(len(data), 20_000, max(500, _SAMPLE_VALUES // max(len(names), 1)))
-    rows = np.random.default_rng(0).permutation(len(data))[:count]
-    y = data.y.reshape(-1)[rows]
+    data = loaded(data, shuffled(len(data), np.random.default_rng(0))[:count])
+    y = np.ravel(np.asarray(data.y))
     labels = data.classes is not None or y.dtype.kind != "f"
     y = np.unique(y, return_inverse=True)[1] if labels else _ranks(y)
     if len(set(names)) < 2 or (y == y[0]).all():
@@ -93,18 +98,16 @@ def giveaways(data: Dataset) -> list[str]:
     step = max(_BLOCK // count, 1)
     for start in range(0, len(names), step):
         some = slice(start, start + step)
-        values, targets = _in_order(data.x[rows, some], y)
+        values, targets = _in_order(data.x[:, some], y)
         found += itertools.compress(names[some], reveals(values, targets, coded[some]))
     return list(dict.fromkeys(found))
 
 
 def _columns(data: Dataset) -> tuple[list[str], Mask]:
     """For each feature, its column's name and whether it holds category codes."""
-    width = data.x.shape[1]
-    if isinstance(data.schema, TableSchema):
-        owners = [column for column in data.schema.inputs for _ in column.features]
-        if len(owners) == width:
-            return [c.name for c in owners], np.array([c.kind == "category" for c in owners], bool)
+    width, features = data.shape[1], data.schema.features if data.schema else ()
+    if len(features) == width:
+        return [f.column for f in features], np.array([f.categories is not None for f in features], bool)
     return [f"column {i}" for i in range(width)], np.zeros(width, bool)
 
 

@@ -16,10 +16,16 @@ MAX_BYTES = 8 << 30
 
 @contextmanager
 def opened(path: StrPath) -> Iterator[BufferedReader]:
-    """Yield the file for reading, and word whatever goes wrong with it or with unpacking it."""
+    """Yield a file on this machine for reading."""
+    with worded(path), expanded(path).open("rb") as file:
+        yield file
+
+
+@contextmanager
+def worded(path: object) -> Iterator[None]:
+    """Word whatever goes wrong with reading a file, or with unpacking it."""
     try:
-        with expanded(path).open("rb") as file:
-            yield file
+        yield
     except (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error
     except FileError:

@@ -1,12 +1,14 @@
 """Telling which rows are the same, and whether they are copies or agree by chance."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from lamella.data.chunks import chunks
+from lamella.data.dataset import Dataset, labels_of, scratch_for
+from lamella.data.keys import factorised, first_rows, repeats
+from lamella.data.store import Array
 
 _CHUNK_VALUES = 1 << 17
 _FEWEST_COPIES = 0.01
@@ -14,7 +16,7 @@ _FEWEST_ORIGINALS = 20
 _MOST_COARSE_COLUMNS = 50
 
 
-def _mixed(values: Array) -> Array:
+def mixed(values: Array) -> Array:
     """The SplitMix64 finaliser: the same hashes on every machine and NumPy version."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
@@ -27,7 +29,7 @@ def row_hashes(x: Array, lengths: Array | None) -> NDArray[np.uint64]:
     Fingerprints in model files are made of these, so they must never change.
     """
     width = math.prod(x.shape[1:])
-    factors = _mixed(np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) | np.uint64(1)
+    factors = mixed(np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) | np.uint64(1)
     hashes = np.empty(len(x), np.uint64)
     step = max(1, _CHUNK_VALUES // max(width, 1))
     for start in range(0, len(x), step):
@@ -38,38 +40,57 @@ def row_hashes(x: Array, lengths: Array | None) -> NDArray[np.uint64]:
             values[np.arange(values.shape[1]) >= lengths[start : start + step, None]] = 0
         bits = values.reshape(len(values), width).view(np.uint32)
         hashes[start : start + step] = np.einsum("ij,j->i", (bits ^ (bits >> 16)).astype(np.uint64), factors)
-    return _mixed(hashes + np.uint64(1))
+    return mixed(hashes + np.uint64(1))
 
 
-def copy_groups(x: Array, y: Array | None, lengths: Array | None) -> NDArray[np.intp] | None:
+def hashes_of(data: Dataset) -> NDArray[np.uint64]:
+    """(rows,) the `row_hashes` of a data set's inputs."""
+    hashes = scratch_for(data).empty((len(data),), np.uint64)
+    for rows, chunk in chunks(data):
+        hashes[rows] = row_hashes(chunk.x, chunk.lengths)
+    return hashes
+
+
+def copy_groups(data: Dataset) -> Array | None:
     """(rows,) numbers that are equal for the copies of one example, or None if there are hardly any.
 
     Where a few coarse columns make rows agree by chance, new rows will agree with old ones as well. Those are
     no copies, and a split that kept them together would be unfairly hard.
     """
-    hashes, fewest = row_hashes(x, lengths), _FEWEST_COPIES * len(x)
-    if len(x) < _FEWEST_ORIGINALS or _repeats(hashes) < fewest:
+    hashes, fewest, scratch = hashes_of(data), _FEWEST_COPIES * len(data), scratch_for(data)
+    if len(data) < _FEWEST_ORIGINALS or repeats(hashes) < fewest:
         return None
-    if y is not None:
-        hashes = hashes + np.unique(y, return_inverse=True, axis=0)[1].ravel().astype(np.uint64)
-    _, firsts, groups, sizes = np.unique(hashes, True, True, True)
-    copies = len(x) - len(sizes)
-    if copies < fewest or len(sizes) < _FEWEST_ORIGINALS or sizes.max() > len(x) / 10:
+    if (ranks := _target_ranks(data)) is not None:
+        np.add(hashes, ranks, out=hashes, dtype=np.uint64, casting="unsafe")
+    groups, sizes = factorised(hashes, scratch)
+    copies = len(data) - len(sizes)
+    if copies < fewest or len(sizes) < _FEWEST_ORIGINALS or sizes.max() > len(data) / 10:
         return None
-    return groups if _nearly_alike(x, firsts) < min(copies, len(sizes)) / 10 else None
+    originals = data[np.sort(first_rows(groups, len(sizes)))]
+    return groups if _nearly_alike(originals) < min(copies, len(sizes)) / 10 else None
 
 
-def _nearly_alike(x: Array, rows: Array) -> float:
-    """How many more of these rows agree once a typical column is left out. Chance makes many, copying none."""
-    flat = x.reshape(len(x), -1)
-    if flat.shape[1] > _MOST_COARSE_COLUMNS:
+def _target_ranks(data: Dataset) -> Array | None:
+    """(rows,) each target's place among the distinct ones."""
+    if (labels := labels_of(data)) is not None:
+        order = np.argsort(labels.labels)
+        ranks = np.empty(len(order), np.int32)
+        ranks[order] = np.cumsum(labels.counts()[order] > 0) - 1
+        return np.asarray(ranks[labels.codes])
+    if data.y is None or data.y.ndim == 1:
+        return None if data.y is None else factorised(data.y, scratch_for(data))[0]
+    return np.unique(data.y, return_inverse=True, axis=0)[1].ravel()
+
+
+def _nearly_alike(data: Dataset) -> float:
+    """How many more rows agree once a typical column is left out. Chance makes many, copying none."""
+    width = math.prod(data.shape[1:])
+    if width > _MOST_COARSE_COLUMNS:
         return 0
-    table = flat[rows]
-    terms = [row_hashes(column[:, None], None) * np.uint64(2 * at + 1) for at, column in enumerate(table.T)]
-    terms = [term for term in terms if (term != term[0]).any()]
-    total = np.sum(terms, axis=0)
-    return float(np.median([_repeats(total - term) for term in terms])) if terms else math.inf
-
-
-def _repeats(hashes: Array) -> int:
-    return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
+    terms = scratch_for(data).empty((width + 1, len(data)), np.uint64)
+    for rows, chunk in chunks(data):
+        for at, column in enumerate(chunk.x.reshape(len(chunk), -1).T):
+            terms[at, rows] = row_hashes(column[:, None], None) * np.uint64(2 * at + 1)
+    total = np.sum(terms[:-1], axis=0, out=terms[-1])
+    alike = [repeats(total - term) for term in terms[:-1] if (term != term[0]).any()]
+    return float(np.median(alike)) if alike else math.inf

@@ -1,23 +1,23 @@
-"""Examples held as arrays, with what is known about where they came from."""
+"""Examples and their targets, with what is known about where they came from."""
 
-import copy
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-import msgspec
 import numpy as np
-from msgspec.structs import asdict, force_setattr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from lamella.data.schema import Schema
-from lamella.data.tables.schema import TableSchema
+from lamella.data.store import Array, Coded, Picked, Ragged, Rows, Scratch, Stored, row_numbers
 from lamella.errors import DataError
 from lamella.labels import Label, column_names
 
+if TYPE_CHECKING:
+    from lamella.data.encoders import Schema
+
 _PER_ROW = ("x", "y", "lengths", "weights", "groups", "times")
+_FACTS = ("classes", "schema", "notices", "feature_names")
 
 
-class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
+class Dataset:
     """Examples and their targets. Index it with a slice, a mask or row numbers to get another.
 
     x: (rows, features) float32, (rows, height, width, channels) uint8 or (rows, time, features) float32.
@@ -30,36 +30,75 @@ class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
     times: (rows,) splits hold out the latest examples. (rows, 2) gives the first and last time of a target.
     notices: what the reader left out, filled in or assumed, as sentences.
     feature_names: those of the columns of `x`, if it came as a data frame. Later frames are matched by them.
+
+    A stream's rows lie in a temporary file, and a reader's sequences are held unpadded. Asking for `x` makes one
+    array of them in memory, which training, splitting and scoring never do.
     """
 
-    x: NDArray[Any]
-    y: NDArray[Any] | None = None
     classes: tuple[Label, ...] | None = None
-    schema: Schema | None = None
-    lengths: NDArray[Any] | None = None
-    weights: NDArray[Any] | None = None
-    groups: NDArray[Any] | None = None
-    times: NDArray[Any] | None = None
+    schema: "Schema | None" = None
     notices: tuple[str, ...] = ()
     feature_names: tuple[str, ...] | None = None
 
-    def __post_init__(self) -> None:
-        force_setattr(self, "feature_names", column_names(self.x) or self.feature_names)
-        for name in _PER_ROW:
-            if name == "x" or getattr(self, name) is not None:
-                force_setattr(self, name, _per_row(name, getattr(self, name)))
-                if (count := len(getattr(self, name))) != len(self):
-                    raise DataError(f"x has {len(self)} rows and {name} has {count}. They must be as many.")
-        if self.x.dtype.kind not in "biuf":
-            raise DataError(f"x must hold numbers, not {self.x.dtype}. Read text and dates with read_table.")
-        if self.classes is not None:
-            classes = tuple(c.item() if isinstance(c, np.generic) else c for c in self.classes)
-            force_setattr(self, "classes", classes)
-            _check_labels(self.y, classes)
-        _check_columns(self)
+    held: dict[str, Array | Stored]
+    """The arrays that there are, by name, as they are held."""
+    buffer: int | None = None
+    """Of a stream, how many rows are in memory at a time."""
+    vetted: bool = False
+    """Whether a network need not check the rows for values far from its training data's."""
+
+    def __init__(
+        self,
+        x: ArrayLike | Stored,
+        y: ArrayLike | Stored | None = None,
+        classes: Sequence[Label] | None = None,
+        schema: "Schema | None" = None,
+        lengths: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+        notices: Sequence[str] = (),
+        feature_names: tuple[str, ...] | None = None,
+    ) -> None:
+        arrays = zip(_PER_ROW, (x, y, lengths, weights, groups, times), strict=True)
+        if classes is not None:
+            classes = tuple(label.item() if isinstance(label, np.generic) else label for label in classes)
+        vars(self).update(
+            held={name: _per_row(name, own) for name, own in arrays if own is not None or name == "x"},
+            classes=classes,
+            schema=schema,
+            notices=tuple(notices),
+            feature_names=column_names(x) or feature_names,
+        )
+        _check(self)
+
+    if TYPE_CHECKING:
+        x: Array
+        y: Array | None
+        lengths: Array | None
+        weights: Array | None
+        groups: Array | None
+        times: Array | None
+    else:
+
+        def __getattr__(self, name: str) -> Array | None:
+            if name not in _PER_ROW:
+                raise AttributeError(f"A Dataset has no {name}. Its arrays are {', '.join(_PER_ROW)}.")
+            # The array takes the place of what it was made from, since the caller may change it.
+            if isinstance(array := self.held.get(name), Stored):
+                array = self.held[name] = array.load()
+            return array
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A Dataset cannot be changed. Use replace({name}=...) for a changed copy.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of `x`, without loading it."""
+        return self.held["x"].shape
 
     def __len__(self) -> int:
-        return len(self.x)
+        return len(self.held["x"])
 
     def __iter__(self) -> NoReturn:
         raise TypeError(
@@ -69,38 +108,36 @@ class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
     def __getitem__(self, rows: Any) -> "Dataset":
         if isinstance(rows, str | tuple) or (not isinstance(rows, slice) and np.ndim(rows) > 1):
             raise DataError(f"Index a Dataset by rows alone, not by {rows!r}. Its arrays are x and y.")
-        if isinstance(rows, int | np.integer):
-            rows = [rows]
-        part = copy.copy(self)  # Rows of valid data are valid, so the checks need not run again.
-        for name in _PER_ROW:
-            if (array := getattr(self, name)) is not None:
-                force_setattr(part, name, array[rows])
-        return part
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(rows) if np.size(rows) else np.zeros(0, np.intp)
+        return taken(self, rows, scratch_for(self))
 
     def __repr__(self) -> str:
-        parts = [f"{len(self):,} rows", f"x {self.x.shape[1:]} {self.x.dtype}"]
+        parts, y = [f"{len(self):,} rows", f"x {self.shape[1:]} {self.held['x'].dtype}"], self.held.get("y")
         if self.classes is not None:
-            shown = ", ".join(map(str, self.classes[:5])) + ", …" * (len(self.classes) > 5)
-            parts.append(f"{len(self.classes)} classes [{shown}]")
-        elif self.y is not None:
-            parts.append(f"y {self.y.shape[1:]} {self.y.dtype}" if self.y.ndim > 1 else f"y {self.y.dtype}")
-        parts += [name for name in _PER_ROW[2:] if getattr(self, name) is not None]
+            shown = [*map(str, self.classes[:5]), "…"] if len(self.classes) > 5 else map(str, self.classes)
+            parts.append(f"{len(self.classes)} classes [{', '.join(shown)}]")
+        elif y is not None:
+            parts.append(f"y {y.shape[1:]} {y.dtype}" if y.shape[1:] else f"y {y.dtype}")
+        parts += [name for name in _PER_ROW[2:] if name in self.held]
+        if self.buffer:
+            parts.append("streamed")
         if self.notices:
             parts.append(f"notices: {len(self.notices)}")
         return f"Dataset({', '.join(parts)})"
 
     def replace(self, **changes: Any) -> "Dataset":
         """A copy with some fields changed, as in `data.replace(weights=w)`. The other arrays are shared."""
-        changed = Dataset(**asdict(self) | changes)
-        if changed.x.shape[1:][-1:] == self.x.shape[1:][-1:]:
-            return changed
-        if isinstance(changed.schema, TableSchema) and changed.schema is self.schema:
+        fields: dict[str, Any] = {**{name: getattr(self, name) for name in _FACTS}, **self.held, **changes}
+        new = changed(Dataset(**fields), buffer=self.buffer, vetted=self.vetted)
+        if new.shape[1:][-1:] == self.shape[1:][-1:]:
+            return new
+        if new.schema is self.schema and new.schema and new.schema.features:
             raise DataError(
                 "The new x has other columns than the schema describes. Leave columns out with drop= when "
                 "reading, or also give schema=None."
             )
-        force_setattr(changed, "feature_names", column_names(changes["x"]) or changes.get("feature_names"))
-        return changed
+        return changed(new, feature_names=column_names(changes["x"]) or changes.get("feature_names"))
 
     def split(self, test: float = 0.2, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """The training part and the held-out part, each in this data set's order.
@@ -109,10 +146,9 @@ class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
         do the copies of an example. With `times` the latest rows are held out; with `groups` too,
         the groups that end latest.
         """
-        from lamella.data.splits import split_rows
+        from lamella.data.splits import Splitter
 
-        train, held = split_rows(len(self), test, seed, self._labels(), self.kept_together(), self.times)
-        return self._take(train), self._take(held)
+        return Splitter(self, self.kept_together()).split(test, seed)
 
     def folds(self, k: int = 5, seed: int = 0) -> Iterator[tuple["Dataset", "Dataset"]]:
         """`k` pairs of a training and a held-out part, under the rules of `split`.
@@ -120,35 +156,73 @@ class Dataset(msgspec.Struct, frozen=True, eq=False, weakref=True):
         Every row is held out once. With `times` the rows are cut into k + 1 periods instead, and each
         period but the first is held out from training on those before it.
         """
-        from lamella.data.splits import fold_rows
+        from lamella.data.splits import Splitter
 
-        pairs = fold_rows(len(self), k, seed, self._labels(), self.kept_together(), self.times)
-        return ((self._take(train), self._take(held)) for train, held in pairs)
+        return Splitter(self, self.kept_together()).folds(k, seed)
 
-    def kept_together(self) -> NDArray[Any] | None:
+    def kept_together(self) -> Array | None:
         """(rows,) what a split keeps whole: the groups, or failing those and times, each example's copies."""
         from lamella.data.copies import copy_groups
+        from lamella.data.keys import repeats
 
-        grouped = self.groups is not None and len(np.unique(self.groups)) < len(self)
-        copies = None if grouped or self.times is not None else copy_groups(self.x, self.y, self.lengths)
+        if "times" in self.held or (self.groups is not None and repeats(self.groups)):
+            return self.groups
+        copies = copy_groups(self)
         return self.groups if copies is None else copies
 
-    def _take(self, rows: NDArray[np.intp]) -> "Dataset":
-        """Ascending rows: a view where they are adjacent, so that overlapping windows are not copied."""
-        return self[rows[0] : rows[-1] + 1] if rows[-1] - rows[0] + 1 == len(rows) else self[rows]
-
-    def _labels(self) -> NDArray[Any] | None:
-        """(rows,) what a split keeps in proportion, if anything."""
-        if self.y is None:
-            return None
-        if self.y.size != len(self):
-            return self.y.argmax(axis=1) if self.classes is not None and self.y.ndim == 2 else None
-        labels = self.y.reshape(-1)
-        named = self.classes is not None or labels.dtype.kind in "USO"
-        return labels if named or len(np.unique(labels)) <= min(20, len(self) // 2) else None
+    def _with(self, changes: dict[str, object]) -> Self:
+        new = object.__new__(type(self))
+        vars(new).update(vars(self), **changes)
+        return new
 
 
-def _per_row(name: str, values: Any) -> NDArray[Any]:
+def changed(data: Dataset, **changes: object) -> Dataset:
+    """As `replace`, without its checks: for changes that are known to fit."""
+    arrays = {name: changes.pop(name) for name in _PER_ROW if name in changes}
+    held = {name: array for name, array in (data.held | arrays).items() if array is not None}
+    return data._with({**changes, "held": held})
+
+
+def noted(data: Dataset, *notices: str) -> Dataset:
+    """With further notices."""
+    return changed(data, notices=(*data.notices, *notices))
+
+
+def scratch_for(data: Dataset) -> Scratch:
+    """Room for arrays that grow with the data's rows."""
+    return Scratch(data.buffer is not None)
+
+
+def taken(data: Dataset, rows: Rows, scratch: Scratch) -> Dataset:
+    """Some of the rows. Those of a stream's `x` stay where they are."""
+    held = dict(data.held)
+    if scratch.mapped and not isinstance(rows, slice) and isinstance(x := held["x"], np.ndarray):
+        held["x"] = Picked(x, row_numbers(len(x)))
+    some = {
+        name: own.take(rows, scratch) if isinstance(own, Stored) else scratch.take(own, rows)
+        for name, own in held.items()
+    }
+    return changed(data, **some)
+
+
+def labels_of(data: Dataset) -> Coded | None:
+    """The targets as codes, if they are one label for each example."""
+    y = data.held.get("y")
+    if isinstance(y, Coded):
+        return y
+    if (
+        data.y is None
+        or data.y.size != len(data)
+        or (data.classes is None and data.y.dtype.kind not in "bUSO")
+    ):
+        return None
+    labels, codes = np.unique(data.y.ravel(), return_inverse=True)
+    return Coded(codes, labels)
+
+
+def _per_row(name: str, values: Any) -> Array | Stored:
+    if isinstance(values, Stored):
+        return values
     try:
         array = np.asarray(values)
         if array.dtype == object:  # As data frames give: let NumPy find the type that the values share.
@@ -166,25 +240,24 @@ def _is_absent(value: object) -> bool:
     return value is None or type(value).__name__ == "NAType"  # pandas' NA
 
 
-def _check_labels(y: NDArray[Any] | None, classes: tuple[Label, ...]) -> None:
-    known = set(classes)
-    if len(known) != len(classes):
-        raise DataError(f"classes must name each label once, but they are {classes}.")
-    if y is not None and y.ndim == 1:
-        for label in np.unique(y).tolist():
-            if label not in known:
-                raise DataError(f"y holds the label {label!r}, which is not among the classes {classes}.")
-
-
-def _check_columns(data: Dataset) -> None:
-    for name in ("lengths", "weights", "groups"):
-        if (array := getattr(data, name)) is not None and array.ndim != 1:
-            raise DataError(f"{name} must have the shape ({len(data)},), not {array.shape}.")
+def _check(data: Dataset) -> None:
+    x = data.held["x"]
+    for name, array in data.held.items():
+        if len(array) != len(x):
+            raise DataError(f"x has {len(x)} rows and {name} has {len(array)}. They must be as many.")
+        if name in ("lengths", "weights", "groups") and array.shape[1:]:
+            raise DataError(f"{name} must have the shape ({len(x)},), not {array.shape}.")
+    if x.dtype.kind not in "biuf":
+        raise DataError(f"x must hold numbers, not {x.dtype}. Read text and dates with read_table.")
+    if data.classes is not None:
+        _check_labels(data, data.classes)
     lengths, weights, times = data.lengths, data.weights, data.times
+    if isinstance(x, Ragged) and (lengths is None or (lengths != x.lengths).any()):
+        data.held["x"] = x.load()
     if lengths is not None:
-        if data.x.ndim < 2 or lengths.dtype.kind not in "iu":
+        if len(x.shape) < 2 or lengths.dtype.kind not in "iu":
             raise DataError("lengths must be whole numbers, and x must be (rows, time, features).")
-        _require((lengths >= 1) & (lengths <= data.x.shape[1]), "lengths", f"from 1 to {data.x.shape[1]}")
+        _require((lengths >= 1) & (lengths <= x.shape[1]), "lengths", f"from 1 to {x.shape[1]}")
     if weights is not None:
         if weights.dtype.kind not in "biuf":
             raise DataError(f"weights must be numbers, not {weights.dtype}.")
@@ -195,6 +268,16 @@ def _check_columns(data: Dataset) -> None:
         _require(times == times, "times", "present in every row")
 
 
-def _require(valid: NDArray[Any], name: str, rule: str) -> None:
+def _check_labels(data: Dataset, classes: tuple[Label, ...]) -> None:
+    known = set(classes)
+    if len(known) != len(classes):
+        raise DataError(f"classes must name each label once, but they are {classes}.")
+    if "y" in data.held and not data.held["y"].shape[1:] and (y := labels_of(data)):
+        for label in y.labels[y.counts() > 0].tolist():
+            if label not in known:
+                raise DataError(f"y holds the label {label!r}, which is not among the classes {classes}.")
+
+
+def _require(valid: Array, name: str, rule: str) -> None:
     if not valid.all():
         raise DataError(f"{name} must be {rule}, but row {np.argwhere(~valid)[0, 0]} breaks that rule.")

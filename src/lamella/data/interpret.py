@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
+from lamella.data.encoders.image import MAX_SIDE
 from lamella.data.images.marks import Pixels, describe
-from lamella.data.images.schema import MAX_SIDE
+from lamella.data.targets import infer_task
 from lamella.errors import DataError
 
 Pair = tuple[NDArray[Any], NDArray[Any] | None]
 
-_MOST_CLASSES = 20
-_MOST_IMAGE_CLASSES = 1000
 _BLOCK = 1 << 20
 
 
@@ -141,7 +140,6 @@ def _targets(y: NDArray[Any], pictures: bool) -> tuple[NDArray[Any], tuple[Any, 
     labels = _as_labels(y)
     if labels.ndim > 1 or labels.dtype.kind == "f":
         return labels, None
-    classes = tuple(np.unique(labels).tolist())
-    named = labels.dtype.kind != "i" or y.size > len(y)
-    few = len(classes) <= (_MOST_IMAGE_CLASSES if pictures and y.dtype.kind != "f" else _MOST_CLASSES)
-    return labels, classes if named or few else None
+    one_hot, given_as_labels = y.size > len(y), pictures and y.dtype.kind != "f"
+    classifies = one_hot or infer_task(labels, labels=given_as_labels) == "classify"
+    return labels, tuple(np.unique(labels).tolist()) if classifies else None

@@ -1,46 +1,55 @@
 """Sequences with one target each, from a table or from a file each."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack
+from dataclasses import replace
+from typing import Any
 
+import msgspec
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from lamella.data.dataset import Dataset
-from lamella.data.tables.applying import apply_schema, match_columns
-from lamella.data.tables.cells import texts
-from lamella.data.tables.folders import FILE, FOLDER, open_files
-from lamella.data.tables.kinds import run_column, survey, time_column, value_kind
-from lamella.data.tables.learning import learn_table, require_inputs
-from lamella.data.tables.loaded import Loaded, settle_targets
-from lamella.data.tables.read import check_schema
+from lamella.data import arrow
+from lamella.data.chunks import as_read
+from lamella.data.dataset import Dataset, changed
+from lamella.data.encoders.base import Encoded
+from lamella.data.encoders.table import FILE, FOLDER, Column, Sequences, TableEncoder
+from lamella.data.notices import quoted, setting
+from lamella.data.options import OF_FILES, ColumnKey, Reading, Task
+from lamella.data.sources.files import File
+from lamella.data.sources.joined import open_joined
+from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.sources.shards import are_shards, tables_among
+from lamella.data.store import Array, Ragged
+from lamella.data.tables.detect import run_column, survey, time_column, value_kind
+from lamella.data.tables.encode import Matched, match_columns
+from lamella.data.tables.learn import learn_table, require_inputs
+from lamella.data.tables.read import check_schema, spelled
 from lamella.data.tables.roles import assign_roles
-from lamella.data.tables.runs import Runs, check_size, find_runs, owner_of_runs, read_keys
-from lamella.data.tables.schema import Column, Sequences, TableSchema, Task
-from lamella.data.tables.sources import Source, open_table
-from lamella.data.tables.table import ColumnKey, Options, Table, setting
-from lamella.data.tables.targets import Targets, named_target
+from lamella.data.tables.runs import Runs, find_runs, owner_of_runs, read_keys
+from lamella.data.tables.scan import Scan, settle_targets, targets_at
+from lamella.data.tables.table import Table, expected, open_table
+from lamella.data.tables.target import Targets, named_target
+from lamella.data.targets import infer_task
 from lamella.errors import DataError
-from lamella.files import expanded
 from lamella.labels import counted
 
 
 def read_sequences(
-    source: Source,
+    source: Data,
     target: ColumnKey | None = None,
     *,
     id: ColumnKey | None = None,
     time: ColumnKey | None = None,
     labels: ArrayLike | None = None,
     task: Task | None = None,
-    schema: TableSchema | None = None,
+    schema: TableEncoder | None = None,
     targets: bool | None = None,
     drop: ColumnKey | Iterable[ColumnKey] = (),
     kinds: Mapping[Any, str] | None = None,
     group: ColumnKey | None = None,
-    **options: Unpack[Options],
+    **options: object,
 ) -> Dataset:
     """Read sequences: the rows that share an `id`, each file of a folder, or else each row of numbers.
 
@@ -54,135 +63,165 @@ def read_sequences(
     labels: (sequences,) targets that the source does not hold.
     The other settings are those of `read_table`.
     """
-    path = expanded(source) if isinstance(source, str | os.PathLike) else None
+    named = {"target": target, "id": id, "time": time, "task": task, "group": group}
+    reading = Reading.of(options, OF_FILES, labels=labels, targets=targets, drop=drop, kinds=kinds, **named)
     if schema is not None:
-        settled = {"target": target, "id": id, "time": time, "task": task, "group": group}
-        check_schema(schema, Sequences, drop=drop, kinds=kinds, **settled)
-    files = path and (schema.steps == Sequences("files", FILE) if schema else path.is_dir())
-    if path and files:
-        table = open_files(path, options, schema)
+        check_schema(schema, "sequences", reading)
+    return sequences_of(locate(source), reading, schema).data
+
+
+def sequences_of(origin: Origin, reading: Reading, schema: TableEncoder | None) -> Encoded:
+    """As `read_sequences`, with any columns to keep."""
+    if schema is None:
+        files = origin.form == "folder" and not are_shards(origin.files)
     else:
-        table = open_table(source, options, schema, (target, id, time, group))
-    if schema is not None:
-        loaded = apply_schema(table, schema, targets if labels is None else False)
+        files = bool(origin.files) and schema.steps == Sequences("files", FILE)
+    table = _open_files(origin, reading, schema) if files else open_table(origin, reading, schema)
+    if schema is None:
+        scan, kept = _learn(table, reading, files), {}
     else:
-        if files and id is not None:
-            raise DataError("In a folder each file is one sequence, so there is no id column to name.")
-        if target is None and labels is None and targets is not False and task != "autoencode":
-            target = _default_target(table, bool(files))
-        loaded = _learn(table, target, FILE if files else id, time, task, drop, kinds, group)
-        targets = True
-    data = _examples(loaded, targets)
-    if schema is None and id is not None and data.x.shape[1] == 1:
+        matched = Matched(table, schema)
+        scan, kept = matched.whole(reading.targets if reading.labels is None else False), matched.kept()
+    data = _examples(scan, reading.targets if schema else True)
+    if schema is None and reading.id is not None and data.shape[1] == 1:
         raise DataError(
-            f"{table.name}: no two rows share {table.names[table.index(id)]!r}, so there are no sequences. "
+            f"{table.name}: no two rows share {table.names[table.index(reading.id)]!r}, so there are no sequences. "
             "Leave out --id (id=), which is only for those."
         )
-    return data if labels is None else _with_labels(data, labels, task, loaded.schema, learn=schema is None)
+    if reading.labels is not None:
+        data = _with_labels(data, _label_values(reading.labels), reading, scan.schema, learn=schema is None)
+    return Encoded(changed(as_read(data, reading), vetted=schema is None), {**kept})
+
+
+def _open_files(origin: Origin, reading: Reading, schema: TableEncoder | None) -> Table:
+    """One file, the files in a folder, or the files in its folders. Each row gets its file's name and folder."""
+    files, skipped = list(origin.files), []
+    if origin.form == "folder":
+        tables = tables_among(files)
+        files = [file for file in tables if len(file.below) > 1] or tables
+        skipped = sorted({"/".join(file.below) for file in set(origin.files) - set(files) if file.below[-1]})
+    if not files:
+        raise DataError(f"{origin.name} holds no tables. Give a folder with one file for each sequence.")
+    if origin.splits():
+        raise DataError(
+            f"{origin.name} holds train and test folders, which are not classes. Read each by itself."
+        )
+
+    def place(file: File) -> dict[str, str]:
+        below = file.below or (file.name if origin.parts else os.path.basename(file.name),)  # noqa: PTH119 (or a URL)
+        return {FILE: "/".join(below), FOLDER: below[0] if len(below) > 1 else ""}
+
+    source = open_joined(origin.name, files, place, reading, expected(reading, schema), each_has_rows=True)
+    table = Table(source, reading, schema)
+    if skipped:
+        table.notices.say(
+            "stray files", f"Skipped {counted(len(skipped), 'hidden or stray file')}: {quoted(skipped, 3)}."
+        )
+    return table
 
 
 def _default_target(table: Table, files: bool) -> int | None:
     last = len(table.names) - 1
-    if files and texts(table.sample.column(last))[0]:
+    if files and arrow.texts(table.sample.columns[last].slice(0, 1))[0]:
         return last
-    if table.header or files:
+    if table.heading.header or files:
         return named_target(table)
     return last if value_kind(table, last, survey(table, [last])[last]) == "category" else None
 
 
-def _learn(
-    table: Table,
-    target: ColumnKey | None,
-    id: ColumnKey | None,
-    time: ColumnKey | None,
-    task: Task | None,
-    drop: ColumnKey | Iterable[ColumnKey],
-    kinds: Mapping[Any, str] | None,
-    group: ColumnKey | None,
-) -> Loaded:
+def _learn(table: Table, reading: Reading, files: bool) -> Scan:
+    if files and reading.id is not None:
+        raise DataError("In a folder each file is one sequence, so there is no id column to name.")
+    target, id, time, say = reading.target, FILE if files else reading.id, reading.time, table.notices.say
+    if (
+        target is None
+        and reading.labels is None
+        and reading.targets is not False
+        and reading.task != "autoencode"
+    ):
+        target = _default_target(table, files)
     if time is None and (time := time_column(table)) is not None:
-        table.notice(f"Put the steps of each sequence in order of {table.names[time]!r}.")
-    time = None if time is False else time
-    find_group, group = group is None, None if group is False else group
+        say("time", f"Put the steps of each sequence in order of {table.names[time]!r}.")
+    group = None if reading.group is None or reading.group is False else table.index(reading.group)
     if id is None and group is None:
         id = run_column(table)
-    roles = assign_roles(table, task, target, id, time, drop, kinds)
-    aside = {roles.time: "it puts the steps in order", table.find(FOLDER): "it names the folders"}
-    if group is not None:
-        aside[table.index(group)] = "it names the groups"
-    for index, reason in aside.items():
+    roles = assign_roles(table, replace(reading, target=target, group=id, time=time))
+    aside = {roles.time: "it puts the steps in order", table.heading.find(FOLDER): "it names the folders"}
+    for index, reason in (aside | {group: "it names the groups"}).items():
         if index is not None and index != roles.target:
             roles.fixed.setdefault(index, Column(table.names[index], "dropped", reason))
-    loaded = learn_table(table, roles, runs=True)
+    scan = learn_table(table, roles, "sequences")
     require_inputs(
-        loaded, " To forecast the target from its own past, add --window N (in Python, read_series)."
+        scan, " To forecast the target from its own past, add --window N (in Python, read_series)."
     )
-    schema, name = loaded.schema, loaded.schema.group
-    steps = Sequences("rows" if name is None else "files" if id == FILE else "id", name)
-    columns = [replace(c, reason="it names the sequences") if c.name == name else c for c in schema.columns]
-    grouped = None if group is None else table.names[table.index(group)]
-    loaded.schema = replace(schema, columns=tuple(columns), steps=steps, group=grouped)
+    schema, name, change = scan.schema, scan.schema.group, msgspec.structs.replace
+    steps = Sequences("rows" if name is None else "files" if files else "id", name)
+    columns = [change(c, reason="it names the sequences") if c.name == name else c for c in schema.columns]
+    scan.schema = change(
+        schema, columns=tuple(columns), steps=steps, group=None if group is None else table.names[group]
+    )
     if name is None:
-        _share_offset(loaded)
-        return loaded
+        _share_offset(scan)
+        return scan
     if id is None:
-        table.notice(f"Rows that share {name!r} belong together.")
-    if find_group and (owner := owner_of_runs(loaded)):
-        loaded.schema = replace(loaded.schema, group=owner)
-        table.notice(
-            f"Sequences that share {owner!r} stay on one side of every split. To split them freely, use "
-            "--no-group (group=False)."
-        )
-    return loaded
+        say("runs", f"Rows that share {name!r} belong together.")
+    if reading.group is None and (owner := owner_of_runs(scan)):
+        scan.schema = change(scan.schema, group=owner)
+        advice = "To split them freely, use --no-group (group=False)."
+        say("groups", f"Sequences that share {owner!r} stay on one side of every split. {advice}", owner)
+    return scan
 
 
-def _share_offset(loaded: Loaded) -> None:
+def _share_offset(scan: Scan) -> None:
     """Make the columns of a row steps of one feature."""
-    schema = loaded.schema
+    schema, change = scan.schema, msgspec.structs.replace
     if len(schema.inputs) < 2 or schema.time or any(column.kind != "number" for column in schema.inputs):
         raise DataError(
-            f"{loaded.table.name} has no id that repeats, and its rows are not sequences of numbers. "
+            f"{scan.table.name} has no id that repeats, and its rows are not sequences of numbers. "
             f"Name the column that says which sequence a row belongs to with {setting('id', 'NAME')}."
         )
-    offset = schema.inputs[0].offset
-    for feature, column in zip(loaded.features, schema.inputs, strict=True):
-        feature += column.offset - offset
-    columns = [replace(c, offset=offset) if c.name != schema.target else c for c in schema.columns]
-    loaded.schema = replace(schema, columns=tuple(columns))
-    loaded.table.notice(
+    columns = [
+        change(c, offset=schema.inputs[0].offset) if c.name != schema.target else c for c in schema.columns
+    ]
+    scan.schema = change(schema, columns=tuple(columns))
+    scan.table.notices.say(
+        "runs",
         f"Read each row as one sequence of {len(schema.inputs)} steps. "
-        f"If each row is one step, name the column of sequences with {setting('id', 'NAME')}."
+        f"If each row is one step, name the column of sequences with {setting('id', 'NAME')}.",
     )
 
 
-def _examples(loaded: Loaded, targets: bool | None) -> Dataset:
-    table, schema = loaded.table, loaded.schema
+def _examples(scan: Scan, wanted: bool | None) -> Dataset:
+    table, schema, groups = scan.table, scan.schema, None
     assert isinstance(schema.steps, Sequences)
-    groups = None
-    if schema.group in match_columns(table, schema) and targets is not False:
-        names, codes = read_keys(loaded, str(schema.group))
-        groups = names[codes]
+    if schema.group in match_columns(table.heading, schema) and wanted is not False:
+        names, codes = read_keys(scan, str(schema.group))
+        groups = Targets(codes, np.ones(len(codes), bool), tuple(names.tolist()))
     if schema.steps.layout == "rows":
-        x, found = loaded.matrix()[..., None], loaded.targets
-        lengths = x.shape[1] - np.argmax(~np.isnan(x[:, ::-1, 0]), axis=1)  # Trailing gaps end a sequence.
-        x[np.arange(x.shape[1]) >= lengths[:, None]] = 0
+        values, found = scan.matrix(), scan.targets
+        count, width = values.shape
+        lengths = width - np.argmax(~np.isnan(values[:, ::-1]), axis=1)  # Trailing gaps end a sequence.
+        x = Ragged(values.reshape(-1, 1), np.arange(count) * width, lengths, width)
     else:
-        runs = find_runs(loaded, schema.steps.id)
-        shape = (len(runs.names), int(runs.lengths.max()), len(loaded.features))
-        check_size(shape, f"{shape[0]:,} sequences padded to {shape[1]:,} steps", "Cut up the longest ones.")
-        x, lengths = np.zeros(shape, np.float32), runs.lengths
-        x[runs.owners, runs.steps] = loaded.matrix(runs.order)
-        found = loaded.targets and _one_each(
-            loaded.targets, runs, f"{table.name}: the target {schema.target!r}"
-        )
-        if groups is None:
-            groups = runs.names
-        else:
-            every = Targets(groups, np.ones(len(groups), bool))
-            groups = _one_each(every, runs, f"{table.name}: the group {schema.group!r}").y
-    rows, y, classes = settle_targets(table, schema, found, targets, "sequence")
-    groups = None if groups is None else groups[rows]
-    return Dataset(x[rows], y, classes, schema, lengths[rows], groups=groups, notices=tuple(table.notices))
+        runs = find_runs(scan, schema.steps.id)
+        x = Ragged.of(table.scratch.take(scan.matrix(), runs.order), runs.lengths)
+        found = scan.targets and _one_each(scan.targets, runs, f"{table.name}: the target {schema.target!r}")
+        groups = groups and _one_each(groups, runs, f"{table.name}: the group {schema.group!r}")
+    keys = (
+        np.array(groups.classes)[groups.y]
+        if groups
+        else None
+        if schema.steps.layout == "rows"
+        else runs.names
+    )
+    kept, found = settle_targets(table, schema, found, wanted, "sequence")
+    rows = slice(None) if kept is None else kept
+    x, (y, classes) = (
+        x.take(rows, table.scratch),
+        (targets_at(found, rows, table), found.classes) if found else (None, None),
+    )
+    keys = None if keys is None else keys[rows]
+    return Dataset(x, y, classes, schema, x.lengths, groups=keys, notices=table.notices.worded())
 
 
 def _one_each(found: Targets, runs: Runs, subject: str) -> Targets:
@@ -191,28 +230,42 @@ def _one_each(found: Targets, runs: Runs, subject: str) -> Targets:
     values, owners = found.y[runs.order][present], runs.owners[present]
     y, filled = np.zeros(len(runs.names), values.dtype), np.zeros(len(runs.names), bool)
     y[owners], filled[owners] = values, True
-    if (differs := np.flatnonzero(y[owners] != values)).size:
-        at = differs[0]
+    for at in np.flatnonzero(y[owners] != values)[:1]:
+        both = [
+            found.classes[value] if found.classes else value.item() for value in (values[at], y[owners[at]])
+        ]
         raise DataError(
-            f"{subject} is both {values[at].item()!r} and {y[owners[at]].item()!r} in the sequence "
+            f"{subject} is both {both[0]!r} and {both[1]!r} in the sequence "
             f"{runs.names[owners[at]].item()!r}. A sequence has one. To forecast it, add --window N (in Python, "
             f"read_series). To answer for each row, give the id as {setting('group', 'NAME')} instead."
         )
     return Targets(y, filled, found.classes)
 
 
-def _with_labels(
-    data: Dataset, labels: ArrayLike, task: Task | None, schema: TableSchema, learn: bool
-) -> Dataset:
-    y = np.asarray(labels)
+def _label_values(labels: object) -> Array:
+    """(rows,) labels: as they are given, or from a text file with one on each line."""
+    if not isinstance(labels, str | os.PathLike):
+        return np.asarray(labels)
+    origin, reading = locate(labels), Reading(header=False, keep=(0,))
+    if len(open_table(origin, reading).names) != 1:
+        raise DataError(f"{labels} must hold one label on each line, with no header and no other column.")
+    (cells,) = spelled(origin, reading, None).values()
+    texts = np.char.strip(cells)
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in set(texts)):
+        return texts.astype(np.int64)
+    fractions = all(re.fullmatch(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", text) for text in set(texts))
+    return texts.astype(float) if fractions and any("." in text for text in texts) else texts
+
+
+def _with_labels(data: Dataset, y: Array, reading: Reading, schema: TableEncoder, learn: bool) -> Dataset:
     if y.shape != (len(data),) or (learn and schema.target is not None):
         raise DataError(
             f"labels takes the place of a target column, and needs one value for each of the "
             f"{counted(len(data), 'sequence')}; its shape is {y.shape}."
         )
-    task = task or schema.task or ("regress" if y.dtype.kind == "f" else "classify")
+    task = reading.task or schema.task or infer_task(y, labels=True, prefers_numbers=reading.prefers_numbers)
     if task != "regress" and y.dtype.kind not in "iu":
-        y = y.astype(str)
+        y = y.astype(np.int64) if y.dtype.kind == "f" and not (y % 1).any() else y.astype(str)
     classes = None if task == "regress" else tuple(np.unique(y).tolist())
-    schema = replace(schema, task=task, classes=classes) if learn else schema
+    schema = msgspec.structs.replace(schema, task=task, classes=classes) if learn else schema
     return data.replace(y=y, classes=classes, schema=schema)

@@ -1,44 +1,45 @@
 """A table as series to forecast."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Unpack
+from typing import Any
 
-import numpy as np
-from msgspec.structs import replace
+import msgspec
 
-from lamella.data.dataset import Dataset
-from lamella.data.tables.applying import apply_schema
-from lamella.data.tables.ids import id_reason
-from lamella.data.tables.kinds import run_column, survey, time_column, value_kind
-from lamella.data.tables.learning import learn_table
-from lamella.data.tables.loaded import Loaded
-from lamella.data.tables.numbers import offset_for
+from lamella.data.dataset import Dataset, changed
+from lamella.data.encoders.table import Column, TableEncoder, Windows
+from lamella.data.notices import setting
+from lamella.data.offsets import offset_for
+from lamella.data.options import OF_FILES, ColumnKey, Reading
+from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.tables.date import Dates
+from lamella.data.tables.detect import judge, run_column, time_column
+from lamella.data.tables.encode import Matched
+from lamella.data.tables.learn import learn_table
 from lamella.data.tables.read import check_schema
 from lamella.data.tables.roles import assign_roles
-from lamella.data.tables.schema import Column, TableSchema, Windows
-from lamella.data.tables.sources import Source, open_table
-from lamella.data.tables.table import ColumnKey, Options, Table, setting
-from lamella.data.tables.targets import default_target
-from lamella.data.tables.times import recurring
+from lamella.data.tables.scan import Scan
+from lamella.data.tables.table import Table, open_table
+from lamella.data.tables.target import default_target
 from lamella.data.tables.windows import cut_windows
 from lamella.errors import DataError
 
 
 def read_series(
-    source: Source,
+    source: Data,
     target: ColumnKey | None = None,
     *,
     window: int | None = None,
     horizon: int | None = None,
     id: ColumnKey | None = None,
     time: ColumnKey | None = None,
-    schema: TableSchema | None = None,
+    schema: TableEncoder | None = None,
     targets: bool | None = None,
     latest: bool = False,
     drop: ColumnKey | Iterable[ColumnKey] = (),
     kinds: Mapping[Any, str] | None = None,
-    **options: Unpack[Options],
+    **options: object,
 ) -> Dataset:
     """Cut series into windows of `window` rows, each with the next `horizon` (by default 1) target values.
 
@@ -55,28 +56,45 @@ def read_series(
     latest: as `targets=False`, but only the last window of each series.
     The other settings are those of `read_table`.
     """
+    named = {"target": target, "window": window, "horizon": horizon, "id": id, "time": time}
+    reading = Reading.of(
+        options, OF_FILES, targets=targets, latest=latest or None, drop=drop, kinds=kinds, **named
+    )
     if schema is not None:
-        settled = {"target": target, "window": window, "horizon": horizon, "id": id, "time": time}
-        check_schema(schema, Windows, drop=drop, kinds=kinds, **settled)
-        loaded = apply_schema(open_table(source, options, schema), schema, True)
-    else:
-        steps = Windows(_count("window", window), _count("horizon", 1 if horizon is None else horizon))
-        table = open_table(source, options, names=(target, id, time))
-        if time is None and (time := time_column(table)) is None:
-            table.notice(
-                f"Took the rows to be in order of time. To sort them, use {setting('time', 'NAME')}."
-            )
-        time = None if time is False else time
-        id = run_column(table) if id is None else id
-        target = _default_target(table, id, time) if target is None else target
-        roles = assign_roles(table, "regress", target, id, time, drop, kinds)
-        if roles.target == roles.time:
-            raise DataError(f"{table.names[table.index(target)]!r} cannot be both the time and the target.")
-        loaded = learn_table(table, roles)
-        if id is None and loaded.schema.group:
-            table.notice(f"Rows that share {loaded.schema.group!r} belong together.")
-        _as_series(loaded, steps)
-    return cut_windows(loaded, forecast=latest or targets is False, latest=latest)
+        check_schema(schema, "series", reading)
+    return windows_of(locate(source), reading, schema)
+
+
+def windows_of(origin: Origin, reading: Reading, schema: TableEncoder | None) -> Dataset:
+    """As `read_series`."""
+    scan = (
+        Matched(open_table(origin, reading, schema), schema).whole(True)
+        if schema
+        else _learn(origin, reading)
+    )
+    latest = bool(reading.latest)
+    return changed(cut_windows(scan, latest or reading.targets is False, latest), vetted=schema is None)
+
+
+def _learn(origin: Origin, reading: Reading) -> Scan:
+    steps = Windows(
+        _count("window", reading.window), _count("horizon", 1 if reading.horizon is None else reading.horizon)
+    )
+    table, time = open_table(origin, reading), reading.time
+    if time is None and (time := time_column(table)) is None:
+        advice = f"To sort them, use {setting('time', 'NAME')}."
+        table.notices.say("time", f"Took the rows to be in order of time. {advice}")
+    time = None if time is False else time
+    id = run_column(table) if reading.id is None else reading.id
+    target = _default_target(table, id, time) if reading.target is None else reading.target
+    roles = assign_roles(table, replace(reading, task="regress", target=target, group=id, time=time))
+    if roles.target == roles.time:
+        raise DataError(f"{table.names[table.index(target)]!r} cannot be both the time and the target.")
+    scan = learn_table(table, roles, "windows")
+    if id is None and scan.schema.group:
+        table.notices.say("runs", f"Rows that share {scan.schema.group!r} belong together.")
+    scan.schema = _as_series(scan, steps)
+    return scan
 
 
 def _count(name: str, value: object) -> int:
@@ -89,33 +107,24 @@ def _count(name: str, value: object) -> int:
 
 def _default_target(table: Table, *taken: ColumnKey | None) -> int:
     aside = {table.index(key) for key in taken if key is not None}
-    tallies = survey(table, [index for index in range(len(table.names)) if index not in aside])
-    numbers = [
-        index
-        for index, tally in tallies.items()
-        if value_kind(table, index, tally) == "number" and not id_reason(table, index, "number", tally)
-    ]
+    columns = judge(table, [index for index in range(len(table.names)) if index not in aside], runs=True)
+    numbers = [index for index, column in columns.items() if column.kind == "number"]
     return numbers[0] if len(numbers) == 1 else default_target(table)
 
 
-def _as_series(loaded: Loaded, steps: Windows) -> None:
-    """Add the target's past to the inputs, and keep only the calendar of the time: its trend never recurs."""
-    schema = loaded.schema
-    assert loaded.targets is not None
-    arrays = iter(loaded.features)
-    held = {column.name: [next(arrays) for _ in column.features] for column in schema.inputs}
-    columns = []
+def _as_series(scan: Scan, steps: Windows) -> TableEncoder:
+    """With the target's past among the inputs, and only the calendar of the time: its trend never recurs."""
+    schema, change, columns = scan.schema, msgspec.structs.replace, []
+    assert scan.targets is not None
     for column in schema.columns:
         if column.name == schema.target:
-            column = replace(column, offset=offset_for(loaded.targets.y) or 0.0)
-            held[column.name] = [(loaded.targets.y - column.offset).astype(np.float32)]
+            column = change(column, offset=offset_for(scan.targets.y) or 0.0)
         elif column.name == schema.group:
-            column = replace(column, reason="it names the series")
-        elif schema.time and column.name == schema.time.name and column.name in held:
-            if column.kind == "date":
-                column, held[column.name] = recurring(column, held[column.name])
+            column = change(column, reason="it names the series")
+        elif schema.time and column.name == schema.time.name and column in schema.inputs:
+            if isinstance(reader := scan.readers[column.name], Dates):
+                column = reader.recurring(column)
             if not column.parts:
                 column = Column(column.name, "dropped", "it puts the rows in order")
         columns.append(column)
-    loaded.schema = replace(schema, columns=tuple(columns), steps=replace(steps, id=schema.group), group=None)
-    loaded.features = [array for column in loaded.schema.inputs for array in held[column.name]]
+    return change(schema, columns=tuple(columns), steps=change(steps, id=schema.group), group=None)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from lamella.data.dataset import Dataset
-from lamella.data.streams.stream import DataStream
 from lamella.defaults.recipes import named, recipe
 from lamella.engines import EngineChoice
 from lamella.errors import SpecError
@@ -39,7 +38,7 @@ def train(data: Dataset, *, task: str | None = None, seed: int = 0, **options: A
 
 def train_spec(
     spec: SpecSource,
-    data: Dataset | DataStream,
+    data: Dataset,
     *,
     listeners: Sequence[object] = (),
     checkpoint: StrPath | None = None,
@@ -60,7 +59,7 @@ def train_spec(
     start = checkpoint if resume is True else resume
     if resume and not start:
         raise SpecError("resume needs the checkpoint to go on from.")
-    identity = Identity(plan, data.sample if isinstance(data, DataStream) else data, class_weights)
+    identity = Identity(plan, data, class_weights)
     watching = [identity, *check_listeners(listeners)]
     if time_budget is not None:
         watching.append(TimeBudget(time_budget))

@@ -1,41 +1,43 @@
 """What a recipe may know about the data: its size and kinds, never its values."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
+from lamella.data.chunks import bands
 from lamella.data.dataset import Dataset
-from lamella.data.images.schema import ImageSchema
-from lamella.data.tables.schema import TableSchema, Windows
+from lamella.data.encoders.base import Form
+from lamella.data.keys import few_values
+from lamella.data.options import Task
+from lamella.data.splits import Splitter
+from lamella.data.targets import task_of
 from lamella.errors import DataError, SpecError, unknown
 from lamella.nn.layers import Output
-
-TASKS = ("classify", "regress", "autoencode")
-
-_MOST_NUMBERED_CLASSES = 20
 
 
 @dataclass(frozen=True)
 class Profile:
     """shape: one example's. numbers: how many columns are numbers, not categories.
 
+    steps: the length of nearly all sequences at most. A few far longer ones do not count.
     pixels: the values are pixels of a known scale. marks: they show centred strokes, as digits do.
     divisible: there are rows, groups and times enough to hold a tenth out for validation.
     past_target: in a series, the target's own past's place among the numbers. horizon: the steps forecast.
     """
 
-    kind: Literal["table", "images", "sequences", "series"]
+    kind: Form
     task: str
     rows: int
     shape: tuple[int, ...]
+    steps: int
     output: Output
     numbers: int
     pixels: bool
     marks: bool
     divisible: bool
-    past_target: int | None = None
-    horizon: int = 1
+    past_target: int | None
+    horizon: int
 
     @classmethod
     def of(cls, data: Dataset, task: str | None) -> "Profile":
@@ -44,53 +46,54 @@ class Profile:
             raise DataError(f"A recipe needs a Dataset, not {type(data).__name__}. Pass Dataset(x, y).")
         if not len(data):
             raise DataError("The data has no rows to train on.")
-        task, shape, schema = task or _task(data), data.x.shape[1:] or (1,), data.schema
-        if task not in TASKS:
-            raise SpecError(unknown("task", task, TASKS))
-        if data.y is None and task != "autoencode":
+        task, shape, schema, y = (
+            task or task_of(data),
+            data.shape[1:] or (1,),
+            data.schema,
+            data.held.get("y"),
+        )
+        if task not in get_args(Task):
+            raise SpecError(unknown("task", task, get_args(Task)))
+        if y is None and task != "autoencode":
             raise DataError(f"There are no targets to {task} by. Name a target, or choose autoencode.")
-        features = schema.features if isinstance(schema, TableSchema) else ()
-        numbers = shape[-1] - sum(feature.categories is not None for feature in features)
-        pixels = isinstance(schema, ImageSchema)
-        marks = isinstance(schema, ImageSchema) and schema.marks is not None
-        output = _output(data, task)
-        profile = cls(_kind(data), task, len(data), shape, output, numbers, pixels, marks, _divisible(data))
-        if isinstance(schema, TableSchema) and isinstance(schema.steps, Windows) and task == "regress":
-            names = [feature.name for feature in features if feature.categories is None]
-            place = names.index(schema.target) if schema.target in names else None
-            return replace(profile, past_target=place, horizon=schema.steps.horizon)
-        return profile
+        features, kind = schema.features if schema else (), _kind(data)
+        numbers = [feature.name for feature in features if feature.categories is None]
+        forecast = schema.target if schema and kind == "series" and task == "regress" else None
+        uneven = data.lengths is not None and len(bands(data)) > 1
+        return cls(
+            kind=kind,
+            task=task,
+            rows=len(data),
+            shape=shape,
+            steps=int(np.quantile(np.asarray(data.lengths), 0.95)) if uneven else shape[0],
+            output=_output(data, task),
+            numbers=shape[-1] - len(features) + len(numbers),
+            pixels=bool(schema and schema.scale is not None),
+            marks=bool(schema and schema.picture and schema.describe().get("marks")),
+            divisible=_divisible(data),
+            past_target=numbers.index(forecast) if forecast in numbers else None,
+            horizon=y.shape[1] if forecast and y is not None and y.shape[1:] else 1,
+        )
 
 
 def _divisible(data: Dataset) -> bool:
     keys = data.groups if data.groups is not None else data.times
-    if len(data) < 100 or (keys is not None and len(np.unique(keys.reshape(len(data), -1)[:, 0])) < 10):
+    if len(data) < 100 or (keys is not None and few_values(keys.reshape(len(data), -1)[:, 0], 9) is not None):
         return False
     try:
-        Dataset(np.arange(len(data)), groups=data.groups, times=data.times).split(0.1)
-    except DataError:  # Such as windows whose targets all reach into the last tenth.
+        if data.times is not None and data.times.ndim > 1:
+            Splitter(Dataset(np.arange(len(data)), times=data.times), data.groups).split(0.1, 0)
+    except DataError:  # Windows whose targets all reach into the last tenth.
         return False
     return True
 
 
-def _kind(data: Dataset) -> Literal["table", "images", "sequences", "series"]:
-    if isinstance(data.schema, TableSchema) and isinstance(data.schema.steps, Windows):
+def _kind(data: Dataset) -> Form:
+    if data.schema and data.schema.form == "series":
         return "series"
-    if data.lengths is not None or (data.x.ndim == 3 and not isinstance(data.schema, ImageSchema)):
+    if data.lengths is not None or (len(data.shape) == 3 and not (data.schema and data.schema.picture)):
         return "sequences"
-    return "images" if data.x.ndim > 2 else "table"
-
-
-def _task(data: Dataset) -> str:
-    if isinstance(data.schema, TableSchema) and data.schema.task:
-        return data.schema.task
-    if data.y is None:
-        return "autoencode"
-    if data.classes is not None or data.y.dtype.kind not in "iuf":
-        return "classify"
-    values = np.unique(data.y)
-    most = _MOST_NUMBERED_CLASSES if data.y.size == len(data) else 2
-    return "classify" if len(values) <= most and not (values % 1).any() else "regress"
+    return "images" if len(data.shape) > 2 else "table"
 
 
 def _output(data: Dataset, task: str) -> Output:
@@ -98,6 +101,7 @@ def _output(data: Dataset, task: str) -> Output:
         return Output(loss="mse")
     if task == "regress":
         return Output(loss="mse", scale_target=True)
-    y = np.asarray(data.y)
-    several = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf" and not np.allclose(y.sum(axis=1), 1)
+    y = data.held["y"]
+    several = len(y.shape) == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf"
+    several = several and not np.allclose(np.asarray(data.y).sum(axis=1), 1)
     return Output(loss="binary_cross_entropy") if several else Output()

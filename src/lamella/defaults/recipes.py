@@ -38,6 +38,7 @@ from lamella.nn.spec import Fit, NetworkSpec
 from lamella.nn.updaters import Adam, ClipNorm
 
 _MOST_RAMPS = 1024
+_PLENTY_OF_ROWS = 1_000_000  # More rows take fewer epochs, and so about as many steps.
 _AUGMENT = Augment(shift=0.1, rotation=10, zoom=0.1)  # No mirror: it can turn one class into another.
 _MADE_FOR = {"lenet": "images", "vgg": "images", "resnet": "images", "lstm": "sequences"}
 
@@ -100,7 +101,8 @@ def _images(data: Profile) -> Plan:
         halvings = [2 if side >= 4 else 1 for side in sides]
         stride = 2 if min(sides) > 96 else 1
         layers += [Conv2D(filters, 2 * stride + 1, stride, "same")]
-        layers += [MaxPool2D(2 if halvings == [2, 2] else tuple(halvings))] * (max(halvings) > 1)
+        if max(halvings) > 1:
+            layers.append(MaxPool2D(2 if halvings == [2, 2] else tuple(halvings)))
         sides = [math.ceil(side / stride) // halving for side, halving in zip(sides, halvings, strict=True)]
         if max(sides) < 6:
             break
@@ -121,7 +123,7 @@ def _digits(data: Profile) -> Plan:
 
 
 def _sequences(data: Profile) -> Plan:
-    stride = math.ceil(data.shape[0] / 48)  # An LSTM learns best, and fastest, over a few dozen steps.
+    stride = math.ceil(data.steps / 48)  # An LSTM learns best, and fastest, over a few dozen steps.
     layers = [
         Conv1D(32, max(2 * stride + 1, 5), stride, "same"),
         LSTM(64, sequences=True, name="steps"),
@@ -181,6 +183,7 @@ def _fit(data: Profile, steps: float, least_epochs: int) -> Fit:
     rows = data.rows
     size = 32 if rows < 1000 else 64 if rows < 5000 else 128 if rows < 10_000 else 256
     size = size if data.kind == "table" else min(size, 64)
+    least_epochs = math.ceil(least_epochs * min(_PLENTY_OF_ROWS / rows, 1))
     return Fit(max(math.ceil(steps / math.ceil(rows / size)), least_epochs), size)
 
 

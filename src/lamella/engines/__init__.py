@@ -9,7 +9,7 @@ from lamella.errors import require
 from lamella.graph.value import Value
 
 if TYPE_CHECKING:
-    from lamella.data.streams.team import Team
+    from lamella.data.processes import Team
 
 __all__ = ["EngineChoice", "Jax", "join_processes", "open_engine", "team_of"]
 

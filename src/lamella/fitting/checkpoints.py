@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from lamella.data.chunks import chunks
 from lamella.data.dataset import Dataset
 from lamella.engines.protocol import checksum_of
 from lamella.errors import DataError, ModelFileError, SpecError
@@ -73,9 +74,12 @@ _KEY = f"{UNFINISHED}/Identity"  # A listener's state is stored under its class'
 
 def checksum(data: Dataset) -> int:
     """Of every row's inputs, target, length and weight, and of the groups and times that validation goes by."""
-    groups = None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
-    arrays = (data.x, data.y, data.lengths, data.weights, groups, data.times)
-    return checksum_of(array for array in arrays if array is not None)
+    total = 0
+    for _, rows in chunks(data):
+        groups = None if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
+        arrays = (rows.x, rows.y, rows.lengths, rows.weights, groups, rows.times)
+        total = checksum_of((array for array in arrays if array is not None), total)
+    return total
 
 
 def packed(states: Sequence[SavedModel], notes: dict[str, Notes]) -> SavedModel:

@@ -9,8 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from msgspec.structs import replace
 
-from lamella.data.dataset import Dataset
-from lamella.engines.native.machine import thread_count
+from lamella.data.dataset import Dataset, changed
 from lamella.errors import SpecError
 from lamella.fitting.checkpoints import packed, unpacked
 from lamella.fitting.member import Member
@@ -18,11 +17,12 @@ from lamella.fitting.merging import merged
 from lamella.fitting.plan import Plan
 from lamella.fitting.session import Show
 from lamella.graph.random import stream_key
-from lamella.model.collecting import is_data_stream, is_iterable_of_batches
+from lamella.model.collecting import is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
 from lamella.model.resuming import UNFINISHED, under, within, without_unfinished
 from lamella.model.state import Model
 from lamella.nn.record import Progress, SavedModel
+from lamella.resources import thread_count
 from lamella.training.loop import Audience
 from lamella.training.run import History, Run
 from lamella.training.safety import Interruptions
@@ -182,11 +182,11 @@ class Ensemble:
 
 def _for_members(request: Request) -> Request:
     data = request.x
-    if is_data_stream(data) or is_iterable_of_batches(data, request.y):
-        raise SpecError("A stream trains one network. Take ensemble out of the spec.")
-    if isinstance(data, Dataset) and data.times is not None and data.x.ndim == 2:
+    if is_iterable_of_batches(data, request.y):
+        raise SpecError("Batches from an iterable train one network. Take ensemble out of the spec.")
+    if isinstance(data, Dataset) and "times" in data.held and len(data.shape) == 2:
         # Or all would validate on a table's latest rows, and none learn from them.
-        timeless = data.replace(times=None)
+        timeless = changed(data, times=None)
         return replace(request, x=timeless, y=timeless if request.y is data else request.y)
     return request
 

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from lamella.data.streams.team import Team
+from lamella.data.processes import Team
 from lamella.engines.protocol import Feeds
 from lamella.model.resuming import checksum
 from lamella.model.state import Model

@@ -10,7 +10,8 @@ from lamella.engines import team_of
 from lamella.engines.protocol import Feeds
 from lamella.model import rates
 from lamella.model.batches import Rows, StreamSupply, Supply, check_batch, check_trainable
-from lamella.model.collecting import is_data_stream, is_iterable_of_batches
+from lamella.model.chunks import Chunks
+from lamella.model.collecting import is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
 from lamella.model.resuming import Unfinished, checksum, pending_plan, without_unfinished
 from lamella.model.state import Model
@@ -53,15 +54,17 @@ class Session:
         earlier = Unfinished.read(model.notes) if request.resume else None
         defaults = Fit(**earlier.options) if earlier else model.blueprint.spec.fit
         self.options = defaults.replace(**request.options)
-        stream = _stream_of(model, request, self.options)
-        model, examples, self.feeds, self.held_out = prepare(
-            model, request, stream.sample if stream else None
-        )
+        batches = _batches_of(request, self.options)
+        prepared = prepare(model, request, batches.sample if batches else None)
+        model, examples, self.feeds, held_out, self.held_out = prepared
         check_trainable(model, self.feeds, self.options.truncate)
         check_batch(model, self.feeds, self.options)
         self.sample = examples[:: -(-len(examples) // _SAMPLED_EXAMPLES)].inputs
-        self.supply: Supply = stream or Rows(self.feeds, self.options, model.blueprint.spec.seed)
-
+        seed = model.blueprint.spec.seed
+        if examples.whole is None:
+            self.supply: Supply = batches or Rows(self.feeds, self.options, seed)
+        else:
+            self.supply = Chunks(examples.whole, self.options, request.class_weights, seed)
         self.start, self.last_epoch = _span(model.progress, self.options.epochs, earlier)
         self.bookmark = earlier.bookmark(model.notes, self.audience) if earlier else None
         if earlier:
@@ -71,7 +74,9 @@ class Session:
             model, self.start, self.last_epoch, self.steps, warns=not earlier
         )
         self.course = self.supply.course(self.model, self.last_epoch)
-        self.validator = Validator(self.model, self.held_out) if self.held_out else None
+        self.validator = (
+            Validator(self.model, self.held_out, held_out.whole) if held_out and self.held_out else None
+        )
 
     def train(self, network: object) -> History:
         """Train, with `network` as what listeners see."""
@@ -114,12 +119,8 @@ class Session:
         return replace(self.model.saved(), notes=self._notes())
 
 
-def _stream_of(model: Model, request: Request, options: Fit) -> StreamSupply | None:
-    """The supply, unless the rows are in memory. Its modules would slow `import lamella`."""
-    if is_data_stream(request.x):
-        from lamella.model.buffers import Buffers
-
-        return Buffers(request, options, model)
+def _batches_of(request: Request, options: Fit) -> StreamSupply | None:
+    """The supply, if batches come from an iterable. Its modules would slow `import lamella`."""
     if is_iterable_of_batches(request.x, request.y):
         from lamella.model.iterables import Batches
 

@@ -1,20 +1,26 @@
 """From a network's raw outputs to answers and scores in the user's own terms."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.tables.schema import TableSchema, Windows
 from lamella.engines.protocol import Feeds
-from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation, Summary, decide
+from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation, Summary
+from lamella.evaluation.inputs import class_columns
+from lamella.evaluation.thresholds import decisions, positive_position
+from lamella.labels import Label
 from lamella.model.examples import Examples
-from lamella.model.forward import forward
+from lamella.model.forward import forward, over_chunks
 from lamella.model.heads import Answer
 from lamella.model.outputs import with_outputs
 from lamella.model.state import Model
 from lamella.model.targets import check_autoencodes
-from lamella.nn.record import OutputPort
+from lamella.nn.record import InputPort, OutputPort
+
+Compared = dict[tuple[str, str], NDArray[Any]]
+"""By head, (answers, ...) arrays: "actual", "predicted", and for a forecast its "baseline"."""
 
 
 def predictions(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Any]:
@@ -22,6 +28,12 @@ def predictions(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Any
 
     An answer for each step of sequences that differ in length comes as a list of arrays.
     """
+    return over_chunks(
+        model, examples, feeds, functools.partial(_predictions, model, examples.whole is not None)
+    )
+
+
+def _predictions(model: Model, chunk: bool, examples: Examples, feeds: Feeds) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, output in forward(model, feeds).items():
         port = model.blueprint.meaning(key, output.shape[-1])
@@ -30,24 +42,39 @@ def predictions(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Any
             padded = feeds[model.blueprint.inputs[0].name]
             found[key] = answers.reshape(given.shape if given.size == answers.size else padded.shape)
         else:
-            found[key] = _decoded(port, output)
+            found[key] = decoded(port, output)
         lengths = model.lengths(feeds, key)
-        if lengths is not None and (lengths != output.shape[1]).any():
+        if lengths is not None and (chunk or (lengths != output.shape[1]).any()):
             found[key] = [row[:length] for row, length in zip(found[key], lengths, strict=True)]
     return found
 
 
-def _decoded(port: OutputPort, output: NDArray[Any]) -> NDArray[Any]:
+def decoded(port: OutputPort, output: NDArray[Any]) -> NDArray[Any]:
+    """The answers that an output's values stand for, unless it is an autoencoder's."""
     if port.task == "values":
         values = output if port.scaling is None else port.scaling.inverse().apply(output)
         return values[..., 0] if port.flat else values
     if port.task == "labels":
         return (output >= _threshold(port)).astype(np.intp)
-    assert port.classes
-    scores = output.reshape(-1, output.shape[-1])
-    codes = decide(scores, port.classes, positive=port.positive, threshold=port.threshold)
-    alike = len({type(label) for label in port.classes}) == 1
-    return np.array(port.classes, None if alike else object)[codes].reshape(output.shape[:-1])
+    return np.asarray(label_array(port.classes)[class_codes(port, output)])
+
+
+def class_codes(port: OutputPort, output: NDArray[Any]) -> NDArray[np.intp]:
+    """The position of the class that is predicted at each place."""
+    classes, scores = port.classes or (), output.reshape(-1, output.shape[-1])
+    if port.threshold is None and scores.shape[1] > 1:
+        return np.asarray(output.argmax(axis=-1))
+    index = (
+        None
+        if port.positive is None and port.threshold is None
+        else positive_position(classes, port.positive)
+    )
+    return decisions(class_columns(scores, classes, index), index, port.threshold).reshape(output.shape[:-1])
+
+
+def label_array(classes: tuple[Label, ...] | None) -> NDArray[Any]:
+    """Classes of several types stay objects, or NumPy would spell them all as text."""
+    return np.array(classes, None if len(set(map(type, classes or ()))) == 1 else object)
 
 
 def _threshold(port: OutputPort) -> float:
@@ -62,65 +89,81 @@ def reconstruction(model: Model, output: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def evaluations(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Summary]:
-    """Each head's scores."""
-    blueprint, found = model.blueprint, {}
-    ports = blueprint.outputs or with_outputs(model, examples, feeds).outputs
+    """Each head's scores. An autoencoder's are of a stream's sample, since each needs all of an example's values."""
+    ports = model.blueprint.outputs or with_outputs(model, examples, feeds).outputs
+    notes = []
+    if (
+        examples.whole
+        and len(examples.whole) > len(examples)
+        and examples.whole.buffer
+        and any(port.task == "input" for port in ports)
+    ):
+        notes.append(
+            f"The scores are of {len(examples):,} of the {len(examples.whole):,} examples, evenly spread."
+        )
+        examples = examples.replace(whole=None)
+    found = compared(model, ports, examples, feeds)
+    return {port.name: _summary(model, port, found).with_notes(*notes) for port in ports}
+
+
+def compared(model: Model, ports: tuple[OutputPort, ...], examples: Examples, feeds: Feeds) -> Compared:
+    """The heads' targets beside their outputs, for all the examples."""
+    return over_chunks(model, examples, feeds, functools.partial(_compared, model, ports), targets=True)
+
+
+def _compared(model: Model, ports: tuple[OutputPort, ...], examples: Examples, feeds: Feeds) -> Compared:
+    found, source = Compared(), model.blueprint.inputs[0]
     for port, output in zip(ports, forward(model, feeds).values(), strict=True):
-        answer = Answer.of(model, port.name, feeds)
-        if port.task == "input":
-            check_autoencodes(examples, port.name)
-            found[port.name] = _reconstruction_errors(model, answer, output, feeds)
-            continue
+        answer, key = Answer.of(model, port.name, feeds), port.name
         # Only a fit fixes what the outputs stand for; the labels that happen to be here cannot.
-        meant = blueprint.meaning(port.name, output.shape[-1])
-        y, predicted = answer.targets(examples), answer.present(output)
-        if meant.classes is None:
-            values = predicted if meant.scaling is None else meant.scaling.inverse().apply(predicted)
-            source = blueprint.inputs[0]
-            found[port.name] = _regression(
-                source.schema, meant.columns, answer.present(answer.real(y)), values, feeds[source.name]
-            )
+        meant, predicted = model.blueprint.meaning(key, output.shape[-1]), answer.present(output)
+        if port.task == "input":
+            check_autoencodes(examples, key)
+            actual = answer.present(forward(model, feeds, (source.name,))[source.name].reshape(output.shape))
+        elif meant.classes is None:
+            actual = answer.present(answer.real(answer.targets(examples)))
+            predicted = predicted if meant.scaling is None else meant.scaling.inverse().apply(predicted)
+            if source.schema and source.schema.form == "series":
+                found[key, "baseline"] = _latest(source, feeds[source.name])
         else:
-            found[port.name] = _classification(meant, answer, y, predicted)
+            actual = answer.present(y := answer.targets(examples))
+            if meant.task == "classes" and actual.shape[-1] == len(meant.classes):
+                actual = np.array(meant.classes, object)[
+                    answer.present(answer.real(y, y.shape[-1])).argmax(axis=-1)
+                ]
+        found[key, "actual"], found[key, "predicted"] = actual, predicted
     return found
 
 
-def _reconstruction_errors(model: Model, answer: Answer, output: NDArray[Any], feeds: Feeds) -> Summary:
-    source = model.blueprint.inputs[0]
-    wanted = forward(model, feeds, (source.name,))[source.name].reshape(output.shape)
-    scores = RegressionEvaluation.from_values(answer.present(wanted), answer.present(output))
-    if source.encoding is None or source.encoding.scaling is None:
-        return scores
-    return scores.with_notes("These are errors in the preprocessed input, not in its own units.")
-
-
-def _classification(port: OutputPort, answer: Answer, y: NDArray[Any], predicted: NDArray[Any]) -> Summary:
-    classes, actual = port.classes or (), answer.present(y)
-    if port.task == "labels":
-        return MultiLabelEvaluation.from_probabilities(actual, predicted, classes, threshold=_threshold(port))
-    if actual.shape[-1] == len(classes):
-        actual = np.array(classes, object)[answer.present(answer.real(y, len(classes))).argmax(axis=-1)]
-    return Evaluation.from_probabilities(
-        actual, predicted, classes, positive=port.positive, threshold=port.threshold
-    )
-
-
-def _regression(
-    schema: object,
-    columns: tuple[str, ...] | None,
-    actual: NDArray[Any],
-    predicted: NDArray[Any],
-    x: NDArray[Any],
-) -> Summary:
-    if not isinstance(schema, TableSchema) or schema.target is None:
-        return RegressionEvaluation.from_values(actual, predicted, columns)
-    if not isinstance(schema.steps, Windows):
-        names = [schema.target] if actual.shape[1] == 1 else None
-        return RegressionEvaluation.from_values(actual, predicted, names)
-    # A forecast is held against repeating the latest value that is known.
-    past = x[:, :, [feature.name for feature in schema.features].index(schema.target)]
+def _latest(port: InputPort, x: NDArray[Any]) -> NDArray[np.float64]:
+    """(rows,) the latest value of a series' target that is known, which a forecast is held against."""
+    at = next(at for at, own in enumerate(port.features) if port.schema and own.name == port.schema.target)
+    past = x[:, :, at]
     latest = past[np.arange(len(past)), -1 - np.isfinite(past[:, ::-1]).argmax(axis=1)].astype(np.float64)
-    latest += next(column.offset for column in schema.columns if column.name == schema.target)
-    repeated = np.broadcast_to(np.where(np.isnan(latest), actual.mean(), latest)[:, None], actual.shape)
-    ahead = [f"{schema.target} +{step + 1}" for step in range(actual.shape[1])]
-    return RegressionEvaluation.from_values(actual, predicted, ahead, baseline=repeated)
+    return np.asarray(latest + (port.features[at].offset or 0.0))
+
+
+def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
+    actual, predicted = found[port.name, "actual"], found[port.name, "predicted"]
+    source = model.blueprint.inputs[0]
+    if port.task == "input":
+        scores = RegressionEvaluation.from_values(actual, predicted)
+        if source.encoding is None or source.encoding.scaling is None:
+            return scores
+        return scores.with_notes("These are errors in the preprocessed input, not in its own units.")
+    meant = model.blueprint.meaning(port.name, predicted.shape[-1])
+    target = source.schema.target if source.schema else None
+    if meant.classes is not None and meant.task == "labels":
+        return MultiLabelEvaluation.from_probabilities(
+            actual, predicted, meant.classes, threshold=_threshold(meant)
+        )
+    if meant.classes is not None:
+        return Evaluation.from_probabilities(
+            actual, predicted, meant.classes, positive=meant.positive, threshold=meant.threshold
+        )
+    if (latest := found.get((port.name, "baseline"))) is not None:
+        repeated = np.broadcast_to(np.where(np.isnan(latest), actual.mean(), latest)[:, None], actual.shape)
+        ahead = [f"{target} +{step + 1}" for step in range(actual.shape[1])]
+        return RegressionEvaluation.from_values(actual, predicted, ahead, baseline=repeated)
+    names = meant.columns if target is None else [target] if actual.shape[1] == 1 else None
+    return RegressionEvaluation.from_values(actual, predicted, names)

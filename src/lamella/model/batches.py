@@ -37,7 +37,7 @@ class Supply(Protocol):
 
 
 class StreamSupply(Supply, Protocol):
-    """A supply whose rows are never all at hand."""
+    """A supply whose rows are never all at hand, nor even counted."""
 
     def sample(self, blueprint: Blueprint) -> Examples:
         """Rows to settle the preprocessing and the classes by."""

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.chunks import is_chunked, sample
 from lamella.data.dataset import Dataset
-from lamella.data.images.schema import ImageSchema
-from lamella.data.tables.schema import TableSchema
+from lamella.data.store import Ragged
 from lamella.errors import DataError, unknown
 from lamella.labels import column_names
 from lamella.model.examples import Examples
@@ -22,11 +22,6 @@ from lamella.model.frames import (
     without_offsets,
 )
 from lamella.nn.record import Blueprint, InputPort
-
-
-def is_data_stream(x: Any) -> bool:
-    """Whether `x` is a DataStream. Naming the class would import the streams."""
-    return type(x).__name__ == "DataStream"
 
 
 def is_iterable_of_batches(x: Any, y: Any) -> bool:
@@ -42,13 +37,23 @@ def is_iterable_of_batches(x: Any, y: Any) -> bool:
 def _is_batch_with_targets(item: Any) -> bool:
     if isinstance(item, tuple) and len(item) in (2, 3):
         return isinstance(item[0], Mapping | list) or np.ndim(item[0]) > 0
-    return isinstance(item, Dataset) and item.y is not None
+    return isinstance(item, Dataset) and "y" in item.held
 
 
 def collect(
-    blueprint: Blueprint, x: Any, y: Any = None, weights: Any = None, *, targets: bool = False
+    blueprint: Blueprint,
+    x: Any,
+    y: Any = None,
+    weights: Any = None,
+    *,
+    targets: bool = False,
+    chunked: bool = False,
 ) -> Examples:
-    """Match the caller's data with a network's inputs and outputs. `targets` says whether they are wanted."""
+    """Match the caller's data with a network's inputs and outputs.
+
+    targets: whether they are wanted.
+    chunked: the caller goes through `whole` by its chunks, if the data is a stream or mostly padding.
+    """
     is_pair = (
         isinstance(x, tuple)
         and len(x) == 2
@@ -60,17 +65,20 @@ def collect(
         raise DataError(
             "x is a pair. Pass x and y as two arguments, or just one of a training and a test set."
         )
-    ports = {port.name: port for port in blueprint.inputs}
-    given = _by_name(x, list(blueprint.wiring.inputs), "input")
+    ports, names = {port.name: port for port in blueprint.inputs}, list(blueprint.wiring.inputs)
+    given = {names[0]: x} if _are_rows(x, ports) else _by_name(x, names, "input")
     parts = {name: as_frame(part, ports.get(name)) for name, part in given.items()}
-    inputs = {name: _as_dataset(part, ports.get(name), targets and y is None) for name, part in parts.items()}
+    inputs = {
+        name: _as_dataset(part, blueprint, ports.get(name), targets and y is None)
+        for name, part in parts.items()
+    }
+    if chunked and len(inputs) == 1 and (whole := _as_whole(inputs[names[0]], x, y, weights)) is not None:
+        return collect(blueprint, sample(whole), targets=targets).replace(whole=whole)
     inputs = {name: without_offsets(data, ports.get(name)) for name, data in inputs.items()}
     columns = {name: data.feature_names for name, data in inputs.items() if data.feature_names}
     examples, first = Examples(inputs, {}, columns=columns), next(iter(inputs.values()))
     if targets:
-        autoencodes = (
-            y is None and isinstance(first.schema, TableSchema) and first.schema.task == "autoencode"
-        )
+        autoencodes = y is None and first.schema is not None and first.schema.task == "autoencode"
         y = first.x if y is x or autoencodes else first.y if y is None else y
         if y is not None:
             _add_targets(examples, blueprint, y)
@@ -80,13 +88,34 @@ def collect(
     return examples
 
 
+def _are_rows(x: object, ports: Mapping[str, InputPort]) -> bool:
+    """Whether `x` is a dict of a table's columns. One that is keyed by the input's own name is not."""
+    port = next(iter(ports.values())) if len(ports) == 1 else None
+    if not (port and isinstance(x, Mapping) and (port.features or port.columns)):
+        return False
+    return x.keys() != {port.name} or np.isscalar(x[port.name])
+
+
+def _as_whole(data: Dataset, x: object, y: object, weights: Any) -> Dataset | None:
+    """The data with its targets and weights, if it is to be taken by chunks."""
+    if not is_chunked(data) or isinstance(y, Mapping) or column_names(y) or _is_ragged(y):
+        return None
+    if y is not None:
+        data = data.replace(y=None if y is x else _as_targets(y), classes=None)
+    data = data if weights is None else data.replace(weights=weights)
+    return data if is_chunked(data) else None
+
+
 def _add_targets(examples: Examples, blueprint: Blueprint, y: Any) -> None:
     for name, given in _by_name(y, list(blueprint.wiring.outputs), "output").items():
         part = in_trained_order(as_frame(given, None), blueprint, name)
         if (names := column_names(part)) and len(names) > 1:
             examples.columns[name] = names
         if _is_ragged(part):
-            examples.targets[name], examples.target_lengths[name] = _padded(part)
+            examples.targets[name], examples.target_lengths[name] = (
+                (steps := _ragged(part)).load(),
+                steps.lengths,
+            )
         else:
             examples.targets[name] = _as_targets(part)
 
@@ -100,7 +129,7 @@ def _by_name(given: Any, names: list[str], kind: str) -> dict[str, Any]:
     elif isinstance(given, list | tuple) and len(given) == len(names):
         named = dict(zip(names, given, strict=True))
     for name in named.keys() - names:
-        hint = " For named columns, pass a data frame." * (len(names) == 1)
+        hint = " For named columns, train on a table or a data frame." if len(names) == 1 else ""
         raise DataError(unknown(kind, name, names) + hint)
     if len(named) != len(names):
         raise DataError(
@@ -109,27 +138,24 @@ def _by_name(given: Any, names: list[str], kind: str) -> dict[str, Any]:
     return {name: named[name] for name in names}
 
 
-def _as_dataset(x: Any, port: InputPort | None, targets: bool) -> Dataset:
-    schema, is_frame = port.schema if port else None, hasattr(x, "columns") or hasattr(x, "column_names")
-    has_pictures = isinstance(x, Dataset) and isinstance(x.schema, ImageSchema)
-    if port and port.unstated and (has_pictures or isinstance(x, str | os.PathLike)):
+def _as_dataset(x: Any, blueprint: Blueprint, port: InputPort | None, targets: bool) -> Dataset:
+    schema, items = port.schema if port else None, x[:1] if isinstance(x, list | tuple) else [x]
+    is_path = any(isinstance(item, str | os.PathLike) for item in items)
+    has_pictures = isinstance(x, Dataset) and x.schema is not None and x.schema.picture
+    if port and port.unstated and (has_pictures or is_path):
         raise DataError(port.unstated)
-    if isinstance(x, str | os.PathLike) or (schema and (is_frame or isinstance(x, Dataset))):
-        from lamella.data.reading import read_for
+    is_table = any(isinstance(item, Mapping) for item in items) or (schema and hasattr(x, "columns"))
+    if is_path or is_table or (schema and isinstance(x, Dataset) and x.schema not in (None, schema)):
+        from lamella.model.reading import read_and_warn
 
-        return read_for(schema, x, targets=targets)
+        return read_and_warn(blueprint, port, x, targets)
     if isinstance(x, Dataset):
-        return reordered(x, port)
-    if is_data_stream(x):
-        raise DataError(
-            "A stream is only trained on. Score its held_out rows, or give its files to "
-            "workflows.evaluate_pieces or workflows.predict_pieces."
-        )
+        return x if schema else reordered(x, port)
     if hasattr(x, "toarray"):
         raise DataError("x is a sparse matrix. Pass x.toarray(): zeros are skipped where that is faster.")
     if _is_ragged(x):
-        padded, lengths = _padded(x)
-        return Dataset(padded, lengths=lengths)
+        steps = _ragged(x)
+        return Dataset(steps, lengths=steps.lengths)
     if names := column_names(x):
         if port and port.columns:
             x, names = selected(x, port.columns, "x"), port.columns
@@ -166,8 +192,8 @@ def _is_ragged(rows: Any) -> bool:
     return len({len(row) for row in rows}) > 1
 
 
-def _padded(sequences: Sequence[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """Sequences of shape (time, ...) as one array (rows, longest, ...) padded with zeros, and their lengths."""
+def _ragged(sequences: Sequence[Any]) -> Ragged:
+    """From sequences of shape (time, ...)."""
     lengths = np.array([len(sequence) for sequence in sequences])
     if not lengths.all():
         raise DataError(f"The sequence in row {lengths.argmin()} is empty.")
@@ -177,9 +203,7 @@ def _padded(sequences: Sequence[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
         raise DataError(
             "The rows differ in shape. Only their first size, a sequence's length, may."
         ) from error
-    padded = np.zeros((len(lengths), lengths.max(), *steps.shape[1:]), steps.dtype)
-    padded[np.arange(lengths.max()) < lengths[:, None]] = steps
-    return padded, lengths
+    return Ragged.of(np.array(steps.tolist()) if steps.dtype == object else steps, lengths)
 
 
 def _check_rows(examples: Examples) -> None:

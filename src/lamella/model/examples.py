@@ -1,15 +1,13 @@
 """The one form to which all ways of passing data are brought."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-
-if TYPE_CHECKING:
-    from lamella.data.streams.survey import Totals
+from lamella.labels import Label
 
 
 class Examples(msgspec.Struct, frozen=True, eq=False):
@@ -17,7 +15,8 @@ class Examples(msgspec.Struct, frozen=True, eq=False):
 
     target_lengths: (rows,) for targets that came as sequences of different lengths, and have been padded.
     columns: the names of the columns of inputs and targets that came as data frames.
-    totals: those of a whole stream, if these are its sample.
+    whole: the data, if it is never loaded at once. These examples are then its sample.
+    labels: what the targets stand for, if they are positions among these.
     """
 
     inputs: dict[str, Dataset]
@@ -25,7 +24,8 @@ class Examples(msgspec.Struct, frozen=True, eq=False):
     weights: NDArray[Any] | None = None
     target_lengths: dict[str, NDArray[np.intp]] = {}
     columns: dict[str, tuple[str, ...]] = {}
-    totals: "Totals | None" = None
+    whole: Dataset | None = None
+    labels: tuple[Label, ...] | None = None
 
     @property
     def first(self) -> Dataset:

@@ -1,20 +1,29 @@
 """The caller's inputs as an engine's feeds, refusing those that the network would answer wrongly."""
 
+import contextlib
 import math
-from typing import Any
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.chunks import chunks
 from lamella.data.dataset import Dataset
+from lamella.data.store import Rows
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, warn
 from lamella.model.examples import Examples
 from lamella.model.numbers import as_feed, checked_magnitude
+from lamella.model.ranges import RangeCheck, Ranges, has_ranges
 from lamella.model.state import Model
 from lamella.nn.layers import Embedding
 from lamella.nn.lowering import lengths_name
 from lamella.nn.record import Blueprint, InputPort
+
+T = TypeVar("T")
 
 # Input this many times larger or smaller than the training data is plainly on another scale.
 _OTHER_SCALE = 30
@@ -28,7 +37,7 @@ def input_feeds(model: Model, examples: Examples, *, warns: bool = True) -> dict
         data, name = examples.inputs[port.name], _called(blueprint, port)
         x, largest = checked_input(blueprint, port, data)
         feeds[port.name] = x
-        if warns:
+        if warns and not has_ranges(port):  # Those say more, column by column.
             _judge_scale(port, name, largest, x.size)
         if embedding := embedding_of(blueprint, port.name):
             _check_codes(x, embedding.vocabulary, name)
@@ -39,6 +48,38 @@ def input_feeds(model: Model, examples: Examples, *, warns: bool = True) -> dict
     if any(port.sequence for port in blueprint.inputs):
         _check_lengths(model.sketched, feeds)
     return feeds
+
+
+def warn_of_ranges(model: Model, examples: Examples) -> None:
+    """Warn of a table's columns that lie far from their training values, unless a reader has seen to that."""
+    for port in filter(has_ranges, model.blueprint.inputs):
+        data = examples.inputs[port.name] if examples.whole is None else examples.whole
+        if not data.vetted:
+            check = RangeCheck(port, model.remember(("ranges", port.name), partial(Ranges.of, port)))
+            check.add(data)
+            for notice in check.notices():
+                warn(notice)
+
+
+def each_chunk(data: Dataset, work: Callable[[Dataset], T]) -> Iterator[tuple[Rows, T]]:
+    """The rows of each chunk, and what `work` makes of it."""
+    for rows, chunk in chunks(data):
+        with renumbered(rows):
+            result = work(chunk)
+        yield rows, result
+
+
+@contextlib.contextmanager
+def renumbered(rows: Rows) -> Iterator[None]:
+    """Have an error about a chunk's row name it as the caller numbers it."""
+
+    def own(found: re.Match[str]) -> str:
+        return f"{found[1]} {rows.start + int(found[2]) if isinstance(rows, slice) else rows[int(found[2])]}"
+
+    try:
+        yield
+    except (DataError, ShapeError) as error:
+        raise type(error)(re.sub(r"\b(in row|^Row) (\d+)", own, str(error), count=1)) from None
 
 
 def checked_input(blueprint: Blueprint, port: InputPort, data: Dataset) -> tuple[NDArray[Any], float]:

@@ -1,22 +1,29 @@
 """Running a model on the caller's data."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-from lamella.engines.protocol import Feeds
+from lamella.engines.protocol import Feeds, Predictor
 from lamella.errors import DataError
 from lamella.model.collecting import collect
 from lamella.model.examples import Examples
-from lamella.model.feeds import input_feeds, usual_range
+from lamella.model.feeds import each_chunk, input_feeds, usual_range
 from lamella.model.frames import offsets_of
 from lamella.model.numbers import LARGEST, quick_magnitude
+from lamella.model.padding import stacked
+from lamella.model.ranges import Ranges, has_ranges
 from lamella.model.state import Model
+from lamella.nn.record import InputPort
 
-Shortcut = Callable[[Any], NDArray[np.float32] | None]
+K = TypeVar("K")
+Shortcut = Callable[[object], NDArray[np.float32] | None]
+
+_FEW_ROWS = 10  # More may be far out together, though each is within bounds.
 
 
 def forward(model: Model, feeds: Feeds, keys: tuple[str, ...] = ()) -> dict[str, NDArray[np.float32]]:
@@ -30,23 +37,88 @@ def one_or_all(by_name: dict[str, Any]) -> Any:
     return next(iter(by_name.values())) if len(by_name) == 1 else by_name
 
 
-def shortcut(model: Model) -> Shortcut | None:
-    """`output` for float32 arrays that need no conversion and give no cause for a message; None for the rest.
+def over_chunks(
+    model: Model,
+    examples: Examples,
+    feeds: Feeds,
+    work: Callable[[Examples, Feeds], Mapping[K, Any]],
+    targets: bool = False,
+) -> dict[K, Any]:
+    """What `work` gives, by key, for all the examples: at once, or put together from each chunk's rows."""
+    if (whole := examples.whole) is None:
+        return dict(work(examples, feeds))
 
-    It exists because checking a single row in the general way takes longer than computing its answer.
+    def on_chunk(chunk: Dataset) -> Mapping[K, Any]:
+        some = collect(model.blueprint, chunk, targets=targets)
+        return work(some, input_feeds(model, some, warns=False))
+
+    parts = list(each_chunk(whole, on_chunk))
+    in_order = all(isinstance(rows, slice) for rows, _ in parts)
+    order = None if in_order else np.argsort(np.concatenate([rows for rows, _ in parts]))
+    return {key: _joined([found[key] for _, found in parts], order) for key in parts[0][1]}
+
+
+def _joined(parts: list[Any], order: NDArray[np.intp] | None) -> Any:
+    """Arrays of sequences are padded to the longest. Where one is a list of sequences, so is the whole."""
+    if any(isinstance(part, list) for part in parts):
+        rows = [row for part in parts for row in part]
+        return rows if order is None else [rows[at] for at in order]
+    whole = stacked(parts)
+    return whole if order is None or len(order) != len(whole) else whole[order]
+
+
+def shortcut(model: Model) -> Shortcut | None:
+    """`output` for float32 arrays, or one row as a dict, that need no decision and give no cause for a message.
+
+    It gives None for the rest. It exists because checking a single row in the general way takes far longer than
+    computing its answer.
     """
     (port, *others), wiring = model.blueprint.inputs, model.blueprint.wiring
-    special = any(layer.reads == "codes" for layer in wiring.layers.values()) or any(offsets_of(port))
-    if others or port.sequence or special or len(wiring.outputs) > 1:
+    takes_codes = any(layer.reads == "codes" for layer in wiring.layers.values())
+    if others or port.sequence or takes_codes or len(wiring.outputs) > 1:
         return None
     name, shape, predictor = port.name, port.shape, model.predictor(())
+    if has_ranges(port):
+        return (
+            _of_table(port, predictor)
+            if len(port.features) == math.prod(size or 0 for size in shape)
+            else None
+        )
     low, high = usual_range(port)
     high = min(high, LARGEST)
 
-    def output(x: Any) -> NDArray[np.float32] | None:
+    def output(x: object) -> NDArray[np.float32] | None:
         if type(x) is np.ndarray and x.shape[1:] == shape and low <= quick_magnitude(x) <= high and len(x):
             return predictor({name: x})[0]
         return None
+
+    return None if any(offsets_of(port)) else output
+
+
+def _of_table(port: InputPort, predictor: Predictor) -> Shortcut:
+    read, ranges = port.schema.row_reader() if port.schema else None, Ranges.of(port)
+    low, high = np.maximum(ranges.low, -LARGEST), np.minimum(ranges.high, LARGEST)
+    takes_arrays, filled = not any(offsets_of(port)), np.zeros(len(low), bool)
+    filled[list(port.encoding.flagged) if port.encoding and port.takes_gaps else []] = True
+
+    def output(x: Any) -> NDArray[np.float32] | None:
+        row = x[0] if type(x) is list and len(x) == 1 else x
+        if type(row) is dict:
+            if read is None or (features := read(row)) is None:
+                return None
+            x = np.array([features])
+        elif (
+            not (
+                takes_arrays
+                and type(x) is np.ndarray
+                and x.shape[1:] == port.shape
+                and 0 < len(x) < _FEW_ROWS
+            )
+            or quick_magnitude(x) < 0
+        ):
+            return None
+        usual = (low <= x) & (x <= high)
+        return predictor({port.name: x})[0] if usual.all() or (usual | ((x != x) & filled)).all() else None
 
     return output
 

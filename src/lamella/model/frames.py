@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lamella.data.dataset import Dataset
-from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError
 from lamella.labels import column_names, listed
 from lamella.nn.record import Blueprint, InputPort
@@ -19,11 +18,7 @@ def as_frame(x: Any, port: InputPort | None) -> Any:
         return x.collect()
     if port is None or not hasattr(x, "iloc") or x.ndim != 1:
         return x
-    names = (
-        [column.name for column in port.schema.inputs]
-        if isinstance(port.schema, TableSchema)
-        else port.columns
-    )
+    names = [feature.column for feature in port.features] or port.columns
     return x.to_frame().T.infer_objects() if names and set(names) <= set(x.index) else x
 
 
@@ -66,19 +61,19 @@ def reordered(data: Dataset, port: InputPort | None) -> Dataset:
 
 def offsets_of(port: InputPort | None) -> list[float]:
     """For each feature of a table, what its reader takes from a number that float32 would blur."""
-    columns = port.schema.inputs if port and isinstance(port.schema, TableSchema) else ()
-    return [column.offset * (column.kind == "number") for column in columns for _ in column.features]
+    return [feature.offset or 0.0 for feature in port.features] if port else []
 
 
 def without_offsets(data: Dataset, port: InputPort | None) -> Dataset:
     """A bare array may hold a table's own numbers, or those of a Dataset. An offset dwarfs a column's spread."""
-    offsets = offsets_of(port)
-    if not any(offsets) or data.schema or data.x.ndim < 2 or data.x.shape[-1] != len(offsets):
+    offsets = [] if data.schema else offsets_of(port)
+    if not any(offsets) or len(data.shape) < 2 or data.shape[-1] != len(offsets):
         return data
     taken = np.zeros(len(offsets))
     for column in np.flatnonzero(offsets):
         shares = data.x[..., column] / offsets[column]
-        taken[column] = offsets[column] * (2 * (shares > 0.5).sum() > (np.abs(shares) > 0).sum())
+        if 2 * (shares > 0.5).sum() > (np.abs(shares) > 0).sum():
+            taken[column] = offsets[column]
     return data.replace(x=data.x - taken) if taken.any() else data
 
 

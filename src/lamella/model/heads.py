@@ -47,7 +47,7 @@ class Answer(msgspec.Struct, frozen=True, eq=False):
             y = np.pad(y, [(0, 0), (0, self.places[0] - y.shape[1])] + [(0, 0)] * (y.ndim - 2), "edge")
         if y.shape[1 : 1 + len(self.places)] != self.places or not y[0:1].size:
             hint = " That is one answer a step; for one a sequence, drop sequences=True or add GlobalAvgPool."
-            raise ShapeError(self._mismatch(y) + hint * (self.lengths is not None))
+            raise ShapeError(self._mismatch(y) + ("" if self.lengths is None else hint))
         return y.reshape(len(y), *self.places, -1)
 
     def real(self, y: NDArray[Any], width: int | None = None) -> NDArray[Any]:

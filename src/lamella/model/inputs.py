@@ -1,5 +1,6 @@
 """What a network learns about its inputs: their shapes from the first data, and their preprocessing from a `fit`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,12 +8,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.dataset import Dataset
-from lamella.data.images.schema import ImageSchema
-from lamella.data.tables.schema import TableSchema
+from lamella.data.chunks import steps_in
+from lamella.data.dataset import Dataset, changed
 from lamella.errors import ShapeError, SpecError, warn
 from lamella.model.examples import Examples
-from lamella.model.feeds import checked_input, embedding_of
+from lamella.model.feeds import checked_input, each_chunk, embedding_of
 from lamella.nn.encoding import Encoding
 from lamella.nn.lowering import lower, sketch
 from lamella.nn.preprocessing import Preprocess, Rescale, Standardize, fit_table
@@ -28,7 +28,9 @@ def with_inputs(blueprint: Blueprint, examples: Examples | None, *, fit: bool = 
     Without examples, only declared shapes can be used; if one is lacking, the blueprint is returned as it is.
     """
     if not blueprint.inputs:
-        blueprint = _with_shapes(blueprint, examples.inputs if examples else {})
+        given = examples.inputs if examples else {}
+        whole = examples and examples.whole  # Its sample may lack the longest sequence.
+        blueprint = _with_shapes(blueprint, dict.fromkeys(given, whole) if whole else given)
     if examples is None:
         return blueprint
     ports = tuple(_learned(blueprint, port, examples, fit) for port in blueprint.inputs)
@@ -53,7 +55,7 @@ def _with_shapes(blueprint: Blueprint, data: dict[str, Dataset]) -> Blueprint:
         if declared := layer.shape or blueprint.spec.input_shape:
             shapes[name] = declared
         elif name in data:
-            shapes[name] = data[name].x.shape[1:] or (1,)
+            shapes[name] = data[name].shape[1:] or (1,)
             _check_channels_last(blueprint, name, shapes[name])
         else:
             return blueprint
@@ -61,9 +63,9 @@ def _with_shapes(blueprint: Blueprint, data: dict[str, Dataset]) -> Blueprint:
     settled = replace(blueprint, inputs=ports)
     steps = {port.name: shapes[port.name][0] for port in ports if port.sequence}
     steps |= {
-        name: data[name].x.shape[1]
+        name: data[name].shape[1]
         for name in data.keys() & steps.keys()
-        if steps[name] is None and data[name].x.ndim > 1
+        if steps[name] is None and data[name].shape[1:]
     }
     if not lower(sketch(settled), {name: count for name, count in steps.items() if count}).ledger.fixed_steps:
         return settled
@@ -99,7 +101,7 @@ def _described(blueprint: Blueprint, name: str, shape: OpenShape, data: Dataset 
             f"An example of shape {shape} is none of (features,), (time, features) and (height, width, channels)."
         )
     ragged = shape[0] is None or (data is not None and data.lengths is not None)
-    table = data is not None and isinstance(data.schema, TableSchema)
+    table = bool(data is not None and data.schema and data.schema.features)
     made_for = _made_for(blueprint, name)
     if embedding := embedding_of(blueprint, name):
         sequence = ragged or embedding.sequences
@@ -126,28 +128,42 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
         port = _with(port, columns=port.columns or examples.columns.get(port.name))
     if embedding_of(blueprint, port.name):
         return _with(port, schema=port.schema or data.schema, encoding=Encoding())
-    if preprocess is None and isinstance(data.schema, ImageSchema):
+    features = data.schema.features if data.schema else ()
+    if preprocess is None and data.schema and data.schema.scale is not None:
         preprocess = Rescale(data.schema.scale)
     if not fit and preprocess is None and data.schema is None:
         return port
-    if not fit and (not isinstance(preprocess, Rescale) or isinstance(data.schema, TableSchema)):
+    if not fit and (not isinstance(preprocess, Rescale) or features):
         raise SpecError("The network's preprocessing is fitted by its first fit, which has not happened yet.")
     port = _with(port, schema=port.schema or data.schema)
     x, largest = checked_input(blueprint, port, data)
-    encoding = port.encoding or _encoding(preprocess, x, data)
-    if port.encoding is None and examples.totals:
-        from lamella.model.totals import refitted
+    whole = examples.whole if fit else None
 
-        encoding = refitted(encoding, preprocess or Standardize(), x, examples.totals)
-    return _with(port, encoding=encoding, magnitudes=(_small_example(x), largest) if fit else None)
+    def shaped() -> Iterator[tuple[Dataset, float]]:
+        if whole is None:
+            yield changed(data, x=x, buffer=None), largest
+            return
+        for _, (chunk, (own, most)) in each_chunk(
+            whole, lambda one: (one, checked_input(blueprint, port, one))
+        ):
+            yield changed(chunk, x=own), most
+
+    rows = x.size // x.shape[-1]
+    if whole is not None:
+        rows = rows // len(x) * len(whole) if whole.lengths is None else int(whole.lengths.sum())
+    columns = Columns(
+        lambda: (p for part, _ in shaped() for p in steps_in(part)), rows, tuple(range(x.shape[-1]))
+    )
+    magnitudes = (_small_example(x), max(most for _, most in shaped())) if fit else None
+    return _with(port, encoding=port.encoding or _encoding(preprocess, columns, data), magnitudes=magnitudes)
 
 
-def _encoding(preprocess: Preprocess | None, x: NDArray[Any], data: Dataset) -> Encoding:
-    if isinstance(data.schema, TableSchema):
-        return fit_table(preprocess or Standardize(), x, data.lengths, data.schema)
+def _encoding(preprocess: Preprocess | None, columns: Columns, data: Dataset) -> Encoding:
+    if data.schema and data.schema.features:
+        return fit_table(preprocess or Standardize(), columns, data.schema.features)
     if not isinstance(preprocess, Rescale | None) and data.x.ndim == 2 and data.x.itemsize > 4:
         _check_resolution(data.x)
-    return (preprocess or Rescale()).fit(Columns(x, data.lengths, tuple(range(x.shape[-1]))))
+    return (preprocess or Rescale()).fit(columns)
 
 
 def _check_resolution(x: NDArray[Any]) -> None:

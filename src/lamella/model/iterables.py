@@ -48,7 +48,8 @@ class Batches:
             with _naming(number):
                 examples = _examples(blueprint, batch).copy()  # The source may reuse its arrays.
                 sample.add(examples)
-            read += [examples] * self._once
+            if self._once:
+                read.append(examples)
             if sample.enough or (self._once and sample.full):
                 break
         if self._once:

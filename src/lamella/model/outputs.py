@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-from lamella.data.tables.schema import TableSchema
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError
 from lamella.labels import distinct, listed
@@ -71,6 +70,8 @@ def _port(
     y, data = answer.targets(examples), examples.first
     width, flat = y.shape[-1], examples.targets[answer.key].ndim == 1 + len(answer.places)
     known = data.classes if data.y is not None and np.may_share_memory(data.y, y) else None
+    if known is None and examples.whole is not None and answer.head.takes_probabilities and width == 1:
+        y = np.asarray(examples.whole.y).reshape(-1, *y.shape[1:])  # A sample may lack a rare label.
     names = examples.columns.get(answer.key)
     task = _task(answer, answer.present(y), bool(declared), bool(known))
     if task == "values":
@@ -95,7 +96,7 @@ def _scales(model: Model, answer: Answer, data: Dataset, y: NDArray[Any]) -> boo
     head, blueprint = answer.head, model.blueprint
     if head.takes_probabilities or head.scale_target is not None or head.final_activation != "identity":
         return bool(head.scale_target) and not head.takes_probabilities
-    if isinstance(data.schema, TableSchema):
+    if data.schema and data.schema.features:
         return True
     # Weights that were given already answer in the targets' own units.
     given = any(name.startswith(f"{answer.key}.") or not isinstance(head, Output) for name in model.settled)
@@ -169,8 +170,11 @@ def _check_class_count(answer: Answer, classes: Classes, width: int) -> None:
             f"y has just one class, {classes[0]!r}. Train on examples of two or more, or give classes=."
         )
     if len(classes) != max(width, 2):
-        remedy = "Leave out its size" + ", or name every class in classes=" * (len(classes) < width)
-        remedy += ". For an autoencoder, pass the input as y too" * (not answer.head.takes_probabilities)
+        remedy = "Leave out its size"
+        if len(classes) < width:
+            remedy += ", or name every class in classes="
+        if not answer.head.takes_probabilities:
+            remedy += ". For an autoencoder, pass the input as y too"
         raise ShapeError(
             f"{answer.title} has {width} outputs, but there are {len(classes)} classes: {listed(classes)}. {remedy}."
         )

@@ -1,4 +1,4 @@
-"""Padding sequences to a few lengths, for an engine that compiles anew for each."""
+"""Padding sequences: to one length, or to a few for an engine that compiles anew for each."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,6 +29,14 @@ def padded(feeds: Feeds, steps: Steps) -> Feeds:
         if (x := feeds.get(name)) is not None
     }
     return {**feeds, **longer}
+
+
+def stacked(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Join along the rows, padding the second axis, which may be time."""
+    if len({array.shape[1:2] for array in arrays}) > 1 and all(array.ndim > 1 for array in arrays):
+        longest = max(array.shape[1] for array in arrays)
+        arrays = [np.pad(a, [(0, 0), (0, longest - a.shape[1])] + [(0, 0)] * (a.ndim - 2)) for a in arrays]
+    return np.concatenate(arrays)
 
 
 def cropping(predictor: Predictor, steps: Steps, wanted: Sequence[Value]) -> Predictor:

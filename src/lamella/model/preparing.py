@@ -37,12 +37,13 @@ class Request(msgspec.Struct, eq=False):
 
 
 class Prepared(NamedTuple):
-    """The model to train, the training examples with their feeds, and the feeds to validate on."""
+    """The model to train, the training examples with their feeds, and those to validate on."""
 
     model: Model
     examples: Examples
     feeds: Feeds
-    held_out: Feeds | None = None
+    held_out: Examples | None = None
+    held_feeds: Feeds | None = None
 
 
 def prepare(model: Model, request: Request, sample: Callable[[Blueprint], Examples] | None) -> Prepared:
@@ -50,8 +51,9 @@ def prepare(model: Model, request: Request, sample: Callable[[Blueprint], Exampl
     if sample:
         examples = sample(model.blueprint)
     else:
-        examples = collect(model.blueprint, request.x, request.y, request.weights, targets=True)
-    if examples.weights is not None and not examples.weights.any():
+        examples = collect(model.blueprint, request.x, request.y, request.weights, targets=True, chunked=True)
+    weights = examples.weights if examples.whole is None else examples.whole.weights
+    if weights is not None and not weights.any():
         raise DataError("All the weights are 0, so there is nothing to learn from.")
     if request.holds_out and request.validation != 0:
         return _split(model, examples, request)
@@ -59,8 +61,10 @@ def prepare(model: Model, request: Request, sample: Callable[[Blueprint], Exampl
     if request.validation is None or request.holds_out:
         return prepared
     try:
-        held_out = collect(prepared.model.blueprint, *_validation_arguments(request), targets=True)
-        return prepared._replace(held_out=training_feeds(prepared.model, held_out))
+        held_out = collect(
+            prepared.model.blueprint, *_validation_arguments(request), targets=True, chunked=True
+        )
+        return prepared._replace(held_out=held_out, held_feeds=training_feeds(prepared.model, held_out))
     except (DataError, ShapeError) as error:
         raise type(error)(f"In the validation data: {error}") from None
 
@@ -93,7 +97,7 @@ def _check_losses(blueprint: Blueprint) -> None:
 
 
 def _split(model: Model, examples: Examples, request: Request) -> Prepared:
-    share, rows = request.validation, len(examples)
+    share, rows = request.validation, len(examples if examples.whole is None else examples.whole)
     if isinstance(share, bool) or not (
         0 < share < 1 or (isinstance(share, int | np.integer) and 0 < share < rows)
     ):
@@ -101,12 +105,22 @@ def _split(model: Model, examples: Examples, request: Request) -> Prepared:
             f"validation must be a share such as 0.1, fewer than {rows:,} rows, or data; not {share!r}."
         )
     try:
-        kept, held = examples.numbered().split(share, model.blueprint.spec.seed)
-        prepared = _settled(model, examples[kept.x], request.class_weights)
-        return prepared._replace(held_out=training_feeds(prepared.model, examples[held.x], warns=False))
+        kept, held = _parts(model.blueprint, examples, share)
+        prepared = _settled(model, kept, request.class_weights)
+        return prepared._replace(held_out=held, held_feeds=training_feeds(prepared.model, held, warns=False))
     except (DataError, ShapeError):
         _settled(model, examples, request.class_weights)  # Only this error has the caller's row numbers.
         raise
+
+
+def _parts(blueprint: Blueprint, examples: Examples, share: float) -> list[Examples]:
+    from lamella.data.splits import Splitter
+
+    data = examples.numbered() if examples.whole is None else examples.whole
+    parts = Splitter(data, data.groups).split(share, blueprint.spec.seed)
+    if examples.whole is None:
+        return [examples[part.x] for part in parts]
+    return [collect(blueprint, part, targets=True, chunked=True) for part in parts]
 
 
 def _validation_arguments(request: Request) -> tuple[Any, ...]:

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
-from lamella.data.tables.schema import TableSchema
 from lamella.errors import DataError
 from lamella.labels import distinct
 from lamella.model.examples import Examples
 from lamella.model.inputs import needs_statistics
 from lamella.model.numbers import checked_magnitude
+from lamella.model.padding import stacked
 from lamella.nn.record import Blueprint
 from lamella.nn.spec import Label
 
@@ -48,10 +48,10 @@ class Sample:
         """Take in a batch."""
         for data in batch.inputs.values():  # Later, a row's number would be one of the sample's.
             if data.lengths is None and data.x.size:
-                checked_magnitude(data.x, "x", gaps=isinstance(data.schema, TableSchema))
+                checked_magnitude(data.x, "x", gaps=bool(data.schema and data.schema.features))
         for key in list(self._labels):
             self._note_labels(key, batch)
-        self.needs_statistics |= self._first_fit and isinstance(batch.first.schema, TableSchema)
+        self.needs_statistics |= self._first_fit and bool(batch.first.schema and batch.first.schema.features)
         self._kept.append(self._thinned(batch, self._share))
         self._numbers += self._kept[-1].first.x.size
         if self._numbers > _MOST_NUMBERS:
@@ -60,12 +60,12 @@ class Sample:
 
     def examples(self) -> Examples:
         """The rows that were kept."""
-        parts = self._kept + self._with_new_labels * self.full
+        parts = self._kept + self._with_new_labels if self.full else self._kept
         if not parts:
             raise DataError("The data gave no batches.")
         try:
             inputs = {name: _joined([part.inputs[name] for part in parts]) for name in parts[0].inputs}
-            targets = {name: _stacked([part.targets[name] for part in parts]) for name in parts[0].targets}
+            targets = {name: stacked([part.targets[name] for part in parts]) for name in parts[0].targets}
         except (ValueError, KeyError) as error:
             raise DataError("The batches differ in shape, or in what they hold.") from error
         return Examples(inputs, targets, columns=parts[0].columns)
@@ -106,12 +106,4 @@ def _joined(parts: list[Dataset]) -> Dataset:
                 for part in parts
             ]
         )
-    return Dataset(_stacked([part.x for part in parts]), schema=parts[0].schema, lengths=lengths)
-
-
-def _stacked(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-    """Join along the rows, padding the second axis, which may be time."""
-    if all(array.ndim > 1 for array in arrays):
-        longest = max(array.shape[1] for array in arrays)
-        arrays = [np.pad(a, [(0, 0), (0, longest - a.shape[1])] + [(0, 0)] * (a.ndim - 2)) for a in arrays]
-    return np.concatenate(arrays)
+    return Dataset(stacked([part.x for part in parts]), schema=parts[0].schema, lengths=lengths)

@@ -49,7 +49,15 @@ class NetworkSummary(msgspec.Struct, frozen=True):
         for row in self.layers:
             shape = str(row.shape).replace("None", "time")
             count = f"{row.parameters:,}" if row.parameters else ""
-            cells.append([row.key, row.kind + ", frozen" * row.frozen, ", ".join(row.inputs), shape, count])
+            cells.append(
+                [
+                    row.key,
+                    f"{row.kind}, frozen" if row.frozen else row.kind,
+                    ", ".join(row.inputs),
+                    shape,
+                    count,
+                ]
+            )
         return [*cells, ["Total", "", "", "", f"{self.parameters:,}"]]
 
     def __repr__(self) -> str:

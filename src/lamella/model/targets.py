@@ -37,7 +37,9 @@ def target_feeds(
             if answer.head.takes_probabilities:
                 _check_input_is_probabilities(model, feeds)
         else:
-            target = found[target_name(port.name)] = _target(port, answer, answer.targets(examples))
+            target = found[target_name(port.name)] = _target(
+                port, answer, answer.targets(examples), examples.labels
+            )
             if class_weights is not None and port.task == "classes":
                 factors.append(_class_weights(port.classes or (), answer, target, class_weights))
         if factors:
@@ -61,9 +63,11 @@ def _check_input_is_probabilities(model: Model, feeds: Feeds) -> None:
         )
 
 
-def _target(port: OutputPort, answer: Answer, y: NDArray[Any]) -> NDArray[Any]:
+def _target(
+    port: OutputPort, answer: Answer, y: NDArray[Any], labels: tuple[Label, ...] | None
+) -> NDArray[Any]:
     if port.classes and port.task == "classes" and y.shape[-1] == 1:
-        return _class_numbers(port.classes, answer, y)
+        return _class_numbers(port.classes, answer, y, labels)
     real = answer.real(y)
     if answer.head.takes_probabilities:
         _check_probabilities(answer, real, add_up=port.task == "classes")
@@ -71,8 +75,11 @@ def _target(port: OutputPort, answer: Answer, y: NDArray[Any]) -> NDArray[Any]:
     return real if port.scaling is None else as_feed(port.scaling.apply(real))
 
 
-def _class_numbers(classes: tuple[Label, ...], answer: Answer, y: NDArray[Any]) -> NDArray[Any]:
+def _class_numbers(
+    classes: tuple[Label, ...], answer: Answer, y: NDArray[Any], labels: tuple[Label, ...] | None
+) -> NDArray[Any]:
     found, codes = distinct(answer.present(y), "labels")
+    found = found if labels is None else tuple(labels[int(code)] for code in found)
     extended, positions = positions_among(found, classes, "labels")
     if len(extended) > len(classes):
         raise DataError(

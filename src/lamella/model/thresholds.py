@@ -7,9 +7,8 @@ import msgspec
 from lamella.engines.protocol import Feeds
 from lamella.errors import SpecError
 from lamella.evaluation.thresholds import check_threshold, choose_threshold, positive_position
+from lamella.model.answers import compared
 from lamella.model.examples import Examples
-from lamella.model.forward import forward
-from lamella.model.heads import Answer
 from lamella.model.state import Model
 from lamella.nn.record import Blueprint, OutputPort
 from lamella.nn.spec import Label
@@ -20,11 +19,8 @@ def best_threshold(
 ) -> float:
     """The threshold that scores best on these examples."""
     port, classes, positive = _two_classes(model.blueprint, positive)
-    answer = Answer.of(model, port.name, feeds)
-    actual, scores = (
-        answer.present(answer.targets(examples)),
-        answer.present(forward(model, feeds)[port.name]),
-    )
+    found = compared(model, (port,), examples, feeds)
+    actual, scores = found[port.name, "actual"], found[port.name, "predicted"]
     return choose_threshold(actual, scores, classes, positive=positive, metric=metric)
 
 

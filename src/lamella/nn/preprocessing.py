@@ -5,14 +5,14 @@ A column that is constant in training scales to 0, whatever it holds later.
 """
 
 import itertools
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from lamella.data.tables.schema import TableSchema
+from lamella.data.chunks import codes_in
+from lamella.data.encoders.base import Feature
 from lamella.errors import SpecError
 from lamella.nn.encoding import Encoding, Scaling, reciprocal
 from lamella.nn.settings import Positive, Settings, Whole
@@ -123,39 +123,19 @@ def _edges(sample: Floats, bins: int) -> list[float]:
     return list(values[np.unique(places)].tolist())
 
 
-def fit_table(
-    preprocess: Preprocess, x: NDArray[Any], lengths: NDArray[Any] | None, schema: TableSchema
-) -> Encoding:
+def fit_table(preprocess: Preprocess, every: Columns, features: Sequence[Feature]) -> Encoding:
     """Scale a table's numbers by `preprocess`, fill and flag its gaps, and one-hot its categories."""
-    features = schema.features
     numbers = tuple(index for index, feature in enumerate(features) if feature.categories is None)
-    coded = [index for index in range(x.shape[-1]) if features[index].categories is not None]
+    coded = [index for index in every.positions if features[index].categories is not None]
     encoding, flagged = Encoding(numbers=()), []
     if numbers:
-        columns = Columns(x, lengths, numbers)
+        columns = msgspec.structs.replace(every, positions=numbers)
         mean, _, gaps = columns.moments
         encoding = msgspec.structs.replace(
             preprocess.fit(columns), numbers=numbers, fills=tuple(mean.tolist())
         )
         flagged = np.array(numbers)[gaps].tolist()
-    categories: list[tuple[int, int]] = []
-    for some, codes in _sorted_columns(x, lengths, coded):
-        first = codes >= 0
-        first[:, 1:] &= codes[:, 1:] != codes[:, :-1]
-        owners = np.repeat(some, np.count_nonzero(first, axis=1))
-        categories += zip(owners.tolist(), codes[first].astype(int).tolist(), strict=True)
-        flagged += some[np.isnan(codes[:, -1])].tolist()
-    return msgspec.structs.replace(encoding, flagged=tuple(flagged), categories=tuple(categories))
-
-
-def _sorted_columns(
-    x: NDArray[Any], lengths: NDArray[Any] | None, positions: list[int]
-) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
-    """A few of `positions` at a time, with their values (few, rows) in rising order and NaN last."""
-    step = max(_BLOCK // (x.size // x.shape[-1]), 1)
-    for start in range(0, len(positions), step):
-        some = np.array(positions[start : start + step])
-        values = x[..., some]
-        if lengths is not None:
-            values = values[np.arange(x.shape[1]) < lengths[:, None]]
-        yield some, np.sort(np.ascontiguousarray(values.reshape(-1, len(some)).T))
+    found = codes_in(every.values(), coded)
+    categories = tuple((column, code) for column, (codes, _) in found.items() for code in codes.tolist())
+    flagged += [column for column, (_, has_gaps) in found.items() if has_gaps]
+    return msgspec.structs.replace(encoding, flagged=tuple(flagged), categories=categories)

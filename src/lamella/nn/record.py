@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.schema import Schema
-from lamella.data.tables.schema import TableSchema
+from lamella.data.encoders import Schema
+from lamella.data.encoders.base import Feature
 from lamella.errors import ShapeError
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.settings import Count
@@ -38,10 +38,15 @@ class InputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     unstated: str | None = None
 
     @property
+    def features(self) -> tuple[Feature, ...]:
+        """What each place on the last axis is, if the model read its training data and they have names."""
+        return self.schema.features if self.schema else ()
+
+    @property
     def takes_gaps(self) -> bool:
         """Whether NaN may stand for a missing value: in a table, whose preprocessing fills it in."""
         fills = self.encoding is None or self.encoding.fills is not None or self.encoding.numbers == ()
-        return fills and isinstance(self.schema, TableSchema)
+        return fills and bool(self.features)
 
 
 class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

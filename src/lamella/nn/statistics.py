@@ -1,6 +1,6 @@
 """Statistics of a data set's last axis, in float64 and a piece at a time, leaving out NaN and padding."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,26 +10,24 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_PIECE = 1 << 16
-_SAMPLE = 100_000
+_SAMPLE, _FEWEST_SAMPLED = 100_000, 2000
+_SAMPLED_VALUES = 1 << 24
 
 
 class Columns(msgspec.Struct, frozen=True, dict=True):
-    """Some `positions` of the last axis of x (rows, ..., columns). Each statistic is (len(positions),)."""
+    """Some `positions` of about `count` rows of values, which `values()` gives as (some, width) pieces.
 
-    x: NDArray[Any]
-    lengths: NDArray[Any] | None
+    Each statistic is (len(positions),).
+    """
+
+    values: Callable[[], Iterator[NDArray[Any]]]
+    count: int
     positions: tuple[int, ...]
 
     def pieces(self) -> Iterator[NDArray[Any]]:
         """The values, as (some, len(positions)) arrays."""
-        rows = max(_PIECE // self.x[0].size, 1)
-        for start in range(0, len(self.x), rows):
-            piece = self.x[start : start + rows]
-            if self.lengths is not None:
-                piece = piece[np.arange(piece.shape[1]) < self.lengths[start : start + rows, None]]
-            piece = piece.reshape(-1, self.x.shape[-1])
-            yield piece if len(self.positions) == piece.shape[1] else piece[:, self.positions]
+        positions = np.array(self.positions, np.intp)
+        return (piece if len(positions) == piece.shape[1] else piece[:, positions] for piece in self.values())
 
     @cached_property
     def range(self) -> tuple[Floats, Floats]:
@@ -63,7 +61,10 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
         return mean, np.sqrt(squares / np.maximum(count, 1)), count < seen
 
     def samples(self) -> list[Floats]:
-        """For each column, its values at up to about 100,000 evenly spread places."""
-        stride = max(self.x.size // self.x.shape[-1] // _SAMPLE, 1)
-        sample = np.concatenate([piece[::stride] for piece in self.pieces()]).astype(np.float64)
-        return [column[~np.isnan(column)] for column in sample.T]
+        """For each column, its values at up to about 100,000 evenly spread places; fewer if there are many columns."""
+        places = min(_SAMPLE, max(_SAMPLED_VALUES // len(self.positions), _FEWEST_SAMPLED))
+        stride, passed, kept = max(self.count // places, 1), 0, []
+        for piece in self.pieces():
+            kept.append(piece[-passed % stride :: stride].copy())
+            passed += len(piece)
+        return [column[~np.isnan(column)].astype(np.float64) for column in np.concatenate(kept).T]

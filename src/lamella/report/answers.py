@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.chunks import sample_rows
 from lamella.data.dataset import Dataset
-from lamella.data.images.schema import ImageSchema
-from lamella.data.tables.schema import TableSchema
 from lamella.evaluation import Evaluation, Summary
 from lamella.model.examples import Examples
 from lamella.network import Network
@@ -21,7 +20,7 @@ _VALUES_AT_ONCE = 1 << 24
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """`result` is the evaluation of the network's first output on `examples`."""
+    """`result` is the evaluation of the network's first output on the test data, which `examples` stand for."""
 
     network: Network
     examples: Examples
@@ -31,6 +30,13 @@ class Answers:
     def data(self) -> Dataset:
         """The first input."""
         return self.examples.first
+
+    @cached_property
+    def rows(self) -> NDArray[np.intp]:
+        """Which rows of the test data the examples are: all, or the sample of a stream."""
+        return (
+            np.arange(len(self.examples)) if self.examples.whole is None else sample_rows(self.examples.whole)
+        )
 
     @property
     def source(self) -> InputPort:
@@ -72,7 +78,7 @@ class Answers:
         if len(self.output_shape) != 1 or self.autoencodes:
             return None
         if isinstance(self.result, Evaluation):
-            return self.result.actual
+            return np.asarray(self.result.actual[self.rows])
         return next(iter(self.examples.targets.values())).reshape(-1, *self.output_shape).astype(float)
 
     def decoded(self, output: NDArray[Any]) -> NDArray[Any]:
@@ -85,9 +91,9 @@ class Answers:
     def picture_shape(self) -> tuple[int, ...] | None:
         """(height, width, channels) if the examples are pictures, also when they come flattened."""
         shape, schema = tuple(size or 0 for size in self.source.shape), self.source.schema
-        if isinstance(schema, ImageSchema):
-            return schema.shape
-        if schema or self.source.sequence:
+        if schema:
+            return schema.picture
+        if self.source.sequence:
             return None
         side = math.isqrt(shape[0])
         return (
@@ -105,9 +111,9 @@ class Answers:
     @cached_property
     def columns(self) -> dict[str, list[int]]:
         """The positions on the last axis of x that each column fills. Pictures have none."""
-        schema, x = self.source.schema, self.data.x
-        if isinstance(schema, TableSchema) and len(schema.features) == x.shape[-1] and schema.inputs:
-            names = [column.name for column in schema.inputs for _ in column.features]
+        features, x = self.source.features, self.data.x
+        if len(features) == x.shape[-1]:
+            names = [feature.column for feature in features]
         elif self.picture_shape or x.ndim != 2 + self.source.sequence:
             return {}
         else:

@@ -1,14 +1,11 @@
 """The examples that a network gets most wrong, as pictures or as rows."""
 
 import math
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from lamella.charts import Chart, pictures
-from lamella.data.tables.dates import DAY
-from lamella.data.tables.schema import Column, TableSchema
 from lamella.evaluation import Evaluation, RegressionEvaluation
 from lamella.report.answers import Answers
 from lamella.report.page import Card
@@ -43,16 +40,17 @@ def worst(answers: Answers, limit: int) -> list[Mistake]:
 
 
 def _most_confident(answers: Answers, result: Evaluation, limit: int) -> list[Mistake]:
-    wrong = np.flatnonzero(result.predicted != result.actual)
+    given, right = result.predicted[answers.rows], result.actual[answers.rows]
+    wrong = np.flatnonzero(given != right)
     sure = np.empty(len(wrong))
     for start in range(0, len(wrong), answers.rows_at_once):
         rows = wrong[start : start + answers.rows_at_once]
         values = answers.decoded(answers.output_for(answers.examples[rows].inputs))
-        sure[start : start + len(rows)] = values[np.arange(len(rows)), result.predicted[rows]]
+        sure[start : start + len(rows)] = values[np.arange(len(rows)), given[rows]]
     found = []
     for place in np.argsort(-sure, kind="stable")[:limit]:
         row = int(wrong[place])
-        actual, predicted = result.classes[result.actual[row]], result.classes[result.predicted[row]]
+        actual, predicted = result.classes[right[row]], result.classes[given[row]]
         found.append(Mistake(row, str(actual), str(predicted), percent(float(sure[place]))))
     return found
 
@@ -77,14 +75,12 @@ def mistakes_card(answers: Answers) -> Card | None:
     """The mistakes as rows of a table, if the examples are not pictures."""
     if answers.picture_shape or not (found := worst(answers, _ROWS)):
         return None
-    schema, x = answers.source.schema, answers.data.x
-    known = {column.name: column for column in schema.inputs} if isinstance(schema, TableSchema) else {}
-    shown = dict(list(answers.columns.items())[:_COLUMNS]) if x.ndim == 2 else {}
+    shown = dict(list(answers.columns.items())[:_COLUMNS]) if answers.data.x.ndim == 2 else {}
     size = "Confidence" if isinstance(answers.result, Evaluation) else "Error"
     rows = [
         [
-            *map(str, mistake),
-            *(_cell(known.get(name), float(x[mistake.row, at[0]])) for name, at in shown.items()),
+            *map(str, mistake._replace(row=answers.rows[mistake.row])),
+            *(_cell(answers, mistake.row, at[0]) for at in shown.values()),
         ]
         for mistake in found
     ]
@@ -98,17 +94,9 @@ def _title(answers: Answers) -> str:
     return "The most confident mistakes" if isinstance(answers.result, Evaluation) else "The largest errors"
 
 
-def _cell(column: Column | None, value: float) -> str:
+def _cell(answers: Answers, row: int, feature: int) -> str:
     """A value of x as the table had it, as nearly as can be told."""
-    if math.isnan(value):
-        return ""
-    if column is None or column.kind == "number":
-        exact = np.format_float_positional(np.float32(value), trim="-")
-        return f"{float(exact) + (column.offset if column else 0):.12g}" + "%" * bool(
-            column and column.unit == "%"
-        )
-    if column.kind != "date":
-        return column.categories[int(value)] if 0 <= value < len(column.categories) else "(new)"
-    if "trend" not in column.parts:
-        return "(a time)"
-    return f"{datetime.fromtimestamp(round(column.offset + value * DAY), UTC):%Y-%m-%d}"
+    schema, value = answers.source.schema, float(answers.data.x[row, feature])
+    if schema and len(schema.features) == answers.data.x.shape[1]:
+        return schema.show(feature, value)
+    return "" if math.isnan(value) else np.format_float_positional(np.float32(value), trim="-")

@@ -26,7 +26,7 @@ from lamella.report.mistakes import mistakes_card, mistakes_chart
 from lamella.report.page import Card, Finding, Page, Section
 from lamella.report.recorder import Recorder, keep_model
 from lamella.report.recording import Recording
-from lamella.workflows.memory import Origin, recall
+from lamella.workflows.notes import Origin, recall
 
 _OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
     "confusion": results.confusion,
@@ -73,7 +73,8 @@ class Report:
         self._answers = Answers(network, examples, next(iter(self._results.values())))
         if (
             evaluation
-            and self._answers.result.examples != len(examples)
+            and self._answers.result.examples != len(examples.whole or examples)
+            and not self._answers.autoencodes
             and len(self._answers.output_shape) == 1
         ):
             raise DataError("The evaluation is not of this test data. Leave it out, and it is made anew.")
@@ -218,7 +219,11 @@ class Report:
         data = self._answers.data
         if origin := recall(self.network, Origin):
             return training_share(origin.fingerprint, data)
-        return duplicates_across(self._train.first, data) / len(data) if self._train else 0.0
+        return (
+            duplicates_across(self._train.whole or self._train.first, data) / len(data)
+            if self._train
+            else 0.0
+        )
 
     def _giveaways(self, examples: Examples) -> list[Finding]:
         if self._answers.autoencodes or self._answers.picture_shape:
@@ -230,10 +235,12 @@ class Report:
         """An autoencoder's labels only colour its plot, so they are not taken as targets."""
         blueprint = self.network.blueprint
         if blueprint.outputs and blueprint.outputs[0].task == "input":
-            return collect(blueprint, x)
-        return collect(blueprint, x, y, targets=True)
+            return collect(blueprint, x, chunked=True)
+        return collect(blueprint, x, y, targets=True, chunked=True)
 
     def _evaluate(self, examples: Examples) -> Any:
+        if examples.whole is not None:
+            return self.network.evaluate(examples.whole)
         return self.network.evaluate(examples.inputs, examples.targets or None)
 
     def _by_output(self, evaluation: Summary | dict[str, Summary]) -> dict[str, Summary]:

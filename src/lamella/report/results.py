@@ -6,7 +6,6 @@ import numpy as np
 
 from lamella import charts
 from lamella.charts import Chart, Line
-from lamella.data.tables.schema import TableSchema
 from lamella.evaluation import Evaluation, RegressionEvaluation
 from lamella.report.answers import Answers
 
@@ -117,7 +116,7 @@ def encoding(answers: Answers) -> Chart | None:
         y if y is not None and y.size == len(y) else None,
         title=f"The examples at the narrowest layer ({key})",
         columns=[f"Unit {unit}" for unit in range(codes[0].size)],
-        legend=schema.target if isinstance(schema, TableSchema) else None,
+        legend=schema.target if schema else None,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from lamella.fitting.plan import Spec
 from lamella.network import Network
-from lamella.workflows.training import TrainingResult
+from lamella.workflows.train import TrainingResult
 
 State = Literal["complete", "pruned", "diverged", "invalid"]
 

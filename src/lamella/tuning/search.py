@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from lamella.data.dataset import Dataset
-from lamella.engines.native.machine import thread_count
+from lamella.data.sources.origin import Data
 from lamella.errors import DataError, SpecError, require, unknown
 from lamella.files import StrPath
 from lamella.fitting.checkpoints import checksum
@@ -20,14 +20,14 @@ from lamella.formats import check_destination
 from lamella.formats.specs import read_spec
 from lamella.network import Network
 from lamella.nn.settings import Count, Positive, Share, checked, checked_path, to_plain
+from lamella.resources import thread_count
 from lamella.training.listeners import Listener
 from lamella.tuning import space as spaces
 from lamella.tuning.result import Trial, TuningResult
-from lamella.workflows import training
+from lamella.workflows.evaluate import score
 from lamella.workflows.outputs import check_output
-from lamella.workflows.preparing import Setup, prepare
-from lamella.workflows.scoring import score
-from lamella.workflows.sources import Source
+from lamella.workflows.setup import Setup, prepare
+from lamella.workflows.train import train as train_finally
 
 TRIALS = 30
 STUDY = "lamella-study.db"
@@ -41,7 +41,7 @@ _METRICS = {
 
 
 def tune(
-    source: Source,
+    source: Data,
     spec: SpecSource | None = None,
     *,
     trials: int | None = None,
@@ -90,7 +90,7 @@ def tune(
 
     def train(spec: Spec, watch: Listener) -> Network:
         thresholds = None if setup.task == "autoencode" else setup.validation
-        return training.fit(method, spec, setup.task, rows, thresholds, [watch]).network
+        return method.fit(spec, setup.task, rows, thresholds, [watch]).network
 
     def measure(network: Network) -> float:
         return _measured(network, held_out, metric)
@@ -110,16 +110,12 @@ def tune(
     if found[0].state != "complete":
         raise SpecError(f"None of the {len(found)} trials came to an end. Of the first: {found[0].note}")
     best = spaces.resolve(space, lambda name, _: found[0].params[name]) | last_changes
-    final = training.train(replace(setup, spec=Plan.of(best).spec()), out=out, listeners=listeners)
+    final = train_finally(replace(setup, spec=Plan.of(best).spec()), out=out, listeners=listeners)
     return TuningResult(tuple(found), metric, final)
 
 
-def _prepared(source: Source, spec: SpecSource | None, settings: dict[str, Any]) -> tuple[Setup, Spec, Spec]:
+def _prepared(source: Data, spec: SpecSource | None, settings: dict[str, Any]) -> tuple[Setup, Spec, Spec]:
     """The data, the space, and what the final training changes in the best spec."""
-    if settings.get("stream") or settings.get("buffer"):
-        raise SpecError(
-            "A search needs its data in memory. Leave out stream and buffer, and give it a part that fits."
-        )
     if spec is None:
         setup = prepare(source, **settings)
         single = dict(setup.spec)  # One member ranks the settings as well as many do, in a part of the time.

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.chunks import loaded, steps_in
 from lamella.data.dataset import Dataset
-from lamella.data.tables.schema import Sequences, TableSchema
+from lamella.data.sources.origin import Data
+from lamella.data.store import spans
 from lamella.engines import EngineChoice
 from lamella.errors import SpecError
 from lamella.network import Network
 from lamella.nn.encoding import Encoding
 from lamella.nn.preprocessing import MinMax, Rescale
 from lamella.nn.record import InputPort
-from lamella.workflows.holding import unpadded
-from lamella.workflows.matching import check_network, open_for
-from lamella.workflows.memory import AnomalyThreshold, recall, remembering
-from lamella.workflows.sources import Source
+from lamella.nn.statistics import Columns
+from lamella.workflows.notes import AnomalyThreshold, recall, remember
+from lamella.workflows.reading import check_network, open_for
 
 FALSE_ALARMS = 0.01
 
@@ -59,7 +60,7 @@ def is_autoencoder(network: Network) -> bool:
     return [port.task for port in network.blueprint.outputs] == ["input"]
 
 
-def find_anomalies(network: Network, data: Source) -> Anomalies:
+def find_anomalies(network: Network, data: Data) -> Anomalies:
     """Each example's reconstruction error, flag and worst column."""
     examples, memo = _opened(network, data), recall(network, AnomalyThreshold)
     memo = memo if memo and memo.step == network.step else None
@@ -70,10 +71,10 @@ def find_anomalies(network: Network, data: Source) -> Anomalies:
 
 def with_anomaly_threshold(
     network: Network,
-    held_out: Source,
+    held_out: Data,
     false_alarms: float = FALSE_ALARMS,
     *,
-    trained_on: Source = None,
+    trained_on: Data = None,
     engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Network:
@@ -84,12 +85,17 @@ def with_anomaly_threshold(
     """
     check_false_alarms(false_alarms)
     ordinary = [_opened(network, source) for source in (held_out, trained_on) if source is not None]
+    copy = Network.from_saved(network.saved(), engine, threads)
+    set_anomaly_threshold(copy, ordinary, false_alarms)
+    return copy
+
+
+def set_anomaly_threshold(network: Network, ordinary: list[Dataset], false_alarms: float) -> None:
+    """The same in place. The first of the `ordinary` sets is the one that was held out."""
     errors = np.sort(_measure(network, ordinary[0], ())[0])
     rank = min(math.ceil((len(errors) + 1) * (1 - false_alarms)), len(errors))
-    memo = AnomalyThreshold(
-        float(errors[rank - 1]), len(errors), network.step, _bounds(network.blueprint.inputs[0], ordinary)
-    )
-    return remembering(network, memo, engine, threads)
+    bounds = _bounds(network.blueprint.inputs[0], ordinary)
+    remember(network, AnomalyThreshold(float(errors[rank - 1]), len(errors), network.step, bounds))
 
 
 def check_false_alarms(share: float) -> None:
@@ -100,7 +106,7 @@ def check_false_alarms(share: float) -> None:
         )
 
 
-def _opened(network: Network, source: Source) -> Dataset:
+def _opened(network: Network, source: Data) -> Dataset:
     if not is_autoencoder(network):
         raise SpecError(
             "Anomalies are found by an autoencoder. Train one with --task autoencode, or fit(x, x)."
@@ -112,31 +118,27 @@ def _bounds(port: InputPort, ordinary: list[Dataset]) -> Bounds:
     """A network may learn to copy a column, and among many columns one counts for little, so each is watched."""
     if _by_place(port):
         return ()
-    bounds = []
-    rows = [
-        (data.x if data.lengths is None else data.x[unpadded(data)]).reshape(-1, _width(port))
-        for data in ordinary
-    ]
-    for feature in range(_width(port)):
-        values = np.concatenate([x[:, feature] for x in rows], dtype=np.float64)
-        values = values[~np.isnan(values)]
-        if not values.size or not np.ptp(values):
-            bounds.append((-_LARGEST, _LARGEST))
-            continue
-        margin, reach = _WILD_MARGIN * np.ptp(values), _WILD_SPREADS * values.std()
-        low, high = values.min() - margin, values.max() + margin
-        bounds.append((float(min(low, values.mean() - reach)), float(max(high, values.mean() + reach))))
-    return tuple(bounds)
+    columns = Columns(
+        lambda: (x.reshape(-1, _width(port)) for data in ordinary for x in steps_in(data)),
+        0,
+        tuple(range(_width(port))),
+    )
+    (low, high), (mean, deviation, _) = columns.range, columns.moments
+    margin, reach = _WILD_MARGIN * (high - low), _WILD_SPREADS * deviation
+    ends = np.minimum(low - margin, mean - reach), np.maximum(high + margin, mean + reach)
+    least, most = (
+        np.where(low < high, end, limit).tolist()
+        for end, limit in zip(ends, (-_LARGEST, _LARGEST), strict=True)
+    )
+    return tuple(zip(least, most, strict=True))
 
 
 def _measure(network: Network, data: Dataset, bounds: Bounds) -> tuple[NDArray[Any], ...]:
     """(rows,) each: the reconstruction error, whether it holds something new, and the worst column."""
     port = network.blueprint.inputs[0]
-    encoded_values = data.x[:1].size * len(_encoding(port).sources(_width(port))) // _width(port)
+    encoded_values = math.prod(data.shape[1:]) * len(_encoding(port).sources(_width(port))) // _width(port)
     step = max(1, _BLOCK_VALUES // max(encoded_values, 1))
-    blocks = [
-        _block(network, port, data[start : start + step], bounds) for start in range(0, len(data) or 1, step)
-    ]
+    blocks = [_block(network, port, loaded(data, some), bounds) for some in spans(len(data) or 1, step)]
     error, novel, worst = map(np.concatenate, zip(*blocks, strict=True))
     return error, novel, _names(port, worst)
 
@@ -212,12 +214,12 @@ def _width(port: InputPort) -> int:
 
 def _by_place(port: InputPort) -> bool:
     """Whether a user's columns are the example's places: pixels, or the steps of a sequence in one row."""
-    return len(port.shape) == 3 or getattr(port.schema, "steps", None) == Sequences("rows")
+    return len(port.shape) == 3 or bool(port.schema and port.schema.steps_are_columns)
 
 
 def _names(port: InputPort, worst: NDArray[Any]) -> NDArray[np.str_]:
-    if isinstance(port.schema, TableSchema):
-        return np.take([column.name for column in port.schema.inputs for _ in column.features], worst)
+    if port.schema and port.features:
+        return np.take(port.schema.steps_are_columns or [feature.column for feature in port.features], worst)
     if _by_place(port):
         places = zip(*np.divmod(worst, port.shape[1] or 1), strict=True)
         return np.array([f"pixel ({down}, {across})" for down, across in places])

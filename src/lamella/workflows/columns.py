@@ -1,62 +1,130 @@
 """Answers as named columns, one row for each example."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, TextIO
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
-from lamella.data.tables.write import write_csv
+from lamella.data import arrow
+from lamella.data.notices import few
+from lamella.data.store import Array, Coded, spans
+from lamella.data.tables.write import Values, column_lines, row_lines, values_at, writing
+from lamella.errors import DataError
 from lamella.files import StrPath
+from lamella.resources import in_order, workers_for
 
-_ROWS_AT_ONCE = 4096
+CELLS_AT_ONCE = 1 << 19
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Columns:
-    """Arrays (rows,) by name, which `pandas.DataFrame(result.columns)` takes, and the readers' `notices`."""
+    """Columns by name, and the readers' `notices`. pandas, Polars and Arrow each take it as a table."""
 
-    columns: dict[str, NDArray[Any]]
-    notices: tuple[str, ...]
+    held: dict[str, Values]
+    notices: tuple[str, ...] = ()
+
+    @cached_property
+    def columns(self) -> dict[str, Array]:
+        """Each column as a (rows,) array."""
+        return {name: as_array(values) for name, values in self.held.items()}
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
+        return len(next(iter(self.held.values())))
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
+    def __getitem__(self, name: str) -> Array:
         return self.columns[name]
 
     def __repr__(self) -> str:
-        names = list(self.columns)
-        return (
-            f"{type(self).__name__}({len(self):,} rows: {', '.join(names[:12])}{', …' * (len(names) > 12)})"
-        )
+        return f"{type(self).__name__}({len(self):,} rows: {few(self.held, 12)})"
+
+    def to_arrow(self) -> pa.Table:
+        """As a `pyarrow.Table`."""
+        return pa.table({name: _as_arrow(values) for name, values in self.held.items()})
+
+    def to_pandas(self) -> Any:
+        """As a pandas DataFrame, if pandas is installed."""
+        return self.to_arrow().to_pandas(date_as_object=False)
+
+    def to_polars(self) -> Any:
+        """As a Polars DataFrame, if Polars is installed."""
+        import polars
+
+        return polars.from_arrow(self.to_arrow())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def write_csv(self, destination: StrPath | TextIO) -> None:
         """Write to a path or an open text file. Text stays text when a spreadsheet opens it."""
-        write_csv(destination, list(self.columns), self.rows())
-
-    def rows(self) -> Iterator[tuple[str, ...]]:
-        """Each row's cells, as they are written."""
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            cells = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in self.columns.values())
-            yield from zip(*cells, strict=True)
+        write_pieces([self], destination)
 
 
-def beside(answers: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+def write_pieces(
+    pieces: Iterable[Columns], destination: StrPath | TextIO, threads: int | None = None
+) -> tuple[str, ...]:
+    """Write one CSV, while other threads spell the next rows, and give the pieces' notices.
+
+    If a piece fails, a path is left as it was, and the error says what an open file has.
+    """
+    notices, rows = list[str](), 0
+
+    def tasks() -> Iterator[partial[memoryview]]:
+        nonlocal rows
+        for piece in pieces:
+            if not rows:
+                write(row_lines([piece.held]).encode())
+            for some in spans(len(piece), max(CELLS_AT_ONCE // len(piece.held), 1)):
+                yield partial(column_lines, [values_at(values, some) for values in piece.held.values()])
+            notices.extend(piece.notices)
+            rows += len(piece)
+
+    try:
+        with writing(destination) as write:
+            for lines in in_order(tasks(), workers_for(threads)):
+                write(lines)
+    except DataError as error:
+        if not rows:
+            raise
+        outcome = f"The answers are incomplete: only those for the first {rows:,} rows were written."
+        if isinstance(destination, str | os.PathLike):
+            outcome = f"Nothing was written to {destination}."
+        raise DataError(f"{error} {outcome}") from error
+    return tuple(notices)
+
+
+def beside(answers: Mapping[str, Values], names: Mapping[str, Values]) -> dict[str, Values]:
     """The answers, then the columns that say which example is which, renamed where a name is taken."""
     columns = dict(answers)
     for name, values in names.items():
         while name in columns:
             name += " (kept)"
-        # As objects, one long cell does not make every cell as long.
-        columns[name] = np.array(values, object) if isinstance(values, list) else values
+        columns[name] = values
     return columns
 
 
-def _cells(values: NDArray[Any]) -> list[Any]:
-    if (
-        values.dtype == np.float32
-    ):  # It holds seven digits, and a large number reads better without an exponent.
-        return [f"{value:.0f}" if 1e7 <= abs(value) < 1e16 else f"{value:.7g}" for value in values.tolist()]
-    return list(values.astype(str).tolist() if values.dtype.kind == "M" else values.tolist())
+def joined(parts: list[Values]) -> Values:
+    """One column, from its pieces."""
+    if all(isinstance(part, Coded) for part in parts):
+        return Coded(np.concatenate([part.codes for part in parts]), parts[0].labels)  # type: ignore[union-attr]
+    if all(isinstance(part, pa.Array) for part in parts):
+        return arrow.joined(parts)
+    return np.concatenate(list(map(as_array, parts)))
+
+
+def as_array(values: Values) -> Array:
+    """Kept text is held as objects, so that one long cell does not make every cell as long."""
+    if isinstance(values, Coded):
+        return values.load()
+    return values if isinstance(values, np.ndarray) else np.array(arrow.texts(values), object)
+
+
+def _as_arrow(values: Values) -> pa.Array:
+    if isinstance(values, Coded):
+        return _as_arrow(values.labels).take(arrow.from_numpy(values.codes))
+    if not isinstance(values, np.ndarray):
+        return values
+    return pa.array(values.astype(str) if values.dtype == object else np.ascontiguousarray(values))

@@ -1,22 +1,20 @@
 """K-fold cross-validation: how well a way of training does, and how much that varies."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamella.data.audit import duplicates_across
-from lamella.errors import SpecError
+from lamella.data.sources.origin import Data
 from lamella.evaluation import Summary
 from lamella.evaluation.summary import figure, finite
-from lamella.workflows.dividing import chooses, set_aside
-from lamella.workflows.holding import learned_from
-from lamella.workflows.preparing import Settings, Setup, prepare
-from lamella.workflows.scoring import score
-from lamella.workflows.sources import Source
-from lamella.workflows.training import fit
+from lamella.workflows.division import learned_from, set_aside
+from lamella.workflows.evaluate import score
+from lamella.workflows.setup import Setup, as_setup
 
 _SHOWN = {
     "accuracy": "Accuracy",
@@ -67,11 +65,11 @@ class CrossValidation:
             f"{self.duplicates:,} held-out examples have the same inputs as one that their fold trained on."
         )
         title = f"Cross-validation: {len(self.folds)} folds, {metrics['examples']:,} examples"
-        return "\n".join([title, *lines, *["", textwrap.fill(note, 100)] * bool(self.duplicates)])
+        return "\n".join([title, *lines, *(["", textwrap.fill(note, 100)] if self.duplicates else [])])
 
 
 def cross_validate(
-    source: Source | Setup, folds: int = 5, *, listeners: Sequence[object] = (), **settings: Unpack[Settings]
+    source: Data | Setup, folds: int = 5, *, listeners: Sequence[object] = (), **settings: object
 ) -> CrossValidation:
     """Train a new network for each fold of a source, or of a `Setup`, and score it on the rows held out.
 
@@ -79,26 +77,23 @@ def cross_validate(
     stay whole, and data in order of time is only scored on rows later than those trained on. A separate test
     set takes no part. The settings are those of `train`.
     """
-    if isinstance(source, Setup) and settings:
-        raise SpecError(f"A Setup has all its settings already. Give {', '.join(settings)} to prepare.")
-    setup = source if isinstance(source, Setup) else prepare(source, **settings)
-    if setup.stream:
-        raise SpecError(
-            "A stream cannot be cut into folds. Leave out --folds, or use a part that fits in memory."
-        )
+    setup = as_setup(source, settings)
     method, evaluations, duplicates = setup.method, [], 0
     for rest, held_out in setup.examples.folds(folds, method.seed):
-        rows, aside = set_aside(rest, method, setup.sources[0]) if chooses(method) else (rest, None)
+        rows, aside = set_aside(rest, method, setup.name) if method.chooses_threshold else (rest, None)
         rows, aside, test = learned_from(rows, aside, held_out)
-        network = fit(method, method.spec_for(rows, setup.task), setup.task, rows, aside, listeners).network
+        assert test is not None
+        network = method.fit(method.spec_for(rows, setup.task), setup.task, rows, aside, listeners).network
         evaluations.append(score(network, test))
         duplicates += duplicates_across(rows, test)
     return CrossValidation(tuple(evaluations), duplicates)
 
 
-def _across(folds: list[dict[str, Any]], summarise: Any) -> dict[str, float | None]:
+def _across(
+    folds: list[dict[str, Any]], summarise: Callable[[NDArray[np.float64]], np.floating[Any]]
+) -> dict[str, float | None]:
     """A figure that some fold lacks has no summary."""
     names = [
         name for name in folds[0] if name != "positive" and any(type(f.get(name)) is float for f in folds)
     ]
-    return {name: finite(summarise(np.array([f.get(name) for f in folds], float))) for name in names}
+    return {name: finite(float(summarise(np.array([f.get(name) for f in folds], float)))) for name in names}

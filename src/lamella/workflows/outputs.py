@@ -20,7 +20,9 @@ _ANSWERS = re.compile(rb'$|"?(?:prediction|reconstruction_error|unit 0)"?[,\r\n]
 def default_output(source: StrPath) -> Path:
     """A model file in the current folder, named after the data: iris.lamella for data/iris.csv.gz."""
     path = Path(os.path.abspath(source))  # noqa: PTH100 (a link keeps the name that the user knows it by)
-    name = path.name if os.path.isdir(path) else Path(path.name.removesuffix(".gz")).stem  # noqa: PTH112
+    name = path.name
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name too long)
+        name = Path(re.sub(r"\.(gz|bz2|xz)$|(?<=\.csv)\.zip$", "", name)).stem
     if "*" in str(path) and not os.path.lexists(path):  # A glob is named after the folder that it searches.
         name = next((folder.name for folder in path.parents if "*" not in str(folder)), "")
     out = Path(f"{name or 'model'}.lamella")

@@ -104,6 +104,6 @@ def test_an_enormous_picture_is_refused_by_its_header(tmp_path, side):
 
 
 def test_schemas_and_data_sets_load_no_heavy_library():
-    modules = "lamella.data.images.schema, lamella.data.datasets, lamella.data.arrays, lamella.charts"
+    modules = "lamella.data.encoders.image, lamella.data.datasets, lamella.data.arrays, lamella.charts"
     code = f"import sys, {modules}; assert not {{'PIL', 'pooch', 'altair'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

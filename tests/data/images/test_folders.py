@@ -4,8 +4,8 @@ from idx_files import write_idx
 from PIL import Image
 
 from lamella.data import binary
-from lamella.data.images import listing
 from lamella.data.images.read import find_images, read_image_splits, read_images
+from lamella.data.sources import files, folder
 from lamella.errors import DataError, FileError, SpecError
 
 
@@ -133,7 +133,7 @@ def test_nothing_to_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(listing, "MAX_FILES"), (listing, "MAX_CLASSES"), (binary, "MAX_BYTES")]
+    ("module", "limit"), [(files, "MAX_FILES"), (folder, "MAX_CLASSES"), (binary, "MAX_BYTES")]
 )
 def test_limits(tree, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)

@@ -8,14 +8,14 @@ from sklearn.svm import SVC
 
 from lamella.data import datasets
 from lamella.data.dataset import Dataset
+from lamella.data.encoders.image import ImageEncoder
 from lamella.data.images.marks import describe
 from lamella.data.images.morphology import parts
 from lamella.data.images.read import conform, read_images
-from lamella.data.images.schema import ImageSchema
 from lamella.errors import ShapeError
 
 TRAIN, TEST = datasets.digits()
-PLAIN = ImageSchema(height=28, width=28, channels=1)
+PLAIN = ImageEncoder(height=28, width=28, channels=1)
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_other_pictures_are_not_marks(x):
 
 
 def test_the_schema_survives_json():
-    assert msgspec.json.decode(msgspec.json.encode(TRAIN.schema), type=ImageSchema) == TRAIN.schema
+    assert msgspec.json.decode(msgspec.json.encode(TRAIN.schema), type=ImageEncoder) == TRAIN.schema
 
 
 def test_conform_changes_nothing_that_fits():
@@ -122,7 +122,7 @@ def test_conform_changes_nothing_that_fits():
 
 def test_conform_resizes_and_redraws(classify):
     dark = Dataset(255 - TRAIN.x[:30].repeat(3, axis=3), TRAIN.y[:30])
-    assert conform(dark, ImageSchema(height=8, width=9, channels=1)).x.shape == (30, 8, 9, 1)
+    assert conform(dark, ImageEncoder(height=8, width=9, channels=1)).x.shape == (30, 8, 9, 1)
     assert classify(conform(dark, TRAIN.schema).x).tolist() == dark.y.tolist()
     with pytest.raises(ShapeError, match=r"\(28, 28, 1\).*\(4,\)"):
         conform(datasets.iris(), PLAIN)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lamella.data.tables.cells import parse_number
-from lamella.data.tables.dates import parse_date
+from lamella.data.cells import parse_number
+from lamella.data.dates import parse_date
 from lamella.data.tables.describe import describe, describe_text
 from lamella.data.tables.read import read_table
 from lamella.errors import DataError
@@ -223,13 +223,14 @@ def test_limits(read):
     many = [f"c{i}" for i in range(1001)] * 3
     with pytest.raises(DataError, match="more than 1,000 distinct values"):
         read({"c": many}, kinds={"c": "category"})
-    with pytest.raises(DataError, match="more than 1,000 classes"):
-        read({"label": many})
+    assert len(read({"label": many}).classes) == 1001
+    with pytest.raises(DataError, match="more than 100,000 classes"):
+        read({"label": [f"c{i}" for i in range(100_001)] * 2})
 
 
 def test_too_many_classes_are_refused_before_the_end_of_the_file(write):
-    with pytest.raises(DataError, match="more than 1,000 classes"):
-        read_table(write("x,label\n" + "".join(f"1,c{i}\n" for i in range(51_000)) + "1,2,3\n"))
+    with pytest.raises(DataError, match="more than 100,000 classes"):
+        read_table(write("x,label\n" + "".join(f"1,c{i}\n" for i in range(900_000)) + "1,2,3\n"))
 
 
 @pytest.mark.parametrize(

@@ -130,9 +130,10 @@ def test_a_short_last_row_is_not_taken_for_a_footnote(write, end):
         read_table(write(f"x,n,label\n{ROWS}{end}"))
 
 
-@pytest.mark.parametrize("rows", [255, 256, 257, 285, 286, 287, 600])
+@pytest.mark.parametrize("rows", range(280, 310, 3))
 def test_a_footer_is_found_wherever_the_blocks_end(write, monkeypatch, rows):
-    monkeypatch.setattr("lamella.data.tables.table.BLOCK_CELLS", 1)
+    monkeypatch.setattr("lamella.data.sources.csv.BLOCK_BYTES", 256)
+    monkeypatch.setattr("lamella.data.sources.csv._BYTES_FOR_A_COLUMN", 1)
     text = "x,n,label\n" + "".join(f"{i}.5,1,{'ab'[i % 2]}\n" for i in range(rows)) + "Total,9,\n\nBy hand\n"
     assert_array_equal(read_table(write(text)).x[:, 0], np.arange(rows) + 0.5)
 
@@ -220,7 +221,7 @@ def test_a_row_that_may_be_a_header_names_the_setting(write, content):
         ("", "is empty"),
         ("\n \n", "is empty"),
         ("x,label\n", "no rows"),
-        ('{"x":1,"label":"a"}\n{"x":2,"label":"b"}\n', "holds JSON"),
+        ('{"x":1,"label":"a"}\n{"x":2,"label":\n', "line 2 is not valid JSON"),
         ("<html><table><tr><td>1,2</td></tr>\n", "holds HTML"),
         ("size\n1,5\n2,25\n", "one column with decimal commas.*--delimiter"),
         ("x,label\n1,a\0\n", "Line 2 holds a NUL"),
@@ -229,7 +230,7 @@ def test_a_row_that_may_be_a_header_names_the_setting(write, content):
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
         (b"PAR1 and then nothing", "damaged Parquet"),
         (b"PK\x03\x04 and then nothing", "cannot be read as a workbook"),
-        (",".join(["1"] * 10_001), "10,001 columns and the limit is 10,000"),
+        (",".join(["1"] * 100_001), "100,001 columns and the limit is 100,000"),
     ],
     ids=lambda value: repr(value)[:20],
 )
@@ -241,7 +242,7 @@ def test_an_unusable_file_is_refused(write, content, message):
 def test_a_path_that_is_no_file(tmp_path):
     with pytest.raises(FileError, match="Cannot read .*absent.csv"):
         read_table(tmp_path / "absent.csv")
-    with pytest.raises(FileError, match="folder"):
+    with pytest.raises(FileError, match="no table"):
         read_table(tmp_path)
 
 

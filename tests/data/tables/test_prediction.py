@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lamella.data.dataset import Dataset
-from lamella.data.schema import Schema
+from lamella.data.encoders import Schema
 from lamella.data.tables.conform import conform
 from lamella.data.tables.read import read_table, read_text
 from lamella.data.tables.write import write_csv

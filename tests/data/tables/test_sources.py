@@ -146,6 +146,6 @@ def test_adult_test_is_read_in_the_terms_of_adult_train(shared_data):
     path = shared_data / "tables/adult.test"
     data, conformed = read_table(path, schema=schema, targets=True), conform(read_table(path), schema)
     assert (data.y == ">50K").sum() == path.read_text().count(">50K.")
-    assert "read '<=50K.' as '<=50K'" in data.notices[-1]
+    assert "read '<=50K.' as '<=50K'" in " ".join(data.notices)
     assert_array_equal(conformed.x, data.x)
     assert_array_equal(conformed.y, data.y)

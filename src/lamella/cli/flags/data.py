@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from lamella.cli.flags.values import Flag, Word, Words, group, items, pairs
-from lamella.data.tables.schema import DateOrder, Task
+from lamella.data.options import DateOrder, Task
 from lamella.errors import SpecError
 
 

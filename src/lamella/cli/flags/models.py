@@ -80,6 +80,10 @@ class UseFlags:
     engine: EngineFlags = EngineFlags()
     imported: ModelFlags = ModelFlags()
 
+    def settings(self) -> dict[str, Any]:
+        """How the workflows are to read data."""
+        return self.file.settings() | {"threads": self.engine.threads}
+
     def open(
         self, model: Path, reads: Iterable[object], csv: Path | None = None, page: Path | None = None
     ) -> Network:

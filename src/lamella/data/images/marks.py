@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.images.schema import ImageSchema, Marks
+from lamella.data.encoders.image import ImageEncoder, Marks
 
 Pixels = NDArray[np.uint8]
 
@@ -15,12 +15,12 @@ _WIDEST_STROKE = 0.2  # MNIST's is near an eighth; a filled disc measures 0.4.
 _LEAST_AGREEMENT = 0.97
 
 
-def describe(x: Pixels) -> ImageSchema:
+def describe(x: Pixels) -> ImageEncoder:
     """The schema of pictures (rows, height, width, channels), judged from an evenly spread sample."""
     rows, height, width, channels = x.shape
     count = min(rows, max(16, _SAMPLE_PIXELS // (height * width)))
     sample = x[np.linspace(0, rows - 1, count).astype(np.intp)]
-    return ImageSchema(height=height, width=width, channels=channels, marks=_marks(sample))
+    return ImageEncoder(height=height, width=width, channels=channels, marks=_marks(sample))
 
 
 def in_form(x: Pixels, marks: Marks) -> NDArray[np.bool_]:

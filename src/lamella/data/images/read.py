@@ -1,23 +1,33 @@
 """Pictures as a Dataset, of a size chosen for them or in the form that a model was trained on."""
 
 import math
+import os
 import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
+import msgspec
 import numpy as np
-from msgspec.structs import replace
 
-from lamella.data.dataset import Dataset
-from lamella.data.idx import find_idx_files, read_idx_folder
+from lamella.data.chunks import as_read
+from lamella.data.dataset import Dataset, changed, noted
+from lamella.data.encoders.base import Encoded
+from lamella.data.encoders.image import MAX_SIDE, ImageEncoder
+from lamella.data.idx import read_idx_folder
 from lamella.data.images.decode import deep_peak, upright_size
-from lamella.data.images.fitting import Fitted, conform, decoded, stacked
-from lamella.data.images.listing import Listing, few, find_image_splits, find_images
+from lamella.data.images.formats import PICTURES
 from lamella.data.images.marks import Pixels, describe
-from lamella.data.images.schema import MAX_SIDE, ImageSchema
+from lamella.data.images.pixels import Fitted, conform, decoded, for_each, stacked
+from lamella.data.notices import Notices, few
+from lamella.data.options import Reading
+from lamella.data.sources.files import File
+from lamella.data.sources.folder import Listing, labelled, split_names, unlabelled
+from lamella.data.sources.origin import Origin, locate
+from lamella.data.store import Array, Coded, Scratch, spans
 from lamella.errors import DataError, SpecError
 from lamella.files import StrPath
+from lamella.labels import Label
 
 __all__ = ["Listing", "conform", "find_images", "read_image_splits", "read_images"]
 
@@ -25,6 +35,7 @@ DEFAULT_SIDE = 64
 
 Size = int | tuple[int, int]
 
+_PIXELS_AT_ONCE = 1 << 23
 _SIZE_SAMPLE = 200
 _DEPTH_SAMPLE = 20
 _TINT = 3  # JPEG leaves this much colour in a grey picture.
@@ -35,7 +46,7 @@ def read_images(
     *,
     size: Size | None = None,
     channels: int | None = None,
-    schema: ImageSchema | None = None,
+    schema: ImageEncoder | None = None,
 ) -> Dataset:
     """Read pictures as uint8 (rows, height, width, channels).
 
@@ -46,21 +57,28 @@ def read_images(
     schema: a model's, in place of `size` and `channels`, to read pictures in the form it was trained on.
     """
     listing = source if isinstance(source, Listing) else find_images(source)
-    if schema is not None and not (isinstance(schema, ImageSchema) and size is None and channels is None):
-        raise SpecError(
-            "schema must come from a model of pictures, and it sets the size and channels itself."
-        )
-    with warnings.catch_warnings():
-        # Pillow warns of odd metadata, which is not used, and of sizes that are refused here anyway.
-        warnings.filterwarnings("ignore", module="PIL")
-        if schema is None:
-            white = _white(listing.paths)
-            x, notices = _read_afresh(listing.paths, size, channels, white)
-            schema = replace(describe(x), white=white)
-        else:
-            x, notices = stacked(decoded(listing.paths, schema), listing.paths, schema.shape)
-    y = None if listing.labels is None else np.array(listing.labels)
-    return Dataset(x, y, listing.classes, schema, notices=(*listing.notices, *notices))
+    return pictures_of(listing, Reading(size=size, channels=channels), schema)
+
+
+def find_images(source: StrPath | Iterable[StrPath]) -> Listing:
+    """List a picture, a flat folder, or a folder with a subfolder for each class; or an archive of a folder.
+
+    A list of files and folders gives every picture in or below them, without labels.
+    """
+    if isinstance(source, str | os.PathLike):
+        origin = locate(source)
+        if splits := split_names(origin, PICTURES):
+            raise DataError(
+                f"{source} is already split, into {few(splits)}. "
+                "Give one of those folders, or read them together with read_image_splits."
+            )
+        return labelled(origin, PICTURES)[0]
+    paths = list(source)
+    for item in (item for item in paths if not isinstance(item, str | os.PathLike)):
+        raise DataError(f"Pictures are read from paths, but this is of type {type(item).__name__}.")
+    if not paths:
+        raise DataError("There are no pictures to read: the list is empty.")
+    return unlabelled(locate(paths), PICTURES)
 
 
 def read_image_splits(
@@ -68,32 +86,130 @@ def read_image_splits(
     *,
     size: Size | None = None,
     channels: int | None = None,
-    schema: ImageSchema | None = None,
+    schema: ImageEncoder | None = None,
 ) -> tuple[Dataset, Dataset | None]:
     """The training set and the test set, or None, from a folder of pictures or of IDX files.
 
     The folder may have train/ and test/ above its classes. The test set has the training set's schema and
     classes, and then any classes of its own. The options are those of `read_images`.
     """
-    if find_idx_files(folder):
+    origin = locate(folder)
+    if origin.form == "idx":
         return _idx_splits(folder, size, channels, schema)
-    first, second = find_image_splits(folder)
-    train = read_images(first, size=size, channels=channels, schema=schema)
-    assert isinstance(train.schema, ImageSchema)
+    return _splits(origin, Reading(size=size, channels=channels), schema)
+
+
+def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
+    """See `Encoder.learn`."""
+    reading.only(("size", "channels", "task"), origin.name, "pictures")
+    if origin.form == "file":
+        raise DataError(
+            f"{origin.name} is one picture. Train on a folder that has a subfolder for each class."
+        )
+    return _splits(origin, reading, None)
+
+
+def read_as(schema: ImageEncoder, origin: Origin, reading: Reading, classes: Sequence[Label]) -> Encoded:
+    """See `Encoder.read`. With targets, a folder that is split gives its test set."""
+    reading.only((), origin.name, "pictures")
+    listing, test = (
+        (unlabelled(origin, PICTURES), None) if reading.targets is False else labelled(origin, PICTURES)
+    )
+    listing = replace(test, notices=(f"Took the test set of {origin.name}.",)) if test else listing
+    return Encoded(pictures_of(listing.spelled_as(classes), reading, schema), {"file": _names(listing.files)})
+
+
+def encode(schema: ImageEncoder, origin: Origin, reading: Reading, notices: Notices) -> Iterator[Encoded]:
+    """See `Encoder.encode`."""
+    reading.only((), origin.name, "pictures")
+    listing = unlabelled(origin, PICTURES)
+    notices.extend(listing.notices)
+    pictures = decoded(listing.files, schema, reading)
+    for some in spans(len(listing.files), max(_PIXELS_AT_ONCE // math.prod(schema.shape), 1)):
+        names = _names(listing.files[some])
+        with _quietly():
+            x = stacked(pictures, names.tolist(), schema.shape, notices, Scratch())
+        yield Encoded(Dataset(x, schema=schema), {"file": names})
+
+
+def pictures_of(listing: Listing, reading: Reading, schema: ImageEncoder | None) -> Dataset:
+    """As `read_images`."""
+    if schema is not None and not (
+        isinstance(schema, ImageEncoder) and reading.size is None is reading.channels
+    ):
+        raise SpecError(
+            "schema must come from a model of pictures, and it sets the size and channels itself."
+        )
+    if reading.team:
+        files = [[file.below for file in listing.files], listing.labels]
+        reading.team.check_same("files", files, "All must see the same ones.")
+    notices, learns, y = Notices(), schema is None, None
+    notices.extend(listing.notices)
+    with _quietly():
+        if schema is None:
+            white = _white(listing.files, reading)
+            x = _read_afresh(listing.files, reading, white, notices)
+            schema = msgspec.structs.replace(describe(x), white=white)
+        else:
+            x = _read(listing.files, decoded(listing.files, schema, reading), schema.shape, reading, notices)
+    if listing.labels and (classes := listing.classes):
+        code = {label: at for at, label in enumerate(classes)}
+        y = Coded(np.array([code[label] for label in listing.labels], np.int32), np.array(classes))
+    return changed(
+        as_read(Dataset(x, y, listing.classes, schema, notices=notices.worded()), reading), vetted=learns
+    )
+
+
+def _splits(origin: Origin, reading: Reading, schema: ImageEncoder | None) -> tuple[Dataset, Dataset | None]:
+    first, second = labelled(origin, PICTURES)
+    train = pictures_of(first, reading, schema)
+    assert isinstance(train.schema, ImageEncoder)
     if second is None:
         return train, None
-    return train, _with_classes(read_images(second, schema=train.schema), first.classes or ())
+    known = first.classes or ()
+    test = pictures_of(second.spelled_as(known), reading.for_test(origin), train.schema)
+    if not (known and test.classes):
+        return train, test
+    if new := [str(label) for label in test.classes if label not in known]:
+        test = noted(test, f"The test folder has classes that the training folder lacks: {few(new)}.")
+    return train, changed(test, classes=(*known, *new))
 
 
-def _read_afresh(
-    paths: Sequence[Path], size: Size | None, channels: int | None, white: int | None
-) -> tuple[Pixels, tuple[str, ...]]:
-    (height, width), notices = _typical_size(paths) if size is None else (_checked_size(size), ())
-    schema = ImageSchema(height=height, width=width, channels=_checked_channels(channels, 3), white=white)
-    if channels is None:
+def _names(files: Sequence[File]) -> Array:
+    return np.array([file.name.encode(errors="replace").decode() for file in files], object)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Pillow warns of odd metadata, which is not used, and of sizes that are refused here anyway."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")
+        yield
+
+
+def _read(
+    files: Sequence[File],
+    fitted: Iterable[Fitted],
+    shape: tuple[int, int, int],
+    reading: Reading,
+    notices: Notices,
+) -> Pixels:
+    return stacked(fitted, [file.name for file in files], shape, notices, Scratch(bool(reading.stream)))
+
+
+def _read_afresh(files: Sequence[File], reading: Reading, white: int | None, notices: Notices) -> Pixels:
+    height, width = (
+        _typical_size(files, reading, notices) if reading.size is None else _checked_size(reading.size)
+    )
+    schema = ImageEncoder(
+        height=height, width=width, channels=_checked_channels(reading.channels, 3), white=white
+    )
+    if reading.channels is None:
         with suppress(_ColourError):
-            return stacked(map(_as_grey, decoded(paths, schema)), paths, (height, width, 1))[0], notices
-    return stacked(decoded(paths, schema), paths, schema.shape)[0], notices
+            return _read(
+                files, map(_as_grey, decoded(files, schema, reading)), (height, width, 1), reading, notices
+            )
+    return _read(files, decoded(files, schema, reading), schema.shape, reading, notices)
 
 
 class _ColourError(Exception):
@@ -107,22 +223,22 @@ def _as_grey(fitted: Fitted) -> Fitted:
     return pixels[..., 1:2], notice
 
 
-def _white(paths: Sequence[Path]) -> int | None:
+def _white(files: Sequence[File], reading: Reading) -> int | None:
     """The top of the range that deep pictures use: a 12-bit camera fills a sixteenth of a 16-bit file's."""
-    if all(deep_peak(path) is None for path in paths[:: -(-len(paths) // _DEPTH_SAMPLE)]):
+    if all(peak is None for peak in for_each(files, deep_peak, reading, -(-len(files) // _DEPTH_SAMPLE))):
         return None
-    peak = max(deep_peak(path) or 0 for path in paths)
+    peak = max(peak or 0 for peak in for_each(files, deep_peak, reading))
     return 1 if peak < 1.5 else 2 ** max(8, math.ceil(min(peak, 2**32 - 1)).bit_length()) - 1
 
 
-def _typical_size(paths: Sequence[Path]) -> tuple[tuple[int, int], tuple[str, ...]]:
-    sizes = np.array([upright_size(path) for path in paths[:: -(-len(paths) // _SIZE_SAMPLE)]])
+def _typical_size(files: Sequence[File], reading: Reading, notices: Notices) -> tuple[int, int]:
+    sizes = np.array(list(for_each(files, upright_size, reading, -(-len(files) // _SIZE_SAMPLE))))
     typical = np.median(sizes, axis=0)
     height, width = (max(1, round(side * min(1, DEFAULT_SIDE / typical.max()))) for side in typical.tolist())
-    notice = (
-        f"Resized the pictures to {height} high by {width} wide. For another size, use --size N (size=N)."
-    )
-    return (height, width), () if (sizes == (height, width)).all() else (notice,)
+    if (sizes != (height, width)).any():
+        advice = "For another size, use --size N (size=N)."
+        notices.say("resized", f"Resized the pictures to {height} high by {width} wide. {advice}")
+    return height, width
 
 
 def _checked_size(size: Size) -> tuple[int, int]:
@@ -140,30 +256,17 @@ def _checked_channels(channels: int | None, default: int) -> int:
     return int(channels or default)
 
 
-def _with_classes(test: Dataset, known: tuple[str, ...]) -> Dataset:
-    """Match by name. Letter case may differ, where it does not tell the training classes apart."""
-    if test.y is None or not known:
-        return test
-    folded = {name.casefold(): name for name in known}
-    folded = folded if len(folded) == len(known) else {}
-    labels = [folded.get(name.casefold(), name) for name in test.y.tolist()]
-    classes = tuple(dict.fromkeys([*known, *labels]))
-    new = list(classes[len(known) :])
-    notices = (f"The test folder has classes that the training folder lacks: {few(new)}.",) if new else ()
-    return test.replace(y=np.array(labels), classes=classes, notices=(*test.notices, *notices))
-
-
 def _idx_splits(
-    folder: StrPath, size: Size | None, channels: int | None, schema: ImageSchema | None
+    folder: StrPath, size: Size | None, channels: int | None, schema: ImageEncoder | None
 ) -> tuple[Dataset, Dataset | None]:
     train, test = read_idx_folder(folder)
     if schema is None and size is None and channels is None:
         return train, test
     if schema is None:
-        if not isinstance(train.schema, ImageSchema):
+        if not isinstance(train.schema, ImageEncoder):
             raise DataError(f"The IDX files in {folder} hold no pictures, so they have no size to set.")
         height, width = train.schema.shape[:2] if size is None else _checked_size(size)
         channels = _checked_channels(channels, train.schema.channels)
-        train = conform(train, ImageSchema(height=height, width=width, channels=channels))
+        train = conform(train, ImageEncoder(height=height, width=width, channels=channels))
         schema = describe(train.x)
     return conform(train, schema), None if test is None else conform(test, schema)

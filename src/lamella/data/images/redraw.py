@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from lamella.data.encoders.image import Marks
 from lamella.data.images.marks import Pixels, centres, stroke_widths
-from lamella.data.images.schema import Marks
 
 _SIDE = 120  # The mark's longer side while it is worked on.
 

@@ -1,24 +1,36 @@
 """Re-expressing a Dataset that was read on its own in the terms of a saved schema."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lamella.data.dataset import Dataset
-from lamella.data.tables.applying import match_columns, recode
-from lamella.data.tables.cells import cell_text, is_currency, parse_number
-from lamella.data.tables.dates import DAY, date_features
-from lamella.data.tables.loaded import notice_counts
-from lamella.data.tables.schema import Column, Sequences, TableSchema, Windows
-from lamella.data.tables.table import Table
-from lamella.data.tables.targets import match_labels
+from lamella.data.cells import Gaps, cell_text, is_currency, parse_number
+from lamella.data.dataset import Dataset, changed
+from lamella.data.dates import DAY, date_features
+from lamella.data.encoders.table import Column, Sequences, TableEncoder, Windows
+from lamella.data.notices import Notices
+from lamella.data.source import Heading
+from lamella.data.store import Array
+from lamella.data.tables.category import recode
+from lamella.data.tables.encode import match_columns
+from lamella.data.tables.target import match_labels
 from lamella.errors import DataError
+from lamella.labels import Label
 
-Array = NDArray[Any]
+_NAME = "The data"
 
 
-def conform(dataset: Dataset, schema: TableSchema) -> Dataset:
+class _Terms(NamedTuple):
+    """The data's `own` schema, the model's, and which of the first's columns each of the second's is."""
+
+    own: TableEncoder
+    schema: TableEncoder
+    at: dict[str, Column]
+    gaps: Gaps
+    notices: Notices
+
+
+def conform(dataset: Dataset, schema: TableEncoder) -> Dataset:
     """`dataset` as it would have been read with `schema`: its column order, codes, offsets and labels.
 
     A Dataset with that schema, or with none, is returned as it is. Where the first reading has lost what the
@@ -27,23 +39,24 @@ def conform(dataset: Dataset, schema: TableSchema) -> Dataset:
     own = dataset.schema
     if own is None or own == schema:
         return dataset
-    if not isinstance(own, TableSchema) or _shape(own) != _shape(schema):
+    if not isinstance(own, TableEncoder) or _shape(own) != _shape(schema):
         raise _lost("it is another kind of data, or is cut into other examples")
-    table = Table("The data", [column.name for column in own.columns], own.header, lambda: iter(()))
-    table.options["missing"] = schema.missing
-    table.notices += dataset.notices
-    at = {name: own.columns[index] for name, index in match_columns(table, schema).items()}
+    heading = Heading(_NAME, [column.name for column in own.columns], own.header)
+    at = {name: own.columns[index] for name, index in match_columns(heading, schema).items()}
+    terms = _Terms(own, schema, at, Gaps(schema.missing), Notices())
+    terms.notices.extend(dataset.notices)
     if schema.steps == Sequences("rows"):
         x = (dataset.x + np.float64(own.inputs[0].offset - schema.inputs[0].offset)).astype(np.float32)
     else:
-        x = _inputs(table, dataset, own, schema, at)
+        x = _inputs(dataset, terms)
     if dataset.lengths is not None:
         x[np.arange(x.shape[1]) >= dataset.lengths[:, None]] = 0
-    y, classes = _targets(table, dataset, own, schema, at)
-    return dataset.replace(x=x, y=y, classes=classes, schema=schema, notices=tuple(table.notices))
+    y, classes = _targets(dataset, terms)
+    conformed = dataset.replace(x=x, y=y, classes=classes, schema=schema, notices=terms.notices.worded())
+    return changed(conformed, vetted=False)
 
 
-def _shape(schema: TableSchema) -> object:
+def _shape(schema: TableEncoder) -> object:
     steps = schema.steps
     return (steps.window, steps.horizon) if isinstance(steps, Windows) else steps and steps.layout
 
@@ -60,13 +73,11 @@ def _units_differ(one: Column, other: Column) -> bool:
     return one.unit != other.unit and not plain_beside_money
 
 
-def _inputs(
-    table: Table, dataset: Dataset, own: TableSchema, schema: TableSchema, at: dict[str, Column]
-) -> Array:
+def _inputs(dataset: Dataset, terms: _Terms) -> Array:
+    own, schema, at, gaps, notices = terms
     held = {feature.name: dataset.x[..., i] for i, feature in enumerate(own.features)}
     x = np.full((*dataset.x.shape[:-1], len(schema.features)), np.nan, np.float32)
     place = {feature.name: i for i, feature in enumerate(schema.features)}
-    new = []
     for column in schema.inputs:
         source = at[column.name]
         if source.kind == "empty":
@@ -84,14 +95,12 @@ def _inputs(
             if marks == {".", ","} or _units_differ(source, column):
                 raise _lost(f"{source.name!r} differs from training in its decimal mark, unit or % sign")
             values = _numbers(held[source.name], source)
-            arrays = [np.where(np.isin(values, table.numeric_gaps), np.nan, values) - column.offset]
+            arrays = [np.where(np.isin(values, gaps.numbers), np.nan, values) - column.offset]
         else:
-            values, _, count = recode(table, column, *_spelled(held[source.name], source))
-            arrays = [values]
-            new.append((column.name, count))
+            spellings, rows = _spelled(held[source.name], source)
+            arrays = [recode(column, spellings, np.bincount(rows.ravel()), gaps, notices)[rows]]
         for feature, array in zip(column.features, arrays, strict=True):
             x[..., place[feature.name]] = array
-    notice_counts(table, "New categories", new, "The model knows nothing of them.")
     return x
 
 
@@ -131,16 +140,15 @@ def _dates(held: dict[str, Array], source: Column, column: Column) -> list[Array
     if "trend" in source.parts:
         days = arrays[0].astype(np.float64)
         if source.parts != column.parts:
-            return date_features(np.round(days * DAY + source.offset), column)
+            return date_features(np.round(days * DAY + source.offset), column.parts, column.offset)
         return [days + (source.offset - column.offset) / DAY, *arrays[1:]]
     if source.parts != column.parts:
         raise _lost(f"the dates in {source.name!r} are finer or coarser than in training")
     return arrays
 
 
-def _targets(
-    table: Table, dataset: Dataset, own: TableSchema, schema: TableSchema, at: dict[str, Column]
-) -> tuple[Array | None, tuple[Any, ...] | None]:
+def _targets(dataset: Dataset, terms: _Terms) -> tuple[Array | None, tuple[Label, ...] | None]:
+    own, schema, at, gaps, notices = terms
     y, target = dataset.y, at.get(schema.target or "")
     if y is None or schema.task == "autoencode":
         return y, dataset.classes
@@ -158,5 +166,6 @@ def _targets(
     spellings = list(map(cell_text, distinct.tolist()))
     if schema.classes is None:
         return _numbers(rows, Column(str(own.target), "category", categories=tuple(spellings))), None
-    found = match_labels(table, str(schema.target), spellings, rows, schema.classes)
-    return found.y, found.classes
+    counts = np.bincount(rows)
+    classes, codes = match_labels(_NAME, str(schema.target), spellings, counts, schema.classes, gaps, notices)
+    return np.array(classes)[np.maximum(codes, 0)[rows]], classes

@@ -1,16 +1,12 @@
-"""Telling ids from features, by name or by values, and choosing the one that a split keeps whole."""
+"""Telling ids from features, by name or by values."""
 
 import re
 from collections import Counter
 from itertools import pairwise
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from lamella.data.tables.cells import fold, words
-from lamella.data.tables.schema import MAX_CATEGORIES, Kind
-from lamella.data.tables.table import Table, setting
+from lamella.data.cells import fold, words
+from lamella.data.encoders.table import MAX_CATEGORIES, Kind
+from lamella.data.tables.table import Table
 
 _MIN_PEOPLE = 20
 _ROWS_TO_LEARN_FROM = 10
@@ -42,6 +38,7 @@ _CATEGORY_NAME = re.compile(
     rf"(?:.* )?(?:{_LOOKUP}|{_TRADE}|county|district|town|zip|postcode|job title|make|species)(?: ?code| name)?"
 )
 _COUNTER_NAME = re.compile("|index|idx|no|nr|s no|sr no|sl no")
+_TELLING_NAME = re.compile("|".join(name.pattern for name in (_LOOKUP_NAME, _TRADE_NAME, _COUNTER_NAME)))
 _QUANTITY_NAME = re.compile(
     r"\b(?:age|amount|area|date|day|depth|distance|dose|height|hour|income|length|minute|month|population|price|"
     r"quantity|revenue|salary|sales|score|size|speed|temp|temperature|week|weight|year)s?\b"
@@ -55,6 +52,11 @@ def named_as_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(words(name)) or _PERSON_NAME.fullmatch(words(name)))
 
 
+def is_telling(name: str) -> bool:
+    """Whether the name has any say in whether its column is an id."""
+    return bool(named_as_id(name) or _TELLING_NAME.fullmatch(words(name)))
+
+
 def named_as_category(name: str) -> bool:
     """Whether the name says that new rows will have the same values again, as `product` and `city` do."""
     return bool(_CATEGORY_NAME.fullmatch(words(name)))
@@ -65,7 +67,7 @@ def named_as_quantity(name: str) -> bool:
     return bool(_QUANTITY_NAME.search(words(name)))
 
 
-def _names_people(name: str) -> bool:
+def names_people(name: str) -> bool:
     """Whether an id with this name stands for people, whose rows are the most alike."""
     return bool(_OF_PERSON.search(words(name)))
 
@@ -84,7 +86,7 @@ def is_trade(name: str, tally: Counter[str]) -> bool:
 
 def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
     """Why a column is taken for an id, or nothing if it is not."""
-    whole = all(value.isdecimal() and len(value) < 40 for value in map(fold, tally))
+    whole = kind == "number" and all(value.isdecimal() and len(value) < 40 for value in map(fold, tally))
     if (
         kind == "number"
         and not whole
@@ -93,7 +95,11 @@ def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
     ):
         kind = "category"
     measured = index in table.measured
-    if kind == "empty" or index in table.categorical or (kind == "number" and not whole and not measured):
+    if (
+        kind == "empty"
+        or index in table.heading.categorical
+        or (kind == "number" and not whole and not measured)
+    ):
         return ""
     values, total, name = [fold(text) for text in tally], tally.total(), table.names[index]
     coded = all(re.search(r"\d", value) and " " not in value for value in values)
@@ -111,11 +117,13 @@ def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
     if named_as_quantity(name):
         return ""
     numbers = [int(value) for value in values]
-    unnamed = _COUNTER_NAME.fullmatch(words(name)) or (table.header and index == 0 and name == "column 0")
+    unnamed = _COUNTER_NAME.fullmatch(words(name)) or (
+        table.heading.header and index == 0 and name == "column 0"
+    )
     if len(table.names) > 2 and len(numbers) == total and (unnamed or _counts(numbers, first=index == 0)):
         return "it counts the rows"
     # Under a header, only numbers as long as an account's are not taken at their word.
-    long = min(numbers) >= 10_000 if not table.header else _alike(numbers)
+    long = min(numbers) >= 10_000 if not table.heading.header else _alike(numbers)
     unrounded = sum(number % 10 == 0 for number in numbers) < 0.3 * len(numbers)
     if index == 0 and len(values) > 0.8 * total and long and unrounded:
         return "it comes first and holds long, mostly distinct whole numbers, like ids"
@@ -134,28 +142,3 @@ def _alike(numbers: list[int]) -> bool:
     """Whether all have one number of digits, seven or more, and are no seconds or milliseconds since 1970."""
     low, high = str(min(numbers)), str(max(numbers))
     return len(low) == len(high) >= 7 and not (len(low) in (10, 13) and high[0] == "1")
-
-
-def group_among(table: Table, ids: dict[int, NDArray[Any]]) -> int | None:
-    """The id to keep whole: a person's, or else the finest; or a coarser one that contains it."""
-    counts = {index: int(codes.max()) + 1 for index, codes in ids.items()}
-    repeating = [index for index in ids if 1 < counts[index] < len(ids[index])]
-    if not repeating:
-        return None
-
-    def seldom(index: int) -> bool:
-        return counts[index] > 0.9 * len(ids[index])
-
-    def within(inner: int, outer: int) -> bool:
-        return len(np.unique(ids[inner] * counts[outer] + ids[outer])) == counts[inner]
-
-    repeating.sort(key=lambda i: (seldom(i), not _names_people(table.names[i]), -counts[i]))
-    chosen = repeating[0]
-    for index in repeating[1:]:
-        chosen = index if within(chosen, index) else chosen
-    for name in [table.names[i] for i in repeating if not seldom(i) and not within(i, chosen)][:1]:
-        table.notice(
-            f"The id {name!r} repeats across {table.names[chosen]!r}, and a split can keep only one of them "
-            f"whole. To choose it, use {setting('group', name)}."
-        )
-    return chosen

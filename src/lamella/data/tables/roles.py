@@ -1,10 +1,10 @@
 """What the user asks of a table's columns."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
-from lamella.data.tables.schema import INPUT_KINDS, Column, Kind, Task
-from lamella.data.tables.table import ColumnKey, Table
+from lamella.data.encoders.table import INPUT_KINDS, Column, Kind
+from lamella.data.options import Reading, Task
+from lamella.data.tables.table import Table
 from lamella.errors import DataError, unknown
 
 _SETTABLE: dict[str, Kind] = {kind: kind for kind in get_args(Kind) if kind not in ("empty", "dropped")}
@@ -13,7 +13,7 @@ _SETTABLE: dict[str, Kind] = {kind: kind for kind in get_args(Kind) if kind not 
 class Roles(NamedTuple):
     """What the user asked of the columns, by position. `fixed` holds the columns whose kind is given.
 
-    by_rows: no column is to be taken for the groups.
+    by_rows, undated: no column is to be taken for the groups, or for the time.
     """
 
     task: Task | None
@@ -22,30 +22,20 @@ class Roles(NamedTuple):
     time: int | None
     fixed: dict[int, Column]
     by_rows: bool
+    undated: bool
 
 
-def assign_roles(
-    table: Table,
-    task: Task | None,
-    target: ColumnKey | None,
-    group: ColumnKey | None,
-    time: ColumnKey | None,
-    drop: ColumnKey | Iterable[ColumnKey],
-    given: Mapping[Any, str] | None,
-) -> Roles:
+def assign_roles(table: Table, reading: Reading) -> Roles:
     """Check the user's choices against the table and against each other."""
-    if task is not None and task not in get_args(Task):
-        raise DataError(unknown("task", task, get_args(Task)))
-    if not isinstance(given, Mapping | None):
-        raise DataError(f'kinds maps columns to kinds, as in {{"zip": "category"}}; it is not {given!r}.')
-    at = [None if key is None or key is False else table.index(key) for key in (target, group, time)]
+    task, keys = reading.task, (reading.target, reading.group, reading.time)
+    at = [None if key is None or key is False else table.index(key) for key in keys]
     fixed = {}
-    for key, kind in (given or {}).items():
+    for key, kind in reading.kinds.items():
         if kind not in _SETTABLE:
             raise DataError(unknown("kind", kind, _SETTABLE))
         reason = "" if kind in INPUT_KINDS else f"its kind was set to {kind}"
         fixed[table.index(key)] = Column(table.names[table.index(key)], _SETTABLE[kind], reason)
-    for index in map(table.index, [drop] if isinstance(drop, str | int) else drop or ()):
+    for index in map(table.index, reading.drop):
         fixed[index] = Column(table.names[index], "dropped", "it was dropped")
     if at[1] is not None:
         fixed[at[1]] = Column(table.names[at[1]], "id", "it names the groups")
@@ -56,4 +46,6 @@ def assign_roles(
                 f"{column.name!r} is the target, but {column.reason or 'it is set to be a date'}."
             )
         task = task or ("regress" if column.kind == "number" else "classify")
-    return Roles(task, at[0], at[1], at[2], fixed, by_rows=group is False)
+    return Roles(
+        task, at[0], at[1], at[2], fixed, by_rows=reading.group is False, undated=reading.time is False
+    )

@@ -5,14 +5,16 @@ another value. A network could only remember such targets, and a split by rows w
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lamella.data.tables.cells import fold, texts
+from lamella.data import arrow
+from lamella.data.cells import fold
+from lamella.data.copies import mixed
+from lamella.data.encoders.table import Column
+from lamella.data.store import Array
 from lamella.data.tables.ids import named_as_category, named_as_quantity
-from lamella.data.tables.schema import Column
 from lamella.data.tables.table import Table
 
 _FEWEST_SUBJECTS = 20
@@ -29,28 +31,34 @@ class Subject(NamedTuple):
 
 def find_subject(table: Table, columns: Mapping[int, Column], target: int) -> Subject | None:
     """Of the `columns` whose values stand for subjects in the table's sample, the one that has the most."""
-    cells = {index: texts(table.sample.column(index)) for index in (*columns, target)}
-    inputs = [cells[index] for index, column in columns.items() if column.kind != "id"]
+    sample = table.sample.columns
+    inputs = {index: arrow.codes(sample[index]) for index, column in columns.items() if column.kind != "id"}
     if len(inputs) < 2:
         return None
     # Copies of a row agree in every column, which says nothing.
-    firsts = {row: at for at, row in enumerate(zip(*inputs, strict=True))}
-    rows = sorted(at for at in firsts.values() if fold(cells[target][at]) not in table.gaps)
-    y = np.unique([cells[target][at] for at in rows], return_inverse=True)[1]
-    found: dict[Subject, int] = {}
+    hashes = np.zeros(table.sample.rows, np.uint64)
+    for codes in inputs.values():
+        hashes = mixed(hashes + codes.astype(np.uint64) + np.uint64(1))
+    targets, of_target = arrow.distinct(sample[target])
+    rows = np.sort(len(hashes) - 1 - np.unique(hashes[::-1], return_index=True)[1])
+    rows = rows[np.array([fold(text) not in table.gaps.words for text in targets])[of_target[rows]]]
+    y, found = of_target[rows], dict[Subject, int]()
     for index, column in columns.items():
-        if column.kind not in ("number", "category") or named_as_category(column.name):
+        if column.kind not in ("number", "category") or inputs[index].max() + 1 < _FEWEST_SUBJECTS:
             continue
-        keys = [cells[index][at].strip() for at in rows]
-        distinct = set(keys)
-        if not _FEWEST_SUBJECTS <= len(distinct) <= len(keys) - _FEWEST_CLASHES:
+        # Nearly every column fails here, before any of its cells is spelled out.
+        codes, some_target = inputs[index][rows], np.empty(len(hashes), y.dtype)
+        some_target[codes[::-1]] = y[::-1]
+        if not _settles(y, some_target[codes], len(rows) - int(np.count_nonzero(np.bincount(codes)))):
             continue
-        if column.kind == "number" and not all(key.isdecimal() and len(key) < 19 for key in distinct):
+        spellings = arrow.distinct(sample[index])[0]
+        keys = [spellings[code].strip() for code in codes.tolist()]
+        if named_as_category(column.name) or len(set(keys)) < _FEWEST_SUBJECTS:
+            continue
+        if column.kind == "number" and not all(key.isdecimal() and len(key) < 19 for key in keys):
             continue
         values = np.array(keys, np.int64 if column.kind == "number" else str)
-        levels, first, codes = np.unique(values, return_index=True, return_inverse=True)
-        if not _settles(y, y[first][codes], len(keys) - len(levels)):
-            continue
+        levels, first = np.unique(values, return_index=True, return_counts=True)[:2]
         if column.kind == "category":
             found[Subject(index, False)] = len(levels)
             continue
@@ -60,12 +68,12 @@ def find_subject(table: Table, columns: Mapping[int, Column], target: int) -> Su
         serial = dense and np.count_nonzero(np.diff(values)) < len(levels)
         # Subjects are often numbered class by class, which makes the target a smooth function of the number.
         numbered = serial and (index == 0 or levels[0] == 1) and 2 * len(np.unique(y)) <= len(levels)
-        if numbered or _erratic([cells[target][rows[at]] for at in first]):
+        if numbered or _erratic([targets[code] for code in y[first]]):
             found[Subject(index, measures=quantity or not (index == 0 or serial))] = len(levels)
     return max(found, key=lambda subject: (not subject.measures, found[subject]), default=None)
 
 
-def _settles(y: NDArray[Any], of_first_row: NDArray[Any], repeats: int) -> bool:
+def _settles(y: Array, of_first_row: Array, repeats: int) -> bool:
     """Whether later rows have their subject's first target, where by chance many would not."""
     clashes = repeats * _discord(y)
     return bool(clashes >= _FEWEST_CLASHES and np.count_nonzero(y != of_first_row) <= _SLIPS * clashes)
@@ -81,6 +89,6 @@ def _erratic(targets: list[str]) -> bool:
     return bool(np.mean(np.diff(ranks) ** 2) > ranks.var())
 
 
-def _discord(codes: NDArray[Any]) -> float:
+def _discord(codes: Array) -> float:
     """The chance that two rows differ."""
-    return float(1 - np.square(np.bincount(codes) / len(codes)).sum())
+    return float(1 - np.square(np.bincount(codes) / max(len(codes), 1)).sum())

@@ -1,143 +1,171 @@
-"""A source of any format, seen as named columns that arrive in blocks of rows."""
+"""A source that is being read: its batches, the sample that columns are judged from, and what is settled so far."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from numbers import Integral
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING
 
-from lamella.data.tables.cells import (
-    GAPS,
-    VALUE_GAPS,
-    Cells,
-    decimal_shown,
-    fold,
-    is_number,
-    parse_number,
-    quoted,
-    texts,
-    tidy,
-)
-from lamella.data.tables.schema import MAX_COLUMNS, DateOrder, DecimalMark
+import numpy as np
+import pyarrow.compute as pc
+
+from lamella.data import arrow
+from lamella.data.cells import Gaps, decimal_shown, fold, is_number, name_key
+from lamella.data.encoders.table import TableEncoder
+from lamella.data.notices import Notices, quoted
+from lamella.data.options import ColumnKey, DecimalMark, Reading
+from lamella.data.processes import Team
+from lamella.data.source import Batch, Expected, Piece, Source
+from lamella.data.sources import open_file
+from lamella.data.sources.frame import open_frame
+from lamella.data.sources.joined import open_joined
+from lamella.data.sources.origin import Origin
+from lamella.data.sources.relay import relayed
+from lamella.data.sources.shards import partitions, shards_among
+from lamella.data.store import Scratch
 from lamella.errors import DataError, unknown
+from lamella.resources import workers_for
 
-ColumnKey = str | int
-"""A column's name, or its position from 0."""
+if TYPE_CHECKING:
+    from lamella.data.tables.reader import Reader
 
-TARGET_NAMES = ("target", "label", "class")
-BLOCK_CELLS = 100_000
+SAMPLE_CELLS = 100_000
 _MAX_DISTINCT = 50_000
+_EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
-class Options(TypedDict, total=False):
-    """How a file is written, for when it cannot be told from the file. None leaves each to be found."""
-
-    sheet: str | int | None
-    header: bool | None
-    delimiter: str | None
-    encoding: str | None
-    decimal: DecimalMark | None
-    date_order: DateOrder | None
-    missing: Sequence[str] | None
-
-
-class Block(NamedTuple):
-    """Adjacent rows: how many, the cells of a column, and where in the source a row lies."""
-
-    rows: int
-    column: Callable[[int], Cells]
-    place: Callable[[int], str]
-
-
-@dataclass
-class Table:
-    """An opened source. Each call of `blocks` reads it again from the start."""
-
-    name: str
-    names: list[str]
-    header: bool
-    blocks: Callable[[], Iterator[Block]]
-    delimiter: str | None = None
-    options: Options = field(default_factory=Options)
-    categorical: frozenset[int] = frozenset()
-    measured: set[int] = field(default_factory=set)  # The columns of numbers with a unit in words.
-    notices: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        check_width(self.name, len(self.names))
-        names, taken = [], Counter[str]()
-        for position, given in enumerate(self.names):
-            name = tidy(given) or f"column {position}"
-            while taken[name]:
-                taken[name] += 1
-                name = f"{name} ({taken[name]})"
-            taken[name] += 1
-            names.append(name)
-        self.names = names
-
-    @cached_property
-    def sample(self) -> Block:
-        """The first block, from which the kinds of the columns are judged."""
-        for block in self.blocks():
-            return block
-        raise DataError(f"{self.name} has no rows of data.")
-
-    @cached_property
-    def own_gaps(self) -> frozenset[str]:
-        """The folded words that the user says stand for a gap."""
-        return frozenset(
-            spell(word) for word in self.options.get("missing") or () for spell in (fold, str.lower)
+def open_table(origin: Origin, reading: Reading, schema: TableEncoder | None = None) -> "Table":
+    """Open a frame, a file, or several as one. A model's schema helps to recognise a header."""
+    if origin.form in ("frame", "dataset"):
+        return Table(open_frame(origin.value), reading, schema)
+    files = [
+        file
+        for part in origin.parts or (origin,)
+        for file in (
+            part.files if part.form == "file" else shards_among(part.files, part.name, part.form == "glob")
         )
+    ]
+    if reading.team:
+        reading.team.check_same(
+            "files", [(file.below, file.size) for file in files], "All must see the same ones."
+        )
+    if origin.form == "file":
+        return Table(open_file(files[0], reading, expected(reading, schema)), reading, schema)
+    return Table(
+        open_joined(origin.name, files, partitions, reading, expected(reading, schema)), reading, schema
+    )
+
+
+def expected(reading: Reading, schema: TableEncoder | None) -> Expected:
+    """What the settings and the schema say of a file."""
+    named = Expected.named(reading.columns)
+    if schema is None:
+        return named
+    values = frozenset(fold(category) for column in schema.columns for category in column.categories)
+    names, width = named.names | {name_key(column.name) for column in schema.columns}, len(schema.columns)
+    return Expected(
+        names, values | set(map(fold, schema.missing)), (width, width - (schema.target is not None))
+    )
+
+
+class Table:
+    """Each call of `batches` reads the source again from the start.
+
+    measured: the columns of numbers with a unit in words.
+    """
+
+    def __init__(self, source: Source, reading: Reading, schema: TableEncoder | None = None) -> None:
+        self.heading, self.reading, self._source = source.heading, reading, source
+        self.name, self.names = source.heading.name, source.heading.names
+        if not self.names:
+            raise DataError(f"{self.name} has no rows or columns.")
+        self.gaps = Gaps((*(schema.missing if schema else ()), *reading.missing))
+        self.notices, self.scratch, self.measured = Notices(), Scratch(bool(reading.stream)), set[int]()
+        self.notices.merge(source.notices)
+        self.workers = workers_for(reading.threads)
+        self._first: tuple[Batch, Notices] | None = None
+        self._noted = 0
+
+    def read(self, readers: Iterable["Reader"]) -> list[int]:
+        """Give the whole table to the readers, in one pass. Returns each batch's number of rows."""
+        ordered, sizes = sorted(dict.fromkeys(readers), key=lambda reader: reader.index), []
+        for batch in self.batches(ordered):
+            sizes.append(batch.rows)
+            for reader in ordered:
+                reader.add(batch)
+        return sizes
+
+    def batches(self, readers: Sequence["Reader"] = ()) -> Iterator[Batch]:
+        """Every row. Other threads work ahead, and have the `readers` prepare their columns."""
+        preparing = {reader.index: reader for reader in readers}
+        for reader in readers:  # What suits one reader may lose what another needs.
+            if type(preparing.get(reader.index)) is not type(reader):
+                preparing.pop(reader.index, None)
+        rows = 0
+        for number, (batch, notices) in enumerate(self._results(preparing)):
+            if number == self._noted:
+                self.notices.merge(notices)
+                self._noted += 1
+            rows += batch.rows
+            if batch.rows:
+                yield batch
+        if not rows:
+            raise DataError(f"{self.name} has no rows of data.")
+
+    def _results(self, readers: dict[int, "Reader"]) -> Iterator[tuple[Batch, Notices]]:
+        team, workers = self.reading.team or Team(), self.workers if readers else 0
+
+        def make(piece: Piece, first: bool) -> tuple[Batch, Notices]:
+            if first and self._first:  # The sample has been taken from it.
+                return self._first
+            batch = piece(notices := Notices())
+            if first:
+                self._first = batch, notices
+                return batch, notices
+            columns = [
+                readers[at].prepare(cells, batch.delimiter) if at in readers else cells
+                for at, cells in enumerate(batch.columns)
+            ]
+            return batch._replace(columns=columns), notices
+
+        def tasks(number: int, part: Iterable[Piece]) -> Iterator[Callable[[], tuple[Batch, Notices]]]:
+            return (partial(make, piece, not (number or at)) for at, piece in enumerate(part))
+
+        units = (partial(tasks, number, part) for number, part in enumerate(self._source.parts()))
+        return relayed(team, units, workers)
 
     @cached_property
-    def gaps(self) -> frozenset[str]:
-        """The folded words that stand for a gap in any column."""
-        return GAPS | self.own_gaps
-
-    @cached_property
-    def value_gaps(self) -> frozenset[str]:
-        """The folded words that stand for a gap among numbers or dates."""
-        return VALUE_GAPS | self.gaps
+    def sample(self) -> Batch:
+        """The first rows, from which the kinds of the columns are judged."""
+        wanted, found = max(256, SAMPLE_CELLS // len(self.names)), []
+        for batch in self.batches():
+            found.append(batch.sliced(0, wanted))
+            if (wanted := wanted - batch.rows) <= 0:
+                break
+        return Batch.joined(found) if len(found) > 1 else found[0]
 
     @cached_property
     def decimal(self) -> DecimalMark | None:
         """The decimal mark that the sample's columns of numbers show, if they do."""
-        columns = (self.sample.column(index) for index in range(len(self.names)))
-        numeric = (
-            c for c in columns if isinstance(c, list) and sum(map(is_number, c[:20])) > len(c[:20]) / 2
-        )
-        return decimal_shown(text for cells in numeric for text in cells)
 
-    @cached_property
-    def numeric_gaps(self) -> list[float]:
-        """The numbers, such as -999, that the user says stand for a gap."""
-        return [gap for word in self.gaps if (gap := parse_number(word, ".")) is not None]
+        def telling(cells: arrow.Cells) -> list[str]:
+            if cells.type != arrow.TEXT or not arrow.holds(cells, b".,"):
+                return []
+            first = arrow.texts(cells.slice(0, 20))
+            if 2 * sum(map(is_number, first)) <= len(first):
+                return []
+            return arrow.texts(cells.filter(pc.invert(pc.match_substring_regex(cells, _EITHER_MARK))))
 
-    def notice(self, sentence: str) -> None:
-        """Record something that the user should know, once."""
-        if sentence not in self.notices:
-            self.notices.append(sentence)
-
-    def find(self, name: str) -> int | None:
-        """The position of a column by name; letter case, spaces and underscores count only to break a tie."""
-        exact, loose = self._positions
-        return exact.get(name, loose.get(name_key(name)))
-
-    @cached_property
-    def _positions(self) -> tuple[dict[str, int], dict[str, int]]:
-        keys = Counter(map(name_key, self.names))
-        exact = {name: i for i, name in enumerate(self.names)}
-        return exact, {name_key(name): i for name, i in exact.items() if keys[name_key(name)] == 1}
+        return decimal_shown(text for cells in self.sample.columns for text in telling(cells))
 
     def index(self, key: ColumnKey) -> int:
         """The position of a column that the user named or numbered."""
         if isinstance(key, str):
-            if (found := self.find(key)) is not None:
+            if (found := self.heading.find(key)) is not None:
                 return found
             if not re.fullmatch(r"-?\d{1,9}", key.strip()):
-                hint = "" if self.header else " It has no header, so give a position from 0."
+                hint = "" if self.heading.header else " It has no header, so give a position from 0."
                 raise DataError(f"{self.name}: {unknown('column', key, self.names)}{hint}")
         elif not isinstance(key, Integral) or isinstance(key, bool):
             raise DataError(
@@ -151,51 +179,30 @@ class Table:
     def tally(self, indices: Sequence[int]) -> dict[int, Counter[str]]:
         """How often each text occurs in whole columns, for when the sample leaves a question open."""
         tallies = {index: Counter[str]() for index in indices}
-        for block in self.blocks() if indices else ():
+        for batch in self.batches() if indices else ():
             for index, tally in tallies.items():
                 if len(tally) < _MAX_DISTINCT:
-                    tally.update(texts(block.column(index)))
+                    tally.update(tallied(batch.columns[index]))
         return tallies
 
     def locate(self, index: int, wanted: Callable[[str], bool]) -> str:
         """The start of a message about the first cell of a column that is `wanted`."""
-        for block in self.blocks():
-            for row, text in enumerate(texts(block.column(index))):
-                if wanted(text):
-                    return self.cell(block, row, index)
+        for batch in self.batches():
+            spellings, rows = arrow.distinct(batch.columns[index])
+            for code in (code for code, text in enumerate(spellings) if wanted(text)):
+                return self.cell(batch, int((rows == code).argmax()), index)
         return f"{self.name}, column {self.names[index]!r} holds a value"
 
-    def cell(self, block: Block, row: int, index: int) -> str:
+    def cell(self, batch: Batch, row: int, index: int) -> str:
         """`sales.csv, line 7, column 'price' holds 'free'`."""
-        text = texts(block.column(index)[row : row + 1])[0].strip()
-        return f"{block.place(row)}, column {self.names[index]!r} holds {quoted([text])}"
+        text = arrow.texts(batch.columns[index].slice(row, 1))[0].strip()
+        return f"{batch.place(row)}, column {self.names[index]!r} holds {quoted([text])}"
 
 
-def name_key(name: str) -> str:
-    """What spellings of one column name have in common."""
-    return re.sub(r"[\s_]+", "", tidy(name).casefold())
-
-
-def block_rows(width: int) -> int:
-    """Rows in a block: enough to judge a column by, and few enough to hold as text."""
-    return max(256, BLOCK_CELLS // max(width, 1))
-
-
-def check_width(name: str, width: int) -> None:
-    """Refuse a table past the limit on columns."""
-    if width > MAX_COLUMNS:
-        raise DataError(
-            f"{name} has {width:,} columns and the limit is {MAX_COLUMNS:,}. Pass wider data as arrays."
-        )
-
-
-def setting(name: str, value: str) -> str:
-    """A setting in both of its spellings: `--date-order dmy (date_order="dmy")`."""
-    word = value if re.fullmatch(r"[\w.-]+", value) else f'"{value}"'
-    return f'--{name.replace("_", "-")} {word} ({name}="{value}")'
-
-
-def kind_setting(column: str, kind: str) -> str:
-    """How to set a column's kind, in both spellings."""
-    word = f"{column}={kind}" if re.fullmatch(r"[\w.-]+", column) else f'"{column}={kind}"'
-    return f'--kind {word} (kinds={{"{column}": "{kind}"}})'
+def tallied(cells: arrow.Cells) -> Counter[str]:
+    """How often each text occurs, in the order of their first rows."""
+    spellings, rows = arrow.distinct(cells)
+    tally = Counter[str]()
+    for text, count in zip(spellings, np.bincount(rows).tolist(), strict=True):
+        tally[text] += count
+    return tally

@@ -1,31 +1,33 @@
 """Cutting series into sliding windows, each with the values and the times that follow it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
+from lamella.data.chunks import as_read
 from lamella.data.dataset import Dataset
-from lamella.data.tables.cells import quoted
-from lamella.data.tables.loaded import Loaded
-from lamella.data.tables.runs import Runs, check_size, find_runs
-from lamella.data.tables.schema import TableSchema, Windows
-from lamella.data.tables.table import Table, setting
+from lamella.data.encoders.table import TableEncoder, Windows
+from lamella.data.notices import quoted, setting
+from lamella.data.store import Array, Picked
+from lamella.data.tables.runs import Runs, find_runs
+from lamella.data.tables.scan import Scan
+from lamella.data.tables.table import Table
 from lamella.errors import DataError
 from lamella.labels import counted
 
-Array = NDArray[Any]
+_MOST_COPIED = 1 << 28
 
 
-def cut_windows(loaded: Loaded, forecast: bool, latest: bool) -> Dataset:
+def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     """Every window that has its targets; to `forecast`, every window, or only each series' `latest`."""
-    table, schema, steps = loaded.table, loaded.schema, loaded.schema.steps
-    assert isinstance(steps, Windows) and loaded.targets is not None
-    runs = find_runs(loaded, steps.id)
-    known = ~np.isnan(loaded.targets.y)
+    table, schema, steps = scan.table, scan.schema, scan.schema.steps
+    assert isinstance(steps, Windows) and scan.targets is not None
+    runs = find_runs(scan, steps.id)
+    known = ~np.isnan(scan.targets.y)
     runs = _up_to_last_target(table, runs, known)
-    times = runs.steps if loaded.times is None else loaded.times[runs.order]
+    times = runs.steps if scan.times is None else scan.times[runs.order]
     _check_spacing(table, runs, times)
     starts = _starts(table, runs, steps.window + (0 if forecast else steps.horizon), latest)
     first = starts + steps.window
@@ -34,19 +36,27 @@ def cut_windows(loaded: Loaded, forecast: bool, latest: bool) -> Dataset:
         spans = _forecast_times(runs, times, first, steps.horizon)
         groups = runs.names[runs.owners[starts]] if steps.id else None
     else:
-        values = loaded.targets.y[runs.order]
+        values = scan.targets.y[runs.order]
         gaps = np.concatenate([[0], np.cumsum(np.isnan(values))])
         first = first[gaps[first + steps.horizon] == gaps[first]]
         if not len(first):
             raise DataError(f"{table.name}: every window has a gap among the values that it would forecast.")
         if len(first) < len(starts):
-            table.notice(f"Skipped {counted(len(starts) - len(first), 'window')} with a gap in the target.")
+            table.notices.say(
+                "no target",
+                f"Skipped {counted(len(starts) - len(first), 'window')} with a gap in the target.",
+            )
         y = _cut(values, first, steps.horizon) if steps.horizon > 1 else values[first]
         spans = np.stack([times[first], times[first + steps.horizon - 1]], axis=1)
-    rows = loaded.matrix(runs.order)
+    rows = table.scratch.take(scan.matrix(), runs.order)
     _carry_forward(rows, schema, runs, known)
-    x = _cut(rows, first - steps.window, steps.window)
-    return Dataset(x, y, None, schema, groups=groups, times=spans, notices=tuple(table.notices))
+    # Windows that would be too many to copy are cut a buffer at a time, as a stream's are.
+    reading = table.reading
+    if len(first) * steps.window * rows.shape[1] > _MOST_COPIED:
+        reading = replace(reading, stream=True)
+    x = _cut(rows, first - steps.window, steps.window, bool(reading.stream))
+    data = Dataset(x, y, None, schema, groups=groups, times=spans, notices=table.notices.worded())
+    return as_read(data, reading)
 
 
 def _up_to_last_target(table: Table, runs: Runs, known: Array) -> Runs:
@@ -57,12 +67,12 @@ def _up_to_last_target(table: Table, runs: Runs, known: Array) -> Runs:
             f"{table.name}: the target is empty in every row, and a forecast starts from its past."
         )
     if waiting := int((runs.lengths - lengths).sum()):
-        table.notice(f"Left out {counted(waiting, 'row')} after the last target of a series.")
+        table.notices.say("waiting", f"Left out {counted(waiting, 'row')} after the last target of a series.")
     kept = runs.order[runs.steps < lengths[runs.owners]]
     return Runs(runs.names[lengths > 0], lengths[lengths > 0], kept)
 
 
-def _carry_forward(rows: Array, schema: TableSchema, runs: Runs, known: Array) -> None:
+def _carry_forward(rows: Array, schema: TableEncoder, runs: Runs, known: Array) -> None:
     """Fill the target's past with its latest value. The mean of training may be far from today's level."""
     past = rows[:, [feature.name for feature in schema.features].index(str(schema.target))]
     stays = known[runs.order] | (runs.steps == 0)
@@ -77,18 +87,19 @@ def _starts(table: Table, runs: Runs, size: int, latest: bool) -> Array:
             "Give more rows, or train with a shorter window or horizon."
         )
     if short := runs.names[runs.lengths < size].tolist():
-        table.notice(f"Skipped {len(short):,} series of fewer than {size:,} rows: {quoted(short)}.")
+        table.notices.say(
+            "short", f"Skipped {len(short):,} series of fewer than {size:,} rows: {quoted(short)}."
+        )
     room = np.repeat(runs.lengths, runs.lengths) - runs.steps
     return np.flatnonzero(room == size if latest else room >= size)
 
 
-def _cut(values: Array, starts: Array, size: int) -> Array:
+def _cut(values: Array, starts: Array, size: int, streamed: bool = False) -> Array | Picked:
     """(len(starts), size, ...) windows: a view of `values` if the starts are adjacent, or else a copy."""
     windows = np.moveaxis(sliding_window_view(values, size, axis=0), -1, 1)
     if starts[-1] - starts[0] + 1 == len(starts):
         return windows[starts[0] : starts[-1] + 1]
-    check_size((len(starts), *windows.shape[1:]), "The windows", "Use a shorter window or fewer columns.")
-    return windows[starts]
+    return Picked(windows, starts) if streamed else windows[starts]
 
 
 def _check_spacing(table: Table, runs: Runs, times: Array) -> None:
@@ -100,8 +111,9 @@ def _check_spacing(table: Table, runs: Runs, times: Array) -> None:
             f"several, name the column that tells them apart with {setting('id', 'NAME')}."
         )
     if intervals.size and (jumps := int((intervals > 1.5 * _usual(intervals)).sum())):
-        table.notice(
-            f"Time skips ahead in {counted(jumps, 'place')}. Windows count rows, and run across those."
+        table.notices.say(
+            "skips",
+            f"Time skips ahead in {counted(jumps, 'place')}. Windows count rows, and run across those.",
         )
 
 

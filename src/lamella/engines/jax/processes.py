@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from lamella.data.streams.team import Team
+from lamella.data.processes import Team
 from lamella.engines.jax import runtime
 from lamella.errors import SpecError
 from lamella.forking import refuse_after_fork

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from lamella.engines.native import _core
 from lamella.engines.native.division import SMALLEST_THREADED_STAGE, Division
 from lamella.engines.native.layout import LINE, allocate, round_up
-from lamella.engines.native.machine import InstructionSet, Parameter, memory_size
+from lamella.engines.native.machine import InstructionSet, Parameter
 from lamella.engines.native.memory import Memory, lay_out
 from lamella.engines.native.plan import START, Amount, Argument, Buffer, Call, Job, Number, Place
 from lamella.engines.native.schedule import Stage
 from lamella.errors import SpecError
+from lamella.resources import memory_size
 
 _VARIABLES = re.findall(r"\w+", _core.variables)
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)

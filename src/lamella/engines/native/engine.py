@@ -10,7 +10,7 @@ from lamella.engines.native.assembly import Executable, assemble, check_memory
 from lamella.engines.native.division import batch_cost
 from lamella.engines.native.emit import Builder
 from lamella.engines.native.fusion import fuse, simplify
-from lamella.engines.native.machine import instruction_set, thread_count
+from lamella.engines.native.machine import instruction_set
 from lamella.engines.native.schedule import schedule
 from lamella.engines.native.sparsity import SparsityProbe, mark_sparse
 from lamella.engines.native.step import handed_back, training_step
@@ -19,6 +19,7 @@ from lamella.engines.protocol import Batching, Feeds, Predictor, Trainer, coeffi
 from lamella.graph.value import Value, ancestry
 from lamella.nn.objective import Objective
 from lamella.nn.record import Arrays, Progress
+from lamella.resources import thread_count
 
 # A forward pass takes up to this many rows at a time, and fewer if its widest value would exceed the other.
 _MOST_ROWS = 1024

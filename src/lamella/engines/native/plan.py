@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from lamella.engines.native.machine import MOST_USEFUL_THREADS
+from lamella.resources import MOST_USEFUL_THREADS
 
 
 class Amount:

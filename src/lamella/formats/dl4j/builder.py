@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.images.schema import MAX_SIDE
+from lamella.data.encoders.image import MAX_SIDE
 from lamella.errors import ModelFileError
 from lamella.formats.dl4j import dialects
 from lamella.formats.dl4j.conf import Conf

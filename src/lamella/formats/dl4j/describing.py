@@ -7,8 +7,8 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from lamella.data.images.schema import MAX_SIDE, ImageSchema
-from lamella.data.tables.schema import Column, Sequences, TableSchema
+from lamella.data.encoders.image import MAX_SIDE, ImageEncoder
+from lamella.data.encoders.table import FILE, FOLDER, Column, Sequences, TableEncoder
 from lamella.errors import ModelFileError, SpecError, unknown
 from lamella.formats.dl4j.builder import FREE_SIZE
 from lamella.formats.dl4j.normalizers import Normalizer
@@ -188,12 +188,10 @@ def _with_columns(blueprint: Blueprint, names: tuple[str, ...]) -> Blueprint:
         if len(names) > count
         else "target" + "_" * sum(name.startswith("target") for name in names)
     )
-    schema = TableSchema(
+    schema = TableEncoder(
         columns=tuple(Column(name, "number") for name in (*names[:count], target)), target=target
     )
     if port.sequence:  # One file for each, as CSVSequenceRecordReader has them.
-        from lamella.data.tables.folders import FILE, FOLDER
-
         added = (
             Column(FILE, "id", "it names the sequences"),
             Column(FOLDER, "dropped", "it names the folders"),
@@ -206,11 +204,11 @@ def _with_columns(blueprint: Blueprint, names: tuple[str, ...]) -> Blueprint:
 
 def _readable(port: InputPort, outputs: tuple[OutputPort, ...]) -> InputPort:
     """The port with the schema that its statements allow, or else with what remains to be stated."""
-    if port.magnitudes is not None and not isinstance(port.schema, TableSchema):
+    if port.magnitudes is not None and not isinstance(port.schema, TableEncoder):
         return port
     schema: Any = port.schema
     if (
-        isinstance(schema, TableSchema)
+        isinstance(schema, TableEncoder)
         and len(outputs) == 1
         and outputs[0].task == "classes"
         and port.magnitudes is None
@@ -234,5 +232,5 @@ def _readable(port: InputPort, outputs: tuple[OutputPort, ...]) -> InputPort:
     elif schema is None and len(port.shape) == 3:
         height, width, channels = (size or 0 for size in port.shape)
         if channels in (1, 3, 4) and max(height, width) <= MAX_SIDE:
-            schema = ImageSchema(height=height, width=width, channels=channels)
+            schema = ImageEncoder(height=height, width=width, channels=channels)
     return msgspec.structs.replace(port, schema=schema, unstated=unstated)

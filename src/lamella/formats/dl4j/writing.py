@@ -7,8 +7,8 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 import msgspec
 import numpy as np
 
-from lamella.data.images.schema import ImageSchema
-from lamella.data.tables.schema import TableSchema
+from lamella.data.encoders.image import ImageEncoder
+from lamella.data.encoders.table import TableEncoder
 from lamella.errors import LamellaError, ModelFileError, warn
 from lamella.files import StrPath, replacing
 from lamella.formats.dl4j import container, pieces, translation
@@ -146,7 +146,7 @@ def _identity(width: int) -> Scaling:
 
 def _input_scaling(port: InputPort) -> Scaling | None:
     encoding = port.encoding or Encoding()
-    columns = port.schema.inputs if isinstance(port.schema, TableSchema) else ()
+    columns = port.schema.inputs if isinstance(port.schema, TableEncoder) else ()
     lacking = {
         "one-hot encode categories": encoding.categories,
         "bend numbers or bin them, as Quantiles does": encoding.bins or encoding.soft_limit,
@@ -173,20 +173,20 @@ def _description(blueprint: Blueprint, normalised: bool) -> dict[str, Any]:
     }
     for port in (port for port in ports if port.shape[2:] == (3,) and port.encoding):
         numbers = (port.encoding and port.encoding.numbers) or (
-            isinstance(port.schema, ImageSchema) and (0, 1, 2)
+            isinstance(port.schema, ImageEncoder) and (0, 1, 2)
         )
         description["channel_order"] = next(
             (name for name, order in CHANNEL_ORDERS.items() if order == numbers), None
         )
     schema = first.schema
-    if len(ports) == 1 and isinstance(schema, TableSchema) and _names_plain_numbers(schema):
+    if len(ports) == 1 and isinstance(schema, TableEncoder) and _names_plain_numbers(schema):
         description["columns"] = [column.name for column in schema.inputs] + [schema.target] * bool(
             schema.target
         )
     return description
 
 
-def _names_plain_numbers(schema: TableSchema) -> bool:
+def _names_plain_numbers(schema: TableEncoder) -> bool:
     return schema.header and not schema.steps and all(column.kind == "number" for column in schema.inputs)
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lamella.data.tables.applying import recode
-from lamella.data.tables.cells import TRUTH
-from lamella.data.tables.dates import DAY, PERIODS
-from lamella.data.tables.schema import Column, Sequences, TableSchema
-from lamella.data.tables.table import Table
+from lamella.data.cells import TRUTH, Gaps
+from lamella.data.dates import DAY, PERIODS
+from lamella.data.encoders.table import Column, Sequences, TableEncoder
+from lamella.data.notices import Notices
+from lamella.data.tables.category import recode
 from lamella.formats.onnx.builder import Builder, Sizes
 from lamella.nn.lowering import lengths_name
 from lamella.nn.record import InputPort
@@ -22,11 +22,11 @@ def declare(build: Builder, port: InputPort, alone: bool) -> tuple[dict[str, str
     prefix = "" if alone else f"{port.name}."
     shape = ["rows", *(size or f"{prefix}time" for size in port.shape)]
     columns: list[dict[str, Any]] = []
-    if not isinstance(port.schema, TableSchema):
+    if not isinstance(port.schema, TableEncoder):
         x = build.input(port.name, np.float32, shape)
     elif port.schema.steps == Sequences("rows"):
         x = _number(
-            build, build.input(port.name, np.float64, shape), port.schema.inputs[0], _reader(port.schema)
+            build, build.input(port.name, np.float64, shape), port.schema.inputs[0], port.schema.missing
         )
     else:
         x, columns = _table(build, port.schema, prefix, shape[: 1 + port.sequence])
@@ -42,17 +42,10 @@ def _lengths(build: Builder, x: str, prefix: str) -> str:
     return build.cast(build.reshape(each, -1, 1))
 
 
-def _reader(schema: TableSchema) -> Table:
-    """A table without rows, to ask how the model's own reader takes a cell."""
-    table = Table("The data", [column.name for column in schema.columns], True, lambda: iter(()))
-    table.options["missing"] = schema.missing
-    return table
-
-
 def _table(
-    build: Builder, schema: TableSchema, prefix: str, shape: Sizes
+    build: Builder, schema: TableEncoder, prefix: str, shape: Sizes
 ) -> tuple[str, list[dict[str, Any]]]:
-    table, features, described = _reader(schema), [], []
+    features, described = [], []
     for column in schema.inputs:
         worded = column.kind in ("category", "boolean")
         x = build.input(prefix + column.name, object if worded else np.float64, shape)
@@ -62,26 +55,31 @@ def _table(
         if column.kind == "date":
             features += _date(build, x, column)
         else:
-            features.append((_coded if worded else _number)(build, x, column, table))
+            features.append((_coded if worded else _number)(build, x, column, schema.missing))
     last = build.whole([-1])
     return build.node("Concat", *(build.node("Unsqueeze", x, last) for x in features), axis=-1), described
 
 
-def _number(build: Builder, x: str, column: Column, table: Table) -> str:
+def _number(build: Builder, x: str, column: Column, missing: tuple[str, ...]) -> str:
     """In float64 until the offset is gone, since the offset is there because float32 would blur the column."""
     shifted = build.cast(
         build.node("Sub", x, build.constant(column.offset, np.float64)) if column.offset else x
     )
-    for gap in sorted(table.numeric_gaps):
+    for gap in sorted(Gaps(missing).numbers):
         is_gap = build.node("Equal", x, build.constant(gap, np.float64))
         shifted = build.node("Where", is_gap, build.constant(np.nan), shifted)
     return shifted
 
 
-def _coded(build: Builder, x: str, column: Column, table: Table) -> str:
+def _coded(build: Builder, x: str, column: Column, missing: tuple[str, ...]) -> str:
     """ONNX has no portable way to fold case or trim, so the usual spellings are listed, each with its code."""
-    words = [*column.categories, *(TRUTH if column.kind == "boolean" else ()), *table.gaps, *_USUAL_GAPS]
-    words += table.options["missing"] or ()
+    words = [
+        *column.categories,
+        *(TRUTH if column.kind == "boolean" else ()),
+        *Gaps(missing).words,
+        *_USUAL_GAPS,
+        *missing,
+    ]
     forms = {
         form for word in words for form in (word, word.lower(), word.upper(), word.title(), word.capitalize())
     }
@@ -90,7 +88,7 @@ def _coded(build: Builder, x: str, column: Column, table: Table) -> str:
     spellings = sorted(
         {before + form + after for form, before, after in itertools.product(forms, *[("", " ")] * 2)}
     )
-    codes = recode(table, column, spellings, np.arange(len(spellings)))[0]
+    codes = recode(column, spellings, np.ones(len(spellings)), Gaps(missing), Notices())
     return build.node(
         "LabelEncoder",
         x,

@@ -3,10 +3,10 @@
 from lamella.engines.native.emit import skipping
 from lamella.engines.native.emit.builder import Builder, Consumer, Parts
 from lamella.engines.native.layout import Panels, odd_lines, round_up
-from lamella.engines.native.machine import MOST_USEFUL_THREADS
 from lamella.engines.native.plan import COUNT, ROWS, Buffer, Call, Job, Number, Work, banded, tiled
 from lamella.engines.native.sparsity import is_half_zeros
 from lamella.graph.value import Value
+from lamella.resources import MOST_USEFUL_THREADS
 
 _TASKS = MOST_USEFUL_THREADS // 2
 _WIDEST_TRANSPOSED = 64

@@ -7,10 +7,10 @@ from lamella.engines.native.emit.movement import transposed_batch
 from lamella.engines.native.emit.products import width_arguments
 from lamella.engines.native.emit.skipping_gradients import skipping_part, skipping_tiles
 from lamella.engines.native.layout import Panels, odd_lines, round_up
-from lamella.engines.native.machine import MOST_USEFUL_THREADS
 from lamella.engines.native.patches import Patches
 from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, banded, tiled
 from lamella.graph.value import Value
+from lamella.resources import MOST_USEFUL_THREADS
 
 # In numbers: addresses this far apart share a set of the L1 cache, so rows of such lengths are better packed.
 _CACHE_WAY = 1024

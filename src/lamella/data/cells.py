@@ -1,0 +1,135 @@
+"""What the text of one cell means: a gap, a number or a spelling of a category."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import lru_cache
+from typing import get_args
+
+import numpy as np
+
+from lamella.data.options import DecimalMark
+
+GAPS = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n"})
+# Among words these may be categories, but among numbers and dates they can only stand for a gap.
+VALUE_GAPS = GAPS | {"-", "--", "–", "—", ".", "..", "none", "#div/0!", "#value!", "#num!", "#ref!", "#null!"}
+
+TRUTH = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
+
+_WIDE_SIGNS = str.maketrans("−－．，", "--.,")
+_CURRENCY = r"(?:(?:US|R|A|C)?[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
+_DRESSED = re.compile(
+    rf"([-+]?)\s*{_CURRENCY}?\s*([-+]?)([.,]?\d(?:[\d.,'’\s]*[\d.,])?)([eE][-+]?\d+)?\s*(?:%|{_CURRENCY})?(-?)"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}(?:[{other}'’\s]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:[{mark}](\d*))?"
+    )
+    for mark, other in (".,", ",.")
+}
+_NIL = re.compile(rf"{_CURRENCY}\s*-|-\s*{_CURRENCY}")  # How accounts write 0.
+_OUTER_CURRENCY = re.compile(rf"^({_CURRENCY})\s*\(")
+_MEASURE = re.compile(r"\s*([-+−]?\d[\d.,\s]*)((?:°|[^\W\d_])(?:[^\W\d_]|[/°²³.]){0,11})\s*")
+_SIGN = re.compile(rf"%|{_CURRENCY}")
+_CODES = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
+_WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
+
+
+class Gaps:
+    """What stands for a gap, given the user's own words for one. All are folded.
+
+    own: the user's. words: in any column. values: among numbers or dates. numbers: such as -999.
+    """
+
+    def __init__(self, missing: Iterable[str]) -> None:
+        self.own = frozenset(spell(word) for word in missing for spell in (fold, str.lower))
+        self.words, self.values = GAPS | self.own, VALUE_GAPS | self.own
+        self.numbers = [gap for word in self.own if (gap := parse_number(word, ".")) is not None]
+
+
+def cell_text(value: object) -> str:
+    """A typed cell as a person would write it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float | np.floating):
+        return "" if value != value else str(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def tidy(text: str) -> str:
+    """Text without stray spaces, and with accents in one Unicode form."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def fold(text: str) -> str:
+    """What spellings of one category have in common: not spaces, letter case or width, nor a final `.0`."""
+    text = unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+@lru_cache(maxsize=1024)
+def words(name: str) -> str:
+    """`PassengerId` as `passenger id`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def name_key(name: str) -> str:
+    """What spellings of one column name have in common."""
+    return tidy(name).casefold().replace(" ", "").replace("_", "")
+
+
+def parse_number(text: str, decimal: str) -> float | None:
+    """The number in `1,234.5`, `$12`, `(3)` or `7%` (which is 7), or None."""
+    text = text.strip().translate(_WIDE_SIGNS).removeprefix("'")
+    if _NIL.fullmatch(text):
+        return 0.0
+    text = _OUTER_CURRENCY.sub(r"(\1", text)
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    if not (dressed := _DRESSED.fullmatch(text)) or not (digits := _DIGITS[decimal].fullmatch(dressed[3])):
+        return None
+    sign = dressed[1] + dressed[2] + dressed[5]
+    whole = re.sub(r"\D", "", digits[1])
+    return float(f"{sign}{whole}.{digits[2] or 0}{dressed[4] or ''}") if len(sign) < 2 else None
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """What `parse_number` can read, and its unit or currency: `72 kg` as ("72", "kg"), `$5` as ("$5", "$")."""
+    if sign := _SIGN.search(text):
+        return text, _CODES.get(sign[0], sign[0])
+    if measure := _MEASURE.fullmatch(text):
+        unit = measure[2].lower().removesuffix(".")
+        return measure[1], unit.removesuffix("s") if len(unit) > 2 else unit
+    return text, ""
+
+
+def is_currency(unit: str) -> bool:
+    """Whether a unit of `split_unit` is a currency's sign."""
+    return unit != "%" and bool(_SIGN.fullmatch(unit))
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a number under either decimal mark."""
+    try:
+        return not math.isnan(float(text)) and "_" not in text
+    except ValueError:
+        return parse_number(text, ".") is not None or parse_number(text, ",") is not None
+
+
+def decimal_shown(values: Iterable[str]) -> DecimalMark | None:
+    """The decimal mark that most of these numbers insist on, if any does."""
+    votes: Counter[DecimalMark] = Counter()
+    for text in values:
+        if "." in text or "," in text:
+            marks = [mark for mark in get_args(DecimalMark) if parse_number(text, mark) is not None]
+            if len(marks) == 2 and "," in text and re.match(r"[-(\s]*[$£]", text):
+                marks = ["."]  # Nobody writes $1,200 for a dollar and a fifth.
+            votes.update(marks if len(marks) == 1 else ())
+            if votes.total() == 9:
+                break
+    return votes.most_common(1)[0][0] if votes else None

@@ -1,0 +1,249 @@
+"""Tables as input: how their columns become those of a float32 matrix, and their rows sequences or windows."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+
+import msgspec
+import numpy as np
+
+from lamella.data.encoders.base import Bare, Encoded, Encoder, Feature, Form
+from lamella.data.options import DateOrder, DecimalMark, Reading, Task
+from lamella.labels import Label
+
+if TYPE_CHECKING:
+    from lamella.data.dataset import Dataset
+    from lamella.data.notices import Notices
+    from lamella.data.sources.origin import Origin
+    from lamella.data.store import Recoding
+
+Kind = Literal["number", "category", "boolean", "date", "id", "text", "empty", "dropped"]
+DatePart = Literal["trend", "year", "week", "day"]
+_Count = Annotated[int, msgspec.Meta(ge=1)]
+
+INPUT_KINDS = ("number", "category", "boolean", "date")
+MAX_CATEGORIES = 1_000
+FILE, FOLDER = "(file)", "(folder)"
+"""The columns that a folder of sequences adds to each row: its file's path, and its class folder's name."""
+
+
+class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One column of the source.
+
+    reason: why it is left out, if it is.
+    categories: in the order of their codes; for a boolean, how false and true were spelled.
+    offset: taken from a number that float32 would blur; for a date, the second at which its trend is 0.
+    decimal, date_order: as the training file had them, if it showed them.
+    unit: what its numbers are written with, such as %, $ or kg. A % is not divided out.
+    parts: what a date becomes: days since `offset`, and a sine and cosine for each calendar cycle.
+    """
+
+    name: str
+    kind: Kind
+    reason: str = ""
+    categories: tuple[str, ...] = ()
+    offset: float = 0.0
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    unit: str = ""
+    parts: tuple[DatePart, ...] = ()
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """The columns of `Dataset.x` that this one becomes when it is an input."""
+        if self.kind == "category":
+            return (Feature(self.name, self.name, self.categories),)
+        if self.kind != "date":
+            return (Feature(self.name, self.name, offset=self.offset if self.kind == "number" else None),)
+        names = ["days"] if "trend" in self.parts else []
+        names += [f"{part} {wave}" for part in self.parts if part != "trend" for wave in ("sin", "cos")]
+        return tuple(Feature(f"{self.name} ({name})", self.name) for name in names)
+
+
+class Sequences(msgspec.Struct, frozen=True, tag="sequences", forbid_unknown_fields=True):
+    """Each example is a sequence: the rows that share the column `id`, a file, or one row."""
+
+    layout: Literal["id", "files", "rows"]
+    id: str | None = None
+
+
+class Windows(msgspec.Struct, frozen=True, tag="windows", forbid_unknown_fields=True):
+    """Each example is `window` rows of a series, and its target the `horizon` values that follow."""
+
+    window: _Count
+    horizon: _Count
+    id: str | None = None
+
+
+class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unknown_fields=True):
+    """Everything needed to read another table as this one was read.
+
+    columns: all of the source's, in its order. `target` and `group` are names among them.
+    time: the column that puts rows in order, as it is read for that purpose.
+    classes: the labels, when the target holds labels.
+    missing: the user's own words for a gap.
+    steps: how rows become sequences, if they do.
+    """
+
+    noun: ClassVar[str] = "a table"
+
+    columns: tuple[Column, ...] = ()
+    header: bool = True
+    delimiter: str | None = None
+    missing: tuple[str, ...] = ()
+    task: Task | None = None
+    target: str | None = None
+    classes: tuple[int | str, ...] | None = None
+    group: str | None = None
+    time: Column | None = None
+    steps: Sequences | Windows | None = None
+
+    @cached_property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns that `Dataset.x` is made from. The past of a series' target is one of them."""
+        target = None if isinstance(self.steps, Windows) else self.target
+        return tuple(c for c in self.columns if c.kind in INPUT_KINDS and c.name != target)
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        if self.steps == Sequences("rows"):
+            return (Feature("value", "value"),)
+        return tuple(feature for column in self.inputs for feature in column.features)
+
+    @property
+    def steps_are_columns(self) -> list[str]:
+        return [column.name for column in self.inputs] if self.steps == Sequences("rows") else []
+
+    @property
+    def form(self) -> Form:
+        return "table" if self.steps is None else "series" if isinstance(self.steps, Windows) else "sequences"
+
+    @classmethod
+    def claims(cls, origin: "Origin") -> bool:
+        return True
+
+    @classmethod
+    def learn(cls, origin: "Origin", reading: Reading) -> "tuple[Dataset, Dataset | None]":
+        from lamella.data.tables.examples import learn
+
+        return learn(origin, reading)
+
+    @classmethod
+    def assumed(cls, port: Bare) -> Self | None:
+        if not all(port.shape):
+            return None
+        names = port.columns or [f"column {index}" for index in range(math.prod(port.shape))]
+        classes = tuple(label if type(label) is int else str(label) for label in port.classes or ()) or None
+        target = "(target)" if "target" in names else "target"
+        return cls(
+            columns=(
+                *(Column(name, "number") for name in names),
+                Column(target, "category" if classes or port.autoencodes else "number"),
+            ),
+            header=bool(port.columns),
+            task="autoencode" if port.autoencodes else None,
+            target=target,
+            classes=None if port.autoencodes else classes,
+        )
+
+    def row_reader(self) -> Callable[[Mapping[str, object]], list[float] | None] | None:
+        from lamella.data.tables.row import row_reader
+
+        return row_reader(self.inputs) if self.header and not (self.steps or self.missing) else None
+
+    def overlap(self, train: "Origin", test: "Origin", reading: Reading) -> list[str]:
+        from lamella.data.tables.examples import overlap
+
+        return overlap(self, self.group, train, test, reading) if self.group else []
+
+    def read(self, origin: "Origin", reading: Reading, classes: Sequence[Label]) -> Encoded:
+        from lamella.data.tables.examples import read_as
+
+        return read_as(self, origin, reading)
+
+    def encode(self, origin: "Origin", reading: Reading, notices: "Notices") -> Iterator[Encoded]:
+        from lamella.data.tables.examples import encode
+
+        return (
+            super().encode(origin, reading, notices) if self.steps else encode(self, origin, reading, notices)
+        )
+
+    def conform(self, data: "Dataset") -> "Dataset":
+        from lamella.data.tables.conform import conform
+
+        return conform(data, self)
+
+    def narrowed(self, train: "Dataset") -> "tuple[Self, Recoding]":
+        from lamella.data.chunks import codes_in, steps_in
+
+        coded = [at for at, feature in enumerate(self.features) if feature.categories]
+        kept, recoding = {}, {}
+        for at, (codes, _) in codes_in(steps_in(train), coded).items():
+            feature = self.features[at]
+            if feature.categories and len(codes) < len(feature.categories):
+                kept[feature.name] = tuple(feature.categories[code] for code in codes)
+                recoding[at] = np.full(len(feature.categories) + 1, -1, np.float32)
+                recoding[at][codes] = np.arange(len(codes))
+        columns = (
+            msgspec.structs.replace(c, categories=kept[c.name]) if c.name in kept else c for c in self.columns
+        )
+        classes = train.classes if self.classes and self.task != "autoencode" else self.classes
+        return msgspec.structs.replace(self, columns=tuple(columns), classes=classes), recoding
+
+    def describe(self) -> dict[str, object]:
+        example = "row of a table" if self.steps is None else "sequence"
+        if isinstance(self.steps, Windows):
+            example = f"window of {self.steps.window} steps, forecasting {self.steps.horizon}"
+        return {
+            "example": example,
+            "takes": "table" if self.steps else "row",
+            "task": self.task,
+            "target": self.target,
+            "classes": None if self.classes is None else list(self.classes),
+            "group": self.group,
+            "time": self.time.name if self.time else None,
+            "columns": [
+                {"name": c.name, "kind": c.kind, "categories": list(c.categories)} for c in self.inputs
+            ],
+            "left_out": [
+                {"name": c.name, "kind": c.kind, "reason": c.reason} for c in self.columns if c.reason
+            ],
+        }
+
+    def lines(self, limit: int) -> dict[str, str | None]:
+        def listed(items: list[str], separator: str = ", ") -> str:
+            more = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
+            return separator.join(items[:limit] + more)
+
+        def of_kind(kind: Kind) -> str:
+            chosen = (column for column in self.inputs if column.kind == kind)
+            return listed(
+                [f"{c.name} ({len(c.categories)})" if kind == "category" else c.name for c in chosen]
+            )
+
+        by_row = self.steps_are_columns  # Their names say nothing.
+        return {
+            "Numbers": None if by_row else of_kind("number"),
+            "Steps": f"{len(self.inputs):,}, one in each column" if by_row else None,
+            "Categories": of_kind("category"),
+            "Booleans": of_kind("boolean"),
+            "Dates": of_kind("date"),
+            "Group": self.group,
+            "Time": self.time.name if self.time else None,
+            "Left out": listed([f"{c.name}: {c.reason}" for c in self.columns if c.reason], "\n" + " " * 12),
+        }
+
+    def show(self, feature: int, value: float) -> str:
+        column = next(c for c in self.inputs if c.name == self.features[feature].column)
+        if math.isnan(value):
+            return ""
+        if column.kind == "number":
+            exact = float(np.format_float_positional(np.float32(value), trim="-"))
+            return f"{exact + column.offset:.12g}{'%' if column.unit == '%' else ''}"
+        if column.kind != "date":
+            return column.categories[int(value)] if 0 <= value < len(column.categories) else "(new)"
+        if "trend" not in column.parts:
+            return "(a time)"
+        return f"{datetime.fromtimestamp(round(column.offset + value * 86_400), UTC):%Y-%m-%d}"

@@ -1,0 +1,35 @@
+"""Which files are pictures. Most are known by their suffix, without loading Pillow."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from lamella.data.sources.files import File, is_hidden
+from lamella.data.sources.folder import Wanted
+from lamella.errors import DataError
+
+SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2"}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".tga", ".heic", ".heif", ".hif"}
+)
+_FILES_LOOKED_AT = 1000
+
+
+def is_picture(file: File) -> bool:
+    """Whether a file is meant as a picture: by its suffix or, if it has none, by its content."""
+    if file.suffix or not file.size or file.slow:
+        return file.suffix in SUFFIXES
+    from lamella.data.images.decode import upright_size
+
+    with suppress(DataError):
+        return bool(upright_size(file))
+    return False
+
+
+def are_pictures(files: Sequence[File]) -> bool:
+    """Pictures often come with a text file each, and tables seldom with a picture each."""
+    visible = [file for file in files if file.below[-1:] != ("",) and not any(map(is_hidden, file.below))]
+    some = visible[:: len(visible) // _FILES_LOOKED_AT + 1]
+    return 4 * sum(map(is_picture, some)) >= len(some) > 0
+
+
+PICTURES = Wanted("pictures", is_picture, "PNG or JPEG")

@@ -1,0 +1,118 @@
+"""Bringing pictures to a schema's size, channels and form."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from lamella.data.binary import check_size
+from lamella.data.dataset import Dataset
+from lamella.data.encoders.image import ImageEncoder
+from lamella.data.images.decode import decode, opaque
+from lamella.data.images.ink import WORKING_SIDE, find_ink
+from lamella.data.images.marks import DARK, Pixels, in_form
+from lamella.data.images.redraw import redraw
+from lamella.data.interpret import as_pixels
+from lamella.data.notices import Notices
+from lamella.data.options import Reading
+from lamella.data.processes import Team
+from lamella.data.sources.files import File
+from lamella.data.store import Scratch
+from lamella.errors import ShapeError
+from lamella.resources import workers_for
+
+T = TypeVar("T")
+Fitted = tuple[Pixels, str | None]
+"""One picture (height, width, channels), and the code of the notice that it calls for, if any."""
+
+PICTURES_IN_A_PART = 32
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_DOWNLOADS = 8
+_SAMPLE = 200
+
+
+def conform(dataset: Dataset, schema: ImageEncoder) -> Dataset:
+    """Bring pictures that were read on their own to a model's size, channels and form.
+
+    Pictures of the right shape keep their pixels, unless the model expects a dark ground and they have none.
+    """
+    x = dataset.x
+    if x.ndim == 2 and x.shape[1] == np.prod(schema.shape):
+        x = x.reshape(-1, *schema.shape)
+    if not len(x):
+        return dataset.replace(x=np.empty((0, *schema.shape), np.uint8), schema=schema)
+    pixels, notices = as_pixels(x, known=True)
+    if pixels is None:
+        raise ShapeError(
+            f"The model takes pictures of shape {schema.shape} with values from 0 to 255, but the data has "
+            f"shape {x.shape[1:]} and values from {x.min()} to {x.max()}."
+        )
+    sample = pixels[:: max(1, len(pixels) // _SAMPLE)]
+    if pixels.shape[1:] != schema.shape or (schema.marks and np.median(sample) > 2 * DARK):
+        pictures = (Image.fromarray(row[..., 0] if row.shape[2] == 1 else row) for row in pixels)
+        rows = [f"row {row}" for row in range(len(pixels))]
+        fitted, more = (_fit(picture, schema) for picture in pictures), Notices()
+        pixels = stacked(fitted, rows, schema.shape, more, Scratch())
+        notices += more.worded()
+    if pixels is dataset.x and dataset.schema == schema:
+        return dataset
+    return dataset.replace(x=pixels, schema=schema, notices=(*dataset.notices, *notices))
+
+
+def for_each(
+    files: Sequence[File], work: Callable[[File], T], reading: Reading, stride: int = 1
+) -> Iterator[T]:
+    """The results for every so many files, in order. Threads work ahead, and each process on its own parts."""
+    chosen = groupby(range(0, len(files), stride), lambda row: row // PICTURES_IN_A_PART)
+    parts = {part: [files[row] for row in rows] for part, rows in chosen}
+
+    def tasks(part: int) -> list[Callable[[], list[T]]]:
+        return [lambda: list(map(work, parts[part]))] if part in parts else []
+
+    units = (partial(tasks, part) for part in range(max(parts) + 1))
+    workers = _DOWNLOADS if files[0].slow and "://" in files[0].name else workers_for(reading.threads)
+    relayed = (reading.team or Team()).relay("pictures", units, list, workers)
+    return chain.from_iterable(results for _, results in relayed)
+
+
+def decoded(files: Sequence[File], schema: ImageEncoder, reading: Reading) -> Iterator[Fitted]:
+    """Each file's picture in turn."""
+    side = WORKING_SIDE if schema.marks else 2 * max(schema.height, schema.width)
+    return for_each(files, lambda file: _fit(decode(file, side, schema.white), schema), reading)
+
+
+def _fit(image: Image.Image, schema: ImageEncoder) -> Fitted:
+    image = image if schema.channels == 4 else opaque(image)
+    resized = image.convert(_MODES[schema.channels]).resize(
+        (schema.width, schema.height), Image.Resampling.BILINEAR
+    )
+    plain = np.asarray(resized).reshape(schema.shape)
+    stretch = image.width * schema.height / (image.height * schema.width)
+    if schema.marks is None or (0.8 < stretch < 1.25 and in_form(plain[None], schema.marks)[0]):
+        return plain, None
+    ink = find_ink(image)
+    if ink is None:
+        return np.zeros_like(plain), "blank"
+    return redraw(ink, schema.marks, schema.height, schema.width)[..., None], "redrawn"
+
+
+def stacked(
+    fitted: Iterable[Fitted],
+    names: Sequence[str],
+    shape: tuple[int, int, int],
+    notices: Notices,
+    scratch: Scratch,
+) -> Pixels:
+    """(rows, *shape) pixels of as many pictures as have names."""
+    if not scratch.mapped:
+        advice = "Give a smaller size or fewer pictures, or use --stream."
+        check_size((len(names), *shape), 1, f"{len(names):,} pictures", advice)
+    x = scratch.empty((len(names), *shape), np.uint8)
+    for row, (name, (pixels, code)) in enumerate(zip(names, fitted, strict=False)):
+        x[row] = pixels
+        if code:
+            notices.count(code, "", 1, [name])
+    return x

@@ -1,0 +1,153 @@
+"""What every format is opened as: named columns, which arrive as batches of Arrow arrays."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import NamedTuple
+
+from lamella.data import arrow
+from lamella.data.arrow import Cells
+from lamella.data.cells import name_key, tidy
+from lamella.data.notices import Notices
+from lamella.errors import DataError
+
+MAX_COLUMNS = 100_000
+TARGET_NAMES = ("target", "label", "class")
+_CELLS_IN_A_BATCH = 1_000_000
+
+
+class Batch(NamedTuple):
+    """Adjacent rows. `place(row)` says where one lies in the user's file, and `delimiter` is that file's."""
+
+    columns: list[Cells]
+    place: Callable[[int], str]
+    delimiter: str | None = None
+
+    @property
+    def rows(self) -> int:
+        """How many there are."""
+        return len(self.columns[0])
+
+    def sliced(self, start: int, stop: int) -> "Batch":
+        """The rows from one number to before another."""
+        if start == 0 and stop >= self.rows:
+            return self
+        columns = [cells.slice(start, stop - start) for cells in self.columns]
+        return Batch(columns, lambda row: self.place(start + row), self.delimiter)
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """The rows of several."""
+        starts = [0, *accumulate(batch.rows for batch in batches)]
+
+        def place(row: int) -> str:
+            at = bisect_right(starts, row) - 1
+            return batches[at].place(row - starts[at])
+
+        columns = [arrow.joined(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+        return cls(columns, place, batches[0].delimiter)
+
+
+Piece = Callable[[Notices], Batch]
+"""The work of making one batch, which any thread may do. It notes what it skips."""
+
+
+class Expected(NamedTuple):
+    """What the caller knows of a file: names as `name_key` gives them, folded categories, and likely widths."""
+
+    names: frozenset[str] = frozenset()
+    values: frozenset[str] = frozenset()
+    widths: tuple[int, ...] = ()
+
+    @classmethod
+    def named(cls, keys: Iterable[object]) -> "Expected":
+        """From columns that the user gave by name or by position."""
+        names = (key for key in keys if isinstance(key, str) and not key.lstrip("-").isdigit())
+        return cls(frozenset(map(name_key, names)))
+
+
+@dataclass
+class Heading:
+    """A table's columns. A name that is empty or taken gets another.
+
+    categorical: the positions of those that the source itself declares to be categories.
+    """
+
+    name: str
+    names: list[str]
+    header: bool = True
+    delimiter: str | None = None
+    categorical: frozenset[int] = frozenset()
+
+    def __post_init__(self) -> None:
+        check_width(self.name, len(self.names))
+        names, taken = [], Counter[str]()
+        for position, given in enumerate(self.names):
+            name = tidy(given) or f"column {position}"
+            while taken[name]:
+                taken[name] += 1
+                name = f"{name} ({taken[name]})"
+            taken[name] += 1
+            names.append(name)
+        self.names = names
+
+    def find(self, name: str) -> int | None:
+        """The position of a column by name; letter case, spaces and underscores count only to break a tie."""
+        return self._exact[name] if name in self._exact else self._loose.get(name_key(name))
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        keys = list(map(name_key, self.names))
+        counts = Counter(keys)
+        return {key: position for position, key in enumerate(keys) if counts[key] == 1}
+
+
+@dataclass
+class Source:
+    """An opened file or frame.
+
+    parts: reads it from the start. Processes share out the parts, and threads the pieces.
+    notices: what opening it has skipped or assumed.
+    sparse: a column that has no value in it goes unmentioned, as in JSON.
+    """
+
+    heading: Heading
+    parts: Callable[[], Iterable[Iterable[Piece]]]
+    notices: Notices = field(default_factory=Notices)
+    sparse: bool = False
+
+    @classmethod
+    def of(cls, heading: Heading, columns: list[Cells]) -> "Source":
+        """From whole columns in memory."""
+        whole, size = Batch(columns, numbered_rows(heading.name, 0)), rows_in_a_batch(len(columns))
+        starts = range(0, whole.rows if columns else 0, size)
+
+        def piece(start: int, _: Notices) -> Batch:
+            return whole.sliced(start, start + size)
+
+        return cls(heading, lambda: ([partial(piece, start)] for start in starts))
+
+
+def numbered_rows(name: str, first: int) -> Callable[[int], str]:
+    """The places of a batch in a source that has no lines."""
+    return lambda row: f"{name}, row {first + row} (from 0)"
+
+
+def rows_in_a_batch(width: int) -> int:
+    """Few enough to stay near the cache, and enough to outweigh the cost of a call for each column."""
+    return min(max(_CELLS_IN_A_BATCH // max(width, 1), 512), 1 << 16)
+
+
+def check_width(name: str, width: int) -> None:
+    """Refuse a table past the limit on columns."""
+    if width > MAX_COLUMNS:
+        raise DataError(
+            f"{name} has {width:,} columns and the limit is {MAX_COLUMNS:,}. Pass wider data as arrays."
+        )

@@ -1,0 +1,94 @@
+"""A zip or a tar of a folder, as that folder's files."""
+
+import shutil
+import tarfile
+import tempfile
+import zipfile
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from lamella.data.binary import check_unpacking, worded
+from lamella.data.sources.files import File, check_count
+from lamella.errors import DataError
+
+_OF_WORKBOOKS = {"[Content_Types].xml", "mimetype", "xl/workbook.xml"}
+_OTHER_PACKING = (b"BZh", b"\xfd7zXZ")
+
+
+def members(file: File) -> list[File] | None:
+    """The files in an archive, or None if this is no archive. A workbook is none, though it is a zip."""
+    start = file.start()
+    if start.startswith(b"PK\x03\x04"):
+        return _zipped(file)
+    if start[257:262] == b"ustar" or (start.startswith(_OTHER_PACKING) and ".t" in file.name.lower()[-8:]):
+        return _tarred(file)
+    return None
+
+
+def _zipped(file: File) -> list[File] | None:
+    """Members are read where they lie."""
+    with worded(file.name):
+        try:
+            archive = zipfile.ZipFile(file.opener() if file.opener else file.name)
+        except zipfile.BadZipFile:
+            if file.suffix == ".zip":
+                raise
+            return None
+    if _OF_WORKBOOKS.intersection(archive.namelist()):
+        archive.close()
+        return None
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    check_count(len(entries), file.name)
+    check_unpacking(file.size or 0, sum(entry.file_size for entry in entries), file.name)
+
+    def member(entry: zipfile.ZipInfo) -> IO[bytes]:
+        try:
+            return archive.open(entry)
+        except RuntimeError as error:  # Encrypted, or packed in a way that zipfile lacks.
+            raise DataError(f"Cannot unpack {file.name}: {error}. Unpack it yourself.") from error
+
+    found = [
+        File(
+            f"{file.name}/{entry.filename}",
+            _parts(entry.filename),
+            entry.file_size,
+            partial(member, entry),
+            True,
+        )
+        for entry in entries
+    ]
+    return sorted(found, key=lambda one: one.below)
+
+
+def _tarred(file: File) -> list[File]:
+    """A packed tar can only be read in order, so its members are copied out, under numbers and never their names."""
+    folder, found, total = tempfile.TemporaryDirectory(prefix="lamella-"), {}, 0
+
+    def copy(number: int) -> IO[bytes]:
+        return Path(folder.name, str(number)).open("rb")
+
+    try:
+        with file.opened() as stream, tarfile.open(fileobj=stream) as archive:
+            for number, entry in enumerate(archive):
+                check_count(number, file.name)
+                if not (entry.isfile() or entry.islnk() or entry.issym()):
+                    continue
+                if (content := archive.extractfile(entry)) is not None:
+                    with Path(folder.name, str(number)).open("wb") as out:
+                        size = content.seek(0, 2) if not entry.isfile() else entry.size
+                        check_unpacking(file.size or 0, total := total + size, file.name)
+                        content.seek(0)
+                        shutil.copyfileobj(content, out)
+                    below = _parts(entry.name)
+                    found[below] = File(f"{file.name}/{'/'.join(below)}", below, size, partial(copy, number))
+    except (tarfile.TarError, KeyError) as error:  # The second: a link to a file that is not in it.
+        raise DataError(
+            f"{file.name} is damaged or cut short ({error}). Copy or download it again."
+        ) from error
+    return [found[below] for below in sorted(found)]
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    parts = PurePosixPath(name.replace("\\", "/")).parts
+    return tuple(part for part in parts if part not in ("/", "..")) or ("unnamed",)

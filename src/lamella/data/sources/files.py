@@ -1,0 +1,197 @@
+"""A file wherever it lies, and the files in a folder, under a glob or at a URL."""
+
+import contextlib
+import glob
+import gzip
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, cast
+from urllib.parse import unquote
+
+from lamella.data.binary import worded
+from lamella.errors import DataError, FileError, LamellaError, require
+from lamella.files import StrPath, expanded
+
+MAX_FILES = 2_000_000
+_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?\[]")
+_SYSTEM_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
+_START = 1024
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class File:
+    """A file on this machine, in an archive or on a server.
+
+    name: how messages name it.
+    below: its folders and its own name under the source; () if it is the source. An empty or hidden folder is
+        listed too, with "" as its last part.
+    opener: gives its bytes, unless `name` is its path.
+    slow: it is costly to open again, or to seek in.
+    """
+
+    name: str
+    below: tuple[str, ...] = ()
+    size: int | None = None
+    opener: Callable[[], IO[bytes]] | None = None
+    slow: bool = False
+
+    @classmethod
+    def at(cls, path: StrPath) -> "File":
+        """A path on this machine."""
+        return cls(str(path := expanded(path)), (), _size(path))
+
+    @property
+    def suffix(self) -> str:
+        """In lower case."""
+        return os.path.splitext(self.below[-1] if self.below else self.name)[1].lower()  # noqa: PTH122 (speed)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        """Its bytes. Whatever goes wrong with reading or unpacking them is worded."""
+        with worded(self.name), self.opener() if self.opener else Path(self.name).open("rb") as stream:
+            yield stream
+
+    @contextlib.contextmanager
+    def unpacked(self) -> Iterator[IO[bytes]]:
+        """As `opened`, with any gzip undone."""
+        with self.opened() as stream:
+            packed = stream.read(2) == b"\x1f\x8b"
+            stream.seek(0)
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if packed else stream
+
+    def start(self) -> bytes:
+        """Its first kilobyte, unpacked."""
+        with self.unpacked() as stream:
+            return stream.read(_START)
+
+    def is_blank(self) -> bool:
+        """Spark writes a part for a partition without rows, which is not of size 0 if it is gzipped."""
+        start = self.start()
+        return len(start) < _START and not start.removeprefix(b"\xef\xbb\xbf").strip()
+
+    def at_hand(self) -> "File":
+        """Itself or, if it is slow, a temporary copy that lasts as long as the result."""
+        if not self.slow:
+            return self
+        with self.opened() as stream:
+            copy = tempfile.NamedTemporaryFile(prefix="lamella-")  # noqa: SIM115 (the opener holds it)
+            shutil.copyfileobj(stream, copy)
+            copy.flush()
+        return replace(self, size=copy.tell(), opener=lambda: Path(copy.name).open("rb"), slow=False)
+
+
+def is_url(source: object) -> bool:
+    """Whether a source is to be reached through fsspec."""
+    return isinstance(source, str) and bool(_URL.match(source))
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is the system's, or a lock of a spreadsheet that is open."""
+    return name.startswith((".", "~$")) or name.casefold() in _SYSTEM_FOLDERS
+
+
+def files_in(folder: Path) -> list[File]:
+    """Every file in or below a folder, in order of their names. Links are followed, but not in a circle."""
+    found: list[File] = []
+
+    def walk(path: str, below: tuple[str, ...], above: tuple[str, ...]) -> None:
+        try:
+            with os.scandir(path) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except OSError as error:
+            raise FileError(f"Cannot read the folder {path}: {error.strerror}.") from error
+        check_count(len(found) + len(entries), folder)
+        if below and not entries:
+            found.append(File(path, (*below, "")))
+        for entry in entries:
+            name = entry.path.removeprefix("./")
+            if not os.path.isdir(entry):  # noqa: PTH112 (it never raises)
+                found.append(File(name, (*below, entry.name), _size(entry)))
+            elif is_hidden(entry.name) or (real := os.path.realpath(entry)) in above:
+                found.append(File(name, (*below, entry.name, "")))
+            else:
+                walk(name, (*below, entry.name), (*above, real))
+
+    walk(str(folder), (), (os.path.realpath(folder),))
+    return found
+
+
+def check_count(count: int, source: object) -> None:
+    """Refuse more files than the limit."""
+    if count > MAX_FILES:
+        raise DataError(f"Reading {source} passes the limit of {MAX_FILES:,} files. Give a smaller folder.")
+
+
+def _size(path: Path | os.DirEntry[str]) -> int | None:
+    try:
+        return path.stat().st_size
+    except OSError:  # Opening it will say why.
+        return None
+
+
+def files_matching(pattern: str) -> list[File]:
+    """The files that a glob finds, and those in the folders that it finds."""
+    found = []
+    for top in map(Path, sorted(glob.glob(pattern, recursive=True))):  # noqa: PTH207 (the pattern may be absolute)
+        found += files_in(top) if top.is_dir() else [File.at(top)]
+    root = _fixed_folder(pattern)
+    unique = {file.name: file for file in found if file.below[-1:] != ("",)}
+    return [
+        replace(file, below=Path(os.path.relpath(name, root or ".")).parts) for name, file in unique.items()
+    ]
+
+
+def _fixed_folder(pattern: str) -> str:
+    """The part of a glob before the name that has its first wildcard."""
+    return _WILDCARD.split(pattern)[0].rpartition("/")[0]
+
+
+def files_at(url: str) -> tuple[list[File], bool]:
+    """The files at or below a URL, and whether a glob chose them."""
+    fsspec = require("fsspec", "remote", f"Reading {url}")
+    http = url.lower().startswith("http")
+    with _reaching(url):
+        remote, pattern = fsspec.core.url_to_fs(url)
+        # In an HTTP address, ? begins the query.
+        if chosen := bool(_WILDCARD.search(pattern.partition("?")[0] if http else pattern)):
+            found = remote.glob(pattern, detail=True)
+        else:
+            facts = remote.info(pattern)
+            # Over HTTP a folder is a page of links, and listing a file would download it in search of some.
+            if facts["type"] == "file" and facts.get("mimetype") != "text/html":
+                return [
+                    File(url, (), facts.get("size"), partial(_fetched, remote, pattern, url), True)
+                ], False
+            found = remote.find(pattern, detail=True)
+    check_count(len(found), url)
+    root, files = _fixed_folder(pattern) if chosen else pattern.rstrip("/"), []
+    for path, facts in sorted(found.items()):
+        rest, name = path.removeprefix(root), str(remote.unstrip_protocol(path))
+        below = PurePosixPath((unquote(rest) if http else rest).lstrip("/")).parts
+        if facts.get("type") == "file" and below and ".." not in below:
+            files.append(File(name, below, facts.get("size"), partial(_fetched, remote, path, name), True))
+    return files, chosen
+
+
+def _fetched(remote: Any, path: str, name: str) -> IO[bytes]:
+    copy = tempfile.NamedTemporaryFile(prefix="lamella-")  # noqa: SIM115 (the caller closes it)
+    with _reaching(name):
+        remote.get_file(path, copy.name)
+    return copy
+
+
+@contextlib.contextmanager
+def _reaching(place: str) -> Iterator[None]:
+    try:
+        yield
+    except LamellaError:
+        raise
+    except Exception as error:  # Each of fsspec's back ends has errors of its own.
+        raise FileError(f"Cannot read {place}: {type(error).__name__}: {error}") from error

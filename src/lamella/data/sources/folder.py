@@ -1,0 +1,174 @@
+"""The examples in a folder, and the classes that its subfolders name."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from lamella.data.notices import few
+from lamella.data.sources.files import File, is_hidden
+from lamella.data.sources.origin import Origin
+from lamella.data.targets import MAX_CLASSES
+from lamella.errors import DataError
+
+_SPLIT = re.compile(
+    r"(?:.*[-_ ])?(train|test|e?val)(?:ing|id|idation|uation)?(?:[-_ ]?(?:set|data|images))?\d*", re.I
+)
+
+
+class Wanted(NamedTuple):
+    """The files that are examples: what they are called, a test for one, and their usual formats."""
+
+    noun: str
+    includes: Callable[[File], bool]
+    formats: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Files in the order of their rows, each one's class if there are any, and what was skipped."""
+
+    files: tuple[File, ...]
+    labels: tuple[str, ...] | None = None
+    notices: tuple[str, ...] = ()
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """Each row's file."""
+        return tuple(Path(file.name) for file in self.files)
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """Each class once, in natural order: 2 before 10."""
+        return None if self.labels is None else tuple(sorted(set(self.labels), key=_natural))
+
+    def spelled_as(self, classes: Iterable[object]) -> "Listing":
+        """With the labels in the letter case of known classes, where that does not tell those apart."""
+        known = list(classes)
+        spelled = {label.casefold(): label for label in known if isinstance(label, str)}
+        if self.labels is None or len(spelled) < len(known):
+            return self
+        return replace(self, labels=tuple(spelled.get(name.casefold(), name) for name in self.labels))
+
+
+@dataclass(eq=False)
+class _Folder:
+    """A folder that has examples, in it or below it."""
+
+    name: str
+    place: str
+    files: list[File] = field(default_factory=list)
+    folders: list["_Folder"] = field(default_factory=list)
+
+    def every_file(self) -> list[File]:
+        return [*self.files, *(file for folder in self.folders for file in folder.every_file())]
+
+    def unwrapped(self) -> "_Folder":
+        """Past the lone folders that unpacking an archive leaves above the classes."""
+        lone = not self.files and len(self.folders) == 1 and self.folders[0].folders
+        return self.folders[0].unwrapped() if lone else self
+
+    def splits(self) -> dict[str, "_Folder"]:
+        """Subfolders by role. A folder called train that stands among cars and boats is a class."""
+        matches = ((_SPLIT.fullmatch(folder.name), folder) for folder in reversed(self.folders))
+        found = {match[1].lower().removeprefix("e"): folder for match, folder in matches if match}
+        if "train" in found and (found["train"].folders or len(found) == len(self.folders) > 1):
+            return found
+        rest = [folder for folder in self.folders if folder not in found.values()]
+        names = {folder.name.casefold() for folder in rest}
+        if any(folder.name.casefold() in names for split in found.values() for folder in split.folders):
+            return found | {"train": replace(self, folders=rest)}  # cat/, dog/, test/cat/
+        return {}
+
+
+def unlabelled(origin: Origin, wanted: Wanted) -> Listing:
+    """Every example in or below the files and folders."""
+    files, skipped = list[File](), list[str]()
+    for part in origin.parts or (origin,):
+        files += part.files if part.form == "file" else _tree(part, wanted, skipped).every_file()
+    return Listing(tuple(files), None, _skipped(skipped))
+
+
+def labelled(origin: Origin, wanted: Wanted) -> tuple[Listing, Listing | None]:
+    """The examples to train on, and those of a test folder or else a validation folder, if there is one."""
+    if origin.form in ("file", "list"):
+        return unlabelled(origin, wanted), None
+    root = _tree(origin, wanted, skipped := list[str]()).unwrapped()
+    splits, notices = root.splits(), _skipped(skipped)
+    if not splits:
+        return _listing(root, wanted, notices), None
+    train = splits["train"].unwrapped()
+    # A competition's test folder has no classes, so it cannot score anything.
+    usable = [splits[role] for role in ("test", "val") if role in splits]
+    test = next((split for split in usable if split.folders or not train.folders), None)
+    used = [splits["train"], *splits["train"].folders, test]
+    unused = [f"{folder.name}/" for folder in root.folders if folder not in used]
+    unused += [file.below[-1] for file in root.files if train.place != root.place]
+    if unused:
+        notices += (f"Left out {few(unused)}: neither the training set nor the labelled test set.",)
+    return _listing(train, wanted, notices), _listing(test.unwrapped(), wanted, ()) if test else None
+
+
+def split_names(origin: Origin, wanted: Wanted) -> list[str]:
+    """The names of the subfolders that a folder is split into, if it is."""
+    root = _tree(origin, wanted, []).unwrapped() if origin.form == "folder" else _Folder("", "")
+    return [folder.name for folder in root.splits().values()]
+
+
+def _tree(origin: Origin, wanted: Wanted, skipped: list[str]) -> _Folder:
+    folders: dict[tuple[str, ...], _Folder] = {(): _Folder("", origin.name)}
+
+    def folder(below: tuple[str, ...]) -> _Folder:
+        if below not in folders:
+            above = folder(below[:-1])
+            folders[below] = _Folder(below[-1], f"{above.place.rstrip('/')}/{below[-1]}")
+            above.folders.append(folders[below])
+        return folders[below]
+
+    for file in sorted(origin.files, key=lambda file: list(map(_natural, file.below))):
+        if hidden := next(filter(is_hidden, file.below), None):
+            skipped.append(hidden)
+        elif file.below[-1] and wanted.includes(file):
+            folder(file.below[:-1]).files.append(file)
+        else:
+            skipped.append(file.below[-1] or f"{file.below[-2]}/")
+    if len(folders) == 1 and not folders[()].files:
+        found = f", only {few(skipped)}" if skipped else ""
+        raise DataError(
+            f"{origin.name} holds no {wanted.noun}{found}. Give a folder of files such as {wanted.formats}."
+        )
+    return folders[()]
+
+
+def _skipped(names: list[str]) -> tuple[str, ...]:
+    what = "file or folder" if len(names) == 1 else "files or folders"
+    return (f"Skipped {len(names):,} hidden or stray {what}: {few(names)}.",) if names else ()
+
+
+def _listing(root: _Folder, wanted: Wanted, notices: tuple[str, ...]) -> Listing:
+    if not root.folders:
+        return Listing(tuple(root.files), None, notices)
+    rows = [(file, folder.name) for folder in root.folders for file in folder.every_file()]
+    if root.files and (len(root.folders) == 1 or len(root.files) > len(rows)):
+        notice = (
+            f"{wanted.noun.capitalize()} lie both in {root.place} and in its subfolders, so none has a class."
+        )
+        return Listing(tuple(root.every_file()), None, (*notices, notice))
+    if len(root.folders) > MAX_CLASSES:
+        raise DataError(
+            f"{root.place} has {len(root.folders):,} class folders; the limit is {MAX_CLASSES:,}."
+        )
+    if loose := [file.below[-1] for file in root.files]:
+        notices += (
+            f"Skipped {len(loose):,} of the {wanted.noun} for being in no class folder: {few(loose)}.",
+        )
+    # macOS stores an accent as a letter of its own, and other systems do not.
+    labels = tuple(unicodedata.normalize("NFC", name) for _, name in rows)
+    return Listing(tuple(file for file, _ in rows), labels, notices)
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

@@ -1,0 +1,156 @@
+"""Reading a table as an earlier one was read."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lamella.data.arrow import Cells
+from lamella.data.dataset import Dataset
+from lamella.data.encoders.base import Encoded
+from lamella.data.encoders.table import Column, TableEncoder
+from lamella.data.notices import quoted
+from lamella.data.source import Heading
+from lamella.data.tables.category import Spellings, recode
+from lamella.data.tables.date import Dates, read_times
+from lamella.data.tables.groups import Ids
+from lamella.data.tables.number import Numbers
+from lamella.data.tables.reader import Reader, Verbatim
+from lamella.data.tables.scan import Scan
+from lamella.data.tables.table import Table
+from lamella.data.tables.target import Targets, match_labels
+from lamella.errors import DataError
+from lamella.labels import counted
+
+
+def match_columns(heading: Heading, schema: TableEncoder) -> dict[str, int]:
+    """Where each of the schema's columns lies in the table, for those that it has."""
+    if not heading.header or not (schema.header or None not in map(heading.find, _needed(schema))):
+        return _by_position(heading, schema)
+    exact = set(heading.names) & {column.name for column in schema.columns}
+    found = {
+        column.name: index
+        for column in schema.columns
+        if (index := heading.find(column.name)) is not None
+        and (column.name in exact or heading.names[index] not in exact)
+    }
+    if absent := [name for name in _needed(schema) if name not in found]:
+        taken, several = set(found.values()), len(absent) > 1
+        spare = [name for index, name in enumerate(heading.names) if index not in taken]
+        raise DataError(
+            f"{heading.name} lacks the {'columns' if several else 'column'} {quoted(absent, 10)}, which the model "
+            f"needs. Add {'them' if several else 'it'}, with empty cells where the value is unknown"
+            + (f", or rename one of {quoted(spare, 10)}." if spare else ".")
+        )
+    return found
+
+
+def _needed(schema: TableEncoder) -> list[str]:
+    names = {column.name for column in schema.inputs}
+    if schema.steps:
+        names |= {schema.steps.id or "", schema.time.name if schema.time else ""}
+    return [column.name for column in schema.columns if column.name in names]
+
+
+def _by_position(heading: Heading, schema: TableEncoder) -> dict[str, int]:
+    every = [column.name for column in schema.columns]
+    optional = None if schema.target in _needed(schema) else schema.target
+    for names in (every, [name for name in every if name != optional]):
+        if len(names) == len(heading.names):
+            return {name: index for index, name in enumerate(names)}
+    raise DataError(
+        f"{heading.name} has {counted(len(heading.names), 'column')} and the training table had {len(every)} "
+        f"({quoted(every, 20)}). Without a header in both, columns match by position: give the same "
+        "columns in the same order. Only the target may be left out."
+    )
+
+
+def kept_columns(table: Table, schema: TableEncoder | None) -> dict[str, Verbatim]:
+    """Readers for the columns to `keep`, by name. Without a header, the training table lends its names."""
+    lent = (
+        match_columns(table.heading, schema)
+        if schema and table.reading.keep and not table.heading.header
+        else {}
+    )
+    names = dict(enumerate(table.names)) | {index: name for name, index in lent.items()}
+    indices = (lent[key] if key in lent else table.index(key) for key in table.reading.keep)
+    return {names[index]: Verbatim(table, index) for index in indices}
+
+
+class Matched:
+    """The readers of a schema's columns in another table."""
+
+    def __init__(self, table: Table, schema: TableEncoder) -> None:
+        self._table, self._schema, self._at = table, schema, match_columns(table.heading, schema)
+        self._inputs = {column.name: self._reader(column) for column in schema.inputs}
+        self._kept = kept_columns(table, schema)
+
+    def pieces(self) -> Iterator[Encoded]:
+        """The rows without their targets, a batch at a time."""
+        readers = sorted([*self._inputs.values(), *self._kept.values()], key=lambda reader: reader.index)
+        for batch in self._table.batches(readers):
+            for reader in readers:
+                reader.add(batch)
+            yield Encoded(Dataset(self._scan([batch.rows]).matrix(), schema=self._schema), {**self.kept()})
+            for reader in readers:
+                reader.forget()
+
+    def whole(self, wanted: bool | None) -> Scan:
+        """All rows. `wanted`: True needs the target column, and False ignores it."""
+        table, schema, at = self._table, self._schema, self._at
+        target = group = clock = None
+        if schema.target in at and wanted is not False:
+            target = self._reader(next(c for c in schema.columns if c.name == schema.target), exact=True)
+        elif wanted and schema.task != "autoencode":
+            raise DataError(
+                f"{table.name} lacks the target column {schema.target!r}, so there are no answers."
+            )
+        if schema.group in at and wanted is not False:
+            group = Ids(table, at[schema.group])
+        if schema.time and schema.time.name in at and (wanted is not False or schema.steps):
+            own = self._inputs.get(schema.time.name)
+            clock = own if isinstance(own, Dates) else self._reader(schema.time, exact=True)
+        scan = self._scan(
+            table.read(filter(None, [*self._inputs.values(), *self._kept.values(), target, group, clock]))
+        )
+        scan.targets = self._targets(target, wanted) if target else None
+        scan.groups = group.codes() if group else None
+        # Rows that stand by themselves can be scored without their times.
+        if clock and (schema.steps or not np.isnan(clock.whole()).any()):
+            scan.times = read_times(clock)
+        return scan
+
+    def kept(self) -> dict[str, Cells]:
+        """The columns to keep, for the rows that have been read since the last call."""
+        return {name: reader.take() for name, reader in self._kept.items()}
+
+    def _reader(self, column: Column, exact: bool = False) -> Reader:
+        table, index = self._table, self._at[column.name]
+        if column.kind in ("category", "boolean"):
+            return Spellings(table, index)
+        if column.kind == "date":
+            return Dates(table, index, column.date_order)
+        return Numbers(table, index, (column, self._schema.delimiter), exact)
+
+    def _scan(self, sizes: list[int]) -> Scan:
+        table = self._table
+        for column in self._schema.inputs:
+            table.notices.count("gaps", column.name, 0)
+            if isinstance(reader := self._inputs[column.name], Spellings):
+                reader.values = recode(
+                    column, list(reader.spellings), reader.counts, table.gaps, table.notices
+                )
+        return Scan(table, self._schema, self._inputs, sizes)
+
+    def _targets(self, reader: Reader, wanted: bool | None) -> Targets | None:
+        if not isinstance(reader, Spellings):
+            return Targets.of_numbers(reader.whole())
+        table, schema = self._table, self._schema
+        found = list(reader.spellings), reader.counts, schema.classes or ()
+        try:
+            classes, codes = match_labels(table.name, str(schema.target), *found, table.gaps, table.notices)
+        except DataError as error:
+            if wanted and schema.task != "autoencode":
+                raise
+            table.notices.say("new labels", str(error), schema.target)
+            return None
+        return Targets.of_labels(classes, codes, reader.whole(), table.scratch)

@@ -1,0 +1,131 @@
+"""Which examples a table's rows make, by the settings or by a model's schema: rows, sequences or windows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from lamella.data.dataset import Dataset, changed, noted
+from lamella.data.encoders.base import Encoded
+from lamella.data.encoders.table import Sequences, TableEncoder, Windows
+from lamella.data.keys import among
+from lamella.data.notices import Notices
+from lamella.data.options import OF_FILES, Reading
+from lamella.data.sequences import sequences_of
+from lamella.data.series import windows_of
+from lamella.data.sources.origin import IRIS, Origin
+from lamella.data.sources.shards import are_shards
+from lamella.data.store import Array
+from lamella.data.tables.encode import Matched, match_columns
+from lamella.data.tables.groups import Ids
+from lamella.data.tables.read import learn_rows
+from lamella.data.tables.table import open_table
+from lamella.errors import DataError, FileError, ModelFileError
+from lamella.labels import counted
+
+_OF_TABLES = (*OF_FILES, "target", "drop", "kinds", "time")
+
+
+def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
+    """See `Encoder.learn`. A folder that is streamed or Spark's is one table. Others have a file for each sequence."""
+    if origin.files == (IRIS,) and reading.target is None:
+        reading = replace(reading, target="species")
+    train, test = origin.splits() or (origin, None)
+    of_files = train.form == "folder" and not (reading.stream or are_shards(train.files))
+    if reading.window is not None or reading.horizon is not None:
+        reading = replace(reading, task=None) if reading.task == "regress" else reading
+        reading.only(
+            (*_OF_TABLES, "id", "window", "horizon", "sequences"), origin.name, "a series to forecast"
+        )
+        data = windows_of(train, reading, None)
+    elif reading.sequences or reading.id is not None or of_files:
+        reading.only((*_OF_TABLES, "task", "group", "id", "labels", "sequences"), origin.name, "sequences")
+        data = sequences_of(train, reading, None).data
+    else:
+        reading.only((*_OF_TABLES, "task", "group", "sequences"), origin.name, "a table, not as --sequences")
+        data = learn_rows(train, reading)
+    assert isinstance(data.schema, TableEncoder)
+    return data, read_as(data.schema, test, reading.for_test(test)).data if test else None
+
+
+def read_as(schema: TableEncoder, origin: Origin, reading: Reading) -> Encoded:
+    """See `Encoder.read`."""
+    _check(schema)
+    if splits := origin.splits():
+        data, names = read_as(schema, splits[1], reading)
+        return Encoded(noted(data, f"Took the test set of {origin.name}."), names)
+    if isinstance(schema.steps, Windows):
+        reading.only((*OF_FILES, "latest"), origin.name, "a series")
+        return _named_by_time(windows_of(origin, reading, schema), schema, schema.steps)
+    if schema.steps is not None:
+        return _sequences(schema, schema.steps, origin, reading)
+    reading.only((*OF_FILES, "keep"), origin.name, "a table")
+    matched = Matched(open_table(origin, reading, schema), schema)
+    return Encoded(matched.whole(reading.targets).dataset(reading.targets), {**matched.kept()})
+
+
+def encode(schema: TableEncoder, origin: Origin, reading: Reading, notices: Notices) -> Iterator[Encoded]:
+    """See `Encoder.encode`."""
+    _check(schema)
+    reading.only((*OF_FILES, "keep"), origin.name, "a table")
+    if splits := origin.splits():
+        notices.say("test set", f"Took the test set of {origin.name}.")
+    table = open_table(splits[1] if splits else origin, replace(reading, stream=None), schema)
+    yield from Matched(table, schema).pieces()
+    notices.merge(table.notices)
+
+
+def overlap(schema: TableEncoder, group: str, train: Origin, test: Origin, reading: Reading) -> list[str]:
+    """See `Encoder.overlap`."""
+    ids = []
+    for origin in (train, test):
+        try:
+            table = open_table(origin, reading.for_test(origin), schema)
+            table.read([reader := Ids(table, match_columns(table.heading, schema)[group])])
+        except (DataError, FileError, KeyError):  # It need not be one table, nor have the column.
+            return []
+        ids.append(reader.whole())
+    shared = np.unique(ids[1][among(ids[1], ids[0])])
+    if not (count := int(np.count_nonzero(shared))):
+        return []
+    return [
+        f"{group!r} has {counted(count, 'value')} in both the training and the test set, which can flatter the "
+        "scores. Without --test, groups stay on one side."
+    ]
+
+
+def _check(schema: TableEncoder) -> None:
+    names = {column.name: column.kind for column in schema.columns}
+    named = {schema.target, schema.group, schema.steps and schema.steps.id} - {None}
+    if not named <= names.keys() or names.get(schema.target or "") == "date":
+        raise ModelFileError("The model's record of its columns does not fit its input. Give it arrays.")
+
+
+def _sequences(schema: TableEncoder, steps: Sequences, origin: Origin, reading: Reading) -> Encoded:
+    by_row = steps.layout == "rows"
+    reading.only((*OF_FILES, "labels", *(["keep"] if by_row else [])), origin.name, "sequences")
+    if reading.targets and schema.target is None and reading.labels is None and schema.task != "autoencode":
+        raise DataError(
+            "The model's labels came from a file of their own. Give these theirs with --labels FILE."
+        )
+    # Without the group column, `groups` names each sequence.
+    data, names = sequences_of(origin, reading, msgspec.structs.replace(schema, group=None))
+    if data.groups is not None and not by_row:
+        names["file" if steps.layout == "files" else str(steps.id)] = data.groups
+    return Encoded(changed(data, schema=schema), names)
+
+
+def _named_by_time(data: Dataset, schema: TableEncoder, steps: Windows) -> Encoded:
+    assert data.times is not None
+    names = {steps.id: data.groups} if steps.id and data.groups is not None else {}
+    time, times = schema.time.name if schema.time else "row", _as_days(data.times)
+    if steps.horizon == 1:
+        return Encoded(data, {**names, time: times[:, 0]})
+    return Encoded(data, {**names, f"first {time}": times[:, 0], f"last {time}": times[:, 1]})
+
+
+def _as_days(times: Array) -> Array:
+    """Dates that have no time of day are shown without one."""
+    days = times.astype("datetime64[D]") if times.dtype.kind == "M" else times
+    return days if (days == times).all() else times

@@ -1,0 +1,245 @@
+"""Reading a table for the first time, and learning its schema."""
+
+from typing import Literal
+
+import numpy as np
+
+from lamella.data.cells import TRUTH, fold, is_number
+from lamella.data.dates import as_datetimes
+from lamella.data.encoders.table import MAX_CATEGORIES, Column, TableEncoder
+from lamella.data.notices import Notices, kind_setting, quoted, setting
+from lamella.data.store import Array
+from lamella.data.tables import category, detect, groups
+from lamella.data.tables.category import Spellings
+from lamella.data.tables.date import Dates, read_times
+from lamella.data.tables.groups import Ids
+from lamella.data.tables.number import Numbers
+from lamella.data.tables.reader import Reader
+from lamella.data.tables.roles import Roles
+from lamella.data.tables.scan import Scan
+from lamella.data.tables.subjects import find_subject
+from lamella.data.tables.table import Table
+from lamella.data.tables.target import SPELLINGS, Target, Targets
+from lamella.errors import DataError
+from lamella.labels import counted
+
+_CROWDED = f"it has more than {MAX_CATEGORIES:,} distinct values, the limit for categories"
+_CLASS_BY_CLASS = "the classes were recorded one after another, so it would put every later row in the last"
+_GROUPS_ARE_CLASSES = (
+    "Most classes have a single {!r}, so splits cannot keep its rows together, and the scores say nothing of "
+    "new ones."
+)
+
+
+def learn_table(table: Table, roles: Roles, examples: Literal["rows", "sequences", "windows"]) -> Scan:
+    """Judge each column from the sample, read the table in one pass, and settle the schema.
+
+    Where the examples are rows, a split needs more: so subjects are looked for, and the dates that they are sorted by.
+    """
+    learning = _Learning(table, roles, runs=examples == "sequences")
+    if examples == "rows":
+        learning.find_subjects()
+    learning.read()
+    if examples == "rows":
+        learning.find_time()
+        learning.spare_the_classes()
+    return learning.scan()
+
+
+def require_inputs(scan: Scan, advice: str = "") -> None:
+    """Refuse a table that leaves nothing to learn from."""
+    if not scan.schema.inputs:
+        reasons = [f" {c.name!r} is left out because {c.reason}." for c in scan.schema.columns if c.reason]
+        hint = f" If it has several columns, name the {setting('delimiter', ';')}."
+        raise DataError(
+            f"{scan.table.name} has no column to learn from.{''.join(reasons[:5])}"
+            + (hint if len(scan.schema.columns) == 1 else advice)
+        )
+
+
+class _Learning:
+    """What is known of a table so far. Columns go by their positions."""
+
+    def __init__(self, table: Table, roles: Roles, runs: bool) -> None:
+        self.table, self.roles, self.task = table, roles, roles.task
+        self.inputs = [index for index in range(len(table.names)) if index != roles.target]
+        self.columns = (
+            detect.judge(table, [i for i in self.inputs if i not in roles.fixed], runs) | roles.fixed
+        )
+        ids = [index for index in self.inputs if self.columns[index].kind == "id"]
+        self.keys = [] if roles.by_rows else [index for index in ids if roles.group in (None, index)]
+        self.targets: Targets | None = None
+        self.times: Array | None = None
+        self.clock: Numbers | Dates | None = None
+
+    def find_subjects(self) -> None:
+        """Further columns to split by: ids that were dropped, whose rows are no less alike for that, and subjects."""
+        table, roles = self.table, self.roles
+        if roles.group is not None or roles.by_rows:
+            return
+        # What is wrong with a dropped column does not matter.
+        notices, table.notices = table.notices, Notices()
+        dropped = detect.judge(table, [i for i, column in roles.fixed.items() if column.kind == "dropped"])
+        table.notices = notices
+        self.keys += [index for index, column in dropped.items() if column.kind == "id"]
+        judged = {
+            i: self.columns[i] for i in self.inputs if i not in roles.fixed or self.columns[i].kind == "id"
+        }
+        tallies = detect.survey(table, self.keys).values()
+        if (
+            any(t.total() > 1.1 * len(t) for t in tallies)
+            or roles.target is None
+            or roles.task == "autoencode"
+        ):
+            return
+        if subject := find_subject(table, judged | dropped, roles.target):
+            self.keys.append(subject.position)
+            if not subject.measures and subject.position not in dropped:
+                reason = "the rows that share its value share their target, as those of one subject do"
+                self.columns[subject.position] = Column(table.names[subject.position], "id", reason)
+
+    def read(self) -> None:
+        """The one pass, and what each column then proves to be."""
+        table, roles = self.table, self.roles
+        self.readers = {index: reader for index in self.inputs if (reader := self._reader(index))}
+        keyed = {index: Ids(table, index) for index in self.keys}
+        self.target = None if roles.target is None else Target(table, roles.target, roles.task)
+        self.clock = None if roles.time is None else self._clock(roles.time)
+        others = [*keyed.values(), *(self.target.readers if self.target else ()), *filter(None, [self.clock])]
+        self.sizes = table.read([*self.readers.values(), *others])
+        self.codes = {index: reader.codes() for index, reader in keyed.items()}
+        self.group = roles.group if roles.group is not None else groups.group_among(table, self.codes)
+        self.times = read_times(self.clock) if self.clock else None
+        for index, reader in self.readers.items():
+            self.columns[index] = self._finished(reader, self.columns[index], index in roles.fixed)
+        if self.target and roles.target is not None:
+            self.columns[roles.target], self.targets = self.target.finish()
+            self.task = self.task or ("regress" if self.targets.classes is None else "classify")
+
+    def find_time(self) -> None:
+        """Failing groups, the dates that the rows are sorted by."""
+        roles, codes = self.roles, None if self.group is None else self.codes[self.group]
+        if roles.time is not None or roles.undated or roles.group is not None or roles.task == "autoencode":
+            return
+        if codes is None or codes.max() > 0.99 * len(codes):
+            self.clock = next((r for r in self.readers.values() if isinstance(r, Dates) and r.is_log()), None)
+            self.times = as_datetimes(self.clock.whole(), self.table.scratch) if self.clock else None
+
+    def spare_the_classes(self) -> None:
+        """Give up a group or a time that nobody named, if the classes could then not be both learned and tested."""
+        if self.task != "classify" or self.targets is None or not self.targets.present.any():
+            return
+        table, known = self.table, slice(None) if self.targets.present.all() else self.targets.present
+        labels = self.targets.y[known]
+        found_group = self.group is not None and self.group != self.roles.group
+        if found_group and groups.groups_are_classes(self.codes[self.group or 0][known], labels):
+            table.notices.say("groups", _GROUPS_ARE_CLASSES.format(table.names[self.group or 0]))
+            self.group = None
+        if self.roles.time is None and self.clock and self.times is not None:
+            labels = labels[np.argsort(self.times[known], kind="stable")]
+            if groups.latest_are_unlike(labels):
+                if groups.class_by_class(labels) and self.clock.index not in self.roles.fixed:
+                    self.columns[self.clock.index] = Column(self.clock.name, "dropped", _CLASS_BY_CLASS)
+                self.clock = self.times = None
+
+    def scan(self) -> Scan:
+        """The result."""
+        table, roles, clock = self.table, self.roles, self.clock
+        if isinstance(clock, Dates):
+            time: Column | None = Column(clock.name, "date", date_order=clock.order)
+        else:
+            time = clock.column() if clock else None
+        schema = TableEncoder(
+            columns=tuple(self.columns[index] for index in range(len(table.names))),
+            header=table.heading.header,
+            delimiter=table.heading.delimiter,
+            missing=table.reading.missing,
+            task=self.task,
+            target=None if roles.target is None else table.names[roles.target],
+            classes=self.targets.classes if self.targets else None,
+            group=None if self.group is None else table.names[self.group],
+            time=time,
+        )
+        _notice_left_out(
+            table, [self.columns[i] for i in self.inputs if i not in roles.fixed and self.columns[i].reason]
+        )
+        readers = [*self.readers.values(), *filter(None, [self.target.numbers if self.target else None])]
+        codes = None if self.group is None else self.codes[self.group]
+        return Scan(table, schema, {r.name: r for r in readers}, self.sizes, self.targets, codes, self.times)
+
+    def _reader(self, index: int) -> Reader | None:
+        column = self.columns[index]
+        if column.kind in ("category", "boolean"):
+            refusal = _refusal(column) if index in self.roles.fixed else ""
+            return Spellings(self.table, index, SPELLINGS * MAX_CATEGORIES, refusal)
+        kinds: dict[str, type[Reader]] = {"number": Numbers, "date": Dates}
+        return kinds[column.kind](self.table, index) if column.kind in kinds else None
+
+    def _clock(self, index: int) -> Numbers | Dates:
+        if isinstance(own := self.readers.get(index), Dates):
+            return own
+        tally = detect.survey(self.table, [index])[index]
+        kind = detect.value_kind(self.table, index, tally)
+        # Words get the reader of dates, which then names the first cell at fault.
+        dated = kind == "date" or (kind == "category" and not all(map(is_number, tally)))
+        return Dates(self.table, index) if dated else Numbers(self.table, index, exact=True)
+
+    def _finished(self, reader: Reader, column: Column, fixed: bool) -> Column:
+        if isinstance(reader, Dates):
+            # With a trend, an autoencoder would find every later row odd.
+            return reader.recurring(reader.column()) if self.task == "autoencode" else reader.column()
+        if isinstance(reader, Spellings):
+            return _of_words(reader, column, fixed)
+        assert isinstance(reader, Numbers)
+        name, say = column.name, self.table.notices.say
+        if reader.index in self.table.measured:
+            say("unit", f"Read {name!r} as numbers with the unit {reader.unit!r}.", name)
+        if reader.offset:
+            cause = "because float32 would blur its values"
+            say("offset", f"{name!r} is held as its difference from {reader.offset:.15g}, {cause}.", name)
+        return reader.column()
+
+
+def _refusal(column: Column) -> str:
+    return f"{column.name!r} cannot be a {column.kind}: {_CROWDED}. Merge the rare values, or drop it."
+
+
+def _of_words(reader: Spellings, column: Column, fixed: bool) -> Column:
+    table, name = reader.table, column.name
+    if reader.overflowed:
+        return Column(name, "text", _CROWDED)
+    names, codes = category.learn(reader)
+    if len(names) > MAX_CATEGORIES:
+        if fixed:
+            raise DataError(_refusal(column))
+        return Column(name, "text", _CROWDED)
+    truths = [TRUTH.get(fold(word)) for word in names]
+    if column.kind == "boolean" and None in truths:
+        place = table.locate(reader.index, lambda text: fold(text) not in TRUTH.keys() | table.gaps.words)
+        raise DataError(f"{place}, which is neither true nor false. Use {kind_setting(name, 'category')}.")
+    if column.kind == "boolean" or (not fixed and set(truths) == {0, 1}):
+        spelled = dict(zip(truths, names, strict=True))
+        reader.values = np.array([*truths, np.nan, np.nan], np.float32)[codes]  # GAP counts from the end.
+        return Column(name, "boolean", categories=(spelled.get(0, "false"), spelled.get(1, "true")))
+    if not fixed and (reason := detect.text_reason(name, names, int(reader.counts[codes >= 0].sum()))):
+        return Column(name, "text", reason)
+    if not names:
+        return Column(name, "empty", "it is empty")
+    reader.values = category.as_feature(codes)
+    return Column(name, "category", categories=names)
+
+
+def _notice_left_out(table: Table, columns: list[Column]) -> None:
+    for column in columns[:10]:
+        notice = f"Left out {column.name!r}: {column.reason}."
+        usable = column.reason == _CLASS_BY_CLASS or (
+            column.kind in ("id", "text") and column.reason != _CROWDED
+        )
+        if usable and column is columns[0]:
+            kind = "date" if column.reason == _CLASS_BY_CLASS else "number or category"
+            notice += f" To use it, set a kind such as {kind}: {kind_setting(column.name, 'KIND')}."
+            table.notices.say("how to keep", notice, column.name)
+        else:
+            table.notices.say("left out", notice, column.name)
+    if rest := [column.name for column in columns[10:]]:
+        table.notices.say("more left out", f"Left out {counted(len(rest), 'more column')}: {quoted(rest)}.")

@@ -1,0 +1,50 @@
+"""One row's features straight from a dict. Arrow's cost for each call would outweigh the network's own."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+
+from lamella.data.cells import TRUTH, cell_text, is_currency
+from lamella.data.dates import date_features, needs_order, parse_date
+from lamella.data.encoders.table import Column
+
+_Cell = Callable[[object], Sequence[float] | None]
+
+
+def row_reader(columns: Sequence[Column]) -> Callable[[Mapping[str, object]], list[float] | None]:
+    """See `Encoder.row_reader`. Whatever could call for a decision or a notice is left to the table's readers."""
+    cells = [(column.name, _reader(column), [math.nan] * len(column.features)) for column in columns]
+
+    def read(row: Mapping[str, object]) -> list[float] | None:
+        features: list[float] = []
+        for name, reader, gap in cells:
+            value = row.get(name, row)
+            if (found := gap if value is None else reader(value)) is None:
+                return None
+            features += found
+        return features
+
+    return read
+
+
+def _reader(column: Column) -> _Cell:
+    offset = column.offset
+    codes = TRUTH if column.kind == "boolean" else {name: code for code, name in enumerate(column.categories)}
+
+    def number(value: object) -> Sequence[float] | None:
+        plain = isinstance(value, float) or (type(value) is int and abs(value) < 1 << 53)
+        return (value - offset,) if plain else None  # type: ignore[operator]
+
+    def word(value: object) -> Sequence[float] | None:
+        text = cell_text(value) if isinstance(value, str | int) else ""
+        code = codes.get(text.lower() if column.kind == "boolean" else text)
+        return None if code is None else (code,)
+
+    def day(value: object) -> Sequence[float] | None:
+        text = str(value) if isinstance(value, str | date) else ""
+        seconds = None if needs_order(text) else parse_date(text, "dmy")
+        return None if seconds is None else date_features(seconds, column.parts, offset)
+
+    if column.kind != "number":
+        return day if column.kind == "date" else word
+    return number if not column.unit or is_currency(column.unit) else lambda _: None

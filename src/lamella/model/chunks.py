@@ -1,0 +1,113 @@
+"""Training on data that is never loaded whole: the engine takes one chunk while the next is read."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data import chunks
+from lamella.data.dataset import Dataset, changed, labels_of
+from lamella.data.store import Coded
+from lamella.engines.protocol import Batching, Feeds
+from lamella.errors import SpecError
+from lamella.graph.random import stream_key
+from lamella.model.batches import trainer_for
+from lamella.model.collecting import collect
+from lamella.model.feeds import renumbered
+from lamella.model.preparing import training_feeds
+from lamella.model.resuming import Checksum, checksum
+from lamella.model.state import Model, row_count
+from lamella.model.targets import ClassWeights
+from lamella.nn.record import Progress
+from lamella.nn.spec import Fit
+from lamella.resources import in_order
+from lamella.training.courses import Course
+
+
+class _Turn(NamedTuple):
+    """A chunk as the engine takes it, and the batch of the epoch with which it begins."""
+
+    feeds: Feeds
+    batching: Batching
+    first: int
+
+
+def chunk_feeds(
+    model: Model, data: Dataset, chunk: chunks.Chunk, class_weights: ClassWeights = None
+) -> Feeds:
+    """A chunk's inputs, targets and weights. Labels stay codes, since sorting words would take as long as training."""
+    rows, labels = chunk.load(data), None
+    if isinstance(y := rows.held.get("y"), Coded) and [port.task for port in model.blueprint.outputs] == [
+        "classes"
+    ]:
+        rows, labels = changed(rows, y=y.codes, classes=None), tuple(y.labels.tolist())
+    with renumbered(chunk.rows):
+        examples = collect(model.blueprint, rows, targets=True).replace(labels=labels)
+        return training_feeds(model, examples, class_weights, warns=False)
+
+
+class Chunks:
+    """A Supply. A stream has as many steps in an epoch as it would in memory."""
+
+    def __init__(self, data: Dataset, options: Fit, class_weights: ClassWeights, seed: int) -> None:
+        if options.truncate:
+            raise SpecError("truncate needs its sequences in memory, with a target for each step.")
+        self._data, self._bands, self._class_weights = data, chunks.bands(data), class_weights
+        if isinstance(class_weights, str) and (y := labels_of(changed(data, classes=()))):  # Over all chunks.
+            counts = {label: n for label, n in zip(y.labels.tolist(), y.counts().tolist(), strict=True) if n}
+            self._class_weights = {label: len(data) / len(counts) / n for label, n in counts.items()}
+        self._size, self._key = options.batch_size, stream_key(seed, "shuffle") if options.shuffle else None
+        self.per_epoch = sum(-(-band.size // self._size) for band in self._bands)
+
+    def checksum(self, feeds: Feeds) -> Checksum:
+        # The size of the chunks decides the order of the rows.
+        return len(self._data), (checksum(feeds) or (0, 0))[1] ^ self._bands[0].per_chunk // self._size
+
+    def steps_between(self, model: Model, start: Progress, last_epoch: int) -> int:
+        return max((last_epoch - start.epoch) * self.per_epoch - start.batch, 0)
+
+    def course(self, model: Model, last_epoch: int) -> Course:
+        model.start_moments()
+        return _Course(model, self, last_epoch)
+
+    def turns(self, model: Model, start: Progress, last_epoch: int) -> Iterator[_Turn]:
+        """The chunk that `start` lies in, and all that follow it."""
+
+        def turn(chunk: chunks.Chunk, first: int) -> _Turn:
+            feeds = chunk_feeds(model, self._data, chunk, self._class_weights)
+            return _Turn(feeds, Batching(min(self._size, chunk.band.size), self._key), first)
+
+        def tasks() -> Iterator[partial[_Turn]]:
+            for epoch in range(start.epoch, last_epoch):
+                first, order = 0, None if self._key is None else np.random.default_rng([self._key, epoch])
+                for chunk in chunks.epoch(self._bands, self._size, order):
+                    end = first - (chunk.start - chunk.stop) // self._size
+                    if (epoch, end) > (start.epoch, start.batch):
+                        yield partial(turn, chunk, first)
+                    first = end
+
+        return in_order(tasks(), 1)
+
+
+class _Course:
+    def __init__(self, model: Model, supply: Chunks, last_epoch: int) -> None:
+        self._model, self._supply, self._last_epoch = model, supply, last_epoch
+        self._coming: Iterator[_Turn] | None = None
+        self._turn: _Turn | None = None
+
+    def fetch(self, start: Progress) -> None:
+        self._coming = self._coming or self._supply.turns(self._model, start, self._last_epoch)
+        self._turn = self._turn or next(self._coming)
+        trainer_for(self._model, self._turn.feeds, self._turn.batching)
+
+    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[Any], Progress]:
+        assert self._turn
+        feeds, batching, first = self._turn
+        within = start._replace(batch=start.batch - first)
+        left = batching.per_epoch(row_count(feeds)) - within.batch
+        scores, _ = trainer_for(self._model, feeds, batching)(feeds, within, min(steps, left))
+        if len(scores) == left:
+            self._turn = None
+        return scores, start.after(len(scores), self._supply.per_epoch)

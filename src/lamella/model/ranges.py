@@ -1,0 +1,91 @@
+"""Noticing a column whose values lie far from those of training, as they do in another unit."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.chunks import steps_in
+from lamella.data.dataset import Dataset
+from lamella.data.notices import Notice
+from lamella.labels import counted
+from lamella.nn.record import InputPort
+
+_SPREADS = 10
+_MARGIN = 0.1
+_FEWEST = 10
+_MOST_NOTICES = 3
+
+
+def has_ranges(port: InputPort) -> bool:
+    """Whether the model knows the usual values of an input's columns. A sequence's may drift."""
+    return bool(port.schema and port.schema.form == "table" and port.encoding and port.encoding.scaling)
+
+
+class Ranges(NamedTuple):
+    """For each feature: the bounds of training with a margin, a typical value, and how far is ten spreads from it."""
+
+    low: NDArray[np.float32]
+    high: NDArray[np.float32]
+    typical: NDArray[np.float32]
+    reach: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, port: InputPort) -> "Ranges":
+        """Unbounded where nothing is known, as for categories, dates and constant columns."""
+        width, encoding = port.shape[-1] or 1, port.encoding
+        typical, reach = np.zeros(width), np.full(width, np.inf)
+        low, high = np.full(width, np.inf), np.full(width, -np.inf)
+        if encoding and encoding.scaling and has_ranges(port) and len(port.features) == width:
+            at = np.array(range(width) if encoding.numbers is None else encoding.numbers, np.intp)
+            with np.errstate(divide="ignore"):
+                typical[at], reach[at] = encoding.scaling.shift, _SPREADS / np.abs(encoding.scaling.scale)
+            reach[[feature.offset is None for feature in port.features]] = np.inf
+            bins = np.array(encoding.bins).reshape(-1, 3)
+            np.minimum.at(low, at[bins[:, 0].astype(np.intp)], bins[:, 1:].min(axis=1))
+            np.maximum.at(high, at[bins[:, 0].astype(np.intp)], bins[:, 1:].max(axis=1))
+        binned = np.isfinite(low) & np.isfinite(reach)
+        low, high = np.where(binned, low, typical - reach), np.where(binned, high, typical + reach)
+        margin = _MARGIN * (high - low)
+        with np.errstate(over="ignore"):
+            return cls(*(each.astype(np.float32) for each in (low - margin, high + margin, typical, reach)))
+
+
+class RangeCheck:
+    """Counts, over any number of batches, the values of each column that lie far out."""
+
+    def __init__(self, port: InputPort, ranges: Ranges | None = None) -> None:
+        self._port, self._ranges = port, (ranges or Ranges.of(port)) if has_ranges(port) else None
+        self._counts: NDArray[Any] = np.zeros((4, len(port.features)), np.int64)
+        self._examples: dict[int, float] = {}
+
+    def add(self, data: Dataset) -> None:
+        """Take in more rows."""
+        if self._ranges is None or data.shape[1:] != self._counts.shape[1:]:
+            return
+        low, high, typical, reach = self._ranges
+        for x in steps_in(data):
+            outside, far = (x < low) | (x > high), np.abs(x - typical) > reach
+            for row, mask in enumerate((x == x, np.abs(x) > 0, outside, far)):
+                self._counts[row] += np.einsum("ij->j", mask.view(np.uint8), dtype=np.uint32)
+            for at in set(np.flatnonzero(self._counts[2:].any(axis=0)).tolist()) - self._examples.keys():
+                self._examples[at] = float(x[(outside[:, at] | far[:, at]).argmax(), at])
+
+    def notices(self) -> list[Notice]:
+        """For columns that lie mostly outside the range of training, zeros aside, or mostly in its far tail."""
+        if self._ranges is None:
+            return []
+        present, nonzero, outside, far = self._counts
+        mostly = (2 * outside > present) | ((2 * outside > nonzero) & (outside >= _FEWEST))
+        found = []
+        for at in np.flatnonzero(mostly | ((2 * far > present) & (far >= _FEWEST)))[:_MOST_NOTICES].tolist():
+            feature, rows = self._port.features[at], counted(int(max(outside[at], far[at])), "row")
+            value, typical = (
+                float(x) + (feature.offset or 0) for x in (self._examples[at], self._ranges.typical[at])
+            )
+            text = (
+                f"{feature.name!r} lies far from its training values in {rows}: {value:.6g}, against about "
+                f"{typical:.4g}. Check its unit."
+            )
+            found.append(Notice(text, "far", feature.name))
+        return found

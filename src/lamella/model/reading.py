@@ -1,0 +1,119 @@
+"""Reading any data for a model's input, as its training data was read. Every interface comes through here."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from lamella.data import reading as readers
+from lamella.data.chunks import steps_in
+from lamella.data.dataset import Dataset, changed, noted
+from lamella.data.encoders import Schema
+from lamella.data.encoders.base import Bare, Encoded
+from lamella.data.notices import Notices
+from lamella.data.options import Reading
+from lamella.data.sources.origin import Data, Origin, locate
+from lamella.errors import DataError, ModelFileError, warn
+from lamella.model.ranges import RangeCheck
+from lamella.nn.record import Blueprint, InputPort
+
+
+def read_for(blueprint: Blueprint, port: InputPort, origin: Origin, reading: Reading) -> Encoded:
+    """All the examples, with every notice among theirs."""
+    bare = _bare(blueprint, port)
+    data, names = readers.read_as(_schema(port, bare, origin), origin, reading, bare.classes or ())
+    data, check = _as_trained(data, port, origin), RangeCheck(port)
+    if not data.vetted:
+        check.add(data)
+    return Encoded(changed(noted(data, *check.notices()), vetted=True), names)
+
+
+def encode_for(
+    blueprint: Blueprint, port: InputPort, origin: Origin, reading: Reading, notices: Notices
+) -> Iterator[Encoded]:
+    """The examples without their targets, a batch at a time. The `notices` are whole once the last has been taken."""
+    schema, check, later = _schema(port, _bare(blueprint, port), origin), RangeCheck(port), Notices()
+    for data, names in readers.encode(schema, origin, reading, notices):
+        data = _as_trained(data, port, origin)
+        if not data.vetted:
+            check.add(data)
+        later.extend(data.notices)
+        yield Encoded(changed(data, vetted=True), names)
+    notices.extend([*later.worded(), *check.notices()])
+
+
+def read_and_warn(blueprint: Blueprint, port: InputPort | None, source: Data, targets: bool) -> Dataset:
+    """For a network's own methods, which have no result to hold notices, and so give them as warnings.
+
+    Gaps are left unsaid where the training data had them too, since the model has learned what they mean.
+    """
+    origin = locate(source)
+    if port is None:
+        if origin.form != "arrays":
+            example = f"read_table({origin.name!r})" if origin.files else "read_table(...)"
+            raise DataError(
+                f"This network has not learned how to read files. Pass {example}, or read_images."
+            )
+        return readers.read_as(None, origin, Reading()).data
+    wanted = targets and not (port.schema and port.schema.task == "autoencode")
+    data = read_for(blueprint, port, origin, Reading(targets=wanted)).data
+    for notice in data.notices:
+        known = isinstance(source, Dataset) and notice in source.notices
+        if not known and (getattr(notice, "code", "") != "gaps" or _has_new_gaps(data, port)):
+            warn(notice)
+    return data
+
+
+def _has_new_gaps(data: Dataset, port: InputPort) -> bool:
+    flagged = list(port.encoding.flagged) if port.encoding else []
+    return any(np.delete(np.isnan(x).any(axis=0), flagged).any() for x in steps_in(data))
+
+
+def _bare(blueprint: Blueprint, port: InputPort) -> Bare:
+    classes = next((output.classes for output in blueprint.outputs if output.classes), blueprint.spec.classes)
+    shape = (0, *port.shape[1:]) if port.sequence else port.shape
+    autoencodes = any(output.task == "input" for output in blueprint.outputs)
+    return Bare(tuple(size or 0 for size in shape), port.columns, classes, autoencodes)
+
+
+def _schema(port: InputPort, bare: Bare, origin: Origin) -> Schema | None:
+    """The model's own, or else the one that its shape suggests for this kind of data."""
+    if origin.form == "dataset":
+        return port.schema
+    if port.unstated:
+        from lamella.formats.dl4j.describing import scaling_is_unstated
+
+        if scaling_is_unstated(port):
+            raise DataError(port.unstated)
+    # A network may have been trained on some of a table's columns, or its file may be damaged.
+    if port.features:
+        features, codes = port.features, port.encoding.categories if port.encoding else ()
+        if len(features) not in (port.shape[-1], math.prod(bare.shape)) or not all(
+            at < len(features) and code < len(features[at].categories or ()) for at, code in codes
+        ):
+            raise ModelFileError("The model's record of its columns does not fit its input. Give it arrays.")
+    if port.schema or not (kind := readers.kind_of(origin)):
+        return port.schema
+    return kind.assumed(bare)
+
+
+def _as_trained(data: Dataset, port: InputPort, origin: Origin) -> Dataset:
+    """Pixels for a model that never read a picture, unless their scale is in doubt."""
+    if origin.form == "dataset" or port.schema is not None:
+        return data
+    if port.unstated and origin.files and data.schema and data.schema.picture:
+        notice = "Gave the colours as BGR, as DL4J's image loader does. For a model of RGB, add --channel-order rgb."
+        return noted(changed(data, x=data.x[..., ::-1], schema=None), notice)
+    if port.unstated:  # Arrays are in the order of colours that their owner chose.
+        return changed(data, schema=None)
+    largest = port.magnitudes[1] if port.magnitudes else None
+    imported = largest is None and port.encoding is not None  # And its scaling was stated.
+    if not (data.schema and data.schema.picture) or imported or (largest and 128 <= largest <= 255):
+        return data
+    if largest and largest <= 1 and origin.form == "arrays":
+        notice = "The model was trained on values up to 1, so it is given pixels from 0 to 1."
+        return changed(data, x=data.x / np.float32(255), schema=None, notices=(notice,))
+    raise DataError(
+        f"The model does not say how pixels were scaled for it, so it cannot be given {origin.name}. Train it on a "
+        "Dataset of pictures, which keeps their scale, or pass it arrays from Python."
+    )

@@ -1,0 +1,118 @@
+"""One layer's values for each example, as a table and as a picture."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.cells import GAPS, fold, parse_number
+from lamella.data.encoders import base
+from lamella.data.options import ColumnKey, Reading
+from lamella.data.sources.origin import Data
+from lamella.data.targets import MAX_NUMBERED_CLASSES
+from lamella.errors import DataError
+from lamella.labels import counted
+from lamella.network import Network
+from lamella.workflows.anomalies import is_autoencoder
+from lamella.workflows.columns import Columns, as_array, beside
+from lamella.workflows.reading import OF_NEW_DATA, only_input, read
+
+if TYPE_CHECKING:
+    from lamella.charts import Chart
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Encoded(Columns):
+    """The `values` (rows, units) of `layer`, which are the first columns: "unit 0", "unit 1" and so on.
+
+    labels: (rows,) the targets, if the data has them. legend: their name.
+    """
+
+    layer: str
+    values: NDArray[np.float32]
+    labels: NDArray[Any] | None
+    legend: str
+
+    def chart(self) -> "Chart":
+        """A scatter plot, coloured by the labels, and projected if there are more than two units."""
+        from lamella.charts import scatter
+
+        units = list(self.held)[: self.values.shape[1]]
+        title = f"Activations of layer {self.layer}"
+        return scatter(self.values, self.labels, title=title, columns=units, legend=self.legend)
+
+
+def encode(
+    network: Network,
+    source: Data,
+    *,
+    layer: int | str | None = None,
+    target: ColumnKey | None = None,
+    keep: str | Iterable[ColumnKey] = (),
+    **settings: object,
+) -> Encoded:
+    """A layer's activations for each example of any source of `open_data`.
+
+    layer: a name or a position. By default an autoencoder's narrowest, or else the one before the output.
+    target: the column that colours the chart, in place of the model's own target.
+    keep: columns of a table to copy, as they are spelled.
+    """
+    (data, names), coloured = _read(network, source, target, Reading.of(settings, OF_NEW_DATA, keep=keep))
+    legend, labels = "label", None
+    key = _default_layer(network) if layer is None else network.blueprint.wiring.find(layer)
+    values = network.activations(data, key).reshape(len(data), -1)
+    if coloured:
+        legend, cells = next(iter(names.items()))
+        labels = _colours(as_array(cells).tolist())
+    elif data.y is not None and data.y.ndim == 1:
+        legend, labels = (data.schema and data.schema.target) or legend, data.y
+        names = {legend: labels, **names}
+    units = {f"unit {unit}": column for unit, column in enumerate(values.T)}
+    return Encoded(
+        held=beside(units, names),
+        notices=(*data.notices, f"These are the {counted(len(units), 'value')} of layer {key!r}."),
+        layer=key,
+        values=values,
+        labels=labels,
+        legend=legend,
+    )
+
+
+def _read(
+    network: Network, source: Data, target: ColumnKey | None, reading: Reading
+) -> tuple[base.Encoded, bool]:
+    """The examples, and whether the first kept column is the one to colour by, in which gaps do no harm."""
+    schema = only_input(network).schema
+    if target is not None:
+        return read(network, source, replace(reading, targets=False, keep=(target, *reading.keep))), True
+    if schema and schema.target and schema.form == "table":
+        with suppress(DataError):  # The table need not have its target. Any other fault is met again below.
+            return _read(network, source, schema.target, reading)
+    return read(network, source, reading), False
+
+
+def _default_layer(network: Network) -> str:
+    wiring = network.blueprint.wiring
+    hidden = [row for row in network.summary().layers if row.key not in (*wiring.inputs, *wiring.outputs)]
+    if is_autoencoder(network) and hidden:
+        return min(hidden, key=lambda row: math.prod(size or 1 << 30 for size in row.shape)).key
+    key = wiring.outputs[0]
+    # An ensemble's head has no weights, so walk back to the layer that makes the answers, and one beyond.
+    counts = {row.key: row.parameters for row in network.summary().layers}
+    while wiring.sources[key] and not counts[key]:
+        key = wiring.sources[key][0]
+    return (wiring.sources[key] or (key,))[0]
+
+
+def _colours(cells: list[str]) -> NDArray[Any]:
+    """Numbers if that is what the cells hold, so that they can be drawn as a gradient."""
+    values = {cell for cell in set(cells) if fold(cell) not in GAPS}
+    for decimal in ".,":
+        numbers = {cell: parse_number(cell, decimal) for cell in values}
+        if len(numbers) > MAX_NUMBERED_CLASSES and None not in numbers.values():
+            return np.array([numbers.get(cell, math.nan) for cell in cells])
+    return np.char.strip(cells)

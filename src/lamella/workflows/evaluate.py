@@ -1,0 +1,150 @@
+"""Scoring a model, and saying where a score may flatter."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lamella.data.audit import duplicates_across, giveaways, training_share
+from lamella.data.dataset import Dataset, changed
+from lamella.data.encoders.base import Feature
+from lamella.data.sources.origin import Data, locate
+from lamella.errors import DataError
+from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
+from lamella.labels import listed
+from lamella.network import Network
+from lamella.nn.encoding import Encoding
+from lamella.workflows.anomalies import is_autoencoder
+from lamella.workflows.notes import Origin, recall
+from lamella.workflows.reading import open_for, require_targets
+
+_WORTH_A_NOTE = 0.05
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Scored:
+    """A network with its scores on `test`. It prints as its evaluation.
+
+    evaluation: its `notes` include whatever may flatter the scores.
+    giveaways: the columns of which each alone predicts the target almost perfectly.
+    training_share: an estimate of the share of `test` that was trained on; None if the model cannot tell.
+    notices: what the readers left out, filled in or assumed.
+    """
+
+    network: Network
+    test: Dataset
+    evaluation: Summary
+    giveaways: tuple[str, ...]
+    training_share: float | None
+    notices: tuple[str, ...]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The evaluation's figures and their baseline."""
+        return self.evaluation.metrics
+
+    def to_mapping(self) -> dict[str, Any]:
+        """As plain data, which is valid JSON."""
+        plain: dict[str, Any] = {"metrics": self.metrics}
+        if isinstance(self.evaluation, Evaluation):
+            plain["per_class"] = self.evaluation.per_class
+            if len(self.evaluation.classes) <= 100:
+                plain["classes"] = list(self.evaluation.classes)
+                plain["confusion"] = self.evaluation.confusion.tolist()
+        audit = {"giveaways": list(self.giveaways), "training_share": self.training_share}
+        return plain | audit | {"notes": list(self.evaluation.notes), "notices": list(map(str, self.notices))}
+
+    def __repr__(self) -> str:
+        return repr(self.evaluation)
+
+    def _repr_html_(self) -> str:
+        return self.evaluation._repr_html_()
+
+
+def evaluate(network: Network, source: Data, **settings: object) -> Scored:
+    """Score a network on any source of `open_data`, noticing its own training data and giveaway columns."""
+    autoencodes, found = is_autoencoder(network), locate(source)
+    data = open_for(network, found, targets=not autoencodes, **settings)
+    if not autoencodes:
+        require_targets(data, found.name)
+    origin = recall(network, Origin)
+    share = None if origin is None else training_share(origin.fingerprint, data)
+    leaks = () if autoencodes else tuple(giveaways(data))
+    return Scored(
+        network=network,
+        test=data,
+        evaluation=score(network, data).with_notes(*_trained_on_note(share or 0), *giveaway_note(leaks)),
+        giveaways=leaks,
+        training_share=share,
+        notices=data.notices,
+    )
+
+
+def evaluate_pieces(network: Network, source: Data, **settings: object) -> Scored:
+    """As `evaluate` with `stream=True`: the examples lie in a temporary file, and only their answers in memory."""
+    return evaluate(network, source, **{"stream": True, **settings})
+
+
+def score(network: Network, data: Dataset) -> Summary:
+    """The network's own evaluation. For a network of numbers, folders such as 1.5/ and 2/ name numbers."""
+    worded = "y" in data.held and data.held["y"].dtype.kind == "U"
+    if worded and not (network.classes or is_autoencoder(network)):
+        try:
+            data = changed(data, y=np.asarray(data.y).astype(float), classes=None)
+        except ValueError as error:
+            raise DataError(
+                f"The model predicts numbers, and the labels are {listed(data.classes or ())}."
+            ) from error
+    evaluation: Summary = network.evaluate(data)
+    port = network.blueprint.inputs[0]
+    if is_autoencoder(network) and port.features and port.encoding:
+        names = _encoded_names(port.features, port.encoding)
+        if isinstance(evaluation, RegressionEvaluation) and len(names) == len(evaluation.columns):
+            return replace(evaluation, columns=names)
+    return evaluation
+
+
+def _encoded_names(features: tuple[Feature, ...], encoding: Encoding) -> tuple[str, ...]:
+    """What to call each of the values that an autoencoder has to reproduce."""
+    numbers = [features[column].name for column in encoding.numbers or ()]
+    return (
+        *numbers,
+        *(f"{numbers[number]} from {start:.4g} to {end:.4g}" for number, start, end in encoding.bins),
+        *(f"{features[column].name} is missing" for column in encoding.flagged),
+        *(
+            f"{features[at].name} = {(features[at].categories or ())[code]}"
+            for at, code in encoding.categories
+        ),
+    )
+
+
+def giveaway_note(columns: tuple[str, ...]) -> list[str]:
+    """A sentence on columns that give the target away, if there are any."""
+    if not columns:
+        return []
+    subject = f"The column {listed(columns)}" if len(columns) == 1 else f"Each of {listed(columns)}"
+    return [
+        f"{subject} gives the target away: alone it predicts it almost perfectly. If it is not known at the "
+        "time of a prediction, train again and leave it out with --drop; if it says whom a row is about, "
+        "use --group."
+    ]
+
+
+def duplicates_note(train: Dataset, test: Dataset) -> tuple[int, list[str]]:
+    """How many test examples repeat the inputs of a training example, and a sentence if any do."""
+    count = duplicates_across(train, test)
+    sentence = (
+        f"Duplicated across the split: {count:,} of the {len(test):,} test examples ({count / len(test):.1%}) "
+        f"{'has' if count == 1 else 'have'} the same inputs as a training example."
+    )
+    if count >= 0.01 * len(test):
+        sentence += " That can flatter the scores."
+    return count, [sentence] if count else []
+
+
+def _trained_on_note(share: float) -> list[str]:
+    if share < _WORTH_A_NOTE:
+        return []
+    amount = "all" if share > 0.995 else f"about {share:.0%}"
+    what = "This is the model's training data" if share >= 0.5 else "This overlaps the model's training data"
+    return [f"{what}: it was trained on {amount} of these examples, so expect lower scores on new ones."]

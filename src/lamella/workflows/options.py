@@ -1,0 +1,199 @@
+"""What a user can say about a training run, checked before any of it is done."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from lamella import defaults, zoo
+from lamella.data.dataset import Dataset, changed
+from lamella.data.options import Reading, given
+from lamella.data.processes import Team
+from lamella.data.sources.origin import Data
+from lamella.data.streams import check_holdout
+from lamella.engines import EngineChoice, team_of
+from lamella.errors import DataError, SpecError, unknown
+from lamella.evaluation.thresholds import check_threshold, positive_position
+from lamella.fitting.plan import Spec, SpecSource
+from lamella.labels import Label
+from lamella.model.state import Placement
+from lamella.model.targets import ClassWeights
+from lamella.nn.layers import Head, Layer
+from lamella.training.control import TimeBudget
+from lamella.workflows.anomalies import FALSE_ALARMS, check_false_alarms, set_anomaly_threshold
+from lamella.workflows.reading import OF_TRAINING_DATA
+
+THRESHOLD_METRICS = ("f1", "balanced_accuracy", "accuracy")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What to score on.
+
+    test, test_labels: data that is read as the training data is, and its `labels`.
+    holdout: without a test set, the share of the rows to hold out. With 0, the scores are of the training rows.
+    folds: also cross-validate, with so many.
+    """
+
+    test: Data = None
+    test_labels: Any = None
+    holdout: float | None = None
+    folds: int | None = None
+
+    def __post_init__(self) -> None:
+        check_holdout(0 if self.holdout is None else self.holdout)
+        if self.test_labels is not None and self.test is None:
+            raise DataError(
+                "--test-labels (test_labels=) are the labels of --test (test=), so give that too."
+            )
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to train on whichever rows are given.
+
+    spec, model: a spec as a file or as plain data; or one of `zoo.MODELS`. By default the data's recipe.
+    epochs, batch_size, lr, seed: override the spec's. The seed also decides what is held out.
+    class_weights: "balanced", or a dict by class.
+    positive: of two classes, the one sought.
+    threshold: its probability from which it is predicted; or "f1", "balanced_accuracy" or "accuracy", to
+        choose the best for that on validation rows, which are neither trained nor tested on.
+    false_alarms: the share of ordinary held-out examples that an autoencoder may flag.
+    time_budget: seconds after which training ends with what it has.
+    """
+
+    spec: SpecSource | None = None
+    model: str | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    seed: int = 0
+    class_weights: ClassWeights = None
+    positive: Label | None = None
+    threshold: float | str | None = None
+    false_alarms: float = FALSE_ALARMS
+    time_budget: float | None = None
+    engine: EngineChoice = "native"
+    threads: int | None = None
+
+    @classmethod
+    def of(cls, choices: Mapping[str, Any]) -> Self:
+        """From the choices that were given."""
+        method = cls(**choices)
+        if method.spec is not None and method.model is not None:
+            raise SpecError("Give either --spec (spec=) or --model (model=): each names a whole network.")
+        if method.model not in (None, *zoo.MODELS):
+            raise SpecError(unknown("model", method.model, zoo.MODELS))
+        if isinstance(method.threshold, str) and method.threshold not in THRESHOLD_METRICS:
+            raise SpecError(
+                unknown("threshold", method.threshold, ["a number from 0 to 1", *THRESHOLD_METRICS])
+            )
+        if not isinstance(method.threshold, str | None):
+            check_threshold(method.threshold)
+        if method.time_budget is not None:
+            TimeBudget(method.time_budget)
+        check_false_alarms(method.false_alarms)
+        Placement(method.engine, method.threads)
+        if method.spec is None:
+            return method
+        plan = defaults.Plan.of(method.spec)
+        return replace(method, spec=plan.spec(), seed=choices.get("seed", plan.network.seed))
+
+    @property
+    def layers(self) -> list[Layer]:
+        """The layers that were asked for, which can say how the data is meant to be read."""
+        if self.spec is not None:
+            return list(defaults.Plan.of(self.spec).network.layers)
+        return [] if self.model is None else list(zoo.MODELS[self.model]().blueprint.spec.layers)
+
+    @property
+    def wants_numbers(self) -> bool:
+        """Whether the spec ends in one real number."""
+        head = self.layers[-1] if self.spec is not None else None
+        real = isinstance(head, Head) and not head.loss.endswith("entropy")
+        return real and getattr(head, "units", None) in (None, 1)
+
+    def spec_for(self, train: Dataset, task: str) -> Spec:
+        """The spec to train on these rows, with the overrides."""
+        spec = self.spec
+        if spec is None and self.model is not None:
+            spec = defaults.named(self.model, train, task=task, seed=self.seed)
+        elif spec is None:
+            spec = defaults.recipe(train, task=task, seed=self.seed)
+        overridden = defaults.override(
+            spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr, seed=self.seed
+        )
+        return defaults.Plan.of(overridden).spec()
+
+    @property
+    def team(self) -> Team | None:
+        """The processes that train together, if there are several."""
+        return team_of(self.engine)
+
+    @property
+    def chooses_threshold(self) -> bool:
+        """Whether a threshold between two classes is to be chosen on validation rows."""
+        return isinstance(self.threshold, str)
+
+    def fit(
+        self,
+        spec: Spec,
+        task: str,
+        rows: Dataset,
+        validation: Dataset | None,
+        listeners: Sequence[object] = (),
+        checkpoint: Path | None = None,
+        resume: bool | Path = False,
+    ) -> defaults.Trained:
+        """Train on `rows`, and set any threshold on `validation`."""
+        trained = defaults.train_spec(
+            spec,
+            changed(rows, y=None, classes=None) if task == "autoencode" else rows,
+            listeners=listeners,
+            checkpoint=checkpoint,
+            resume=resume,
+            time_budget=self.time_budget,
+            class_weights=self.class_weights,
+            engine=self.engine,
+            threads=self.threads,
+        )
+        if isinstance(self.threshold, str):
+            trained.network.choose_threshold(validation, positive=self.positive, metric=self.threshold)
+        elif self.threshold is not None or self.positive is not None:
+            trained.network.set_threshold(self.threshold, self.positive)
+        elif task == "autoencode" and validation is not None:
+            set_anomaly_threshold(trained.network, [validation, rows], self.false_alarms)
+        return trained
+
+    def check_classes(self, task: str, classes: tuple[Label, ...] | None) -> None:
+        """Refuse now what the classes rule out, rather than after the training."""
+        if task == "classify" and classes and len(classes) == 1:
+            raise DataError(
+                f"Every example to train on is of the class {classes[0]!r}. Give examples of two or more classes."
+            )
+        if self.positive is not None or self.threshold is not None:
+            if task != "classify" or classes is None:
+                raise SpecError(f"--positive and --threshold are for two classes, and the task is to {task}.")
+            positive_position(classes, self.positive)
+        if self.false_alarms != FALSE_ALARMS and task != "autoencode":
+            raise SpecError("--false-alarms (false_alarms=) is for autoencoders. Add --task autoencode.")
+
+
+class Options(NamedTuple):
+    """The settings of `train`, which are its command's flags."""
+
+    reading: Reading
+    method: Method
+    scoring: Scoring
+
+    @classmethod
+    def of(cls, settings: Mapping[str, object]) -> "Options":
+        """Check them all before any work. The network that was asked for settles what they leave open."""
+        names = [OF_TRAINING_DATA, *([field.name for field in fields(kind)] for kind in (Method, Scoring))]
+        chosen = given(settings, [name for some in names for name in some])
+        of_reading, of_method, of_scoring = ({n: chosen[n] for n in some if n in chosen} for some in names)
+        method = Method.of(of_method)
+        if method.model == "autoencoder":
+            of_reading.setdefault("task", "autoencode")
+        reading = Reading.of(of_reading, OF_TRAINING_DATA, prefers_numbers=method.wants_numbers)
+        return cls(reading, method, Scoring(**of_scoring))

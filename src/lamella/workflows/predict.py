@@ -1,0 +1,152 @@
+"""A model's answers for new files."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lamella.data.dataset import Dataset
+from lamella.data.notices import Notices
+from lamella.data.options import OF_FILES, ColumnKey, Reading
+from lamella.data.reading import kind_of
+from lamella.data.sources.origin import Data, locate
+from lamella.data.store import Array, Coded, spans
+from lamella.data.tables.write import Values, values_at
+from lamella.errors import DataError, LamellaError, SpecError
+from lamella.model.answers import class_codes, decoded, label_array
+from lamella.model.reading import encode_for
+from lamella.network import Network
+from lamella.nn.record import OutputPort
+from lamella.workflows.anomalies import find_anomalies, is_autoencoder
+from lamella.workflows.columns import Columns, beside, joined
+from lamella.workflows.reading import only_input
+
+_SETTINGS = (*OF_FILES, "latest", "stream", "threads")
+_ANSWERS_AT_ONCE = 1 << 22
+
+
+class Predictions(Columns):
+    """One row for each example, in order: the answers, then kept columns, files, ids or times.
+
+    The answers are "prediction" and "p(CLASS)" for each class; for a horizon past 1, "prediction",
+    "prediction +2" and so on; for an autoencoder, "reconstruction_error", "anomaly" and "worst_column".
+    """
+
+
+def predict(
+    network: Network,
+    *sources: Data,
+    keep: str | Iterable[ColumnKey] = (),
+    latest: bool = False,
+    **settings: object,
+) -> Predictions:
+    """Answer for every example of every source, each read as the network's training data was.
+
+    Args:
+        keep: Columns of a table to copy, as they are spelled.
+        latest: For a series, only the forecast past its end, and not one from every window.
+        settings: How the files are written, as for `read_table`.
+    """
+    pieces = list(predict_pieces(network, *sources, keep=keep, latest=latest or None, **settings))
+    columns = (joined(list(parts)) for parts in zip(*(piece.held.values() for piece in pieces), strict=True))
+    return (
+        pieces[0]
+        if len(pieces) == 1
+        else replace(pieces[-1], held=dict(zip(pieces[0].held, columns, strict=True)))
+    )
+
+
+def predict_pieces(
+    network: Network, *sources: Data, keep: str | Iterable[ColumnKey] = (), **settings: object
+) -> Iterator[Predictions]:
+    """As `predict`, in pieces of bounded size. The last piece has the notices of all."""
+    reading, notices = Reading.of(settings, _SETTINGS, keep=keep), list[str]()
+    reading = replace(reading, latest=reading.latest or None)
+    last, rows, flagged = None, 0, 0
+    try:
+        for piece in _pieces(network, sources, reading, notices):
+            if last and len(last.held) != len(piece.held):
+                raise DataError(
+                    "These sources are of different kinds, so their rows differ. Give one kind at a time."
+                )
+            if last:
+                yield last
+            last, rows = piece, rows + len(piece)
+            flagged += (
+                int(piece["anomaly"].sum()) if is_autoencoder(network) and "anomaly" in piece.held else 0
+            )
+    except LamellaError:
+        if last:
+            yield last
+        raise
+    assert last is not None, "every source has rows"
+    schema = network.blueprint.inputs[0].schema
+    if schema and schema.form == "series" and not reading.latest:
+        notices.append("The last row of a series is the forecast past its end. For that alone, use --latest.")
+    if is_autoencoder(network) and "anomaly" in last.held:
+        notices.append(f"Flagged {flagged:,} of {rows:,} as anomalies.")
+    elif is_autoencoder(network):
+        notices.append("Nothing is flagged, since the model has no threshold from held-out data.")
+    yield replace(last, notices=tuple(notices))
+
+
+def _pieces(
+    network: Network, sources: tuple[Data, ...], reading: Reading, notices: list[str]
+) -> Iterator[Predictions]:
+    port, origins = only_input(network), list(map(locate, sources))
+    if not origins:
+        raise DataError("There is nothing to predict. Give a table, a picture or a folder after the model.")
+    # Files that are each one example are read in one go.
+    if len(origins) > 1 and all(
+        origin.files and (kind := kind_of(origin)) and kind.file_each for origin in origins
+    ):
+        origins = [locate(origins)]
+    size = max(_ANSWERS_AT_ONCE // len(network.classes or "1"), 1)
+    for origin in origins:
+        for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
+            for some in spans(len(data) or 1, size):
+                answers = _answers(network, data if len(data) <= size else data[some])
+                yield Predictions(
+                    held=beside(answers, {name: values_at(v, some) for name, v in names.items()})
+                )
+        named = len(origins) > 1 and "file" not in names
+        notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
+
+
+def _answers(network: Network, data: Dataset) -> dict[str, Values]:
+    if is_autoencoder(network):
+        found = find_anomalies(network, data)
+        flags = {} if found.threshold is None else {"anomaly": found.flagged}
+        error = np.minimum(found.error, np.finfo(np.float32).max).astype(np.float32)
+        return {"reconstruction_error": error, **flags, "worst_column": found.worst_column}
+    output, blueprint = network.output(data), network.blueprint
+    if output.ndim > 2:
+        raise SpecError(
+            "The network answers for each step or pixel, which is no table. Use its predict method."
+        )
+    port = blueprint.meaning(blueprint.wiring.outputs[0], output.shape[1])
+    if port.classes is None:
+        values = _rounded(port, decoded(port, output).reshape(len(output), -1))
+        ahead = "+" if data.schema and data.schema.form == "series" else ""
+        names = ["prediction", *(f"prediction {ahead}{n}" for n in range(2, values.shape[1] + 1))]
+        return dict(zip(names, values.T, strict=True))
+    if port.task == "labels":
+        chosen = (
+            "; ".join(str(port.classes[at]) for at in np.flatnonzero(row)) for row in decoded(port, output)
+        )
+        answers: Values = np.array(list(chosen))
+    else:
+        answers = Coded(class_codes(port, output), label_array(port.classes))
+        output = np.hstack([1 - output, output]) if output.shape[1] == 1 else output
+    return {
+        "prediction": answers,
+        **{f"p({label})": p for label, p in zip(port.classes, output.T, strict=True)},
+    }
+
+
+def _rounded(port: OutputPort, values: Array) -> Array:
+    """Without the digits that the network cannot know: those past a millionth of the targets' spread."""
+    if port.scaling is None or not all(port.scaling.scale):
+        return values
+    return values.round(6 + math.ceil(math.log10(max(port.scaling.scale))))

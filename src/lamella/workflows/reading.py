@@ -1,0 +1,80 @@
+"""Opening any data: by itself, or in the form that a model was trained on."""
+
+from lamella.data.dataset import Dataset
+from lamella.data.encoders.base import Encoded
+from lamella.data.options import OF_FILES, Reading
+from lamella.data.reading import is_sharded, learn
+from lamella.data.sources.origin import Data, locate
+from lamella.errors import DataError, SpecError
+from lamella.model.reading import read_for
+from lamella.network import Network
+from lamella.nn.record import InputPort
+
+OF_NEW_DATA = (*OF_FILES, "labels", "stream", "threads")
+"""The settings on how data is read for a model."""
+
+OF_TRAINING_DATA = (
+    *(*OF_NEW_DATA, "target", "task", "drop", "kinds", "group", "time", "buffer"),
+    *("id", "sequences", "window", "horizon", "size", "channels"),
+)
+"""Those of `read_table`, `read_sequences`, `read_series`, `read_images` and the streams."""
+
+LARGE_BYTES = 1 << 25
+
+
+def open_data(source: Data, **reading: object) -> tuple[Dataset, Dataset | None]:
+    """The examples in `source`, and its test set if it has one of its own.
+
+    Args:
+        source: A table, as `read_table` takes it; a folder or an archive of pictures, or of one table for each
+            sequence; IDX, .npy or .npz files; "iris", "digits", "mnist" or "fashion_mnist"; or a Dataset.
+        reading: The readers' settings. A `window` makes a table a series to forecast, and `id` or `sequences` makes
+            it sequences. One that does not apply to the source is refused.
+    """
+    origin, chosen = locate(source), Reading.of(reading, OF_TRAINING_DATA)
+    return learn(origin, chosen.streamed(is_sharded(origin)))
+
+
+def open_for(network: Network, source: Data, *, targets: bool | None = None, **settings: object) -> Dataset:
+    """Any source of `open_data`, read as the network's training data was; of one with a test set, that set.
+
+    targets: True needs them and skips rows without one, False ignores them, None gives them if all are there.
+    """
+    return read(network, source, Reading.of(settings, OF_NEW_DATA, targets=targets)).data
+
+
+def read(network: Network, source: Data, reading: Reading) -> Encoded:
+    """As `open_for`, with the columns that say which example is which. Large data is held in a temporary file."""
+    port, origin = only_input(network), locate(source)
+    reading = reading.streamed(is_sharded(origin) or origin.size > LARGE_BYTES)
+    return read_for(network.blueprint, port, origin, reading)
+
+
+def check_network(network: object) -> None:
+    """Refuse a model's path, or the result of a training, in place of the network."""
+    if not isinstance(network, Network):
+        raise SpecError(
+            f"The first argument is a network, not a {type(network).__name__}. "
+            "Give lamella.load(path), or a training result's .network."
+        )
+
+
+def only_input(network: Network) -> InputPort:
+    """The input that files are read for."""
+    check_network(network)
+    if not network.blueprint.inputs:
+        raise SpecError("The network has seen no data yet. Train it first.")
+    if len(network.blueprint.inputs) > 1 or len(network.blueprint.wiring.outputs) > 1:
+        raise SpecError("The network has several inputs or outputs, so use its own methods, from Python.")
+    return network.blueprint.inputs[0]
+
+
+def require_targets(data: Dataset, name: str, advice: str = "") -> None:
+    """Refuse data that has no answers to learn from or to compare with."""
+    if "y" not in data.held:
+        remedy = "Give them with --labels FILE"
+        if data.schema and data.schema.picture:
+            remedy = "Put the pictures in a subfolder for each class, or give arrays their --labels FILE"
+        elif data.schema and data.schema.form == "sequences":
+            remedy = "Name their column with --target, or give them with --labels FILE"
+        raise DataError(f"There are no labels or targets in {name}. {remedy}.{advice}")

@@ -1,0 +1,218 @@
+"""From a file to a trained, scored and saved model."""
+
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lamella import defaults, formats
+from lamella.data.audit import fingerprint, giveaways
+from lamella.data.dataset import Dataset
+from lamella.data.processes import Team
+from lamella.data.sources.origin import Data
+from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError, warn
+from lamella.files import StrPath, expanded
+from lamella.network import Network
+from lamella.training.run import History
+from lamella.workflows.anomalies import find_anomalies
+from lamella.workflows.division import Division
+from lamella.workflows.evaluate import Scored, duplicates_note, giveaway_note, score
+from lamella.workflows.folds import CrossValidation, cross_validate
+from lamella.workflows.notes import Origin, remember
+from lamella.workflows.outputs import check_output, checkpoint_of, spare_name
+from lamella.workflows.setup import Setup, as_setup
+
+_FEW_TO_TEST = 30
+_BEFORE_THE_LATEST = "That is on the latest rows, before the network was trained again with them."
+_NONE_HELD_OUT = (
+    "Nothing was held out: these scores are of the training data, so expect lower ones on new data."
+)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class TrainingResult(Scored):
+    """A trained network and its scores, with the `setup` that holds its spec and splits.
+
+    scored: the network that the scores are of. It is `network`, unless that was trained again on all rows.
+    history: the run as a whole. histories: each member's, of which a single network has one.
+    duplicates: how many test examples have the inputs of a training example.
+    path: where the network was saved, if it was.
+    cross_validation: each fold's scores, if `folds` were asked for.
+    """
+
+    setup: Setup
+    scored: Network
+    history: History
+    histories: tuple[History, ...]
+    duplicates: int
+    seconds: float
+    path: Path | None
+    cross_validation: CrossValidation | None = None
+
+    @property
+    def train(self) -> Dataset:
+        """The examples that were trained on."""
+        return self.setup.train
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What was understood of the data."""
+        return self.setup.description
+
+    def to_mapping(self) -> dict[str, Any]:
+        return super().to_mapping() | {
+            "duplicates": self.duplicates,
+            "data": self.description,
+            "spec": self.setup.spec,
+            "steps": self.network.step,
+            "trained_again": self.network is not self.scored,
+            "stopped": self.history.stopped,
+            "seconds": self.seconds,
+            "model": self.path and str(self.path),
+            **({"cross_validation": self.cross_validation.to_mapping()} if self.cross_validation else {}),
+        }
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, filter(None, [self.evaluation, self.cross_validation])))
+
+
+def train(
+    source: Data | Setup,
+    *,
+    out: StrPath | None = None,
+    resume: bool = False,
+    listeners: Sequence[object] = (),
+    **settings: object,
+) -> TrainingResult:
+    """Train on any source of `open_data`, or on a `Setup`, and score the network on rows it has never seen.
+
+    Args:
+        out: Where to save the network. Until then, a checkpoint beside it keeps the progress. Of several
+            processes, only rank 0 writes.
+        resume: Go on from that checkpoint, to the same bits as an unbroken run; or start, if there is none.
+        listeners: As for `Network.fit`.
+        settings: How to read, split and train: the flags of `lamella train`.
+    """
+    if resume and out is None:
+        raise SpecError("resume needs out, since the checkpoint lies beside the model.")
+    if out is not None:
+        formats.check_destination(out)
+    setup, checkpoint = as_setup(source, settings), None if out is None else checkpoint_of(out)
+    start, team = checkpoint if resume and checkpoint else False, setup.method.team or Team()
+    if team.size > 1:
+        saved = start.read_bytes() if isinstance(start, Path) and start.exists() else b""
+        team.check_same("checkpoint", zlib.crc32(saved), "To resume, every one must see that of rank 0.")
+    if team.rank:
+        out = checkpoint = None
+    for path in filter(None, (out, checkpoint)):
+        check_output(path, setup.sources)
+    others = [listener for listener in listeners if not getattr(listener, "keeps_files", False)]
+    checked = cross_validate(setup, setup.folds, listeners=others) if setup.folds is not None else None
+    if out is not None and not resume:
+        _put_aside(expanded(out))
+    began = time.monotonic()
+    try:
+        trained = setup.method.fit(
+            setup.spec, setup.task, setup.train, setup.validation, listeners, checkpoint, start
+        )
+    except DivergenceError:
+        if checkpoint:  # Resuming would only diverge again.
+            checkpoint.unlink(missing_ok=True)
+        raise
+    result = replace(_scored(setup, trained, time.monotonic() - began), cross_validation=checked)
+    if setup.whole:
+        network = _trained_again(result, setup.whole, others)
+        result = replace(result, network=network, seconds=time.monotonic() - began)
+    if out is None:
+        return result
+    _save(result.network, Path(out))
+    return replace(result, path=Path(out))
+
+
+def _put_aside(out: Path) -> None:
+    """Starting afresh must not cost the user a run that was stopped, and may have taken hours."""
+    if checkpoint_of(out).is_file():
+        spare = spare_name(out)
+        checkpoint_of(out).rename(checkpoint_of(spare))
+        warn(
+            f"Starting afresh, since --resume (resume=True) was not given. The unfinished run is kept as "
+            f"{checkpoint_of(spare)}: delete that, or go on with it by --resume --out {spare}."
+        )
+
+
+def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> TrainingResult:
+    network, held_out = trained.network, setup.test is not setup.train
+    evaluation = score(network, setup.test)
+    leaks = () if setup.task == "autoencode" else tuple(giveaways(setup.train))
+    duplicates, notes = duplicates_note(setup.train, setup.test) if held_out else (0, [_NONE_HELD_OUT])
+    if held_out and len(setup.test) < _FEW_TO_TEST and setup.task != "autoencode":
+        notes.append(
+            "So few test examples make these scores rough. Cross-validation (--folds) steadies them."
+        )
+    if setup.task == "autoencode" and setup.validation is not None:
+        found = find_anomalies(network, setup.test)
+        flags = (
+            ""
+            if setup.validation is setup.test
+            else f" It flags {found.flagged.sum():,} of the test examples."
+        )
+        notes.append(
+            f"An example whose mean squared error passes {found.threshold:.4g} is an anomaly. That threshold "
+            f"comes from {len(setup.validation):,} held-out examples.{flags}"
+        )
+    headline = evaluation.headline() if held_out else f"{evaluation.headline()} {_NONE_HELD_OUT}"
+    remember(
+        network,
+        Origin(fingerprint(setup.train), len(setup.train), headline, evaluation.metrics, network.step),
+    )
+    return TrainingResult(
+        network=network,
+        scored=network,
+        test=setup.test,
+        evaluation=evaluation.with_notes(*notes, *giveaway_note(leaks)),
+        giveaways=leaks,
+        training_share=duplicates / len(setup.test) if held_out else 1.0,
+        notices=setup.notices,
+        setup=setup,
+        history=trained.history,
+        histories=trained.histories,
+        duplicates=duplicates,
+        seconds=seconds,
+        path=None,
+    )
+
+
+def _trained_again(result: TrainingResult, whole: Division, listeners: Sequence[object]) -> Network:
+    setup = result.setup
+    network = setup.method.fit(setup.spec, setup.task, whole.train, whole.validation, listeners).network
+    headline = f"{result.evaluation.headline()} {_BEFORE_THE_LATEST}"
+    remember(
+        network, Origin(fingerprint(whole.train), len(whole.train), headline, result.metrics, network.step)
+    )
+    return network
+
+
+def _save(network: Network, out: Path) -> None:
+    """A disk that has filled must not cost the user the training."""
+    try:
+        refusal = _save_or_fall_back(network, out)
+    except FileError as error:
+        if rescued := formats.rescue(network.saved(), out.stem):
+            raise FileError(f"{error} The trained model is in {rescued} instead. Move it soon.") from error
+        raise FileError(f"{error} Make room, then run the same command with --resume.") from error
+    checkpoint_of(out).unlink(missing_ok=True)
+    if refusal:
+        raise FileError(refusal)
+
+
+def _save_or_fall_back(network: Network, out: Path) -> str | None:
+    """If another format cannot hold the network, save it in Lamella's own and say why."""
+    try:
+        network.save(out)
+    except (ModelFileError, ImportError) as error:
+        own = expanded(f"{out}.lamella")
+        network.save(own := spare_name(own) if own.exists() else own)
+        return f"{error} The trained model is in {own} instead."
+    return None
