@@ -28,7 +28,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "header": (True, False),
 }
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_ALWAYS_APPLY = ("stream", "buffer", "threads", "team", "targets", "prefers_numbers")
+_ALWAYS_APPLY = ("stream", "buffer", "threads", "team", "targets", "prefers_numbers", "prefers_sequences")
 
 
 def given(settings: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
@@ -52,6 +52,7 @@ class Reading:
     stream, buffer: hold the rows in a temporary file, and train on so many of them at a time.
     team: the processes that share the reading.
     prefers_numbers: a target of whole numbers is a quantity, since the network ends in one number.
+    prefers_sequences: a table holds sequences unless it is said not to, since the network reads those.
     """
 
     sheet: str | int | None = None
@@ -85,6 +86,7 @@ class Reading:
     threads: int | None = None
     team: "Team | None" = None
     prefers_numbers: bool = False
+    prefers_sequences: bool = False
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], known: Collection[str] = OF_FILES, /, **more: Any) -> Self:

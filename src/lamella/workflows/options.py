@@ -195,5 +195,7 @@ class Options(NamedTuple):
         method = Method.of(of_method)
         if method.model == "autoencoder":
             of_reading.setdefault("task", "autoencode")
-        reading = Reading.of(of_reading, OF_TRAINING_DATA, prefers_numbers=method.wants_numbers)
+        reads = next((layer.reads for layer in method.layers if layer.reads != "anything"), None)
+        preferences = {"prefers_numbers": method.wants_numbers, "prefers_sequences": reads == "sequence"}
+        reading = Reading.of(of_reading, OF_TRAINING_DATA, **preferences)
         return cls(reading, method, Scoring(**of_scoring))

@@ -8,7 +8,6 @@ import numpy as np
 
 from lamella.data import reading as readers
 from lamella.data.dataset import Dataset, changed, labels_of
-from lamella.data.encoders.table import TableEncoder
 from lamella.data.facts import facts, facts_text, headed
 from lamella.data.processes import Team
 from lamella.data.sources.origin import Data, Origin, locate
@@ -132,9 +131,6 @@ def as_setup(source: Data | Setup, settings: dict[str, object]) -> Setup:
 def _for_origin(options: Options, origin: Origin) -> Options:
     """Shards are streamed, and so is large data that several processes can share."""
     reading, method, _ = options
-    reads = [layer.reads for layer in method.layers if layer.reads != "anything"]
-    if reads[:1] == ["sequence"] and reading.sequences is None and readers.kind_of(origin) is TableEncoder:
-        reading = replace(reading, sequences=True)
     reading = reading.streamed(readers.is_sharded(origin) or bool(method.team and origin.size > LARGE_BYTES))
     if reading.stream and origin.files:
         reading = replace(reading, team=method.team)

@@ -33,13 +33,14 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
         reading = replace(reading, target="species")
     train, test = origin.splits() or (origin, None)
     of_files = train.form == "folder" and not (reading.stream or are_shards(train.files))
+    sequences = reading.prefers_sequences if reading.sequences is None else reading.sequences
     if reading.window is not None or reading.horizon is not None:
         reading = replace(reading, task=None) if reading.task == "regress" else reading
         reading.only(
             (*_OF_TABLES, "id", "window", "horizon", "sequences"), origin.name, "a series to forecast"
         )
         data = windows_of(train, reading, None)
-    elif reading.sequences or reading.id is not None or of_files:
+    elif sequences or reading.id is not None or of_files:
         reading.only((*_OF_TABLES, "task", "group", "id", "labels", "sequences"), origin.name, "sequences")
         data = sequences_of(train, reading, None).data
     else:
