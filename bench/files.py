@@ -1,0 +1,179 @@
+"""Whole jobs on files, each beside its peer in interleaved rounds: reading a table, and predicting."""
+
+import argparse
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from sklearn.preprocessing import OrdinalEncoder
+
+import lamella as lm
+from bench import markdown
+
+NUMBERS = [f"x{number}" for number in range(13)]
+CATEGORIES = [f"c{number}" for number in range(4)]
+
+# What a careful user would write: only the needed columns, with their types, through pandas' fastest parser.
+PEER_SCRIPT = """
+import pickle, sys
+import pandas as pd
+model, numbers, categories = pickle.load(open(sys.argv[1], "rb"))
+types = dict.fromkeys(numbers, "float32") | dict.fromkeys(categories, "category")
+x = pd.read_csv(sys.argv[2], engine="pyarrow", usecols=[*types, "when"], dtype=types, parse_dates=["when"])
+x["when"] = x["when"].dt.as_unit("s").astype("int64")
+yes = model.predict(x[model.feature_name()])
+answers = {"prediction": pd.Categorical.from_codes((yes > 0.5).astype(int), ["no", "yes"])}
+pd.DataFrame(answers | {"p(no)": (1 - yes).astype("float32"), "p(yes)": yes.astype("float32")}).to_csv(
+    sys.argv[3], index=False
+)
+"""
+
+
+def mixed_table(rows, seed):
+    """An id, 13 columns of numbers with some gaps, four of categories, a time and a label: 150 bytes a row."""
+    random = np.random.default_rng(seed)
+    columns = {"id": [f"C{number:08}" for number in random.permutation(rows)]}
+    for at, name in enumerate(NUMBERS):
+        values = random.normal(100 * at, 10 + at, rows).round(3) if at < 10 else random.integers(0, 500, rows)
+        columns[name] = np.where(random.random(rows) < 0.05, np.nan, values) if at in (0, 3, 6, 9) else values
+    for at, name in enumerate(CATEGORIES):
+        columns[name] = random.choice([f"kind {number}" for number in range(5 + 10 * at)], rows)
+    columns["when"] = np.datetime64("2020-01-01") + random.integers(0, 10**8, rows).astype("m8[s]")
+    signal = (columns["x1"] - 100) * (columns["x2"] - 195) / 50 + 4 * (columns["c0"] == "kind 1")
+    return pd.DataFrame(columns | {"label": np.where(signal + random.normal(0, 2, rows) > 0, "yes", "no")})
+
+
+def bare_arrow(path):
+    """The matrix and labels that Lamella makes, from a schema that is given, and with no checks."""
+    coded = dict.fromkeys([*CATEGORIES, "label"], pa.dictionary(pa.int32(), pa.string()))
+    types = dict.fromkeys(NUMBERS, pa.float32()) | coded | {"id": pa.string(), "when": pa.timestamp("s")}
+    table = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=types))
+    columns = {name: table[name] for name in NUMBERS}
+    columns |= {name: table[name].combine_chunks().indices.cast(pa.float32()) for name in CATEGORIES}
+    days = pc.divide(table["when"].cast(pa.int64()).cast(pa.float64()), 86_400)
+    columns["days"] = days.cast(pa.float32())
+    for period in (365.2425, 7, 1):
+        turns = days.to_numpy() / period
+        angle = ((turns - np.floor(turns)) * (2 * np.pi)).astype(np.float32)
+        columns |= {f"sin {period}": np.sin(angle), f"cos {period}": np.cos(angle)}
+    matrix = pa.table(columns).combine_chunks().to_batches()[0].to_tensor(null_to_nan=True)
+    return matrix.to_numpy(), table["label"].combine_chunks().indices.to_numpy()
+
+
+def pandas_and_encoders(path):
+    frame = pd.read_csv(path, engine="pyarrow", parse_dates=["when"])
+    codes = OrdinalEncoder(dtype=np.float32).fit_transform(frame[[*CATEGORIES, "label"]])
+    days = frame["when"].dt.as_unit("s").astype("int64").to_numpy()[:, None] / 86_400
+    return np.hstack([frame[NUMBERS].to_numpy(np.float32), codes[:, :-1], days], dtype=np.float32), codes[
+        :, -1
+    ]
+
+
+def boosted(frame):
+    x = frame[NUMBERS].join(frame[CATEGORIES].astype("category"))
+    x["when"] = frame["when"].dt.as_unit("s").astype("int64")
+    return lightgbm.LGBMClassifier(verbose=-1).fit(x, frame["label"]).booster_
+
+
+def running(*arguments):
+    return lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+
+def raced(rounds, calls, *jobs):
+    """Each job's median seconds for a call, after one round of warm-up."""
+    seconds = [[] for _ in jobs]
+    for _ in range(rounds + 1):
+        for own, job in zip(seconds, jobs, strict=True):
+            began = time.perf_counter()
+            for _ in range(calls):
+                job()
+            own.append((time.perf_counter() - began) / calls)
+    return [statistics.median(own[1:]) for own in seconds]
+
+
+def reading(folder, options):
+    path = folder / "large.csv"
+    jobs = (lambda: lm.read_table(path), lambda: bare_arrow(path), lambda: pandas_and_encoders(path))
+    own, arrow, pandas = raced(options.rounds, 1, *jobs)
+    title = f"Read {path.stat().st_size / 1e6:.0f} MB of CSV"
+    yield title, own, "PyArrow, with the same conversions", arrow, 1 / 1.5
+    yield title, own, "pandas with scikit-learn's encoder", pandas, 1
+
+
+def predicting(folder, options):
+    frame, large = mixed_table(options.training_rows, options.seed + 1), folder / "large.csv"
+    lm.workflows.train(frame, out=folder / "model.lamella")
+    (folder / "peer.pickle").write_bytes(pickle.dumps((boosted(frame), NUMBERS, CATEGORIES)))
+    frame[:1000].to_csv(small := folder / "small.csv", index=False)
+    for title, path in (("that CSV", large), ("1,000 rows", small)):
+        own, peer = raced(
+            options.rounds,
+            1,
+            running("-m", "lamella", "predict", folder / "model.lamella", path, "--out", folder / "own.csv"),
+            running("-c", PEER_SCRIPT, folder / "peer.pickle", path, folder / "peer.csv"),
+        )
+        yield f"`lamella predict` on {title}, file to file", own, "pandas, LightGBM, `to_csv`", peer, 2
+
+
+def classes(folder, options):
+    random = np.random.default_rng(options.seed)
+    labels = np.arange(20_000) % 1000
+    x = random.normal(size=(1000, 20))[labels] + random.normal(size=(20_000, 20))
+    pd.DataFrame(x.round(3)).add_prefix("x").assign(label=[f"k{label}" for label in labels]).to_csv(
+        path := folder / "classes.csv", index=False
+    )
+    network = lm.workflows.train(path, epochs=3, out=folder / "classes.lamella").network
+    answers, out = lm.workflows.predict(network, path).to_arrow(), folder / "answers.csv"
+    command = running("-m", "lamella", "predict", folder / "classes.lamella", path, "--out", out)
+    own, peer = raced(
+        options.rounds, 1, command, lambda: pyarrow.csv.write_csv(answers, folder / "arrow.csv")
+    )
+    yield "`lamella predict`, 1,000 classes, 20,000 rows", own, "PyArrow writing the answers", peer, 1 / 2
+
+
+def one_row(folder, options):
+    frame = mixed_table(options.training_rows, options.seed + 1)
+    network, model = lm.workflows.train(frame).network, boosted(frame)
+    row = frame.dropna().iloc[:1]
+    as_dict = row.astype({"when": str}).to_dict("records")[0]
+    as_frame = row[NUMBERS].join(row[CATEGORIES].astype("category")).assign(when=1_600_000_000)
+    own, peer = raced(options.rounds, 200, lambda: network.predict(as_dict), lambda: model.predict(as_frame))
+    yield "`predict`, one row of 20 columns as a dict", own, "LightGBM on a one-row frame", peer, 3
+
+
+JOBS = {"read": reading, "predict": predicting, "classes": classes, "row": one_row}
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m bench.files", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--rows", type=int, default=830_000, help="of the large CSV (830,000, or 125 MB)")
+    parser.add_argument(
+        "--training-rows", type=int, default=50_000, help="for the models that predict (50,000)"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=0)
+    options, rows = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as folder:
+        if {"read", "predict"} & set(options.only):
+            mixed_table(options.rows, options.seed).to_csv(Path(folder, "large.csv"), index=False)
+        for name in options.only:
+            for title, own, peer, theirs, wanted in JOBS[name](Path(folder), options):
+                goal = markdown.goal(f"{wanted:.2g}×", theirs / own >= wanted)
+                times = markdown.duration(own), peer, markdown.duration(theirs)
+                rows.append([title, *times, markdown.ratio(theirs / own), goal])
+    print(markdown.table(["Job", "Lamella", "Peer", "Its time", "Ratio", "Goal"], rows))
+
+
+if __name__ == "__main__":
+    main()
