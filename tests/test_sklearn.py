@@ -70,3 +70,14 @@ def test_pipelines_and_searches_in_two_processes():
     search = GridSearchCV(pipeline, {"classifier__hidden_layer_sizes": [(8,), (16, 16)]}, cv=2, n_jobs=2)
     assert search.fit(x, y).best_score_ > 0.9
     assert cross_val_score(search.best_estimator_, x, y, cv=2).mean() == search.best_score_
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_prepared_column_that_counts_up_is_a_feature(frame):
+    x = frame({"t": np.arange(1, 201), "u": np.random.default_rng(0).normal(size=200)})
+    assert Regressor(32, **QUICK).fit(x, np.arange(200.0)).score(x, np.arange(200.0)) > 0.95
+
+
+def test_labels_that_a_file_would_merge_stay_apart():
+    x, y = pd.DataFrame({"sort": ["a", "b", "c"] * 40}), ["NA", "Yes", "yes"] * 40
+    assert Classifier(**QUICK).fit(x, y).predict(x).tolist() == y

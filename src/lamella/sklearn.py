@@ -16,6 +16,7 @@ from lamella.data.encoders.table import Column, TableEncoder
 from lamella.data.offsets import offset_for
 from lamella.data.options import Reading, Task
 from lamella.data.sources.origin import locate
+from lamella.data.tables.ids import named_as_id
 from lamella.data.tables.read import learn_rows
 from lamella.errors import DataError, SpecError, require, warn
 from lamella.nn.layers import Dense, Dropout, Head, Layer
@@ -88,8 +89,13 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             target += "_"
         # With its targets, a frame gives the columns, groups and notices that `read_table` gives.
         table, reading = self._table(X), Reading(targets=False, threads=self.threads)
+        # Whoever passes numbers alone has prepared each as a feature, even one that counts up.
+        if all(map(_is_numeric, X.dtypes)):
+            reading = replace(reading, kinds={name: "number" for name in table if not named_as_id(name)})
         if y.ndim == 1:
-            table[target], reading = y, replace(reading, target=target, task=task)
+            # Classes go as codes, since scikit-learn keeps apart labels that a file's reader would merge.
+            table[target] = np.unique(y, return_inverse=True)[1] if task == "classify" else y
+            reading = replace(reading, target=target, task=task)
         data = learn_rows(locate(table), reading)
         for notice in data.notices:
             if getattr(notice, "code", "") not in _ROUTINE:
@@ -271,6 +277,11 @@ def _narrowed(x: NDArray[Any], offsets: NDArray[Any]) -> NDArray[np.float32]:
 
 def _is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and hasattr(X, "dtypes")
+
+
+def _is_numeric(dtype: Any) -> bool:
+    """Of a column of pandas or Polars."""
+    return bool(dtype.kind in "iuf" if hasattr(dtype, "kind") else dtype.is_numeric())
 
 
 def _weights(data: Dataset, given: Any) -> NDArray[Any] | None:

@@ -5,10 +5,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from lamella.workflows.division import learned_from
 
 import lamella as lm
 from lamella import workflows
+from lamella.workflows.division import learned_from
 
 SPEC = {
     "layers": [{"type": "dense", "units": 8}, {"type": "output"}],
@@ -160,3 +160,11 @@ def test_a_sequences_error_is_the_same_alone_as_among_longer_ones():
 def test_a_path_is_not_taken_for_a_network(call):
     with pytest.raises(lm.SpecError, match=r"lamella.load\(path\)"):
         getattr(workflows, call)("iris.lamella", "iris")
+
+
+@pytest.mark.parametrize(("labels", "examples"), [("ab", 24), ("aa", 4)])
+def test_a_folder_is_one_table_if_the_target_varies_within_a_file(tmp_path, labels, examples):
+    for month in range(4):
+        rows = "".join(f"{month}.{day},{labels[day % 2]}{month % 2}\n" for day in range(6))
+        (tmp_path / f"{month}.csv").write_text(f"size,label\n{rows}")
+    assert len(workflows.open_data(tmp_path)[0]) == examples

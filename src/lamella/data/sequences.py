@@ -192,7 +192,7 @@ def _share_offset(scan: Scan) -> None:
 
 
 def _examples(scan: Scan, wanted: bool | None) -> Dataset:
-    table, schema, groups = scan.table, scan.schema, None
+    table, schema, groups, keys = scan.table, scan.schema, None, None
     assert isinstance(schema.steps, Sequences)
     if schema.group in match_columns(table.heading, schema) and wanted is not False:
         names, codes = read_keys(scan, str(schema.group))
@@ -207,20 +207,12 @@ def _examples(scan: Scan, wanted: bool | None) -> Dataset:
         x = Ragged.of(table.scratch.take(scan.matrix(), runs.order), runs.lengths)
         found = scan.targets and _one_each(scan.targets, runs, f"{table.name}: the target {schema.target!r}")
         groups = groups and _one_each(groups, runs, f"{table.name}: the group {schema.group!r}")
-    keys = (
-        np.array(groups.classes)[groups.y]
-        if groups
-        else None
-        if schema.steps.layout == "rows"
-        else runs.names
-    )
+        keys = runs.names
+    keys = np.array(groups.classes)[groups.y] if groups else keys
     kept, found = settle_targets(table, schema, found, wanted, "sequence")
     rows = slice(None) if kept is None else kept
-    x, (y, classes) = (
-        x.take(rows, table.scratch),
-        (targets_at(found, rows, table), found.classes) if found else (None, None),
-    )
-    keys = None if keys is None else keys[rows]
+    y, classes = (targets_at(found, rows, table), found.classes) if found else (None, None)
+    x, keys = x.take(rows, table.scratch), None if keys is None else keys[rows]
     return Dataset(x, y, classes, schema, x.lengths, groups=keys, notices=table.notices.worded())
 
 

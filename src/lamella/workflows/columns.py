@@ -22,7 +22,7 @@ CELLS_AT_ONCE = 1 << 19
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Columns:
-    """Columns by name, and the readers' `notices`. pandas, Polars and Arrow each take it as a table."""
+    """Columns by name, and the readers' `notices`."""
 
     held: dict[str, Values]
     notices: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from lamella.data.cells import fold
 from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders.base import Encoded
 from lamella.data.encoders.table import Sequences, TableEncoder, Windows
@@ -15,32 +16,33 @@ from lamella.data.options import OF_FILES, Reading
 from lamella.data.sequences import sequences_of
 from lamella.data.series import windows_of
 from lamella.data.sources.origin import IRIS, Origin
-from lamella.data.sources.shards import are_shards
+from lamella.data.sources.shards import are_shards, tables_among
 from lamella.data.store import Array
+from lamella.data.tables.detect import survey
 from lamella.data.tables.encode import Matched, match_columns
 from lamella.data.tables.groups import Ids
 from lamella.data.tables.read import learn_rows
 from lamella.data.tables.table import open_table
+from lamella.data.tables.target import named_target
 from lamella.errors import DataError, FileError, ModelFileError
 from lamella.labels import counted
 
 _OF_TABLES = (*OF_FILES, "target", "drop", "kinds", "time")
+_FILES_JUDGED = 10
 
 
 def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
-    """See `Encoder.learn`. A folder that is streamed or Spark's is one table. Others have a file for each sequence."""
+    """See `Encoder.learn`."""
     if origin.files == (IRIS,) and reading.target is None:
         reading = replace(reading, target="species")
     train, test = origin.splits() or (origin, None)
-    of_files = train.form == "folder" and not (reading.stream or are_shards(train.files))
-    sequences = reading.prefers_sequences if reading.sequences is None else reading.sequences
     if reading.window is not None or reading.horizon is not None:
         reading = replace(reading, task=None) if reading.task == "regress" else reading
         reading.only(
             (*_OF_TABLES, "id", "window", "horizon", "sequences"), origin.name, "a series to forecast"
         )
         data = windows_of(train, reading, None)
-    elif sequences or reading.id is not None or of_files:
+    elif reading.id is not None or _holds_sequences(train, reading):
         reading.only((*_OF_TABLES, "task", "group", "id", "labels", "sequences"), origin.name, "sequences")
         data = sequences_of(train, reading, None).data
     else:
@@ -48,6 +50,22 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
         data = learn_rows(train, reading)
     assert isinstance(data.schema, TableEncoder)
     return data, read_as(data.schema, test, reading.for_test(test)).data if test else None
+
+
+def _holds_sequences(origin: Origin, reading: Reading) -> bool:
+    """Unless it is said, only a folder does, with a file for each; and not if the target varies within a file."""
+    if reading.sequences is not None or reading.prefers_sequences:
+        return reading.sequences is not False
+    if origin.form != "folder" or reading.stream or are_shards(origin.files):
+        return False
+    for file in tables_among(origin.files)[:_FILES_JUDGED]:
+        if reading.target is None and (len(file.below) > 1 or reading.labels is not None):
+            break
+        table = open_table(Origin(file.name, "file", (file,)), reading)
+        target = named_target(table) if reading.target is None else table.index(reading.target)
+        if target is not None and len(set(map(fold, survey(table, [target])[target]))) > 1:
+            return False
+    return True
 
 
 def read_as(schema: TableEncoder, origin: Origin, reading: Reading) -> Encoded:
