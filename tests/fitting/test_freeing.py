@@ -4,6 +4,7 @@ import contextlib
 import gc
 import weakref
 
+import jax
 import numpy as np
 import pytest
 
@@ -103,5 +104,19 @@ def test_nothing_outlives_the_last_reference(way, made, tmp_path):
     net = WAYS[way](x, y, tmp_path)
     made += map(weakref.ref, (net, x, y))
     assert len(made) > 3
+    del net, x, y
+    assert [type(alive).__name__ for reference in made if (alive := reference()) is not None] == []
+
+
+@pytest.mark.parametrize("spec", [{"layers": [lm.Dense(4), lm.BatchNorm(), lm.Output()]}, ENSEMBLE])
+def test_nothing_outlives_a_network_on_jax(spec, made):
+    x = np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32)
+    y, net = (x[:, 0] > 0).astype(int), lm.Network.from_spec(spec, engine="jax")
+    before = {id(array): array for array in jax.live_arrays()}
+    net.fit(x, y, epochs=2, validation=0.2)
+    used(net, x, y)
+    made += map(weakref.ref, (net, net._model.engine, x, y))
+    made += (weakref.ref(array) for array in jax.live_arrays() if id(array) not in before and array.ndim)
+    assert len(made) > 10
     del net, x, y
     assert [type(alive).__name__ for reference in made if (alive := reference()) is not None] == []

@@ -26,8 +26,8 @@ def network(engine="native"):
 @pytest.fixture
 def compiled(monkeypatch):
     """Gains an entry each time that a training step is traced."""
-    traces, steps = [], DeviceTrainer._steps
-    monkeypatch.setattr(DeviceTrainer, "_steps", lambda *arguments: traces.append(1) or steps(*arguments))
+    traces, steps = [], trainer._steps
+    monkeypatch.setattr(trainer, "_steps", lambda *arguments: traces.append(1) or steps(*arguments))
     return traces
 
 
@@ -137,7 +137,8 @@ def test_what_a_gpu_is_asked_for(precision, asked, monkeypatch):
         pass
 
     def show(self, *arguments):
-        programs.append(jax.jit(self._steps).lower(*arguments).as_text())
+        steps = functools.partial(trainer._steps, self.objective, self.engine.interpreter)
+        programs.append(jax.jit(steps).lower(*arguments).as_text())
         raise Shown
 
     monkeypatch.setattr(

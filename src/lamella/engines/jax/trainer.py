@@ -3,6 +3,7 @@
 import functools
 import time
 import zlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from lamella.engines.jax.interpreter import Interpreter
 from lamella.engines.jax.step import State, train_step
 from lamella.engines.protocol import Batching, Feeds, checksum_of, coefficient_table
 from lamella.graph.random import shuffled
@@ -53,7 +55,9 @@ class DeviceTrainer:
         self.affordable = 2
         self._ahead: _Staged | None = None
         self._summed: tuple[Feeds | None, int] = None, 0
-        self.run = jax.jit(self._steps, donate_argnums=0, out_shardings=engine.everywhere)
+        # No method, since a cycle through it would keep the weights and the data.
+        steps = functools.partial(_steps, objective, engine.interpreter)
+        self.run = jax.jit(steps, donate_argnums=0, out_shardings=engine.everywhere)
         self._gather = jax.jit(_gathered, out_shardings=engine.by_rows)
 
     def __call__(self, feeds: Feeds, start: Progress, steps: int) -> tuple[NDArray[Any], list[NDArray[Any]]]:
@@ -132,26 +136,32 @@ class DeviceTrainer:
                 rows[within] = order.reshape(-1, self.capacity)
         return rows, present
 
-    def _steps(
-        self, state: State, batches: State, present: Array, coefficients: Array, first: Array, count: Array
-    ) -> tuple[State, Array, list[Array]]:
-        def step(slot: Any, state: State) -> tuple[State, Array, list[Array]]:
-            batch = {name: feed[slot] for name, feed in batches.items()}
-            interpreter = functools.partial(self.engine.interpreter, present=present[slot])
-            number = first + jnp.asarray(slot, jnp.uint32)
-            return train_step(
-                self.objective, state, batch, number, coefficients[slot], np.float32, interpreter
-            )
 
-        def turn(slot: Array, carried: tuple[State, Array]) -> tuple[State, Array]:
-            state, score, _ = step(slot, carried[0])
-            return state, carried[1].at[slot].set(score)
+def _steps(
+    objective: Objective,
+    interpreter: Callable[..., Interpreter],
+    state: State,
+    batches: State,
+    present: Array,
+    coefficients: Array,
+    first: Array,
+    count: Array,
+) -> tuple[State, Array, list[Array]]:
+    def step(slot: Any, state: State) -> tuple[State, Array, list[Array]]:
+        batch = {name: feed[slot] for name, feed in batches.items()}
+        padded = functools.partial(interpreter, present=present[slot])
+        number = first + jnp.asarray(slot, jnp.uint32)
+        return train_step(objective, state, batch, number, coefficients[slot], np.float32, padded)
 
-        if len(present) == 1:
-            state, score, outputs = step(0, state)
-            return state, score[None], outputs
-        state, scores = jax.lax.fori_loop(0, count, turn, (state, jnp.zeros(len(present))))
-        return state, scores, []
+    def turn(slot: Array, carried: tuple[State, Array]) -> tuple[State, Array]:
+        state, score, _ = step(slot, carried[0])
+        return state, carried[1].at[slot].set(score)
+
+    if len(present) == 1:
+        state, score, outputs = step(0, state)
+        return state, score[None], outputs
+    state, scores = jax.lax.fori_loop(0, count, turn, (state, jnp.zeros(len(present))))
+    return state, scores, []
 
 
 def _checksum(feeds: Feeds) -> int:
