@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image
 
 import lamella as lm
+from lamella.data.images.pixels import PICTURES_IN_A_PART
+from lamella.data.images.read import find_images
 
 
 def written(frame, folder, suffix="csv", cuts=(0, 130, 130, 600, 1000), **options):
@@ -28,14 +30,27 @@ def pictures(folder, count=40, classes=("dark", "very light")):
     return folder
 
 
+def pictures_of_others(folder, rank):
+    """Those that the other of two processes reads."""
+    paths = enumerate(find_images(folder).paths)
+    return [path for row, path in paths if row // PICTURES_IN_A_PART % 2 != rank]
+
+
+def spoil(path, start=0, stop=None):
+    content = bytearray(path.read_bytes())
+    content[start:stop] = b"\0" * len(content[start:stop])
+    path.write_bytes(content)
+
+
 def network(**settings):
     return lm.Network([lm.Dense(8), lm.Output()], updater=lm.Adam(lm.CosineSchedule(0.02)), **settings)
 
 
-def buffers(stream, size=100, key=None, epochs=range(1)):
-    return list(stream.buffers(size, epochs, key, lambda rows: rows))
+def assert_same_rows(found, expected):
+    np.testing.assert_equal(rows_of(found), rows_of(expected))
 
 
-def assert_same_rows(pieces, expected):
-    np.testing.assert_array_equal(np.concatenate([piece.x for piece in pieces]), expected.x)
-    np.testing.assert_array_equal(np.concatenate([piece.y for piece in pieces]), expected.y)
+def rows_of(data):
+    """Asking a stream for `x` would load it for good, so a copy is asked."""
+    data = data[:]
+    return data.x, data.y, data.classes, data.groups, data.times

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 import lamella as lm
-from lamella.data.streams import survey
+from lamella.data import chunks
 
 
 def network(engine="native", **settings):
@@ -24,7 +24,8 @@ def cases(team):
     net, other = network(lm.Jax("all")), team.rank == 1
     yield lambda: streamed(net, f"share{team.rank}", [lm.Checkpoint(f"rank{team.rank}.lamella")], team=team)
     yield lambda: net.classes
-    rows = lm.stream_table(f"share{team.rank}", team=team).sample
+    stream = lm.stream_table(f"share{team.rank}", team=team)[::3]
+    rows = lm.Dataset(stream.x, stream.y, schema=stream.schema)
 
     class Stop:
         every = 3
@@ -41,13 +42,14 @@ def cases(team):
     yield lambda: net.fit(many, batch_size=51)
     yield lambda: net.fit(rows, batch_size=51 + other)
     yield lambda: net.fit(rows.x, rows.y[: -1 if other else None])
-    yield lambda: network().fit(lm.stream_table(f"share{team.rank}", team=team))
+    yield lambda: net.fit(lm.stream_table("whole", buffer=100 + 100 * other), batch_size=51)
+    yield lambda: lm.Network.from_spec({"layers": ["output"], "ensemble": 2}, engine=lm.Jax("all")).fit(rows)
     net.set_params({"0.bias": np.full(8, team.rank)})
     yield lambda: net.fit(rows, batch_size=51)
 
 
 if __name__ == "__main__":
-    survey._SAMPLED_NUMBERS = 1000
+    chunks.CHUNK_BYTES = 4000
     outcomes = []
     for case in cases(lm.join_processes(sys.argv[1], 2, int(sys.argv[2]))):
         try:

@@ -65,6 +65,6 @@ def test_commands_import_only_what_they_use(model):
         main(["--help"])
         assert "lamella.workflows" not in sys.modules
         assert main(["predict", "plants.lamella", "plants.csv"]) == 0
-        assert not {"vl_convert", "jax", "PIL", "pooch", "duckdb", "lamella.cli.train"} & sys.modules.keys()
+        assert not {"vl_convert", "jax", "PIL", "pooch", "pandas", "lamella.cli.train"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)

@@ -190,6 +190,6 @@ def test_several_threads_can_ask_at_once():
 def test_training_needs_no_heavy_library():
     script = (
         "import sys, lamella as lm; net = lm.Network([lm.Output()]); net.fit([[0], [1]], [0, 1]); net.predict([[0]]);"
-        "print(*{'jax', 'duckdb', 'PIL', 'rich', 'vl_convert', 'pooch', 'pandas'} & sys.modules.keys())"
+        "print(*{'jax', 'pyarrow', 'PIL', 'rich', 'vl_convert', 'pooch', 'pandas'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"

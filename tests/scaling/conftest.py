@@ -6,13 +6,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lamella.data.streams import survey
+from lamella.data import chunks
+from lamella.data.sources import csv
+from lamella.data.tables import table
 
 
 @pytest.fixture(autouse=True)
-def larger_than_the_sample(monkeypatch):
-    """Otherwise tables as small as these would be read just once."""
-    monkeypatch.setattr(survey, "_SAMPLED_NUMBERS", 1000)
+def larger_than_a_chunk(monkeypatch):
+    """Otherwise streams as small as these would be loaded whole."""
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4000)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """The text of `frame` is then read in several parts, and its columns are judged from the first few."""
+    monkeypatch.setattr(csv, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(csv, "_BYTES_FOR_A_COLUMN", 1)
+    monkeypatch.setattr(table, "SAMPLE_CELLS", 1)
 
 
 @pytest.fixture

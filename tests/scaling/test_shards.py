@@ -1,14 +1,23 @@
 """Tables as Spark, Hadoop and Hive leave them give the rows of the one table."""
 
 import gzip
+from collections import Counter
 
+import numpy as np
 import pytest
-from lamella.data.streams.shards import find_shards, is_sharded
-from sharded import assert_same_rows, buffers, written
+from sharded import assert_same_rows, written
 
 import lamella as lm
-from lamella.data.processes import Team
-from lamella.data.streams import cutting
+from lamella.data import reading
+from lamella.data.sources.origin import locate
+
+
+def is_sharded(source):
+    return reading.is_sharded(locate(source))
+
+
+def counts(stream):
+    return Counter(stream.y.tolist())
 
 
 def csv(rows, header=True, **options):
@@ -64,7 +73,7 @@ LAYOUTS = {
 def test_layouts(frame, tmp_path, layout):
     folder = laid_out(tmp_path, LAYOUTS[layout](frame[:700], frame[700:701], frame[701:]))
     assert is_sharded(folder)
-    assert_same_rows(buffers(lm.stream_table(folder)), lm.read_table(frame))
+    assert_same_rows(lm.stream_table(folder), lm.read_table(frame))
 
 
 def test_partition_folders_are_columns(frame, tmp_path):
@@ -73,8 +82,8 @@ def test_partition_folders_are_columns(frame, tmp_path):
     assert is_sharded(tmp_path / "t")
     for source in (tmp_path / "t", tmp_path / "t/*/*/*.parquet"):
         stream = lm.stream_table(source)
-        assert stream.labels == frame.label.value_counts().to_dict()
-        assert stream.totals.present[2] == 990
+        assert counts(stream) == frame.label.value_counts().to_dict()
+        assert np.isnan(stream.x[:, 2]).sum() == 10
 
 
 def test_without_a_header_a_partition_is_not_taken_for_the_target(frame, tmp_path):
@@ -118,39 +127,32 @@ def test_only_parts_of_a_table_are_streamed_unasked(tmp_path):
     )
     laid_out(tmp_path, dict.fromkeys(names, b"1"))
     assert [is_sharded(tmp_path / name.split("/")[0]) for name in names] == [False, False, True, True]
-    with pytest.raises(lm.FileError, match="no CSV or Parquet"):
+    with pytest.raises(lm.FileError, match="no table there"):
         lm.stream_table(tmp_path / "*.parquet")
 
 
 ONE_FILE = {
-    "plain": (lambda rows: csv(rows), True),
-    "no header": (lambda rows: csv(rows, False), True),
-    "a title": (lambda rows: b"Sales by town\n\n" + csv(rows), True),
-    "windows, quoted": (
-        lambda rows: b"\xef\xbb\xbf" + csv(rows, lineterminator="\r\n", quoting=2)[:-2],
-        True,
-    ),
-    "merged with its headers": (lambda rows: csv(rows[:400]) + csv(rows[400:]), True),
-    "row groups": (lambda rows: rows.to_parquet(row_group_size=70), True),
-    "a cell of two lines": (lambda rows: csv(rows).replace(b"Crewe", b'"Crewe\n"'), False),
-    "utf-16": (lambda rows: csv(rows).decode().encode("utf-16"), False),
-    "gzip": (lambda rows: gzip.compress(csv(rows)), False),
+    "plain": csv,
+    "no header": lambda rows: csv(rows, False),
+    "a title": lambda rows: b"Sales by town\n\n" + csv(rows),
+    "windows, quoted": lambda rows: b"\xef\xbb\xbf" + csv(rows, lineterminator="\r\n", quoting=2)[:-2],
+    "merged with its headers": lambda rows: csv(rows[:400]) + csv(rows[400:]),
+    "row groups": lambda rows: rows.to_parquet(row_group_size=70),
+    "a cell of two lines": lambda rows: csv(rows).replace(b"Crewe", b'"Crewe\n"'),
+    "utf-16": lambda rows: csv(rows).decode().encode("utf-16"),
+    "gzip": lambda rows: gzip.compress(csv(rows)),
 }
 
 
 @pytest.mark.parametrize("form", ONE_FILE)
-def test_one_file_is_cut_only_where_that_is_sound(frame, tmp_path, monkeypatch, form):
-    monkeypatch.setattr(cutting, "_PART_BYTES", 3000)
-    content, divides = ONE_FILE[form]
-    (path := tmp_path / "whole").write_bytes(content(frame))
-    assert (len(cutting.cut(find_shards(path), Team())) > 3) == divides
-    assert_same_rows(buffers(lm.stream_table(path)), lm.read_table(frame))
+def test_one_file_in_many_parts(frame, tmp_path, small_blocks, form):
+    (path := tmp_path / "whole").write_bytes(ONE_FILE[form](frame))
+    assert_same_rows(lm.stream_table(path), lm.read_table(frame))
 
 
 @pytest.mark.parametrize("header", [True, False])
 @pytest.mark.parametrize("line", [b"1,2,Ayr,up,5", b"1,many,Ayr,up"])
-def test_an_error_in_a_cut_file_names_the_files_own_line(frame, tmp_path, monkeypatch, line, header):
-    monkeypatch.setattr(cutting, "_PART_BYTES", 3000)
+def test_an_error_in_a_cut_file_names_the_files_own_line(frame, tmp_path, small_blocks, line, header):
     (path := tmp_path / "whole.csv").write_bytes(
         csv(frame[:800], header) + line + b"\n" + csv(frame[800:], False)
     )
@@ -161,9 +163,9 @@ def test_an_error_in_a_cut_file_names_the_files_own_line(frame, tmp_path, monkey
 def test_shards_on_a_server(frame, tmp_path, served):
     written(frame, tmp_path / "t", "parquet")
     for source in (f"{served}/t/*.parquet", f"{served}/t/"):
-        assert_same_rows(buffers(lm.stream_table(source)), lm.read_table(frame))
+        assert_same_rows(lm.stream_table(source), lm.read_table(frame))
     frame.to_parquet(tmp_path / "hive", partition_cols=["label"])
-    assert lm.stream_table(f"{served}/hive/").labels == frame.label.value_counts().to_dict()
+    assert counts(lm.stream_table(f"{served}/hive/")) == frame.label.value_counts().to_dict()
     with pytest.raises(lm.FileError, match="absent"):
         lm.stream_table(f"{served}/absent.csv")
     (tmp_path / "bad.csv").write_bytes(csv(frame) + b"1,2,3,4,5\n")

@@ -1,17 +1,26 @@
 """A team divides the reading, and gets the stream that one reader gets. Threads stand in for processes."""
 
+import contextlib
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
-from lamella.data.streams.shards import find_shards
-from sharded import buffers, pictures, written
+from sharded import pictures, pictures_of_others, rows_of, spoil, written
 
 import lamella as lm
 from lamella.data.processes import Team
-from lamella.data.streams import columns, cutting, images, survey
+from lamella.data.sources import csv
+from lamella.data.tables.table import Table
+
+
+@pytest.fixture(autouse=True)
+def no_shared_locks(monkeypatch):
+    """Before Python 3.12 a cached property has one lock for all objects, which processes would not share."""
+    for cached in (Table.sample, Table.decimal):
+        monkeypatch.setattr(cached, "lock", contextlib.nullcontext(), raising=False)
 
 
 def together(size, work):
@@ -26,27 +35,26 @@ def together(size, work):
             meeting.wait()
             return gathered
 
-        return work(Team(rank, size, gather))
+        try:
+            return work(Team(rank, size, gather))
+        except lm.LamellaError:
+            raise
+        except Exception:
+            meeting.abort()
+            raise
 
     with ThreadPoolExecutor(size) as pool:
         return [pool.submit(run, rank) for rank in range(size)]
 
 
 def contents(stream):
-    parts = [stream.sample, stream.held_out, *buffers(stream, 90, 7, range(2)), *buffers(stream)]
-    return [stream.schema, stream.labels, list(stream.totals), [(part.x, part.y) for part in parts]]
+    return [stream.schema, stream.buffer, rows_of(stream), rows_of(stream.held_out), len(stream.notices)]
 
 
 def assert_as_alone(size, opened, whole, shares):
     expected = contents(opened(whole))
     for found in together(size, lambda team: contents(opened(shares[team.rank], team=team))):
         np.testing.assert_equal(found.result(), expected)
-
-
-def spoil(path, start=0, stop=None):
-    content = bytearray(path.read_bytes())
-    content[start:stop] = b"\0" * len(content[start:stop])
-    path.write_bytes(content)
 
 
 def table(source, **more):
@@ -56,10 +64,7 @@ def table(source, **more):
 @pytest.mark.parametrize(
     ("size", "suffix", "by"), [(2, "csv", []), (3, "parquet", []), (5, "csv", ["label"])]
 )
-def test_the_shards_of_others_are_never_read(frame, tmp_path, monkeypatch, size, suffix, by):
-    monkeypatch.setattr(columns, "_MOST_CELLS", 0)
-    monkeypatch.setattr(columns, "_FEWEST_ROWS", 100)
-    monkeypatch.setattr(survey, "_SAMPLED_NUMBERS", 300)
+def test_the_shards_of_others_are_never_read(frame, tmp_path, small_blocks, size, suffix, by):
     whole = written(frame.sort_values(by), tmp_path / "whole", suffix)
     shares = [shutil.copytree(whole, tmp_path / str(rank)) for rank in range(size)]
     for rank, folder in enumerate(shares):
@@ -70,19 +75,56 @@ def test_the_shards_of_others_are_never_read(frame, tmp_path, monkeypatch, size,
     assert "Crewe" in table(whole).schema.features[2].categories
 
 
-def test_the_lines_of_others_are_never_read(frame, tmp_path, monkeypatch):
-    monkeypatch.setattr(cutting, "_PART_BYTES", 3000)
+def test_each_block_of_one_file_is_split_by_one(frame, tmp_path, monkeypatch, small_blocks):
     frame.to_csv(whole := tmp_path / "whole.csv", index=False)
-    shares = [shutil.copy(whole, tmp_path / f"{rank}.csv") for rank in range(2)]
-    for number, part in enumerate(cutting.cut(find_shards(whole), Team())):
-        spoil(shares[1 - number % 2], part.text[0] + 40, part.text[1] - 40)  # All but the lines at its ends.
-    assert_as_alone(2, table, whole, shares)
+    assert_as_alone(2, table, whole, [whole] * 2)
+    split, batch = {}, csv._Splitter.batch
+
+    def noting(self, block, *more):
+        split.setdefault(self, set()).add(block.line)
+        return batch(self, block, *more)
+
+    monkeypatch.setattr(csv._Splitter, "batch", noting)
+    for found in together(2, lambda team: table(whole, team=team)):
+        found.result()
+    first, second = split.values()
+    assert len(first) > 2 < len(second) and not first & second
 
 
-def test_the_row_groups_of_others_are_never_read(frame, tmp_path, monkeypatch):
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_every_kind_of_column_and_its_notices_cross(frame, tmp_path, small_blocks, suffix):
+    rows = np.arange(1000)
+    frame = frame.assign(
+        patient_id=[f"P{row % 50}" for row in rows],
+        day=np.datetime64("2020-01-01") + rows * 7 % 300,
+        price=[f"${row % 37}.50" for row in rows],
+        ill=rows % 3 == 0,
+        ward=pd.Categorical.from_codes(rows % 2, ["east", "west"]),
+        unknown=None,
+    )
+    folder = written(frame, tmp_path, suffix)
+    if suffix == "csv":
+        with (folder / "part-00003.csv").open("a") as file:
+            file.write(",".join(frame) + "\n" + "," * 9 + "\n")
+    assert_as_alone(2, table, folder, [folder] * 2)
+    for found in together(2, lambda team: table(folder, team=team).notices):
+        assert found.result() == table(folder).notices
+
+
+@pytest.mark.parametrize("line", ["1,2,Ayr,up,5", "1,many,Ayr,up"])
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("source", ["", "part-00003.csv"])
+def test_all_name_the_line_of_a_bad_row(frame, tmp_path, small_blocks, line, size, source):
+    with (written(frame, tmp_path) / "part-00003.csv").open("a") as file:
+        file.write(f"{line}\n")
+    for found in together(size, lambda team: table(tmp_path / source, team=team)):
+        with pytest.raises(lm.DataError, match="part-00003.csv, line 402"):
+            found.result()
+
+
+def test_the_row_groups_of_others_are_never_read(frame, tmp_path):
     import pyarrow.parquet
 
-    monkeypatch.setattr(cutting, "_PART_BYTES", 1000)
     frame.to_parquet(whole := tmp_path / "whole.parquet", row_group_size=300)
     shares = [shutil.copy(whole, tmp_path / f"{rank}.parquet") for rank in range(2)]
     for number in range(4):
@@ -94,12 +136,11 @@ def test_the_row_groups_of_others_are_never_read(frame, tmp_path, monkeypatch):
         table(shares[0])
 
 
-def test_the_pictures_of_others_are_never_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "_PICTURES_IN_A_PART", 10)
-    whole = pictures(tmp_path / "whole", 20)
+def test_the_pictures_of_others_are_never_read(tmp_path):
+    whole = pictures(tmp_path / "whole", 70)
     shares = [shutil.copytree(whole, tmp_path / str(rank)) for rank in range(2)]
     for rank, folder in enumerate(shares):
-        for path in images.find_images(folder).paths[1 - rank :: 2]:
+        for path in pictures_of_others(folder, rank):
             spoil(path)
     assert_as_alone(2, lambda source, **more: lm.stream_images(source, holdout=0.3, **more), whole, shares)
 
@@ -108,7 +149,9 @@ def test_the_pictures_of_others_are_never_read(tmp_path, monkeypatch):
     ("change", "message"),
     [
         (lambda folder: (folder / "part-00002.csv").unlink(), "differ in their files"),
-        (lambda folder: shutil.rmtree(folder), "no CSV or Parquet file"),
+        (lambda folder: shutil.rmtree(folder), "no such file or folder"),
+        (lambda folder: [path.unlink() for path in folder.glob("part-*")], "no table there"),
+        (lambda folder: spoil(folder / "part-00001.csv"), "part-00001.csv is not a table"),
         (lambda folder: spoil(folder / "part-00003.csv"), "part-00003.csv is not a table"),
     ],
 )
@@ -117,6 +160,26 @@ def test_trouble_in_one_share_is_raised_in_all(frame, tmp_path, change, message)
     change(shares[1])
     for found in together(2, lambda team: table(shares[team.rank], team=team)):
         with pytest.raises(lm.LamellaError, match=message):
+            found.result()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_trouble_with_one_copy_of_a_file_is_raised_in_all(frame, tmp_path, suffix):
+    shares = [written(frame, tmp_path / rank, suffix) / f"part-00003.{suffix}" for rank in "01"]
+    spoil(shares[1], 10)
+    for found in together(2, lambda team: table(shares[team.rank], team=team)):
+        with pytest.raises(lm.DataError, match="1/part-00003"):
+            found.result()
+
+
+@pytest.mark.parametrize("setting", ["holdout", "seed", "buffer"])
+def test_different_settings_are_refused(frame, tmp_path, setting):
+    written(frame, tmp_path)
+    values = (0.1, 0.2) if setting == "holdout" else (10, 20)
+    for found in together(
+        2, lambda team: lm.stream_table(tmp_path, team=team, **{setting: values[team.rank]})
+    ):
+        with pytest.raises(lm.DataError, match="differ in their settings"):
             found.result()
 
 

@@ -1,17 +1,35 @@
-"""Data that stays in its files gives what the same data gives in memory."""
+"""Data that is streamed gives what the same data gives in memory."""
 
+import errno
 import json
+import os
 import shutil
-import types
 
 import numpy as np
+import pandas as pd
 import pytest
-from sharded import assert_same_rows, buffers, network, pictures, written
+from sharded import assert_same_rows, network, pictures, written
 
 import lamella as lm
 from lamella import workflows
 from lamella.cli import main
-from lamella.data.streams import columns, survey
+from lamella.data.store import Picked
+from lamella.model import chunks
+
+SPEC = {"layers": [{"type": "dense", "units": 8}, "output"], "updater": {"type": "adam", "lr": 0.02}}
+
+
+@pytest.fixture
+def trained_on(monkeypatch):
+    """Gains the rows of each chunk that is made ready for the engine."""
+    found, feeds = [], chunks.chunk_feeds
+
+    def noting(model, data, chunk, *more):
+        found.append(chunk.load(data))
+        return feeds(model, data, chunk, *more)
+
+    monkeypatch.setattr(chunks, "chunk_feeds", noting)
+    return found
 
 
 @pytest.mark.parametrize(("suffix", "engine"), [("csv", "native"), ("parquet", "native"), ("parquet", "jax")])
@@ -23,25 +41,25 @@ def test_unshuffled_shards_train_as_the_table_in_memory(frame, tmp_path, suffix,
 
 
 @pytest.mark.parametrize("preprocess", [lm.Standardize(), lm.MinMax()])
-def test_a_small_sample_loses_no_statistic_category_or_class(frame, tmp_path, monkeypatch, preprocess):
-    monkeypatch.setattr(columns, "_MOST_CELLS", 0)
-    monkeypatch.setattr(columns, "_FEWEST_ROWS", 100)
-    monkeypatch.setattr(survey, "_SAMPLED_NUMBERS", 100)
+def test_a_small_sample_loses_no_statistic_category_or_class(
+    frame, tmp_path, monkeypatch, small_blocks, preprocess
+):
+    monkeypatch.setattr("lamella.data.chunks.CHUNK_BYTES", 600)
     stream = lm.stream_table(written(frame, tmp_path))
     streamed, whole = network(preprocess=preprocess), network(preprocess=preprocess)
     streamed.fit(stream, epochs=0)
     whole.fit(lm.read_table(frame), epochs=0)
-    assert len(stream.sample) < 60
+    assert stream.buffer == 50
     assert streamed.classes == ("down", "rare", "up")
     np.testing.assert_allclose(*(net.activations(frame, "input") for net in (streamed, whole)), atol=1e-6)
 
 
 @pytest.mark.parametrize("by", ["b", "label"])
-def test_each_epoch_has_every_training_row_once_in_a_new_order(frame, tmp_path, by):
+def test_each_epoch_has_every_training_row_once_in_a_new_order(frame, tmp_path, trained_on, by):
     stream = lm.stream_table(written(frame.sort_values(by), tmp_path), holdout=0.2, buffer=64)
-    both = buffers(stream, 64, 0, range(2))
-    epochs = np.split(np.concatenate([rows.x[:, 0] for rows in both]), 2)
-    assert 150 < len(stream.held_out) < 250
+    network().fit(stream, epochs=2)
+    epochs = np.split(np.concatenate([rows.x[:, 0] for rows in trained_on]), 2)
+    assert (len(stream.held_out), max(map(len, trained_on))) == (200, 64)
     assert (epochs[0] != epochs[1]).any()
     for seen in epochs:
         assert sorted([*seen, *stream.held_out.x[:, 0]]) == sorted(frame.a.astype(np.float32))
@@ -65,66 +83,133 @@ def test_resuming_within_a_buffer_gives_the_same_bits(frame, tmp_path, by):
 
 
 @pytest.mark.parametrize("target", ["label", "a"])
-def test_rows_sorted_by_their_target_are_mixed(frame, tmp_path, target):
+def test_rows_sorted_by_their_target_are_mixed(frame, tmp_path, trained_on, target):
     frame.sort_values(target).to_csv(tmp_path / "sorted.csv", index=False)
-    for rows in buffers(lm.stream_table(tmp_path / "sorted.csv", target, buffer=250), 250, 0):
-        assert 0.4 < (rows.y == "up" if target == "label" else rows.y > 5).mean() < 0.6
+    net = lm.Network([lm.Output(loss="cross_entropy" if target == "label" else "mse")])
+    net.fit(lm.stream_table(tmp_path / "sorted.csv", target, buffer=250), batch_size=50)
+    shares = [(rows.y == "up" if target == "label" else rows.y > 5).mean() for rows in trained_on]
+    assert shares == pytest.approx([0.5] * 4, abs=0.1)
 
 
-@pytest.mark.parametrize("most", [100_000, 30])
-def test_the_rows_of_an_id_stay_on_one_side(frame, tmp_path, monkeypatch, most):
-    monkeypatch.setattr("lamella.data.streams.stream.MOST_HELD_OUT", most)
+def test_the_rows_of_an_id_stay_on_one_side(frame, tmp_path):
     frame["a"] = np.arange(1000) % 50
     frame["patient_id"] = [f"P{number}" if row < 500 else f"p{number} " for row, number in enumerate(frame.a)]
     stream = lm.stream_table(written(frame, tmp_path), holdout=0.2)
-    trained = np.concatenate([rows.x[:, 0] for rows in buffers(stream)])
-    assert set(np.bincount(trained.astype(int))) == {0, 20}
-    assert not {*trained} & {*stream.held_out.x[:, 0]}
-    assert stream.aside == 200 == 1000 - len(stream)
-    assert len(stream.held_out) == 200 if most > 200 else 15 < len(stream.held_out) < 45
-    assert lm.stream_table(tmp_path, holdout=0.2, group=False).held_as == "drawn at random"
+    assert set(np.bincount(stream.x[:, 0].astype(int))) == {0, 20}
+    assert not {*stream.x[:, 0]} & {*stream.held_out.x[:, 0]}
+    assert (len(stream), len(stream.held_out)) == (800, 200)
+    assert len({*lm.stream_table(tmp_path, holdout=0.2, group=False).held_out.x[:, 0]}) > 40
 
 
 def test_of_a_log_the_latest_rows_are_held_out(frame, tmp_path):
     frame["a"], frame["day"] = np.arange(1000) / 4, np.datetime64("2020-01-01") + np.arange(1000) // 10
     stream = lm.stream_table(written(frame, tmp_path), holdout=0.2)
     assert (stream.held_out.x[:, 0] * 4).tolist() == list(range(800, 1000))
-    assert "200 rows by 'day': the latest" in stream.notices[-1]
+    assert any("in order of 'day'" in notice for notice in stream.notices)
     assert lm.stream_table(tmp_path, holdout=0.2, time=False).held_out.x[0, 0] < 25
 
 
-@pytest.mark.parametrize("by", [[], ["label"]], ids=["mixed", "sorted"])
-def test_a_small_stream_is_read_no_more_and_gives_the_same_rows(frame, tmp_path, monkeypatch, by):
-    folder = written(frame.sort_values(by), tmp_path / "t")
-    expected = [(rows.x, rows.y) for rows in buffers(lm.stream_table(folder, buffer=100), key=3)]
-    monkeypatch.setattr(survey, "_SAMPLED_NUMBERS", 10_000)
-    stream = lm.stream_table(folder, buffer=100)
-    shutil.rmtree(folder)
-    np.testing.assert_equal([(rows.x, rows.y) for rows in buffers(stream, key=3)], expected)
+ROWS = np.arange(1000)
+SPLITS = {
+    "drawn at random": lambda frame: (frame, {}),
+    "whole groups": lambda frame: (frame.assign(patient_id=[f"P{row % 50}" for row in ROWS]), {}),
+    "the latest": lambda frame: (frame.assign(day=np.datetime64("2020-01-01") + ROWS // 10), {}),
+    "the latest, of groups": lambda frame: (
+        frame.assign(shop=ROWS * 7 % 40, week=ROWS * 7 % 40 + ROWS % 3),
+        {"group": "shop", "time": "week"},
+    ),
+    "drawn at random, with copies": lambda frame: (pd.concat([frame[750:]] * 4), {}),
+}
 
 
-def test_only_sorted_rows_need_room_on_disk(frame, tmp_path, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda folder: types.SimpleNamespace(free=1000))
-    network().fit(lm.stream_table(written(frame, tmp_path / "mixed"), buffer=100))
-    stream = lm.stream_table(written(frame.sort_values("label"), tmp_path / "sorted"), buffer=100)
-    network().fit(stream, shuffle=False)
-    with pytest.raises(lm.FileError, match="sorted by their target.*Set TMPDIR"):
-        network().fit(stream)
+@pytest.mark.parametrize("how", SPLITS)
+def test_splits_and_folds_are_those_in_memory(frame, tmp_path, how):
+    frame, settings = SPLITS[how](frame)
+    stream = lm.stream_table(written(frame, tmp_path), holdout=0.2, seed=3, **settings)
+    whole, unsplit = lm.read_table(frame, **settings), lm.stream_table(tmp_path, **settings)
+    setups = [workflows.prepare(source, **settings) for source in (tmp_path, frame)]
+    found, expected = (
+        [*split, setup.train, setup.test, *(part for fold in data.folds(3) for part in fold)]
+        for split, setup, data in zip(
+            ((stream, stream.held_out), whole.split(0.2, 3)), setups, (unsplit, whole), strict=True
+        )
+    )
+    for streamed, loaded in zip(found, expected, strict=True):
+        assert streamed.buffer and not loaded.buffer
+        assert_same_rows(streamed, loaded)
+    assert setups[0].tested_on == setups[1].tested_on
+    assert setups[0].tested_on.startswith(how.partition(",")[0])
 
 
-@pytest.mark.parametrize("rows", [5, 131])
-def test_a_shard_that_changes_is_noticed(frame, tmp_path, rows):
-    stream = lm.stream_table(written(frame, tmp_path))
-    frame[:rows].to_csv(tmp_path / "part-00000.csv", index=False)
-    with pytest.raises(lm.DataError, match="has changed since"):
-        network().fit(stream)
+@pytest.mark.parametrize(
+    ("more", "settings"),
+    [
+        ({"ensemble": 3}, {}),
+        ({"fit": {"validation": 0.2, "patience": 1, "epochs": 50}}, {"lr": 0.3}),
+        ({"ensemble": 2, "fit": {"validation": 0.2, "patience": 2}}, {}),
+        ({}, {"folds": 3}),
+        ({}, {"threshold": "f1", "positive": "up"}),
+    ],
+    ids=["ensemble", "early stopping", "both", "folds", "threshold"],
+)
+def test_unshuffled_streams_give_the_results_in_memory(frame, tmp_path, trained_on, more, settings):
+    frame.loc[990, "label"] = "up"
+    spec = SPEC | more | {"fit": {"epochs": 3, "shuffle": False} | more.get("fit", {})}
+    expected = workflows.train(frame, spec=spec, **settings)
+    found = workflows.train(written(frame, tmp_path), spec=spec, buffer=128, **settings)
+    assert max(map(len, trained_on)) == 128
+    assert len(found.histories) == spec.get("ensemble", 1)
+    for streamed, loaded in zip(found.histories, expected.histories, strict=True):
+        np.testing.assert_allclose(streamed.scores, loaded.scores, atol=1e-4)
+        assert (streamed.best_epoch, streamed.stopped) == (loaded.best_epoch, loaded.stopped)
+    assert found.history.stopped or "lr" not in settings
+    np.testing.assert_allclose(
+        found.network.output(frame[:700]), expected.network.output(frame[:700]), atol=1e-4
+    )
+    np.testing.assert_array_equal(found.network.predict(frame[:700]), expected.network.predict(frame[:700]))
+    assert repr(found) == repr(expected)
 
 
-def test_a_stream_is_only_for_training(frame, tmp_path):
-    net, stream = network(), lm.stream_table(written(frame, tmp_path))
-    net.fit(stream)
-    with pytest.raises(lm.DataError, match="evaluate_pieces"):
-        net.evaluate(stream)
+def test_the_default_recipe_is_that_in_memory(frame, tmp_path):
+    spec = workflows.prepare(written(frame, tmp_path)).spec
+    assert spec == workflows.prepare(frame).spec
+    assert spec["ensemble"] > 1 and spec["fit"]["patience"]
+
+
+def test_tuning(frame, tmp_path, trained_on):
+    spec = SPEC | {"updater": {"type": "adam", "lr": [1e-6, 0.02]}, "fit": {"epochs": 5}}
+    found = lm.tune(written(frame, tmp_path / "t"), spec, trials=4, study=tmp_path / "study", buffer=128)
+    assert max(map(len, trained_on)) == 128
+    assert found.spec["updater"]["lr"] == 0.02
+    assert found.final.metrics["accuracy"] > 0.9
+
+
+def test_the_files_are_read_once(frame, tmp_path):
+    stream = lm.stream_table(written(frame, tmp_path / "t"), buffer=100)
+    expected = network().fit(lm.stream_table(tmp_path / "t", buffer=100), epochs=2).scores
+    shutil.rmtree(tmp_path / "t")
+    np.testing.assert_array_equal(network().fit(stream, epochs=2).scores, expected)
+
+
+def test_a_full_disk_says_what_to_do(frame, tmp_path, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    with pytest.raises(lm.FileError, match="No space left.*Set TMPDIR"):
+        lm.stream_table(written(frame, tmp_path))
+
+
+def test_a_stream_is_scored_and_answered_without_being_loaded(frame, tmp_path, monkeypatch):
+    net, stream = network(), lm.stream_table(written(frame, tmp_path), holdout=0.5, buffer=100)
+    sizes, load = [], Picked.load
+    monkeypatch.setattr(Picked, "load", lambda self: sizes.append(len(self)) or load(self))
+    net.fit(stream, validation=stream.held_out)
+    metrics, answers = net.evaluate(stream.held_out).metrics, net.output(stream.held_out)
+    assert 100 <= max(sizes) < 500
+    held_out = lm.read_table(frame).split(0.5)[1]
+    assert metrics["log_loss"] == pytest.approx(net.evaluate(held_out).metrics["log_loss"])
+    np.testing.assert_allclose(answers, net.output(held_out), atol=1e-6)
 
 
 def test_pictures(tmp_path):
@@ -138,10 +223,10 @@ def test_pictures(tmp_path):
 def test_pictures_on_a_server(tmp_path, served):
     folder = pictures(tmp_path / "set/train", 12)
     (folder / "dark/notes.txt").write_text("no picture")
-    assert_same_rows(buffers(lm.stream_images(f"{served}/set/train/")), lm.read_images(folder))
+    assert_same_rows(lm.stream_images(f"{served}/set/train/"), lm.read_images(folder))
     pictures(tmp_path / "set/test", 4)
     result = workflows.train(f"{served}/set/", epochs=1)
-    assert (result.setup.training_rows, len(result.test)) == (12, 4)
+    assert (len(result.train), len(result.test)) == (12, 4)
     assert result.network.classes == ("dark", "very light")
     (folder / "dark/0.png").write_text("broken")
     with pytest.raises(lm.DataError, match=f"^{served}/set/train/dark/0.png is not a picture"):
@@ -155,7 +240,9 @@ def test_the_command(frame, tmp_path, capsys):
     assert result["metrics"]["accuracy"] > 0.9
     assert result["data"]["rows"] == 1000
     assert workflows.train(folder, test=folder, epochs=1).metrics["examples"] == 1000
-    assert workflows.train(folder, task="autoencode", epochs=1).setup.training_rows < 1000
+    assert len(workflows.train(folder, task="autoencode", epochs=1).train) == 800
     assert workflows.prepare(folder, stream=True, time="a", task="autoencode").tested_on == "the latest"
-    for flags in (["--folds", "3"], ["--group", "town", "--time", "a"]):
-        assert main(["train", folder, "--out", model, *flags]) == 2
+    assert (
+        main(["train", folder, "--out", model, "--epochs", "1", "--folds", "3", "--json", "--no-report"]) == 0
+    )
+    assert "cross_validation" in json.loads(capsys.readouterr().out)

@@ -12,8 +12,7 @@ import time
 import numpy as np
 import pytest
 import two_processes
-from lamella.data.images.listing import find_images
-from sharded import pictures, written
+from sharded import pictures, pictures_of_others, spoil, written
 
 import lamella as lm
 from lamella.cli import main
@@ -38,12 +37,12 @@ assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 print(json.dumps([net._model.engine.shares, scores.tolist(), events]))
 """
 
-# As in this process, small streams are read again in each epoch.
+# As in this process, small streams are larger than a chunk.
 COMMAND = """
 import sys
 from lamella.cli import main
-from lamella.data.streams import survey
-survey._SAMPLED_NUMBERS = 1000
+from lamella.data import chunks
+chunks.CHUNK_BYTES = 4000
 sys.exit(main(sys.argv[1:]))
 """
 
@@ -94,11 +93,11 @@ def two_trainers(start, *flags, second=(), data=("iris", "iris")):
     ]
 
 
-def spoil_others(paths_of, folders):
+def spoil_others(folders):
     """In each rank's copy of the data, the other's files keep only their sizes."""
     for rank, folder in enumerate(folders):
-        for path in paths_of(folder)[1 - rank :: 2]:
-            path.write_bytes(b"\0" * path.stat().st_size)
+        for path in sorted(folder.glob("part-*"))[1 - rank :: 2] or pictures_of_others(folder, rank):
+            spoil(path)
 
 
 def test_three_devices_with_uneven_shares_and_a_second_process_that_compiles_nothing(start):
@@ -116,7 +115,7 @@ def test_three_devices_with_uneven_shares_and_a_second_process_that_compiles_not
 
 def test_two_processes_read_their_own_shares_and_refuse_to_differ(start, frame, tmp_path):
     shares = [written(frame, tmp_path / name) for name in ("share0", "share1", "whole")]
-    spoil_others(lambda folder: sorted(folder.glob("part-*")), shares[:2])
+    spoil_others(shares[:2])
     address = free_address()
     pair = [start(two_processes.__file__, address, rank) for rank in "01"]
     expected = two_processes.streamed(two_processes.network(), shares[2])
@@ -124,7 +123,15 @@ def test_two_processes_read_their_own_shares_and_refuse_to_differ(start, frame, 
         scores, classes, stopped, step, *refusals = json.loads(output_of(process))
         np.testing.assert_allclose(scores, expected, atol=1e-4)
         assert (classes, stopped, step) == (["down", "rare", "up"], "rank 1 has had enough", len(scores) + 2)
-        causes = ["their data", "their data", "their settings", "rows differ", 'Jax("all")', "their weights"]
+        causes = [
+            "their data",
+            "their data",
+            "their settings",
+            "rows differ",
+            "their data",
+            "not an ensemble",
+            "their weights",
+        ]
         assert all(cause in refusal for cause, refusal in zip(causes, refusals, strict=True)), refusals
     assert [path.name for path in tmp_path.glob("*.lamella")] == ["rank0.lamella"]
 
@@ -135,10 +142,9 @@ def test_the_command_in_two_processes_gives_the_model_of_one(start, frame, tmp_p
     names, spec = ("share0", "share1", "whole"), SPEC | {"fit": {"epochs": 2, "batch_size": 51}}
     if kind == "shards":
         shares = [written(frame.sort_values("label"), tmp_path / name) for name in names]
-        spoil_others(lambda folder: sorted(folder.glob("part-*")), shares[:2])
     else:
         shares = [pictures(tmp_path / name, 301) for name in names]
-        spoil_others(lambda folder: find_images(folder).paths, shares[:2])
+    spoil_others(shares[:2])
     (tmp_path / "spec.json").write_text(json.dumps(spec))
     settings, flags = {"spec": spec, "stream": True}, ["--out", "m.lamella", "--json"]
     if kind == "shards":  # One process has begun the run.

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from lamella.data.dataset import Dataset, changed
+from lamella.engines import team_of
 from lamella.errors import SpecError
 from lamella.fitting.checkpoints import packed, unpacked
 from lamella.fitting.member import Member
@@ -52,6 +53,10 @@ class Ensemble:
     def __init__(
         self, model: Model, plan: Plan, request: Request, listeners: list[object], show: Show
     ) -> None:
+        if team_of(model.placement.engine):  # Each would give its members their turns in another order.
+            raise SpecError(
+                "Several processes train one network, not an ensemble. Take ensemble out of the spec."
+            )
         self._model, self._plan, self._audience, self._show = model, plan, Audience(listeners), show
         self._states = within(model.notes, UNFINISHED) if request.resume else {}
         self._interruptions = Interruptions()

@@ -129,9 +129,12 @@ def as_setup(source: Data | Setup, settings: dict[str, object]) -> Setup:
 
 
 def _for_origin(options: Options, origin: Origin) -> Options:
-    """Shards are streamed, and so is large data that several processes can share."""
+    """Shards are streamed, and so are the pictures and large tables that several processes can share."""
     reading, method, _ = options
-    reading = reading.streamed(readers.is_sharded(origin) or bool(method.team and origin.size > LARGE_BYTES))
+    shared = (
+        method.team and (kind := readers.kind_of(origin)) and (kind.file_each or origin.size > LARGE_BYTES)
+    )
+    reading = reading.streamed(readers.is_sharded(origin) or bool(shared))
     if reading.stream and origin.files:
         reading = replace(reading, team=method.team)
         reading.check_same()

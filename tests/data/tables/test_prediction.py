@@ -188,6 +188,6 @@ def test_another_delimiter_cannot_start_a_formula():
 def test_the_schema_and_the_dataset_load_no_reader():
     code = (
         "import sys, lamella.data.dataset, lamella.data.audit, lamella.data.tables.conform;"
-        "assert not {'duckdb', 'charset_normalizer', 'python_calamine'} & set(sys.modules)"
+        "assert not {'charset_normalizer', 'python_calamine'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

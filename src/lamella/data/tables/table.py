@@ -39,19 +39,21 @@ def open_table(origin: Origin, reading: Reading, schema: TableEncoder | None = N
     """Open a frame, a file, or several as one. A model's schema helps to recognise a header."""
     if origin.form in ("frame", "dataset"):
         return Table(open_frame(origin.value), reading, schema)
-    files = [
-        file
-        for part in origin.parts or (origin,)
-        for file in (
-            part.files if part.form == "file" else shards_among(part.files, part.name, part.form == "glob")
-        )
-    ]
-    if reading.team:
-        reading.team.check_same(
-            "files", [(file.below, file.size) for file in files], "All must see the same ones."
-        )
+    team = reading.team or Team()
+    with team.jointly("list of files"):
+        files = [
+            file
+            for part in origin.parts or (origin,)
+            for file in (
+                part.files
+                if part.form == "file"
+                else shards_among(part.files, part.name, part.form == "glob")
+            )
+        ]
+    team.check_same("files", [(file.below, file.size) for file in files], "All must see the same ones.")
     if origin.form == "file":
-        return Table(open_file(files[0], reading, expected(reading, schema)), reading, schema)
+        with team.jointly("heading"):
+            return Table(open_file(files[0], reading, expected(reading, schema)), reading, schema)
     return Table(
         open_joined(origin.name, files, partitions, reading, expected(reading, schema)), reading, schema
     )
