@@ -117,7 +117,7 @@ def chunks(data: Dataset) -> Iterator[tuple[Rows, Dataset]]:
     return ((chunk.rows, chunk.load(data)) for chunk in in_turn(data))
 
 
-def epoch(parts: list[Band], batch: int, order: np.random.Generator | None) -> list[Chunk]:
+def epoch(parts: list[Band], batch: int, order: "np.random.Generator | None") -> list[Chunk]:
     """The chunks that an epoch trains on. Each but a band's last holds whole batches.
 
     Shuffled, a chunk takes a thousand short runs from all over, which mixes sorted rows and spares the disk.
@@ -152,7 +152,7 @@ def loaded(data: Dataset, rows: Rows, steps: int | None = None) -> Dataset:
 def sample(data: Dataset) -> Dataset:
     """The `sample_rows`, in memory."""
     rows = sample_rows(data)
-    return loaded(data, rows, None if len(bands(data)) == 1 else int(np.asarray(data.lengths)[rows].max()))
+    return loaded(data, rows, int(np.asarray(data.lengths)[rows].max()) if _is_mostly_padding(data) else None)
 
 
 def sample_rows(data: Dataset) -> Array:

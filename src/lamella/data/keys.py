@@ -33,7 +33,7 @@ def repeats(keys: Array) -> int:
     return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
-def shuffled(count: int, generator: np.random.Generator) -> Array:
+def shuffled(count: int, generator: "np.random.Generator") -> Array:
     """`generator.permutation(count)`, in half the memory."""
     generator.shuffle(numbers := row_numbers(count))
     return numbers

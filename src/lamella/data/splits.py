@@ -85,7 +85,7 @@ class Splitter:
         np.minimum.at(strata, self._units, rarity.astype(strata.dtype)[labels.codes])
         return strata
 
-    def _interleaved(self, generator: np.random.Generator) -> Array:
+    def _interleaved(self, generator: "np.random.Generator") -> Array:
         """The units in a random order of which every beginning holds each class in proportion."""
         strata, scratch, count = self._strata(), self._scratch, len(self._sizes)
         order = scratch.keep(np.lexsort((shuffled(count, generator), strata)))
@@ -156,7 +156,7 @@ def _held_out_count(count: int, test: float) -> float:
     )
 
 
-def _generator(seed: int) -> np.random.Generator:
+def _generator(seed: int) -> "np.random.Generator":
     if not isinstance(seed, Integral) or seed < 0:
         raise DataError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     return np.random.default_rng(seed)

@@ -138,6 +138,9 @@ class Coded(Stored, frozen=True):
     def load(self) -> Array:
         return np.asarray(self.labels[self.codes])
 
+    def __getitem__(self, rows: Rows) -> Self:
+        return self.take(rows, Scratch())
+
     def counts(self) -> Array:
         """(labels,) how many rows have each."""
         counts = np.zeros(len(self.labels), np.int64)

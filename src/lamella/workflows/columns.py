@@ -4,18 +4,21 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
-import pyarrow as pa
 
-from lamella.data import arrow
 from lamella.data.notices import few
 from lamella.data.store import Array, Coded, spans
-from lamella.data.tables.write import Values, column_lines, row_lines, values_at, writing
 from lamella.errors import DataError
 from lamella.files import StrPath
 from lamella.resources import in_order, workers_for
+
+# Arrow is imported on first use, since training on pictures and inspecting a model need none of it.
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from lamella.data.tables.write import Values
 
 CELLS_AT_ONCE = 1 << 19
 
@@ -24,7 +27,7 @@ CELLS_AT_ONCE = 1 << 19
 class Columns:
     """Columns by name, and the readers' `notices`."""
 
-    held: dict[str, Values]
+    held: "dict[str, Values]"
     notices: tuple[str, ...] = ()
 
     @cached_property
@@ -41,9 +44,13 @@ class Columns:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self):,} rows: {few(self.held, 12)})"
 
-    def to_arrow(self) -> pa.Table:
+    def to_arrow(self) -> "pa.Table":
         """As a `pyarrow.Table`."""
-        return pa.table({name: _as_arrow(values) for name, values in self.held.items()})
+        import pyarrow as pa
+
+        from lamella.data.tables.write import as_arrow
+
+        return pa.table({name: as_arrow(values) for name, values in self.held.items()})
 
     def to_pandas(self) -> Any:
         """As a pandas DataFrame, if pandas is installed."""
@@ -70,6 +77,8 @@ def write_pieces(
 
     If a piece fails, a path is left as it was, and the error says what an open file has.
     """
+    from lamella.data.tables.write import column_lines, row_lines, writing
+
     notices, rows = list[str](), 0
 
     def tasks() -> Iterator[partial[memoryview]]:
@@ -78,7 +87,7 @@ def write_pieces(
             if not rows:
                 write(row_lines([piece.held]).encode())
             for some in spans(len(piece), max(CELLS_AT_ONCE // len(piece.held), 1)):
-                yield partial(column_lines, [values_at(values, some) for values in piece.held.values()])
+                yield partial(column_lines, [values[some] for values in piece.held.values()])
             notices.extend(piece.notices)
             rows += len(piece)
 
@@ -96,7 +105,7 @@ def write_pieces(
     return tuple(notices)
 
 
-def beside(answers: Mapping[str, Values], names: Mapping[str, Values]) -> dict[str, Values]:
+def beside(answers: "Mapping[str, Values]", names: "Mapping[str, Values]") -> "dict[str, Values]":
     """The answers, then the columns that say which example is which, renamed where a name is taken."""
     columns = dict(answers)
     for name, values in names.items():
@@ -106,25 +115,19 @@ def beside(answers: Mapping[str, Values], names: Mapping[str, Values]) -> dict[s
     return columns
 
 
-def joined(parts: list[Values]) -> Values:
+def joined(parts: "list[Values]") -> "Values":
     """One column, from its pieces."""
+    if len(parts) == 1:
+        return parts[0]
     if all(isinstance(part, Coded) for part in parts):
         return Coded(np.concatenate([part.codes for part in parts]), parts[0].labels)  # type: ignore[union-attr]
-    if all(isinstance(part, pa.Array) for part in parts):
-        return arrow.joined(parts)
     return np.concatenate(list(map(as_array, parts)))
 
 
-def as_array(values: Values) -> Array:
+def as_array(values: "Values") -> Array:
     """Kept text is held as objects, so that one long cell does not make every cell as long."""
     if isinstance(values, Coded):
         return values.load()
-    return values if isinstance(values, np.ndarray) else np.array(arrow.texts(values), object)
-
-
-def _as_arrow(values: Values) -> pa.Array:
-    if isinstance(values, Coded):
-        return _as_arrow(values.labels).take(arrow.from_numpy(values.codes))
-    if not isinstance(values, np.ndarray):
-        return values
-    return pa.array(values.astype(str) if values.dtype == object else np.ascontiguousarray(values))
+    return (
+        values if isinstance(values, np.ndarray) else np.array([t or "" for t in values.to_pylist()], object)
+    )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.reading import kind_of
 from lamella.data.sources.origin import Data, locate
 from lamella.data.store import Array, Coded, spans
-from lamella.data.tables.write import Values, values_at
 from lamella.errors import DataError, LamellaError, SpecError
 from lamella.model.answers import class_codes, decoded, label_array
 from lamella.model.reading import encode_for
@@ -21,6 +21,9 @@ from lamella.nn.record import OutputPort
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import Columns, beside, joined
 from lamella.workflows.reading import only_input
+
+if TYPE_CHECKING:
+    from lamella.data.tables.write import Values
 
 _SETTINGS = (*OF_FILES, "latest", "stream", "threads")
 _ANSWERS_AT_ONCE = 1 << 22
@@ -50,11 +53,7 @@ def predict(
     """
     pieces = list(predict_pieces(network, *sources, keep=keep, latest=latest or None, **settings))
     columns = (joined(list(parts)) for parts in zip(*(piece.held.values() for piece in pieces), strict=True))
-    return (
-        pieces[0]
-        if len(pieces) == 1
-        else replace(pieces[-1], held=dict(zip(pieces[0].held, columns, strict=True)))
-    )
+    return replace(pieces[-1], held=dict(zip(pieces[0].held, columns, strict=True)))
 
 
 def predict_pieces(
@@ -73,9 +72,8 @@ def predict_pieces(
             if last:
                 yield last
             last, rows = piece, rows + len(piece)
-            flagged += (
-                int(piece["anomaly"].sum()) if is_autoencoder(network) and "anomaly" in piece.held else 0
-            )
+            if is_autoencoder(network) and "anomaly" in piece.held:
+                flagged += int(piece["anomaly"].sum())
     except LamellaError:
         if last:
             yield last
@@ -107,14 +105,12 @@ def _pieces(
         for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
             for some in spans(len(data) or 1, size):
                 answers = _answers(network, data if len(data) <= size else data[some])
-                yield Predictions(
-                    held=beside(answers, {name: values_at(v, some) for name, v in names.items()})
-                )
+                yield Predictions(held=beside(answers, {name: v[some] for name, v in names.items()}))
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
 
 
-def _answers(network: Network, data: Dataset) -> dict[str, Values]:
+def _answers(network: Network, data: Dataset) -> "dict[str, Values]":
     if is_autoencoder(network):
         found = find_anomalies(network, data)
         flags = {} if found.threshold is None else {"anomaly": found.flagged}

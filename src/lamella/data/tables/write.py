@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from lamella.data import arrow
 from lamella.data.arrow import Cells
 from lamella.data.cells import cell_text
-from lamella.data.store import Array, Coded, Rows
+from lamella.data.store import Array, Coded
 from lamella.files import StrPath, replacing
 
 Values: TypeAlias = Array | Coded | Cells
@@ -86,13 +86,9 @@ def column_lines(columns: Sequence[Values]) -> memoryview:
     if len(columns) == 1:  # A line with nothing on it would be skipped by whoever reads it.
         care |= np.diff(arrow.text_bytes(lines)[1]) == 1
     if care.any():
-        cells = zip(
-            *(arrow.texts(spelled(values_at(values, np.flatnonzero(care)))) for values in columns),
-            strict=True,
-        )
-        lines = pc.replace_with_mask(
-            lines, arrow.from_numpy(care), arrow.strings([row_lines([row]) for row in cells])
-        )
+        chosen = arrow.from_numpy(care)
+        cells = zip(*(arrow.texts(spelled(values).filter(chosen)) for values in columns), strict=True)
+        lines = pc.replace_with_mask(lines, chosen, arrow.strings([row_lines([row]) for row in cells]))
     return arrow.text_bytes(lines)[0].data
 
 
@@ -124,12 +120,10 @@ def _needs_care(cells: Cells) -> Array:
     return arrow.mask(pc.match_substring_regex(cells, _NEEDS_CARE))
 
 
-def values_at(values: Values, rows: Rows) -> Values:
-    """Some rows of a column."""
+def as_arrow(values: Values) -> pa.Array:
+    """A column in the Arrow type that suits it."""
     if isinstance(values, Coded):
-        return Coded(values.codes[rows], values.labels)
-    return (
-        values[rows]
-        if isinstance(values, np.ndarray) or isinstance(rows, slice)
-        else values.take(arrow.from_numpy(rows))
-    )
+        return as_arrow(values.labels).take(arrow.from_numpy(values.codes))
+    if not isinstance(values, np.ndarray):
+        return values
+    return arrow.strings(list(map(str, values))) if values.dtype == object else pa.array(np.array(values))
