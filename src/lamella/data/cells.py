@@ -19,6 +19,7 @@ VALUE_GAPS = GAPS | {"-", "--", "–", "—", ".", "..", "none", "#div/0!", "#va
 
 TRUTH = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
 
+_REAL, _DURATION = (float, np.floating), (timedelta, np.timedelta64)
 _WIDE_SIGNS = str.maketrans("−－．，", "--.,")
 _CURRENCY = r"(?:(?:US|R|A|C)?[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _DRESSED = re.compile(
@@ -54,10 +55,12 @@ def cell_text(value: object) -> str:
     """A typed cell as a person would write it."""
     if isinstance(value, str):
         return value
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _REAL):
         return "" if value != value else str(value).removesuffix(".0")
+    if isinstance(value, _DURATION):
+        return cell_text(
+            value.total_seconds() if isinstance(value, timedelta) else value / np.timedelta64(1, "s")
+        )
     return "" if value is None else str(value)
 
 

@@ -11,11 +11,14 @@ from typing import NamedTuple
 from lamella.data import arrow
 from lamella.data.arrow import Cells
 from lamella.data.cells import name_key, tidy
-from lamella.data.notices import Notices
+from lamella.data.notices import Notices, setting
 from lamella.errors import DataError
 
 MAX_COLUMNS = 100_000
 TARGET_NAMES = ("target", "label", "class")
+EDITION = 2
+"""Of the rules of reading. A model keeps that of its training, so that it goes on reading as it did."""
+
 _CELLS_IN_A_BATCH = 1_000_000
 
 
@@ -55,12 +58,35 @@ Piece = Callable[[Notices], Batch]
 """The work of making one batch, which any thread may do. It notes what it skips."""
 
 
+class Use(NamedTuple):
+    """What will be read, and by which rules: all but the `dropped` columns, or those `needed` by a model.
+
+    Names are as `name_key` gives them, and so are positions.
+    """
+
+    dropped: frozenset[str] = frozenset()
+    needed: frozenset[str] | None = None
+    edition: int = EDITION
+
+    def refuse(self, heading: "Heading", at: int, fault: str) -> None:
+        """Stop at a column that cannot be read, unless it will not be."""
+        key = name_key(heading.names[at])
+        if self.dropped & {key, str(at), str(at - len(heading.names))}:
+            return
+        if self.needed is None or key in self.needed or not heading.header:
+            remedy = (
+                f", or leave it out with {setting('drop', heading.names[at])}" if self.needed is None else ""
+            )
+            raise DataError(f"{heading.name}, column {heading.names[at]!r} {fault}{remedy}.")
+
+
 class Expected(NamedTuple):
     """What the caller knows of a file: names as `name_key` gives them, folded categories, and likely widths."""
 
     names: frozenset[str] = frozenset()
     values: frozenset[str] = frozenset()
     widths: tuple[int, ...] = ()
+    use: Use = Use()
 
     @classmethod
     def named(cls, keys: Iterable[object]) -> "Expected":
@@ -74,6 +100,7 @@ class Heading:
     """A table's columns. A name that is empty or taken gets another.
 
     categorical: the positions of those that the source itself declares to be categories.
+    indexed: the first is the index of a pandas frame.
     """
 
     name: str
@@ -81,6 +108,7 @@ class Heading:
     header: bool = True
     delimiter: str | None = None
     categorical: frozenset[int] = frozenset()
+    indexed: bool = False
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.names))

@@ -85,6 +85,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     classes: the labels, when the target holds labels.
     missing: the user's own words for a gap.
     steps: how rows become sequences, if they do.
+    edition: of the rules by which files are read. Models of the first go on reading by those.
     """
 
     noun: ClassVar[str] = "a table"
@@ -99,6 +100,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     group: str | None = None
     time: Column | None = None
     steps: Sequences | Windows | None = None
+    edition: int = 1
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:

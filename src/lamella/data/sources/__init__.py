@@ -20,10 +20,11 @@ class Format(NamedTuple):
     start: bytes
 
 
+_JSON = Format("jsonl", ".jsonl .ndjson .json", rb'[\xef\xbb\xbf\xff\xfe\0\s]*(?:\[[\0\s]*)?\{[\0\s]*["}]')
 FORMATS = (
-    Format("parquet", ".parquet .parq .pq", rb"PAR1"),
+    Format("parquet", ".parquet .parq .pq", rb"PAR1(?![\w,;|\t])"),
     Format("workbook", ".xlsx .xlsm .xlsb .xls .ods", rb"PK\x03\x04|\xd0\xcf\x11\xe0"),
-    Format("jsonl", ".jsonl .ndjson .json", rb'[\xef\xbb\xbf\xff\xfe\0\s]*(?:\[[\0\s]*)?\{[\0\s]*["}]'),
+    _JSON,
     Format("csv", ".csv .tsv .tab .txt .dat .data .gz", rb""),
 )
 SUFFIXES = frozenset(suffix for form in FORMATS for suffix in form.suffixes.split())
@@ -34,6 +35,9 @@ def open_file(file: File, reading: Reading, expected: "Expected") -> "Source":
     file = file.at_hand()
     start = file.start()
     form = next(form for form in FORMATS if re.match(form.start, start))
+    # What is named as JSON and is no table gets JSON's errors.
+    if file.suffix in _JSON.suffixes.split() and re.match(rb"\s*(?:[\[{]|//|```)", start):
+        form = _JSON
     if reading.sheet is not None and form.module != "workbook":
         raise DataError(f"{file.name} is not a workbook, so it has no sheets. Leave out --sheet (sheet=).")
     source: Source = importlib.import_module(f"{__name__}.{form.module}").open_file(file, reading, expected)

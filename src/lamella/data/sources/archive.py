@@ -1,5 +1,6 @@
 """A zip or a tar of a folder, as that folder's files."""
 
+import lzma
 import shutil
 import tarfile
 import tempfile
@@ -49,16 +50,18 @@ def _zipped(file: File) -> list[File] | None:
             raise DataError(f"Cannot unpack {file.name}: {error}. Unpack it yourself.") from error
 
     found = [
-        File(
-            f"{file.name}/{entry.filename}",
-            _parts(entry.filename),
-            entry.file_size,
-            partial(member, entry),
-            True,
-        )
-        for entry in entries
+        File(f"{file.name}/{name}", _parts(name), entry.file_size, partial(member, entry), True)
+        for entry, name in zip(entries, map(_zipped_name, entries), strict=True)
     ]
     return sorted(found, key=lambda one: one.below)
+
+
+def _zipped_name(entry: zipfile.ZipInfo) -> str:
+    """macOS writes names in UTF-8 without saying so, and zipfile then takes them for code page 437."""
+    try:
+        return entry.filename if entry.flag_bits & 0x800 else entry.filename.encode("cp437").decode()
+    except UnicodeError:
+        return entry.filename
 
 
 def _tarred(file: File) -> list[File]:
@@ -82,7 +85,11 @@ def _tarred(file: File) -> list[File]:
                         shutil.copyfileobj(content, out)
                     below = _parts(entry.name)
                     found[below] = File(f"{file.name}/{'/'.join(below)}", below, size, partial(copy, number))
-    except (tarfile.TarError, KeyError) as error:  # The second: a link to a file that is not in it.
+    except (
+        tarfile.TarError,
+        lzma.LZMAError,
+        KeyError,
+    ) as error:  # The last: a link to a file that is not in it.
         raise DataError(
             f"{file.name} is damaged or cut short ({error}). Copy or download it again."
         ) from error

@@ -13,6 +13,7 @@ from lamella.data.cells import VALUE_GAPS, fold, is_number
 from lamella.data.dates import is_date
 from lamella.data.notices import Notices, quoted
 from lamella.data.source import Batch
+from lamella.data.sources.totals import TOTAL, subtotals
 from lamella.data.store import Array
 from lamella.errors import DataError
 from lamella.labels import counted
@@ -20,10 +21,6 @@ from lamella.labels import counted
 Record = tuple[int, list[str]]
 """A line number and that line's cells."""
 
-_TOTALS = re.compile(
-    r"(?:(?:grand |overall |sub-?)?totals?|sum|average|avg|mean|total g[ée]n[ée]ral|totale|totaal|totalt|somme|"
-    r"summa|(?:gesamt)?summe|gesamt(?:ergebnis)?|razem)\s*(?:\(.*\))?\s*:?"
-)
 _DASHES = re.compile(r"[-–—=:\s]*")
 
 
@@ -32,6 +29,7 @@ class Body(NamedTuple):
 
     delimiter: None for a sheet. padded_width: the width with the empty cells that end every row.
     header: its cells, if a repetition of them can be told from data. known: a model's folded categories.
+    summed: subtotals are looked for.
     """
 
     name: str
@@ -41,13 +39,14 @@ class Body(NamedTuple):
     padded_width: int
     header: list[str] | None
     known: frozenset[str]
+    summed: bool
 
     @property
     def unit(self) -> str:
         """What the user counts in."""
         return "line" if self.delimiter else "row"
 
-    def from_records(self, records: Iterable[Record], last: bool, notices: Notices) -> Batch:
+    def from_records(self, records: Iterable[Record], first: bool, last: bool, notices: Notices) -> Batch:
         """From rows of any widths. Only in the `last` batch may some be footnotes."""
         rows, lines, lone = [], [], []
         for line, cells in records:
@@ -64,12 +63,13 @@ class Body(NamedTuple):
             rows.append(cells)
             lines.append(line)
         columns = [arrow.strings(cells) for cells in (zip(*rows, strict=True) if rows else [()] * self.width)]
-        return self.from_columns(columns, lambda: lines, last, notices, lone)
+        return self.from_columns(columns, lambda: lines, first, last, notices, lone)
 
     def from_columns(
         self,
         columns: list[Cells],
         lines: Callable[[], Sequence[int]],
+        first: bool,
         last: bool,
         notices: Notices,
         lone: Sequence[Record] = (),
@@ -91,9 +91,21 @@ class Body(NamedTuple):
             self._trimmed(*lone[0])
         while last and self._is_total(columns, end - 1):
             notices.say("totals", f"Skipped {self.unit} {line(end := end - 1)}, which holds totals.")
-        return Batch(columns, lambda row: f"{self.name}, {self.unit} {line(row)}", self.delimiter).sliced(
+        batch = Batch(columns, lambda row: f"{self.name}, {self.unit} {line(row)}", self.delimiter).sliced(
             0, end
         )
+        found = subtotals(batch.columns, self.known) if self.summed and first else []
+        if not found:
+            return batch
+        if not last:
+            raise DataError(
+                f"{batch.place(found[0])} holds a subtotal, in a file too long to set those aside. Remove them."
+            )
+        where = f"{counted(len(found), self.unit)} of totals, starting with {self.unit} {line(found[0])}"
+        notices.say("totals", f"Skipped {where}.")
+        rest = np.delete(np.arange(end), found)
+        columns = [cells.take(arrow.from_numpy(rest)) for cells in batch.columns]
+        return Batch(columns, lambda row: batch.place(rest[row]), self.delimiter)
 
     def _before_notes(self, columns: list[Cells], line: Callable[[int], int], notices: Notices) -> int:
         """How many rows come before the lone phrases that stand apart at the end, as "Source: the census" does."""
@@ -113,7 +125,7 @@ class Body(NamedTuple):
             return False
         cells = (fold(_cell(cells, row)) for cells in columns)
         at, word = next(((at, cell) for at, cell in enumerate(cells) if cell), (0, ""))
-        if not _TOTALS.fullmatch(word) or not all(cell in VALUE_GAPS or is_number(cell) for cell in cells):
+        if not TOTAL.fullmatch(word) or not all(cell in VALUE_GAPS or is_number(cell) for cell in cells):
             return False
         return word not in self.known and word not in map(fold, arrow.distinct(columns[at].slice(0, row))[0])
 

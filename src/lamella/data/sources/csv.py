@@ -91,12 +91,13 @@ class _Splitter:
         body = self._body
         notices.extend(assumed)
         _refuse_nul(body.name, block.data, block.line)
+        first = block.line <= body.first_line
         if block.line < body.first_line:
             block = block.from_line(body.first_line)
         broken = self._check_line_breaks(block)
         every = partial(_records, body.name, block, self._delimiter)
         if (columns := self._split(block, broken)) is None:
-            return body.from_records(every(), block.last, notices)
+            return body.from_records(every(), first, block.last, notices)
 
         @cache
         def lines() -> list[int]:
@@ -104,7 +105,7 @@ class _Splitter:
                 return [number for number, text in enumerate(block.data.splitlines(), block.line) if text]
             return [line for line, cells in every() if cells]
 
-        return body.from_columns(columns, lines, block.last, notices)
+        return body.from_columns(columns, lines, first, block.last, notices)
 
     def _split(self, block: Block, broken: bool) -> list[arrow.Cells] | None:
         data, delimiter, width = block.data, self._delimiter, self._body.width

@@ -1,38 +1,35 @@
 """Tables that are in memory already: frames of pandas, Polars and Arrow, dicts of columns, and lists of dicts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lamella.data import arrow
-from lamella.data.source import Heading, Source
-from lamella.data.sources.records import columns_of
+from lamella.data.source import Source, Use
+from lamella.data.sources import typed
+from lamella.data.sources.records import column_of, columns_of
 from lamella.errors import DataError
 
 _FRAME, _DICTS = "The data frame", "The data"
 
 
-def open_frame(frame: Any) -> Source:
+def open_frame(frame: Any, use: Use) -> Source:
     """Neither pandas nor Polars is imported. A dict of single values is one row."""
     if isinstance(frame, Mapping) and any(map(_is_column, frame.values())):
         _check_lengths(frame)
-        return _source(_DICTS, list(map(str, frame)), list(frame.values()))
+        return _source(_DICTS, ((str(name), _as_arrow(cells)) for name, cells in frame.items()), use)
     rows = [frame] if isinstance(frame, Mapping) else frame
     if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
-        columns = columns_of(rows)
-        return Source.of(Heading(_DICTS, list(columns)), list(columns.values()))
+        return _source(_DICTS, columns_of(rows, use.dropped).items(), use)
     if hasattr(frame, "collect_schema") and hasattr(frame, "collect"):
         frame = frame.collect()
     if hasattr(frame, "to_frame") and not hasattr(frame, "columns"):
         frame = frame.to_frame(str(frame.name or "value"))
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        header = list(frame.columns) != list(range(frame.shape[1]))
-        if header and (any(frame.index.names) or frame.index.dtype.kind == "M"):
-            frame = frame.reset_index(allow_duplicates=True)
-        names = [str(name) if header else "" for name in frame.columns]
-        return _source(_FRAME, names, [column for _, column in frame.items()], header)
+        return _of_pandas(frame, use)
     if hasattr(frame, "to_arrow"):
         frame = frame.to_arrow()
     elif hasattr(frame, "__arrow_c_stream__") and not isinstance(frame, pa.Table | pa.RecordBatch):
@@ -42,12 +39,28 @@ def open_frame(frame: Any) -> Source:
             f"A table is a file's path, a pandas, Polars or Arrow frame, or dicts, not {type(frame).__name__}. "
             "For arrays, use Dataset(x, y)."
         )
-    return _source(_FRAME, frame.column_names, frame.columns)
+    index = typed.index_of(frame.schema)
+    return _source(_FRAME, typed.of_table(frame, index, use), use, index)
+
+
+def _of_pandas(frame: Any, use: Use) -> Source:
+    """A level of the index is a column if it has a name or holds dates."""
+    header, columns = list(frame.columns) != list(range(frame.shape[1])), []
+    for at, name in enumerate(frame.index.names if header else ()):
+        level, unnamed = (
+            frame.index.get_level_values(at),
+            f"level_{at}" if frame.index.nlevels > 1 else "index",
+        )
+        if name or level.dtype.kind == "M" or (use.edition == 1 and any(frame.index.names)):
+            columns.append((str(name or unnamed), _as_arrow(level.to_series())))
+    index = [name for name, _ in columns]
+    columns += [(str(name) if header else "", _as_arrow(cells)) for name, cells in frame.items()]
+    return _source(_FRAME, columns, use, index, header)
 
 
 def _is_column(value: object) -> bool:
     return (
-        isinstance(value, Iterable)
+        isinstance(value, Sized)
         and not isinstance(value, str | bytes | Mapping)
         and getattr(value, "ndim", 1) > 0
     )
@@ -64,10 +77,12 @@ def _check_lengths(columns: Mapping[object, Any]) -> None:
         )
 
 
-def _source(name: str, names: list[str], columns: Sequence[object], header: bool = True) -> Source:
-    arrays = list(map(_as_arrow, columns))
-    coded = frozenset(at for at, array in enumerate(arrays) if pa.types.is_dictionary(array.type))
-    return Source.of(Heading(name, names, header, categorical=coded), list(map(arrow.as_cells, arrays)))
+def _source(
+    name: str, columns: Iterable[typed.Named], use: Use, index: Sequence[object] = (), header: bool = True
+) -> Source:
+    columns = list(typed.flat(columns, use))
+    heading = typed.heading_of(name, columns, index, header)
+    return Source.of(heading, typed.cells_of(heading, (array for _, array in columns), use))
 
 
 def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
@@ -83,10 +98,13 @@ def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
     ):
         array = np.asarray(values)
         plain = array.dtype.kind in "biuf" and array.dtype.isnative and not np.ma.isMaskedArray(values)
+        if array.dtype.kind in "mM":  # Arrow lacks the units above a second.
+            values = values.astype(np.promote_types(array.dtype, f"{array.dtype.kind}8[s]"))
         return arrow.from_numpy(array) if plain else pa.array(values)
     if hasattr(values, "isna"):
-        try:
-            return pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # Objects of several types.
-            values = values.to_numpy(object, na_value=None)
-    return arrow.from_objects(list(values))
+        with contextlib.suppress(pa.ArrowException, OverflowError):  # Objects of several types.
+            found = pa.array(values, from_pandas=True)
+            if "extension<pandas." not in str(found.type):  # Periods and intervals read best as they print.
+                return found
+        values = values.astype(object).to_numpy(na_value=None)
+    return column_of(cells := list(values), set(map(type, cells)))

@@ -52,7 +52,9 @@ def open_joined(
     if first is None:
         raise DataError(f"{name} has no rows of data.")
     more = [column for column in added(files[skipped]) if first.find(column) is None]
-    later = Expected(expected.names | set(map(name_key, first.names)), expected.values, (len(first.names),))
+    later = expected._replace(
+        names=expected.names | set(map(name_key, first.names)), widths=(len(first.names),)
+    )
 
     def pieces(file: File) -> Iterator[Piece]:
         if (source := leader.get(file)) is None:

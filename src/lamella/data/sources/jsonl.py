@@ -1,7 +1,9 @@
-"""JSON Lines, and JSON that is one array of records."""
+"""JSON Lines, and JSON that is one array of records, perhaps within an object."""
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -10,9 +12,11 @@ import msgspec
 import pyarrow as pa
 
 from lamella.data import arrow
+from lamella.data.cells import name_key
 from lamella.data.notices import Notices
 from lamella.data.options import Reading
 from lamella.data.source import Batch, Expected, Heading, Piece, Source, check_width, numbered_rows
+from lamella.data.sources import typed
 from lamella.data.sources.blocks import MAX_ROW
 from lamella.data.sources.files import File
 from lamella.data.sources.records import columns_of
@@ -24,49 +28,67 @@ _KEPT_BYTES = 1 << 27
 _RECORDS_AT_ONCE = 10_000
 _FORMS = "Give one object on each line, or one array of objects."
 
-_Block = tuple[dict[str, arrow.Cells], int, Callable[[int], str]]
+_ONE_DOCUMENT = re.compile(rb"\s*(?:\[|(?:\{[^\n]*)?[\[{]\s*\n)")
+
+_Rows = tuple[list[Any], Callable[[int], str]]
+_Block = tuple[dict[str, pa.Array], int, Callable[[int], str]]
 
 
 def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     """Any record may bring a new key, so opening reads all. The columns are kept, unless they are large."""
     filled: dict[str, bool] = {}
-    notices, kept, size = Notices(), list[_Block](), 0
-    for block in _blocks(file, reading, notices):
+    notices, kept, size, apart = Notices(), list[_Block](), 0, set[str]()
+    for block in _blocks(file, reading, expected, notices):
         filled |= {name: filled.get(name) or c.null_count < len(c) for name, c in block[0].items()}
         check_width(file.name, len(filled))
+        apart |= {key for key, count in Counter(map(name_key, block[0])).items() if count > 1}
         size += sum(cells.nbytes for cells in block[0].values())
         kept = [*kept, block] if size <= _KEPT_BYTES and not reading.stream else []
     # A record that is null throughout one block shows no fields there.
-    parents = {name.rpartition(".")[0] for name in filled}
-    columns = [name for name in filled if filled[name] or name not in parents]
+    parents = {name[: dot.start()] for name in filled for dot in re.finditer(r"\.", name)}
+    spellings: dict[object, list[str]] = {}
+    for name in (name for name in filled if filled[name] or name not in parents):
+        spellings.setdefault((name,) if name_key(name) in apart else name_key(name), []).append(name)
+    heading = Heading(file.name, [names[0] for names in spellings.values()])
 
     def batch(block: _Block, _: Notices) -> Batch:
         found, rows, place = block
-        return Batch(
-            [found[name] if name in found else pa.nulls(rows, arrow.TEXT) for name in columns], place
+        gaps = pa.nulls(rows, arrow.TEXT)
+        arrays = (
+            next((found[name] for name in names if name in found), gaps) for names in spellings.values()
         )
+        return Batch(typed.cells_of(heading, arrays, expected.use), place)
 
     def parts() -> Iterator[list[Piece]]:
-        return ([partial(batch, block)] for block in kept or _blocks(file, reading, Notices()))
+        return ([partial(batch, block)] for block in kept or _blocks(file, reading, expected, Notices()))
 
-    return Source(Heading(file.name, columns), parts, notices, sparse=True)
+    return Source(heading, parts, notices, sparse=True)
 
 
-def _blocks(file: File, reading: Reading, notices: Notices) -> Iterator[_Block]:
+def _blocks(file: File, reading: Reading, expected: Expected, notices: Notices) -> Iterator[_Block]:
     chunks = utf8_chunks(file, reading.encoding, BLOCK_BYTES, notices)
-    first = next(chunks)
-    if first[0].lstrip().startswith(b"["):
-        yield from _of_array(file.name, b"".join(chunk for chunk, _ in chain([first], chunks)))
-        return
+    ahead = [next(chunks)]
+    while not ahead[-1][1] and b"\n" not in ahead[-1][0].strip():
+        ahead.append(next(chunks))
+    whole = _ONE_DOCUMENT.match(ahead[0][0]) or b"\n" not in ahead[-1][0].strip()
+    chunks = chain(ahead, chunks)
+    for records, place in (
+        _of_document(file.name, chunks, expected) if whole else _of_lines(file.name, chunks)
+    ):
+        for row in (row for row, record in enumerate(records) if type(record) is not dict):
+            raise DataError(f"{place(row)} is no JSON object. {_FORMS}")
+        yield columns_of(records, expected.use.dropped), len(records), place
+
+
+def _of_lines(name: str, chunks: Iterable[tuple[bytes, bool]]) -> Iterator[_Rows]:
     rest, line = b"", 1
-    for chunk, last in chain([first], chunks):
+    for chunk, last in chunks:
         data, _, rest = (rest + chunk + (b"\n" if last else b"")).rpartition(b"\n")
         if len(rest) > MAX_ROW:
-            raise DataError(f"{file.name}, line {line} passes the limit of {MAX_ROW >> 20} MiB for a row.")
+            raise DataError(f"{name}, line {line} passes the limit of {MAX_ROW >> 20} MiB for a row.")
         if data:
             lines = {number: text for number, text in enumerate(data.split(b"\n"), line) if text.strip()}
-            records = [_parsed(text, file.name, number) for number, text in lines.items()]
-            yield _block(records, partial(_line, file.name, list(lines)))
+            yield [_parsed(text, name, at) for at, text in lines.items()], partial(_line, name, list(lines))
             line += data.count(b"\n") + 1
 
 
@@ -74,17 +96,17 @@ def _line(name: str, lines: list[int], row: int) -> str:
     return f"{name}, line {lines[row]}"
 
 
-def _of_array(name: str, data: bytes) -> Iterator[_Block]:
-    records = _parsed(data, name)
-    assert isinstance(records, list)
+def _of_document(name: str, chunks: Iterable[tuple[bytes, bool]], expected: Expected) -> Iterator[_Rows]:
+    """An object is one row, unless it wraps the rows, as the answers of web services do."""
+    records = _parsed(b"".join(chunk for chunk, _ in chunks), name)
+    if isinstance(records, dict):
+        inner = [v for v in records.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+        wraps = len(inner) == 1 and not (expected.use.needed or frozenset()) & set(map(name_key, records))
+        records = inner[0] if wraps else [records]
+    if not isinstance(records, list):
+        raise DataError(f"{name} is no JSON object. {_FORMS}")
     for start in range(0, len(records), _RECORDS_AT_ONCE):
-        yield _block(records[start : start + _RECORDS_AT_ONCE], numbered_rows(name, start))
-
-
-def _block(records: list[Any], place: Callable[[int], str]) -> _Block:
-    for row in (row for row, record in enumerate(records) if type(record) is not dict):
-        raise DataError(f"{place(row)} is no JSON object. {_FORMS}")
-    return columns_of(records), len(records), place
+        yield records[start : start + _RECORDS_AT_ONCE], numbered_rows(name, start)
 
 
 def _parsed(text: bytes, name: str, line: int | None = None) -> object:

@@ -1,32 +1,39 @@
 """Parquet files. Each row group is a part, and is decoded a batch at a time."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lamella.data import arrow
 from lamella.data.notices import Notices
 from lamella.data.options import Reading
-from lamella.data.source import Batch, Expected, Heading, Piece, Source, numbered_rows, rows_in_a_batch
+from lamella.data.source import Batch, Expected, Piece, Source, numbered_rows, rows_in_a_batch
+from lamella.data.sources import typed
 from lamella.data.sources.files import File
 from lamella.errors import DataError, LamellaError
 
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
-
 
 def open_file(file: File, reading: Reading, expected: Expected) -> Source:
-    """Read the footer, which names the columns. A pandas index without a name is none."""
+    """Read the footer, which names the columns."""
     with _opened(file) as parquet:
-        metadata, fields = parquet.metadata, list(parquet.schema_arrow)
-    kept = [at for at, field in enumerate(fields) if not _UNNAMED_INDEX.fullmatch(field.name)]
-    coded = frozenset(place for place, at in enumerate(kept) if pa.types.is_dictionary(fields[at].type))
+        metadata, fields = parquet.metadata, parquet.schema_arrow
+    use, index = expected.use, typed.index_of(fields)
+
+    def columns(rows: pa.RecordBatch) -> list[typed.Named]:
+        return list(typed.flat(typed.of_table(rows, index, use), use))
+
+    none = pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in fields.types], fields.names)
+    heading = typed.heading_of(file.name, columns(none), index)
 
     def batch(rows: pa.RecordBatch, first: int, _: Notices) -> Batch:
-        return Batch([arrow.as_cells(rows.column(at)) for at in kept], numbered_rows(file.name, first))
+        arrays = [array for _, array in columns(rows)]
+        if use.edition == 1:  # It counted a duration in the unit of its file, and not in seconds.
+            arrays = [
+                array.cast(pa.int64()) if pa.types.is_duration(array.type) else array for array in arrays
+            ]
+        return Batch(typed.cells_of(heading, arrays, use), numbered_rows(file.name, first))
 
     def pieces(group: int, first: int) -> Iterator[Piece]:
         with _opened(file, metadata) as parquet:
@@ -40,7 +47,7 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
             yield pieces(group, first)
             first += metadata.row_group(group).num_rows
 
-    return Source(Heading(file.name, [fields[at].name for at in kept], categorical=coded), parts)
+    return Source(heading, parts)
 
 
 @contextlib.contextmanager

@@ -1,25 +1,59 @@
 """Rows as dicts, from JSON or from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
 
 from lamella.data import arrow
-from lamella.data.cells import name_key
+from lamella.data.cells import cell_text, name_key
+
+NO_VALUES = pa.list_(pa.null())
+"""The type that stands for a column whose cells are not single values."""
 
 
-def columns_of(records: Sequence[Mapping[Any, Any]], prefix: str = "") -> dict[str, arrow.Cells]:
+def columns_of(
+    records: Sequence[Mapping[Any, Any]], dropped: Collection[object], prefix: str = ""
+) -> dict[str, pa.Array]:
     """The columns by name. A key that a record lacks is a gap, and one within another gives `address.city`."""
-    columns: dict[str, arrow.Cells] = {}
+    columns: dict[str, pa.Array] = {}
     for key, *others in _spellings(records):
-        cells = [record.get(key) for record in records]
+        name, cells = f"{prefix}{key}", [record.get(key) for record in records]
         for other in others:
             cells = [record.get(other, cell) for record, cell in zip(records, cells, strict=True)]
-        if dict in (kinds := set(map(type, cells))) and kinds <= {dict, type(None)}:
-            columns |= columns_of([cell or {} for cell in cells], f"{prefix}{key}.")
-        else:
-            columns[f"{prefix}{key}"] = arrow.from_objects(cells)
+        if dict in (kinds := set(map(type, cells))) and name_key(name) not in dropped:
+            columns |= columns_of([cell if type(cell) is dict else {} for cell in cells], dropped, f"{name}.")
+            cells = [None if type(cell) is dict or cell != cell else cell for cell in cells]
+            if (kinds := set(map(type, cells))) == {type(None)}:
+                continue
+        columns[name] = column_of(cells, kinds)
     return columns
+
+
+def column_of(cells: Sequence[Any], kinds: set[type]) -> pa.Array:
+    """Python's own values, which are of these types."""
+    if bytes in kinds:
+        cells = [_decoded(cell) if type(cell) is bytes else cell for cell in cells]
+        kinds = set(map(type, cells))
+    if any(issubclass(kind, bytes | list | tuple | set | Mapping | np.ndarray) for kind in kinds):
+        return pa.nulls(len(cells), NO_VALUES)
+    if np.timedelta64 not in kinds:  # NumPy counts it as a whole number, whatever its unit.
+        found = arrow.from_objects(cells)
+        mixed = found.type == arrow.REAL and any(issubclass(kind, int | np.integer) for kind in kinds)
+        if not (mixed and (np.abs(arrow.floats(found)) >= 2**53).any()):  # Long ids would run together.
+            return found
+    return arrow.strings(list(map(cell_text, cells)))
+
+
+def _decoded(cell: bytes) -> object:
+    """Hive and Impala store text as bytes, and most tools a UUID."""
+    try:
+        return cell.decode()
+    except UnicodeError:
+        return UUID(bytes=cell) if len(cell) == 16 else cell
 
 
 def _spellings(records: Sequence[Mapping[Any, Any]]) -> list[list[object]]:

@@ -1,23 +1,33 @@
 """Excel and OpenDocument workbooks."""
 
 import zipfile
-from collections.abc import Iterator
-from functools import partial
-from typing import IO
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
+import numpy as np
 import python_calamine
 
+from lamella.data import arrow
 from lamella.data.binary import check_unpacking
-from lamella.data.cells import cell_text, name_key
-from lamella.data.notices import quoted
+from lamella.data.cells import cell_text, fold, name_key
+from lamella.data.notices import Notices, quoted
 from lamella.data.options import Reading
-from lamella.data.source import TARGET_NAMES, Expected, Source
+from lamella.data.source import TARGET_NAMES, Batch, Expected, Source
+from lamella.data.sources import markup
 from lamella.data.sources.body import filled
 from lamella.data.sources.files import File
 from lamella.data.sources.layout import head_of, lay_out
+from lamella.data.sources.totals import TOTAL
 from lamella.errors import DataError, unknown
 
 Sheet = python_calamine.CalamineSheet
+_Range = tuple[int, int, int, int]  # Top and left, and just past the bottom and the right.
+
+_UNSAVED = (
+    "holds formulas that have no saved values, from row {}. Open it in a spreadsheet program and save it"
+)
 
 
 def open_file(file: File, reading: Reading, expected: Expected) -> Source:
@@ -33,19 +43,99 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
         sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
         sheet = _likeliest(sheets, expected.names or frozenset(TARGET_NAMES))
         rows = sheet.to_python()
-    except python_calamine.CalamineError as error:
+        marks = (
+            _marks(file, book, sheet.name) if expected.use.edition > 1 else markup.Marks([], Counter(), [])
+        )
+    except (python_calamine.CalamineError, ParseError, KeyError, StopIteration) as error:
         raise DataError(f"{file.name} cannot be read as a workbook ({error}). Save it again.") from error
 
+    top, left = sheet.start or (0, 0)
+    merged = [(a - top, b - left, c - top + 1, d - left + 1) for (a, b), (c, d) in marks.merged]
+    merged = [(a, b, c, d) for a, b, c, d in merged if 0 <= a < len(rows) and 0 <= b < sheet.width]
+    _fill_down(rows, merged)
+    for column, count in marks.percents.items():
+        _show_percent(rows, column - left, count)
+
     def records() -> Iterator[tuple[int, list[str]]]:
-        return enumerate((list(map(cell_text, row)) for row in rows), (sheet.start or (0, 0))[0] + 1)
+        return enumerate((list(map(cell_text, row)) for row in rows), top + 1)
 
     heading, body, notices = lay_out(
         f"{file.name}, sheet {sheet.name!r}", head_of(records()), reading, expected
     )
+    first = body.first_line - top - 1
+    named = [bool(cell_text(cell)) or not heading.header for cell in rows[max(first - 1, 0)]]
+    _fill_across(rows, [block for block in merged if block[0] >= first], named)
+    unsaved: dict[int, int] = {}
+    for row, column in marks.unsaved:
+        if (
+            first <= row - top < len(rows)
+            and 0 <= column - left < body.width
+            and not _is_total(rows[row - top])
+        ):
+            unsaved.setdefault(column - left, row + 1)
+    for column, row in unsaved.items():
+        expected.use.refuse(heading, column, _UNSAVED.format(row))
     if reading.sheet is None and len(shown) > 1:
         others = "For another use --sheet NAME (sheet=NAME)."
         notices.say("sheet", f"Read the sheet {sheet.name!r} of {quoted(shown)}. {others}")
-    return Source(heading, lambda: [[partial(body.from_records, records(), True)]], notices)
+
+    def batch(notices: Notices) -> Batch:
+        if body.width < sheet.width or first >= len(rows):
+            return body.from_records(records(), True, True, notices)
+        columns = list(map(_as_text, zip(*rows[first:], strict=True)))
+        return body.from_columns(
+            columns, lambda: range(body.first_line, top + len(rows) + 1), True, True, notices
+        )
+
+    return Source(heading, lambda: [[batch]], notices)
+
+
+def _as_text(cells: Sequence[object]) -> arrow.Cells:
+    """Arrow spells numbers the faster, but long ones with an exponent."""
+    if set(map(type, cells)) == {float} and np.abs(numbers := np.array(cells)).max() < 1e10:
+        return arrow.from_numpy(numbers).cast(arrow.TEXT)
+    return arrow.strings(list(map(cell_text, cells)))
+
+
+def _marks(file: File, book: python_calamine.CalamineWorkbook, name: str) -> markup.Marks:
+    with file.opened() as stream:
+        if zipfile.is_zipfile(stream):
+            with zipfile.ZipFile(stream) as archive:
+                if "xl/workbook.xml" in archive.namelist():
+                    return markup.of_excel(archive, name)
+                if "content.xml" in archive.namelist():
+                    return markup.of_open_document(archive, name)
+    return markup.Marks(
+        book.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges, Counter(), []
+    )
+
+
+def _fill_down(rows: list[list[Any]], merged: list[_Range]) -> None:
+    """A merged cell's value is that of every row that it spans, but for those that hold nothing else."""
+    for top, left, bottom, _ in merged:
+        for row in rows[top + 1 : bottom]:
+            if row.count("") < len(row):
+                row[left] = rows[top][left]
+
+
+def _fill_across(rows: list[list[Any]], merged: list[_Range], named: list[bool]) -> None:
+    """And of every `named` column, unless it is a note or the label of a total."""
+    for top, left, bottom, right in merged:
+        for row in rows[top:bottom] if right > left + 1 else ():
+            if row.count("") < len(row) - 1 and not _is_total(row):
+                row[left + 1 : right] = [row[left] if own else "" for own in named[left + 1 : right]]
+
+
+def _is_total(row: list[Any]) -> bool:
+    words = fold(next((cell for cell in row if isinstance(cell, str) and cell), "")).split()
+    return any(map(TOTAL.fullmatch, words[:1] + words[-1:]))
+
+
+def _show_percent(rows: list[list[Any]], column: int, count: int) -> None:
+    """0.07 as the 7% that people see and a CSV file holds, where most of a column's numbers are shown so."""
+    numbered = [row for row in rows if 0 <= column < len(row) and type(row[column]) in (int, float)]
+    for row in numbered if 2 * count > len(numbered) else ():
+        row[column] = f"{100 * row[column]:.13g}%"
 
 
 def _check_packing(stream: IO[bytes], file: File) -> None:

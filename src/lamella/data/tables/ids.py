@@ -118,7 +118,7 @@ def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
         return ""
     numbers = [int(value) for value in values]
     unnamed = _COUNTER_NAME.fullmatch(words(name)) or (
-        table.heading.header and index == 0 and name == "column 0"
+        table.heading.header and index == 0 and (name == "column 0" or table.heading.indexed)
     )
     if len(table.names) > 2 and len(numbers) == total and (unnamed or _counts(numbers, first=index == 0)):
         return "it counts the rows"

@@ -8,6 +8,7 @@ from lamella.data.cells import TRUTH, fold, is_number
 from lamella.data.dates import as_datetimes
 from lamella.data.encoders.table import MAX_CATEGORIES, Column, TableEncoder
 from lamella.data.notices import Notices, kind_setting, quoted, setting
+from lamella.data.source import EDITION
 from lamella.data.store import Array
 from lamella.data.tables import category, detect, groups
 from lamella.data.tables.category import Spellings
@@ -159,6 +160,7 @@ class _Learning:
             classes=self.targets.classes if self.targets else None,
             group=None if self.group is None else table.names[self.group],
             time=time,
+            edition=EDITION,
         )
         _notice_left_out(
             table, [self.columns[i] for i in self.inputs if i not in roles.fixed and self.columns[i].reason]

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from lamella.data import arrow
 from lamella.data.cells import Gaps, decimal_shown, fold, is_number, name_key
-from lamella.data.encoders.table import TableEncoder
+from lamella.data.encoders.table import INPUT_KINDS, TableEncoder
 from lamella.data.notices import Notices, quoted
 from lamella.data.options import ColumnKey, DecimalMark, Reading
 from lamella.data.processes import Team
-from lamella.data.source import Batch, Expected, Piece, Source
+from lamella.data.source import Batch, Expected, Piece, Source, Use
 from lamella.data.sources import open_file
 from lamella.data.sources.frame import open_frame
 from lamella.data.sources.joined import open_joined
@@ -38,7 +38,7 @@ _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 def open_table(origin: Origin, reading: Reading, schema: TableEncoder | None = None) -> "Table":
     """Open a frame, a file, or several as one. A model's schema helps to recognise a header."""
     if origin.form in ("frame", "dataset"):
-        return Table(open_frame(origin.value), reading, schema)
+        return Table(open_frame(origin.value, _use(reading, schema)), reading, schema)
     team = reading.team or Team()
     with team.jointly("list of files"):
         files = [
@@ -61,14 +61,25 @@ def open_table(origin: Origin, reading: Reading, schema: TableEncoder | None = N
 
 def expected(reading: Reading, schema: TableEncoder | None) -> Expected:
     """What the settings and the schema say of a file."""
-    named = Expected.named(reading.columns)
+    named = Expected.named(reading.columns)._replace(use=_use(reading, schema))
     if schema is None:
         return named
     values = frozenset(fold(category) for column in schema.columns for category in column.categories)
     names, width = named.names | {name_key(column.name) for column in schema.columns}, len(schema.columns)
     return Expected(
-        names, values | set(map(fold, schema.missing)), (width, width - (schema.target is not None))
+        names,
+        values | set(map(fold, schema.missing)),
+        (width, width - (schema.target is not None)),
+        named.use,
     )
+
+
+def _use(reading: Reading, schema: TableEncoder | None) -> Use:
+    if schema is None:
+        return Use(frozenset(name_key(str(key)) for key in reading.drop))
+    columns = schema.inputs if reading.targets is False else schema.columns
+    needed = [*(column.name for column in columns if column.kind in INPUT_KINDS), *map(str, reading.keep)]
+    return Use(needed=frozenset(map(name_key, needed)) if schema.header else None, edition=schema.edition)
 
 
 class Table:

@@ -1,0 +1,73 @@
+"""Columns that come with types, as a frame's, a Parquet file's and JSON's do."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import pyarrow as pa
+
+from lamella.data import arrow
+from lamella.data.cells import name_key
+from lamella.data.source import Heading, Use
+from lamella.data.sources.records import NO_VALUES, column_of
+
+Named = tuple[str, pa.Array | pa.ChunkedArray]
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_BYTES = (
+    pa.types.is_binary,
+    pa.types.is_large_binary,
+    pa.types.is_binary_view,
+    pa.types.is_fixed_size_binary,
+)
+_NO_VALUES = (
+    "holds lists or binary data, and a cell must be one number, date or text. Give each part a column"
+)
+
+
+def of_table(table: pa.Table | pa.RecordBatch, index: Sequence[object], use: Use) -> Iterator[Named]:
+    """The columns, of which those of a pandas `index` come first. One without a name is none, unless of dates."""
+    named = zip(table.column_names, table.columns, strict=True)
+    for name, array in sorted(named, key=lambda column: use.edition > 1 and column[0] not in index):
+        if not _UNNAMED_INDEX.fullmatch(name) or name_key(name) in (use.needed or ()):
+            yield name, array
+        elif pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+            yield "index", array
+
+
+def index_of(schema: pa.Schema) -> list[object]:
+    """The columns that pandas has saved its index as."""
+    return list((schema.pandas_metadata or {}).get("index_columns", ()))
+
+
+def flat(columns: Iterable[Named], use: Use) -> Iterator[Named]:
+    """With a column for each field of a struct, named as in JSON."""
+    for name, array in columns:
+        if pa.types.is_struct(array.type) and use.edition > 1 and name_key(name) not in use.dropped:
+            yield from flat(zip((f"{name}.{f.name}" for f in array.type), array.flatten(), strict=True), use)
+        else:
+            yield name, array
+
+
+def heading_of(name: str, columns: Sequence[Named], index: Sequence[object], header: bool = True) -> Heading:
+    """Of flat columns."""
+    coded = frozenset(at for at, (_, array) in enumerate(columns) if pa.types.is_dictionary(array.type))
+    names = [own for own, _ in columns]
+    return Heading(name, names, header, categorical=coded, indexed=bool(names) and names[0] in index)
+
+
+def cells_of(heading: Heading, arrays: Iterable[pa.Array | pa.ChunkedArray], use: Use) -> list[arrow.Cells]:
+    """The columns as readers take them. One that has no single values is refused, if it would be read."""
+    found = []
+    for at, array in enumerate(arrays):
+        kind = getattr(
+            array.type, "value_type" if pa.types.is_dictionary(array.type) else "storage_type", None
+        )
+        kind = kind or array.type
+        if use.edition > 1 and any(test(kind) for test in _BYTES):
+            text = arrow.cast_if_all(array, arrow.TEXT) if kind == array.type else None
+            array = column_of(cells := array.to_pylist(), set(map(type, cells))) if text is None else text
+        if array.type == NO_VALUES or (use.edition > 1 and pa.types.is_nested(kind)):
+            use.refuse(heading, at, _NO_VALUES)
+            array = pa.nulls(len(array), arrow.TEXT)
+        found.append(arrow.as_cells(array))
+    return found
