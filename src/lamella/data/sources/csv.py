@@ -138,15 +138,16 @@ class _Splitter:
             return False
         text = np.frombuffer(data, np.uint8)
         ends = np.flatnonzero((text == 10) | (text == 13))
-        before, after = np.searchsorted(ends, opens), np.searchsorted(ends, closes)
-        broken = np.flatnonzero(after > before)
+        latest = np.searchsorted(opens, ends[ends > opens[0]]) - 1
+        broken = np.flatnonzero(np.bincount(latest[closes[latest] > ends[ends > opens[0]]]))
+        before, after = np.searchsorted(ends, opens[broken]), np.searchsorted(ends, closes[broken])
         closed = re.compile(rb"[ \t]*?(?:[\r\n]|%b|\Z)" % re.escape(self._delimiter[0].encode()))
         for cell in broken:
             if not closed.match(data, closes[cell] + 1):  # It has run into the next cell's opening quote.
                 raise open_quote(self._body.name, block.line_at(opens[cell]))
         # Where any cell is plainly several lines of text, so are those that happen to look like rows.
         bounds: Array = np.concatenate([[0], ends, [len(data)]])
-        wholes = (data[bounds[before[cell]] : bounds[after[cell] + 1]] for cell in broken)
+        wholes = (data[start:end] for start, end in zip(bounds[before], bounds[after + 1], strict=True))
         if len(broken) and all(self._are_rows(decoded(whole, self._body.name)) for whole in wholes):
             raise open_quote(self._body.name, block.line_at(opens[broken[0]]))
         return bool(len(broken))
