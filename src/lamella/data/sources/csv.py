@@ -155,7 +155,7 @@ class _Splitter:
     def _are_rows(self, text: str) -> bool:
         """Whether these lines, with their quotes left out, have the table's width and cells that suit their columns."""
         rows = [line.split(self._delimiter) for line in text.replace('"', "").splitlines() if line]
-        if any(len(cells) != len(self._names) for cells in rows):
+        if len(rows) < 2 or any(len(cells) != len(self._names) for cells in rows):
             return False
         fits = [
             fold(cell) in known if known else is_value(cell) or fold(cell) in VALUE_GAPS
