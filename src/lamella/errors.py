@@ -1,6 +1,8 @@
 """Every error a user can cause, and the helpers that word them."""
 
 import importlib
+import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -10,6 +12,9 @@ from types import FrameType, ModuleType
 
 class LamellaError(Exception):
     """A mistake that the caller can put right; the message says how."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(without_secrets(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class SpecError(LamellaError, ValueError):
@@ -45,15 +50,59 @@ class LamellaWarning(UserWarning):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
-    """A sentence that rejects `name`, with the nearest known name or else the first of them."""
-    import difflib
-
+    """A sentence that rejects `name`, with the known name that it misspells or else the first of them."""
     names = list(known)
-    folded = {candidate.casefold(): candidate for candidate in names}
-    nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    if nearest:
-        return f"Unknown {kind} {name!r}. Did you mean {folded[nearest[0]]!r}?"
+    if (meant := misspelled(str(name), names)) is not None:
+        return f"Unknown {kind} {name!r}. Did you mean {meant!r}?"
     return f"Unknown {kind} {name!r}. Choose from: {', '.join(names[:30])}{', …' * (len(names) > 30)}."
+
+
+def misspelled(word: str, known: Iterable[str]) -> str | None:
+    """The name that `word` is but for case, separators and a slip of the finger, or two in a long word."""
+    names = list(known)
+    typed, *spellings = (re.sub(r"[-_ ]", "", str(name).casefold()) for name in (word, *names))
+    for slips in range(1 + (len(typed) > 2) + (len(typed) > 8)):
+        for name, spelling in zip(names, spellings, strict=True):
+            if _within(slips, typed, spelling):
+                return name
+    return None
+
+
+def _within(slips: int, a: str, b: str) -> bool:
+    """Whether so many letters that are wrong, added, left out or swapped make one word the other."""
+    if a == b or not slips:
+        return a == b
+    same = len(os.path.commonprefix([a, b]))  # noqa: RUF071 (of words)
+    a, b = a[same:], b[same:]
+    mended = [(a[1:], b[1:]), (a[1:], b), (a, b[1:]), (a[1::-1] + a[2:], b)]
+    return any(_within(slips - 1, *pair) for pair in mended)
+
+
+def public_name(source: str) -> str:
+    """A URL without its password and its query, which may hold a token. Any other name stays as it is."""
+    if len(chain := re.split(r"::(?=\w+://)", source)) > 1:  # One of fsspec's back ends may wrap another.
+        return "::".join(map(public_name, chain))
+    # A path has made one slash of the two. A password may hold any sign, so only a port ends it early.
+    if not (
+        start := re.search(r"(?i)(https?):/+|[a-z][a-z0-9+]+://|[a-z0-9+]{2,}:/(?=[^/]+:[^/]+@)", source)
+    ):
+        return source
+    rest, web = source[start.end() :], bool(start[1])
+    if login := re.match(
+        r"(?s)([^/?#:\[]*)(?::[^/?#]*|:(?!\d*(?:[/?#]|$))[^?]*|:(?!\d*(?:[/?#]|$)).*?)?@", rest
+    ):
+        # On the web, a token often stands for the user's name.
+        shown = "" if web else f"{login[1]}:***@" if ":" in login[0] else login[0]
+        rest = shown + rest[login.end() :]
+    # Elsewhere, ? is a wildcard unless settings follow.
+    rest = re.split(r"[?#]" if web else r"\?(?=[^/]*=)", rest)[0]
+    return source[: start.end()] + rest
+
+
+def without_secrets(text: str) -> str:
+    """`text` with each URL in it as its `public_name`."""
+    url = r"""(?i)\b[a-z][a-z0-9+]{1,30}:/\S*[^\s.,:;'")\]]"""
+    return re.sub(url, lambda found: public_name(found[0]), text) if ":/" in text else text
 
 
 def warn(message: str) -> None:
@@ -63,7 +112,7 @@ def warn(message: str) -> None:
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, LamellaWarning, stacklevel=level)
+    warnings.warn(without_secrets(message), LamellaWarning, stacklevel=level)
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from lamella.errors import without_secrets
 from lamella.labels import printable
 
 # Messages give a setting as a flag and then, in brackets, as Python takes it.
@@ -21,7 +22,7 @@ class Result(Protocol):
 
 def say(text: object) -> None:
     """To standard error."""
-    print(_printable(_PYTHON_SPELLING.sub(r"\1", str(text))), file=sys.stderr, flush=True)
+    print(_printable(_PYTHON_SPELLING.sub(r"\1", without_secrets(str(text)))), file=sys.stderr, flush=True)
 
 
 def notify(notices: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ from lamella import workflows
 from lamella.cli.console import notify, say, show
 from lamella.cli.flags.models import UseFlags
 from lamella.cli.flags.values import Flag
+from lamella.errors import public_name
 
 
 def evaluate(
@@ -51,7 +52,10 @@ def evaluate(
     show(result, json)
     if report:
         made = Report(
-            network, result.test, evaluation=result.evaluation, title=f"{model.name} on {Path(data).name}"
+            network,
+            result.test,
+            evaluation=result.evaluation,
+            title=f"{model.name} on {Path(public_name(data)).name}",
         )
         made.save(report)
         say(tell(made, report))

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from lamella.data.binary import worded
-from lamella.errors import DataError, FileError, LamellaError, require
+from lamella.errors import DataError, FileError, LamellaError, public_name, require
 from lamella.files import StrPath, expanded
 
 MAX_FILES = 2_000_000
@@ -29,7 +29,7 @@ _START = 1024
 class File:
     """A file on this machine, in an archive or on a server.
 
-    name: how messages name it.
+    name: how messages name it. A URL's holds no password or token.
     below: its folders and its own name under the source; () if it is the source. An empty or hidden folder is
         listed too, with "" as its last part.
     opener: gives its bytes, unless `name` is its path.
@@ -155,28 +155,29 @@ def _fixed_folder(pattern: str) -> str:
 
 def files_at(url: str) -> tuple[list[File], bool]:
     """The files at or below a URL, and whether a glob chose them."""
-    fsspec = require("fsspec", "remote", f"Reading {url}")
-    http = url.lower().startswith("http")
+    fsspec = require("fsspec", "remote", f"Reading {public_name(url)}")
+    http, shown = url.lower().startswith("http"), public_name(url)
     with _reaching(url):
         remote, pattern = fsspec.core.url_to_fs(url)
-        # In an HTTP address, ? begins the query.
-        if chosen := bool(_WILDCARD.search(pattern.partition("?")[0] if http else pattern)):
+        # Neither a password, a query nor a host such as [::1] holds wildcards.
+        if chosen := bool(_WILDCARD.search(urlsplit(shown).path if http else public_name(f"fs://{pattern}"))):
             found = remote.glob(pattern, detail=True)
         else:
             facts = remote.info(pattern)
             # Over HTTP a folder is a page of links, and listing a file would download it in search of some.
             if facts["type"] == "file" and facts.get("mimetype") != "text/html":
                 return [
-                    File(url, (), facts.get("size"), partial(_fetched, remote, pattern, url), True)
+                    File(shown, (), facts.get("size"), partial(_fetched, remote, pattern, url), True)
                 ], False
             found = remote.find(pattern, detail=True)
-    check_count(len(found), url)
+    check_count(len(found), shown)
     root, files = _fixed_folder(pattern) if chosen else pattern.rstrip("/"), []
     for path, facts in sorted(found.items()):
         rest, name = path.removeprefix(root), str(remote.unstrip_protocol(path))
-        below = PurePosixPath((unquote(rest) if http else rest).lstrip("/")).parts
+        below = PurePosixPath((unquote(re.sub(r"\?.*", "?", rest)) if http else rest).lstrip("/")).parts
         if facts.get("type") == "file" and below and ".." not in below:
-            files.append(File(name, below, facts.get("size"), partial(_fetched, remote, path, name), True))
+            fetch = partial(_fetched, remote, path, name)
+            files.append(File(public_name(name), below, facts.get("size"), fetch, True))
     return files, chosen
 
 
@@ -194,4 +195,5 @@ def _reaching(place: str) -> Iterator[None]:
     except LamellaError:
         raise
     except Exception as error:  # Each of fsspec's back ends has errors of its own.
-        raise FileError(f"Cannot read {place}: {type(error).__name__}: {error}") from error
+        said = f"Cannot read {place}: {type(error).__name__}: {error}".replace(place, public_name(place))
+        raise FileError(said) from None  # A traceback would show the cause, and that holds the whole URL.

@@ -11,7 +11,7 @@ import numpy as np
 from lamella.data.dataset import Dataset
 from lamella.data.idx import find_idx_files
 from lamella.data.sources.files import File, files_at, files_in, files_matching, is_hidden, is_url
-from lamella.errors import FileError
+from lamella.errors import FileError, public_name
 from lamella.files import expanded
 
 Data = object
@@ -76,13 +76,23 @@ def locate(data: Data) -> Origin:
     parts = tuple(map(locate, data))
     if len(parts) == 1:
         return parts[0]
+    if len({part.name for part in parts}) < len(parts):
+        parts = tuple(_numbered(part, number) for number, part in enumerate(parts, 1))
     name = ", ".join(part.name for part in parts[:3]) + (", …" if len(parts) > 3 else "")
     return Origin(name, "list", tuple(file for part in parts for file in part.files), parts=parts)
 
 
+def _numbered(part: Origin, number: int) -> Origin:
+    """URLs that differ only in their queries have one name, and a name may say which sequence a row is of."""
+    if not (is_url(part.name) and part.form == "file"):
+        return part
+    stem, suffix = os.path.splitext(part.files[0].name)  # noqa: PTH122 (a URL)
+    return replace(part, files=(replace(part.files[0], name=f"{stem} ({number}){suffix}"),))
+
+
 def _named(name: str) -> Origin:
     if is_url(name):
-        files, chosen = files_at(name)
+        (files, chosen), name = files_at(name), public_name(name)
         if len(files) == 1 and not files[0].below:
             return _one_file(name, files[0].at_hand())
         return Origin(name, "glob" if chosen else "folder", tuple(files))
