@@ -39,6 +39,7 @@ class ImageEncoder(Encoder, frozen=True, kw_only=True, tag="images", forbid_unkn
 
     With `marks`, new pictures are also brought to the form that the training pictures had.
     white: the value that becomes 255 in pictures of more than 8 bits; by default the most that each can hold.
+    deep_colour: `white` applies to 16-bit colour too. Without it, only the high byte of that is read.
     """
 
     noun: ClassVar[str] = "pictures"
@@ -50,6 +51,7 @@ class ImageEncoder(Encoder, frozen=True, kw_only=True, tag="images", forbid_unkn
     scale: float = 1 / 255
     marks: Marks | None = None
     white: Annotated[int, msgspec.Meta(ge=1, le=2**32)] | None = None
+    deep_colour: bool | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def shape(self) -> tuple[int, int, int]:

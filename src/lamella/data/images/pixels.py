@@ -81,7 +81,8 @@ def for_each(
 def decoded(files: Sequence[File], schema: ImageEncoder, reading: Reading) -> Iterator[Fitted]:
     """Each file's picture in turn."""
     side = WORKING_SIDE if schema.marks else 2 * max(schema.height, schema.width)
-    return for_each(files, lambda file: _fit(decode(file, side, schema.white), schema), reading)
+    deep = schema.white, bool(schema.deep_colour)
+    return for_each(files, lambda file: _fit(decode(file, side, *deep), schema), reading)
 
 
 def _fit(image: Image.Image, schema: ImageEncoder) -> Fitted:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,17 +16,17 @@ from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders.base import Encoded
 from lamella.data.encoders.image import MAX_SIDE, ImageEncoder
 from lamella.data.idx import read_idx_folder
-from lamella.data.images.decode import deep_peak, upright_size
+from lamella.data.images.decode import UnreadablePictureError, decode, deep_peak, upright_size
 from lamella.data.images.formats import PICTURES
 from lamella.data.images.marks import Pixels, describe
 from lamella.data.images.pixels import Fitted, conform, decoded, for_each, stacked
 from lamella.data.notices import Notices, few
 from lamella.data.options import Reading
-from lamella.data.sources.files import File
+from lamella.data.sources.files import File, is_url
 from lamella.data.sources.folder import Listing, labelled, split_names, unlabelled
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.store import Array, Coded, Scratch, spans
-from lamella.errors import DataError, SpecError
+from lamella.errors import DataError, FileError, SpecError
 from lamella.files import StrPath
 from lamella.labels import Label
 
@@ -127,13 +128,15 @@ def encode(schema: ImageEncoder, origin: Origin, reading: Reading, notices: Noti
     pictures = decoded(listing.files, schema, reading)
     for some in spans(len(listing.files), max(_PIXELS_AT_ONCE // math.prod(schema.shape), 1)):
         names = _names(listing.files[some])
-        with _quietly():
+        with _decoding(listing.files[some.start :], reading):
             x = stacked(pictures, names.tolist(), schema.shape, notices, Scratch())
         yield Encoded(Dataset(x, schema=schema), {"file": names})
 
 
-def pictures_of(listing: Listing, reading: Reading, schema: ImageEncoder | None) -> Dataset:
-    """As `read_images`."""
+def pictures_of(
+    listing: Listing, reading: Reading, schema: ImageEncoder | None, to_come: Sequence[File] = ()
+) -> Dataset:
+    """As `read_images`. If any file is broken, the broken ones of those `to_come` are named too."""
     if schema is not None and not (
         isinstance(schema, ImageEncoder) and reading.size is None is reading.channels
     ):
@@ -145,11 +148,12 @@ def pictures_of(listing: Listing, reading: Reading, schema: ImageEncoder | None)
         reading.team.check_same("files", files, "All must see the same ones.")
     notices, learns, y = Notices(), schema is None, None
     notices.extend(listing.notices)
-    with _quietly():
+    with _decoding((*listing.files, *to_come), reading):
         if schema is None:
             white = _white(listing.files, reading)
-            x = _read_afresh(listing.files, reading, white, notices)
-            schema = msgspec.structs.replace(describe(x), white=white)
+            depth = {"white": white, "deep_colour": True} if white else {}
+            x = _read_afresh(listing.files, reading, depth, notices)
+            schema = msgspec.structs.replace(describe(x), **depth)
         else:
             x = _read(listing.files, decoded(listing.files, schema, reading), schema.shape, reading, notices)
     if listing.labels and (classes := listing.classes):
@@ -162,7 +166,7 @@ def pictures_of(listing: Listing, reading: Reading, schema: ImageEncoder | None)
 
 def _splits(origin: Origin, reading: Reading, schema: ImageEncoder | None) -> tuple[Dataset, Dataset | None]:
     first, second = labelled(origin, PICTURES)
-    train = pictures_of(first, reading, schema)
+    train = pictures_of(first, reading, schema, second.files if second else ())
     assert isinstance(train.schema, ImageEncoder)
     if second is None:
         return train, None
@@ -180,11 +184,31 @@ def _names(files: Sequence[File]) -> Array:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """Pillow warns of odd metadata, which is not used, and of sizes that are refused here anyway."""
+def _decoding(files: Sequence[File], reading: Reading) -> Iterator[None]:
+    """One file that cannot be read has all the others tried, so that a single run names them all."""
     with warnings.catch_warnings():
+        # Pillow warns of odd metadata, which is not used, and of sizes that are refused here anyway.
         warnings.filterwarnings("ignore", module="PIL")
-        yield
+        try:
+            yield
+        except (UnreadablePictureError, FileError) as error:
+            if isinstance(error, FileError) and is_url(files[0].name):  # The server may be down.
+                raise
+            # Of several processes, each may have only its own files.
+            faults = [] if reading.team else list(filter(None, for_each(files, _fault, reading)))
+            if len(faults) < 2:
+                raise
+            raise DataError("\n".join([f"{len(faults):,} pictures cannot be read:", *faults])) from None
+
+
+def _fault(file: File) -> str | None:
+    try:
+        decode(file, 1, None, True)
+    except (UnreadablePictureError, FileError) as error:
+        return str(error)
+    except DataError:  # Its range is for a model to judge.
+        pass
+    return None
 
 
 def _read(
@@ -197,12 +221,12 @@ def _read(
     return stacked(fitted, [file.name for file in files], shape, notices, Scratch(bool(reading.stream)))
 
 
-def _read_afresh(files: Sequence[File], reading: Reading, white: int | None, notices: Notices) -> Pixels:
+def _read_afresh(files: Sequence[File], reading: Reading, depth: dict[str, Any], notices: Notices) -> Pixels:
     height, width = (
         _typical_size(files, reading, notices) if reading.size is None else _checked_size(reading.size)
     )
     schema = ImageEncoder(
-        height=height, width=width, channels=_checked_channels(reading.channels, 3), white=white
+        height=height, width=width, channels=_checked_channels(reading.channels, 3), **depth
     )
     if reading.channels is None:
         with suppress(_ColourError):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -28,11 +29,15 @@ class Wanted(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    """Files in the order of their rows, each one's class if there are any, and what was skipped."""
+    """Files in the order of their rows, each one's class if there are any, and what was skipped.
+
+    written: each one's class as its own folder spells it, if folders that differ in case were taken as one.
+    """
 
     files: tuple[File, ...]
     labels: tuple[str, ...] | None = None
     notices: tuple[str, ...] = ()
+    written: tuple[str, ...] | None = None
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -48,6 +53,8 @@ class Listing:
         """With the labels in the letter case of known classes, where that does not tell those apart."""
         known = list(classes)
         spelled = {label.casefold(): label for label in known if isinstance(label, str)}
+        if self.written and len(spelled) < len(known):
+            return Listing(self.files, self.written, self.notices[:-1])
         if self.labels is None or len(spelled) < len(known):
             return self
         return replace(self, labels=tuple(spelled.get(name.casefold(), name) for name in self.labels))
@@ -166,7 +173,14 @@ def _listing(root: _Folder, wanted: Wanted, notices: tuple[str, ...]) -> Listing
         )
     # macOS stores an accent as a letter of its own, and other systems do not.
     labels = tuple(unicodedata.normalize("NFC", name) for _, name in rows)
-    return Listing(tuple(file for file, _ in rows), labels, notices)
+    files, counts = tuple(file for file, _ in rows), Counter(labels)
+    usual = {name.casefold(): name for name, _ in reversed(counts.most_common())}
+    if others := [
+        f"{name}/ as {usual[name.casefold()]}/" for name in counts if name != usual[name.casefold()]
+    ]:
+        notices += (f"Folders that differ only in letter case are one class. Took {few(others)}.",)
+        return Listing(files, tuple(usual[name.casefold()] for name in labels), notices, labels)
+    return Listing(files, labels, notices)
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:
