@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lamella import startup  # noqa: F401 (before the slow imports)
 from lamella.data.dataset import Dataset
 from lamella.engines import Jax, join_processes
 from lamella.errors import (

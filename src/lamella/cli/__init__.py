@@ -2,14 +2,15 @@
 
 import io
 import os
+import re
 import sys
 import warnings
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lamella import __version__
+from lamella import __version__, startup
 from lamella.cli.console import notify, say
-from lamella.errors import LamellaError, LamellaWarning
+from lamella.errors import LamellaError, LamellaWarning, misspelled
 
 # Each is the function of that name in the module of that name, which is imported only when it is run.
 COMMANDS = {
@@ -29,6 +30,7 @@ app = App(
     "Train small and medium neural networks on the CPU you already have.",
     version=__version__,
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
 )
 for place, (name, summary) in enumerate(COMMANDS.items()):
     app.command(f"lamella.cli.{name}:{name}", name=name, help=summary, sort_key=place)
@@ -39,6 +41,7 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
+        startup.done()
         with warnings.catch_warnings(action="default", category=LamellaWarning):
             warnings.showwarning = lambda message, *details, **more: notify([str(message)])
             app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
@@ -46,7 +49,10 @@ def main(arguments: list[str] | None = None) -> int:
     except BrokenPipeError:
         _discard_output()
         return 141
-    except (LamellaError, CycloptsError) as error:
+    except CycloptsError as error:
+        say(f"lamella: {_without_guesses(error)}")
+        return 2
+    except LamellaError as error:
         say(f"lamella: {error}")
         return 2
     except OSError as error:
@@ -60,6 +66,17 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _without_guesses(error: CycloptsError) -> str:
+    """Cyclopts suggests any name that looks a little alike, such as --threads for --threshold."""
+    token = getattr(error, "token", None)
+    typed = [token.keyword or "", token.value] if token else (error.unused_tokens or [])[:1]
+
+    def checked(guess: re.Match[str]) -> str:
+        return guess[0] if any(misspelled(word.partition("=")[0], [guess[1]]) for word in typed) else ""
+
+    return re.sub(r' Did you mean "?([\w-]+)"?\?', checked, str(error))
 
 
 def _discard_output() -> None:
