@@ -7,10 +7,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 import lamella as lm
-from lamella.cli.console import notify
+from lamella.cli.saving import destination
 from lamella.formats import check_destination
 from lamella.report.companions import Companions
-from lamella.workflows.outputs import keeping_earlier
+from lamella.workflows.destination import Destination
 
 _SHOWN = 5
 
@@ -23,8 +23,14 @@ def demo(*, out: Path | None = None) -> None:
     out
         Where to save the model. By default digits.lamella, and an earlier model of that name is kept.
     """
-    unnamed, out = out is None, out or Path("digits.lamella")
-    check_destination(out)
+    place = destination(out, Path("digits.lamella"))
+    check_destination(place.path)
+    with place.claimed():
+        _show(place)
+
+
+def _show(place: Destination) -> None:
+    out = place.path
     train, test = lm.datasets.digits()
     layers = [
         lm.Conv2D(20, 5),
@@ -40,7 +46,7 @@ def demo(*, out: Path | None = None) -> None:
     history = net.fit(train, epochs=5, batch_size=64, listeners=[companions, lm.ProgressBar()])
     print(f"That took {history.seconds:.1f} seconds.\n", file=sys.stderr)
     print(evaluation := net.evaluate(test))
-    with keeping_earlier([out] * unnamed, notify):
+    with place.saving():
         net.save(out)
     print(f"\nSaved as {out}. Loaded again, the model reads these digits, which it has never seen:\n")
     print(_drawing(test.x[:_SHOWN]))

@@ -1,5 +1,7 @@
 """`lamella train`."""
 
+import shlex
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -12,11 +14,13 @@ from lamella.cli.flags.running import ProcessFlags
 from lamella.cli.flags.training import LearnFlags, TrainingFlags
 from lamella.cli.flags.values import Count, Flag
 from lamella.cli.progress import introduce, progress
+from lamella.cli.saving import destination
 from lamella.errors import SpecError
 from lamella.formats import check_destination
 from lamella.report.companions import Companions
 from lamella.training.listeners import Listener
-from lamella.workflows.outputs import check_output, checkpoint_of, default_output, keeping_earlier
+from lamella.workflows.destination import Destination, checkpoint_of
+from lamella.workflows.outputs import check_output, default_output
 
 
 def train(
@@ -69,34 +73,36 @@ def train(
         raise SpecError("--print-spec is for one process.")
     settings = flags.settings(bool(together)) | network.settings()
     settings |= {"stream": stream or None, "buffer": buffer, "folds": folds}
-    path = out or default_output(data)
-    with together.joined() as rank:
+    place = destination(out, default_output(data), runs)
+    with together.joined() as rank, ExitStack() as stack:
         if not (print_spec or rank):
-            check_output(path, [data, *more, network.spec])
-            check_destination(path)
+            check_output(place.path, [data, *more, network.spec])
+            check_destination(place.path)
+            stack.enter_context(place.claimed(resume))
         setup = workflows.prepare([data, *more], **settings)
         if rank:
-            workflows.train(setup, out=path, resume=resume)
+            workflows.train(setup, out=place, resume=resume)
             return
         introduce(setup)
         if print_spec:
             print(as_json(setup.spec) if json else msgspec.toml.encode(setup.spec).decode().rstrip())
             return
-        companions = None if no_report else Companions(path, runs)
-        with keeping_earlier([] if out else [path], notify):
-            result = _run(setup, path, resume, [*filter(None, [companions]), *progress()])
-    if companions:
-        say(
-            companions.leave_report(
-                result.scored, result.test, train=result.train, evaluation=result.evaluation
+        if place.path != (usual := out or default_output(data)):
+            notify([f"Another run is training {usual}, so this one is {place.path}."])
+        companions = None if no_report else Companions(place.path, runs)
+        result = _run(setup, place, resume, [*filter(None, [companions]), *progress()], place.path != usual)
+        if companions:
+            say(
+                companions.leave_report(
+                    result.scored, result.test, train=result.train, evaluation=result.evaluation
+                )
             )
-        )
     say("")
     show(result, json)
 
 
 def _run(
-    setup: workflows.Setup, out: Path, resume: bool, listeners: list[Listener]
+    setup: workflows.Setup, out: Destination, resume: bool, listeners: list[Listener], renamed: bool
 ) -> workflows.TrainingResult:
     checkpoint = checkpoint_of(out)
     if resume and checkpoint.exists():
@@ -107,8 +113,9 @@ def _run(
         result = workflows.train(setup, out=out, resume=resume, listeners=listeners)
     except KeyboardInterrupt:
         if checkpoint.exists():
-            say("Stopped. To go on from here, run the same command with --resume.")
+            flags = f"--resume --out {shlex.quote(str(out.path))}" if renamed else "--resume"
+            say(f"Stopped. To go on from here, run the same command with {flags}.")
         raise
     ended = f" It ended early: {result.history.stopped}." if result.history.stopped else ""
-    say(f"Trained for {result.seconds:.1f} seconds, and saved as {out}.{ended}")
+    say(f"Trained for {result.seconds:.1f} seconds, and saved as {out.path}.{ended}")
     return result

@@ -10,9 +10,11 @@ from lamella.cli.console import notify, say, show
 from lamella.cli.flags.training import LearnFlags, class_weights
 from lamella.cli.flags.values import Count, Flag, Whole, Words, group
 from lamella.cli.progress import introduce, progress
+from lamella.cli.saving import destination
 from lamella.files import replacing
 from lamella.formats import check_destination
-from lamella.workflows.outputs import check_output, default_output, keeping_earlier
+from lamella.workflows.destination import keeping_earlier
+from lamella.workflows.outputs import check_output, default_output
 
 
 @group("The search", 2)
@@ -100,15 +102,18 @@ def tune(
         "prune": not settings.pop("no_prune"),
         "seconds": settings.pop("time_budget"),
     }
-    with keeping_earlier([spec_file] if out else [path, spec_file], notify):
-        try:
-            result = tuning.tune(
-                [data, *more], out=path, on_start=introduce, on_trial=say, listeners=progress(), **settings
-            )
-        except KeyboardInterrupt:
-            say("Stopped. The finished trials are kept: run the same command to go on.")
-            raise
-        with replacing(spec_file) as written:
-            written.write(msgspec.toml.encode(result.spec))
+    # Processes may share a search, and each ends by saving its best model.
+    place = destination(out, path, waits=True)
+    try:
+        result = tuning.tune(
+            [data, *more], out=place, on_start=introduce, on_trial=say, listeners=progress(), **settings
+        )
+    except KeyboardInterrupt:
+        say("Stopped. The finished trials are kept: run the same command to go on.")
+        raise
+    with keeping_earlier(spec_file) as kept, replacing(spec_file) as written:
+        written.write(msgspec.toml.encode(result.spec))
+    if kept and kept.exists():
+        notify([f"The earlier {spec_file} is kept as {kept}."])
     say(f"Saved the best model as {path}, and its spec as {spec_file}.\n")
     show(result, json)

@@ -1,14 +1,18 @@
 """The record and the report that a command leaves beside a model. Their failure never fails the command."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lamella.errors import warn
+from lamella.errors import LamellaError, warn
+from lamella.formats import native
 from lamella.labels import counted
 from lamella.network import Network
-from lamella.report.recorder import Recorder
+from lamella.report.events import MODEL, PAGE
+from lamella.report.recorder import Recorder, move_run
 from lamella.report.report import Report
 from lamella.training.run import Run
+from lamella.workflows.destination import name_of, report_of
 
 _WORTH_A_WORD = 100_000_000  # bytes of earlier runs
 
@@ -17,7 +21,7 @@ class Companions(Recorder):
     """For the model file iris.lamella: the run in runs/iris, and then iris.report.html."""
 
     def __init__(self, model: Path, runs: Path | None = None) -> None:
-        super().__init__((runs or model.parent / "runs") / (model.stem.strip(". ") or "model"), model=False)
+        super().__init__(_folder_of(model, runs), model=False)
         self._model_file, self._recorded = model, False
 
     def on_start(self, run: Run) -> None:
@@ -29,8 +33,7 @@ class Companions(Recorder):
 
     def leave_report(self, network: Network, test: Any, **more: Any) -> str:
         """Write the report once the model is saved, and give what to tell the user. `more` is as for Report."""
-        # The longer suffix keeps it off a page of the user's own.
-        path, run = self._model_file.with_suffix(".report.html"), self if self._recorded else None
+        path, run = report_of(self._model_file), self if self._recorded else None
         try:
             report = Report(network, test, run=run, title=self._model_file.name, **more)
             report.save(path)
@@ -48,6 +51,31 @@ class Companions(Recorder):
             return ""
         held = f"{size / 1e6:,.0f} MB in {counted(len(folders), 'earlier run')}"
         return f" There are {held}. To free that, delete {self.folder / 'earlier-*'}."
+
+
+def retire_record(model: Path, kept: Path | None, runs: Path | None) -> None:
+    """Once `model` has been replaced, move the earlier one's record: to the name that it is `kept` under, or aside."""
+    record = Recorder(_folder_of(model, runs))
+    with suppress(OSError, LamellaError):
+        # Runs that were stopped may have come since, and this one has moved the last of them aside.
+        folders = [record.folder, *(folder for _, folder in sorted(record.earlier().items(), reverse=True))]
+        last = next((folder for folder in folders if (folder / PAGE).exists()), None)
+        if kept and last and _origin(last / MODEL) == _origin(kept):
+            (own := Recorder(_folder_of(kept, runs))).move_aside()
+            move_run(last, own.folder)
+            last.rmdir()
+        elif last == record.folder:
+            record.move_aside()
+
+
+def _origin(model: Path) -> object:
+    """The scores tell a run. Its weights do not: the network that is saved may have been trained again."""
+    note = native.read(model).notes.get("origin")
+    return note and note.data.get("metrics")
+
+
+def _folder_of(model: Path, runs: Path | None) -> Path:
+    return (runs or model.parent / "runs") / (name_of(model).strip(". ") or "model")
 
 
 def tell(report: Report, path: Path) -> str:

@@ -31,7 +31,7 @@ class Recorder(Watcher):
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             if (self.folder / EVENTS).exists() and not self._continues(start):
-                self._move_aside()
+                self.move_aside()
             (self.folder / PAGE).unlink(missing_ok=True)
             self._file = (self.folder / EVENTS).open("ab")
             if self._file.tell():
@@ -57,12 +57,18 @@ class Recorder(Watcher):
     def _continues(self, start: Start) -> bool:
         return start.step > 0 and Recording.read(self.folder).is_of(start.layers, start.checksum)
 
-    def _move_aside(self) -> None:
-        aside = self.folder / f"earlier-{max(self.earlier(), default=0) + 1}"
-        aside.mkdir()
-        for name in (EVENTS, MODEL, PAGE):
-            if (self.folder / name).exists():
-                (self.folder / name).rename(aside / name)
+    def move_aside(self) -> None:
+        """Move the run that is in the folder, if there is one, to the next subfolder."""
+        if (self.folder / EVENTS).exists():
+            move_run(self.folder, self.folder / f"earlier-{max(self.earlier(), default=0) + 1}")
+
+
+def move_run(folder: Path, to: Path) -> None:
+    """Move a run's files, and not the earlier runs below it."""
+    to.mkdir(exist_ok=True)
+    for name in (EVENTS, MODEL, PAGE):
+        if (folder / name).exists():
+            (folder / name).rename(to / name)
 
 
 def keep_model(network: Network, folder: Path) -> None:

@@ -1,17 +1,13 @@
-"""Where results are written, so that none takes the place of an input or of earlier work."""
+"""Where results are written, so that none takes the place of an input."""
 
-import filecmp
 import os
 import re
-import shutil
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import count
+from collections.abc import Iterable
 from pathlib import Path
 
 from lamella.data.binary import opened
-from lamella.errors import FileError
-from lamella.files import StrPath, check_writable, expanded, replacing
+from lamella.errors import FileError, public_name
+from lamella.files import StrPath, check_writable, expanded
 
 _NOT_CSV = ".gz .html .json .lamella .npy .npz .ods .onnx .parquet .png .svg .xls .xlsx .zip"
 _ANSWERS = re.compile(rb'$|"?(?:prediction|reconstruction_error|unit 0)"?[,\r\n]')
@@ -19,7 +15,8 @@ _ANSWERS = re.compile(rb'$|"?(?:prediction|reconstruction_error|unit 0)"?[,\r\n]
 
 def default_output(source: StrPath) -> Path:
     """A model file in the current folder, named after the data: iris.lamella for data/iris.csv.gz."""
-    path = Path(os.path.abspath(source))  # noqa: PTH100 (a link keeps the name that the user knows it by)
+    # A link keeps the name that the user knows it by.
+    path = Path(os.path.abspath(public_name(os.fspath(source))))  # noqa: PTH100
     name = path.name
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name too long)
         name = Path(re.sub(r"\.(gz|bz2|xz)$|(?<=\.csv)\.zip$", "", name)).stem
@@ -49,35 +46,6 @@ def check_answers(path: StrPath) -> None:
                 raise FileError(
                     f"Cannot write {path}: the file that is there holds no answers. Choose another name."
                 )
-
-
-def checkpoint_of(out: StrPath) -> Path:
-    """Where a run that is to end in the model file `out` keeps its progress."""
-    return expanded(f"{os.fspath(out)}.checkpoint")
-
-
-def spare_name(path: Path) -> Path:
-    """The first of NAME.1.lamella, NAME.2.lamella and so on that no file or unfinished run has."""
-    names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
-    return next(name for name in names if not any(map(os.path.lexists, (name, checkpoint_of(name)))))
-
-
-@contextmanager
-def keeping_earlier(paths: Iterable[Path], notify: Callable[[list[str]], None]) -> Iterator[None]:
-    """Keep each of the files that the block changes under a spare name. The copies are made first."""
-    copies = {path: spare_name(path) for path in paths if path.is_file()}
-    for path, copy in copies.items():
-        with path.open("rb") as earlier, replacing(copy) as file:
-            shutil.copymode(path, file.name)
-            shutil.copyfileobj(earlier, file)
-    try:
-        yield
-    finally:
-        for path, copy in copies.items():
-            if path.exists() and filecmp.cmp(path, copy, shallow=False):
-                copy.unlink()
-            else:
-                notify([f"The earlier {path} is kept as {copy}."])
 
 
 def _same_file(first: StrPath, second: StrPath) -> bool:

@@ -3,25 +3,29 @@
 import time
 import zlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from lamella import defaults, formats
 from lamella.data.audit import fingerprint, giveaways
 from lamella.data.dataset import Dataset
 from lamella.data.processes import Team
 from lamella.data.sources.origin import Data
-from lamella.errors import DivergenceError, FileError, ModelFileError, SpecError, warn
+from lamella.errors import DataError, DivergenceError, FileError, ModelFileError, SpecError, warn
 from lamella.files import StrPath, expanded
 from lamella.network import Network
 from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies
+from lamella.workflows.destination import Destination, checkpoint_of, spare_name
 from lamella.workflows.division import Division
 from lamella.workflows.evaluate import Scored, duplicates_note, giveaway_note, score
 from lamella.workflows.folds import CrossValidation, cross_validate
 from lamella.workflows.notes import Origin, remember
-from lamella.workflows.outputs import check_output, checkpoint_of, spare_name
+from lamella.workflows.outputs import check_output
 from lamella.workflows.setup import Setup, as_setup
 
 _FEW_TO_TEST = 30
@@ -91,7 +95,8 @@ def train(
     Args:
         out: Where to save the network. Until then, a checkpoint beside it keeps the progress. Of several
             processes, only rank 0 writes.
-        resume: Go on from that checkpoint, to the same bits as an unbroken run; or start, if there is none.
+        resume: Go on from that checkpoint, to the same bits as an unbroken run; or start, if there is neither
+            that nor a model.
         listeners: As for `Network.fit`.
         settings: How to read, split and train: the flags of `lamella train`.
     """
@@ -99,43 +104,51 @@ def train(
         raise SpecError("resume needs out, since the checkpoint lies beside the model.")
     if out is not None:
         formats.check_destination(out)
-    setup, checkpoint = as_setup(source, settings), None if out is None else checkpoint_of(out)
-    start, team = checkpoint if resume and checkpoint else False, setup.method.team or Team()
+    setup = as_setup(source, settings)
+    start, team = checkpoint_of(out) if resume and out is not None else False, setup.method.team or Team()
     if team.size > 1:
         saved = start.read_bytes() if isinstance(start, Path) and start.exists() else b""
         team.check_same("checkpoint", zlib.crc32(saved), "To resume, every one must see that of rank 0.")
-    if team.rank:
-        out = checkpoint = None
-    for path in filter(None, (out, checkpoint)):
-        check_output(path, setup.sources)
+    if out is None or team.rank:
+        return _trained(setup, listeners, None, start)
+    place = out if isinstance(out, Destination) else Destination(Path(out))
+    with place.claimed(resume):
+        for path in (place.path, checkpoint_of(place)):
+            check_output(path, setup.sources)
+        result = _trained(setup, listeners, place.path, start)
+        _save(result.network, place)
+    return replace(result, path=place.path)
+
+
+def _trained(
+    setup: Setup, listeners: Sequence[object], out: Path | None, start: Path | bool
+) -> TrainingResult:
+    checkpoint = out and checkpoint_of(out)
     others = [listener for listener in listeners if not getattr(listener, "keeps_files", False)]
     checked = cross_validate(setup, setup.folds, listeners=others) if setup.folds is not None else None
-    if out is not None and not resume:
+    if out and not start:
         _put_aside(expanded(out))
     began = time.monotonic()
     try:
         trained = setup.method.fit(
             setup.spec, setup.task, setup.train, setup.validation, listeners, checkpoint, start
         )
+        result = replace(_scored(setup, trained, time.monotonic() - began), cross_validation=checked)
     except DivergenceError:
         if checkpoint:  # Resuming would only diverge again.
             checkpoint.unlink(missing_ok=True)
         raise
-    result = replace(_scored(setup, trained, time.monotonic() - began), cross_validation=checked)
     if setup.whole:
         network = _trained_again(result, setup.whole, others)
         result = replace(result, network=network, seconds=time.monotonic() - began)
-    if out is None:
-        return result
-    _save(result.network, Path(out))
-    return replace(result, path=Path(out))
+    return result
 
 
 def _put_aside(out: Path) -> None:
     """Starting afresh must not cost the user a run that was stopped, and may have taken hours."""
     if checkpoint_of(out).is_file():
-        spare = spare_name(out)
-        checkpoint_of(out).rename(checkpoint_of(spare))
+        with spare_name(out) as spare:
+            checkpoint_of(out).rename(checkpoint_of(spare))
         warn(
             f"Starting afresh, since --resume (resume=True) was not given. The unfinished run is kept as "
             f"{checkpoint_of(spare)}: delete that, or go on with it by --resume --out {spare}."
@@ -144,7 +157,15 @@ def _put_aside(out: Path) -> None:
 
 def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> TrainingResult:
     network, held_out = trained.network, setup.test is not setup.train
-    evaluation = score(network, setup.test)
+    try:
+        evaluation = score(network, setup.test)
+    except DataError:
+        # No score follows the last step, so weights that it has made enormous show only here.
+        if np.isfinite(network.output(setup.train[:_FEW_TO_TEST])).all():
+            raise
+        raise DivergenceError(
+            "Training diverged in its last step: the answers are not finite. Lower the learning rate."
+        ) from None
     leaks = () if setup.task == "autoencode" else tuple(giveaways(setup.train))
     duplicates, notes = duplicates_note(setup.train, setup.test) if held_out else (0, [_NONE_HELD_OUT])
     if held_out and len(setup.test) < _FEW_TO_TEST and setup.task != "autoencode":
@@ -194,10 +215,12 @@ def _trained_again(result: TrainingResult, whole: Division, listeners: Sequence[
     return network
 
 
-def _save(network: Network, out: Path) -> None:
+def _save(network: Network, place: Destination) -> None:
     """A disk that has filled must not cost the user the training."""
+    out = place.path
     try:
-        refusal = _save_or_fall_back(network, out)
+        with place.saving():
+            refusal = _save_or_fall_back(network, out)
     except FileError as error:
         if rescued := formats.rescue(network.saved(), out.stem):
             raise FileError(f"{error} The trained model is in {rescued} instead. Move it soon.") from error
@@ -213,6 +236,7 @@ def _save_or_fall_back(network: Network, out: Path) -> str | None:
         network.save(out)
     except (ModelFileError, ImportError) as error:
         own = expanded(f"{out}.lamella")
-        network.save(own := spare_name(own) if own.exists() else own)
+        with spare_name(own) if own.exists() else nullcontext(own) as own:
+            network.save(own)
         return f"{error} The trained model is in {own} instead."
     return None
