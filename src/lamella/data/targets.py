@@ -15,11 +15,18 @@ _MOST_LABELS = 1000
 
 def task_of(data: Dataset, prefers_numbers: bool = False) -> Task:
     """What its reader settled, or else what its classes or its targets call for."""
-    if data.schema and data.schema.task:
+    if data.schema and data.schema.task and not has_added_targets(data):
         return data.schema.task
     if data.classes and "y" in data.held and not (prefers_numbers and type(data.classes[0]) is int):
         return "classify"
     return infer_task(data.y, prefers_numbers=prefers_numbers)
+
+
+def has_added_targets(data: Dataset) -> bool:
+    """Whether a table that was read for an autoencoder, with no column as labels, has since been given a y."""
+    schema = data.schema
+    bare = schema and (schema.form, schema.task, schema.target) == ("table", "autoencode", None)
+    return bool(bare) and "y" in data.held
 
 
 def infer_task(y: Array | None, *, labels: bool = False, prefers_numbers: bool = False) -> Task:

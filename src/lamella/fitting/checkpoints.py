@@ -105,8 +105,12 @@ def unpacked(model: Model) -> list[SavedModel]:
 def _member(model: Model, key: str) -> SavedModel:
     facts, arrays = model.notes[key].data, model.notes[key].arrays
     outputs = msgspec.convert(facts["outputs"], tuple[OutputPort, ...])
+    spec = NetworkSpec.from_mapping(msgspec.convert(facts["spec"], dict[str, Any]))
+    blueprint = Blueprint(spec, model.blueprint.inputs, outputs)
+    for name in {port.name for port in outputs} ^ set(blueprint.wiring.outputs):
+        raise KeyError(name)
     return SavedModel(
-        Blueprint(NetworkSpec.from_mapping(facts["spec"]), model.blueprint.inputs, outputs),
+        blueprint,
         {name: array for name, array in arrays.items() if ":" not in name},
         {name: array for name, array in arrays.items() if ":" in name},
         Progress(*msgspec.convert(facts["progress"], list[int])),

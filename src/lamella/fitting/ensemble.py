@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import re
 import threading
 from collections.abc import Callable
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from lamella.data.dataset import Dataset, changed
 from lamella.engines import team_of
-from lamella.errors import SpecError
+from lamella.errors import DivergenceError, SpecError
 from lamella.fitting.checkpoints import packed, unpacked
 from lamella.fitting.member import Member
 from lamella.fitting.merging import merged
@@ -127,6 +128,10 @@ class Ensemble:
         errors = [error for member in active if (error := member.wait())]
         if errors:
             del errors[1:]
+            if isinstance(
+                errors[0], DivergenceError
+            ):  # It is the member that goes back, and not the ensemble.
+                errors[0].args = (re.sub(r" The network is back .*?\.", "", str(errors[0])),)
             raise errors.pop()  # An error that this frame still held would be in a cycle with its traceback.
         self._paused = True
         if not stop:

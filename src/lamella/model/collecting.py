@@ -59,7 +59,7 @@ def collect(
         and len(x) == 2
         and all(isinstance(part, Dataset) or hasattr(part, "shape") for part in x)
     )
-    if targets and x is not y and all(isinstance(part, Dataset) and part.y is not None for part in (x, y)):
+    if targets and x is not y and all(isinstance(part, Dataset) and "y" in part.held for part in (x, y)):
         raise DataError("x and y are both Datasets with targets. Pass one; a test set can go in validation=.")
     if is_pair and targets and y is None and len(blueprint.wiring.inputs) == 1:
         raise DataError(
@@ -78,14 +78,38 @@ def collect(
     columns = {name: data.feature_names for name, data in inputs.items() if data.feature_names}
     examples, first = Examples(inputs, {}, columns=columns), next(iter(inputs.values()))
     if targets:
-        autoencodes = y is None and first.schema is not None and first.schema.task == "autoencode"
-        y = first.x if y is x or autoencodes else first.y if y is None else y
-        if y is not None:
+        if (y := first.x if y is x else _targets_of(first, y, blueprint)) is not None:
             _add_targets(examples, blueprint, y)
         weighted = first if weights is None else Dataset(first.x, weights=weights)
         examples = examples.replace(weights=weighted.weights)
     _check_rows(examples)
     return examples
+
+
+def _targets_of(data: Dataset, y: Any, blueprint: Blueprint) -> Any:
+    """A Dataset's labels are nothing to an autoencoder, but a y that the caller has given is used or refused."""
+    if y is None and data.schema and data.schema.task == "autoencode":
+        from lamella.data.targets import has_added_targets  # It would slow `import lamella`.
+
+        if not has_added_targets(data):
+            return data.x
+        y = data.y
+    if y is None:
+        return data.y
+    # As a view, it no longer passes for the Dataset's own labels.
+    return (
+        np.asarray(y)[...] if y is data.y and any(port.task == "input" for port in blueprint.outputs) else y
+    )
+
+
+def refuse_weights(examples: Examples) -> None:
+    """For what counts every example alike."""
+    weights = examples.weights if examples.whole is None else examples.whole.weights
+    if weights is not None and np.ptp(weights):
+        raise DataError(
+            "The examples have weights, and scores and thresholds count every example alike. "
+            "Pass data.replace(weights=None)."
+        )
 
 
 def _are_rows(x: object, ports: Mapping[str, InputPort]) -> bool:

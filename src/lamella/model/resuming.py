@@ -39,9 +39,12 @@ class Unfinished(msgspec.Struct, frozen=True):
         if UNFINISHED not in notes:
             raise SpecError("There is nothing to resume: load the file that a Checkpoint listener wrote.")
         try:
-            return msgspec.convert(notes[UNFINISHED].data, cls)
-        except msgspec.ValidationError as error:
-            raise ModelFileError(f"The checkpoint is damaged: {error}.") from error
+            read = msgspec.convert(notes[UNFINISHED].data, cls)
+            msgspec.convert(read.options["epochs"], int)
+            read._validation()
+        except (KeyError, ValueError, msgspec.ValidationError) as error:
+            raise ModelFileError(f"The checkpoint is damaged ({error!r}). Start afresh.") from error
+        return read
 
     def notes(self, bookmark: Bookmark) -> dict[str, Notes]:
         """Notes that describe this run, as far as the bookmark."""
@@ -65,11 +68,13 @@ class Unfinished(msgspec.Struct, frozen=True):
         states = within(notes, UNFINISHED)
         for key in states.keys() - audience.stateful.keys():
             raise SpecError(f"The run to be resumed had the listener {key.split('/')[0]}. Pass it again.")
-        measured = [
-            {name: int(text) if name == "epoch" else float(text) for name, text in row.items()}
-            for row in self.measured
+        return Bookmark(self._validation(), self.epoch_open, states)
+
+    def _validation(self) -> list[dict[str, float]]:
+        names = dict.fromkeys(name for row in self.measured for name in ("epoch", "loss", *row))
+        return [
+            {name: (int if name == "epoch" else float)(row[name]) for name in names} for row in self.measured
         ]
-        return Bookmark(measured, self.epoch_open, states)
 
 
 def checksum(feeds: Feeds | None) -> Checksum | None:

@@ -79,6 +79,9 @@ class Report:
         ):
             raise DataError("The evaluation is not of this test data. Leave it out, and it is made anew.")
         pair = isinstance(train, tuple | list) and len(train) == 2
+        train = (
+            train.replace(weights=None) if isinstance(train, Dataset) and "weights" in train.held else train
+        )
         self._train = None if train is None else self._examples(*train if pair else (train,))
         self._layers = probes.describe_layers(network)
         if self._run and self._run.start and not self._run.is_of(self._layers, probes.checksum(network)):

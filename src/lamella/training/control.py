@@ -2,7 +2,9 @@
 
 import math
 
-from lamella.errors import FileError, SpecError, warn
+import msgspec
+
+from lamella.errors import FileError, ModelFileError, SpecError, warn
 from lamella.files import StrPath, check_writable
 from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Arrays, Notes
@@ -58,8 +60,12 @@ class EarlyStopping(Listener):
         return Notes({"best": best, "epoch": self._best_epoch, "waited": self._waited}, self._params)
 
     def resume(self, state: Notes) -> None:
-        self._best = math.inf if state.data["best"] is None else state.data["best"]
-        self._best_epoch, self._waited, self._params = state.data["epoch"], state.data["waited"], state.arrays
+        try:
+            kept = [state.data[name] for name in ("best", "epoch", "waited")]
+            best, self._best_epoch, self._waited = msgspec.convert(kept, tuple[float | None, int, int])
+        except (KeyError, msgspec.ValidationError) as error:
+            raise ModelFileError(f"The checkpoint is damaged ({error!r}). Start afresh.") from error
+        self._best, self._params = math.inf if best is None else best, state.arrays
 
 
 class TimeBudget(Listener):
