@@ -2,6 +2,7 @@
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
 #include "kernels/movement.h"
+#include "kernels/ramps.h"
 #include "kernels/random.h"
 #include "kernels/recurrent.h"
 #include "kernels/skipping.h"
@@ -47,6 +48,7 @@ constexpr lamella::Kernel kernels[] = {
     ENTRY(unary), ENTRY(slope), ENTRY(binary), ENTRY(affine), ENTRY(number), ENTRY(fill),
     ENTRY(matmul), ENTRY(pack), ENTRY(transpose),
     ENTRY(mark_rows), ENTRY(mark_columns), ENTRY(skipping_matmul),
+    ENTRY(place_on_ramps), ENTRY(ramp_matmul),
     ENTRY(list_by_channel), ENTRY(list_by_pixel), ENTRY(sparse_matmul),
     ENTRY(max_pool), ENTRY(max_unpool), ENTRY(window_sum), ENTRY(window_scatter), ENTRY(window_products),
     ENTRY(sum), ENTRY(softmax), ENTRY(cross_entropy),

@@ -26,6 +26,10 @@ _FREE = ("reshape", "saved", "final_state", "variable", "constant")
 def cost(node: Value) -> float:
     """A rough price of one example of a batched node, or of the whole of another."""
     match node.op:
+        case "matmul" if "from_row" in node.attrs:
+            return (node.inputs[0].size + 8) * node.size
+        case "ramp_matmul":
+            return (node.inputs[0].size + 8 * node.inputs[2].size) * node.size
         case "matmul" | "conv2d" | "recurrent":
             return node.size // node.width * node.inputs[1].size + 8 * node.size
         case "input_gradient" | "recurrent_gradient":

@@ -11,6 +11,7 @@ from lamella.engines.native.division import batch_cost
 from lamella.engines.native.emit import Builder
 from lamella.engines.native.fusion import fuse, simplify
 from lamella.engines.native.machine import instruction_set
+from lamella.engines.native.ramps import with_ramps
 from lamella.engines.native.schedule import schedule
 from lamella.engines.native.sparsity import SparsityProbe, mark_sparse
 from lamella.engines.native.step import handed_back, training_step
@@ -79,7 +80,7 @@ class NativeEngine:
 
 class _Predictor:
     def __init__(self, engine: NativeEngine, outputs: Sequence[Value]) -> None:
-        self.engine, self.nodes = engine, handed_back(simplify(outputs))
+        self.engine, self.nodes = engine, handed_back(with_ramps(simplify(outputs)))
         self.shapes = [value.shape for value in outputs]
         widest = max(node.size for node in ancestry(self.nodes) if node.batched)
         self.most_rows = max(

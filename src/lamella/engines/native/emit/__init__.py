@@ -5,6 +5,7 @@ from lamella.engines.native.emit import (  # noqa: F401
     movement,
     pooled,
     products,
+    ramps,
     recurrent,
     sums,
     updates,

@@ -116,7 +116,12 @@ def _product(plan: Builder, node: Value) -> None:
 
     def calls(first: Number, columns: int, rows: Number) -> list[Call]:
         part = {name: vector + first for name, vector in {"c": out, **vectors}.items()}
-        right = {"b": plan[weight] + first * panels.rows, "n": columns, "k": panels.rows}
+        top = node.attrs.get("from_row", 0)  # The weight's earlier rows meet ramps.
+        right = {
+            "b": plan[weight] + first * panels.rows + top * panels.width,
+            "n": columns,
+            "k": patches.depth,
+        }
         return [
             Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **right, **part, **shared)
         ]
