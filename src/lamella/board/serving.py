@@ -18,6 +18,7 @@ from lamella.data.sources.files import File
 from lamella.data.sources.origin import Origin
 from lamella.errors import DataError, LamellaWarning
 from lamella.labels import listed
+from lamella.model.answers import decoded
 from lamella.model.collecting import collect
 from lamella.model.reading import read_for
 from lamella.network import Network, load
@@ -81,10 +82,12 @@ def answer(network: Network, body: bytes, is_json: bool) -> dict[str, Any]:
 
 
 def _predictions(network: Network, x: Any) -> dict[str, Any]:
-    reply = {"predictions": _plain(network.predict(x))}
-    if not network.classes or len(network.blueprint.wiring.outputs) > 1:
-        return reply
+    key, *others = network.blueprint.wiring.outputs
+    if not network.classes or others:
+        return {"predictions": _plain(network.predict(x))}
     scores = network.output(x)
+    port = network.blueprint.meaning(key, scores.shape[-1])
+    reply = {"predictions": _plain(decoded(port, scores) if scores.ndim == 2 else network.predict(x))}
     scores = np.concatenate([1 - scores, scores], -1) if scores.shape[-1] < len(network.classes) else scores
     return reply | {"classes": network.classes, "probabilities": _plain(scores)}
 
