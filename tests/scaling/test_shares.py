@@ -11,8 +11,11 @@ import pytest
 from sharded import pictures, pictures_of_others, rows_of, spoil, written
 
 import lamella as lm
+from lamella.data.options import Reading
 from lamella.data.processes import Team
+from lamella.data.reading import learn
 from lamella.data.sources import csv
+from lamella.data.sources.origin import locate
 from lamella.data.tables.table import Table
 
 
@@ -169,6 +172,24 @@ def test_trouble_with_one_copy_of_a_file_is_raised_in_all(frame, tmp_path, suffi
     spoil(shares[1], 10)
     for found in together(2, lambda team: table(shares[team.rank], team=team)):
         with pytest.raises(lm.DataError, match="1/part-00003"):
+            found.result()
+
+
+def test_sequences_in_a_file_each(frame, tmp_path):
+    for number in range(6):
+        (folder := tmp_path / "0" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        frame[["a", "b"]][number : 3 * number + 4].to_csv(folder / f"{number}.csv", index=False)
+    shutil.copytree(tmp_path / "0", tmp_path / "1")
+
+    def read(team):
+        origin = locate(tmp_path / str(team.rank))
+        return rows_of(learn(origin, Reading(sequences=True, stream=True, team=team))[0])
+
+    for found in together(2, read):
+        np.testing.assert_equal(found.result(), rows_of(lm.read_sequences(tmp_path / "0")))
+    (tmp_path / "1/b/5.csv").unlink()
+    for found in together(2, read):
+        with pytest.raises(lm.DataError, match="differ in their files"):
             found.result()
 
 

@@ -88,6 +88,10 @@ class Team:
         for rank in (rank for rank, own in enumerate(sums) if own != sums[0]):
             raise DataError(f"The processes of rank 0 and {rank} differ in their {what}. {advice}")
 
+    def check_same_files(self, facts: object) -> None:
+        """As `check_same`, for the names and sizes of the files that are shared out."""
+        self.check_same("files", facts, "All must see the same ones.")
+
     def check_same_data(self, facts: object) -> None:
         """As `check_same`, for checksums of what is trained on."""
         advice = "Give all the same rows, or one stream that they share, as stream_table(..., team=team) is."

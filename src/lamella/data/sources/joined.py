@@ -35,7 +35,7 @@ def open_joined(
     each_has_rows: a file is an example, so one without rows is refused.
     """
     team = reading.team or Team()
-
+    team.check_same_files([(file.below, file.size) for file in files])
     leader: dict[File, Source] = {}
 
     def heading_of(file: File) -> Heading | None:

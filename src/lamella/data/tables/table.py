@@ -50,8 +50,8 @@ def open_table(origin: Origin, reading: Reading, schema: TableEncoder | None = N
                 else shards_among(part.files, part.name, part.form == "glob")
             )
         ]
-    team.check_same("files", [(file.below, file.size) for file in files], "All must see the same ones.")
     if origin.form == "file":
+        team.check_same_files([files[0].size])
         with team.jointly("heading"):
             return Table(open_file(files[0], reading, expected(reading, schema)), reading, schema)
     return Table(
