@@ -13,7 +13,8 @@ from sharded import assert_same_rows, network, pictures, written
 import lamella as lm
 from lamella import workflows
 from lamella.cli import main
-from lamella.data.store import Picked
+from lamella.data.chunks import sample
+from lamella.data.store import Coded, Picked, Ragged
 from lamella.model import chunks
 
 SPEC = {"layers": [{"type": "dense", "units": 8}, "output"], "updater": {"type": "adam", "lr": 0.02}}
@@ -30,6 +31,17 @@ def trained_on(monkeypatch):
 
     monkeypatch.setattr(chunks, "chunk_feeds", noting)
     return found
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """Gains the shape of each array that is made from stored rows."""
+    shapes = []
+    for kind in (Coded, Picked, Ragged):
+        monkeypatch.setattr(
+            kind, "load", lambda self, load=kind.load: shapes.append(self.shape) or load(self)
+        )
+    return shapes
 
 
 @pytest.mark.parametrize(("suffix", "engine"), [("csv", "native"), ("parquet", "native"), ("parquet", "jax")])
@@ -52,6 +64,23 @@ def test_a_small_sample_loses_no_statistic_category_or_class(
     assert stream.buffer == 50
     assert streamed.classes == ("down", "rare", "up")
     np.testing.assert_allclose(*(net.activations(frame, "input") for net in (streamed, whole)), atol=1e-6)
+
+
+@pytest.mark.parametrize("nonzero", [slice(1, None, 2), [501]], ids=["periodic", "rare"])
+def test_a_target_that_a_sample_could_take_for_constant(frame, tmp_path, monkeypatch, nonzero):
+    monkeypatch.setattr("lamella.data.chunks.CHUNK_BYTES", 1600)  # A tenth of the rows.
+    claim = np.zeros(1000)
+    claim[nonzero] = 70.5
+    stream = lm.stream_table(written(frame.assign(claim=claim), tmp_path), "claim", task="regress")
+    net = lm.Network([lm.Output(loss="mse")])
+    net.fit(stream, epochs=0)
+    scaled = net.blueprint.outputs[0].scaling.apply(claim[:, None])
+    assert (scaled.mean(), scaled.std()) == pytest.approx((0, 1), abs=1e-5)
+
+
+def test_the_sample_keeps_in_step_with_no_period():
+    hours = lm.Dataset(np.arange(24_000, dtype=np.float32)[:, None] % 24)
+    assert set(sample(hours).x[:, 0]) == set(range(24))
 
 
 @pytest.mark.parametrize("by", ["b", "label"])
@@ -200,16 +229,33 @@ def test_a_full_disk_says_what_to_do(frame, tmp_path, monkeypatch):
         lm.stream_table(written(frame, tmp_path))
 
 
-def test_a_stream_is_scored_and_answered_without_being_loaded(frame, tmp_path, monkeypatch):
+def test_a_stream_is_trained_on_and_scored_without_being_loaded(frame, tmp_path, loads):
     net, stream = network(), lm.stream_table(written(frame, tmp_path), holdout=0.5, buffer=100)
-    sizes, load = [], Picked.load
-    monkeypatch.setattr(Picked, "load", lambda self: sizes.append(len(self)) or load(self))
     net.fit(stream, validation=stream.held_out)
     metrics, answers = net.evaluate(stream.held_out).metrics, net.output(stream.held_out)
-    assert 100 <= max(sizes) < 500
+    assert 100 <= max(shape[0] for shape in loads) < 500
     held_out = lm.read_table(frame).split(0.5)[1]
     assert metrics["log_loss"] == pytest.approx(net.evaluate(held_out).metrics["log_loss"])
     np.testing.assert_allclose(answers, net.output(held_out), atol=1e-6)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_one_long_sequence_pads_no_others(tmp_path, monkeypatch, loads, stream):
+    monkeypatch.setattr("lamella.data.chunks._FEW_STEPS", 100)
+    monkeypatch.setattr("lamella.data.chunks.CHUNK_BYTES", 1 << 20)
+    run = np.repeat(np.arange(200), [5] * 100 + [500] + [5] * 99)
+    frame = pd.DataFrame(
+        {"run": run, "level": np.random.default_rng(0).normal(run % 2 * 3), "label": run % 2}
+    )
+    frame.to_csv(path := tmp_path / "runs.csv", index=False)
+    spec = SPEC | {"layers": [{"type": "gru", "units": 4}, "output"], "fit": {"epochs": 9, "validation": 0.2}}
+    net = workflows.train(path, id="run", spec=spec, stream=stream).network
+    answers = workflows.predict(net, path, stream=stream)
+    assert max(map(np.prod, loads)) <= len(frame)
+    assert np.mean(answers["prediction"] == np.arange(200) % 2) > 0.95
+    for row in (99, 100, 101):
+        alone = net.output(frame.level[frame.run == row].to_numpy()[None, :, None])
+        assert answers["p(1)"][row] == pytest.approx(alone[0, -1], abs=1e-5)
 
 
 def test_pictures(tmp_path):

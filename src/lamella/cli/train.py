@@ -63,7 +63,7 @@ def train(
     stream
         Keep the rows in a temporary file, since they do not fit in memory. A glob, a URL or Spark's parts always are.
     buffer
-        How many rows of a stream are shuffled together. By default 30 MB of them.
+        How many rows of a stream are shuffled together. By default 30 MB of them, and at most 131,072.
     print_spec
         Print the network as a spec to edit, and do not train.
     json

@@ -11,7 +11,7 @@ from lamella.data.chunks import loaded
 from lamella.data.copies import hashes_of
 from lamella.data.dataset import Dataset
 from lamella.data.keys import among, shuffled
-from lamella.data.store import Array
+from lamella.data.store import Array, spans
 
 Mask = NDArray[np.bool_]
 
@@ -55,7 +55,8 @@ def _distinct(data: Dataset) -> Array:
 
 
 def _slots(hashes: Array, stride: int, size: int) -> Array:
-    sampled = hashes[(hashes >> np.uint64(32)) % np.uint64(stride) == 0]
+    pieces = (hashes[some] for some in spans(len(hashes) or 1))
+    sampled = np.concatenate([own[(own >> np.uint64(32)) % np.uint64(stride) == 0] for own in pieces])
     return np.asarray(sampled.astype(np.uint32) % size)
 
 

@@ -23,7 +23,7 @@ from lamella.data.store import (
 )
 
 CHUNK_BYTES = 30_000_000
-_MOST_ROWS = 1 << 20
+_MOST_ROWS = 1 << 17
 _RUNS_IN_A_CHUNK = 1024
 _TURNS_OF_A_BAND = 32
 # Sequences are padded to one length unless that makes this many times their steps, and more steps than this.
@@ -162,7 +162,10 @@ def sample_rows(data: Dataset) -> Array:
         rows = np.flatnonzero(data.lengths <= _MOST_PADDING * data.lengths.mean())
         shape = (int(data.lengths[rows].max()), *shape[1:])
     count = len(data if rows is None else rows)
-    spread = np.arange(0, count, -(-count // rows_in_a_chunk(shape, data.held["x"].dtype.itemsize)))
+    stride = -(-count // rows_in_a_chunk(shape, data.held["x"].dtype.itemsize))
+    starts = np.arange(0, count, stride)
+    # Any row of each stretch, since its first may always be the same hour of the day.
+    spread = np.random.default_rng(0).integers(starts, np.minimum(starts + stride, count))
     return spread if rows is None else rows[spread]
 
 

@@ -38,7 +38,7 @@ def stream_table(
     Args:
         holdout: The share of the rows to keep in `held_out`, as `Dataset.split` chooses them.
         seed: That of the split.
-        buffer: How many rows are shuffled together. By default 30 MB of them.
+        buffer: How many rows are shuffled together. By default 30 MB of them, and at most 131,072.
         team: What `join_processes` gave. All its processes must make this call, and each reads only its share.
     """
     from lamella.data.tables.read import learn_rows

@@ -70,8 +70,13 @@ def _port(
     y, data = answer.targets(examples), examples.first
     width, flat = y.shape[-1], examples.targets[answer.key].ndim == 1 + len(answer.places)
     known = data.classes if data.y is not None and np.may_share_memory(data.y, y) else None
-    if known is None and examples.whole is not None and answer.head.takes_probabilities and width == 1:
-        y = np.asarray(examples.whole.y).reshape(-1, *y.shape[1:])  # A sample may lack a rare label.
+    if (
+        known is None
+        and examples.whole is not None
+        and width == 1
+        and (answer.head.takes_probabilities or not answer.places)
+    ):
+        y = np.asarray(examples.whole.y).reshape(-1, *y.shape[1:])  # A sample may lack a rare label or value.
     names = examples.columns.get(answer.key)
     task = _task(answer, answer.present(y), bool(declared), bool(known))
     if task == "values":
