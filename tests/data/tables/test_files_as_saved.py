@@ -79,6 +79,14 @@ def test_quoted_cells_keep_delimiters_quotes_and_line_breaks(write):
     assert read_text(path, ["note"]) == {"note": ["a, b", 'say "hi"', "two\nlines"]}
 
 
+def test_a_name_may_begin_as_parquet_does(write):
+    assert read_table(write("PAR1,PAR2,label\n1.5,2,a\n2.5,4,b\n")).x.tolist() == [[1.5, 2], [2.5, 4]]
+
+
+def test_a_cell_may_hold_only_a_line_break(write):
+    assert read_text(write('x,note\n1,"\n"\n2,a\n3,b\n'), ["note"]) == {"note": ["\n", "a", "b"]}
+
+
 def test_aligned_columns_may_hold_single_spaces(write):
     data = read_table(
         write("body mass  home town   label\n1.5        New York    a\n2          Oslo        b\n")

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence, Sized
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ def open_frame(frame: Any, use: Use) -> Source:
     """Neither pandas nor Polars is imported. A dict of single values is one row."""
     if isinstance(frame, Mapping) and any(map(_is_column, frame.values())):
         _check_lengths(frame)
+        _check_order(frame)
         return _source(_DICTS, ((str(name), _as_arrow(cells)) for name, cells in frame.items()), use)
     rows = [frame] if isinstance(frame, Mapping) else frame
     if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
@@ -30,7 +32,9 @@ def open_frame(frame: Any, use: Use) -> Source:
         frame = frame.to_frame(str(frame.name or "value"))
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         return _of_pandas(frame, use)
-    if hasattr(frame, "to_arrow"):
+    if hasattr(frame, "get_columns"):
+        frame = pa.table([_as_arrow(cells) for cells in frame.get_columns()], frame.columns)
+    elif hasattr(frame, "to_arrow"):
         frame = frame.to_arrow()
     elif hasattr(frame, "__arrow_c_stream__") and not isinstance(frame, pa.Table | pa.RecordBatch):
         frame = pa.RecordBatchReader.from_stream(frame).read_all()
@@ -77,6 +81,16 @@ def _check_lengths(columns: Mapping[object, Any]) -> None:
         )
 
 
+def _check_order(columns: Mapping[object, Any]) -> None:
+    """Columns are paired by position, where pandas would go by their labels."""
+    labelled = [(key, cells.index) for key, cells in columns.items() if hasattr(cells, "iloc")]
+    for (first, index), (other, own) in pairwise(labelled):
+        if not own.equals(index) and own.isin(index).all():
+            raise DataError(
+                f"{_DICTS}: {first!r} and {other!r} have their rows in different orders. Give a DataFrame."
+            )
+
+
 def _source(
     name: str, columns: Iterable[typed.Named], use: Use, index: Sequence[object] = (), header: bool = True
 ) -> Source:
@@ -90,21 +104,31 @@ def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if hasattr(values, "to_arrow"):
-        return values.to_arrow()
+        return (values.cast(str) if str(values.dtype).endswith("Int128") else values).to_arrow()
     if (
         isinstance(getattr(values, "dtype", None), np.dtype)
         and values.ndim == 1
         and values.dtype.kind in "biufmM"
     ):
-        array = np.asarray(values)
-        plain = array.dtype.kind in "biuf" and array.dtype.isnative and not np.ma.isMaskedArray(values)
-        if array.dtype.kind in "mM":  # Arrow lacks the units above a second.
-            values = values.astype(np.promote_types(array.dtype, f"{array.dtype.kind}8[s]"))
-        return arrow.from_numpy(array) if plain else pa.array(values)
+        kind, own = values.dtype.kind, values.dtype.newbyteorder("=")
+        # Arrow has no units above a second, and nothing wider than a double.
+        own = (
+            np.promote_types(own, f"{kind}8[s]") if kind in "mM" else np.float64 if own.itemsize > 8 else own
+        )
+        if np.ma.isMaskedArray(values):
+            return pa.array(values.astype(own))
+        array = np.asarray(values, own)
+        return pa.array(array) if kind in "mM" else arrow.from_numpy(array)
     if hasattr(values, "isna"):
         with contextlib.suppress(pa.ArrowException, OverflowError):  # Objects of several types.
             found = pa.array(values, from_pandas=True)
-            if "extension<pandas." not in str(found.type):  # Periods and intervals read best as they print.
+            # Arrow makes numbers of periods, and drops the times of day that follow a plain date.
+            cut = (
+                found.type == pa.date32()
+                and values.dtype == object
+                and len(set(map(type, values.dropna()))) > 1
+            )
+            if not cut and "extension<pandas." not in str(found.type):
                 return found
         values = values.astype(object).to_numpy(na_value=None)
     return column_of(cells := list(values), set(map(type, cells)))

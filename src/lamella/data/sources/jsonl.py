@@ -102,6 +102,12 @@ def _of_document(name: str, chunks: Iterable[tuple[bytes, bool]], expected: Expe
     if isinstance(records, dict):
         inner = [v for v in records.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
         wraps = len(inner) == 1 and not (expected.use.needed or frozenset()) & set(map(name_key, records))
+        if (
+            not wraps
+            and expected.use.needed is None
+            and all(isinstance(v, dict | list) for v in records.values())
+        ):
+            raise DataError(f'{name} holds one object. {_FORMS} In pandas that is orient="records".')
         records = inner[0] if wraps else [records]
     if not isinstance(records, list):
         raise DataError(f"{name} is no JSON object. {_FORMS}")

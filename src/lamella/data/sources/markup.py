@@ -14,7 +14,7 @@ _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _FORMULA = re.compile(
-    rb"<(?:\w+:)?c (?=[^>]*?\br=.(\w+))([^>/]*)><(?:\w+:)?f\b[^<]*(?:</[\w:]+>\s*)?(?:<(?:\w+:)?v>([^<]*))?"
+    rb"<(?:\w+:)?c (?=[^>]*?\br=.([A-Z]+\d+))([^>/]*)><(?:\w+:)?f\b[^<]*(?:</[\w:]+>\s*)?(?:<(?:\w+:)?v>([^<]*))?"
 )
 
 
@@ -26,15 +26,16 @@ class Marks(NamedTuple):
     unsaved: list[Cell]
 
 
-def of_excel(archive: zipfile.ZipFile, name: str) -> Marks:
+def of_excel(archive: zipfile.ZipFile, position: int) -> Marks:
     """Of a sheet in an .xlsx file. Its XML is only searched, since parsing takes ten times as long as reading."""
     book = archive.read("xl/workbook.xml")
-    sheet = next(s for s in ElementTree.fromstring(book).iterfind(".//{*}sheet") if s.get("name") == name)
+    sheet = ElementTree.fromstring(book).findall("{*}sheets/*")[position]
     link = next(value for key, value in sheet.items() if key.endswith("}id"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = next(own.attrib["Target"] for own in links if own.get("Id") == link)
-    xml = archive.read(str(PurePosixPath("/xl", target.removeprefix("xl/")))[1:])
-    ranges = re.findall(rb"mergeCell ref=.(\w+):(\w+)", xml[xml.rfind(b"sheetData>") :])
+    parts = {f"/{part}".lower(): part for part in archive.namelist()}
+    xml = archive.read(parts[str(PurePosixPath("/xl", target.removeprefix("xl/"))).lower()])
+    ranges = re.findall(rb"mergeCell ref=.([A-Z]+\d+):([A-Z]+\d+)", xml[xml.rfind(b"sheetData>") :])
     marks = Marks([(_cell(first), _cell(last)) for first, last in ranges], Counter(), [])
     if styles := b"|".join(_percent_styles(archive)):
         cells = rb"c (?=[^>]*?\bs=.(?:%b)\D)[^>]*?\br=.([A-Z]+)[^>/]*>" % styles
@@ -61,7 +62,7 @@ def _percent_styles(archive: zipfile.ZipFile) -> list[bytes]:
 
 def _cell(reference: bytes) -> Cell:
     letters, column = reference.rstrip(b"0123456789"), 0
-    for letter in letters.upper():
+    for letter in letters:
         column = 26 * column + letter - 64
     return int(reference[len(letters) :]) - 1, column - 1
 

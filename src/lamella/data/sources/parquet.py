@@ -54,7 +54,14 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
 def _opened(file: File, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
     with file.opened() as stream:
         try:
-            yield pq.ParquetFile(stream, metadata=metadata, buffer_size=1 << 16, pre_buffer=False)
+            # In nanoseconds, Spark's 9999-12-31 would wrap around to 1816.
+            yield pq.ParquetFile(
+                stream,
+                metadata=metadata,
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",
+            )
         except LamellaError:
             raise
         except (pa.ArrowException, OSError) as error:

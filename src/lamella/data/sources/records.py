@@ -38,7 +38,7 @@ def column_of(cells: Sequence[Any], kinds: set[type]) -> pa.Array:
     if bytes in kinds:
         cells = [_decoded(cell) if type(cell) is bytes else cell for cell in cells]
         kinds = set(map(type, cells))
-    if any(issubclass(kind, bytes | list | tuple | set | Mapping | np.ndarray) for kind in kinds):
+    if any(issubclass(kind, bytes | complex | list | tuple | set | Mapping | np.ndarray) for kind in kinds):
         return pa.nulls(len(cells), NO_VALUES)
     if np.timedelta64 not in kinds:  # NumPy counts it as a whole number, whatever its unit.
         found = arrow.from_objects(cells)

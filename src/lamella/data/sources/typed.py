@@ -20,7 +20,7 @@ _BYTES = (
     pa.types.is_fixed_size_binary,
 )
 _NO_VALUES = (
-    "holds lists or binary data, and a cell must be one number, date or text. Give each part a column"
+    "holds lists, bytes or objects, and a cell must be one number, date or text. Give each part a column"
 )
 
 
@@ -36,7 +36,10 @@ def of_table(table: pa.Table | pa.RecordBatch, index: Sequence[object], use: Use
 
 def index_of(schema: pa.Schema) -> list[object]:
     """The columns that pandas has saved its index as."""
-    return list((schema.pandas_metadata or {}).get("index_columns", ()))
+    try:
+        return list(schema.pandas_metadata["index_columns"])
+    except (TypeError, ValueError, KeyError):
+        return []
 
 
 def flat(columns: Iterable[Named], use: Use) -> Iterator[Named]:

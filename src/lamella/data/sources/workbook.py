@@ -46,7 +46,7 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
         marks = (
             _marks(file, book, sheet.name) if expected.use.edition > 1 else markup.Marks([], Counter(), [])
         )
-    except (python_calamine.CalamineError, ParseError, KeyError, StopIteration) as error:
+    except (python_calamine.CalamineError, ParseError, LookupError, StopIteration) as error:
         raise DataError(f"{file.name} cannot be read as a workbook ({error}). Save it again.") from error
 
     top, left = sheet.start or (0, 0)
@@ -102,7 +102,7 @@ def _marks(file: File, book: python_calamine.CalamineWorkbook, name: str) -> mar
         if zipfile.is_zipfile(stream):
             with zipfile.ZipFile(stream) as archive:
                 if "xl/workbook.xml" in archive.namelist():
-                    return markup.of_excel(archive, name)
+                    return markup.of_excel(archive, book.sheet_names.index(name))
                 if "content.xml" in archive.namelist():
                     return markup.of_open_document(archive, name)
     return markup.Marks(
