@@ -79,6 +79,10 @@ def test_quoted_cells_keep_delimiters_quotes_and_line_breaks(write):
     assert read_text(path, ["note"]) == {"note": ["a, b", 'say "hi"', "two\nlines"]}
 
 
+def test_of_two_full_headings_the_one_with_the_target_names_the_columns(write):
+    assert_array_equal(read_table(write("Measured,Place,Result\n" + CLEAN), "label").x, X)
+
+
 def test_a_name_may_begin_as_parquet_does(write):
     assert read_table(write("PAR1,PAR2,label\n1.5,2,a\n2.5,4,b\n")).x.tolist() == [[1.5, 2], [2.5, 4]]
 

@@ -112,9 +112,12 @@ def _title_rows(rows: list[list[str]], width: int, expected: Expected, spaced: b
 
 def _spans_columns(rows: list[list[str]], expected: Expected) -> bool:
     """Whether the first row only names groups of the columns that the second row names, as merged cells do."""
-    if len(rows) < 3 or len(rows[0]) != len(rows[1]) or all(map(str.strip, rows[0][1:])):
+    if len(rows) < 3 or len(rows[0]) != len(rows[1]):
         return False
     first, second, *below = rows
+    asked = [not expected.names.isdisjoint(map(name_key, row)) for row in (first, second)]
+    if all(map(str.strip, first[1:])) and asked != [False, True]:
+        return False
     named = len(set(filled(second))) == len(second) and not any(map(is_value, [*first, *second]))
     return named and bool(_is_header(second, below, expected))
 

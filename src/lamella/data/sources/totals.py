@@ -64,23 +64,20 @@ def _suspects(
     for row in np.flatnonzero(_are_close(values[1:], np.cumsum(values[:-1])))[:4].tolist():
         at = row + 1 if step == 1 else len(values) - row - 2
         for cells in labels:
-            own, before = (fold(cells[place].as_py() or "") for place in (at, at - step))
+            own, before = ((cells[place].as_py() or "").strip() for place in (at, at - step))
             if before and not own:
-                yield ~arrow.mask(pc.match_substring_regex(cells, r"\S")), False
+                yield ~arrow.mask(pc.not_equal(pc.utf8_trim_whitespace(cells), arrow.literal(""))), False
             words = re.findall(r"[^\W\d_]+|[*=]", own)
             for word in dict.fromkeys(words[:1] + words[-1:]):
-                if word not in before and own not in known:
-                    yield (
-                        arrow.mask(pc.match_substring(cells, word, ignore_case=True)),
-                        bool(TOTAL.fullmatch(word)),
-                    )
+                if word not in before and fold(own) not in known:
+                    yield arrow.mask(pc.match_substring(cells, word)), bool(TOTAL.fullmatch(fold(word)))
 
 
 def _verified(values: Array, marked: Array, named: bool) -> list[int]:
     """The marked rows that are sums, with the wider totals that follow them; or none, if chance can explain them."""
     running, counts = (np.concatenate([[0], np.cumsum(array)]) for array in (values, values != 0))
     found, sums, start, several, misses = list[int](), [0.0], 0, 0, 0
-    for row in np.flatnonzero(marked).tolist():
+    for row in map(int, np.flatnonzero(marked)):
         if row < start:
             continue
         run = running[row] - running[start]
