@@ -36,6 +36,9 @@ _OUTER_CURRENCY = re.compile(rf"^({_CURRENCY})\s*\(")
 _MEASURE = re.compile(r"\s*([-+−]?\d[\d.,\s]*)((?:°|[^\W\d_])(?:[^\W\d_]|[/°²³.]){0,11})\s*")
 _SIGN = re.compile(rf"%|{_CURRENCY}")
 _CODES = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
+_BOUNDED = re.compile(r"\s*(?:[<>≤≥]=?\s*(\S.*)|(.*\d)\s*\+\s*)")
+_SHORTENED = re.compile(r"(.*\d)\s*(k|K|M|mn|B|bn)\s*")
+_FACTORS = {"k": 1e3, "m": 1e6, "b": 1e9}
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
@@ -109,6 +112,25 @@ def split_unit(text: str) -> tuple[str, str]:
         unit = measure[2].lower().removesuffix(".")
         return measure[1], unit.removesuffix("s") if len(unit) > 2 else unit
     return text, ""
+
+
+def without_bound(text: str) -> str:
+    """`<0.5` as `0.5`, and `65+` as `65`."""
+    return bound[1] or bound[2] if (bound := _BOUNDED.fullmatch(text)) else text
+
+
+def split_factor(text: str) -> tuple[str, float]:
+    """`235.5K` as ("235.5", 1000), and `$2bn` as ("$2", 1e9)."""
+    return (short[1], _FACTORS[short[2][0].lower()]) if (short := _SHORTENED.fullmatch(text)) else (text, 1)
+
+
+def are_truths(spellings: Iterable[str]) -> bool:
+    """Whether these folded words all say yes or no, and both occur. F, N and T alone may be any three codes."""
+    found = set(spellings)
+    if {TRUTH.get(word) for word in found} != {0, 1}:
+        return False
+    paired = all(len(found & pair) != 1 for pair in ({"t", "f"}, {"y", "n"}))
+    return len(found) == 2 or paired or any(len(word) > 1 for word in found)
 
 
 def is_currency(unit: str) -> bool:

@@ -146,6 +146,9 @@ _WORDINGS: dict[str, Callable[[str, Tally], str]] = {
     "respelled": lambda column, tally: (
         f"{column!r} is spelled otherwise than in training: read {few(tally.examples)}."
     ),
+    "bounds": lambda column, tally: (
+        f"In {column!r}, took the bound for the value in {counted(tally.count, 'cell')}: {quoted(tally.examples)}."
+    ),
     "redrawn": lambda _, tally: (
         f"Redrew {counted(tally.count, 'picture')} like the training pictures, as a light, centred mark on a "
         f"dark ground: {few(tally.examples)}."

@@ -84,7 +84,7 @@ def test_new_categories_and_gaps_are_counted(write, schema):
         ("1,2,3,4,5\n", {}, "5 columns and the training table had 4"),
         ("body size,zip\nbig,10001\n", {}, "line 2, column 'body size' holds 'big'"),
         ("body size,zip\n1,10001\n", {"targets": True}, "lacks the target column 'label'"),
-        ("body size,zip,label\n1,10001,1\n", {"targets": True}, r"\('1'\) are not those of training"),
+        ("body size,zip,label\n1,10001,7\n", {"targets": True}, r"\('7'\) are not those of training"),
         (TRAIN, {"target": "zip"}, "target cannot be set together with schema"),
     ],
 )

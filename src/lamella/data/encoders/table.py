@@ -37,6 +37,7 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     offset: taken from a number that float32 would blur; for a date, the second at which its trend is 0.
     decimal, date_order: as the training file had them, if it showed them.
     unit: what its numbers are written with, such as %, $ or kg. A % is not divided out.
+    typed: what else it holds: numbers that are `short`, as 2.5K is; or 0 and 1 alone, which are `truths`.
     parts: what a date becomes: days since `offset`, and a sine and cosine for each calendar cycle.
     """
 
@@ -48,6 +49,7 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     unit: str = ""
+    typed: Literal["short", "truths"] | None = None
     parts: tuple[DatePart, ...] = ()
 
     @property

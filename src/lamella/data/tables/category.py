@@ -10,7 +10,7 @@ import numpy as np
 
 from lamella.data import arrow
 from lamella.data.arrow import Cells
-from lamella.data.cells import TRUTH, Gaps, fold, parse_number, tidy
+from lamella.data.cells import TRUTH, Gaps, are_truths, fold, parse_number, tidy
 from lamella.data.encoders.table import Column
 from lamella.data.notices import Notices, few, quoted, setting
 from lamella.data.source import Batch
@@ -86,6 +86,11 @@ def learn(reader: Spellings, blank: Iterable[str] = (), ids: bool = False) -> tu
     for text, count in zip(spellings, reader.counts.tolist(), strict=True):
         if fold(text) not in table.gaps.words or tidy(text) in real:
             variants[fold(text).removesuffix(".")][tidy(text)] += count
+    if not ids and len(variants) > 2 and are_truths(variants):
+        answers: dict[str, Counter[str]] = {"no": Counter(), "yes": Counter()}
+        for key, forms in variants.items():
+            answers["yes" if TRUTH[key] else "no"].update(forms)
+        variants = answers
     chosen: dict[str, str] = {}
     apart: list[str] = []
     for key, forms in variants.items():
@@ -134,9 +139,16 @@ def _order(name: str) -> tuple[bool, float, str, str]:
     return number is None, number or 0.0, name.casefold(), name
 
 
-def match(name: str, spellings: Sequence[str], known: tuple[str, ...], gaps: Gaps, notices: Notices) -> Array:
-    """(len(spellings),) positions in `known`, or NEW, or GAP."""
-    exact, near = _positions(known, gaps.own)
+def match(
+    name: str,
+    spellings: Sequence[str],
+    known: tuple[str, ...],
+    gaps: Gaps,
+    notices: Notices,
+    truths: bool = False,
+) -> Array:
+    """(len(spellings),) positions in `known`, or NEW, or GAP. truths: any yes or no matches another."""
+    exact, near = _positions(known, gaps.own, truths)
     forms = list(map(tidy, spellings))
     codes = [
         exact[form] if form in exact else GAP if fold(form) in gaps.words else near.get(_gist(form), NEW)
@@ -149,13 +161,17 @@ def match(name: str, spellings: Sequence[str], known: tuple[str, ...], gaps: Gap
 
 
 @lru_cache(maxsize=256)
-def _positions(known: tuple[str, ...], own_gaps: frozenset[str]) -> tuple[dict[str, int], dict[str, int]]:
+def _positions(
+    known: tuple[str, ...], own_gaps: frozenset[str], truths: bool
+) -> tuple[dict[str, int], dict[str, int]]:
     """The categories' codes by their spelling, and by their gist where that is one's alone."""
     exact = {name: code for code, name in enumerate(known) if not own_gaps or fold(name) not in own_gaps}
     near: dict[str, int] = {}
     for category, code in exact.items():
         gist = _gist(category)
         near[gist] = NEW if gist in near else code
+    if truths and len(near) == 2 and are_truths(near):
+        near = {word: code for word in TRUTH for own, code in near.items() if TRUTH[own] == TRUTH[word]}
     return exact, near
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from lamella.data import arrow
-from lamella.data.cells import is_number, split_unit, words
+from lamella.data.cells import are_truths, fold, is_number, split_factor, split_unit, without_bound, words
 from lamella.data.dates import is_date, parse_serial
 from lamella.data.encoders.table import Column, Kind
 from lamella.data.notices import kind_setting, quoted, setting
@@ -24,7 +24,6 @@ _MOST_RANKS = 20
 _POSTCODE_NAME = re.compile(r"(?:.* )?(?:zip|zip ?code|post(?:al)? ?code|plz)")
 _DATE_NAME = re.compile(r"(?<! to )\b(?:date|datetime|timestamp|fecha)\b|datum\b")  # Not "sales to date".
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
-_BOUND = re.compile(r"\s*(?:[<>≤≥]=?\s*\d[\d.,]*|\d+\s*\+)\s*")
 _NOTE_NAME = re.compile(r"\b(?:comment|note|description|remark)s?\b")
 _PADDED = re.compile(r"\s*0\d+\s*")
 
@@ -120,8 +119,14 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
         return "date"
     if _DATE_NAME.search(words(name)) and _serial_dates(values):
         return "date"
-    ranks = strays and len(values) <= _MOST_RANKS and all(map(_BOUND.fullmatch, strays))  # As 0, 1, 2 and 3+.
-    if _mostly(values, strays) and not ranks:
+    if strays and len(values) <= _MOST_RANKS and are_truths(map(fold, values)):
+        return "category"
+    unbounded = [text for text in strays if not is_number(without_bound(text))]
+    ranks = strays and not unbounded and len(values) <= _MOST_RANKS  # As 0, 1, 2 and 3+.
+    if _shortened(values):
+        table.shortened.add(index)
+        return "number"
+    if _mostly(values, unbounded) and not ranks:
         return "number"
     if _mostly(values, (text for text in values if is_number(text) or not is_date(text))):
         return "date"
@@ -150,11 +155,24 @@ def _serial_dates(values: Iterable[str]) -> bool:
     return all(parse_serial(text) is not None if is_number(text) else is_date(text) for text in values)
 
 
+def _shortened(values: dict[str, int]) -> bool:
+    """Whether these are many numbers of which some end in K, M or B. If all end alike, that is a unit."""
+    parts = {text: split_factor(without_bound(text)) for text in values}
+    if (
+        len(values) <= _MOST_RANKS
+        or len({factor for number, factor in parts.values() if is_number(number)}) < 2
+    ):
+        return False
+    # Seats and flats run 12A, 12B, 12C.
+    others = [text for text, (number, _) in parts.items() if not is_number(number)]
+    return _mostly(values, others) and not any(split_unit(text)[1] for text in others)
+
+
 def _measures(values: dict[str, int]) -> bool:
     """Whether these are many different numbers in one unit, such as `72 kg`."""
     units: Counter[str] = Counter()
     for text, count in values.items() if len(values) > _MOST_RANKS else ():
-        number, unit = split_unit(text)
+        number, unit = split_unit(without_bound(text))
         units[unit if unit and is_number(number) else ""] += count
     return any(unit and count >= 0.9 * units.total() for unit, count in units.items())
 

@@ -94,7 +94,7 @@ def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
         and named_as_id(table.names[index])
     ):
         kind = "category"
-    measured = index in table.measured
+    measured = index in table.measured | table.shortened
     if (
         kind == "empty"
         or index in table.heading.categorical

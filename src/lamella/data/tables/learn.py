@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from lamella.data.cells import TRUTH, fold, is_number
+from lamella.data.cells import TRUTH, are_truths, fold, is_number
 from lamella.data.dates import as_datetimes
 from lamella.data.encoders.table import MAX_CATEGORIES, Column, TableEncoder
 from lamella.data.notices import Notices, kind_setting, quoted, setting
@@ -196,6 +196,8 @@ class _Learning:
         name, say = column.name, self.table.notices.say
         if reader.index in self.table.measured:
             say("unit", f"Read {name!r} as numbers with the unit {reader.unit!r}.", name)
+        if reader.index in self.table.shortened:
+            say("unit", f"In {name!r}, read K as thousands, M as millions and B as billions.", name)
         if reader.offset:
             cause = "because float32 would blur its values"
             say("offset", f"{name!r} is held as its difference from {reader.offset:.15g}, {cause}.", name)
@@ -219,7 +221,7 @@ def _of_words(reader: Spellings, column: Column, fixed: bool) -> Column:
     if column.kind == "boolean" and None in truths:
         place = table.locate(reader.index, lambda text: fold(text) not in TRUTH.keys() | table.gaps.words)
         raise DataError(f"{place}, which is neither true nor false. Use {kind_setting(name, 'category')}.")
-    if column.kind == "boolean" or (not fixed and set(truths) == {0, 1}):
+    if column.kind == "boolean" or (not fixed and are_truths(map(fold, names))):
         spelled = dict(zip(truths, names, strict=True))
         reader.values = np.array([*truths, np.nan, np.nan], np.float32)[codes]  # GAP counts from the end.
         return Column(name, "boolean", categories=(spelled.get(0, "false"), spelled.get(1, "true")))

@@ -6,10 +6,21 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from lamella.data import arrow
 from lamella.data.arrow import Cells
-from lamella.data.cells import decimal_shown, is_currency, is_number, parse_number, split_unit
+from lamella.data.cells import (
+    TRUTH,
+    decimal_shown,
+    fold,
+    is_currency,
+    is_number,
+    parse_number,
+    split_factor,
+    split_unit,
+    without_bound,
+)
 from lamella.data.encoders.table import Column
 from lamella.data.notices import setting
 from lamella.data.offsets import offset_for
@@ -73,11 +84,12 @@ class Numbers(Reader):
         # A decimal mark is a habit of the program that wrote a file, and so is the delimiter.
         self._marks: dict[str | None, DecimalMark | None] = {}
         self._measured = bool(self.unit) or index in table.measured
+        self._typed = saved[0].typed if saved else "short" if index in table.shortened else "truths"
 
     def column(self) -> Column:
         """What has been learned of the column."""
-        decimal = self._mark(self.table.heading.delimiter)
-        return Column(self.name, "number", offset=self.offset or 0.0, decimal=decimal, unit=self.unit or "")
+        written = {"decimal": self._mark(self.table.heading.delimiter), "unit": self.unit or ""}
+        return replace(Column(self.name, "number", offset=self.offset or 0.0, typed=self._typed), **written)
 
     def features(self, column: Column, values: Array) -> list[Array]:
         shift = column.offset - (self.offset or 0.0)
@@ -112,6 +124,8 @@ class Numbers(Reader):
             )
         if self.table.gaps.numbers:
             values = np.where(np.isin(values, self.table.gaps.numbers), np.nan, values)
+        if self._typed == "truths" and not self._saved and ((values != 0) & (abs(values - 1) > 0)).any():
+            self._typed = None
         if cells is not None and bare and self.unit != "" and (nonzero := np.abs(values) > 0).any():
             self._check_units(batch, Counter({"": 1}), {"": int(nonzero.argmax())})
         return values
@@ -130,12 +144,22 @@ class Numbers(Reader):
     def _dressed(self, batch: Batch) -> Array:
         """Numbers as people write them, each distinct one parsed by itself."""
         mark = self._mark(batch.delimiter) or "."
-        spellings, values, rows = self._parsed(
-            batch, lambda text: parse_number(self._bare(text), mark), "which is not a number"
-        )
+        truths = self._typed == "truths"
+        if truths and not self._saved:  # Not every number has been seen yet.
+            first = map(fold, arrow.distinct(self.table.sample.columns[self.index])[0])
+            truths = set(first) <= TRUTH.keys() | self.table.gaps.values
+
+        def parse(text: str) -> float | None:
+            if (number := parse_number(self._bare(text), mark)) is None:
+                return TRUTH.get(fold(text)) if truths else None
+            return number * self._unshortened(text)[1]
+
+        spellings, values, rows = self._parsed(batch, parse, "which is not a number")
         found, codes, counts = Counter[str](), dict[str, int](), np.bincount(rows).tolist()
+        for code in (code for code, text in enumerate(spellings) if without_bound(text) != text):
+            self.table.notices.count("bounds", self.name, counts[code], [spellings[code].strip()])
         for code in np.flatnonzero((np.abs(values) > 0) & ~np.isin(values, self.table.gaps.numbers)).tolist():
-            found[unit := split_unit(spellings[code])[1]] += counts[code]
+            found[unit := split_unit(self._unshortened(spellings[code])[0])[1]] += counts[code]
             codes.setdefault(unit, code)
         self._check_units(batch, found, {unit: int((rows == code).argmax()) for unit, code in codes.items()})
         return np.asarray(values[rows])
@@ -156,7 +180,12 @@ class Numbers(Reader):
 
     def _bare(self, text: str) -> str:
         """The number without a unit in words, if the column may have one."""
+        text = self._unshortened(text)[0]
         return split_unit(text)[0] if self._measured else text
+
+    def _unshortened(self, text: str) -> tuple[str, float]:
+        text = without_bound(text)
+        return split_factor(text) if self._typed == "short" else (text, 1)
 
     def _settle(self, batch: Batch, cells: Cells) -> DecimalMark | None:
         """The decimal mark: by this column, by its neighbours, by the training file, or by the delimiter."""

@@ -85,7 +85,7 @@ def _use(reading: Reading, schema: TableEncoder | None) -> Use:
 class Table:
     """Each call of `batches` reads the source again from the start.
 
-    measured: the columns of numbers with a unit in words.
+    measured, shortened: the columns of numbers with a unit in words, and with K, M or B for their size.
     """
 
     def __init__(self, source: Source, reading: Reading, schema: TableEncoder | None = None) -> None:
@@ -95,6 +95,7 @@ class Table:
             raise DataError(f"{self.name} has no rows or columns.")
         self.gaps = Gaps((*(schema.missing if schema else ()), *reading.missing))
         self.notices, self.scratch, self.measured = Notices(), Scratch(bool(reading.stream)), set[int]()
+        self.shortened = set[int]()
         self.notices.merge(source.notices)
         self.workers = workers_for(reading.threads)
         self._first: tuple[Batch, Notices] | None = None

@@ -154,7 +154,7 @@ def match_labels(
 ) -> tuple[tuple[int | str, ...], Array]:
     """The saved `classes`, then the labels that training never saw; and each spelling's place among them, or GAP."""
     known = tuple(map(str, classes))
-    codes = match(name, spellings, known, gaps, notices)
+    codes = match(name, spellings, known, gaps, notices, truths=True)
     numbered = bool(classes) and isinstance(classes[0], int)
     if numbered:
         codes[[fold(text) in gaps.values for text in spellings]] = GAP

@@ -1,0 +1,66 @@
+"""Yes and no, and numbers, in the spellings that people type."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from lamella.data.tables.read import read_table
+from lamella.errors import DataError
+
+SIZES = [n + 0.5 for n in range(30)]
+
+
+def read(column, **settings):
+    return read_table({"c": column, "label": [n + 0.5 for n in range(len(column))]}, **settings)
+
+
+@pytest.mark.parametrize(
+    "trained", [["1", "0"], [1, 0], ["True", "False"], ["Y", "N"], ["1", "0"] * 20 + ["yes"]]
+)
+def test_any_yes_or_no_is_read_for_a_column_of_them(trained):
+    found = read(["TRUE", "no", "1", "0", "y", ""], schema=read(trained).schema)
+    np.testing.assert_equal(found.x[:, 0], [1, 0, 1, 0, 1, np.nan])
+
+
+def test_yes_is_no_number_among_other_numbers():
+    with pytest.raises(DataError, match="'yes', which is not a number"):
+        read(["yes"], schema=read([0, 1, 2]).schema)
+
+
+def test_labels_in_several_spellings_are_two_classes():
+    data = read_table({"x": SIZES[:8], "label": ["Y", "Y", "TRUE", "1", "N", "no", "no", "0"]})
+    assert data.y.tolist() == ["Y"] * 4 + ["no"] * 4
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"]])
+def test_labels_match_those_of_training_in_any_spelling(labels):
+    schema = read_table({"x": [1.5, 2.5], "label": labels}).schema
+    assert read_table({"x": [1.5, 2.5], "label": ["True", "N"]}, schema=schema).y.tolist() == labels[::-1]
+
+
+def test_three_letters_are_codes():
+    data = read_table({"c": list("FNTF"), "label": list("FNTN")})
+    assert data.classes == data.schema.features[0].categories == ("F", "N", "T")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "factor"), [("{}K", 1e3), ("{} k", 1e3), ("${}M", 1e6), ("{}bn", 1e9), (">{}B", 1e9)]
+)
+def test_letters_for_thousands_and_millions(spelling, factor):
+    data = read([*map(spelling.format, SIZES), "608"])
+    assert_allclose(data.x[:, 0], [*np.multiply(SIZES, factor), 608])
+    assert read(["2K", "7", "1.5M"], schema=data.schema).x[:, 0].tolist() == [2000, 7, 1.5e6]
+
+
+def test_a_letter_is_a_unit_if_all_have_it_and_a_code_among_others():
+    assert read([f"{size}K" for size in SIZES]).x[:, 0].tolist() == SIZES
+    assert (
+        read([f"{row}{seat}" for row in range(12) for seat in "ABK"] * 5).schema.inputs[0].kind == "category"
+    )
+
+
+def test_a_bound_stands_for_its_value():
+    data = read([*map(str, SIZES), *["<0.5"] * 10, "≥ 40", "65+"])
+    assert data.x[:, 0].tolist() == [*SIZES, *[0.5] * 10, 40, 65]
+    assert data.notices == ("In 'c', took the bound for the value in 12 cells: '<0.5', '≥ 40', '65+'.",)
+    assert read(["<0,25", "1,5"], schema=data.schema).x[:, 0].tolist() == [0.25, 1.5]
