@@ -30,6 +30,7 @@ def _output_fits(port: OutputPort, width: int) -> bool:
     return (
         len(set(classes)) == len(classes) == counts.get(port.task, 0)
         and (port.scaling is None or {len(part) for part in msgspec.structs.astuple(port.scaling)} == {width})
+        and (port.trend is None or (port.task == "values" and len(port.trend.slopes) == width))
         and port.positive in (None, *classes)
         and 0 <= (port.threshold or 0) <= 1
     )

@@ -52,7 +52,7 @@ def _predictions(model: Model, chunk: bool, examples: Examples, feeds: Feeds) ->
 def decoded(port: OutputPort, output: NDArray[Any]) -> NDArray[Any]:
     """The answers that an output's values stand for, unless it is an autoencoder's."""
     if port.task == "values":
-        values = output if port.scaling is None else port.scaling.inverse().apply(output)
+        values = port.in_own_units(output)
         return values[..., 0] if port.flat else values
     if port.task == "labels":
         return (output >= _threshold(port)).astype(np.intp)
@@ -122,7 +122,7 @@ def _compared(model: Model, ports: tuple[OutputPort, ...], examples: Examples, f
             actual = answer.present(forward(model, feeds, (source.name,))[source.name].reshape(output.shape))
         elif meant.classes is None:
             actual = answer.present(answer.real(answer.targets(examples)))
-            predicted = predicted if meant.scaling is None else meant.scaling.inverse().apply(predicted)
+            predicted = meant.in_own_units(predicted)
             if source.schema and source.schema.form == "series":
                 found[key, "baseline"] = _latest(source, feeds[source.name])
         else:

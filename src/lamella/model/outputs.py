@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -50,6 +51,22 @@ def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
     return replace(blueprint, spec=blueprint.spec.with_layers(sized), outputs=tuple(ports))
 
 
+def without_broken_floors(blueprint: Blueprint, examples: Examples) -> Blueprint:
+    """A floor holds until some `fit` is given a target below it."""
+
+    def broken(port: OutputPort) -> bool:
+        if port.floor is None:
+            return False
+        y = examples.targets.get(port.name) if examples.whole is None else examples.whole.y
+        real = None if y is None else as_numbers(np.asarray(y))
+        return real is not None and bool((real < port.floor).any())
+
+    ports = tuple(
+        msgspec.structs.replace(own, floor=None) if broken(own) else own for own in blueprint.outputs
+    )
+    return blueprint if ports == blueprint.outputs else replace(blueprint, outputs=ports)
+
+
 def _reconstruction(model: Model, answer: Answer, examples: Examples, feeds: Feeds) -> tuple[OutputPort, int]:
     source = model.lowered(model.steps_of(feeds)).values[model.blueprint.inputs[0].name]
     width = source.size // math.prod(answer.places)
@@ -83,7 +100,10 @@ def _port(
         real = answer.present(answer.real(y))
         scaling = _standardising(real) if _scales(model, answer, data, real) else None
         _check_reachable(answer, real if scaling is None else scaling.apply(real))
-        return OutputPort(name=answer.key, task=task, scaling=scaling, flat=flat, columns=names), width
+        floor = 0.0 if answer.head.keep_sign else None
+        return OutputPort(
+            name=answer.key, task=task, scaling=scaling, flat=flat, columns=names, floor=floor
+        ), width
     if task == "classes" and width == 1:
         classes = declared or _classes(answer, known or _found_labels(answer, y))
         one_will_do = answer.head.loss == "binary_cross_entropy" and len(classes) == 2

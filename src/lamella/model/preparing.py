@@ -12,14 +12,17 @@ from lamella.model.collecting import collect
 from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds
 from lamella.model.inputs import with_inputs
-from lamella.model.outputs import with_outputs
+from lamella.model.outputs import with_outputs, without_broken_floors
 from lamella.model.state import Model
 from lamella.model.targets import ClassWeights, target_feeds
 from lamella.nn.record import Blueprint
 
 
 class Request(msgspec.Struct, eq=False):
-    """The arguments of `fit`. `options` holds those of Fit's fields that the caller gave."""
+    """The arguments of `fit`. `options` holds those of Fit's fields that the caller gave.
+
+    `calibrate` comes from the plan.
+    """
 
     x: Any
     y: Any
@@ -29,6 +32,7 @@ class Request(msgspec.Struct, eq=False):
     class_weights: ClassWeights = None
     listeners: Any = None
     resume: bool = False
+    calibrate: bool = False
 
     @property
     def holds_out(self) -> bool:
@@ -84,6 +88,15 @@ def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> P
     if not blueprint.outputs:
         _check_losses(blueprint)
         model = model.derive(with_outputs(model, examples, feeds))
+        if (
+            blueprint.wiring.heads[(port := model.blueprint.outputs[0]).name].backtest
+            and port.task != "input"
+        ):
+            from lamella.model.trends import with_trend  # It would slow `import lamella`.
+
+            model = model.derive(with_trend(model.blueprint, feeds | target_feeds(model, examples, feeds)))
+    if (blueprint := without_broken_floors(model.blueprint, examples)) is not model.blueprint:
+        model = model.derive(blueprint)
     return Prepared(model, examples, feeds | target_feeds(model, examples, feeds, class_weights))
 
 
@@ -117,7 +130,11 @@ def _parts(blueprint: Blueprint, examples: Examples, share: float) -> list[Examp
     from lamella.data.splits import Splitter
 
     data = examples.numbered() if examples.whole is None else examples.whole
-    parts = Splitter(data, data.groups).split(share, blueprint.spec.seed)
+    # A network that takes its groups as an input can only be stopped in time on values that it has seen.
+    schema = examples.first.schema
+    parts = Splitter(data, None if schema and schema.subject else data.groups).split(
+        share, blueprint.spec.seed
+    )
     if examples.whole is None:
         return [examples[part.x] for part in parts]
     return [collect(blueprint, part, targets=True, chunked=True) for part in parts]

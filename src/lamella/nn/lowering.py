@@ -12,10 +12,11 @@ import numpy as np
 from lamella.errors import ShapeError, SpecError, unknown
 from lamella.graph import compose, ops
 from lamella.graph.value import MAX_VALUES, Shape, Value, ancestry
+from lamella.nn.encoding import Scaling
 from lamella.nn.initializers import Initializer
 from lamella.nn.layers import Layer, Output
 from lamella.nn.objective import Objective, Rule
-from lamella.nn.record import Blueprint, InputPort, OutputPort
+from lamella.nn.record import Blueprint, InputPort, OutputPort, Trend
 from lamella.nn.scope import Ledger, Scope
 from lamella.nn.spec import NetworkSpec
 
@@ -120,13 +121,17 @@ def lower(
     spec, wiring = blueprint.spec, blueprint.wiring
     graph = Graph(blueprint, {}, Ledger(spec.seed, stateful))
     ports = {port.name: port for port in blueprint.inputs}
+    raw = {key: _fed(port, (steps or {}).get(key, _NOMINAL_STEPS)) for key, port in ports.items()}
+    trends = {port.name: port.trend for port in blueprint.outputs if port.trend}
     for key, layer in wiring.layers.items():
         try:
             if key in ports:
-                value = _preprocessed(ports[key], (steps or {}).get(key, _NOMINAL_STEPS))
+                value = encoding.lower(raw[key]) if (encoding := ports[key].encoding) else raw[key]
             else:
                 scope = _scope(spec, layer, key, graph.ledger, training)
                 value = layer.connect([graph.values[source] for source in wiring.sources[key]], scope)
+            if key in trends:
+                value = value + _line(trends[key], raw[blueprint.inputs[0].name])
             if stateful and (layer.needs_whole_sequences or graph.ledger.fixed_steps):
                 raise SpecError("it needs whole sequences, so the network cannot take them in pieces.")
             if not isinstance(value, Value) or not value.batched or not value.shape:
@@ -155,10 +160,14 @@ def sketch(blueprint: Blueprint) -> Blueprint:
     )
 
 
-def _preprocessed(port: InputPort, steps: int) -> Value:
+def _fed(port: InputPort, steps: int) -> Value:
     lengths = ops.input_(lengths_name(port.name), (1,)) if port.sequence else None
-    raw = ops.input_(port.name, tuple(size or steps for size in port.shape), lengths)
-    return raw if port.encoding is None else port.encoding.lower(raw)
+    return ops.input_(port.name, tuple(size or steps for size in port.shape), lengths)
+
+
+def _line(trend: Trend, raw: Value) -> Value:
+    days = ops.binary("fill", ops.take(raw, [trend.column] * len(trend.slopes)), trend.centre)
+    return Scaling.of(trend.centre, trend.slopes, 0).lower(days)
 
 
 def _scope(spec: NetworkSpec, layer: Layer, key: str, ledger: Ledger, training: bool) -> Scope:

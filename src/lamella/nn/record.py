@@ -49,6 +49,14 @@ class InputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         return fills and bool(self.features)
 
 
+class Trend(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Added to an output's scaled values: `slopes` times the days from `centre` in the first input's `column`."""
+
+    column: int
+    centre: float
+    slopes: tuple[float, ...]
+
+
 class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What one output means.
 
@@ -57,6 +65,7 @@ class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     flat: real targets came as (rows,), so answers go back that way.
     positive, threshold: of two classes, the one predicted when its probability reaches the threshold.
     columns: their names, if the targets were a data frame of several. Later frames are matched by them.
+    floor: no real answer is lower.
     """
 
     name: str
@@ -67,6 +76,13 @@ class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     positive: Label | None = None
     threshold: float | None = None
     columns: tuple[str, ...] | None = None
+    floor: float | None = None
+    trend: Trend | None = None
+
+    def in_own_units(self, output: NDArray[Any]) -> NDArray[Any]:
+        """The real answers that a network's (..., columns) output stands for."""
+        values = output if self.scaling is None else self.scaling.inverse().apply(output)
+        return values if self.floor is None else np.maximum(values, self.floor)
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class Answers:
         """(rows, classes) probabilities, or (rows, columns) numbers in their own units."""
         if isinstance(self.result, Evaluation) and output.shape[1] == 1:
             return np.hstack([1 - output, output])
-        return self.port.scaling.inverse().apply(output) if self.port and self.port.scaling else output
+        return self.port.in_own_units(output) if self.port else output
 
     @property
     def picture_shape(self) -> tuple[int, ...] | None:

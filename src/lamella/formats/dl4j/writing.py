@@ -148,7 +148,7 @@ def _input_scaling(port: InputPort) -> Scaling | None:
     encoding = port.encoding or Encoding()
     columns = port.schema.inputs if isinstance(port.schema, TableEncoder) else ()
     lacking = {
-        "one-hot encode categories": encoding.categories,
+        "one-hot encode categories": encoding.categories or encoding.embedded,
         "bend numbers or bin them, as Quantiles does": encoding.bins or encoding.soft_limit,
         "fill and flag gaps": encoding.flagged,
         "read dates": any(column.kind == "date" for column in columns),
@@ -198,4 +198,6 @@ def _notices(blueprint: Blueprint, description: Mapping[str, Any], out: Listing)
         notices.append("It takes colours as RGB, and DL4J's image loader gives BGR: convert them there.")
     if any(port.threshold is not None for port in blueprint.outputs):
         notices.append("The decision threshold is left out.")
+    if any(port.floor is not None for port in blueprint.outputs):
+        notices.append("Its answers can be negative there: raise those to 0.")
     return notices

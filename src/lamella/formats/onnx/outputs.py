@@ -21,7 +21,7 @@ def in_own_units(blueprint: Blueprint, port: OutputPort, x: Value, source: Value
         x = x if given.encoding is None else _decoded(given.encoding, x, given.shape[-1] or 1)
     elif port.task == "values" and port.scaling is not None:
         x = port.scaling.inverse().lower(x)
-    x = compose.masked(x)
+    x = compose.masked(x if port.floor is None else ops.binary("maximum", x, port.floor))
     return ops.reshape(x, x.shape[:-1], x.lengths) if port.task == "values" and port.flat else x
 
 

@@ -28,6 +28,8 @@ class Head(Layer, kw_only=True):
     delta: where the huber loss turns from square to straight.
     scale_target: train on standardised real targets and answer in their own units. When the activation is
         identity, that is the default for tables and series, and for large targets of a frame or of scaled input.
+    keep_sign: if no real target in training is negative, no answer is.
+    backtest: the first `fit` finds out from later rows what a table's dates may be used for.
     """
 
     abstract: ClassVar[bool] = True
@@ -43,6 +45,8 @@ class Head(Layer, kw_only=True):
     label_smoothing: Share = 0.0
     delta: Positive = 1.0
     scale_target: bool | None = None
+    keep_sign: bool = False
+    backtest: bool = False
 
     def check(self) -> None:
         if self.label_smoothing and not self.takes_probabilities:
@@ -52,6 +56,12 @@ class Head(Layer, kw_only=True):
     def takes_probabilities(self) -> bool:
         """Whether the loss is a cross-entropy, whose targets are labels or probabilities."""
         return self.loss in _FROM_LOGITS
+
+    @property
+    def has_temperature(self) -> bool:
+        """Whether it has trained parameters of its own that scale the logits of its probabilities."""
+        usual = self.final_activation == _FROM_LOGITS.get(self.loss)
+        return isinstance(self, Output) and usual and not self.frozen
 
     @property
     def final_activation(self) -> str:
@@ -99,6 +109,8 @@ class Output(Head):
     weight: how much its loss counts beside other outputs'. delta: where the huber loss turns straight.
     label_smoothing: the share of each label's probability that is spread evenly over the classes.
     scale_target: train on standardised real targets, and answer in their own units.
+    keep_sign: if no real target in training is negative, no answer is.
+    backtest: the first `fit` finds out from later rows what a table's dates may be used for.
     """
 
     units: Count | None = None
