@@ -92,7 +92,7 @@ class Network:
     ) -> Self:
         """An untrained network from a dict like `net.spec`, or from TOML or JSON: the text or a file.
 
-        The spec's `ensemble`, `fit.validation` and `fit.patience` are carried out by the first `fit` that trains.
+        The spec's `ensemble`, and `validation`, `patience` and `calibrate` in its `fit`, apply to the first training.
         """
         plan = Plan.of(spec)
         model = editing.declared(plan.network, Placement(engine, threads))

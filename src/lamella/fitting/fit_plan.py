@@ -20,6 +20,7 @@ def fit_plan(model: Model, request: Request, adopt: Show, show: Show) -> History
     plan, listeners = Plan.of_model(model, request.resume), check_listeners(request.listeners)
     if plan.members > 1 and request.options.get("epochs") == 0:
         plan = Plan(plan.network)  # Only the preprocessing is settled, and members share that of all rows.
+    request = replace(request, calibrate=plan.calibrate)
     if request.validation is None:
         request = replace(request, validation=plan.validation)
     if plan.members > 1 or (request.resume and f"{UNFINISHED}/member1" in model.notes):

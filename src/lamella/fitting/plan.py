@@ -1,4 +1,4 @@
-"""A spec with what it says about training beyond the network: validation, patience and ensemble."""
+"""A spec with what it says about training beyond the network: validation, patience, calibration and ensemble."""
 
 import copy
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from lamella.files import StrPath
 from lamella.formats.specs import read_spec
 from lamella.model.resuming import PLAN, pending_plan
 from lamella.model.state import Model
+from lamella.nn.layers import Head
 from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Notes
 from lamella.nn.settings import Count, NonNegative, Settings, Share, checked
@@ -25,6 +26,7 @@ SpecSource = StrPath | Mapping[str, Any]
 MAX_MEMBERS = 100
 
 _ALWAYS_SHOWN = ("lr", "rate", "bins")  # even at their defaults, since they are what people edit
+_IN_FIT = ("validation", "patience", "calibrate")
 _Members = Annotated[int, msgspec.Meta(ge=1, le=MAX_MEMBERS)]
 
 
@@ -35,12 +37,14 @@ class Plan:
     members: how many copies of the network are trained, each from its own seed, and averaged.
     validation: the share of the rows that each holds out, and measures after every epoch.
     patience: each stops after so many epochs without a better validation loss, and keeps its best weights.
+    calibrate: each ends by fitting the temperature of its probabilities to the rows that it held out.
     """
 
     network: NetworkSpec
     members: int = 1
     validation: float | None = None
     patience: int | None = None
+    calibrate: bool = False
 
     @classmethod
     def of(cls, source: "SpecSource | Plan") -> "Plan":
@@ -50,9 +54,12 @@ class Plan:
         spec = read_spec(source)
         fit = _fit_table(spec)
         refuse_unknown("spec setting", spec, [*NetworkSpec.__struct_fields__, "ensemble"])
-        refuse_unknown("fit setting", fit, [*Fit.__struct_fields__, "validation", "patience"])
-        own = _checked(spec.pop("ensemble", 1), fit.pop("validation", None), fit.pop("patience", None))
-        return cls(NetworkSpec.from_mapping({**spec, "fit": fit}), *own)
+        refuse_unknown("fit setting", fit, [*Fit.__struct_fields__, *_IN_FIT])
+        own = _checked(spec.pop("ensemble", 1), **{name: fit.pop(name) for name in _IN_FIT if name in fit})
+        plan = cls(NetworkSpec.from_mapping({**spec, "fit": fit}), *own)
+        if plan.calibrate and not any(isinstance(x, Head) and x.has_temperature for x in plan.network.layers):
+            raise SpecError("calibrate needs an Output that gives probabilities. Take it out of the spec.")
+        return plan
 
     @classmethod
     def of_model(cls, model: Model, resume: bool = False) -> "Plan":
@@ -68,8 +75,10 @@ class Plan:
         """What a model keeps of the plan, beside the network's spec, until it is trained."""
         if self.members == 1 and not self.validation:
             return {}
-        own = {"ensemble": self.members, "validation": self.validation, "patience": self.patience}
-        return {PLAN: Notes(own)}
+        return {PLAN: Notes({"ensemble": self.members, **self._in_fit()})}
+
+    def _in_fit(self) -> Spec:
+        return {name: value for name in _IN_FIT if (value := getattr(self, name))}
 
     def stopping(self) -> list[EarlyStopping]:
         """New listeners for one network's `patience`."""
@@ -86,7 +95,7 @@ class Plan:
 
     def added_to(self, spec: Spec) -> Spec:
         """A network's spec, with the plan's own settings added."""
-        fit = spec["fit"] | {"validation": self.validation, "patience": self.patience}
+        fit = spec["fit"] | self._in_fit()
         spec = spec | {"fit": {name: value for name, value in fit.items() if value is not None}}
         return spec | {"ensemble": self.members} if self.members > 1 else spec
 
@@ -142,10 +151,14 @@ def _fit_table(spec: Spec) -> Spec:
     return dict(fit)
 
 
-def _checked(ensemble: object, validation: object, patience: object) -> tuple[int, float | None, int | None]:
+def _checked(
+    ensemble: object, validation: object = None, patience: object = None, calibrate: object = False
+) -> tuple[int, float | None, int | None, bool]:
     members = checked(ensemble, _Members, "ensemble")
     share = checked(validation, Share | None, "fit's validation") or None
     epochs = checked(patience, Count | None, "fit's patience")
-    if epochs and not share:
-        raise SpecError("patience needs rows to measure on. Add validation = 0.1 beside it.")
-    return members, share, epochs
+    calibrates = checked(calibrate, bool, "fit's calibrate")
+    if (epochs or calibrates) and not share:
+        name = "patience" if epochs else "calibrate"
+        raise SpecError(f"{name} needs rows to measure on. Add validation = 0.1 beside it.")
+    return members, share, epochs, calibrates

@@ -8,6 +8,7 @@ import msgspec
 
 from lamella.engines import team_of
 from lamella.engines.protocol import Feeds
+from lamella.fitting.calibration import Calibrating
 from lamella.model import rates
 from lamella.model.batches import Rows, StreamSupply, Supply, check_batch, check_trainable
 from lamella.model.chunks import Chunks
@@ -41,16 +42,16 @@ class Session:
 
     def __init__(self, model: Model, request: Request) -> None:
         if (team := team_of(model.placement.engine)) is None:
-            self._settle(model, request, Audience(request.listeners or []))
+            self._settle(model, request, request.listeners or [])
             return
         from lamella.fitting import lockstep
 
         with team.jointly("fit"):
-            self._settle(model, request, Audience(lockstep.in_step(team, request.listeners or [])))
+            self._settle(model, request, lockstep.in_step(team, request.listeners or []))
         lockstep.check_same_fit(team, self.model, self.options, self.feeds, self.held_out)
 
-    def _settle(self, model: Model, request: Request, audience: Audience) -> None:
-        self.audience, self._plan = audience, pending_plan(model, request.resume)
+    def _settle(self, model: Model, request: Request, listeners: list[object]) -> None:
+        self.audience, self._plan = Audience(listeners), pending_plan(model, request.resume)
         earlier = Unfinished.read(model.notes) if request.resume else None
         defaults = Fit(**earlier.options) if earlier else model.blueprint.spec.fit
         self.options = defaults.replace(**request.options)
@@ -77,6 +78,8 @@ class Session:
         self.validator = (
             Validator(self.model, self.held_out, held_out.whole) if held_out and self.held_out else None
         )
+        if request.calibrate and self.validator:  # The last listener ends first, so the others see its work.
+            self.audience = Audience([*listeners, Calibrating(self.model, self.validator.pieces)])
 
     def train(self, network: object) -> History:
         """Train, with `network` as what listeners see."""

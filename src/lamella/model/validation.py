@@ -31,7 +31,7 @@ class Validator:
 
     def __call__(self) -> dict[str, float]:
         with np.errstate(all="ignore"):  # A diverging network is reported by its scores.
-            examples, loss, places, *sums = map(sum, zip(*map(self._sums, self._pieces()), strict=True))
+            examples, loss, places, *sums = map(sum, zip(*map(self._sums, self.pieces()), strict=True))
             measured = [loss / examples, *(total / places for total in sums[:1])]
             if self._port.task == "values":
                 errors, mean, squares = (total / places for total in sums)
@@ -39,7 +39,8 @@ class Validator:
                 measured[1] = np.where(variances > 0, 1 - errors / variances, errors == 0).mean()
         return dict(zip(self.metrics, map(float, measured), strict=True))
 
-    def _pieces(self) -> Iterator[Feeds]:
+    def pieces(self) -> Iterator[Feeds]:
+        """The held-out examples, a chunk at a time."""
         if self._whole is None:
             return iter([self._feeds])
         every = chunks.in_turn(self._whole)

@@ -1,0 +1,71 @@
+"""Making probabilities come true as often as they say, by one temperature for each output."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.engines.protocol import Feeds
+from lamella.model.heads import Answer
+from lamella.model.state import Model
+from lamella.nn.lowering import target_name, weights_name
+from lamella.training.listeners import Listener
+from lamella.training.run import Run
+
+_MOST_LOGITS = 1 << 21
+_FURTHEST = 100.0  # The temperature lies between this and its reciprocal.
+
+
+class Calibrating(Listener):
+    """When training ends, divides each Output's parameters by the temperature that suits the validation rows."""
+
+    def __init__(self, model: Model, held_out: Callable[[], Iterator[Feeds]]) -> None:
+        self._model, self._held_out = model, held_out
+
+    def on_end(self, run: Run) -> None:
+        if run.failed or not run.step:
+            return
+        model = self._model
+        for key in (key for key, head in model.blueprint.wiring.heads.items() if head.has_temperature):
+            found = np.float32(temperature(*self._measured(key)))
+            own = [name for name in model.graph.ledger.declarations if name.partition(".")[0] == key]
+            model.write({name: array / found for name, array in model.engine.read(own).items()})
+
+    def _measured(self, key: str) -> list[NDArray[Any]]:
+        """The arguments of `temperature`."""
+        model, pieces, size = self._model, [], 0
+        for feeds in self._held_out():
+            answer, output = Answer.of(model, key, feeds), model.lowered(model.steps_of(feeds)).values[key]
+            (logits,) = model.engine.predictor([output.inputs[0]])(feeds)
+            weights = np.broadcast_to(feeds.get(weights_name(key), 1.0), (*logits.shape[:-1], 1))
+            logits, target, weights = map(answer.present, (logits, feeds[target_name(key)], weights))
+            if target.shape[1] < logits.shape[1]:
+                target = target == np.arange(logits.shape[1])
+            if answer.head.loss == "binary_cross_entropy":  # Each value is a choice between two classes.
+                weights = np.repeat(weights, logits.shape[1])
+                logits = np.stack([np.zeros(logits.size), logits.ravel()], axis=1)
+                target = np.stack([1.0 - target.ravel(), target.ravel()], axis=1)
+            pieces.append((logits, target, weights.ravel()))
+            if (size := size + logits.size) >= _MOST_LOGITS:
+                break
+        return [np.concatenate(parts)[:: -(-size // _MOST_LOGITS)] for parts in zip(*pieces, strict=True)]
+
+
+def temperature(logits: NDArray[Any], target: NDArray[Any], weights: NDArray[Any]) -> float:
+    """What to divide (rows, classes) logits by for the least log loss on the target's probabilities.
+
+    As in Platt's scaling, half a row of no particular class is imagined. Otherwise a few rows that all happen
+    to be right would ask for certainty.
+    """
+    if not (np.isfinite(logits).all() and weights.any()):
+        return 1.0
+    logits, doubt = logits - logits.max(axis=1, keepdims=True), 0.5 / (np.count_nonzero(weights) + 1)
+    wanted = (1 - doubt) * (target * logits).sum(axis=1) + doubt * logits.mean(axis=1)
+    low, high = 1 / _FURTHEST, _FURTHEST
+    while high > 1.001 * low:  # The loss is convex in 1 / temperature, so the sign of its slope bisects.
+        middle = (low * high) ** 0.5
+        odds = np.exp(logits / middle)
+        expected = (odds * logits).sum(axis=1) / odds.sum(axis=1)
+        low, high = (middle, high) if ((expected - wanted) * weights).sum() > 0 else (low, middle)
+    return float((low * high) ** 0.5)
