@@ -219,7 +219,7 @@ def test_a_killed_process_ends_the_other_and_a_restart_resumes(start, tmp_path, 
     flags, checkpoint = ["--epochs", "30"], tmp_path / "iris.lamella.checkpoint"
     pair = two_trainers(start, *flags)
     while not checkpoint.exists():
-        assert pair[0].poll() is None
+        assert pair[0].poll() is None, pair[0].stderr.read()
         time.sleep(0.02)
     pair[killed].kill()
     errors = pair[1 - killed].communicate(timeout=100)[1]
