@@ -59,13 +59,19 @@ class PlainModel:
             own = {name.partition(".")[2]: x for name, x in self.arrays.items() if name.startswith(f"{key}.")}
             sources = [values[name] for name in ([reads] if isinstance(reads, str) else reads)]
             values[key] = _layer(layer, own, *sources)
-        return values[self.head["name"]]
+        y, trend = values[self.head["name"]], self.head.get("trend")
+        if trend:
+            y = y + np.nan_to_num(float(example[trend["column"]]) - trend["centre"]) * np.array(
+                trend["slopes"]
+            )
+        return y
 
     def answer(self, example):
         """A class, or numbers in their own units."""
         y, head = self.output(example), self.head
         if head["task"] == "values":
-            return (y - head["scaling"]["offset"]) / head["scaling"]["scale"] + head["scaling"]["shift"]
+            y = (y - head["scaling"]["offset"]) / head["scaling"]["scale"] + head["scaling"]["shift"]
+            return y if head.get("floor") is None else np.maximum(y, head["floor"])
         if head["threshold"] is None:
             return head["classes"][y.argmax()]
         positive = head["classes"].index(head["positive"])
@@ -96,6 +102,7 @@ def _encoded(encoding, x):
     more = [np.clip((raw[..., which] - low) / (high - low), 0, 1) for which, low, high in encoding["bins"]]
     more += [np.isnan(x[..., column]) for column in encoding["flagged"]]
     more += [x[..., column] == code for column, code in encoding["categories"]]
+    more += [np.nan_to_num(x[..., column], nan=-1) for column in encoding.get("embedded", ())]
     return np.concatenate([numbers, *(np.asarray(part)[..., None] for part in more)], -1)
 
 

@@ -19,7 +19,7 @@ from lamella.data.sources.origin import locate
 from lamella.data.tables.ids import named_as_id
 from lamella.data.tables.read import learn_rows
 from lamella.errors import DataError, SpecError, require, warn
-from lamella.nn.layers import Dense, Dropout, Head, Layer
+from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer
 
 require("sklearn", "sklearn", "lamella.sklearn")
 
@@ -165,7 +165,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         for units in np.atleast_1d(sizes).tolist():
             like = dense[-1 if layers else 0]
             layers += [like.replace(units=units, activation=self.activation or like.activation), dropout]
-        return [*layers, usual[-1]]
+        return [*(layer for layer in usual if isinstance(layer, EmbedCategories)), *layers, usual[-1]]
 
 
 class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]

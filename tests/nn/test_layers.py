@@ -141,6 +141,8 @@ CASES = [
     case("variational", ROW, lambda x, p: x @ p["mean.weight"] + p["mean.bias"], units=2),
     case("embedding", CODES, lambda x, p: p["weight"][x], vocabulary=7, units=3),
     case("embedding", (4,), lambda x, p: p["weight"][x].ravel(), vocabulary=7, units=3, sequences=False),
+    case("embed_categories", (4,), lambda x, p: np.r_[x[:2], p["vectors0"][x[2]], p["vectors1"][x[3]]],
+         units=3, sizes=[7, 9]),
     case("conv2d", IMAGE, lambda x, p: relu(conv(x, p["weight"]) + p["bias"]), filters=4, kernel=3),
     case("conv2d", IMAGE, lambda x, p: relu(conv(pad(x, (1, 1), (0, 1)), p["weight"], (2, 2)) + p["bias"]),
          filters=4, kernel=3, stride=2, padding="same"),
@@ -220,7 +222,7 @@ every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.spec["
 def examples(case):
     random = np.random.default_rng(0)
     shapes = [(length, *case.shape[1:]) if case.shape[0] is None else case.shape for length in LENGTHS]
-    if case.spec["type"] == "embedding":
+    if case.spec["type"] in ("embedding", "embed_categories"):
         return [random.integers(0, 7, shape) for shape in shapes]
     return [random.standard_normal(shape) for shape in shapes]
 

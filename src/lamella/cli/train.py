@@ -92,11 +92,8 @@ def train(
         companions = None if no_report else Companions(place.path, runs)
         result = _run(setup, place, resume, [*filter(None, [companions]), *progress()], place.path != usual)
         if companions:
-            say(
-                companions.leave_report(
-                    result.scored, result.test, train=result.train, evaluation=result.evaluation
-                )
-            )
+            more_facts = {"train": result.train, "evaluation": result.evaluation, "lead": result.lead}
+            say(companions.leave_report(result.scored, result.test, **more_facts))
     say("")
     show(result, json)
 

@@ -20,6 +20,7 @@ from lamella.nn.layers import Output
 class Profile:
     """shape: one example's. numbers: how many columns are numbers, not categories.
 
+    categories: the most that a column has.
     steps: the length of nearly all sequences at most. A few far longer ones do not count.
     pixels: the values are pixels of a known scale. marks: they show centred strokes, as digits do.
     divisible: there are rows, groups and times enough to hold a tenth out for validation.
@@ -33,6 +34,7 @@ class Profile:
     steps: int
     output: Output
     numbers: int
+    categories: int
     pixels: bool
     marks: bool
     divisible: bool
@@ -59,6 +61,7 @@ class Profile:
         features, kind = schema.features if schema else (), _kind(data)
         numbers = [feature.name for feature in features if feature.categories is None]
         forecast = schema.target if schema and kind == "series" and task == "regress" else None
+        dated = kind == "table" and any(own.name == f"{own.column} (days)" for own in features)
         uneven = data.lengths is not None and len(bands(data)) > 1
         return cls(
             kind=kind,
@@ -66,8 +69,9 @@ class Profile:
             rows=len(data),
             shape=shape,
             steps=int(np.quantile(np.asarray(data.lengths), 0.95)) if uneven else shape[0],
-            output=_output(data, task),
+            output=_output(data, task).replace(backtest=dated),
             numbers=shape[-1] - len(features) + len(numbers),
+            categories=max((len(feature.categories or ()) for feature in features), default=0),
             pixels=bool(schema and schema.scale is not None),
             marks=bool(schema and schema.picture and schema.describe().get("marks")),
             divisible=_divisible(data),
@@ -78,7 +82,7 @@ class Profile:
 
 def _divisible(data: Dataset) -> bool:
     keys = data.groups if data.groups is not None else data.times
-    if len(data) < 100 or (keys is not None and few_values(keys.reshape(len(data), -1)[:, 0], 9) is not None):
+    if len(data) < 30 or (keys is not None and few_values(keys.reshape(len(data), -1)[:, 0], 9) is not None):
         return False
     try:
         if data.times is not None and data.times.ndim > 1:
@@ -100,7 +104,7 @@ def _output(data: Dataset, task: str) -> Output:
     if task == "autoencode":
         return Output(loss="mse")
     if task == "regress":
-        return Output(loss="mse", scale_target=True)
+        return Output(loss="mse", scale_target=True, keep_sign=True)
     y = data.held["y"]
     several = len(y.shape) == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf"
     several = several and not np.allclose(np.asarray(data.y).sum(axis=1), 1)

@@ -11,6 +11,7 @@ from lamella.defaults.profile import Profile
 from lamella.errors import DataError, SpecError, unknown
 from lamella.fitting.plan import Plan, Spec
 from lamella.nn.initializers import Constant
+from lamella.nn.initializers import Constant
 from lamella.nn.layers import (
     LSTM,
     Add,
@@ -21,6 +22,7 @@ from lamella.nn.layers import (
     Crop1D,
     Dense,
     Dropout,
+    EmbedCategories,
     Flatten,
     GlobalAvgPool,
     LastStep,
@@ -71,7 +73,9 @@ def named(name: str, data: Dataset, *, task: str | None = None, seed: int = 0) -
         layers.insert(0, _AUGMENT)
     fit = _fit(profile, steps=_steps(profile), least_epochs=3)
     lr = 0.002 if name in ("lenet", "vgg") else 0.005
-    return _seeded(_validated(_network(layers, lr, fit), profile, kind != "images"), seed)
+    return _seeded(
+        _calibrated(_validated(_network(layers, lr, fit), profile, kind != "images"), profile), seed
+    )
 
 
 def _table(data: Profile) -> Plan:
@@ -84,6 +88,10 @@ def _table(data: Profile) -> Plan:
     # The more columns there are for each row, the likelier it is that some are noise, which l1 switches off.
     l1 = _rounded(0.0025 * min(data.shape[-1], 25) / math.sqrt(max(rows, 200)))
     layers = [Dense(width, activation, l1=l1), dropout, Dense(width, activation), dropout, data.output]
+    if data.categories > EmbedCategories().over:
+        # Without the penalty, a column of noise is learned by heart before the others are learned at all.
+        l2 = _rounded((30 if data.task == "regress" else 15) / rows)
+        layers.insert(0, EmbedCategories(init=Constant(0), l2=l2))
     bins = min(max(round(rows**0.75 / 30), 4), 48, _MOST_RAMPS // max(data.numbers, 1))
     fit = _fit(
         data, steps=_steps(data) * (2 if data.task == "regress" and rows >= 4000 else 1), least_epochs=8
@@ -108,7 +116,7 @@ def _images(data: Profile) -> Plan:
             break
     layers += [Dense(128), Dropout(0.25), data.output]
     epochs = min(max(round(1200 / math.sqrt(data.rows)), 5), 80)
-    return Plan(_network(layers, 0.003, Fit(epochs, 32 if data.rows < 10_000 else 64)))
+    return _calibrated(Plan(_network(layers, 0.003, Fit(epochs, 32 if data.rows < 10_000 else 64))), data)
 
 
 def _digits(data: Profile) -> Plan:
@@ -119,7 +127,7 @@ def _digits(data: Profile) -> Plan:
     layers += [data.output.replace(label_smoothing=0.1)]
     updater = Adam(OneCycle(0.006, warmup=0.15), beta1=0.7, beta2=0.9)
     fit = Fit(epochs, 128 if data.rows >= 2000 else 32)
-    return Plan(NetworkSpec(layers, updater=updater, init="xavier", fit=fit))
+    return _calibrated(Plan(NetworkSpec(layers, updater=updater, init="xavier", fit=fit)), data)
 
 
 def _sequences(data: Profile) -> Plan:
@@ -153,7 +161,7 @@ def _series(data: Profile) -> Plan:
         Upsample1D(data.horizon),
         Flatten(name="repeated"),
         Add(inputs=("repeated", "correction")),
-        Loss("mse", scale_target=True),
+        Loss("mse", scale_target=True, keep_sign=True),
     ]
     fit = _fit(data, steps=_steps(data), least_epochs=5)
     return replace(_validated(_network(layers, 0.01, fit, clip=ClipNorm(1)), data), members=2)
@@ -194,9 +202,17 @@ def _network(layers: Sequence[Layer], lr: float, fit: Fit, **settings: Any) -> N
 
 def _validated(network: NetworkSpec, data: Profile, wanted: bool = True) -> Plan:
     """With early stopping, if a tenth of the rows can tell when to stop. A cycle needs long patience."""
-    if not (wanted and data.divisible):
+    if not (wanted and data.divisible and data.rows >= 100):
         return Plan(network)
     return Plan(network, validation=0.1, patience=max(network.fit.epochs // 2, 3))
+
+
+def _calibrated(plan: Plan, data: Profile) -> Plan:
+    """With a temperature, fitted to the validation rows; if there are none yet, to as few as will do."""
+    if data.task != "classify" or not data.divisible:
+        return plan
+    share = plan.validation or min(max(_rounded(4 / math.sqrt(data.rows)), 0.001), 0.15)
+    return replace(plan, validation=share, calibrate=True)
 
 
 def _seeded(plan: Plan, seed: int) -> Spec:

@@ -1,5 +1,6 @@
 """What a network learns about its inputs: their shapes from the first data, and their preprocessing from a `fit`."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from lamella.errors import ShapeError, SpecError, warn
 from lamella.model.examples import Examples
 from lamella.model.feeds import checked_input, each_chunk, embedding_of
 from lamella.nn.encoding import Encoding
+from lamella.nn.layers import EmbedCategories
 from lamella.nn.lowering import lower, sketch
 from lamella.nn.preprocessing import Preprocess, Rescale, Standardize, fit_table
 from lamella.nn.record import Blueprint, InputPort
@@ -35,7 +37,26 @@ def with_inputs(blueprint: Blueprint, examples: Examples | None, *, fit: bool = 
         return blueprint
     ports = tuple(_learned(blueprint, port, examples, fit) for port in blueprint.inputs)
     same = all(new is old for new, old in zip(ports, blueprint.inputs, strict=True))
-    return blueprint if same else replace(blueprint, inputs=ports)
+    return blueprint if same else _with_sizes(replace(blueprint, inputs=ports))
+
+
+def _embedders(blueprint: Blueprint, port: InputPort) -> dict[str, EmbedCategories]:
+    layers, sources = blueprint.wiring.layers, blueprint.wiring.sources
+    first = (key for key in sources if tuple(sources[key]) == (port.name,))
+    return {key: layer for key in first if isinstance(layer := layers[key], EmbedCategories)}
+
+
+def _with_sizes(blueprint: Blueprint) -> Blueprint:
+    """With each `EmbedCategories` on a table told how many categories its columns have."""
+    changes = {
+        key: layer.replace(
+            sizes=tuple(len(port.features[at].categories or ()) for at in port.encoding.embedded)
+        )
+        for port in blueprint.inputs
+        if port.features and port.encoding
+        for key, layer in _embedders(blueprint, port).items()
+    }
+    return replace(blueprint, spec=blueprint.spec.with_layers(changes)) if changes else blueprint
 
 
 def needs_statistics(blueprint: Blueprint) -> bool:
@@ -155,12 +176,17 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
         lambda: (p for part, _ in shaped() for p in steps_in(part)), rows, tuple(range(x.shape[-1]))
     )
     magnitudes = (_small_example(x), max(most for _, most in shaped())) if fit else None
-    return _with(port, encoding=port.encoding or _encoding(preprocess, columns, data), magnitudes=magnitudes)
+    over = min((layer.over for layer in _embedders(blueprint, port).values()), default=math.inf)
+    embedded = tuple(at for at, feature in enumerate(features) if len(feature.categories or ()) > over)
+    encoding = port.encoding or _encoding(preprocess, columns, data, embedded)
+    return _with(port, encoding=encoding, magnitudes=magnitudes)
 
 
-def _encoding(preprocess: Preprocess | None, columns: Columns, data: Dataset) -> Encoding:
+def _encoding(
+    preprocess: Preprocess | None, columns: Columns, data: Dataset, embedded: tuple[int, ...]
+) -> Encoding:
     if data.schema and data.schema.features:
-        return fit_table(preprocess or Standardize(), columns, data.schema.features)
+        return fit_table(preprocess or Standardize(), columns, data.schema.features, embedded)
     if not isinstance(preprocess, Rescale | None) and data.x.ndim == 2 and data.x.itemsize > 4:
         _check_resolution(data.x)
     return (preprocess or Rescale()).fit(columns)

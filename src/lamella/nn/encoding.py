@@ -51,6 +51,7 @@ class Encoding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     bins: (which of the numbers, low, high); each rises in a straight line from 0 at low to 1 at high.
     flagged: the columns that had gaps in training, each of which gives 1 at a gap.
     categories: (column, code); each gives 1 where the column holds that code.
+    embedded: the columns whose codes come last as they are, and a gap as -1, for `EmbedCategories`.
     """
 
     numbers: tuple[int, ...] | None = None
@@ -60,6 +61,7 @@ class Encoding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     bins: tuple[tuple[int, float, float], ...] = ()
     flagged: tuple[int, ...] = ()
     categories: tuple[tuple[int, int], ...] = ()
+    embedded: tuple[int, ...] = ()
 
     def lower(self, x: Value) -> Value:
         """(..., raw columns) to (..., encoded columns)."""
@@ -70,13 +72,15 @@ class Encoding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         if self.categories:
             columns, codes = zip(*self.categories, strict=True)
             parts.append(ops.binary("equal", ops.take(x, columns), codes))
+        if self.embedded:
+            parts.append(ops.binary("fill", ops.take(x, self.embedded), -1.0))
         return ops.concat(parts)
 
     def sources(self, width: int) -> list[int]:
         """For each encoded column, which of `width` raw columns it comes from."""
         numbers = list(range(width) if self.numbers is None else self.numbers)
         binned = [numbers[number] for number, _, _ in self.bins]
-        return [*numbers, *binned, *self.flagged, *(column for column, _ in self.categories)]
+        return [*numbers, *binned, *self.flagged, *(column for column, _ in self.categories), *self.embedded]
 
     def decode(self, encoded: NDArray[Any], width: int) -> NDArray[np.float32]:
         """From encoded values back to (some, width) raw ones. A category takes its likeliest code."""

@@ -123,8 +123,10 @@ def _edges(sample: Floats, bins: int) -> list[float]:
     return list(values[np.unique(places)].tolist())
 
 
-def fit_table(preprocess: Preprocess, every: Columns, features: Sequence[Feature]) -> Encoding:
-    """Scale a table's numbers by `preprocess`, fill and flag its gaps, and one-hot its categories."""
+def fit_table(
+    preprocess: Preprocess, every: Columns, features: Sequence[Feature], embedded: tuple[int, ...] = ()
+) -> Encoding:
+    """Scale a table's numbers by `preprocess`, fill and flag its gaps, and one-hot the categories not `embedded`."""
     numbers = tuple(index for index, feature in enumerate(features) if feature.categories is None)
     coded = [index for index in every.positions if features[index].categories is not None]
     encoding, flagged = Encoding(numbers=()), []
@@ -136,6 +138,6 @@ def fit_table(preprocess: Preprocess, every: Columns, features: Sequence[Feature
         )
         flagged = np.array(numbers)[gaps].tolist()
     found = codes_in(every.values(), coded)
-    categories = tuple((column, code) for column, (codes, _) in found.items() for code in codes.tolist())
+    categories = tuple((at, code) for at in coded if at not in embedded for code in found[at][0].tolist())
     flagged += [column for column, (_, has_gaps) in found.items() if has_gaps]
-    return msgspec.structs.replace(encoding, flagged=tuple(flagged), categories=categories)
+    return msgspec.structs.replace(encoding, flagged=tuple(flagged), categories=categories, embedded=embedded)

@@ -50,6 +50,7 @@ class Report:
     run: the Recorder that watched the training, or its folder, for the curves and the layers over time.
     train: the training data, as a Dataset or (x, y), to compare with and to search for a leaked target.
     evaluation: the result on x and y, if you have it already; its notes are shown.
+    lead: sentences to put before the headline.
     """
 
     def __init__(
@@ -62,10 +63,11 @@ class Report:
         train: Any = None,
         evaluation: Summary | dict[str, Summary] | None = None,
         title: str = "Report",
+        lead: str | None = None,
     ) -> None:
         if not isinstance(network, Network):
             raise SpecError(f"A report needs a Network, not {type(network).__name__}. Open a file with load.")
-        self.network, self.title = network, title
+        self.network, self.title, self._lead = network, title, lead
         self._folder = _folder_of(run)
         self._run = Recording.read(self._folder) if self._folder else None
         examples = self._examples(x, y)
@@ -93,7 +95,8 @@ class Report:
     @property
     def headline(self) -> str:
         """The result beside a trivial baseline, in a sentence."""
-        return sections.headline(self._answers.result, self._answers.autoencodes)
+        result = sections.headline(self._answers.result, self._answers.autoencodes)
+        return f"{self._lead} {result}" if self._lead else result
 
     @cached_property
     def findings(self) -> list[Finding]:

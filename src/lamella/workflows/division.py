@@ -33,6 +33,7 @@ class Division(NamedTuple):
     """`test` is `train` itself if nothing is held out. `tested_on` says in words where it comes from.
 
     whole: the division for the network that is kept, if that is not the one that is scored.
+    unseen: the division that holds out whole subjects, if the network takes those as an input.
     """
 
     train: Dataset
@@ -41,6 +42,7 @@ class Division(NamedTuple):
     tested_on: str
     notices: list[str]
     whole: "Division | None" = None
+    unseen: "Division | None" = None
 
 
 def divide(
@@ -49,7 +51,10 @@ def divide(
     """Test on the set that the user gave, else on the data's own, else on a part that is held out."""
     reading, method, scoring = options
     if scoring.test is None and own_test is None and scoring.holdout != 0:
-        return _holding_out(origin, examples, task, options)
+        division = _holding_out(origin, examples, task, options)
+        if not (examples.schema and examples.schema.subject and examples.groups is not None):
+            return division
+        return _holding_out(origin, changed(examples, groups=None), task, options)._replace(unseen=division)
     if scoring.holdout is not None and (scoring.test is not None or own_test is not None):
         raise DataError("There is a test set, so no rows need holding out. Leave out --holdout (holdout=).")
     # A test set that the user brings may be full of anomalies, so it cannot say what is ordinary.

@@ -32,6 +32,7 @@ class Setup:
     test: the rows to score on; `train` itself if none are held out.
     name, sources: what the data is called, and the files that were read. tested_on: where `test` comes from.
     whole: if a table's latest rows are the test, the rows that the network is trained on again afterwards.
+    unseen: if an input may mark subjects, the rows for a second network, which is scored on new values of it.
     folds: how many to cross-validate with, if any.
     """
 
@@ -47,6 +48,7 @@ class Setup:
     tested_on: str
     notices: tuple[str, ...]
     whole: Division | None = None
+    unseen: Division | None = None
     folds: int | None = None
 
     @property
@@ -116,6 +118,7 @@ def prepare(source: Data, **settings: object) -> Setup:
         tested_on=parts.tested_on,
         notices=(*examples.notices, *_on_targets(examples, task), *parts.notices),
         whole=parts.whole,
+        unseen=parts.unseen,
         folds=scoring.folds,
     )
     return _agreed(setup, team) if team else setup

@@ -1,5 +1,7 @@
 """From a file to a trained, scored and saved model."""
 
+import html
+import textwrap
 import time
 import zlib
 from collections.abc import Sequence
@@ -11,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from lamella import defaults, formats
-from lamella.data.audit import fingerprint, giveaways
+from lamella.data.audit import Leaks, fingerprint, leaks_in
 from lamella.data.dataset import Dataset
 from lamella.data.processes import Team
 from lamella.data.sources.origin import Data
 from lamella.errors import DataError, DivergenceError, FileError, ModelFileError, SpecError, warn
+from lamella.evaluation import Summary
 from lamella.files import StrPath, expanded
 from lamella.network import Network
 from lamella.training.run import History
@@ -44,6 +47,7 @@ class TrainingResult(Scored):
     duplicates: how many test examples have the inputs of a training example.
     path: where the network was saved, if it was.
     cross_validation: each fold's scores, if `folds` were asked for.
+    unseen: if an input may mark subjects, the scores for new values of it. The others are then for known ones.
     """
 
     setup: Setup
@@ -54,6 +58,7 @@ class TrainingResult(Scored):
     seconds: float
     path: Path | None
     cross_validation: CrossValidation | None = None
+    unseen: Summary | None = None
 
     @property
     def train(self) -> Dataset:
@@ -76,10 +81,25 @@ class TrainingResult(Scored):
             "seconds": self.seconds,
             "model": self.path and str(self.path),
             **({"cross_validation": self.cross_validation.to_mapping()} if self.cross_validation else {}),
+            **({"unseen": self.unseen.metrics} if self.unseen else {}),
         }
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(repr, filter(None, [self.evaluation, self.cross_validation])))
+        parts = map(repr, filter(None, [self.evaluation, self.cross_validation]))
+        return "\n\n".join([textwrap.fill(self.lead, 100), *parts] if self.lead else parts)
+
+    def _repr_html_(self) -> str:
+        lead = (
+            f'<p class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.lead)}</b></p>'
+            if self.lead
+            else ""
+        )
+        return lead + super()._repr_html_()
+
+    @property
+    def lead(self) -> str | None:
+        """The scores for new values of a column that may mark subjects, which come before any other."""
+        return _lead(self.setup, self.unseen) if self.unseen else None
 
 
 def train(
@@ -133,7 +153,8 @@ def _trained(
         trained = setup.method.fit(
             setup.spec, setup.task, setup.train, setup.validation, listeners, checkpoint, start
         )
-        result = replace(_scored(setup, trained, time.monotonic() - began), cross_validation=checked)
+        unseen = _on_new_values(setup, setup.unseen, others) if setup.unseen else None
+        result = replace(_scored(setup, trained, time.monotonic() - began, unseen), cross_validation=checked)
     except DivergenceError:
         if checkpoint:  # Resuming would only diverge again.
             checkpoint.unlink(missing_ok=True)
@@ -155,7 +176,9 @@ def _put_aside(out: Path) -> None:
         )
 
 
-def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> TrainingResult:
+def _scored(
+    setup: Setup, trained: defaults.Trained, seconds: float, unseen: Summary | None
+) -> TrainingResult:
     network, held_out = trained.network, setup.test is not setup.train
     try:
         evaluation = score(network, setup.test)
@@ -166,7 +189,7 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
         raise DivergenceError(
             "Training diverged in its last step: the answers are not finite. Lower the learning rate."
         ) from None
-    leaks = () if setup.task == "autoencode" else tuple(giveaways(setup.train))
+    leaks = Leaks() if setup.task == "autoencode" else leaks_in(setup.train)
     duplicates, notes = duplicates_note(setup.train, setup.test) if held_out else (0, [_NONE_HELD_OUT])
     if held_out and len(setup.test) < _FEW_TO_TEST and setup.task != "autoencode":
         notes.append(
@@ -184,6 +207,7 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
             f"comes from {len(setup.validation):,} held-out examples.{flags}"
         )
     headline = evaluation.headline() if held_out else f"{evaluation.headline()} {_NONE_HELD_OUT}"
+    headline = f"{_lead(setup, unseen)} {headline}" if unseen else headline
     remember(
         network,
         Origin(fingerprint(setup.train), len(setup.train), headline, evaluation.metrics, network.step),
@@ -193,7 +217,7 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
         scored=network,
         test=setup.test,
         evaluation=evaluation.with_notes(*notes, *giveaway_note(leaks)),
-        giveaways=leaks,
+        giveaways=leaks.columns,
         training_share=duplicates / len(setup.test) if held_out else 1.0,
         notices=setup.notices,
         setup=setup,
@@ -202,7 +226,19 @@ def _scored(setup: Setup, trained: defaults.Trained, seconds: float) -> Training
         duplicates=duplicates,
         seconds=seconds,
         path=None,
+        unseen=unseen,
     )
+
+
+def _on_new_values(setup: Setup, parts: Division, listeners: Sequence[object]) -> Summary:
+    """A second network is trained without some subjects, so that the one that is kept can know them all."""
+    network = setup.method.fit(setup.spec, setup.task, parts.train, parts.validation, listeners).network
+    return score(network, parts.test)
+
+
+def _lead(setup: Setup, unseen: Summary) -> str:
+    name = setup.train.schema.subject if setup.train.schema else None
+    return f"For new values of {name!r}: {unseen.headline()} The scores that follow are for known ones."
 
 
 def _trained_again(result: TrainingResult, whole: Division, listeners: Sequence[object]) -> Network:

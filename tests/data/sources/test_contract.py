@@ -6,7 +6,6 @@ import json
 import shutil
 from datetime import date, timedelta
 
-import duckdb
 import msgspec
 import numpy as np
 import openpyxl
@@ -136,7 +135,7 @@ FRAMES = {
     "arrow": pa.table,
     "arrow batch": pa.record_batch,
     "arrow in chunks": lambda columns: pa.Table.from_batches(pa.table(columns).to_batches(7)),
-    "arrow stream": lambda columns: duckdb.from_arrow(pa.table(columns)),
+    "arrow stream": lambda columns: pa.table(columns).to_reader(),
     "dict of columns": dict,
     "list of dicts": rows_of,
 }

@@ -154,7 +154,7 @@ def test_float32_does_not_blur_a_column(read, values):
         ("revenue", range(4_100_003, 4_900_000, 19_997), "number"),
         ("Sales to date", range(45_292, 45_372, 2), "number"),
         ("store_id", list(range(8)) * 10, "category"),
-        ("product_id", list(range(40)) * 2, "id"),
+        ("product_id", [i // 2 for i in range(80)], "id"),
         ("price", range(1_100_000, 1_900_000, 20_000), "number"),
         ("seen", range(1_700_000_003, 1_700_900_000, 19_997), "number"),
         ("salary", range(45_292, 45_372, 2), "number"),
@@ -172,7 +172,7 @@ def test_float32_does_not_blur_a_column(read, values):
         ("slip", ["07", *range(100, 139)], "number"),
         ("constant", [7] * 40, "number"),
         ("story", [f"once upon a time {i}" for i in range(40)], "text"),
-        ("town", [f"town {i % 1001}" for i in range(3003)], "text"),
+        ("town", [f"town {i % 1001}" for i in range(3003)], "category"),
         ("nothing", [""] * 40, "empty"),
     ],
 )
@@ -222,7 +222,9 @@ def test_columns_can_be_dropped_or_given_a_kind(read):
 def test_limits(read):
     many = [f"c{i}" for i in range(1001)] * 3
     with pytest.raises(DataError, match="more than 1,000 distinct values"):
-        read({"c": many}, kinds={"c": "category"})
+        read({"c": many}, kinds={"c": "category"}, task="autoencode")
+    with pytest.raises(DataError, match="more than 100,000 distinct values"):
+        read({"c": [f"c{i}" for i in range(100_001)]}, kinds={"c": "category"})
     assert len(read({"label": many}).classes) == 1001
     with pytest.raises(DataError, match="more than 100,000 classes"):
         read({"label": [f"c{i}" for i in range(100_001)] * 2})

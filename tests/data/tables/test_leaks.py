@@ -33,13 +33,14 @@ def inputs(data):
 )
 def test_subjects_are_found_by_their_values(key, y):
     data = read({"dog": key, **NOISE, "y": y})
-    assert (data.schema.group, inputs(data)) == ("dog", ["a", "b"])
+    assert (data.schema.group, inputs(data)) == ("dog", ["dog", "a", "b"])
+    assert data.schema.columns[0].kind == "category"
     train, test = data.split()
     assert not set(train.groups) & set(test.groups) and data.groups.tolist() == DOG.tolist()
 
 
 def test_subjects_numbered_from_one_are_found_in_any_column():
-    assert inputs(read({**NOISE, "chick": DOG + 1, "y": np.sort(ILL)})) == ["a", "b"]
+    assert read({**NOISE, "chick": DOG + 1, "y": np.sort(ILL)}).schema.subject == "chick"
 
 
 def test_a_quantity_that_marks_subjects_stays_a_feature():
@@ -56,6 +57,44 @@ def test_a_number_that_the_target_follows_is_no_subject(y):
     order = np.random.default_rng(0).permutation(200)
     data = read({"years": DOG[order], **NOISE, "y": y[order]})
     assert (data.groups, inputs(data)) == (None, ["years", "a", "b"])
+
+
+@pytest.mark.parametrize("name", ["patient", "paciente", "turnover", "c7", "machine_id"])
+@pytest.mark.parametrize("key", [[f"P{dog:03}" for dog in DOG], DOG * 7 + 100], ids=["codes", "numbers"])
+def test_the_name_of_a_column_that_settles_the_target_decides_nothing(name, key):
+    y = RNG.normal(size=40)[DOG] + NOISE["a"] / 2
+    data = read({name: key, **NOISE, "y": y})
+    assert (data.schema.subject, inputs(data), data.schema.inputs[0].kind) == (
+        name,
+        [name, "a", "b"],
+        "category",
+    )
+
+
+@pytest.mark.parametrize("name", ["patient_id", "order_id", "id"])
+def test_an_id_of_what_never_comes_again_is_left_out(name):
+    data = read({name: DOG, **NOISE, "y": ILL})
+    assert (data.schema.group, inputs(data)) == (name, ["a", "b"])
+
+
+def test_a_few_people_are_subjects_by_their_name():
+    assert read({"subject": DOG % 8, **NOISE, "y": ILL}).schema.subject == "subject"
+
+
+def test_what_a_subject_has_one_of_stays_a_number():
+    data = read({"dog": DOG * 7, "height": RNG.permutation(40)[DOG] // 2 * 3, **NOISE, "y": ILL})
+    assert [column.kind for column in data.schema.inputs[:2]] == ["category", "number"]
+
+
+def test_long_numbers_come_first_and_are_used_if_the_target_follows_them():
+    amounts = RNG.integers(1_000_000, 9_999_999, 200)
+    assert inputs(read({"c7": amounts, **NOISE, "y": amounts * 0.19})) == ["c7", "a", "b"]
+    assert inputs(read({"c7": amounts, **NOISE, "y": ILL})) == ["a", "b"]
+
+
+def test_a_log_is_split_by_time_though_an_input_marks_subjects():
+    data = read({"day": DAYS, "shop": np.arange(200) % 40 * 7, **NOISE, "y": ILL[::5][np.arange(200) % 40]})
+    assert data.groups is None and data.times is not None and "shop" in inputs(data)
 
 
 def test_a_kind_overrules_the_finding():
@@ -84,9 +123,7 @@ def test_a_row_without_its_date_can_still_be_scored():
 @pytest.mark.parametrize(
     ("name", "key", "y"),
     [
-        ("product", [f"{chr(65 + dog // 8)}pp{chr(97 + dog % 8)}" for dog in DOG], ILL),
         ("age", DOG + 18, np.where(DOG > 17, "old", "young")),
-        ("hour", DOG, ILL),
         ("setting", DOG + 1, DOG**2 + 0.5),
         ("store_id", DOG % 8, NOISE["a"] + DOG % 8),
     ],

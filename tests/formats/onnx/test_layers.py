@@ -27,6 +27,7 @@ ROWS = [
         lm.PReLU(),
         lm.SelectColumns((4, 0, 4)),
     ],
+    [lm.EmbedCategories(2, sizes=(3, 4))],
     [lm.UnitLength(), lm.Distance(inputs=("input", 0))],
     [lm.RepeatSteps(3), lm.GRU(2)],
 ]

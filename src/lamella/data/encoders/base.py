@@ -124,6 +124,11 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return ()
 
     @property
+    def subject(self) -> str | None:
+        """The input that also makes the groups, since new examples may or may not bring its values again."""
+        return None
+
+    @property
     def steps_are_columns(self) -> list[str]:
         """The user's columns, if they are the steps of a sequence and not its features."""
         return []

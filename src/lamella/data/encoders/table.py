@@ -21,10 +21,13 @@ if TYPE_CHECKING:
 
 Kind = Literal["number", "category", "boolean", "date", "id", "text", "empty", "dropped"]
 DatePart = Literal["trend", "year", "week", "day"]
+TimeUnit = Literal["quarter", "month", "week", "day", "hour", "minute"]
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 
 INPUT_KINDS = ("number", "category", "boolean", "date")
-MAX_CATEGORIES = 1_000
+MAX_CATEGORIES = 100_000
+MAX_ONE_HOT = 1_000
+"""The most categories of a column in a sequence, or for an autoencoder, whose networks embed none."""
 FILE, FOLDER = "(file)", "(folder)"
 """The columns that a folder of sequences adds to each row: its file's path, and its class folder's name."""
 
@@ -36,9 +39,11 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     categories: in the order of their codes; for a boolean, how false and true were spelled.
     offset: taken from a number that float32 would blur; for a date, the second at which its trend is 0.
     decimal, date_order: as the training file had them, if it showed them.
-    unit: what its numbers are written with, such as %, $ or kg. A % is not divided out.
+    unit: what its numbers are written with, such as %, $ or kg. A % is not divided out. For durations,
+        m:ss or h:mm; for dates, week if 202312 is one.
     typed: what else it holds: numbers that are `short`, as 2.5K is; or 0 and 1 alone, which are `truths`.
     parts: what a date becomes: days since `offset`, and a sine and cosine for each calendar cycle.
+    first_year: of the hundred that two digits stand for. language: of its months. zoned: its times had zones.
     """
 
     name: str
@@ -51,6 +56,9 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unit: str = ""
     typed: Literal["short", "truths"] | None = None
     parts: tuple[DatePart, ...] = ()
+    first_year: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 1940
+    language: str = ""
+    zoned: bool = False
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -71,12 +79,26 @@ class Sequences(msgspec.Struct, frozen=True, tag="sequences", forbid_unknown_fie
     id: str | None = None
 
 
+class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A series has a row every so many `seconds`, or `months`.
+
+    closed: the steps of a week that have none, as ranges. The week begins on Thursday, as 1970 did.
+    fills: a row that is absent is taken for a row of gaps.
+    """
+
+    seconds: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    months: Annotated[int, msgspec.Meta(ge=0)] = 0
+    closed: tuple[tuple[int, int], ...] = ()
+    fills: bool = True
+
+
 class Windows(msgspec.Struct, frozen=True, tag="windows", forbid_unknown_fields=True):
     """Each example is `window` rows of a series, and its target the `horizon` values that follow."""
 
     window: _Count
     horizon: _Count
     id: str | None = None
+    pace: Pace | None = None
 
 
 class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unknown_fields=True):
@@ -84,6 +106,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
 
     columns: all of the source's, in its order. `target` and `group` are names among them.
     time: the column that puts rows in order, as it is read for that purpose.
+    time_parts: the columns that make it finer, as the month does a year.
     classes: the labels, when the target holds labels.
     missing: the user's own words for a gap.
     steps: how rows become sequences, if they do.
@@ -103,6 +126,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     time: Column | None = None
     steps: Sequences | Windows | None = None
     edition: int = 1
+    time_parts: tuple[tuple[str, TimeUnit], ...] = ()
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
@@ -115,6 +139,10 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         if self.steps == Sequences("rows"):
             return (Feature("value", "value"),)
         return tuple(feature for column in self.inputs for feature in column.features)
+
+    @property
+    def subject(self) -> str | None:
+        return self.group if not self.steps and any(c.name == self.group for c in self.inputs) else None
 
     @property
     def steps_are_columns(self) -> list[str]:
@@ -155,7 +183,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     def row_reader(self) -> Callable[[Mapping[str, object]], list[float] | None] | None:
         from lamella.data.tables.row import row_reader
 
-        return row_reader(self.inputs) if self.header and not (self.steps or self.missing) else None
+        return row_reader(self.inputs, self.edition) if self.header and not (self.steps or self.missing) else None
 
     def overlap(self, train: "Origin", test: "Origin", reading: Reading) -> list[str]:
         from lamella.data.tables.examples import overlap

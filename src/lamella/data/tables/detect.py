@@ -23,7 +23,6 @@ _MOST_JUDGED = 500
 _MOST_RANKS = 20
 _POSTCODE_NAME = re.compile(r"(?:.* )?(?:zip|zip ?code|post(?:al)? ?code|plz)")
 _DATE_NAME = re.compile(r"(?<! to )\b(?:date|datetime|timestamp|fecha)\b|datum\b")  # Not "sales to date".
-_TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
 _NOTE_NAME = re.compile(r"\b(?:comment|note|description|remark)s?\b")
 _PADDED = re.compile(r"\s*0\d+\s*")
 
@@ -85,7 +84,7 @@ def _judged(table: Table, index: int, tally: Counter[str], runs: bool) -> Column
         ids.is_lookup(name, tally) or (ids.is_trade(name, tally) and not runs)
     ):
         return Column(name, "category")
-    if reason := ids.id_reason(table, index, kind, tally):
+    if reason := ids.id_reason(table, index, kind, tally, runs):
         return Column(name, "id", reason)
     return Column(name, kind, "it is empty" if kind == "empty" else "")
 
@@ -197,25 +196,11 @@ def _mostly(values: dict[str, int], strays: Iterable[str]) -> bool:
     return True
 
 
-def time_column(table: Table) -> int | None:
-    """The column that plainly puts rows in order: the only one of dates, or one named as a time."""
+def kinds_of(table: Table) -> dict[int, Kind]:
+    """What each column's values are, whatever its name says of ids."""
     evident = {index: _evident_kind(table, index) for index in range(len(table.names))}
-    tallies = survey(table, [index for index, kind in evident.items() if kind != "number"])
-    found = {index: kind or value_kind(table, index, tallies[index]) for index, kind in evident.items()}
-    names = {"date", "time", "timestamp", "time step", "timestep", "step", "t"} | (
-        {"year"} if len(found) == 2 else set()
-    )
-    dates = [i for i, kind in found.items() if kind == "date"]
-    days = [i for i in dates if not all(map(_TIME_OF_DAY.match, tallies[i]))]
-    candidates = (days if len(dates) == 2 and days else dates) or [
-        i for i, kind in found.items() if kind == "number" and words(table.names[i]) in names
-    ]
-    if len(candidates) > 1:
-        raise DataError(
-            f"{table.name} has several columns of times ({quoted([table.names[i] for i in candidates])}). "
-            f"Name the one that puts the rows in order with {setting('time', 'NAME')}."
-        )
-    return candidates[0] if candidates else None
+    tallies = survey(table, [index for index, kind in evident.items() if kind is None])
+    return {index: kind or value_kind(table, index, tallies[index]) for index, kind in evident.items()}
 
 
 def run_column(table: Table) -> int | None:

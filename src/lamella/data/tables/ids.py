@@ -5,11 +5,15 @@ from collections import Counter
 from itertools import pairwise
 
 from lamella.data.cells import fold, words
-from lamella.data.encoders.table import MAX_CATEGORIES, Kind
+from lamella.data.encoders.table import MAX_CATEGORIES, MAX_ONE_HOT, Column, Kind
 from lamella.data.tables.table import Table
 
 _MIN_PEOPLE = 20
 _ROWS_TO_LEARN_FROM = 10
+
+BY_NAME = "its name marks it as an id"
+DISTINCT_CODES = "its codes are mostly distinct, like ids"
+LONG_NUMBERS = "it comes first and holds long, mostly distinct whole numbers, like ids"
 
 MIN_IDS = 5
 """An id with fewer values than this is a category: too few groups to split by."""
@@ -24,8 +28,11 @@ _ID_NAME = re.compile(
     rf"(?:.* )?(?:id|identifier|pid|uid|uuid|guid|mrn|ssn|iban)|id .*|unnamed 0|rownames?|"
     rf"(?:{_ENTITY}|{_NUMBERED}) ?(?:id|no|nr|nbr|num|number|nummer|ref)|{_ENTITY} ?(?:code|key)"
 )
+_KNOWN_ENTITY = re.compile(
+    rf"\b(?:{_ENTITY}|{_NUMBERED})|^(?:id|identifier|uu?id|guid|iban|unnamed 0|rownames?)$"
+)
 _PERSON_NAME = re.compile(_PERSON)
-_PERSON_IN_WORDS = re.compile(rf"(?:{_PERSON}|employee|member)(?: ?name)?|(?:.* )?e ?mail(?: address)?")
+_PERSON_IN_WORDS = re.compile(rf"(?:{_PERSON}|employee|member) ?name|(?:.* )?e ?mail(?: address)?")
 _OF_PERSON = re.compile(rf"\b(?:{_PERSON}|cust|emp|employee|member|kunden|mrn|ssn|e ?mail)(?:\b|id|n[aoru])")
 _LOOKUP = (
     "type|category|class|status|channel|method|reason|level|grade|disposition|brand|currency|language|gender|race|"
@@ -34,9 +41,6 @@ _LOOKUP = (
 _TRADE = "store|shop|branch|outlet|warehouse|supplier|vendor|product|item|sku"
 _LOOKUP_NAME = re.compile(rf"(?:.* )?(?:{_LOOKUP}|source) ?id")
 _TRADE_NAME = re.compile(rf"(?:.* )?(?:{_TRADE}) ?id")
-_CATEGORY_NAME = re.compile(
-    rf"(?:.* )?(?:{_LOOKUP}|{_TRADE}|county|district|town|zip|postcode|job title|make|species)(?: ?code| name)?"
-)
 _COUNTER_NAME = re.compile("|index|idx|no|nr|s no|sr no|sl no")
 _TELLING_NAME = re.compile("|".join(name.pattern for name in (_LOOKUP_NAME, _TRADE_NAME, _COUNTER_NAME)))
 _QUANTITY_NAME = re.compile(
@@ -55,11 +59,6 @@ def named_as_id(name: str) -> bool:
 def is_telling(name: str) -> bool:
     """Whether the name has any say in whether its column is an id."""
     return bool(named_as_id(name) or _TELLING_NAME.fullmatch(words(name)))
-
-
-def named_as_category(name: str) -> bool:
-    """Whether the name says that new rows will have the same values again, as `product` and `city` do."""
-    return bool(_CATEGORY_NAME.fullmatch(words(name)))
 
 
 def named_as_quantity(name: str) -> bool:
@@ -84,8 +83,27 @@ def is_trade(name: str, tally: Counter[str]) -> bool:
     return bool(_TRADE_NAME.fullmatch(words(name))) and _ROWS_TO_LEARN_FROM * len(tally) <= tally.total()
 
 
-def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
-    """Why a column is taken for an id, or nothing if it is not."""
+def is_person(name: str, tally: Counter[str]) -> bool:
+    """Whether a column such as `patient` holds several people, who have several rows each."""
+    return bool(_PERSON_NAME.fullmatch(words(name))) and MIN_IDS <= len(tally) <= tally.total() / 2
+
+
+def repeat_enough(rows: int, values: int) -> bool:
+    """Whether a column may be within the limit on categories. So many rows repeat rows²/2k times among k values."""
+    return rows - values >= rows**2 // (4 * MAX_CATEGORIES)
+
+
+def may_recur(column: Column, tally: Counter[str]) -> bool:
+    """Whether what looks like an id may be a category, as a machine's number or a postcode is, and no person's."""
+    repeats = tally.total() >= len(tally) + MIN_IDS and repeat_enough(tally.total(), len(tally))
+    if column.reason not in (BY_NAME, DISTINCT_CODES) or not repeats:
+        return False
+    private = names_people(column.name) or all(map(_TOKEN.fullmatch, map(fold, tally)))
+    return not (column.reason == BY_NAME and (private or _KNOWN_ENTITY.search(words(column.name))))
+
+
+def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str], runs: bool) -> str:
+    """Why a column is taken for an id, or nothing if it is not. runs: the rows are steps of sequences."""
     whole = kind == "number" and all(value.isdecimal() and len(value) < 40 for value in map(fold, tally))
     if (
         kind == "number"
@@ -104,16 +122,17 @@ def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
     values, total, name = [fold(text) for text in tally], tally.total(), table.names[index]
     coded = all(re.search(r"\d", value) and " " not in value for value in values)
     people = kind == "category" and len(values) >= _MIN_PEOPLE and _PERSON_IN_WORDS.fullmatch(words(name))
-    named = people or _ID_NAME.fullmatch(words(name)) or (_PERSON_NAME.fullmatch(words(name)) and coded)
+    whose = runs and _PERSON_NAME.fullmatch(words(name)) and (coded or len(values) >= _MIN_PEOPLE)
+    named = people or whose or _ID_NAME.fullmatch(words(name))
     if named and (len(values) >= MIN_IDS or len(values) == total > 1):
-        return "its name marks it as an id"
+        return BY_NAME
     if kind == "category" and len(values) >= MIN_IDS and all(map(_TOKEN.fullmatch, values)):
         return "it holds hashes or addresses, like ids"
     if total < 20 or kind == "date" or measured:
         return ""
     if kind == "category":
-        distinct = 2 * len(values) > total or len(values) > MAX_CATEGORIES
-        return "its codes are mostly distinct, like ids" if coded and distinct else ""
+        distinct = 2 * len(values) > total or len(values) > MAX_ONE_HOT
+        return DISTINCT_CODES if coded and distinct else ""
     if named_as_quantity(name):
         return ""
     numbers = [int(value) for value in values]
@@ -126,7 +145,7 @@ def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str]) -> str:
     long = min(numbers) >= 10_000 if not table.heading.header else _alike(numbers)
     unrounded = sum(number % 10 == 0 for number in numbers) < 0.3 * len(numbers)
     if index == 0 and len(values) > 0.8 * total and long and unrounded:
-        return "it comes first and holds long, mostly distinct whole numbers, like ids"
+        return LONG_NUMBERS
     return ""
 
 

@@ -4,13 +4,14 @@ from typing import Literal
 
 import numpy as np
 
+from lamella.data import arrow
 from lamella.data.cells import TRUTH, are_truths, fold, is_number
 from lamella.data.dates import as_datetimes
-from lamella.data.encoders.table import MAX_CATEGORIES, Column, TableEncoder
+from lamella.data.encoders.table import MAX_CATEGORIES, MAX_ONE_HOT, Column, TableEncoder
 from lamella.data.notices import Notices, kind_setting, quoted, setting
 from lamella.data.source import EDITION
 from lamella.data.store import Array
-from lamella.data.tables import category, detect, groups
+from lamella.data.tables import category, detect, groups, ids
 from lamella.data.tables.category import Spellings
 from lamella.data.tables.date import Dates, read_times
 from lamella.data.tables.groups import Ids
@@ -18,13 +19,14 @@ from lamella.data.tables.number import Numbers
 from lamella.data.tables.reader import Reader
 from lamella.data.tables.roles import Roles
 from lamella.data.tables.scan import Scan
-from lamella.data.tables.subjects import find_subject
+from lamella.data.tables.subjects import Evidence
 from lamella.data.tables.table import Table
 from lamella.data.tables.target import SPELLINGS, Target, Targets
 from lamella.errors import DataError
 from lamella.labels import counted
 
-_CROWDED = f"it has more than {MAX_CATEGORIES:,} distinct values, the limit for categories"
+_CROWDED = "it has more than {:,} distinct values, the limit for categories"
+_DISTINCT = "it is free text or names, which hardly ever repeat"
 _CLASS_BY_CLASS = "the classes were recorded one after another, so it would put every later row in the last"
 _GROUPS_ARE_CLASSES = (
     "Most classes have a single {!r}, so splits cannot keep its rows together, and the scores say nothing of "
@@ -37,9 +39,9 @@ def learn_table(table: Table, roles: Roles, examples: Literal["rows", "sequences
 
     Where the examples are rows, a split needs more: so subjects are looked for, and the dates that they are sorted by.
     """
-    learning = _Learning(table, roles, runs=examples == "sequences")
+    learning = _Learning(table, roles, examples)
     if examples == "rows":
-        learning.find_subjects()
+        learning.weigh_evidence()
     learning.read()
     if examples == "rows":
         learning.find_time()
@@ -61,58 +63,94 @@ def require_inputs(scan: Scan, advice: str = "") -> None:
 class _Learning:
     """What is known of a table so far. Columns go by their positions."""
 
-    def __init__(self, table: Table, roles: Roles, runs: bool) -> None:
+    def __init__(self, table: Table, roles: Roles, examples: str) -> None:
         self.table, self.roles, self.task = table, roles, roles.task
         self.inputs = [index for index in range(len(table.names)) if index != roles.target]
-        self.columns = (
-            detect.judge(table, [i for i in self.inputs if i not in roles.fixed], runs) | roles.fixed
-        )
-        ids = [index for index in self.inputs if self.columns[index].kind == "id"]
-        self.keys = [] if roles.by_rows else [index for index in ids if roles.group in (None, index)]
+        self.free = [index for index in self.inputs if index not in roles.fixed]
+        self.columns = detect.judge(table, self.free, runs=examples == "sequences") | roles.fixed
+        self.keys = [i for i in self.inputs if self.columns[i].kind == "id" and roles.group in (None, i)]
+        self.most = MAX_CATEGORIES if examples == "rows" and roles.task != "autoencode" else MAX_ONE_HOT
+        self.subject: int | None = None
+        self.settling: set[int] = set()  # The columns that decide the split even if they are left out.
+        self.like_ids: dict[
+            int, Column
+        ] = {}  # Those that are read as categories, and may yet prove to be ids.
         self.targets: Targets | None = None
         self.times: Array | None = None
         self.clock: Numbers | Dates | None = None
 
-    def find_subjects(self) -> None:
-        """Further columns to split by: ids that were dropped, whose rows are no less alike for that, and subjects."""
-        table, roles = self.table, self.roles
-        if roles.group is not None or roles.by_rows:
-            return
-        # What is wrong with a dropped column does not matter.
+    def weigh_evidence(self) -> None:
+        """Correct the columns' kinds by what the rows show, and find further columns to split by."""
+        table, roles, columns = self.table, self.roles, self.columns
+        # The rows of an id that was dropped are no less alike for that. What is wrong with it does not matter.
         notices, table.notices = table.notices, Notices()
         dropped = detect.judge(table, [i for i, column in roles.fixed.items() if column.kind == "dropped"])
         table.notices = notices
-        self.keys += [index for index, column in dropped.items() if column.kind == "id"]
-        judged = {
-            i: self.columns[i] for i in self.inputs if i not in roles.fixed or self.columns[i].kind == "id"
-        }
-        tallies = detect.survey(table, self.keys).values()
-        if (
-            any(t.total() > 1.1 * len(t) for t in tallies)
-            or roles.target is None
-            or roles.task == "autoencode"
-        ):
-            return
-        if subject := find_subject(table, judged | dropped, roles.target):
-            self.keys.append(subject.position)
-            if not subject.measures and subject.position not in dropped:
-                reason = "the rows that share its value share their target, as those of one subject do"
-                self.columns[subject.position] = Column(table.names[subject.position], "id", reason)
+        self.keys += [i for i, column in dropped.items() if column.kind == "id" and roles.group is None]
+        people = [index for index in self.free if ids.named_as_id(table.names[index])]
+        tallies = detect.survey(table, [*self.keys, *people])
+        people = [i for i in people if columns[i].kind != "id" and ids.is_person(table.names[i], tallies[i])]
+        if roles.target is not None and roles.task != "autoencode":
+            doubtful = [i for i in self.keys if i in self.free and ids.may_recur(columns[i], tallies[i])]
+            grouped = any(tallies[i].total() > 1.1 * len(tallies[i]) for i in self.keys if i not in doubtful)
+            self._find_subjects(
+                Evidence(table, self._compared(doubtful, dropped), roles.target), doubtful, grouped
+            )
+        for index in people:
+            self._as_category(index)
+            self.settling.add(index)
+            self.subject = index
+        if self.subject is not None and self.subject not in self.keys and roles.group is None:
+            self.keys.append(self.subject)
+
+    def _compared(self, doubtful: list[int], dropped: dict[int, Column]) -> dict[int, Column]:
+        every = {index: self.columns[index] for index in self.free} | dropped
+        return {index: column for index, column in every.items() if column.kind != "id" or index in doubtful}
+
+    def _find_subjects(self, evidence: Evidence, doubtful: list[int], grouped: bool) -> None:
+        """grouped: an id repeats, so that what else its rows share says nothing."""
+        columns = self.columns
+        if 0 in self.keys and columns[0].reason == ids.LONG_NUMBERS and evidence.follows(0):
+            columns[0] = Column(columns[0].name, "number")
+            self.keys.remove(0)
+        subjects = {} if grouped else evidence.subjects()
+        self.settling = {index for index, one in subjects.items() if one.likeness > 0.9}
+        subjects = {i: one for i, one in subjects.items() if i in self.free or i in self.settling}
+        self.subject = next(iter(subjects), None)
+        for index, one in subjects.items():
+            own = index == self.subject or not subjects[self.subject or 0].settles(one)
+            if own and index in self.free and not one.measures:
+                self._as_category(index)
+        for index in (index for index in doubtful if columns[index].reason == ids.DISTINCT_CODES):
+            self._as_category(index)
+            self.subject = index if self.subject is None and not grouped else self.subject
+
+    def _as_category(self, index: int) -> None:
+        self.like_ids.setdefault(index, self.columns[index])
+        self.columns[index] = Column(self.table.names[index], "category")
 
     def read(self) -> None:
         """The one pass, and what each column then proves to be."""
         table, roles = self.table, self.roles
         self.readers = {index: reader for index in self.inputs if (reader := self._reader(index))}
-        keyed = {index: Ids(table, index) for index in self.keys}
+        keyed = {} if roles.by_rows else {index: Ids(table, index) for index in self.keys}
         self.target = None if roles.target is None else Target(table, roles.target, roles.task)
         self.clock = None if roles.time is None else self._clock(roles.time)
         others = [*keyed.values(), *(self.target.readers if self.target else ()), *filter(None, [self.clock])]
         self.sizes = table.read([*self.readers.values(), *others])
-        self.codes = {index: reader.codes() for index, reader in keyed.items()}
-        self.group = roles.group if roles.group is not None else groups.group_among(table, self.codes)
         self.times = read_times(self.clock) if self.clock else None
         for index, reader in self.readers.items():
-            self.columns[index] = self._finished(reader, self.columns[index], index in roles.fixed)
+            column = self._finished(reader, self.columns[index], index in roles.fixed)
+            was_id = index in self.like_ids and self.like_ids[index].kind == "id"
+            if column.reason and (was_id or index in self.settling):
+                column = Column(
+                    column.name, "id", self.like_ids[index].reason if was_id else ids.DISTINCT_CODES
+                )
+            elif index in self.like_ids and (column.reason or index != self.subject):
+                keyed.pop(index, None)
+            self.columns[index] = column
+        self.codes = {index: reader.codes() for index, reader in keyed.items()}
+        self.group = roles.group if roles.group is not None else groups.group_among(table, self.codes)
         if self.target and roles.target is not None:
             self.columns[roles.target], self.targets = self.target.finish()
             self.task = self.task or ("regress" if self.targets.classes is None else "classify")
@@ -122,9 +160,10 @@ class _Learning:
         roles, codes = self.roles, None if self.group is None else self.codes[self.group]
         if roles.time is not None or roles.undated or roles.group is not None or roles.task == "autoencode":
             return
-        if codes is None or codes.max() > 0.99 * len(codes):
+        # The latest rows bring known and new values of an input as later ones will.
+        if codes is None or codes.max() > 0.99 * len(codes) or not self.columns[self.group or 0].reason:
             self.clock = next((r for r in self.readers.values() if isinstance(r, Dates) and r.is_log()), None)
-            self.times = as_datetimes(self.clock.whole(), self.table.scratch) if self.clock else None
+            self.times = as_datetimes(self.clock.instants(), self.table.scratch) if self.clock else None
 
     def spare_the_classes(self) -> None:
         """Give up a group or a time that nobody named, if the classes could then not be both learned and tested."""
@@ -135,6 +174,8 @@ class _Learning:
         found_group = self.group is not None and self.group != self.roles.group
         if found_group and groups.groups_are_classes(self.codes[self.group or 0][known], labels):
             table.notices.say("groups", _GROUPS_ARE_CLASSES.format(table.names[self.group or 0]))
+            if self.group in self.like_ids and self.like_ids[self.group].kind == "id":
+                self.columns[self.group] = self.like_ids[self.group]
             self.group = None
         if self.roles.time is None and self.clock and self.times is not None:
             labels = labels[np.argsort(self.times[known], kind="stable")]
@@ -147,7 +188,7 @@ class _Learning:
         """The result."""
         table, roles, clock = self.table, self.roles, self.clock
         if isinstance(clock, Dates):
-            time: Column | None = Column(clock.name, "date", date_order=clock.order)
+            time: Column | None = clock.spelling()
         else:
             time = clock.column() if clock else None
         schema = TableEncoder(
@@ -167,13 +208,16 @@ class _Learning:
         )
         readers = [*self.readers.values(), *filter(None, [self.target.numbers if self.target else None])]
         codes = None if self.group is None else self.codes[self.group]
-        return Scan(table, schema, {r.name: r for r in readers}, self.sizes, self.targets, codes, self.times)
+        return Scan(table, schema, {r.name: r for r in readers}, self.sizes, self.targets, codes, self.times, clock)
 
     def _reader(self, index: int) -> Reader | None:
         column = self.columns[index]
         if column.kind in ("category", "boolean"):
-            refusal = _refusal(column) if index in self.roles.fixed else ""
-            return Spellings(self.table, index, SPELLINGS * MAX_CATEGORIES, refusal)
+            refusal = _refusal(column, self.most) if index in self.roles.fixed else ""
+            # Words that hardly repeat in the sample, as names do not, are not worth counting for long.
+            sample = arrow.codes(self.table.sample.columns[index])
+            most = self.most if refusal or ids.repeat_enough(len(sample), sample.max() + 1) else MAX_ONE_HOT
+            return Spellings(self.table, index, SPELLINGS * most, refusal)
         kinds: dict[str, type[Reader]] = {"number": Numbers, "date": Dates}
         return kinds[column.kind](self.table, index) if column.kind in kinds else None
 
@@ -191,7 +235,7 @@ class _Learning:
             # With a trend, an autoencoder would find every later row odd.
             return reader.recurring(reader.column()) if self.task == "autoencode" else reader.column()
         if isinstance(reader, Spellings):
-            return _of_words(reader, column, fixed)
+            return _of_words(reader, column, fixed, self.most)
         assert isinstance(reader, Numbers)
         name, say = column.name, self.table.notices.say
         if reader.index in self.table.measured:
@@ -204,19 +248,19 @@ class _Learning:
         return reader.column()
 
 
-def _refusal(column: Column) -> str:
-    return f"{column.name!r} cannot be a {column.kind}: {_CROWDED}. Merge the rare values, or drop it."
+def _refusal(column: Column, most: int) -> str:
+    return f"{column.name!r} cannot be a {column.kind}: {_CROWDED.format(most)}. Merge the rare values, or drop it."
 
 
-def _of_words(reader: Spellings, column: Column, fixed: bool) -> Column:
+def _of_words(reader: Spellings, column: Column, fixed: bool, most: int) -> Column:
     table, name = reader.table, column.name
     if reader.overflowed:
-        return Column(name, "text", _CROWDED)
+        return Column(name, "text", _CROWDED.format(most) if len(reader.spellings) > most else _DISTINCT)
     names, codes = category.learn(reader)
-    if len(names) > MAX_CATEGORIES:
+    if len(names) > most:
         if fixed:
-            raise DataError(_refusal(column))
-        return Column(name, "text", _CROWDED)
+            raise DataError(_refusal(column, most))
+        return Column(name, "text", _CROWDED.format(most))
     truths = [TRUTH.get(fold(word)) for word in names]
     if column.kind == "boolean" and None in truths:
         place = table.locate(reader.index, lambda text: fold(text) not in TRUTH.keys() | table.gaps.words)
@@ -236,9 +280,8 @@ def _of_words(reader: Spellings, column: Column, fixed: bool) -> Column:
 def _notice_left_out(table: Table, columns: list[Column]) -> None:
     for column in columns[:10]:
         notice = f"Left out {column.name!r}: {column.reason}."
-        usable = column.reason == _CLASS_BY_CLASS or (
-            column.kind in ("id", "text") and column.reason != _CROWDED
-        )
+        crowded = column.reason in (_DISTINCT, *map(_CROWDED.format, (MAX_CATEGORIES, MAX_ONE_HOT)))
+        usable = column.reason == _CLASS_BY_CLASS or (column.kind in ("id", "text") and not crowded)
         if usable and column is columns[0]:
             kind = "date" if column.reason == _CLASS_BY_CLASS else "number or category"
             notice += f" To use it, set a kind such as {kind}: {kind_setting(column.name, 'KIND')}."

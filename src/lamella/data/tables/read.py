@@ -88,8 +88,17 @@ def learn_rows(origin: Origin, reading: Reading) -> Dataset:
 
 
 def _explain_group(scan: Scan, name: str) -> None:
-    is_input = any(column.name == name for column in scan.schema.inputs)
-    what = f"{name!r} marks subjects" if is_input else f"The id {name!r} repeats"
+    what = f"The id {name!r} repeats"
+    if scan.schema.subject and scan.times is None:
+        outcome = (
+            f"If new rows will have new values of it, leave it out with {setting('group', name)}; if they will "
+            "have these again, use --no-group (group=False)"
+        )
+        found = f"{name!r} may mark subjects, such as patients, or categories, such as products"
+        scan.table.notices.say("groups", f"{found}, so new values of it are scored apart. {outcome}.", name)
+        return
+    if scan.schema.subject:
+        what = f"The values of {name!r} repeat"
     if scan.times is None:
         outcome = "so rows that share it stay on one side of every split"
         remedy = "To split by rows, use --no-group (group=False)"

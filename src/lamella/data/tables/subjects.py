@@ -1,9 +1,11 @@
-"""Finding the column that says whom a row is about, where its name does not.
+"""Finding the columns whose values say whom or what a row is about, by the rows and not by names.
 
-Its sign is that the rows which share a value share their target too, for no reason that would carry over to
-another value. A network could only remember such targets, and a split by rows would reward it for that.
+The sign is that rows which share a value have like targets, and rows of neighbouring values have not. A network
+can only remember such values. That helps if new rows bring them again, as with products, and not if they bring
+new ones, as with patients. The data cannot tell which, so the column is used and both scores are given.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -14,81 +16,116 @@ from lamella.data.cells import fold
 from lamella.data.copies import mixed
 from lamella.data.encoders.table import Column
 from lamella.data.store import Array
-from lamella.data.tables.ids import named_as_category, named_as_quantity
+from lamella.data.tables.ids import named_as_quantity
 from lamella.data.tables.table import Table
 
 _FEWEST_SUBJECTS = 20
 _FEWEST_CLASHES = 15
-_SLIPS = 0.02
+_LEAST_LIKENESS = 0.2
+_CHANCE = 4  # Standard errors.
+_MOST_CLASSES = 16
 
 
 class Subject(NamedTuple):
-    """The column at `position`. If it `measures` something, as an income does, it stays a feature."""
+    """A column with `codes` for the rows judged. `likeness` is about the share of the target that a value settles.
 
-    position: int
+    measures: its numbers also say something as numbers, as incomes do.
+    """
+
+    codes: Array
+    likeness: float
     measures: bool
 
+    def settles(self, other: "Subject") -> bool:
+        """Whether the other column has one value for each of this one's, as a patient has one age."""
+        own = np.empty(self.codes.max() + 1, other.codes.dtype)
+        own[self.codes] = other.codes
+        return bool((own[self.codes] == other.codes).all())
 
-def find_subject(table: Table, columns: Mapping[int, Column], target: int) -> Subject | None:
-    """Of the `columns` whose values stand for subjects in the table's sample, the one that has the most."""
-    sample = table.sample.columns
-    inputs = {index: arrow.codes(sample[index]) for index, column in columns.items() if column.kind != "id"}
-    if len(inputs) < 2:
-        return None
-    # Copies of a row agree in every column, which says nothing.
-    hashes = np.zeros(table.sample.rows, np.uint64)
-    for codes in inputs.values():
-        hashes = mixed(hashes + codes.astype(np.uint64) + np.uint64(1))
-    targets, of_target = arrow.distinct(sample[target])
-    rows = np.sort(len(hashes) - 1 - np.unique(hashes[::-1], return_index=True)[1])
-    rows = rows[np.array([fold(text) not in table.gaps.words for text in targets])[of_target[rows]]]
-    y, found = of_target[rows], dict[Subject, int]()
-    for index, column in columns.items():
-        if column.kind not in ("number", "category") or inputs[index].max() + 1 < _FEWEST_SUBJECTS:
-            continue
+
+class Evidence:
+    """The sample's different rows that have a target. Copies of a row agree in every column, which says nothing."""
+
+    def __init__(self, table: Table, columns: Mapping[int, Column], target: int) -> None:
+        self._table, hashes = table, np.zeros(table.sample.rows, np.uint64)
+        self._columns = columns
+        self._codes = {index: arrow.codes(table.sample.columns[index]) for index in columns}
+        for codes in self._codes.values():
+            hashes = mixed(hashes + codes.astype(np.uint64) + np.uint64(1))
+        labels, codes = arrow.distinct(table.sample.columns[target])
+        rows = np.sort(np.unique(hashes, return_index=True)[1])
+        self._rows = rows[np.array([fold(text) not in table.gaps.words for text in labels])[codes[rows]]]
+        self._discord = 1 - float(np.square(np.bincount(codes[self._rows]) / max(len(self._rows), 1)).sum())
+        self._y = _comparable(labels, codes[self._rows])
+
+    def subjects(self) -> dict[int, Subject]:
+        """Those among the columns, from the one with the most values down."""
+        kinds = {i: c.kind for i, c in self._columns.items() if c.kind in ("number", "category", "id")}
+        found = {i: one for i, kind in kinds.items() if (one := self._subject(i, kind == "number"))}
+        return dict(sorted(found.items(), key=lambda item: (item[1].measures, -item[1].codes.max())))
+
+    def follows(self, index: int) -> bool:
+        """Whether the target goes with the size of a column's whole numbers, as it does with no account number."""
+        if (found := self._levels(index, numeric=True)) is None:
+            return False
+        return self._neighbours(found[1]) > _CHANCE / math.sqrt(len(found[0]))
+
+    def _subject(self, index: int, numeric: bool) -> Subject | None:
+        counts = np.bincount(codes := self._codes[index][self._rows])
+        repeats = int(counts.sum() - np.count_nonzero(counts))
+        if np.count_nonzero(counts) < _FEWEST_SUBJECTS or repeats * self._discord < _FEWEST_CLASHES:
+            return None
         # Nearly every column fails here, before any of its cells is spelled out.
-        codes, some_target = inputs[index][rows], np.empty(len(hashes), y.dtype)
-        some_target[codes[::-1]] = y[::-1]
-        if not _settles(y, some_target[codes], len(rows) - int(np.count_nonzero(np.bincount(codes)))):
-            continue
-        spellings = arrow.distinct(sample[index])[0]
-        keys = [spellings[code].strip() for code in codes.tolist()]
-        if named_as_category(column.name) or len(set(keys)) < _FEWEST_SUBJECTS:
-            continue
-        if column.kind == "number" and not all(key.isdecimal() and len(key) < 19 for key in keys):
-            continue
-        values = np.array(keys, np.int64 if column.kind == "number" else str)
-        levels, first = np.unique(values, return_index=True, return_counts=True)[:2]
-        if column.kind == "category":
-            found[Subject(index, False)] = len(levels)
-            continue
-        dense, quantity = levels[-1] - levels[0] < 1.5 * len(levels), named_as_quantity(column.name)
-        if dense and quantity:  # As ages and hours, of which new rows bring no new ones.
-            continue
-        serial = dense and np.count_nonzero(np.diff(values)) < len(levels)
-        # Subjects are often numbered class by class, which makes the target a smooth function of the number.
-        numbered = serial and (index == 0 or levels[0] == 1) and 2 * len(np.unique(y)) <= len(levels)
-        if numbered or _erratic([targets[code] for code in y[first]]):
-            found[Subject(index, measures=quantity or not (index == 0 or serial))] = len(levels)
-    return max(found, key=lambda subject: (not subject.measures, found[subject]), default=None)
+        likeness = 1 - float(np.square(self._y - self._means(codes)[codes]).sum()) / repeats
+        if likeness < max(_LEAST_LIKENESS, _CHANCE / np.sqrt(repeats)) or not (
+            found := self._levels(index, numeric)
+        ):
+            return None
+        levels, codes = found
+        near = self._neighbours(codes) if numeric and not self._numbered(index, levels, codes) else 0.0
+        return Subject(codes, likeness, near > 0.3 * likeness) if near < likeness / 2 else None
+
+    def _levels(self, index: int, numeric: bool) -> tuple[Array, Array] | None:
+        """A column's values in order, with a gap as -1, and each row's place among them. Numbers must be whole."""
+        spellings, codes = arrow.distinct(self._table.sample.columns[index])
+        keys = ["-1" if key in self._table.gaps.values else key for key in map(fold, spellings)]
+        if numeric and not all(key == "-1" or (key.isdecimal() and len(key) < 19) for key in keys):
+            return None
+        levels, places = np.unique(
+            np.array(keys, np.int64 if numeric else str)[codes[self._rows]], return_inverse=True
+        )
+        return (levels, places) if len(levels) >= _FEWEST_SUBJECTS else None
+
+    def _means(self, codes: Array) -> Array:
+        sums = np.stack([np.bincount(codes, column) for column in self._y.T], axis=1)
+        return np.asarray(sums / np.maximum(np.bincount(codes), 1)[:, None])
+
+    def _neighbours(self, codes: Array) -> float:
+        """The likeness of rows whose values are next to each other."""
+        means = self._means(codes)
+        return float((means[1:] * means[:-1]).sum(axis=1).mean())
+
+    def _numbered(self, index: int, levels: Array, codes: Array) -> bool:
+        """Subjects are often numbered class by class, which makes the target a smooth function of the number."""
+        in_turn = levels[-1] - levels[0] < 1.5 * len(levels) and np.count_nonzero(np.diff(codes)) < len(
+            levels
+        )
+        few_targets = 2 * len(np.unique(self._y, axis=0)) <= len(levels)
+        settled = np.allclose(self._y, self._means(codes)[codes])
+        numbered = in_turn and few_targets and settled and (index == 0 or levels[0] == 1)
+        return bool(numbered) and not named_as_quantity(self._table.names[index])
 
 
-def _settles(y: Array, of_first_row: Array, repeats: int) -> bool:
-    """Whether later rows have their subject's first target, where by chance many would not."""
-    clashes = repeats * _discord(y)
-    return bool(clashes >= _FEWEST_CLASHES and np.count_nonzero(y != of_first_row) <= _SLIPS * clashes)
-
-
-def _erratic(targets: list[str]) -> bool:
-    """Whether the targets of neighbouring numbers differ about as much as any two, unlike a function's."""
+def _comparable(labels: list[str], codes: Array) -> Array:
+    """(rows, some) a quantity's ranks, or marks for classes, with a mean of 0 and a variance of 1 in all."""
     try:
-        ranks = np.unique(np.array(targets, float), return_inverse=True)[1]
+        values = np.array([label.replace(",", ".") for label in labels])[codes].astype(float)
     except ValueError:
-        labels = np.unique(targets, return_inverse=True)[1]
-        return bool(np.mean(np.diff(labels) != 0) > 0.5 * _discord(labels))
-    return bool(np.mean(np.diff(ranks) ** 2) > ranks.var())
-
-
-def _discord(codes: Array) -> float:
-    """The chance that two rows differ."""
-    return float(1 - np.square(np.bincount(codes) / max(len(codes), 1)).sum())
+        values = None
+    if values is not None and len(labels) > _MOST_CLASSES:
+        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        y = (np.cumsum(counts) - counts / 2)[places, None]
+    else:
+        y = np.eye(min(len(labels), _MOST_CLASSES))[codes % _MOST_CLASSES]
+    y = y - y.sum(axis=0) / max(len(y), 1)
+    return np.asarray(y / (np.sqrt(np.square(y).sum() / max(len(y), 1)) or 1))

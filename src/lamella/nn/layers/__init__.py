@@ -2,7 +2,7 @@
 
 from lamella.nn.layers.base import Layer
 from lamella.nn.layers.convolution import Conv1D, Conv2D, DepthwiseConv2D, SeparableConv2D
-from lamella.nn.layers.dense import Dense, Embedding, Variational
+from lamella.nn.layers.dense import Dense, EmbedCategories, Embedding, Variational
 from lamella.nn.layers.elementwise import LearnedScale, Nonlinearity, PReLU, ScaleShift
 from lamella.nn.layers.grids import ConvTranspose2D, YoloBoxes
 from lamella.nn.layers.heads import Head, Loss, Output
@@ -18,7 +18,8 @@ from lamella.nn.layers.sums import Distance, GlobalSumPool, LocalResponseNorm, U
 __all__ = [
     "GRU", "LSTM", "Activation", "Add", "Augment", "Average", "AvgPool1D", "AvgPool2D", "BatchNorm",
     "Bidirectional", "CentredSteps", "Concat", "Conv1D", "Conv2D", "ConvTranspose2D", "Crop1D", "Crop2D",
-    "Dense", "DepthwiseConv2D", "Distance", "Dropout", "Embedding", "Flatten", "GlobalAvgPool",
+    "Dense", "DepthwiseConv2D", "Distance", "Dropout", "EmbedCategories", "Embedding", "Flatten",
+    "GlobalAvgPool",
     "GlobalMaxPool", "GlobalSumPool", "Head", "Input", "LastStep", "Layer", "LayerNorm", "LearnedScale",
     "LocalResponseNorm", "Loss", "MaxPool1D", "MaxPool2D", "Maximum", "Multiply", "Nonlinearity", "Output",
     "PReLU", "Pad1D", "Pad2D", "RepeatSteps", "Reshape", "ReverseSteps", "ScaleShift", "SelectColumns",
