@@ -79,6 +79,43 @@ def test_giveaways_are_found_anywhere_in_a_wide_table(classify):
     assert giveaways(Dataset(x, y > 0 if classify else y)) == ["column 0", "column 655", "column 2999"]
 
 
+@pytest.mark.parametrize("width", [6, 400])
+@pytest.mark.parametrize("weights", [(1, 1), (1, -1), (2.5, -0.4, 1, 3)])
+def test_a_weighted_sum_of_a_few_columns_gives_a_quantity_away(weights, width):
+    x = noise(300, width) * 50
+    x[:, 1] += x[:, 2]
+    y = (x[:, 1 : 1 + len(weights)] @ weights + 7).round(2)
+    x[::9, [0, 1]] = np.nan
+    assert giveaways(Dataset(x, y)) == [f"column {at + 1}" for at in range(len(weights))]
+    assert giveaways(Dataset(x, y + noise(300, seed=1) * y.std() / 5)) == []
+
+
+def test_a_sum_of_few_values_gives_its_class_away():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (200, 4)), columns=list("abcd"))
+    assert giveaways(read_table(frame.assign(total=frame.a + frame.c), target="total")) == ["a", "c"]
+
+
+def test_a_sum_is_named_whole_though_one_term_dominates():
+    x = noise(300, 3) * [100, 1, 3]
+    assert giveaways(Dataset(x, x[:, 0] + x[:, 2])) == ["column 0", "column 2"]
+
+
+def test_one_wild_row_makes_no_sum():
+    x, y = noise(300, 4), noise(300, seed=1)
+    x[0, 0], x[1, 1], y[:2] = 1e6, 1e6, 1e6
+    assert giveaways(Dataset(x, y)) == []
+
+
+@pytest.mark.parametrize("classify", [True, False])
+@pytest.mark.parametrize("rows", [12, 200])
+def test_repeated_rows_make_no_giveaway_and_hide_none(rows, classify):
+    x, y = noise(rows, 3), noise(rows, seed=1)
+    y = y > 0 if classify else np.sign(y) if rows < 20 else y
+    assert giveaways(Dataset(np.tile(x, (5, 1)), np.tile(y, 5))) == []
+    x[:, 1] = y
+    assert giveaways(Dataset(np.tile(x, (5, 1)), np.tile(y, 5))) == ["column 1"]
+
+
 def test_a_rare_class_raises_no_alarm():
     assert giveaways(Dataset(np.round(noise(1000, 50)), np.arange(1000) < 6)) == []
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ from lamella.data.copies import hashes_of
 from lamella.data.dataset import Dataset
 from lamella.data.keys import among, shuffled
 from lamella.data.store import Array, spans
+from lamella.data.sums import terms_of
 
 Mask = NDArray[np.bool_]
 
@@ -19,6 +21,8 @@ _MAX_BITS = 1 << 17
 _BITS_PER_ROW = 4
 _CHANCE = 1e-5
 _GAP = 1e300  # A gap counts as one more value, far from the others.
+_FEWEST_ROWS = 20
+_SUMMED = 500  # rows in which a sum is looked for
 _SAMPLE_VALUES = 2_000_000
 _BLOCK = 1 << 16  # values that are examined together
 
@@ -74,8 +78,25 @@ def training_share(saved: Fingerprint, data: Dataset) -> float:
     return (rate - chance) / (1 - chance) if len(hits) * surprise > -math.log(_CHANCE) else 0.0
 
 
+class Leaks(NamedTuple):
+    """Columns of which each `alone` predicts the target almost perfectly, and a few that `together` add up to it."""
+
+    alone: tuple[str, ...] = ()
+    together: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those of both kinds."""
+        return tuple(dict.fromkeys(self.alone + self.together))
+
+
 def giveaways(data: Dataset) -> list[str]:
-    """The columns of which each alone predicts the target almost perfectly, on rows it has not seen.
+    """The columns that give the target away, each alone or as a weighted sum of a few."""
+    return list(leaks_in(data).columns)
+
+
+def leaks_in(data: Dataset) -> Leaks:
+    """What gives the target away, on rows that it has not seen.
 
     Only (rows, features) data with one target, two or more columns and 20 or more rows is examined.
     """
@@ -83,25 +104,43 @@ def giveaways(data: Dataset) -> list[str]:
         "y" not in data.held
         or math.prod(data.held["y"].shape[1:]) != 1
         or len(data.shape) != 2
-        or len(data) < 20
+        or len(data) < _FEWEST_ROWS
     ):
-        return []
+        return Leaks()
     names, coded = _columns(data)
     count = min(len(data), 20_000, max(500, _SAMPLE_VALUES // max(len(names), 1)))
     data = loaded(data, shuffled(len(data), np.random.default_rng(0))[:count])
-    y = np.ravel(np.asarray(data.y))
-    labels = data.classes is not None or y.dtype.kind != "f"
-    y = np.unique(y, return_inverse=True)[1] if labels else _ranks(y)
+    x, given = data.x, np.ravel(np.asarray(data.y))
+    labels = data.classes is not None or given.dtype.kind != "f"
+    y = np.unique(given, return_inverse=True)[1] if labels else _ranks(given)
     if len(set(names)) < 2 or (y == y[0]).all():
-        return []
-    reveals = _reveals_class if labels else _reveals_number
-    found: list[str] = []
-    step = max(_BLOCK // count, 1)
-    for start in range(0, len(names), step):
-        some = slice(start, start + step)
-        values, targets = _in_order(data.x[:, some], y)
-        found += itertools.compress(names[some], reveals(values, targets, coded[some]))
-    return list(dict.fromkeys(found))
+        return Leaks()
+    found, values = _each_reveals(x, y, coded, labels)
+    distinct = np.sort(np.unique(hashes_of(data), return_index=True)[1])
+    if len(distinct) < count:
+        # A row's copy has its target. That says nothing for a column whose values few other rows share.
+        found &= 3 * values <= len(distinct)
+        x, y, given = x[distinct], y[distinct], given[distinct]
+        if len(x) >= _FEWEST_ROWS and (y != y[0]).any():
+            found |= _each_reveals(x, y, coded, labels)[0]
+    alone = dict.fromkeys(itertools.compress(names, found))
+    terms = terms_of(given[:_SUMMED].astype(float), x[:_SUMMED, ~coded]) if given.dtype.kind in "iuf" else []
+    together = dict.fromkeys(names[at] for at in np.flatnonzero(~coded)[terms])
+    # Columns that give it away alone make any number of sums, so a sum is named only if it accounts for them.
+    return Leaks(
+        tuple(alone), tuple(together) if len(together) > 1 and alone.keys() <= together.keys() else ()
+    )
+
+
+def _each_reveals(x: Array, y: Array, coded: Mask, labels: bool) -> tuple[Mask, Array]:
+    """For each column, whether it alone gives y away, and how many values it has."""
+    reveals, step = _reveals_class if labels else _reveals_number, max(_BLOCK // len(x), 1)
+    found, counts = [], []
+    for start in range(0, x.shape[1], step):
+        values, targets = _in_order(x[:, start : start + step], y)
+        found.append(reveals(values, targets, coded[start : start + step]))
+        counts.append(1 + np.count_nonzero(np.diff(values), axis=1))
+    return np.concatenate(found), np.concatenate(counts)
 
 
 def _columns(data: Dataset) -> tuple[list[str], Mask]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.audit import giveaways
+from lamella.data.audit import leaks_in
 from lamella.data.dataset import Dataset
 from lamella.evaluation import RegressionEvaluation, Summary
 from lamella.evaluation.counts import ClassCounts
@@ -194,11 +194,13 @@ def in_overlap(share: float) -> list[Finding]:
 
 def in_data(data: Dataset) -> list[Finding]:
     """Columns that give the target away."""
-    if not (names := giveaways(data)):
-        return []
-    subject = f"{listed(names)} alone" if len(names) == 1 else f"Each of {listed(names)}"
+    (alone, together), seen = leaks_in(data), []
+    if alone:
+        subject = f"{listed(alone)} alone" if len(alone) == 1 else f"Each of {listed(alone)}"
+        seen.append(f"{subject} predicts the target almost perfectly.")
+    if together:
+        seen.append(f"The target is a weighted sum of {listed(together)}.")
     advice = (
         "If that is not known when a prediction is needed, the score is too good: drop it and train again."
     )
-    seen = f"{subject} predicts the target almost perfectly."
-    return [Finding("giveaway", "A column gives the target away", seen, advice)]
+    return [Finding("giveaway", "A column gives the target away", " ".join(seen), advice)] if seen else []

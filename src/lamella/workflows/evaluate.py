@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lamella.data.audit import duplicates_across, giveaways, training_share
+from lamella.data.audit import Leaks, duplicates_across, leaks_in, training_share
 from lamella.data.dataset import Dataset, changed
 from lamella.data.encoders.base import Feature
 from lamella.data.sources.origin import Data, locate
@@ -26,7 +26,7 @@ class Scored:
     """A network with its scores on `test`. It prints as its evaluation.
 
     evaluation: its `notes` include whatever may flatter the scores.
-    giveaways: the columns of which each alone predicts the target almost perfectly.
+    giveaways: the columns that predict the target almost perfectly, each alone or as a weighted sum of a few.
     training_share: an estimate of the share of `test` that was trained on; None if the model cannot tell.
     notices: what the readers left out, filled in or assumed.
     """
@@ -69,14 +69,14 @@ def evaluate(network: Network, source: Data, **settings: object) -> Scored:
         require_targets(data, found.name)
     origin = recall(network, Origin)
     share = None if origin is None else training_share(origin.fingerprint, data)
-    leaks = () if autoencodes else tuple(giveaways(data))
+    leaks = Leaks() if autoencodes else leaks_in(data)
     return Scored(
         network=network,
         test=data,
         evaluation=score(network, data, held_out=False).with_notes(
             *_trained_on_note(share or 0), *giveaway_note(leaks)
         ),
-        giveaways=leaks,
+        giveaways=leaks.columns,
         training_share=share,
         notices=data.notices,
     )
@@ -125,16 +125,22 @@ def _encoded_names(features: tuple[Feature, ...], encoding: Encoding) -> tuple[s
     )
 
 
-def giveaway_note(columns: tuple[str, ...]) -> list[str]:
-    """A sentence on columns that give the target away, if there are any."""
-    if not columns:
-        return []
-    subject = f"The column {listed(columns)}" if len(columns) == 1 else f"Each of {listed(columns)}"
-    return [
-        f"{subject} gives the target away: alone it predicts it almost perfectly. If it is not known at the "
-        "time of a prediction, train again and leave it out with --drop; if it says whom a row is about, "
-        "use --group."
-    ]
+def giveaway_note(leaks: Leaks) -> list[str]:
+    """A sentence on each way in which columns give the target away."""
+    notes, (alone, together) = [], leaks
+    if alone:
+        subject = f"The column {listed(alone)}" if len(alone) == 1 else f"Each of {listed(alone)}"
+        notes.append(
+            f"{subject} gives the target away: alone it predicts it almost perfectly. If it is not known at the "
+            "time of a prediction, train again and leave it out with --drop; if it says whom a row is about, "
+            "use --group."
+        )
+    if together:
+        notes.append(
+            f"Together, {listed(together)} give the target away: it is a weighted sum of them. If they are not "
+            "known at the time of a prediction, train again and leave them out with --drop."
+        )
+    return notes
 
 
 def duplicates_note(train: Dataset, test: Dataset) -> tuple[int, list[str]]:
