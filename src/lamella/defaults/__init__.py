@@ -45,6 +45,7 @@ def train_spec(
     resume: bool | StrPath = False,
     time_budget: float | None = None,
     class_weights: ClassWeights = None,
+    held_out: Dataset | None = None,
     engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Trained:
@@ -54,6 +55,7 @@ def train_spec(
     resume: go on from `checkpoint`, if it has been written yet, to the same bits as an unbroken run.
         A path names another file to go on from, which is only read.
     time_budget: seconds after which training ends with what it has.
+    held_out: rows that are set aside already. A spec that would hold some out only to calibrate takes these.
     """
     plan = Plan.of(spec)
     start = checkpoint if resume is True else resume
@@ -70,5 +72,8 @@ def train_spec(
         network = Network.from_saved(saved, engine, threads)
     else:
         network = Network.from_spec(plan, engine=engine, threads=threads)
-    history = network.fit(data, listeners=watching, class_weights=class_weights, resume=saved is not None)
+    validation = held_out if identity.plan.calibrate and not plan.patience else None
+    history = network.fit(
+        data, validation=validation, listeners=watching, class_weights=class_weights, resume=saved is not None
+    )
     return Trained(network, history.members or (history,), history)

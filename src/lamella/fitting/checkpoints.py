@@ -20,6 +20,7 @@ from lamella.formats import native
 from lamella.model.resuming import UNFINISHED, under, within
 from lamella.model.state import Model
 from lamella.model.targets import ClassWeights
+from lamella.nn.layers import EmbedCategories, Head
 from lamella.nn.record import Blueprint, Notes, OutputPort, Progress, SavedModel
 from lamella.nn.spec import NetworkSpec
 from lamella.training.listeners import Listener
@@ -30,7 +31,8 @@ class Identity(Listener):
     """Notes the spec in a checkpoint, so that another run is never resumed in place of the one asked for."""
 
     def __init__(self, plan: Plan, data: Dataset, class_weights: ClassWeights) -> None:
-        self._plan, self._data, self._class_weights = plan, data, class_weights
+        self.plan, self._data, self._class_weights = plan, data, class_weights
+        self._edition: dict[str, int] = {"edition": 2}
 
     def on_start(self, run: Run) -> None:
         """There is nothing to prepare, but a listener needs a hook."""
@@ -49,6 +51,8 @@ class Identity(Listener):
         before = next((note.data for key, note in saved.notes.items() if key.startswith(_KEY)), {})
         if "data" not in before or not isinstance(before.get("settings"), dict):
             raise ModelFileError(f"{path} is no checkpoint of training from a spec, so it cannot be resumed.")
+        if "edition" not in before:
+            self.plan, self._edition = _in_first_edition(self.plan), {}
         if before["data"] != self._facts["data"]:
             raise DataError(
                 f"The data differs from that of the run in {path}, in its rows, weights or order."
@@ -60,16 +64,27 @@ class Identity(Listener):
                     f"The run in {path} had {name} = {was.get(name)}, not {now.get(name)}. "
                     "Resume it with the settings that it had, or start afresh."
                 )
-        return replace(saved, notes=saved.notes | self._plan.notes())  # The file need not have that note.
+        return replace(saved, notes=saved.notes | self.plan.notes())  # The file need not have that note.
 
     @cached_property
     def _facts(self) -> dict[str, Any]:
-        spec = self._plan.spec()
+        spec = self.plan.spec()
         settings = spec.pop("fit") | spec | {"class_weights": repr(self._class_weights)}
-        return {"data": checksum(self._data), "settings": settings}
+        return {"data": checksum(self._data), "settings": settings} | self._edition
 
 
 _KEY = f"{UNFINISHED}/Identity"  # A listener's state is stored under its class's name, so that must stay.
+
+
+def _in_first_edition(plan: Plan) -> Plan:
+    """Without what the recipes have gained since, so that a run of the first edition ends as it would have."""
+    layers = [
+        layer.replace(keep_sign=False, backtest=False) if isinstance(layer, Head) else layer
+        for layer in plan.network.layers
+        if not isinstance(layer, EmbedCategories)
+    ]
+    validation = None if plan.calibrate and not plan.patience else plan.validation
+    return Plan(plan.network.replace(layers=layers), plan.members, validation, plan.patience)
 
 
 def checksum(data: Dataset) -> int:

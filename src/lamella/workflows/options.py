@@ -154,6 +154,7 @@ class Method:
             resume=resume,
             time_budget=self.time_budget,
             class_weights=self.class_weights,
+            held_out=validation,
             engine=self.engine,
             threads=self.threads,
         )
