@@ -101,6 +101,7 @@ class Heading:
 
     categorical: the positions of those that the source itself declares to be categories.
     indexed: the first is the index of a pandas frame.
+    keyed: they are the keys of records, whose order means nothing.
     """
 
     name: str
@@ -109,6 +110,7 @@ class Heading:
     delimiter: str | None = None
     categorical: frozenset[int] = frozenset()
     indexed: bool = False
+    keyed: bool = False
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.names))

@@ -124,6 +124,15 @@ SEVERAL = {
     "two formats": lambda columns, path: in_halves(columns, path, (as_parquet, as_csv), ("parquet", "csv")),
     **{kind: packed(kind) for kind in ("zip", "tar", "gztar", "bztar", "xztar")},
 }
+
+
+class OnlyAStream:
+    """A table of some other library, which offers nothing but Arrow's interface."""
+
+    def __init__(self, table):
+        self.__arrow_c_stream__ = table.__arrow_c_stream__
+
+
 FRAMES = {
     "pandas": pd.DataFrame,
     "nullable pandas": lambda columns: pd.DataFrame(columns).convert_dtypes(),
@@ -135,7 +144,7 @@ FRAMES = {
     "arrow": pa.table,
     "arrow batch": pa.record_batch,
     "arrow in chunks": lambda columns: pa.Table.from_batches(pa.table(columns).to_batches(7)),
-    "arrow stream": lambda columns: pa.table(columns).to_reader(),
+    "arrow stream": lambda columns: OnlyAStream(pa.table(columns)),
     "dict of columns": dict,
     "list of dicts": rows_of,
 }

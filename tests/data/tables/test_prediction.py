@@ -191,3 +191,12 @@ def test_the_schema_and_the_dataset_load_no_reader():
         "assert not {'charset_normalizer', 'python_calamine'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_keys_of_records_are_never_matched_by_their_order(write):
+    schema = read_table(write("1.5,20.5,a\n2.5,30.5,b\n")).schema
+    assert read_table([{"column 1": 7, "column 0": 3}], schema=schema).x.tolist() == [[3, 7]]
+    with pytest.raises(DataError, match="trained on columns without names.*'column 0', 'column 1'"):
+        read_table([{"depth": 7, "size": 3}], schema=schema)
+    with pytest.raises(DataError, match="a dict for each column"):
+        read_table({"size": {0: 1.5, 1: 2.5}, "label": {0: "a", 1: "b"}})

@@ -4,6 +4,7 @@ import lzma
 import shutil
 import tarfile
 import tempfile
+import weakref
 import zipfile
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -66,11 +67,12 @@ def _zipped_name(entry: zipfile.ZipInfo) -> str:
 
 def _tarred(file: File) -> list[File]:
     """A packed tar can only be read in order, so its members are copied out, under numbers and never their names."""
-    folder, found, total = tempfile.TemporaryDirectory(prefix="lamella-"), {}, 0
+    folder, found, total = tempfile.mkdtemp(prefix="lamella-"), {}, 0
 
     def copy(number: int) -> IO[bytes]:
-        return Path(folder.name, str(number)).open("rb")
+        return Path(folder, str(number)).open("rb")
 
+    weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)  # With the last of the files.
     try:
         with file.opened() as stream, tarfile.open(fileobj=stream) as archive:
             for number, entry in enumerate(archive):
@@ -78,18 +80,14 @@ def _tarred(file: File) -> list[File]:
                 if not (entry.isfile() or entry.islnk() or entry.issym()):
                     continue
                 if (content := archive.extractfile(entry)) is not None:
-                    with Path(folder.name, str(number)).open("wb") as out:
+                    with Path(folder, str(number)).open("wb") as out:
                         size = content.seek(0, 2) if not entry.isfile() else entry.size
                         check_unpacking(file.size or 0, total := total + size, file.name)
                         content.seek(0)
                         shutil.copyfileobj(content, out)
                     below = _parts(entry.name)
                     found[below] = File(f"{file.name}/{'/'.join(below)}", below, size, partial(copy, number))
-    except (
-        tarfile.TarError,
-        lzma.LZMAError,
-        KeyError,
-    ) as error:  # The last: a link to a file that is not in it.
+    except (tarfile.TarError, lzma.LZMAError, KeyError) as error:  # The last is a link to nothing.
         raise DataError(
             f"{file.name} is damaged or cut short ({error}). Copy or download it again."
         ) from error

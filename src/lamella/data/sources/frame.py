@@ -23,9 +23,13 @@ def open_frame(frame: Any, use: Use) -> Source:
         _check_lengths(frame)
         _check_order(frame)
         return _source(_DICTS, ((str(name), _as_arrow(cells)) for name, cells in frame.items()), use)
+    if isinstance(frame, Mapping) and frame and all(isinstance(v, dict) and 0 in v for v in frame.values()):
+        raise DataError(f"{_DICTS} holds a dict for each column. Give the frame, or its to_dict('records').")
     rows = [frame] if isinstance(frame, Mapping) else frame
     if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
-        return _source(_DICTS, columns_of(rows, use.dropped).items(), use)
+        source = _source(_DICTS, columns_of(rows, use.dropped).items(), use)
+        source.heading.keyed = True
+        return source
     if hasattr(frame, "collect_schema") and hasattr(frame, "collect"):
         frame = frame.collect()
     if hasattr(frame, "to_frame") and not hasattr(frame, "columns"):
@@ -55,7 +59,12 @@ def _of_pandas(frame: Any, use: Use) -> Source:
             frame.index.get_level_values(at),
             f"level_{at}" if frame.index.nlevels > 1 else "index",
         )
-        if name or level.dtype.kind == "M" or (use.edition == 1 and any(frame.index.names)):
+        if (
+            name
+            or level.dtype.kind == "M"
+            or (use.edition > 1 and "period" in str(level.dtype))
+            or (use.edition == 1 and any(frame.index.names))
+        ):
             columns.append((str(name or unnamed), _as_arrow(level.to_series())))
     index = [name for name, _ in columns]
     columns += [(str(name) if header else "", _as_arrow(cells)) for name, cells in frame.items()]
@@ -128,6 +137,10 @@ def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
                 and values.dtype == object
                 and len(set(map(type, values.dropna()))) > 1
             )
+            if (
+                pa.types.is_timestamp(found.type) and values.dtype == object
+            ):  # It gives all the first one's zone.
+                cut = any(getattr(cell, "tzinfo", None) for cell in values)
             if not cut and "extension<pandas." not in str(found.type):
                 return found
         values = values.astype(object).to_numpy(na_value=None)

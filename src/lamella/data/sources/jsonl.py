@@ -49,7 +49,7 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     spellings: dict[object, list[str]] = {}
     for name in (name for name in filled if filled[name] or name not in parents):
         spellings.setdefault((name,) if name_key(name) in apart else name_key(name), []).append(name)
-    heading = Heading(file.name, [names[0] for names in spellings.values()])
+    heading = Heading(file.name, [names[0] for names in spellings.values()], keyed=True)
 
     def batch(block: _Block, _: Notices) -> Batch:
         found, rows, place = block

@@ -47,12 +47,17 @@ def match_columns(heading: Heading, schema: TableEncoder) -> dict[str, int]:
 def _needed(schema: TableEncoder) -> list[str]:
     names = {column.name for column in schema.inputs}
     if schema.steps:
-        names |= {schema.steps.id or "", schema.time.name if schema.time else ""}
+        names |= {schema.steps.id or "", schema.time.name if schema.time else "", *dict(schema.time_parts)}
     return [column.name for column in schema.columns if column.name in names]
 
 
 def _by_position(heading: Heading, schema: TableEncoder) -> dict[str, int]:
     every = [column.name for column in schema.columns]
+    if heading.keyed and heading.names != [str(position) for position in range(len(heading.names))]:
+        raise DataError(
+            f"{heading.name} has the keys {quoted(heading.names)}, and the model was trained on columns without "
+            f"names. Give it a table with its columns in order, or use the keys {quoted(_needed(schema))}."
+        )
     optional = None if schema.target in _needed(schema) else schema.target
     for names in (every, [name for name in every if name != optional]):
         if len(names) == len(heading.names):
@@ -116,7 +121,7 @@ class Matched:
         scan.groups = group.codes() if group else None
         # Rows that stand by themselves can be scored without their times.
         if clock and (schema.steps or not np.isnan(clock.whole()).any()):
-            scan.times = read_times(clock)
+            scan.times, scan.clock = read_times(clock), clock
         return scan
 
     def kept(self) -> dict[str, Cells]:
@@ -128,7 +133,7 @@ class Matched:
         if column.kind in ("category", "boolean"):
             return Spellings(table, index)
         if column.kind == "date":
-            return Dates(table, index, column.date_order)
+            return Dates(table, index, column)
         return Numbers(table, index, (column, self._schema.delimiter), exact)
 
     def _scan(self, sizes: list[int]) -> Scan:
