@@ -11,7 +11,6 @@ from lamella.defaults.profile import Profile
 from lamella.errors import DataError, SpecError, unknown
 from lamella.fitting.plan import Plan, Spec
 from lamella.nn.initializers import Constant
-from lamella.nn.initializers import Constant
 from lamella.nn.layers import (
     LSTM,
     Add,
