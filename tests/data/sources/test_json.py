@@ -121,3 +121,22 @@ def test_one_object_is_one_row_whatever_else_it_holds(write, indent):
 def test_what_is_no_table_of_records_is_refused(write, text, message):
     with pytest.raises(DataError, match=message):
         read_table(write(text, "table.json"))
+
+
+def test_lines_give_the_same_table_in_one_block_and_in_many(write, monkeypatch):
+    """Later blocks go by Arrow, until a key or a type changes."""
+    rows = [
+        {
+            "n": n * 7 % 50 if n < 300 else n + 0.5,
+            "on": n % 3 == 0,
+            "sort": ["x", "", None, "é"][n % 4],
+            "label": n % 2,
+        }
+        | ({"late": n / 4} if n > 450 else {})
+        for n in range(600)
+    ]
+    path = write("\n".join(map(json.dumps, rows)))
+    monkeypatch.setattr("lamella.data.sources.jsonl.BLOCK_BYTES", 2000)
+    found, expected = read_table(path), read_table(rows)
+    np.testing.assert_equal((found.x, found.y, found.notices), (expected.x, expected.y, expected.notices))
+    assert found.x[:, 0].tolist() == [row["n"] for row in rows]

@@ -9,7 +9,9 @@ from itertools import chain
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.json
 
 from lamella.data import arrow
 from lamella.data.cells import name_key
@@ -22,10 +24,12 @@ from lamella.data.sources.files import File
 from lamella.data.sources.records import columns_of
 from lamella.data.sources.text import utf8_chunks
 from lamella.errors import DataError
+from lamella.resources import thread_count
 
 BLOCK_BYTES = 1 << 21
 _KEPT_BYTES = 1 << 27
 _RECORDS_AT_ONCE = 10_000
+_TYPED_RECORDS = 200
 _FORMS = "Give one object on each line, or one array of objects."
 
 _ONE_DOCUMENT = re.compile(rb"\s*(?:\[|(?:\{[^\n]*)?[\[{]\s*\n)")
@@ -72,24 +76,63 @@ def _blocks(file: File, reading: Reading, expected: Expected, notices: Notices) 
         ahead.append(next(chunks))
     whole = _ONE_DOCUMENT.match(ahead[0][0]) or b"\n" not in ahead[-1][0].strip()
     chunks = chain(ahead, chunks)
-    for records, place in (
-        _of_document(file.name, chunks, expected) if whole else _of_lines(file.name, chunks)
-    ):
-        for row in (row for row, record in enumerate(records) if type(record) is not dict):
-            raise DataError(f"{place(row)} is no JSON object. {_FORMS}")
-        yield columns_of(records, expected.use.dropped), len(records), place
+    if not whole:
+        yield from _of_lines(file.name, chunks, expected, reading.threads)
+        return
+    for records, place in _of_document(file.name, chunks, expected):
+        yield _block(records, place, expected)
 
 
-def _of_lines(name: str, chunks: Iterable[tuple[bytes, bool]]) -> Iterator[_Rows]:
-    rest, line = b"", 1
+def _block(records: list[Any], place: Callable[[int], str], expected: Expected) -> _Block:
+    for row in (row for row, record in enumerate(records) if type(record) is not dict):
+        raise DataError(f"{place(row)} is no JSON object. {_FORMS}")
+    return columns_of(records, expected.use.dropped), len(records), place
+
+
+def _of_lines(
+    name: str, chunks: Iterable[tuple[bytes, bool]], expected: Expected, threads: int | None
+) -> Iterator[_Block]:
+    """Arrow reads the blocks whose keys and types are those of the last one that was read here."""
+    rest, line, schema = b"", 1, None
     for chunk, last in chunks:
         data, _, rest = (rest + chunk + (b"\n" if last else b"")).rpartition(b"\n")
         if len(rest) > MAX_ROW:
             raise DataError(f"{name}, line {line} passes the limit of {MAX_ROW >> 20} MiB for a row.")
-        if data:
-            lines = {number: text for number, text in enumerate(data.split(b"\n"), line) if text.strip()}
-            yield [_parsed(text, name, at) for at, text in lines.items()], partial(_line, name, list(lines))
-            line += data.count(b"\n") + 1
+        if not data:
+            continue
+        lines = {number: text for number, text in enumerate(data.split(b"\n"), line) if text.strip()}
+        place, line = partial(_line, name, list(lines)), line + data.count(b"\n") + 1
+        objects = all(text.startswith(b"{") for text in lines.values())
+        if schema and objects and (columns := _by_arrow(data, len(lines), schema, threads)):
+            yield columns, len(lines), place
+            continue
+        records = [_parsed(text, name, at) for at, text in lines.items()]
+        yield (block := _block(records, place, expected))
+        schema = None if last else _schema(records, block[0])
+
+
+def _schema(records: list[Any], columns: dict[str, pa.Array]) -> pa.Schema | None:
+    """Arrow's types for these records, if they are flat."""
+    some = records[:: len(records) // _TYPED_RECORDS + 1]
+    if any(type(cell) in (dict, list) for record in some for cell in record.values()):
+        return None
+    truths = {key for record in some for key, cell in record.items() if type(cell) is bool}
+    return pa.schema(
+        [(name, pa.bool_() if name in truths else cells.type) for name, cells in columns.items()]
+    )
+
+
+def _by_arrow(data: bytes, rows: int, schema: pa.Schema, threads: int | None) -> dict[str, pa.Array] | None:
+    """The columns, unless a record has another key or type, or anything else would be read otherwise here."""
+    how = pyarrow.json.ReadOptions(use_threads=thread_count(threads) > 1, block_size=BLOCK_BYTES // 4)
+    what = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+    try:
+        (table := pyarrow.json.read_json(pa.py_buffer(data), how, what)).validate(full=True)
+    except pa.ArrowException:
+        return None
+    columns = {name: arrow.as_cells(table[name]) for name in table.column_names}
+    long_ids = any((np.abs(arrow.floats(c)) >= 2**53).any() for c in columns.values() if c.type == arrow.REAL)
+    return None if long_ids or len(table) != rows else columns
 
 
 def _line(name: str, lines: list[int], row: int) -> str:
