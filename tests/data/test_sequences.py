@@ -237,7 +237,10 @@ def test_series_that_cannot_be_read(frame, settings, message):
 def test_daily_temperatures(shared_data):
     data = read_series(shared_data / "series/daily-min-temperatures.csv", window=30)
     assert (data.x.shape, data.x[0, 0, -1], data.y[-1]) == ((3620, 30, 5), np.float32(20.7), 13.0)
-    assert data.notices == ("Time skips ahead in 2 places. Windows count rows, and run across those.",)
+    assert data.notices == (
+        "Took 2 absent times for rows of gaps.",
+        "Skipped 2 windows with a gap in the target.",
+    )
 
 
 def test_dates_saved_as_serial_numbers_still_order_a_series():

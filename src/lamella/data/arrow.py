@@ -4,6 +4,7 @@ They go through buffers, since `pa.array` and `to_numpy` import pandas if it is 
 than reading most tables.
 """
 
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -14,9 +15,10 @@ from numpy.typing import DTypeLike
 
 from lamella.data.cells import cell_text
 from lamella.data.store import Array
+from lamella.errors import DataError
 
 Cells: TypeAlias = pa.Array
-"""Part of a column: text, whole or real numbers, timestamps in UTC, or text coded by a dictionary. Gaps are null."""
+"""Part of a column: text, whole or real numbers, timestamps, or text coded by a dictionary. Gaps are null."""
 
 TEXT, REAL = pa.string(), pa.float64()
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -126,6 +128,18 @@ def floats(cells: Cells) -> Array:
     return np.where(_unpacked(cells, 0), values, np.nan) if cells.null_count else values
 
 
+def ahead_of_utc(cells: Cells) -> Array:
+    """(rows,) int32 seconds by which the clock is ahead, for timestamps with a zone."""
+    if fixed := re.fullmatch(r"UTC|([-+])(\d\d):?(\d\d)", cells.type.tz):
+        ahead = int(fixed[2] or 0) * 3600 + int(fixed[3] or 0) * 60
+        return np.full(len(cells), -ahead if fixed[1] == "-" else ahead, np.int32)
+    try:
+        local = pc.local_timestamp(cells)
+    except pa.ArrowInvalid as error:
+        raise DataError(f"The time zone {cells.type.tz!r} is not known here: {error}") from None
+    return np.asarray(np.nan_to_num(np.round(floats(local) - floats(cells))), np.int32)
+
+
 def text_bytes(cells: Cells) -> tuple[Array, Array]:
     """The bytes of all the text, and the (rows + 1,) offsets of each cell in them."""
     offsets = view(cells, np.int32, len(cells) + 1)
@@ -162,7 +176,16 @@ def texts(cells: Cells) -> list[str]:
         found = cells.cast(TEXT).to_pylist()
         return [text or "" for text in found] if cells.null_count or cells.type != TEXT else found
     if pa.types.is_timestamp(cells.type):
-        found = np.datetime_as_string(view(cells, f"datetime64[{cells.type.unit}]"), "auto")
+        times = view(cells, f"datetime64[{cells.type.unit}]")
+        found = np.datetime_as_string(times, "auto")
+        if cells.type.tz and (ahead := ahead_of_utc(cells)).any():
+            zones = {
+                s: f"{'-' if s < 0 else '+'}{abs(s) // 3600:02}:{abs(s) // 60 % 60:02}" for s in set(ahead)
+            }
+            clocks = np.datetime_as_string(times + ahead.astype("m8[s]"), "auto")
+            found = [
+                f"{at}{'' if 'T' in at else 'T00:00'}{zones[s]}" for at, s in zip(clocks, ahead, strict=True)
+            ]
         return list(np.where(mask(cells.is_valid()), found, "").tolist())
     values = floats(cells)
     return list(map(cell_text, values.tolist() if cells.type == REAL else values.astype(np.float32)))

@@ -2,64 +2,149 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, date, datetime
 from functools import lru_cache
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from lamella.data.encoders.table import Column
+from lamella.data.months import ENGLISH, language_of, month_of
 from lamella.data.options import DateOrder
 from lamella.data.store import Array, Scratch, spans
 
 DAY = 86_400
+FIRST_YEAR = 1940
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 
 PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: i for i, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
+# An abbreviation that several places use has its commonest meaning. It decides only the order of rows.
+_HOURS_AHEAD = {
+    -11: "sst", -10: "hst", -9: "akst hdt", -8: "pst akdt", -7: "mst pdt", -6: "cst mdt", -5: "est cdt cot pet",
+    -4: "ast edt clt", -3.5: "nst", -3: "adt art brt clst", -2.5: "ndt", -2: "brst", 0: "wet wez",
+    1: "cet met mez bst west wesz wat", 2: "cest cedt mest mesz eet oez cat sast", 3: "eest oesz msk eat idt trt",
+    4: "gst", 5: "pkt", 5.5: "ist", 5.75: "npt", 7: "ict wib", 8: "awst hkt sgt myt pht wita", 9: "jst kst wit",
+    9.5: "acst", 10: "aest", 10.5: "acdt", 11: "aedt", 12: "nzst", 13: "nzdt",
+}  # fmt: skip
+_ZONES = {name: round(hours * 3600) for hours, names in _HOURS_AHEAD.items() for name in names.split()}
 _SERIAL = re.compile(r"\s*\d{5}(?:[.,]\d+)?\s*")
 _SERIAL_OF_1970 = 25_569
 _ENOUGH_VOTES = 99
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}(?:$|T)")
+_SPAN = re.compile(r"[-\d]{10}/\d{4}-\d\d-\d\d")
 _PLAIN = re.compile(r"(\d+[-/.]\d+[-/.]\d+) (\d\d?):([0-5]\d)(?::([0-5]\d))?")
 _CLOCK = re.compile(
     r"(?:^|,? (?:at )?|(?<=\d)t|(?<=/\d{4}):)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
 )
+_ZONE = re.compile(  # An offset, or else an abbreviation, and whatever names the place after it.
+    rf"(?<=[\dm.])(?: ?(?:utc|gmt)? ?([-+])(\d\d?):?(\d\d)?(?: ?[(\[].*[)\]]| [a-z/_]+)?"
+    rf"| ?\(?({'|'.join(_ZONES)}|[ecmp]t|uhr)\)?)$"
+)
 _SHORT_FIRST = re.compile(r"^\D*\d\d?[-/. ]+\d\d?[-/. ]")
+_ALL_SHORT = re.compile(r"\s*(\d\d)[-/.]\d\d?[-/.](\d\d?)(?!\d)")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_YEAR_LAST = re.compile(r"(\d\d:\d\d:\d\d(?: utc| gmt)?) (\d{4})$")
-_FIELDS = re.compile(r"(\d+|[a-z]+)(?:st|nd|rd|th)?[-/., ]+(\d+|[a-z]+)(?:(?:st|nd|rd|th)?[-/., ]+(\d+))?")
+_YEAR_LAST = re.compile(r"(\d\d:\d\d:\d\d(?: [a-z]{3,4}| [-+]\d{4})?) (\d{4})$")
+_WORD = r"[^\W\d_]+"
+_FIELDS = re.compile(rf"(\d+|{_WORD})(?:st|nd|rd|th)?[-/., ]+(\d+|{_WORD})(?:(?:st|nd|rd|th)?[-/., ]+(\d+))?")
 _NOT_A_DATE = re.compile(r"\d+[., ]+\d+|\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[, ]+\d+[, ]+\d+")
+_FILLER = re.compile(  # A weekday, an ordinal's ending, and small words between the fields or after them.
+    rf"^{_WORD}(?:-feira)?\.?,? (?:den |le )?(?=\d\d?\S* \D+\d{{4}})|(?<=\d)(?:er|º|°)(?= )| (?:del?|of)(?= )|d['’]"
+    r"|(?: ?[гrр]\.?| года| um| à| a las|\.|[日일月월])$"
+)
+_YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
+_QUARTER, _WEEK = r"(?:q|t|k|qtr ?|quarter )(?P<quarter>[1-4])", r"(?:w|kw|cw|wk|week) ?(?P<week>\d\d?)"
+_PERIODS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_YEAR}[-/ ]?(?:{_QUARTER}|{_WEEK}(?:-?(?P<day>[1-7]))?|m(?P<month>\d\d?)|h(?P<half>[12]))",
+        rf"(?:{_QUARTER}|{_WEEK}|h(?P<half>[12]))[-/, ]+{_YEAR}",
+        r"q(?P<quarter>[1-4])[-/ ]?'?(?P<year>\d\d|\d{4})",
+        r"(?P<quarter>[1-4])\.? ?(?:q|t|quartal)[-/ ]?(?P<year>\d\d|\d{4})",
+        rf"{_YEAR}(?P<either>\d\d)",
+    )
+]
 
 
-def parse_date(text: str, order: str) -> float | None:
-    """Seconds since 1970, or None. `order` matters only for the likes of 02/01/24. A zone converts to UTC."""
-    text = text.strip()
+class Style(NamedTuple):
+    """How a column spells its dates.
+
+    order: matters only for the likes of 02/01/24. first_year: of the hundred that two digits stand for.
+    weeks: 202312 is a week, and not a month.
+    wide: also periods, other languages and zones by name, none of which the first edition of the rules knew.
+    """
+
+    order: str = "dmy"
+    first_year: int = FIRST_YEAR
+    language: str = ""
+    weeks: bool = False
+    wide: bool = True
+
+
+def style_of(column: Column, edition: int) -> Style:
+    """How a model reads the column. Whether the day or the month comes first, each file has yet to show."""
+    order = "ymd" if column.date_order == "ymd" and edition > 1 else "dmy"
+    return Style(order, column.first_year, column.language, column.unit == "week", edition > 1)
+
+
+def parse_moment(text: str, style: Style) -> tuple[float, float] | None:
+    """Seconds since 1970 on the clock as it is written, and the seconds by which its zone is ahead of UTC."""
+    text, zone = text.strip(), 0
+    if style.wide and len(text) == 21 and _SPAN.fullmatch(text):  # As pandas writes a week.
+        text = text[:10]
     try:
         if _ISO.match(text):
             moment = datetime.fromisoformat(text)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            ahead = moment.utcoffset()
+            return moment.replace(tzinfo=UTC).timestamp(), ahead.total_seconds() if ahead else 0
     except ValueError:
         pass
     if plain := _PLAIN.fullmatch(text):  # The commonest spelling, which needs none of the searching below.
-        day = _midnight(plain[1], order)
-        return None if day is None else day + int(plain[2]) * 3600 + int(plain[3]) * 60 + int(plain[4] or 0)
+        day = _midnight(plain[1], style)
+        return (
+            None if day is None else (day + int(plain[2]) * 3600 + int(plain[3]) * 60 + int(plain[4] or 0), 0)
+        )
     text = _YEAR_LAST.sub(r"\2 \1", _WEEKDAY.sub("", " ".join(text.lower().split())))
+    if style.wide and (named := _ZONE.search(text, max(text.find(":"), 0) or len(text))):
+        text, zone = text[: named.start()], _ZONES.get(named[4]) or _offset(*named.groups()[:3])
     if not (clock := _CLOCK.search(text)):
-        return _midnight(text, order)
-    day = _midnight(text[: clock.start()], order) if clock.start() else 0.0
+        day = _midnight(text, style)
+        return None if day is None else (day, 0)
+    day = _midnight(text[: clock.start()], style) if clock.start() else 0.0
     hour = int(clock[1]) % 12 + 12 * (clock[4] == "p") if clock[4] else int(clock[1])
-    zone = (int(clock[6] or 0) * 3600 + int(clock[7] or 0) * 60) * (-1 if clock[5] == "-" else 1)
-    return None if day is None else day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0) - zone
+    if day is None or (style.wide and hour > 24 and not clock[3]):  # 59:00 is more likely minutes.
+        return None
+    return day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0), zone or _offset(*clock.groups()[4:])
+
+
+def _offset(sign: str | None, hours: str | None, minutes: str | None) -> int:
+    return (int(hours or 0) * 3600 + int(minutes or 0) * 60) * (-1 if sign == "-" else 1)
+
+
+def parse_date(text: str, order: str, wide: bool = True) -> float | None:
+    """The instant in seconds since 1970, or None."""
+    moment = parse_moment(text, Style(order, wide=wide))
+    return None if moment is None else moment[0] - moment[1]
 
 
 @lru_cache(maxsize=1 << 15)
-def _midnight(text: str, order: str) -> float | None:
+def _midnight(text: str, style: Style) -> float | None:
+    try:
+        day = (style.wide and _period(text, style)) or _day(_unfilled(text) if style.wide else text, style)
+    except (KeyError, ValueError, OverflowError):
+        return None
+    return float((day - date(1970, 1, 1)).days * DAY) if day and day.year >= 1000 else None
+
+
+def _unfilled(text: str) -> str:
+    return re.sub(r"[年月년월] ?", "-", _FILLER.sub("", text)).replace("i\u0307", "i")  # From a Turkish İ.
+
+
+def _day(text: str, style: Style) -> date | None:
     if not (match := _FIELDS.fullmatch(text)) or _NOT_A_DATE.fullmatch(text):
         return None
-    fields = [field for field in match.groups() if field]
+    fields, order = [field for field in match.groups() if field], style.order
     if len(fields[0]) == 4 and fields[0].isdigit():
         order = "ymd"
     elif len(fields) == 2:
@@ -71,15 +156,26 @@ def _midnight(text: str, order: str) -> float | None:
     elif (fields[1].isalpha() and order == "mdy") or (len(fields[2]) == 4 and order == "ymd"):
         order = "dmy" if fields[1].isalpha() else ""
     named = dict(zip(order, fields, strict=False))
-    try:
-        year = int(named["y"])
-        if len(named["y"]) == 2:
-            year += 1900 if year >= 40 else 2000
-        month = _MONTHS.get(named["m"]) or int(named["m"])
-        moment = datetime(year, month, int(named.get("d", 1)), tzinfo=UTC)
-    except (KeyError, ValueError, OverflowError):
+    year, day, month = _year(named["y"], style), int(named.get("d", 1)), named["m"]
+    if month.isdigit() or year < 1000:
+        return date(year, int(month), day)
+    return date(year, (month_of(month, style.language) if style.wide else ENGLISH[month]) or 0, day)
+
+
+def _year(digits: str, style: Style) -> int:
+    return style.first_year + (int(digits) - style.first_year) % 100 if len(digits) == 2 else int(digits)
+
+
+def _period(text: str, style: Style) -> date | None:
+    """The first day of a half year, a quarter, a month or an ISO week."""
+    if not (match := next(filter(None, (pattern.fullmatch(text) for pattern in _PERIODS)), None)):
         return None
-    return moment.timestamp() if year >= 1000 else None
+    year, n = _year(match["year"], style), {k: int(v) for k, v in match.groupdict().items() if v}
+    if "either" in n:
+        n["week" if style.weeks else "month"] = n["either"]
+    if "week" in n:
+        return date.fromisocalendar(year, n["week"], n.get("day", 1))
+    return date(year, n.get("month", 3 * n.get("quarter", 1) + 6 * n.get("half", 1) - 8), 1)
 
 
 def parse_serial(text: str) -> float | None:
@@ -88,28 +184,76 @@ def parse_serial(text: str) -> float | None:
     return round(days * DAY) if 0 <= days < 130 * 365 else None
 
 
-def is_date(text: str) -> bool:
-    """Whether the text is a date or a time in any order."""
-    return any(parse_date(text, order) is not None for order in ORDERS)
+def is_date(text: str, wide: bool = False) -> bool:
+    """Whether the text is a date or a time in any order. See `Style` for `wide`: a header may name periods."""
+    return any(parse_date(text, order, wide) is not None for order in ORDERS)
 
 
-def needs_order(text: str) -> bool:
+def needs_order(text: str, wide: bool = True) -> bool:
     """Whether day first and month first read the text differently."""
-    return bool(_SHORT_FIRST.search(text)) and parse_date(text, "dmy") != parse_date(text, "mdy")
+    return bool(_SHORT_FIRST.search(text)) and parse_date(text, "dmy", wide) != parse_date(text, "mdy", wide)
 
 
-def order_shown(values: Iterable[str]) -> DateOrder | None:
+def order_shown(values: Iterable[str], wide: bool = True) -> DateOrder | None:
     """The order that most of these dates insist on, if any does. Dots, as in 02.01.2024, mean day first."""
     votes: Counter[DateOrder] = Counter()
     dotted = False
     for text in values:
-        valid = [order for order in ORDERS if parse_date(text, order) is not None]
+        valid = [order for order in ORDERS if parse_date(text, order, wide) is not None]
         valid = [order for order in valid if order != "ymd"] or valid
         votes.update(valid if len(valid) == 1 else ())
         dotted = dotted or bool(valid and re.match(r"\s*\d\d?\.", text))
         if votes.total() == _ENOUGH_VOTES:
             break
     return votes.most_common(1)[0][0] if votes else "dmy" if dotted else None
+
+
+def year_comes_first(values: Iterable[str]) -> bool:
+    """Whether, as in 23-01-15, the last field runs through a month's days and the first through a few years."""
+    found = [(int(match[1]), int(match[2])) for match in map(_ALL_SHORT.match, values) if match]
+    first, last = ({fields[at] for fields in found} for at in (0, 1))
+    if len(last) < 20 or min(last) < 1 or not 28 <= max(last) <= 31:
+        return False
+    return max(first) - min(first) + 1 == len(first) < 20 and first != {1} and max(first) not in (30, 31)
+
+
+def style_shown(values: Collection[str]) -> Style:
+    """The language of these dates, and whether six digits are weeks."""
+    words = {word for text in values for word in re.findall(_WORD, _unfilled(text.lower().split(":")[0]))}
+    ends = {int(text[4:]) for text in map(str.strip, values) if len(text) == 6 and text.isdecimal()}
+    named = [word for word in words if len(word) > 2 and not _WEEKDAY.match(f"{word} ")]
+    return Style(language=language_of(named), weeks=max(ends, default=0) in (52, 53))
+
+
+def are_periods(values: Collection[str]) -> bool:
+    """Whether whole numbers are months or weeks, such as 202312: several, and mostly next to each other."""
+    if not all(len(text.strip()) == 6 for text in values):
+        return False
+    style = style_shown(values)
+    days = sorted({moment[0] / DAY for text in values if (moment := parse_moment(text, style))})
+    return len(days) == len(values) > 2 and bool(np.median(np.diff(days)) <= (28 if style.weeks else 92))
+
+
+def are_names(values: Collection[str]) -> bool:
+    """Whether these only happen to read as months, as `Pro 13` and `Pro 14` do in Czech."""
+    found = [re.fullmatch(rf"({_WORD})\W+\d\d", text.strip().lower()) for text in values]
+    words = {match[1] for match in found if match}
+    return all(found) and len(words) < 3 and not words <= ENGLISH.keys()
+
+
+def first_year_shown(years: Collection[int]) -> int:
+    """Where the hundred years begin that these, of which only two digits are known, lie closest together in."""
+    ring = sorted({FIRST_YEAR + (year - FIRST_YEAR) % 100 for year in years})
+    gaps = {year: (year - ring[at - 1]) % 100 or 100 for at, year in enumerate(ring)}
+    if max(gaps.values()) < 10:  # So many years end near the present.
+        now = date.today().year
+        return max(
+            range(now - 99, now - 110, -1), key=lambda year: gaps.get(_year(str(year)[2:], Style()), 0)
+        )
+    start = max(gaps, key=gaps.__getitem__)
+    if gaps[start] < 2 * gaps[ring[0]]:
+        return FIRST_YEAR
+    return start if start + (100 - gaps[start]) / 2 < FIRST_YEAR + 100 else start - 100
 
 
 def date_features(seconds: Any, parts: Sequence[str], offset: float) -> list[Any]:

@@ -22,7 +22,8 @@ from lamella.data.sources.joined import open_joined
 from lamella.data.sources.origin import Data, Origin, locate
 from lamella.data.sources.shards import are_shards, tables_among
 from lamella.data.store import Array, Ragged
-from lamella.data.tables.detect import run_column, survey, time_column, value_kind
+from lamella.data.tables.clock import find_clock
+from lamella.data.tables.detect import run_column, survey, value_kind
 from lamella.data.tables.encode import Matched, match_columns
 from lamella.data.tables.learn import learn_table, require_inputs
 from lamella.data.tables.read import check_schema, spelled
@@ -140,13 +141,15 @@ def _learn(table: Table, reading: Reading, files: bool) -> Scan:
         and reading.task != "autoencode"
     ):
         target = _default_target(table, files)
-    if time is None and (time := time_column(table)) is not None:
-        say("time", f"Put the steps of each sequence in order of {table.names[time]!r}.")
     group = None if reading.group is None or reading.group is False else table.index(reading.group)
     if id is None and group is None:
         id = run_column(table)
+    named, (time, parts) = time, find_clock(table, time, id, target, series=False)
+    if named is None and time is not None:
+        say("time", f"Put the steps of each sequence in order of {table.names[time]!r}.")
     roles = assign_roles(table, replace(reading, target=target, group=id, time=time))
-    aside = {roles.time: "it puts the steps in order", table.heading.find(FOLDER): "it names the folders"}
+    aside = dict.fromkeys([time, *map(table.index, dict(parts))], "it puts the steps in order")
+    aside[table.heading.find(FOLDER)] = "it names the folders"
     for index, reason in (aside | {group: "it names the groups"}).items():
         if index is not None and index != roles.target:
             roles.fixed.setdefault(index, Column(table.names[index], "dropped", reason))
@@ -158,7 +161,11 @@ def _learn(table: Table, reading: Reading, files: bool) -> Scan:
     steps = Sequences("rows" if name is None else "files" if files else "id", name)
     columns = [change(c, reason="it names the sequences") if c.name == name else c for c in schema.columns]
     scan.schema = change(
-        schema, columns=tuple(columns), steps=steps, group=None if group is None else table.names[group]
+        schema,
+        columns=tuple(columns),
+        steps=steps,
+        time_parts=parts,
+        group=None if group is None else table.names[group],
     )
     if name is None:
         _share_offset(scan)

@@ -13,8 +13,9 @@ from lamella.data.notices import setting
 from lamella.data.offsets import offset_for
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.tables.clock import find_clock
 from lamella.data.tables.date import Dates
-from lamella.data.tables.detect import judge, run_column, time_column
+from lamella.data.tables.detect import judge, run_column
 from lamella.data.tables.encode import Matched
 from lamella.data.tables.learn import learn_table
 from lamella.data.tables.read import check_schema
@@ -80,20 +81,20 @@ def _learn(origin: Origin, reading: Reading) -> Scan:
     steps = Windows(
         _count("window", reading.window), _count("horizon", 1 if reading.horizon is None else reading.horizon)
     )
-    table, time = open_table(origin, reading), reading.time
-    if time is None and (time := time_column(table)) is None:
+    table = open_table(origin, reading)
+    id = run_column(table) if reading.id is None else reading.id
+    time, parts = find_clock(table, reading.time, id, reading.target, series=True)
+    if time is None and reading.time is None:
         advice = f"To sort them, use {setting('time', 'NAME')}."
         table.notices.say("time", f"Took the rows to be in order of time. {advice}")
-    time = None if time is False else time
-    id = run_column(table) if reading.id is None else reading.id
-    target = _default_target(table, id, time) if reading.target is None else reading.target
+    target = _default_target(table, id, time, *dict(parts)) if reading.target is None else reading.target
     roles = assign_roles(table, replace(reading, task="regress", target=target, group=id, time=time))
     if roles.target == roles.time:
         raise DataError(f"{table.names[table.index(target)]!r} cannot be both the time and the target.")
     scan = learn_table(table, roles, "windows")
     if id is None and scan.schema.group:
         table.notices.say("runs", f"Rows that share {scan.schema.group!r} belong together.")
-    scan.schema = _as_series(scan, steps)
+    scan.schema = msgspec.structs.replace(_as_series(scan, steps), time_parts=parts)
     return scan
 
 

@@ -183,7 +183,11 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     def row_reader(self) -> Callable[[Mapping[str, object]], list[float] | None] | None:
         from lamella.data.tables.row import row_reader
 
-        return row_reader(self.inputs, self.edition) if self.header and not (self.steps or self.missing) else None
+        return (
+            row_reader(self.inputs, self.edition)
+            if self.header and not (self.steps or self.missing)
+            else None
+        )
 
     def overlap(self, train: "Origin", test: "Origin", reading: Reading) -> list[str]:
         from lamella.data.tables.examples import overlap

@@ -137,9 +137,8 @@ def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
                 and values.dtype == object
                 and len(set(map(type, values.dropna()))) > 1
             )
-            if (
-                pa.types.is_timestamp(found.type) and values.dtype == object
-            ):  # It gives all the first one's zone.
+            # It also moves all times into the zone of the first.
+            if pa.types.is_timestamp(found.type) and values.dtype == object:
                 cut = any(getattr(cell, "tzinfo", None) for cell in values)
             if not cut and "extension<pandas." not in str(found.type):
                 return found

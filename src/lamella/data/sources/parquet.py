@@ -24,7 +24,7 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     def columns(rows: pa.RecordBatch) -> list[typed.Named]:
         return list(typed.flat(typed.of_table(rows, index, use), use))
 
-    none = pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in fields.types], fields.names)
+    none = pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in fields.types], schema=fields)
     heading = typed.heading_of(file.name, columns(none), index)
 
     def batch(rows: pa.RecordBatch, first: int, _: Notices) -> Batch:

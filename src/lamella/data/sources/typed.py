@@ -13,6 +13,9 @@ from lamella.data.sources.records import NO_VALUES, column_of
 Named = tuple[str, pa.Array | pa.ChunkedArray]
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_PERIOD = re.compile(r'{"freq": "([YAQMWDhHT]|min)(?:-([A-Z]{3}))?"}')
+_PERIOD_SIZES = {"Y": ("Y", 1), "A": ("Y", 1), "Q": ("M", 3), "M": ("M", 1), "W": ("D", 7), "D": ("D", 1)}
+_PERIOD_SIZES |= {"h": ("h", 1), "H": ("h", 1), "min": ("m", 1), "T": ("m", 1)}
 _BYTES = (
     pa.types.is_binary,
     pa.types.is_large_binary,
@@ -26,12 +29,27 @@ _NO_VALUES = (
 
 def of_table(table: pa.Table | pa.RecordBatch, index: Sequence[object], use: Use) -> Iterator[Named]:
     """The columns, of which those of a pandas `index` come first. One without a name is none, unless of dates."""
-    named = zip(table.column_names, table.columns, strict=True)
+    named = [(f.name, _dated(f, array, use)) for f, array in zip(table.schema, table.columns, strict=True)]
     for name, array in sorted(named, key=lambda column: use.edition > 1 and column[0] not in index):
         if not _UNNAMED_INDEX.fullmatch(name) or name_key(name) in (use.needed or ()):
             yield name, array
         elif pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
             yield "index", array
+
+
+def _dated(field: pa.Field, array: pa.Array | pa.ChunkedArray, use: Use) -> pa.Array | pa.ChunkedArray:
+    """The periods of pandas, which are stored as their numbers since 1970, as the times at which they begin."""
+    about = (field.metadata or {}).get(b"ARROW:extension:metadata", b"")
+    if getattr(field.type, "extension_name", "") == "pandas.period":
+        about = field.type.__arrow_ext_serialize__()
+    if use.edition == 1 or not (found := _PERIOD.fullmatch(about.decode(errors="replace"))):
+        return array
+    numbers = arrow.floats(arrow.as_cells(array.cast(pa.int64())))
+    unit, size = _PERIOD_SIZES[found[1]]
+    start = "SUNMONTUEWEDTHUFRISAT".index(found[2] or "SUN") // 3 - 10 if found[1] == "W" else 0
+    return arrow.from_numpy(
+        (numbers * size + start).astype(f"M8[{unit}]").astype("M8[s]"), numbers == numbers
+    )
 
 
 def index_of(schema: pa.Schema) -> list[object]:

@@ -89,6 +89,10 @@ def _inputs(dataset: Dataset, terms: _Terms) -> Array:
         if (source.kind == "date") != (column.kind == "date"):
             raise _lost(f"{source.name!r} is a {source.kind} here, and was a {column.kind} in training")
         if column.kind == "date":
+            if source.zoned and schema.edition == 1:
+                raise _lost(
+                    f"the times in {source.name!r} are as they were written, and the model takes them in UTC"
+                )
             arrays = _dates(held, source, column)
         elif column.kind == "number":
             marks = {source.decimal, column.decimal} if own.delimiter == schema.delimiter else set()

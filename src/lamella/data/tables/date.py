@@ -13,14 +13,20 @@ from lamella.data.arrow import Cells
 from lamella.data.cells import words
 from lamella.data.dates import (
     DAY,
+    FIRST_YEAR,
+    ORDERS,
     PERIODS,
+    Style,
     as_datetimes,
     date_features,
-    is_date,
+    first_year_shown,
     needs_order,
     order_shown,
-    parse_date,
+    parse_moment,
     parse_serial,
+    style_of,
+    style_shown,
+    year_comes_first,
 )
 from lamella.data.encoders.table import Column, DatePart
 from lamella.data.keys import few_values
@@ -34,6 +40,8 @@ from lamella.data.tables.table import Table
 from lamella.errors import DataError
 
 _FEWEST_TIMES = 20
+_MOST_JUDGED = 2_000
+_SHORT = re.compile(r"\s*\d\d[-/.]\d\d?[-/.]\d\d?(?!\d)")
 _BIRTH_NAME = re.compile(r"birth|geburt|nacimiento|\b(?:born|dob)\b")
 _DAY_THEN_CLOCK = r"^\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d"
 
@@ -48,62 +56,137 @@ def iso_dates(cells: Cells, gaps: frozenset[str]) -> Cells | None:
 
 
 class Dates(Reader):
-    """Seconds since 1970. `usual` is the order to assume where the file does not show its own."""
+    """Seconds since 1970 on the clock as it is written, or in the first edition of the rules, in UTC.
 
-    def __init__(self, table: Table, index: int, usual: DateOrder | None = None) -> None:
+    saved: the column in training. Its order is assumed where the file does not show its own.
+    """
+
+    def __init__(self, table: Table, index: int, saved: Column | None = None) -> None:
         super().__init__(table, index)
-        self.order, self._usual = table.reading.date_order, usual
+        self._usual, self._learning = saved.date_order if saved else None, saved is None
+        self._style = style_of(saved, table.edition) if saved else Style()
+        self.order = table.reading.date_order or ("ymd" if self._style.order == "ymd" else None)
+        self._zones: list[
+            Array | None
+        ] = []  # For each batch, the seconds by which its clocks are ahead of UTC.
+        self._styled, self._short_years = not self._learning, False
 
     def features(self, column: Column, values: Array) -> list[Array]:
         return date_features(values, column.parts, column.offset)
 
     def prepare(self, cells: Cells, delimiter: str | None) -> Cells:
-        if cells.type != arrow.TEXT:
-            return cells
-        text = without_gaps(cells, self.table.gaps.own) if self.table.gaps.own else cells
-        times = iso_dates(text, self.table.gaps.values)
-        return cells if times is None else times
+        """Timestamps; or with zones, a struct of the timestamps in UTC and the seconds that they are ahead by."""
+        times, text = cells, None
+        if cells.type == arrow.TEXT:
+            text = without_gaps(cells, self.table.gaps.own) if self.table.gaps.own else cells
+            if (times := iso_dates(text, self.table.gaps.values)) is None:
+                return cells
+        if not (getattr(times.type, "tz", None) and self._style.wide):
+            return times
+        ahead = arrow.ahead_of_utc(times) if text is None else _offsets(text)
+        return pa.StructArray.from_arrays([times, arrow.from_numpy(ahead)], ["utc", "ahead"])
 
-    def convert(self, batch: Batch) -> Array:
+    def add(self, batch: Batch) -> None:
+        seconds, ahead = self._moments(batch)
+        if ahead is not None and not self._style.wide:
+            seconds, ahead = seconds - ahead, None
+        self.kept.append(self.table.scratch.keep(seconds))
+        self._zones.append(self.table.scratch.keep(ahead) if ahead is not None and ahead.any() else None)
+
+    def forget(self) -> None:
+        super().forget()
+        self._zones = []
+
+    def whole(self) -> Array:
+        seconds = super().whole()
+        if self._short_years:  # Only all of them show their century.
+            self._short_years = False
+            years = {year for some in spans(len(seconds)) for year in _years(seconds[some])}
+            if not (first := first_year_shown(years)) <= min(years) <= max(years) < first + 100:
+                self._style = self._style._replace(first_year=first)
+                self.forget()
+                self.table.read([self])
+        return super().whole()
+
+    @property
+    def zoned(self) -> bool:
+        """Whether any clock so far differs from UTC."""
+        return any(ahead is not None for ahead in self._zones)
+
+    def instants(self) -> Array:
+        """(rows,) seconds since 1970 in UTC. A time without a zone is taken as it stands."""
+        seconds = self.whole()
+        if not self.zoned:
+            return seconds
+        scratch, pairs = self.table.scratch, zip(self.kept, self._zones, strict=True)
+        return scratch.joined([scratch.keep(own - (0 if ahead is None else ahead)) for own, ahead in pairs])
+
+    def _moments(self, batch: Batch) -> tuple[Array, Array | None]:
         cells = self.prepare(batch.columns[self.index], batch.delimiter)
         if pa.types.is_timestamp(cells.type):
-            return arrow.floats(cells)
+            return arrow.floats(cells), None
+        if pa.types.is_struct(cells.type):
+            ahead = arrow.view(cells.field("ahead"), np.int32)
+            return arrow.floats(cells.field("utc")) + ahead, ahead
+        if not self._styled:
+            self._learn_style(cells)
         if self.order is None:
             spellings, rows = arrow.distinct(cells)
-            for code in (code for code, text in enumerate(spellings) if needs_order(text)):
+            for code in (code for code, text in enumerate(spellings) if needs_order(text, self._style.wide)):
                 self.order = self._settle(batch, int((rows == code).argmax()))
                 break
-        if cells.type == arrow.TEXT and (seconds := self._days_and_clocks(cells)) is not None:
+        self._style = self._style._replace(order=self.order or "dmy")
+        if cells.type == arrow.TEXT and (moments := self._days_and_clocks(cells)) is not None:
+            return moments[:, 0].copy(), moments[:, 1].astype(np.int32)
+        zones: dict[str, float] = {}
+
+        def parse(text: str) -> float | None:
+            seconds, zones[text] = parse_moment(text, self._style) or (self._serial(text), 0)
             return seconds
-        _, values, rows = self._parsed(batch, self._parse, "which is not a date")
-        return np.asarray(values[rows])
+
+        spellings, values, rows = self._parsed(batch, parse, "which is not a date")
+        return values[rows], np.array([zones.get(text, 0) for text in spellings], np.int32)[rows]
+
+    def _learn_style(self, cells: Cells) -> None:
+        spellings = arrow.distinct(cells.slice(0, _MOST_JUDGED))[0]
+        spellings = [text for text in spellings if text.strip().lower() not in self.table.gaps.values]
+        if not spellings:
+            return
+        self._styled, self._style = True, style_shown(spellings)
+        if self.order is None and year_comes_first(
+            arrow.distinct(cells)[0] if _SHORT.match(spellings[0]) else ()
+        ):
+            self.order = "ymd"
+        styles = [self._style._replace(order=self.order or order) for order in ("dmy", "mdy")]
+        self._short_years = any(
+            parse_moment(text, style) != parse_moment(text, style._replace(first_year=FIRST_YEAR + 400))
+            for text in spellings[:20]
+            for style in styles
+        )
 
     def _days_and_clocks(self, cells: Cells) -> Array | None:
-        """Nearly every timestamp differs, but their days and their times of day each repeat."""
+        """(rows, 2) as `parse_moment`. Nearly every timestamp differs, but days and times of day each repeat."""
         cells = without_gaps(cells, self.table.gaps.values)
         if not pc.all(pc.match_substring_regex(cells, _DAY_THEN_CLOCK)).as_py():
             return None
         halves = pc.split_pattern(cells.drop_null(), " ", max_splits=1).flatten()
-        seconds, present = np.full(len(cells), np.nan), arrow.mask(cells.is_valid())
         spellings, rows = arrow.distinct(halves)
-        values = [_parse_half(text, self.order or "dmy") for text in spellings]
-        if None in values:
+        if None in (values := [_parse_half(text, self._style) for text in spellings]):
             return None
-        seconds[present] = np.array(values)[rows].reshape(-1, 2).sum(axis=1)
-        return seconds
+        moments, parsed = np.full((len(cells), 2), (np.nan, 0)), np.array(values)
+        moments[arrow.mask(cells.is_valid())] = parsed.take(rows[::2], 0) + parsed.take(rows[1::2], 0)
+        return moments
 
-    def _parse(self, text: str) -> float | None:
-        if (seconds := parse_date(text, self.order or "dmy")) is not None:
-            return seconds
+    def _serial(self, text: str) -> float | None:
         if (seconds := parse_serial(text)) is not None:
             notice = f"Read the numbers in {self.name!r} as a spreadsheet's dates: 45292 is 2024-01-01."
             self.table.notices.say("serial dates", notice, self.name)
         return seconds
 
     def _settle(self, batch: Batch, row: int) -> DateOrder:
-        table = self.table
-        shown = order_shown(arrow.distinct(batch.columns[self.index])[0])
-        shown = shown or order_shown(table.tally([self.index])[self.index])
+        table, wide = self.table, self._style.wide
+        shown = order_shown(arrow.distinct(batch.columns[self.index])[0], wide)
+        shown = shown or order_shown(table.tally([self.index])[self.index], wide)
         shown = shown or order_shown(
             text
             for cells in table.sample.columns
@@ -121,9 +204,23 @@ class Dates(Reader):
         )
 
     def _remedy(self, text: str) -> str:
-        if not is_date(text):
+        if not any(parse_moment(text, self._style._replace(order=order)) for order in ORDERS):
             return super()._remedy(text)
         return f"The order here is {self.order or 'dmy'}. Correct the cell or use {setting('date_order', 'ORDER')}."
+
+    def spelling(self) -> Column:
+        """What it takes to read the column again. Two digits will stand for the year nearest to these."""
+        seconds, style = self.whole(), self._style
+        years = _years(np.array([np.fmin.reduce(seconds), np.fmax.reduce(seconds)])) or [FIRST_YEAR + 49]
+        return Column(
+            self.name,
+            "date",
+            date_order=self.order,
+            unit="week" if style.weeks else "",
+            first_year=(min(years) + max(years)) // 2 - 49,
+            language=style.language,
+            zoned=self.zoned,
+        )
 
     def column(self) -> Column:
         """A trend, and the cycles that the values can tell apart."""
@@ -138,7 +235,7 @@ class Dates(Reader):
                 parts.append("day")
                 break
         offset = low // DAY * DAY if low == low else 0.0
-        return Column(self.name, "date", offset=offset, date_order=self.order, parts=tuple(parts))
+        return replace(self.spelling(), offset=offset, parts=tuple(parts))
 
     def recurring(self, column: Column) -> Column:
         """Without what no later row can share with these: the trend, and the cycles that they do not span."""
@@ -149,7 +246,7 @@ class Dates(Reader):
 
     def is_log(self) -> bool:
         """Whether rows are sorted by these dates, either way, as a log's are. Several logs may follow each other."""
-        seconds = self.whole()
+        seconds = self.instants()
         later, earlier = (
             np.count_nonzero(order(seconds[1:], seconds[:-1])) for order in (np.greater, np.less)
         )
@@ -162,8 +259,28 @@ class Dates(Reader):
 
 
 @lru_cache(maxsize=1 << 17)
-def _parse_half(text: str, order: str) -> float | None:
-    return parse_date(text, order)
+def _parse_half(text: str, style: Style) -> tuple[float, float] | None:
+    return parse_moment(text, style)
+
+
+def _offsets(cells: Cells) -> Array:
+    """(rows,) int32 seconds, of text that Arrow has read as ending in Z, +01, +0100 or +01:00."""
+    data, offsets = arrow.text_bytes(pc.ascii_rtrim_whitespace(cells))
+    ends, ahead = offsets[1:], np.zeros(len(cells), np.int32)
+    left = np.flatnonzero((np.diff(offsets) > 13) & (data.take(ends - 1, mode="clip") != ord("Z")))
+    for size in (6, 5, 3):
+        sign = 44 - data[ends[left] - size].astype(np.int32)  # The comma lies between + and -.
+        rows, end = left[signed := np.abs(sign) == 1], ends[left[signed]]
+        hours, minutes = (
+            data[at].astype(np.int32) * 10 + data[at + 1] - 528 for at in (end - size + 1, end - 2)
+        )
+        ahead[rows], left = sign[signed] * (hours * 3600 + (minutes * 60 if size > 3 else 0)), left[~signed]
+    return ahead
+
+
+def _years(seconds: Array) -> list[int]:
+    days = np.unique(seconds[~np.isnan(seconds)] // DAY).astype("datetime64[D]")
+    return list((np.unique(days.astype("datetime64[Y]")).view(np.int64) + 1970).tolist())
 
 
 def _are_months(seconds: Array) -> bool:
@@ -180,9 +297,9 @@ def _are_months(seconds: Array) -> bool:
 
 
 def read_times(reader: Reader) -> Array:
-    """The time of each row, as datetime64 or as numbers."""
+    """The instant of each row, as datetime64 or as numbers."""
     table, values = reader.table, reader.whole()
     if np.isnan(values).any():
         place = table.locate(reader.index, lambda text: text.strip().lower() in table.gaps.values)
         raise DataError(f"{place}, but every row needs a time to be put in order. Fill it in or remove it.")
-    return as_datetimes(values, table.scratch) if isinstance(reader, Dates) else values
+    return as_datetimes(reader.instants(), table.scratch) if isinstance(reader, Dates) else values

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from lamella.data import arrow
 from lamella.data.cells import are_truths, fold, is_number, split_factor, split_unit, without_bound, words
-from lamella.data.dates import is_date, parse_serial
+from lamella.data.dates import are_names, are_periods, is_date, parse_serial
+from lamella.data.durations import are_durations
 from lamella.data.encoders.table import Column, Kind
 from lamella.data.notices import kind_setting, quoted, setting
 from lamella.data.tables import ids
@@ -64,7 +65,7 @@ def _evident_kind(table: Table, index: int) -> Kind | None:
     if (values != np.floor(values)).any():
         return "number"
     may_be_dates, counts_up = (
-        values.min() > 1.9e7 and values.max() < 2.1e7,
+        (values.min() > 1.9e7 and values.max() < 2.1e7) or (values.min() > 1.9e5 and values.max() < 2.1e5),
         (values[1:] - values[:-1] == 1).all(),
     )
     if index == 0 or may_be_dates or counts_up or (arrow.is_text(cells) and _has_leading_zeros(cells)):
@@ -114,8 +115,10 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
     strays = [text for text in values if not is_number(text)]
     if index in table.heading.categorical or _padded(list(values)) or _POSTCODE_NAME.fullmatch(words(name)):
         return "category"
-    if not strays and all(len(text.strip()) == 8 and is_date(text) for text in values):
+    if not strays and (are_periods(values) or all(len(t.strip()) == 8 and is_date(t) for t in values)):
         return "date"
+    if strays and are_durations(values):
+        return "number"
     if _DATE_NAME.search(words(name)) and _serial_dates(values):
         return "date"
     if strays and len(values) <= _MOST_RANKS and are_truths(map(fold, values)):
@@ -127,8 +130,8 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
         return "number"
     if _mostly(values, unbounded) and not ranks:
         return "number"
-    if _mostly(values, (text for text in values if is_number(text) or not is_date(text))):
-        return "date"
+    if _mostly(values, (text for text in values if is_number(text) or not is_date(text, wide=True))):
+        return "category" if are_names(values) else "date"
     if _measures(values):
         table.measured.add(index)
         return "number"

@@ -139,6 +139,8 @@ def _named_by_time(data: Dataset, schema: TableEncoder, steps: Windows) -> Encod
     assert data.times is not None
     names = {steps.id: data.groups} if steps.id and data.groups is not None else {}
     time, times = schema.time.name if schema.time else "row", _as_days(data.times)
+    if schema.time and schema.time.kind == "number" and schema.time_parts:  # No one column held these.
+        time = "date"
     if steps.horizon == 1:
         return Encoded(data, {**names, time: times[:, 0]})
     return Encoded(data, {**names, f"first {time}": times[:, 0], f"last {time}": times[:, 1]})

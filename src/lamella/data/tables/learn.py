@@ -208,7 +208,9 @@ class _Learning:
         )
         readers = [*self.readers.values(), *filter(None, [self.target.numbers if self.target else None])]
         codes = None if self.group is None else self.codes[self.group]
-        return Scan(table, schema, {r.name: r for r in readers}, self.sizes, self.targets, codes, self.times, clock)
+        return Scan(
+            table, schema, {r.name: r for r in readers}, self.sizes, self.targets, codes, self.times, clock
+        )
 
     def _reader(self, index: int) -> Reader | None:
         column = self.columns[index]

@@ -21,12 +21,14 @@ from lamella.data.cells import (
     split_unit,
     without_bound,
 )
+from lamella.data.durations import UNITS
 from lamella.data.encoders.table import Column
 from lamella.data.notices import setting
 from lamella.data.offsets import offset_for
 from lamella.data.options import DecimalMark
 from lamella.data.source import Batch
 from lamella.data.store import Array
+from lamella.data.tables.duration import duration_unit, read_durations
 from lamella.data.tables.reader import Reader
 from lamella.data.tables.table import Table
 from lamella.errors import DataError
@@ -80,11 +82,12 @@ class Numbers(Reader):
         super().__init__(table, index)
         self._exact, self._saved = exact, saved
         self.offset = 0.0 if exact else saved[0].offset if saved else None
-        self.unit = saved[0].unit if saved else None
+        self.unit = saved[0].unit if saved else duration_unit(table, index) or None
         # A decimal mark is a habit of the program that wrote a file, and so is the delimiter.
         self._marks: dict[str | None, DecimalMark | None] = {}
         self._measured = bool(self.unit) or index in table.measured
         self._typed = saved[0].typed if saved else "short" if index in table.shortened else "truths"
+        self._typed = None if self.unit in UNITS else self._typed
 
     def column(self) -> Column:
         """What has been learned of the column."""
@@ -109,6 +112,8 @@ class Numbers(Reader):
         return values if self._exact else values.astype(np.float32)
 
     def _values(self, batch: Batch) -> Array:
+        if self.unit in UNITS:
+            return read_durations(self, batch, self.unit or "")
         cells, bare = batch.columns[self.index], True
         if pa.types.is_timestamp(cells.type) or pa.types.is_dictionary(cells.type):
             cells = arrow.as_text(cells)

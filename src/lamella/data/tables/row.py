@@ -5,15 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 
 from lamella.data.cells import TRUTH, cell_text, is_currency
-from lamella.data.dates import date_features, needs_order, parse_date
+from lamella.data.dates import date_features, needs_order, parse_moment, style_of
 from lamella.data.encoders.table import Column
 
 _Cell = Callable[[object], Sequence[float] | None]
 
 
-def row_reader(columns: Sequence[Column]) -> Callable[[Mapping[str, object]], list[float] | None]:
+def row_reader(
+    columns: Sequence[Column], edition: int
+) -> Callable[[Mapping[str, object]], list[float] | None]:
     """See `Encoder.row_reader`. Whatever could call for a decision or a notice is left to the table's readers."""
-    cells = [(column.name, _reader(column), [math.nan] * len(column.features)) for column in columns]
+    cells = [(column.name, _reader(column, edition), [math.nan] * len(column.features)) for column in columns]
 
     def read(row: Mapping[str, object]) -> list[float] | None:
         features: list[float] = []
@@ -27,8 +29,8 @@ def row_reader(columns: Sequence[Column]) -> Callable[[Mapping[str, object]], li
     return read
 
 
-def _reader(column: Column) -> _Cell:
-    offset = column.offset
+def _reader(column: Column, edition: int) -> _Cell:
+    offset, style = column.offset, style_of(column, edition)
     codes = TRUTH if column.kind == "boolean" else {name: code for code, name in enumerate(column.categories)}
 
     def number(value: object) -> Sequence[float] | None:
@@ -42,8 +44,9 @@ def _reader(column: Column) -> _Cell:
 
     def day(value: object) -> Sequence[float] | None:
         text = str(value) if isinstance(value, str | date) else ""
-        seconds = None if needs_order(text) else parse_date(text, "dmy")
-        return None if seconds is None else date_features(seconds, column.parts, offset)
+        if needs_order(text, style.wide) or (moment := parse_moment(text, style)) is None:
+            return None
+        return date_features(moment[0] if style.wide else moment[0] - moment[1], column.parts, offset)
 
     if column.kind != "number":
         return day if column.kind == "date" else word

@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lamella.data.encoders.table import FILE
+from lamella.data.dates import DAY, as_datetimes
+from lamella.data.encoders.table import FILE, Column, TableEncoder, Windows
 from lamella.data.keys import first_rows
 from lamella.data.store import Array
 from lamella.data.tables.category import GAP, Spellings, learn
+from lamella.data.tables.clock import read_parts
+from lamella.data.tables.date import Dates
+from lamella.data.tables.daylight import unfolded
 from lamella.data.tables.encode import match_columns
 from lamella.data.tables.groups import Ids, group_among
 from lamella.data.tables.ids import MIN_IDS, named_as_id
@@ -16,11 +20,16 @@ from lamella.errors import DataError
 
 
 class Runs(NamedTuple):
-    """names, lengths: (runs,), as the ids first occur. order: (rows,) row numbers, run after run."""
+    """names, lengths: (runs,), as the ids first occur. order: (rows,) row numbers, run after run.
+
+    times, clocks: (rows,) by row number, the instants and what the clock showed at them.
+    """
 
     names: Array
     lengths: Array
     order: Array
+    times: Array | None = None
+    clocks: Array | None = None
 
     @property
     def starts(self) -> Array:
@@ -57,9 +66,24 @@ def read_keys(scan: Scan, name: str) -> tuple[Array, Array]:
 def find_runs(scan: Scan, id: str | None) -> Runs:
     """Group the rows by the column `id`, or all together, and sort each group by time if there is one."""
     names, codes = read_keys(scan, id) if id else (np.array([""]), np.zeros(sum(scan.sizes), np.int32))
-    _add_time_of_day(scan)
-    order = np.lexsort([codes] if scan.times is None else [scan.times, codes])
-    return Runs(names, np.bincount(codes), order)
+    if scan.times is None:
+        return Runs(names, np.bincount(codes), np.argsort(codes, kind="stable"))
+    times, clocks = _times(scan, scan.times, codes)
+    if scan.schema.edition == 1:
+        return Runs(names, np.bincount(codes), np.lexsort([times, codes]), times, clocks)
+    rows = np.argsort(codes, kind="stable")
+    within, later, earlier = np.diff(codes[rows]) == 0, times[rows[1:]], times[rows[:-1]]
+    if (within & (later < earlier)).sum() > 0.9 * (within & (later != earlier)).sum():
+        rows = rows[::-1]  # The newest comes first, and so it does among equal times.
+    order = rows[np.lexsort([times[rows], codes[rows]])]
+    if (
+        times.dtype.kind == "M"
+        and times is clocks
+        and (instants := unfolded(times[order], within)) is not None
+    ):
+        times = instants[np.argsort(order)]
+        order = np.lexsort([times, codes])
+    return Runs(names, np.bincount(codes), order, times, clocks)
 
 
 def owner_of_runs(scan: Scan) -> str | None:
@@ -83,12 +107,34 @@ def owner_of_runs(scan: Scan) -> str | None:
     return None if chosen is None else table.names[chosen]
 
 
-def _add_time_of_day(scan: Scan) -> None:
-    """Logs often keep the day and the time of day in two columns."""
-    days, inputs = scan.times, scan.schema.inputs
-    clocks = [c for c in inputs if c.parts == ("trend", "day") and not c.offset]
-    if days is None or days.dtype.kind != "M" or len(clocks) != 1 or (days != days.astype("M8[D]")).any():
-        return
-    seconds = scan.readers[clocks[0].name].whole()
-    if not np.isnan(seconds).any():
-        scan.times = days + np.round(seconds).astype("m8[s]")
+def _times(scan: Scan, times: Array, codes: Array) -> tuple[Array, Array]:
+    """Each row's instant and clock, with the parts that other columns hold. Without zones, they are one array."""
+    table, schema, clocks = scan.table, scan.schema, times
+    if isinstance(scan.clock, Dates) and scan.clock.zoned:
+        clocks = as_datetimes(scan.clock.whole(), table.scratch)
+    if schema.time_parts:
+        at = match_columns(table.heading, schema)
+        times = clocks = read_parts(table, clocks, [(at[name], unit) for name, unit in schema.time_parts])
+    elif hours := _time_of_day(scan, clocks, codes):
+        days, times = clocks, clocks + np.round(hours.instants()).astype("m8[s]")
+        clocks = days + np.round(hours.whole()).astype("m8[s]") if hours.zoned else times
+    return times, clocks
+
+
+def times_of_day(schema: TableEncoder) -> list[Column]:
+    """The inputs that hold a time of day and no date."""
+    return [c for c in schema.inputs if c.parts == ("trend", "day") and not c.offset]
+
+
+def _time_of_day(scan: Scan, days: Array, codes: Array) -> Dates | None:
+    """Logs often keep the day and the time of day in two columns. Beside one row a day, it is just an input."""
+    schema, clocks = scan.schema, times_of_day(scan.schema)
+    if days.dtype.kind != "M" or len(clocks) != 1 or (days != days.astype("M8[D]")).any():
+        return None
+    if isinstance(schema.steps, Windows) and schema.edition > 1:
+        order, pace = np.lexsort([days, codes]), schema.steps.pace
+        repeats = ((np.diff(codes[order]) == 0) & (days[order[1:]] == days[order[:-1]])).any()
+        if not (repeats or (pace and not pace.months and pace.seconds < DAY)):
+            return None
+    reader = scan.readers[clocks[0].name]
+    return reader if isinstance(reader, Dates) and not np.isnan(reader.whole()).any() else None

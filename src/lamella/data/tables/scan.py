@@ -25,6 +25,7 @@ class Scan:
     """Every row of a table, or of one batch.
 
     readers: for each of the schema's inputs, by its name. sizes: the rows of each batch that they keep.
+    clock: the reader of the `times`.
     """
 
     table: Table
@@ -34,6 +35,7 @@ class Scan:
     targets: Targets | None = None
     groups: Array | None = None
     times: Array | None = None
+    clock: Reader | None = None
 
     def matrix(self, kept: Array | None = None) -> Array:
         """(rows, features) float32, of all rows or of those in the mask `kept`. Their gaps are counted."""

@@ -16,7 +16,7 @@ from lamella.data.encoders.table import INPUT_KINDS, TableEncoder
 from lamella.data.notices import Notices, quoted
 from lamella.data.options import ColumnKey, DecimalMark, Reading
 from lamella.data.processes import Team
-from lamella.data.source import Batch, Expected, Piece, Source, Use
+from lamella.data.source import EDITION, Batch, Expected, Piece, Source, Use
 from lamella.data.sources import open_file
 from lamella.data.sources.frame import open_frame
 from lamella.data.sources.joined import open_joined
@@ -97,6 +97,7 @@ class Table:
         self.notices, self.scratch, self.measured = Notices(), Scratch(bool(reading.stream)), set[int]()
         self.shortened = set[int]()
         self.notices.merge(source.notices)
+        self.learning, self.edition = schema is None, schema.edition if schema else EDITION
         self.workers = workers_for(reading.threads)
         self._first: tuple[Batch, Notices] | None = None
         self._noted = 0

@@ -14,6 +14,7 @@ from lamella.data.source import TARGET_NAMES
 from lamella.data.store import Array, Coded, Scratch
 from lamella.data.tables.category import GAP, NEW, Spellings, learn, match
 from lamella.data.tables.detect import survey, value_kind
+from lamella.data.tables.duration import duration_unit
 from lamella.data.tables.number import Numbers
 from lamella.data.tables.reader import Reader
 from lamella.data.tables.table import Table
@@ -84,6 +85,8 @@ class Target:
     def __init__(self, table: Table, index: int, task: Task | None) -> None:
         self._table, self._task, self._name = table, task, table.names[index]
         kind = "number" if task == "regress" else value_kind(table, index, survey(table, [index])[index])
+        if kind == "date" and duration_unit(table, index):  # As a target, a time of day is a quantity too.
+            kind = "number"
         if kind == "date" and task is None:
             raise DataError(
                 f"The target {self._name!r} holds dates. Turn them into numbers, such as days since an event, "

@@ -1,19 +1,22 @@
 """Cutting series into sliding windows, each with the values and the times that follow it."""
 
 from dataclasses import replace
-from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lamella.data.chunks import as_read
 from lamella.data.dataset import Dataset
+from lamella.data.dates import DAY, date_features
 from lamella.data.encoders.table import TableEncoder, Windows
-from lamella.data.notices import quoted, setting
+from lamella.data.notices import quoted
 from lamella.data.store import Array, Picked
-from lamella.data.tables.runs import Runs, find_runs
+from lamella.data.tables.pace import seconds_of
+from lamella.data.tables.runs import Runs, find_runs, times_of_day
 from lamella.data.tables.scan import Scan
 from lamella.data.tables.table import Table
+from lamella.data.tables.timeline import Timeline, timeline
 from lamella.errors import DataError
 from lamella.labels import counted
 
@@ -24,19 +27,17 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     """Every window that has its targets; to `forecast`, every window, or only each series' `latest`."""
     table, schema, steps = scan.table, scan.schema, scan.schema.steps
     assert isinstance(steps, Windows) and scan.targets is not None
-    runs = find_runs(scan, steps.id)
-    known = ~np.isnan(scan.targets.y)
-    runs = _up_to_last_target(table, runs, known)
-    times = runs.steps if scan.times is None else scan.times[runs.order]
-    _check_spacing(table, runs, times)
+    runs = _up_to_last_target(table, find_runs(scan, steps.id), ~np.isnan(scan.targets.y))
+    line = timeline(table, runs, steps)
+    runs, values = line.runs, np.where(line.absent, np.nan, scan.targets.y[line.runs.order])
+    schema = msgspec.structs.replace(schema, steps=msgspec.structs.replace(steps, pace=line.pace))
     starts = _starts(table, runs, steps.window + (0 if forecast else steps.horizon), latest)
     first = starts + steps.window
     y = groups = None
     if forecast:
-        spans = _forecast_times(runs, times, first, steps.horizon)
+        spans = line.forecast(first, steps.horizon)
         groups = runs.names[runs.owners[starts]] if steps.id else None
     else:
-        values = scan.targets.y[runs.order]
         gaps = np.concatenate([[0], np.cumsum(np.isnan(values))])
         first = first[gaps[first + steps.horizon] == gaps[first]]
         if not len(first):
@@ -47,9 +48,10 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
                 f"Skipped {counted(len(starts) - len(first), 'window')} with a gap in the target.",
             )
         y = _cut(values, first, steps.horizon) if steps.horizon > 1 else values[first]
-        spans = np.stack([times[first], times[first + steps.horizon - 1]], axis=1)
+        spans = line.for_splits()[first[:, None] + [0, steps.horizon - 1]]
     rows = table.scratch.take(scan.matrix(), runs.order)
-    _carry_forward(rows, schema, runs, known)
+    _blank(rows, schema, line)
+    _carry_forward(rows, schema, runs, ~np.isnan(values))
     # Windows that would be too many to copy are cut a buffer at a time, as a stream's are.
     reading = table.reading
     if len(first) * steps.window * rows.shape[1] > _MOST_COPIED:
@@ -69,13 +71,31 @@ def _up_to_last_target(table: Table, runs: Runs, known: Array) -> Runs:
     if waiting := int((runs.lengths - lengths).sum()):
         table.notices.say("waiting", f"Left out {counted(waiting, 'row')} after the last target of a series.")
     kept = runs.order[runs.steps < lengths[runs.owners]]
-    return Runs(runs.names[lengths > 0], lengths[lengths > 0], kept)
+    return runs._replace(names=runs.names[lengths > 0], lengths=lengths[lengths > 0], order=kept)
+
+
+def _blank(rows: Array, schema: TableEncoder, line: Timeline) -> None:
+    """An absent row has its place in the calendar, and gaps for all else."""
+    if not (schema.time and line.absent.any()):
+        return
+    seconds, features = seconds_of(line.clocks[line.absent]), []
+    for column in schema.inputs:
+        if column.name == schema.time.name:
+            whole_days = times_of_day(schema) or schema.time_parts
+            features += date_features(
+                seconds // DAY * DAY if whole_days else seconds, column.parts, column.offset
+            )
+        elif [column] == times_of_day(schema) and (seconds % DAY).any():
+            features += date_features(seconds % DAY, column.parts, 0.0)
+        else:
+            features += [np.full(len(seconds), np.nan)] * len(column.features)
+    rows[line.absent] = np.stack(features, axis=1)
 
 
 def _carry_forward(rows: Array, schema: TableEncoder, runs: Runs, known: Array) -> None:
     """Fill the target's past with its latest value. The mean of training may be far from today's level."""
     past = rows[:, [feature.name for feature in schema.features].index(str(schema.target))]
-    stays = known[runs.order] | (runs.steps == 0)
+    stays = known | (runs.steps == 0)
     past[:] = past[np.maximum.accumulate(np.arange(len(past)) * stays)]
 
 
@@ -100,45 +120,3 @@ def _cut(values: Array, starts: Array, size: int, streamed: bool = False) -> Arr
     if starts[-1] - starts[0] + 1 == len(starts):
         return windows[starts[0] : starts[-1] + 1]
     return Picked(windows, starts) if streamed else windows[starts]
-
-
-def _check_spacing(table: Table, runs: Runs, times: Array) -> None:
-    within = runs.steps[1:] > 0
-    intervals = np.diff(times)[within]
-    if (repeated := np.flatnonzero(within & (times[1:] == times[:-1]))).size:
-        raise DataError(
-            f"{table.name}: the time {times[repeated[0]]} occurs twice in one series. If the table holds "
-            f"several, name the column that tells them apart with {setting('id', 'NAME')}."
-        )
-    if intervals.size and (jumps := int((intervals > 1.5 * _usual(intervals)).sum())):
-        table.notices.say(
-            "skips",
-            f"Time skips ahead in {counted(jumps, 'place')}. Windows count rows, and run across those.",
-        )
-
-
-def _usual(intervals: Array) -> Any:
-    return np.sort(intervals)[(len(intervals) - 1) // 2]
-
-
-def _forecast_times(runs: Runs, times: Array, first: Array, horizon: int) -> Array:
-    """(windows, 2) when each forecast starts and ends, going on past a series' end at its usual pace."""
-    spans = np.empty((len(first), 2), times.dtype)
-    bounds = np.searchsorted(first - 1, [*runs.starts, len(times)])
-    for run, (start, length) in enumerate(zip(runs.starts, runs.lengths, strict=True)):
-        if (mine := slice(bounds[run], bounds[run + 1])).stop > mine.start:
-            known = times[start : start + length]
-            extended = np.concatenate([known, _continued(known, horizon)])
-            spans[mine] = extended[first[mine, None] - start + [0, horizon - 1]]
-    return spans
-
-
-def _continued(times: Array, count: int) -> Array:
-    ahead = np.arange(1, count + 1)
-    if len(times) < 2:
-        return np.repeat(times, count)
-    for shift in (np.timedelta64(0, "D"), np.timedelta64(1, "D")) if times.dtype.kind == "M" else ():
-        months = (times + shift).astype("datetime64[M]")  # The first days of months, then the last.
-        if (months == times + shift).all():
-            return np.asarray((months[-1] + ahead * _usual(np.diff(months))).astype(times.dtype) - shift)
-    return np.asarray(times[-1] + ahead * _usual(np.diff(times)))

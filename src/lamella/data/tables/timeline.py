@@ -1,0 +1,126 @@
+"""The times of series: with a place for each row that is absent, and going on past the end."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from lamella.data.encoders.table import Pace, Windows
+from lamella.data.notices import setting
+from lamella.data.store import Array
+from lamella.data.tables.pace import Calendar, elapsed_between, learn_pace
+from lamella.data.tables.runs import Runs
+from lamella.data.tables.table import Table
+from lamella.errors import DataError
+from lamella.labels import counted
+
+
+class Timeline(NamedTuple):
+    """instants, clocks, absent: for each entry of `runs.order`, where an absent row repeats the row before it.
+
+    paced: (runs,) those that keep to the `pace`.
+    """
+
+    runs: Runs
+    instants: Array
+    clocks: Array
+    absent: Array
+    pace: Pace | None
+    paced: Array
+
+    def for_splits(self) -> Array:
+        """The clocks, unless they would put the rows in another order than the instants do."""
+        if self.clocks is self.instants:
+            return self.clocks
+        clocks = self.clocks[np.lexsort([self.clocks, self.instants])]
+        return self.instants if (clocks[1:] < clocks[:-1]).any() else self.clocks
+
+    def forecast(self, first: Array, horizon: int) -> Array:
+        """(windows, 2) the clocks at which each forecast starts and ends."""
+        runs, spans = self.runs, np.empty((len(first), 2), self.clocks.dtype)
+        bounds = np.searchsorted(first - 1, [*runs.starts, len(self.clocks)])
+        calendar = self.pace and Calendar(self.pace)
+        for run, (start, length) in enumerate(zip(runs.starts, runs.lengths, strict=True)):
+            if (mine := slice(bounds[run], bounds[run + 1])).stop > mine.start:
+                known = self.clocks[start : start + length]
+                if calendar and self.paced[run]:
+                    later = calendar.after(known[-1:].repeat(horizon), np.arange(1, horizon + 1), known)
+                else:
+                    later = _continued(known, horizon)
+                spans[mine] = np.concatenate([known, later])[first[mine, None] - start + [0, horizon - 1]]
+        return spans
+
+
+def timeline(table: Table, runs: Runs, steps: Windows) -> Timeline:
+    """Of rows that are sorted. In training, the pace is learned from them."""
+    instants = clocks = runs.steps if runs.times is None else runs.times[runs.order]
+    if runs.clocks is not None and runs.clocks is not runs.times:
+        clocks = runs.clocks[runs.order]
+    within = runs.steps[1:] > 0
+    if (repeated := np.flatnonzero(within & (instants[1:] == instants[:-1]))).size:
+        raise DataError(
+            f"{table.name}: the time {clocks[repeated[0]]} occurs twice in one series. If the table holds "
+            f"several, name the column that tells them apart with {setting('id', 'NAME')}."
+        )
+    pace, absent, paced = steps.pace, np.zeros(len(clocks), bool), np.zeros(len(runs.names), bool)
+    elapsed = elapsed_between(clocks, instants) if clocks.dtype.kind == "M" else np.diff(clocks)
+    if table.learning and clocks.dtype.kind == "M":
+        pace = learn_pace(clocks, elapsed, within)
+    if pace is None:
+        _notice_skips(
+            table, int((elapsed[within] > 1.5 * _usual(elapsed[within])).sum()) if within.any() else 0
+        )
+        return Timeline(runs, instants, clocks, absent, None, paced)
+    moves = np.where(within, np.round(Calendar(pace).steps(clocks, elapsed)), 0).astype(np.int64)
+    # A series with a pace of its own, such as a weekly one among daily ones, is left as it is.
+    paced = (np.bincount(runs.owners[1:], moves == 1, len(paced)) > 0) | (runs.lengths < 4)
+    lacking = np.append(np.maximum(moves - 1, 0), 0) * paced[runs.owners]
+    if table.learning and _windows_without(lacking, steps.horizon) < 0.1 * (len(clocks) - steps.horizon):
+        pace = replace(pace, fills=False)
+    line = Timeline(runs, instants, clocks, absent, pace, paced)
+    if not (pace.fills and lacking.any()):
+        _notice_skips(table, int(np.count_nonzero(lacking)))
+        return line
+    table.notices.say("absent", f"Took {counted(int(lacking.sum()), 'absent time')} for rows of gaps.")
+    return _filled(line, Calendar(pace), lacking, steps)
+
+
+def _notice_skips(table: Table, count: int) -> None:
+    if count:
+        notice = f"Time skips ahead in {counted(count, 'place')}. Windows count rows, and run across those."
+        table.notices.say("skips", notice)
+
+
+def _windows_without(lacking: Array, horizon: int) -> int:
+    """How many stretches of `horizon` rows have none absent among them."""
+    lengths = np.diff(np.flatnonzero(lacking), prepend=-1, append=len(lacking) - 1)
+    return int(np.maximum(lengths - horizon + 1, 0).sum())
+
+
+def _filled(line: Timeline, calendar: Calendar, lacking: Array, steps: Windows) -> Timeline:
+    """lacking: (rows,) how many are absent after each. Of a long break, only those that a window reaches are added."""
+    runs, added = line.runs, np.minimum(lacking, steps.horizon + steps.window)
+    before = np.repeat(np.arange(len(added)), added + 1)
+    ahead = np.arange(len(before)) - np.repeat(np.cumsum(added + 1) - added - 1, added + 1)
+    ahead += np.where(ahead > steps.horizon, (lacking - added)[before], 0)
+    absent, clocks = ahead > 0, line.clocks[before]
+    clocks[absent] = calendar.after(clocks[absent], ahead[absent], line.clocks)
+    instants = clocks if line.instants is line.clocks else clocks + (line.instants - line.clocks)[before]
+    runs = runs._replace(lengths=np.add.reduceat(added + 1, runs.starts), order=runs.order[before])
+    return line._replace(runs=runs, instants=instants, clocks=clocks, absent=absent)
+
+
+def _usual(intervals: Array) -> Any:
+    return np.sort(intervals)[(len(intervals) - 1) // 2]
+
+
+def _continued(times: Array, count: int) -> Array:
+    """Without a pace: by the usual interval."""
+    ahead = np.arange(1, count + 1)
+    if len(times) < 2:
+        return np.repeat(times, count)
+    for shift in (np.timedelta64(0, "D"), np.timedelta64(1, "D")) if times.dtype.kind == "M" else ():
+        months = (times + shift).astype("datetime64[M]")  # The first days of months, then the last.
+        if (months == times + shift).all():
+            return np.asarray((months[-1] + ahead * _usual(np.diff(months))).astype(times.dtype) - shift)
+    return np.asarray(times[-1] + ahead * _usual(np.diff(times)))
