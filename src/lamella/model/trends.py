@@ -21,10 +21,9 @@ from lamella.nn.record import Blueprint, InputPort, Trend
 from lamella.nn.statistics import Floats
 
 _FEWEST_DATES, _MOST_ROWS, _MOST_VALUES, _MOST_COLUMNS = 20, 10_000, 1 << 22, 200
-_MOST_CLASSES = 20
+_MOST_CLASSES, _MOST_RAMPS = 20, 20
 _PERIODS, _FIRST_TESTED, _AHEAD = 10, 4, 2
 _TWINS = 0.95  # Dates that correlate so well, as an order's and its delivery's do, stand in for each other.
-_BEYOND_CHANCE = 2.0  # times what as many columns of noise would explain
 _HARMLESS = 0.005  # of the squared error
 
 Parts = frozenset[str]
@@ -47,9 +46,9 @@ class Backtest:
     def explain(self, parts: Parts) -> bool:
         """Whether the parts fit the past better than noise would."""
         given, without = (self._error(some, slice(None), slice(None)) for some in (parts, Parts()))
-        return given < without * (
-            1 - _BEYOND_CHANCE * int(np.isin(self._names, list(parts)).sum()) / self._rows
-        )
+        columns = int(np.isin(self._names, list(parts)).sum())
+        # Noise explains a share of about columns / rows, and seldom as much as this.
+        return given < without * (1 - (2 * columns + 8) / self._rows)
 
     def slopes(self, parts: Parts) -> Floats:
         """The weights of the part "slope", for each column of y."""
@@ -96,16 +95,17 @@ def with_trend(blueprint: Blueprint, feeds: Feeds) -> Blueprint:
         y = y == np.argsort(-np.bincount(y.ravel().astype(np.intp)), kind="stable")[:_MOST_CLASSES]
     graph = encoding.lower(ops.input_("x", x.shape[1:]))
     encoded = open_engine("native", [], 1).predictor([graph])({"x": x})[0].astype(float)
-    ramps = np.isin(sources, dates.days) & (np.arange(len(sources)) >= len(encoding.numbers))
+    count = min(_MOST_RAMPS, len(days) // 10)  # Given too few, a step would be taken for a season.
+    ramps = (np.searchsorted(days, days)[:, None] * count / len(days) - np.arange(count)).clip(0, 1)
     lags = x[:, [at for at in dates.days if at != dates.lead]] - days[:, None]
     parts = {
         "slope": _standard(days[:, None]),
-        "level": np.hstack([encoded[:, ramps], _standard(lags)]),
+        "level": np.hstack([ramps, _standard(lags)]),
         "seasons": encoded[:, np.isin(sources, dates.seasons)],
     }
     base = _likeliest(encoded[:, ~np.isin(sources, dates.days + dates.seasons)], y)
     backtest = Backtest(base, parts, y, weights[rows])
-    if not backtest.explain(Parts({"level", "seasons"})):
+    if not (backtest.explain(Parts(parts)) or backtest.explain(Parts({"slope"}))):
         return blueprint  # There is little to mislead, and the date may matter together with other columns.
     kept = _chosen(backtest, may_slope=port.scaling is not None)
     if port.scaling and "slope" in kept:
@@ -118,7 +118,11 @@ def with_trend(blueprint: Blueprint, feeds: Feeds) -> Blueprint:
     unused = {"level": dates.days, "seasons": dates.seasons} if dates.orders_rows else {}
     off = [at for part, places in unused.items() if part not in kept for at in places]
     # Its ramps alone hold the latest level. The lag between twins is to be had only from their numbers.
-    held = dates.days if len(dates.days) == 1 and ramps.any() else []
+    held = (
+        dates.days
+        if len(dates.days) == 1 and any(encoding.numbers[own[0]] == dates.lead for own in encoding.bins)
+        else []
+    )
     source = msgspec.structs.replace(source, encoding=_without(encoding, off + held, off))
     return replace(blueprint, inputs=(source, *blueprint.inputs[1:]), outputs=(port, *blueprint.outputs[1:]))
 
