@@ -1,7 +1,8 @@
-"""Whole jobs on files, each beside its peer in interleaved rounds: reading a table, and predicting."""
+"""Reading and predicting files, each beside its peer in interleaved rounds; then training on wide tables."""
 
 import argparse
 import pickle
+import re
 import statistics
 import subprocess
 import sys
@@ -125,13 +126,15 @@ def predicting(folder, options):
         yield f"`lamella predict` on {title}, file to file", own, "pandas, LightGBM, `to_csv`", peer, 2
 
 
+def clustered(path, rows, columns, count, seed):
+    """Write a table of numbers whose classes each have a centre."""
+    random, labels = np.random.default_rng(seed), np.arange(rows) % count
+    x = random.normal(size=(count, columns))[labels] + random.normal(size=(rows, columns))
+    pd.DataFrame(x.round(3)).add_prefix("x").assign(label=[f"k{n}" for n in labels]).to_csv(path, index=False)
+
+
 def classes(folder, options):
-    random = np.random.default_rng(options.seed)
-    labels = np.arange(20_000) % 1000
-    x = random.normal(size=(1000, 20))[labels] + random.normal(size=(20_000, 20))
-    pd.DataFrame(x.round(3)).add_prefix("x").assign(label=[f"k{label}" for label in labels]).to_csv(
-        path := folder / "classes.csv", index=False
-    )
+    clustered(path := folder / "classes.csv", 20_000, 20, 1000, options.seed)
     network = lm.workflows.train(path, epochs=3, out=folder / "classes.lamella").network
     answers, out = lm.workflows.predict(network, path).to_arrow(), folder / "answers.csv"
     command = running("-m", "lamella", "predict", folder / "classes.lamella", path, "--out", out)
@@ -151,12 +154,23 @@ def one_row(folder, options):
     yield "`predict`, one row of 20 columns as a dict", own, "LightGBM on a one-row frame", peer, 3
 
 
+def shapes(folder, options):
+    """`lamella train` with its report, once for each shape, with the process's peak memory."""
+    script = "import sys, lamella.cli; assert not lamella.cli.main(); print(open('/proc/self/status').read())"
+    for rows, columns, count in ((300, 2000, 2), (300, 9000, 2), (300, 20_000, 2), (30_000, 20, 5000)):
+        clustered(path := folder / "shaped.csv", rows, columns, count, options.seed)
+        began = time.perf_counter()
+        status = running("-c", script, "train", path, "--out", folder / "shaped.lamella")().stdout
+        seconds, peak = time.perf_counter() - began, int(re.findall(rb"VmHWM:\s*(\d+)", status)[0]) / 1000
+        yield [f"{rows:,}", f"{columns:,}", f"{count:,}", markdown.duration(seconds), f"{peak:,.0f} MB"]
+
+
 JOBS = {"read": reading, "predict": predicting, "classes": classes, "row": one_row}
 
 
 def main():
     parser = argparse.ArgumentParser("python -m bench.files", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--only", nargs="+", choices=[*JOBS, "shapes"], default=[*JOBS, "shapes"])
     parser.add_argument("--rows", type=int, default=830_000, help="of the large CSV (830,000, or 125 MB)")
     parser.add_argument(
         "--training-rows", type=int, default=50_000, help="for the models that predict (50,000)"
@@ -167,12 +181,15 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if {"read", "predict"} & set(options.only):
             mixed_table(options.rows, options.seed).to_csv(Path(folder, "large.csv"), index=False)
-        for name in options.only:
+        for name in filter(options.only.__contains__, JOBS):
             for title, own, peer, theirs, wanted in JOBS[name](Path(folder), options):
                 goal = markdown.goal(f"{wanted:.2g}×", theirs / own >= wanted)
                 times = markdown.duration(own), peer, markdown.duration(theirs)
                 rows.append([title, *times, markdown.ratio(theirs / own), goal])
-    print(markdown.table(["Job", "Lamella", "Peer", "Its time", "Ratio", "Goal"], rows))
+        print(markdown.table(["Job", "Lamella", "Peer", "Its time", "Ratio", "Goal"], rows))
+        if "shapes" in options.only:
+            header = ["Rows", "Columns", "Classes", "`lamella train`", "Peak memory"]
+            print(markdown.table(header, shapes(Path(folder), options)))
 
 
 if __name__ == "__main__":
