@@ -5,6 +5,7 @@ import pandas as pd
 
 from lamella.data.encoders.table import Column, TableEncoder
 from lamella.nn.preprocessing import Quantiles, fit_table
+from lamella.nn.statistics import Columns
 
 
 def test_a_wide_table_of_numbers_categories_and_gaps():
@@ -14,7 +15,9 @@ def test_a_wide_table_of_numbers_categories_and_gaps():
     x[:, ::7][rng.random((400, 429)) < 0.02] = np.nan
     kinds = ["number", "category"] * 1500
     schema = TableEncoder(columns=tuple(Column(f"c{place}", kind) for place, kind in enumerate(kinds)))
-    encoding = fit_table(Quantiles(0), x, None, schema)
+    encoding = fit_table(
+        Quantiles(0), Columns(lambda: iter([x]), len(x), tuple(range(3000))), schema.features
+    )
 
     frame = pd.DataFrame(x.astype(float))
     lower, median, upper = frame.iloc[:, ::2].quantile([0.25, 0.5, 0.75]).to_numpy()
