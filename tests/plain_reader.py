@@ -43,7 +43,13 @@ class PlainModel:
         columns = [column for column in schema["columns"] if column["name"] != unused]
         with path.open(encoding="utf-8") as file:
             rows = list(csv.DictReader(file))
-        x = np.array([[n for c in columns for n in _features(c, row[c["name"]])] for row in rows], np.float32)
+        x = np.array(
+            [
+                [n for c in columns for n in _features(c, row[c["name"]], schema.get("edition", 1))]
+                for row in rows
+            ],
+            np.float32,
+        )
         if steps["type"] == "sequences":
             ids = np.array([row[steps["id"]] for row in rows])
             return [x[ids == one] for one in dict.fromkeys(ids)]
@@ -78,15 +84,21 @@ class PlainModel:
         return head["classes"][positive if y[positive] >= head["threshold"] else 1 - positive]
 
 
-def _features(column, text):
+def _features(column, text, edition):
     kind, categories = column["kind"], column["categories"]
+    if kind == "number" and column["unit"] in ("m:ss", "h:mm"):
+        fields = (text or "nan").split(":") + ["0"] * (column["unit"] == "h:mm" and text.count(":") == 1)
+        return [sum(float(n) * 60**at for at, n in enumerate(reversed(fields))) - column["offset"]]
     if kind == "number":
         return [float(text.replace(column["unit"], "") or "nan") - column["offset"]]
     if kind in ("category", "boolean"):
         return [categories.index(text) if text in categories else -1 if text else np.nan]
     if kind != "date":
         return []
-    seconds = datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp() if text else np.nan
+    seconds = np.nan
+    if text:
+        moment = datetime.fromisoformat(text)
+        seconds = (moment if moment.tzinfo and edition == 1 else moment.replace(tzinfo=UTC)).timestamp()
     angles = [2 * np.pi * seconds / CYCLES[part] for part in column["parts"] if part != "trend"]
     trend = [(seconds - column["offset"]) / DAY] * ("trend" in column["parts"])
     return trend + [wave(angle) for angle in angles for wave in (np.sin, np.cos)]

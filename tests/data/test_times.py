@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lamella.data.encoders.table import Column, TableEncoder, Windows
+from lamella.data.encoders.table import Column, Pace, TableEncoder, Windows
 from lamella.data.options import Reading
 from lamella.data.sequences import read_sequences
 from lamella.data.series import read_series
@@ -61,6 +61,7 @@ NOON, NIGHT = datetime(2023, 6, 15, 12), datetime(2023, 6, 15, 13, 30)
         ["2023-06-15 12:00-0700", "2023-06-15 13:30Z"],
         ["2023-06-15T12-07", "2023-06-15 13:30:00.000+01 "],
         ["2023-06-15 12:00:00 PDT", "2023-06-15 13:30:00 CEST"],
+        ["2023-06-15 12:00:00 America/Los_Angeles", "2023-06-15 13:30 Europe/Oslo"],
         ["6/15/2023 12:00 PM EDT", "6/15/2023 1:30 PM BST"],
         ["15.06.2023 12:00 -07:00", "15.06.2023 13:30 UTC+2"],
         ["Thu Jun 15 12:00:00 PDT 2023", "Thu Jun 15 13:30:00 +0200 2023"],
@@ -147,6 +148,9 @@ def test_english_dates_do_not_import_babel():
     ("cells", "kind"),
     [
         (["Pro 13", "Pro 14", "Pro 13"], "category"),
+        (["Q123", "Q245", "Q399"], "category"),
+        (list(pd.date_range("2023-01-01", "2023-12-31").strftime("%m/%d")) * 20, "category"),
+        ([20101, 20102, 20103], "number"),
         (["Q1", "Q2", "Q3"], "category"),
         ([200010, 205001, 190005], "number"),
         (["10:30", "7:15", "23:59"], "date"),
@@ -354,6 +358,14 @@ GERMAN = np.array(
         [MONTHS.year, MONTHS.quarter, MONTHS.strftime("%b")],
         [MONTHS.year * 100 + MONTHS.month],
         [MONTHS.strftime("%YM%m")],
+        [MONTHS.strftime("%Y %b")],
+        [MONTHS.strftime("%m.%Y")],
+        [MONTHS.strftime("%m/%y")],
+        [MONTHS.strftime("%Y.%m").astype(float)],
+        [QUARTERS.year * 100 + QUARTERS.quarter],
+        [QUARTERS.year * 10 + QUARTERS.quarter],
+        [WEEKS.strftime("%G-%V")],
+        [[f"{year}/{year % 100 + 1}" for year in range(2010, 2024)]],
         [MONTHS],
         [[f"{GERMAN[month.month][:3]} {month.year % 100}" for month in MONTHS]],
         [QUARTERS],
@@ -404,3 +416,59 @@ def test_other_numbers_are_no_time():
     frame = series(random.integers(1900, 2100, 300), c2=random.integers(1, 13, 300))
     data = read_series(frame, "v", window=2)
     assert data.schema.time is None and data.y.tolist() == frame.v[2:].tolist()
+
+
+def test_a_few_shops_are_no_hours_or_months():
+    days = pd.concat(series(pd.date_range("2024-01-01", periods=30), c2=shop) for shop in range(1, 21))
+    years = pd.concat(series(np.arange(2019, 1989, -1), c2=shop) for shop in range(1, 11))
+    for frame in (days, years.sort_values("c1", ascending=False)):
+        with pytest.raises(DataError, match="occurs twice"):
+            read_series(frame, "v", window=2)
+
+
+def test_minutes_of_a_few_weeks_in_five_columns():
+    at = pd.date_range(end="2023-02-28 23:45", periods=3500, freq="15min")
+    frame = series(at.year, c2=at.month, c3=at.day, c4=at.hour, c5=at.minute)[::-1]
+    assert following(frame, 2) == stamps("2023-03-01 00:00", "2023-03-01 00:15")
+
+
+def test_a_time_of_day_beside_one_row_a_day_is_only_an_input():
+    frame = series(pd.date_range("2024-01-01", periods=30), c2=[f"07:{59 - n}" for n in range(30)])
+    assert following(frame) == stamps("2024-01-31", "2024-01-31")
+
+
+def test_a_far_horizon_keeps_its_windows_among_holidays():
+    frame = series(pd.bdate_range("2020-01-01", periods=600).delete(range(10, 600, 20)))
+    assert len(read_series(frame, window=5, horizon=30)) == len(frame) - 34
+
+
+@pytest.mark.parametrize("closed", [[[0, 7]], [[2, 9]], [[4, 2]]])
+def test_a_stored_calendar_has_open_steps(closed):
+    with pytest.raises(msgspec.ValidationError, match="closed"):
+        msgspec.convert({"seconds": 86_400, "closed": closed}, Pace)
+
+
+def test_periods_in_parquet_need_no_pandas(tmp_path):
+    series(QUARTERS).to_parquet(path := tmp_path / "t.parquet")
+    code = (
+        "import sys; sys.modules['pandas'] = None; from lamella.data.series import read_series;"
+        "print(read_series(sys.argv[1], window=2, latest=True).times[0, 0])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True).startswith("2024-01-01")
+
+
+def test_a_stream_of_many_batches_is_read_as_in_memory(tmp_path):
+    days = pd.date_range("1925-01-01", "1999-12-31", freq="12h")
+    zoned = pd.date_range("2001-01-01", periods=len(days), freq="h", tz="Europe/Oslo")
+    pd.DataFrame({"c1": days.strftime("%d/%m/%y"), "c2": zoned}).to_csv(
+        path := tmp_path / "t.csv", index=False
+    )
+    data, _ = TableEncoder.learn(locate(path), Reading(targets=False, time="c2", stream=True))
+    assert clocks(data) == list(days.normalize())
+    assert_array_equal(data.times, zoned.tz_convert(None))
+
+
+def test_readings_just_off_the_hour_are_hourly():
+    early = pd.to_timedelta(np.random.default_rng(0).integers(-9, 9, 300), "s")
+    data = read_series(series(pd.date_range("2023-01-01", periods=300, freq="h") + early).drop(7), window=2)
+    assert data.schema.steps.pace == Pace(3600) and data.x[5, :, -1].tolist() == [6.5, 6.5]

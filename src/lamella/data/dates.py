@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple, get_args
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -40,7 +41,7 @@ _CLOCK = re.compile(
 )
 _ZONE = re.compile(  # An offset, or else an abbreviation, and whatever names the place after it.
     rf"(?<=[\dm.])(?: ?(?:utc|gmt)? ?([-+])(\d\d?):?(\d\d)?(?: ?[(\[].*[)\]]| [a-z/_]+)?"
-    rf"| ?\(?({'|'.join(_ZONES)}|[ecmp]t|uhr)\)?)$"
+    rf"| ?\(?({'|'.join(_ZONES)}|[a-z]{{1,4}}t|uhr)\)?)$"
 )
 _SHORT_FIRST = re.compile(r"^\D*\d\d?[-/. ]+\d\d?[-/. ]")
 _ALL_SHORT = re.compile(r"\s*(\d\d)[-/.]\d\d?[-/.](\d\d?)(?!\d)")
@@ -51,7 +52,7 @@ _FIELDS = re.compile(rf"(\d+|{_WORD})(?:st|nd|rd|th)?[-/., ]+(\d+|{_WORD})(?:(?:
 _NOT_A_DATE = re.compile(r"\d+[., ]+\d+|\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[, ]+\d+[, ]+\d+")
 _FILLER = re.compile(  # A weekday, an ordinal's ending, and small words between the fields or after them.
     rf"^{_WORD}(?:-feira)?\.?,? (?:den |le )?(?=\d\d?\S* \D+\d{{4}})|(?<=\d)(?:er|º|°)(?= )| (?:del?|of)(?= )|d['’]"
-    r"|(?: ?[гrр]\.?| года| um| à| a las|\.|[日일月월])$"
+    r"|(?<=\d)(?: ?[гrр]\.?| года| um| à| a las|\.|[日일月월])$"
 )
 _YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
 _QUARTER, _WEEK = r"(?:q|t|k|qtr ?|quarter )(?P<quarter>[1-4])", r"(?:w|kw|cw|wk|week) ?(?P<week>\d\d?)"
@@ -62,30 +63,35 @@ _PERIODS = [
         rf"(?:{_QUARTER}|{_WEEK}|h(?P<half>[12]))[-/, ]+{_YEAR}",
         r"q(?P<quarter>[1-4])[-/ ]?'?(?P<year>\d\d|\d{4})",
         r"(?P<quarter>[1-4])\.? ?(?:q|t|quartal)[-/ ]?(?P<year>\d\d|\d{4})",
-        rf"{_YEAR}(?P<either>\d\d)",
     )
 ]
+_PAIRS = [  # What the second number counts, only the column can show.
+    re.compile(rf"{_YEAR}[-/._]?(?P<n>\d\d?)"),
+    re.compile(rf"(?P<n>\d\d?)[-/.]{_YEAR}"),
+    re.compile(r"(?P<n>\d\d)/(?P<year>\d\d)"),
+]
+_PLACE = re.compile(r"(.*:\d\d) ([A-Z]\w+(?:/[\w-]+)+)")
 
 
 class Style(NamedTuple):
     """How a column spells its dates.
 
     order: matters only for the likes of 02/01/24. first_year: of the hundred that two digits stand for.
-    weeks: 202312 is a week, and not a month.
+    period: what the likes of 202312 and 2010/11 count: a year, a quarter, a month or a week.
     wide: also periods, other languages and zones by name, none of which the first edition of the rules knew.
     """
 
     order: str = "dmy"
     first_year: int = FIRST_YEAR
     language: str = ""
-    weeks: bool = False
+    period: str = ""
     wide: bool = True
 
 
 def style_of(column: Column, edition: int) -> Style:
     """How a model reads the column. Whether the day or the month comes first, each file has yet to show."""
     order = "ymd" if column.date_order == "ymd" and edition > 1 else "dmy"
-    return Style(order, column.first_year, column.language, column.unit == "week", edition > 1)
+    return Style(order, column.first_year, column.language, column.unit, edition > 1)
 
 
 def parse_moment(text: str, style: Style) -> tuple[float, float] | None:
@@ -105,6 +111,8 @@ def parse_moment(text: str, style: Style) -> tuple[float, float] | None:
         return (
             None if day is None else (day + int(plain[2]) * 3600 + int(plain[3]) * 60 + int(plain[4] or 0), 0)
         )
+    if style.wide and (place := _PLACE.fullmatch(text)):
+        return _in_place(parse_moment(place[1], style), place[2])
     text = _YEAR_LAST.sub(r"\2 \1", _WEEKDAY.sub("", " ".join(text.lower().split())))
     if style.wide and (named := _ZONE.search(text, max(text.find(":"), 0) or len(text))):
         text, zone = text[: named.start()], _ZONES.get(named[4]) or _offset(*named.groups()[:3])
@@ -116,6 +124,17 @@ def parse_moment(text: str, style: Style) -> tuple[float, float] | None:
     if day is None or (style.wide and hour > 24 and not clock[3]):  # 59:00 is more likely minutes.
         return None
     return day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0), zone or _offset(*clock.groups()[4:])
+
+
+def _in_place(moment: tuple[float, float] | None, name: str) -> tuple[float, float] | None:
+    """With the offset that a zone such as Europe/Oslo had then. A mere time of day does not say when."""
+    if moment is None or 0 <= moment[0] < DAY:
+        return None
+    try:
+        ahead = ZoneInfo(name).utcoffset(datetime(1970, 1, 1) + timedelta(seconds=moment[0]))
+    except (KeyError, ValueError, OSError):
+        return None
+    return moment[0], moment[1] or (ahead or timedelta()).total_seconds()
 
 
 def _offset(sign: str | None, hours: str | None, minutes: str | None) -> int:
@@ -132,7 +151,7 @@ def parse_date(text: str, order: str, wide: bool = True) -> float | None:
 def _midnight(text: str, style: Style) -> float | None:
     try:
         day = (style.wide and _period(text, style)) or _day(_unfilled(text) if style.wide else text, style)
-    except (KeyError, ValueError, OverflowError):
+    except (LookupError, ValueError, OverflowError):
         return None
     return float((day - date(1970, 1, 1)).days * DAY) if day and day.year >= 1000 else None
 
@@ -167,14 +186,18 @@ def _year(digits: str, style: Style) -> int:
 
 
 def _period(text: str, style: Style) -> date | None:
-    """The first day of a half year, a quarter, a month or an ISO week."""
-    if not (match := next(filter(None, (pattern.fullmatch(text) for pattern in _PERIODS)), None)):
+    """The first day of a year, a half year, a quarter, a month or an ISO week."""
+    patterns = _PERIODS + _PAIRS if style.period else _PERIODS
+    if not (match := next(filter(None, (pattern.fullmatch(text) for pattern in patterns)), None)):
         return None
     year, n = _year(match["year"], style), {k: int(v) for k, v in match.groupdict().items() if v}
-    if "either" in n:
-        n["week" if style.weeks else "month"] = n["either"]
+    if "n" in n:
+        if style.period == "year":
+            return date(year, 1, 1) if n["n"] == (year + 1) % 100 else None
+        # As a number, 2023.10 has lost its 0.
+        n[style.period] = n["n"] * (10 if style.period != "quarter" and text[-2:-1] == "." else 1)
     if "week" in n:
-        return date.fromisocalendar(year, n["week"], n.get("day", 1))
+        return date.fromisocalendar(year, 1, n.get("day", 1)) + timedelta(weeks=range(-1, 53)[n["week"]])
     return date(year, n.get("month", 3 * n.get("quarter", 1) + 6 * n.get("half", 1) - 8), 1)
 
 
@@ -218,27 +241,46 @@ def year_comes_first(values: Iterable[str]) -> bool:
 
 
 def style_shown(values: Collection[str]) -> Style:
-    """The language of these dates, and whether six digits are weeks."""
+    """The language of these dates, and the period that they count."""
     words = {word for text in values for word in re.findall(_WORD, _unfilled(text.lower().split(":")[0]))}
-    ends = {int(text[4:]) for text in map(str.strip, values) if len(text) == 6 and text.isdecimal()}
     named = [word for word in words if len(word) > 2 and not _WEEKDAY.match(f"{word} ")]
-    return Style(language=language_of(named), weeks=max(ends, default=0) in (52, 53))
+    return Style(language=language_of(named), period=period_shown(values))
 
 
-def are_periods(values: Collection[str]) -> bool:
-    """Whether whole numbers are months or weeks, such as 202312: several, and mostly next to each other."""
-    if not all(len(text.strip()) == 6 for text in values):
-        return False
-    style = style_shown(values)
-    days = sorted({moment[0] / DAY for text in values if (moment := parse_moment(text, style))})
-    return len(days) == len(values) > 2 and bool(np.median(np.diff(days)) <= (28 if style.weeks else 92))
+def period_shown(values: Collection[str]) -> str:
+    """The period under which pairs of numbers, such as 202312 or 12.2023, are several and mostly follow each other."""
+    texts = [text.strip() for text in values]
+    if len(texts) < 3 or not all(map(is_pair, texts)):
+        return ""
+    if any(len(text) == 5 and text[2] == "/" for text in texts):  # Only these say that 01/21 is no day.
+        years = {int(text[-2:]) for text in texts}
+        if len(texts) < 12 or (years >= {1, 28} and max(years) < 32):
+            return ""
+    short = all(len(re.sub(r"\D", "", text)) == 5 for text in texts)
+    quarters = short or (
+        all(map(str.isdecimal, texts)) and len(texts) > 8
+    )  # Or four months a year, for years.
+    for period, step in {"year": 366, "quarter": 92, "month": 92, "week": 28}.items():
+        days = {_midnight(text, Style(period=period)) for text in texts}
+        if None in days or len(days) < 0.98 * len(texts) or (not quarters if period == "quarter" else short):
+            continue
+        steps = np.diff(sorted(day / DAY for day in days if day is not None))
+        if np.median(steps) <= step and (not short or steps.sum() > 366):
+            return period
+    return ""
+
+
+def is_pair(text: str) -> bool:
+    """Whether the text may be a year and the number of a period."""
+    return any(pattern.fullmatch(text) for pattern in _PAIRS)
 
 
 def are_names(values: Collection[str]) -> bool:
-    """Whether these only happen to read as months, as `Pro 13` and `Pro 14` do in Czech."""
-    found = [re.fullmatch(rf"({_WORD})\W+\d\d", text.strip().lower()) for text in values]
-    words = {match[1] for match in found if match}
-    return all(found) and len(words) < 3 and not words <= ENGLISH.keys()
+    """Whether these only happen to read as periods, as `Q123` and `Q245` do, or `Pro 13` and `Pro 14` in Czech."""
+    if any(re.search(r"\d{4}|:|\d\D+\d+\D+\d|\d\W+[^\W\d]", text) or is_date(text) for text in values):
+        return False
+    days = np.unique([seconds // DAY for text in values if (seconds := parse_date(text, "dmy")) is not None])
+    return len(days) < 3 or bool(np.median(np.diff(days)) > 184)
 
 
 def first_year_shown(years: Collection[int]) -> int:

@@ -19,9 +19,8 @@ def month_of(word: str, language: str = "") -> int | None:
     if word in ENGLISH:
         return ENGLISH[word]
     word = _plain(word)
-    return next(
-        (_months(own)[word] for own in f"{language} {_LANGUAGES}".split() if word in _months(own)), None
-    )
+    languages = sorted(_LANGUAGES.split(), key=language.__ne__)
+    return next((_months(own)[word] for own in languages if word in _months(own)), None)
 
 
 def language_of(words: Iterable[str]) -> str:

@@ -40,7 +40,7 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     offset: taken from a number that float32 would blur; for a date, the second at which its trend is 0.
     decimal, date_order: as the training file had them, if it showed them.
     unit: what its numbers are written with, such as %, $ or kg. A % is not divided out. For durations,
-        m:ss or h:mm; for dates, week if 202312 is one.
+        m:ss or h:mm; for dates, the period that the likes of 202312 count.
     typed: what else it holds: numbers that are `short`, as 2.5K is; or 0 and 1 alone, which are `truths`.
     parts: what a date becomes: days since `offset`, and a sine and cosine for each calendar cycle.
     first_year: of the hundred that two digits stand for. language: of its months. zoned: its times had zones.
@@ -86,10 +86,17 @@ class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     fills: a row that is absent is taken for a row of gaps.
     """
 
-    seconds: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    seconds: Annotated[float, msgspec.Meta(ge=1e-6)] = 1.0
     months: Annotated[int, msgspec.Meta(ge=0)] = 0
     closed: tuple[tuple[int, int], ...] = ()
     fills: bool = True
+
+    def __post_init__(self) -> None:
+        edges, steps = [edge for closed in self.closed for edge in closed], round(604_800 / self.seconds)
+        if edges and (self.seconds < 1 or edges != sorted(set(edges)) or edges[0] < 0 or edges[-1] > steps):
+            raise ValueError("the closed steps are not in order within one week")
+        if edges == [0, steps]:
+            raise ValueError("every step is closed")
 
 
 class Windows(msgspec.Struct, frozen=True, tag="windows", forbid_unknown_fields=True):

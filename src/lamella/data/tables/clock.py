@@ -1,13 +1,15 @@
 """Finding what puts a table's rows in order of time: one column, or a year and its parts in several."""
 
 import re
+from functools import cache, partial
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 
 from lamella.data import arrow
 from lamella.data.cells import words
-from lamella.data.dates import DAY, Style, parse_moment
+from lamella.data.dates import DAY, parse_date
 from lamella.data.encoders.table import TimeUnit
 from lamella.data.months import language_of, month_of
 from lamella.data.notices import quoted, setting
@@ -21,13 +23,15 @@ from lamella.errors import DataError
 _NAMES = {"date", "time", "timestamp", "time step", "timestep", "step", "t"}
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
 _FEWEST_STEPS = 10
+_MOST_WAYS = 200
+# The least value, what the greatest has to reach for a column to be taken for it, and the greatest.
 _RANGES = {
-    "quarter": (1, 4),
-    "month": (1, 12),
-    "week": (1, 53),
-    "day": (1, 31),
-    "hour": (0, 24),
-    "minute": (0, 59),
+    "quarter": (1, 4, 4),
+    "month": (1, 12, 12),
+    "week": (1, 52, 53),
+    "day": (1, 28, 31),
+    "hour": (0, 23, 24),
+    "minute": (0, 30, 59),
 }
 _FINER: dict[str, tuple[TimeUnit, ...]] = {
     "year": ("quarter", "month", "week"),
@@ -105,29 +109,24 @@ def _numbers(table: Table, index: int) -> Array | None:
 
 def _calendar(table: Table, free: list[int], owners: Array, named: int | None, series: bool) -> Clock:
     """Of the ways to read columns as a year or a day and its parts, the one that best tells the rows apart."""
-    ways = [
-        (Clock(index), *start)
-        for index in free
-        if (start := _start(table, index, index == named)) is not None
-    ]
-    if not ways:
-        return Clock()
-    parts = {index: found for index in free if (found := _sampled_parts(table, index)) is not None}
-    best, score = Clock(), (0.0, 0.0)
-    for clock, unit, times in ways:  # It grows as it is gone through.
+    ways = [(Clock(i), *start, True) for i in free if (start := _start(table, i, i == named)) is not None]
+    parts, best, score = cache(partial(_sampled_parts, table)), Clock(), (0.0, 0.0)
+    for clock, unit, times, whole in islice(ways, _MOST_WAYS):  # It grows as it is gone through.
         used = [clock.column, *(table.index(name) for name, _ in clock.parts)]
         apart, dense = _fit(times, owners)
-        fits = dense >= 0.6 if clock.parts or clock.column != named else unit == "year"
-        if fits and named in (None, *used) and (apart > 0.99 or series) and (apart, dense) > score:
+        # A time that rows share is refused later. But years in no order may be any whole numbers.
+        telling = apart > 0.99 or (series and (clock.parts or (times[1:] <= times[:-1]).all()))
+        if whole and telling and dense >= 0.6 and named in (None, *used) and (apart, dense) > score:
             best, score = clock, (apart, dense)
-        for finer in _FINER.get(unit, ()) if apart < 1 else ():
-            for index, values in parts.items():
-                if index not in used and _runs_through(values, finer):
-                    more = Clock(clock.column, (*clock.parts, (table.names[index], finer)))
-                    if not np.isnat(refined := refine(times, values, finer)).any():
-                        ways.append((more, finer, refined))
-    # A year that many rows share, with nothing to tell them apart, may be any other whole number.
-    return best if best.parts or score[0] > 0.99 else Clock()
+        for finer, index in product(_FINER.get(unit, ()) if apart < 1 else (), free):
+            if index in used or (values := parts(index)) is None:
+                continue
+            # A few months will do, if days follow.
+            if (whole := _runs_through(values, finer)) or finer == "month":
+                more = Clock(clock.column, (*clock.parts, (table.names[index], finer)))
+                if not np.isnat(refined := refine(times, values, finer)).any():
+                    ways.append((more, finer, refined, whole))
+    return best
 
 
 def _start(table: Table, index: int, named: bool) -> tuple[str, Array] | None:
@@ -139,11 +138,9 @@ def _start(table: Table, index: int, named: bool) -> tuple[str, Array] | None:
     if not named or not (spellings := _spellings(table, index)) or any(":" in text for text in spellings):
         return None
     spellings, rows = arrow.distinct(table.sample.columns[index])
-    for style in (Style("dmy"), Style("mdy")) if 2 * len(spellings) <= len(rows) else ():
-        if len(days := [m[0] // DAY for text in spellings if (m := parse_moment(text, style))]) == len(
-            spellings
-        ):
-            return "day", np.array(days).astype("M8[D]")[rows]
+    for order in ("dmy", "mdy") if 2 * len(spellings) <= len(rows) else ():
+        if None not in (days := [parse_date(text, order) for text in spellings]):
+            return "day", (np.array(days) // DAY).astype("M8[D]")[rows]
     return None
 
 
@@ -158,9 +155,11 @@ def _fit(times: Array, owners: Array) -> tuple[float, float]:
 
 
 def _runs_through(values: Array, unit: TimeUnit) -> bool:
-    """Whether the values keep to the unit's range, and go on far enough in it to be no other small number."""
-    low, high = _RANGES[unit]
-    return bool(values.min() >= low and 0.7 * high < values.max() <= high and values.min() < values.max())
+    """Whether the values go to the end of the unit, unlike the numbers of a few shops, or are its opening hours."""
+    low, high = values.min(), values.max()
+    if unit == "minute":
+        return bool(low == 0 and high >= _RANGES[unit][1])
+    return bool(low < high and (high >= _RANGES[unit][1] or (unit == "hour" and low >= 5)))
 
 
 def _sampled_parts(table: Table, index: int) -> Array | None:
@@ -193,12 +192,11 @@ def years(values: Array) -> Array:
 
 def refine(times: Array, values: Array, unit: TimeUnit) -> Array:
     """Years, months, days or hours, each with the next part. NaT where there is no such time."""
-    low, high = _RANGES[unit]
-    valid = (values >= low) & (values <= high)
+    low, _, high = _RANGES[unit]
+    valid = (values >= (0 if unit == "week" else low)) & (values <= high)
     if unit == "week":  # Which begins on Monday. The first holds 4 January.
         first = np.busday_offset(times.astype("M8[D]") + 3, 0, "backward", "Mon")
         refined = first + 7 * (values - 1)
-        valid &= (refined + 3).astype("M8[Y]") == times
     else:
         code = {"day": "D", "hour": "h", "minute": "m"}.get(unit, "M")
         refined = times.astype(f"M8[{code}]") + (values - low) * (3 if unit == "quarter" else 1)
@@ -229,8 +227,12 @@ def _countdown(table: Table, free: list[int], owners: Array) -> int | None:
     numbers = {index: values for index in free if (values := _numbers(table, index)) is not None}
     # Unless the target was named, the only numbers are the target.
     alone = len(numbers) == 1 and len(free) + bool(owners.any()) == len(table.names)
+    dated = [index for index, values in numbers.items() if values.min() >= 1600]  # Years, days or seconds.
     for index, values in numbers.items() if within.sum() >= _FEWEST_STEPS and not alone else ():
         usual = np.median(steps := np.diff(values[order])[within])
-        if (steps * usual > 0).all() and np.mean(np.abs(steps / usual - 1) < 0.2) >= 0.7:
+        even = (steps * usual > 0).all() and np.mean(np.abs(steps / usual - 1) < 0.2) >= 0.7
+        if even and (index in dated or abs(usual) == 1):
             (falling if usual < 0 else rising).append(index)
+    if any(index in dated for index in falling + rising):  # Beside those, a mere count says nothing.
+        falling, rising = ([index for index in found if index in dated] for found in (falling, rising))
     return _only(table, sorted(falling[:1] + rising[:1])) if falling else None

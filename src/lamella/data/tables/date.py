@@ -1,6 +1,7 @@
 """Reading a column of dates, and the column that puts rows in order."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -137,7 +138,7 @@ class Dates(Reader):
                 break
         self._style = self._style._replace(order=self.order or "dmy")
         if cells.type == arrow.TEXT and (moments := self._days_and_clocks(cells)) is not None:
-            return moments[:, 0].copy(), moments[:, 1].astype(np.int32)
+            return moments.real.copy(), moments.imag.astype(np.int32)
         zones: dict[str, float] = {}
 
         def parse(text: str) -> float | None:
@@ -148,11 +149,14 @@ class Dates(Reader):
         return values[rows], np.array([zones.get(text, 0) for text in spellings], np.int32)[rows]
 
     def _learn_style(self, cells: Cells) -> None:
-        spellings = arrow.distinct(cells.slice(0, _MOST_JUDGED))[0]
+        spellings = arrow.distinct(self.table.sample.columns[self.index])[0]
+        spellings = [*dict.fromkeys(spellings[:_MOST_JUDGED] + arrow.texts(cells.slice(0, 20)))]
         spellings = [text for text in spellings if text.strip().lower() not in self.table.gaps.values]
         if not spellings:
             return
         self._styled, self._style = True, style_shown(spellings)
+        if not self._style.period and all(re.fullmatch(r"\s*\d{6}\s*", text) for text in spellings):
+            self._style = self._style._replace(period="month")  # Too few to show it, but said to be dates.
         if self.order is None and year_comes_first(
             arrow.distinct(cells)[0] if _SHORT.match(spellings[0]) else ()
         ):
@@ -160,21 +164,21 @@ class Dates(Reader):
         styles = [self._style._replace(order=self.order or order) for order in ("dmy", "mdy")]
         self._short_years = any(
             parse_moment(text, style) != parse_moment(text, style._replace(first_year=FIRST_YEAR + 400))
-            for text in spellings[:20]
+            for text in spellings[-20:]
             for style in styles
         )
 
     def _days_and_clocks(self, cells: Cells) -> Array | None:
-        """(rows, 2) as `parse_moment`. Nearly every timestamp differs, but days and times of day each repeat."""
+        """Nearly every timestamp differs, but days and times of day each repeat."""
         cells = without_gaps(cells, self.table.gaps.values)
         if not pc.all(pc.match_substring_regex(cells, _DAY_THEN_CLOCK)).as_py():
             return None
         halves = pc.split_pattern(cells.drop_null(), " ", max_splits=1).flatten()
         spellings, rows = arrow.distinct(halves)
-        if None in (values := [_parse_half(text, self._style) for text in spellings]):
+        if None in (values := list(map(_half_parser(self._style), spellings))):
             return None
-        moments, parsed = np.full((len(cells), 2), (np.nan, 0)), np.array(values)
-        moments[arrow.mask(cells.is_valid())] = parsed.take(rows[::2], 0) + parsed.take(rows[1::2], 0)
+        moments, parsed = np.full(len(cells), np.nan, complex), np.array(values)
+        moments[arrow.mask(cells.is_valid())] = parsed[rows[::2]] + parsed[rows[1::2]]
         return moments
 
     def _serial(self, text: str) -> float | None:
@@ -216,7 +220,7 @@ class Dates(Reader):
             self.name,
             "date",
             date_order=self.order,
-            unit="week" if style.weeks else "",
+            unit=style.period,
             first_year=(min(years) + max(years)) // 2 - 49,
             language=style.language,
             zoned=self.zoned,
@@ -258,9 +262,14 @@ class Dates(Reader):
         return bool(dated) and few_values(seconds, _FEWEST_TIMES - 1) is None
 
 
-@lru_cache(maxsize=1 << 17)
-def _parse_half(text: str, style: Style) -> tuple[float, float] | None:
-    return parse_moment(text, style)
+@lru_cache(maxsize=4)
+def _half_parser(style: Style) -> Callable[[str], complex | None]:
+    """The clock and the zone as one complex number, which NumPy takes in far faster than a pair."""
+
+    def parse(text: str) -> complex | None:
+        return complex(*moment) if (moment := parse_moment(text, style)) else None
+
+    return lru_cache(maxsize=1 << 17)(parse)
 
 
 def _offsets(cells: Cells) -> Array:

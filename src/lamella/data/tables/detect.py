@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from lamella.data import arrow
 from lamella.data.cells import are_truths, fold, is_number, split_factor, split_unit, without_bound, words
-from lamella.data.dates import are_names, are_periods, is_date, parse_serial
+from lamella.data.dates import are_names, is_date, is_pair, parse_serial, period_shown
 from lamella.data.durations import are_durations
 from lamella.data.encoders.table import Column, Kind
-from lamella.data.notices import kind_setting, quoted, setting
+from lamella.data.notices import quoted, setting
 from lamella.data.tables import ids
 from lamella.data.tables.date import iso_dates
 from lamella.data.tables.number import plain_numbers
+from lamella.data.tables.reader import gap_advice
 from lamella.data.tables.table import Table, tallied
 from lamella.errors import DataError
 
@@ -60,12 +61,12 @@ def _evident_kind(table: Table, index: int) -> Kind | None:
         return None
     if pa.types.is_timestamp(typed.type):
         return "date"
-    if _DATE_NAME.search(words(name)):
+    if _DATE_NAME.search(words(name)) or all(map(is_pair, arrow.texts(cells.slice(0, 4).drop_null()))):
         return None
     if (values != np.floor(values)).any():
         return "number"
     may_be_dates, counts_up = (
-        (values.min() > 1.9e7 and values.max() < 2.1e7) or (values.min() > 1.9e5 and values.max() < 2.1e5),
+        values.min() > 1.9e7 and values.max() < 2.1e7,
         (values[1:] - values[:-1] == 1).all(),
     )
     if index == 0 or may_be_dates or counts_up or (arrow.is_text(cells) and _has_leading_zeros(cells)):
@@ -115,7 +116,7 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
     strays = [text for text in values if not is_number(text)]
     if index in table.heading.categorical or _padded(list(values)) or _POSTCODE_NAME.fullmatch(words(name)):
         return "category"
-    if not strays and (are_periods(values) or all(len(t.strip()) == 8 and is_date(t) for t in values)):
+    if period_shown(values) or (not strays and all(len(t.strip()) == 8 and is_date(t) for t in values)):
         return "date"
     if strays and are_durations(values):
         return "number"
@@ -137,9 +138,18 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
         return "number"
     if 2 * sum(values[text] for text in strays) < sum(values.values()):
         place = table.locate(index, lambda text: text in tally and not is_number(text))
-        advice = f"so it is not read as numbers. To insist, use {kind_setting(name, 'number')}."
-        table.notices.say("mixed", f"{place}. The column mixes numbers with many words, {advice}", name)
+        found = f"{place}. The column mixes numbers with many words, so it is not read as numbers."
+        table.notices.say("mixed", found + gap_advice(table, index, unbounded), name)
     return "category"
+
+
+def find_units(table: Table, indices: Sequence[int]) -> None:
+    """Of columns that are said to hold numbers, note those that end in K, M or B, or in a unit."""
+    for index, tally in survey(table, [i for i in indices if _evident_kind(table, i) is None]).items():
+        if _shortened(values := _thinned(tally), fewest=0):
+            table.shortened.add(index)
+        elif _measures(values, fewest=0) and not are_durations(values):
+            table.measured.add(index)
 
 
 def _thinned(values: dict[str, int]) -> dict[str, int]:
@@ -157,23 +167,25 @@ def _serial_dates(values: Iterable[str]) -> bool:
     return all(parse_serial(text) is not None if is_number(text) else is_date(text) for text in values)
 
 
-def _shortened(values: dict[str, int]) -> bool:
+def _shortened(values: dict[str, int], fewest: int = _MOST_RANKS) -> bool:
     """Whether these are many numbers of which some end in K, M or B. If all end alike, that is a unit."""
     parts = {text: split_factor(without_bound(text)) for text in values}
+    factors = {factor for number, factor in parts.values() if is_number(number)}
+    # Seats and flats run 12A, 12B, 12C; and what runs from units to billions passes through millions.
     if (
-        len(values) <= _MOST_RANKS
-        or len({factor for number, factor in parts.values() if is_number(number)}) < 2
+        len(values) <= fewest
+        or len(factors) < 2
+        or (max(factors) > 1e6 and max(factors) / 1e3 not in factors)
     ):
         return False
-    # Seats and flats run 12A, 12B, 12C.
     others = [text for text, (number, _) in parts.items() if not is_number(number)]
     return _mostly(values, others) and not any(split_unit(text)[1] for text in others)
 
 
-def _measures(values: dict[str, int]) -> bool:
+def _measures(values: dict[str, int], fewest: int = _MOST_RANKS) -> bool:
     """Whether these are many different numbers in one unit, such as `72 kg`."""
     units: Counter[str] = Counter()
-    for text, count in values.items() if len(values) > _MOST_RANKS else ():
+    for text, count in values.items() if len(values) > fewest else ():
         number, unit = split_unit(without_bound(text))
         units[unit if unit and is_number(number) else ""] += count
     return any(unit and count >= 0.9 * units.total() for unit, count in units.items())

@@ -85,7 +85,8 @@ def _candidates(times: Array, intervals: Array, within: Array) -> Iterator[Pace]
 
 
 def _slots(times: Array, seconds: float) -> Array:
-    return np.floor(seconds_of(times) / seconds).astype(np.int64)
+    early = 0.1 if seconds < DAY else 0  # A reading may come just before its hour.
+    return np.floor(seconds_of(times) / seconds + early).astype(np.int64)
 
 
 def _closed(times: Array, seconds: float, within: Array) -> tuple[tuple[int, int], ...]:

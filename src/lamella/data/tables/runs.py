@@ -76,11 +76,8 @@ def find_runs(scan: Scan, id: str | None) -> Runs:
     if (within & (later < earlier)).sum() > 0.9 * (within & (later != earlier)).sum():
         rows = rows[::-1]  # The newest comes first, and so it does among equal times.
     order = rows[np.lexsort([times[rows], codes[rows]])]
-    if (
-        times.dtype.kind == "M"
-        and times is clocks
-        and (instants := unfolded(times[order], within)) is not None
-    ):
+    repeats = times.dtype.kind == "M" and (within & (times[order[1:]] == times[order[:-1]])).any()
+    if repeats and (instants := unfolded(clocks[order], within)) is not None:
         times = instants[np.argsort(order)]
         order = np.lexsort([times, codes])
     return Runs(names, np.bincount(codes), order, times, clocks)
