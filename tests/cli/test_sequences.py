@@ -59,7 +59,8 @@ def test_a_forecast_beats_repeating_yesterday_and_goes_past_the_end(lamella, sha
     assert metrics["rmse"] < metrics["baseline"]["rmse"]
     assert lamella("evaluate m --json", days).json["metrics"]["examples"] == 3650 - 7
     every, (latest,) = lamella("predict m", days).rows, lamella("predict m --latest", days).rows
-    assert (len(every), every[0]["Date"], every[-1]) == (3650 - 7 + 1, "1981-01-08", latest)
+    # Two days are absent from the file, and are forecast too.
+    assert (len(every), every[0]["Date"], every[-1]) == (3652 - 7 + 1, "1981-01-08", latest)
     assert latest["Date"] == "1991-01-01" and 10 < float(latest["prediction"]) < 18
 
 

@@ -111,19 +111,22 @@ def parse_moment(text: str, style: Style) -> tuple[float, float] | None:
         return (
             None if day is None else (day + int(plain[2]) * 3600 + int(plain[3]) * 60 + int(plain[4] or 0), 0)
         )
-    if style.wide and (place := _PLACE.fullmatch(text)):
+    if style.wide and "/" in text and (place := _PLACE.fullmatch(text)):
         return _in_place(parse_moment(place[1], style), place[2])
     text = _YEAR_LAST.sub(r"\2 \1", _WEEKDAY.sub("", " ".join(text.lower().split())))
-    if style.wide and (named := _ZONE.search(text, max(text.find(":"), 0) or len(text))):
+    clock = _CLOCK.search(text)
+    if not clock and style.wide and (named := _ZONE.search(text, max(text.find(":"), 0) or len(text))):
         text, zone = text[: named.start()], _ZONES.get(named[4]) or _offset(*named.groups()[:3])
-    if not (clock := _CLOCK.search(text)):
+        clock = _CLOCK.search(text)
+    if not clock:
         day = _midnight(text, style)
         return None if day is None else (day, 0)
     day = _midnight(text[: clock.start()], style) if clock.start() else 0.0
     hour = int(clock[1]) % 12 + 12 * (clock[4] == "p") if clock[4] else int(clock[1])
     if day is None or (style.wide and hour > 24 and not clock[3]):  # 59:00 is more likely minutes.
         return None
-    return day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0), zone or _offset(*clock.groups()[4:])
+    zone = _offset(*clock.groups()[4:]) if clock[5] else zone
+    return day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0), zone
 
 
 def _in_place(moment: tuple[float, float] | None, name: str) -> tuple[float, float] | None:
