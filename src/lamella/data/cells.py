@@ -37,8 +37,9 @@ _MEASURE = re.compile(r"\s*([-+−]?\d[\d.,\s]*)((?:°|[^\W\d_])(?:[^\W\d_]|[/°
 _SIGN = re.compile(rf"%|{_CURRENCY}")
 _CODES = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
 _BOUNDED = re.compile(r"\s*(?:[<>≤≥]=?\s*(\S.*)|(.*\d)\s*\+\s*)")
-_SHORTENED = re.compile(r"(.*\d)\s*(k|K|M|mn|B|bn)\s*")
-_FACTORS = {"k": 1e3, "m": 1e6, "b": 1e9}
+# A small m is metres or minutes, except in a sum of money.
+_SHORTENED = re.compile(rf"((?:-?({_CURRENCY}))?.*\d)\s*(k|K|M|mn|B|bn|T|tn|(?(2)[mb]|(?!)))\s*")
+_FACTORS = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
@@ -121,7 +122,7 @@ def without_bound(text: str) -> str:
 
 def split_factor(text: str) -> tuple[str, float]:
     """`235.5K` as ("235.5", 1000), and `$2bn` as ("$2", 1e9)."""
-    return (short[1], _FACTORS[short[2][0].lower()]) if (short := _SHORTENED.fullmatch(text)) else (text, 1)
+    return (short[1], _FACTORS[short[3][0].lower()]) if (short := _SHORTENED.fullmatch(text)) else (text, 1)
 
 
 def are_truths(spellings: Iterable[str]) -> bool:
@@ -131,6 +132,14 @@ def are_truths(spellings: Iterable[str]) -> bool:
         return False
     paired = all(len(found & pair) != 1 for pair in ({"t", "f"}, {"y", "n"}))
     return len(found) == 2 or paired or any(len(word) > 1 for word in found)
+
+
+def truths_among(spellings: Iterable[str]) -> set[str]:
+    """Those of these folded words that say yes or no, if they are all but a few other answers, such as maybe."""
+    found = set(spellings)
+    others = found - TRUTH.keys()
+    answers = len(others) <= 3 and not any(re.search(r"\d|^\w$", word) for word in others)
+    return found - others if answers and are_truths(found - others) else set()
 
 
 def is_currency(unit: str) -> bool:

@@ -103,10 +103,11 @@ def few(names: Iterable[str], limit: int = 3) -> str:
     return ", ".join([*distinct[:limit], "…"] if len(distinct) > limit else distinct)
 
 
-def setting(name: str, value: str) -> str:
+def setting(name: str, *values: str) -> str:
     """A setting in both of its spellings: `--date-order dmy (date_order="dmy")`."""
-    word = value if re.fullmatch(r"[\w.-]+", value) else f'"{value}"'
-    return f'--{name.replace("_", "-")} {word} ({name}="{value}")'
+    word, python = ",".join(values), ", ".join(f'"{value}"' for value in values)
+    word = word if re.fullmatch(r"[\w.-]+", "".join(values)) else f'"{word}"'
+    return f"--{name.replace('_', '-')} {word} ({name}={python if len(values) == 1 else f'{{{python}}}'})"
 
 
 def kind_setting(column: str, kind: str) -> str:

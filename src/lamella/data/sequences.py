@@ -36,6 +36,11 @@ from lamella.data.targets import infer_task
 from lamella.errors import DataError
 from lamella.labels import counted
 
+_VARYING_TARGET = (
+    " To forecast it, add --window N (in Python, read_series). To answer for each row, give the id as "
+    f"{setting('group', 'NAME')} instead."
+)
+
 
 def read_sequences(
     source: Data,
@@ -212,7 +217,9 @@ def _examples(scan: Scan, wanted: bool | None) -> Dataset:
     else:
         runs = find_runs(scan, schema.steps.id)
         x = Ragged.of(table.scratch.take(scan.matrix(), runs.order), runs.lengths)
-        found = scan.targets and _one_each(scan.targets, runs, f"{table.name}: the target {schema.target!r}")
+        advice = _VARYING_TARGET if table.learning and schema.steps.layout == "id" else ""
+        subject = f"{table.name}: the target {schema.target!r}"
+        found = scan.targets and _one_each(scan.targets, runs, subject, advice)
         groups = groups and _one_each(groups, runs, f"{table.name}: the group {schema.group!r}")
         keys = runs.names
     keys = np.array(groups.classes)[groups.y] if groups else keys
@@ -223,7 +230,7 @@ def _examples(scan: Scan, wanted: bool | None) -> Dataset:
     return Dataset(x, y, classes, schema, x.lengths, groups=keys, notices=table.notices.worded())
 
 
-def _one_each(found: Targets, runs: Runs, subject: str) -> Targets:
+def _one_each(found: Targets, runs: Runs, subject: str, advice: str = "") -> Targets:
     """One value for each sequence, which may stand in any or all of its rows."""
     present = found.present[runs.order]
     values, owners = found.y[runs.order][present], runs.owners[present]
@@ -235,8 +242,7 @@ def _one_each(found: Targets, runs: Runs, subject: str) -> Targets:
         ]
         raise DataError(
             f"{subject} is both {both[0]!r} and {both[1]!r} in the sequence "
-            f"{runs.names[owners[at]].item()!r}. A sequence has one. To forecast it, add --window N (in Python, "
-            f"read_series). To answer for each row, give the id as {setting('group', 'NAME')} instead."
+            f"{runs.names[owners[at]].item()!r}. A sequence has one.{advice}"
         )
     return Targets(y, filled, found.classes)
 

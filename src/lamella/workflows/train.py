@@ -193,7 +193,7 @@ def _scored(
     duplicates, notes = duplicates_note(setup.train, setup.test) if held_out else (0, [_NONE_HELD_OUT])
     if held_out and len(setup.test) < _FEW_TO_TEST and setup.task != "autoencode":
         notes.append(
-            "So few test examples make these scores rough. Cross-validation (--folds) steadies them."
+            "So few test examples make these scores rough. Cross-validation (train --folds 5) steadies them."
         )
     if setup.task == "autoencode" and setup.validation is not None:
         found = find_anomalies(network, setup.test)
@@ -238,7 +238,10 @@ def _on_new_values(setup: Setup, parts: Division, listeners: Sequence[object]) -
 
 def _lead(setup: Setup, unseen: Summary) -> str:
     name = setup.train.schema.subject if setup.train.schema else None
-    return f"For new values of {name!r}: {unseen.headline()} The scores that follow are for known ones."
+    folds = ", and those of cross-validation for new ones" if setup.folds else ""
+    return (
+        f"For new values of {name!r}: {unseen.headline()} The scores that follow are for known ones{folds}."
+    )
 
 
 def _trained_again(result: TrainingResult, whole: Division, listeners: Sequence[object]) -> Network:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lamella.data import arrow
 from lamella.data.arrow import Cells
-from lamella.data.cells import TRUTH, Gaps, are_truths, fold, parse_number, tidy
+from lamella.data.cells import TRUTH, Gaps, fold, parse_number, tidy, truths_among
 from lamella.data.encoders.table import Column
 from lamella.data.notices import Notices, few, quoted, setting
 from lamella.data.source import Batch
@@ -86,10 +86,10 @@ def learn(reader: Spellings, blank: Iterable[str] = (), ids: bool = False) -> tu
     for text, count in zip(spellings, reader.counts.tolist(), strict=True):
         if fold(text) not in table.gaps.words or tidy(text) in real:
             variants[fold(text).removesuffix(".")][tidy(text)] += count
-    if not ids and len(variants) > 2 and are_truths(variants):
-        answers: dict[str, Counter[str]] = {"no": Counter(), "yes": Counter()}
+    if not ids and len(truths := truths_among(variants)) > 2:
+        answers: dict[str, Counter[str]] = defaultdict(Counter)
         for key, forms in variants.items():
-            answers["yes" if TRUTH[key] else "no"].update(forms)
+            answers[("no", "yes")[TRUTH[key]] if key in truths else key].update(forms)
         variants = answers
     chosen: dict[str, str] = {}
     apart: list[str] = []
@@ -170,8 +170,8 @@ def _positions(
     for category, code in exact.items():
         gist = _gist(category)
         near[gist] = NEW if gist in near else code
-    if truths and len(near) == 2 and are_truths(near):
-        near = {word: code for word in TRUTH for own, code in near.items() if TRUTH[own] == TRUTH[word]}
+    if truths and len(pair := truths_among(near)) == 2:
+        near |= {word: near[own] for word in TRUTH for own in pair if TRUTH[own] == TRUTH[word]}
     return exact, near
 
 
@@ -180,7 +180,7 @@ def recode(column: Column, spellings: Sequence[str], counts: Array, gaps: Gaps, 
     if column.kind == "boolean":
         codes = np.array([GAP if key in gaps.words else TRUTH.get(key, NEW) for key in map(fold, spellings)])
     else:
-        codes = match(column.name, spellings, column.categories, gaps, notices)
+        codes = match(column.name, spellings, column.categories, gaps, notices, column.typed == "truths")
     new = np.flatnonzero(codes == NEW)
     notices.count(
         "new categories", column.name, int(counts[new].sum()), (tidy(spellings[at]) for at in new[:2])

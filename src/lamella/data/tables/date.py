@@ -210,7 +210,11 @@ class Dates(Reader):
     def _remedy(self, text: str) -> str:
         if not any(parse_moment(text, self._style._replace(order=order)) for order in ORDERS):
             return super()._remedy(text)
-        return f"The order here is {self.order or 'dmy'}. Correct the cell or use {setting('date_order', 'ORDER')}."
+        cells = arrow.distinct(self.table.sample.columns[self.index])[0]
+        dates = [text, *(cell for cell in cells if parse_moment(cell, self._style))]
+        fits = [o for o in ORDERS if all(parse_moment(date, self._style._replace(order=o)) for date in dates)]
+        advice = f"Correct the cell or use {setting('date_order', fits[0])}" if fits else "Correct the cell"
+        return f"The order here is {self.order or 'dmy'}. {advice}."
 
     def spelling(self) -> Column:
         """What it takes to read the column again. Two digits will stand for the year nearest to these."""

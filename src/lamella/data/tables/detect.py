@@ -171,12 +171,10 @@ def _shortened(values: dict[str, int], fewest: int = _MOST_RANKS) -> bool:
     """Whether these are many numbers of which some end in K, M or B. If all end alike, that is a unit."""
     parts = {text: split_factor(without_bound(text)) for text in values}
     factors = {factor for number, factor in parts.values() if is_number(number)}
-    # Seats and flats run 12A, 12B, 12C; and what runs from units to billions passes through millions.
-    if (
-        len(values) <= fewest
-        or len(factors) < 2
-        or (max(factors) > 1e6 and max(factors) / 1e3 not in factors)
-    ):
+    if len(values) <= fewest or len(factors) < 2 or (1e12 in factors and 1e9 not in factors):
+        return False
+    # Seats and flats run 12, 12B, 14 or 12A, 12B, 12C.
+    if 1e9 in factors and 1e6 not in factors and all(n.isdecimal() for n, f in parts.values() if f == 1e9):
         return False
     others = [text for text, (number, _) in parts.items() if not is_number(number)]
     return _mostly(values, others) and not any(split_unit(text)[1] for text in others)

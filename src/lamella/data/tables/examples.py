@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from lamella.data.cells import fold
 from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders.base import Encoded
-from lamella.data.encoders.table import Sequences, TableEncoder, Windows
+from lamella.data.encoders.table import FOLDER, Sequences, TableEncoder, Windows
 from lamella.data.keys import among
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, Reading
@@ -45,6 +46,8 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
     elif reading.id is not None or _holds_sequences(train, reading):
         reading.only((*_OF_TABLES, "task", "group", "id", "labels", "sequences"), origin.name, "sequences")
         data = sequences_of(train, reading, None).data
+        if train.form == "folder" and not (reading.sequences or reading.prefers_sequences):
+            _refuse_lone_classes(train, data)
     else:
         reading.only((*_OF_TABLES, "task", "group", "sequences"), origin.name, "a table, not as --sequences")
         data = learn_rows(train, reading)
@@ -66,6 +69,22 @@ def _holds_sequences(origin: Origin, reading: Reading) -> bool:
         if target is not None and len(set(map(fold, survey(table, [target])[target]))) > 1:
             return False
     return True
+
+
+def _refuse_lone_classes(origin: Origin, data: Dataset) -> None:
+    """high.csv and low.csv are a table in parts. But walk.csv and run.csv may be recordings, whose rows are alike."""
+    target = data.schema.target if isinstance(data.schema, TableEncoder) else None
+    if target not in (None, FOLDER) and len(data.classes or ()) == len(data) > 1:
+        pattern = "*/" * (len((file := tables_among(origin.files)[0]).below) - 1) + f"*{file.suffix}"
+        files = (
+            f'the files as "{Path(origin.name, pattern)}"'
+            if Path(origin.name).is_dir()
+            else "the unpacked files"
+        )
+        raise DataError(
+            f"Each file in {origin.name} has one {target!r}, so it is read as {len(data)} sequences, one of each "
+            f"class, which is too few to learn from. If each row is an example, give {files}."
+        )
 
 
 def read_as(schema: TableEncoder, origin: Origin, reading: Reading) -> Encoded:

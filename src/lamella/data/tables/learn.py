@@ -1,11 +1,12 @@
 """Reading a table for the first time, and learning its schema."""
 
+from itertools import islice
 from typing import Literal
 
 import numpy as np
 
 from lamella.data import arrow
-from lamella.data.cells import TRUTH, are_truths, fold, is_number
+from lamella.data.cells import TRUTH, are_truths, fold, is_number, truths_among
 from lamella.data.dates import as_datetimes
 from lamella.data.encoders.table import MAX_CATEGORIES, MAX_ONE_HOT, Column, TableEncoder
 from lamella.data.notices import Notices, kind_setting, quoted, setting
@@ -53,7 +54,7 @@ def require_inputs(scan: Scan, advice: str = "") -> None:
     """Refuse a table that leaves nothing to learn from."""
     if not scan.schema.inputs:
         reasons = [f" {c.name!r} is left out because {c.reason}." for c in scan.schema.columns if c.reason]
-        hint = f" If it has several columns, name the {setting('delimiter', ';')}."
+        hint = f" If it has several columns, say what parts them with {setting('delimiter', 'CHARACTER')}."
         raise DataError(
             f"{scan.table.name} has no column to learn from.{''.join(reasons[:5])}"
             + (hint if len(scan.schema.columns) == 1 else advice)
@@ -132,7 +133,13 @@ class _Learning:
     def read(self) -> None:
         """The one pass, and what each column then proves to be."""
         table, roles = self.table, self.roles
+        told = [index for index, column in roles.fixed.items() if column.kind == "number"]
+        detect.find_units(
+            table, [*told, roles.target] if roles.task == "regress" and roles.target is not None else told
+        )
         self.readers = {index: reader for index in self.inputs if (reader := self._reader(index))}
+        for index, reader in self.readers.items():
+            reader.any_kind = index != roles.time
         keyed = {} if roles.by_rows else {index: Ids(table, index) for index in self.keys}
         self.target = None if roles.target is None else Target(table, roles.target, roles.task)
         self.clock = None if roles.time is None else self._clock(roles.time)
@@ -203,14 +210,26 @@ class _Learning:
             time=time,
             edition=EDITION,
         )
-        _notice_left_out(
-            table, [self.columns[i] for i in self.inputs if i not in roles.fixed and self.columns[i].reason]
-        )
+        if left_out := [index for index in self.free if self.columns[index].reason]:
+            _notice_left_out(table, [self.columns[i] for i in left_out], self._usable_as(left_out[0]))
         readers = [*self.readers.values(), *filter(None, [self.target.numbers if self.target else None])]
         codes = None if self.group is None else self.codes[self.group]
         return Scan(
             table, schema, {r.name: r for r in readers}, self.sizes, self.targets, codes, self.times, clock
         )
+
+    def _usable_as(self, index: int) -> str | None:
+        """The kind that would make an input of a column that was left out, if there is one."""
+        column = self.columns[index]
+        if column.reason == _CLASS_BY_CLASS:
+            return "date"
+        if column.kind not in ("id", "text") or column.reason in (_DISTINCT, _CROWDED.format(self.most)):
+            return None
+        tally = detect.survey(self.table, [index])[index]
+        if 2 * len(tally) > tally.total() and all(map(is_number, islice(tally, 1000))):
+            return "number"
+        values = self.codes[index].max() + 1 if index in self.codes else sum(self.sizes)
+        return "category" if column.kind == "text" or values <= self.most else None
 
     def _reader(self, index: int) -> Reader | None:
         column = self.columns[index]
@@ -243,7 +262,7 @@ class _Learning:
         if reader.index in self.table.measured:
             say("unit", f"Read {name!r} as numbers with the unit {reader.unit!r}.", name)
         if reader.index in self.table.shortened:
-            say("unit", f"In {name!r}, read K as thousands, M as millions and B as billions.", name)
+            say("unit", f"In {name!r}, read K as thousands, M as millions, B as billions and so on.", name)
         if reader.offset:
             cause = "because float32 would blur its values"
             say("offset", f"{name!r} is held as its difference from {reader.offset:.15g}, {cause}.", name)
@@ -276,17 +295,16 @@ def _of_words(reader: Spellings, column: Column, fixed: bool, most: int) -> Colu
     if not names:
         return Column(name, "empty", "it is empty")
     reader.values = category.as_feature(codes)
-    return Column(name, "category", categories=names)
+    return Column(
+        name, "category", categories=names, typed="truths" if truths_among(map(fold, names)) else None
+    )
 
 
-def _notice_left_out(table: Table, columns: list[Column]) -> None:
+def _notice_left_out(table: Table, columns: list[Column], kind: str | None) -> None:
     for column in columns[:10]:
         notice = f"Left out {column.name!r}: {column.reason}."
-        crowded = column.reason in (_DISTINCT, *map(_CROWDED.format, (MAX_CATEGORIES, MAX_ONE_HOT)))
-        usable = column.reason == _CLASS_BY_CLASS or (column.kind in ("id", "text") and not crowded)
-        if usable and column is columns[0]:
-            kind = "date" if column.reason == _CLASS_BY_CLASS else "number or category"
-            notice += f" To use it, set a kind such as {kind}: {kind_setting(column.name, 'KIND')}."
+        if kind and column is columns[0]:
+            notice += f" To use it, give {kind_setting(column.name, kind)}."
             table.notices.say("how to keep", notice, column.name)
         else:
             table.notices.say("left out", notice, column.name)

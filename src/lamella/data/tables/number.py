@@ -229,4 +229,7 @@ class Numbers(Reader):
             return super()._remedy(text)
         other = "." if parse_number(text, ".") is not None else ","
         mark = "," if other == "." else "."
+        cells = map(self._bare, arrow.distinct(self.table.sample.columns[self.index])[0])
+        if any(is_number(cell) and parse_number(cell, other) is None for cell in cells):
+            return f"The column's other numbers have the decimal mark {mark!r}. Write them all one way."
         return f"The decimal mark here is {mark!r}. Correct the cell or use {setting('decimal', other)}."

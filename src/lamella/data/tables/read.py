@@ -95,7 +95,7 @@ def _explain_group(scan: Scan, name: str) -> None:
             "have these again, use --no-group (group=False)"
         )
         found = f"{name!r} may mark subjects, such as patients, or categories, such as products"
-        scan.table.notices.say("groups", f"{found}, so new values of it are scored apart. {outcome}.", name)
+        scan.table.notices.say("groups", f"{found}, so splits score new values apart. {outcome}.", name)
         return
     if scan.schema.subject:
         what = f"The values of {name!r} repeat"

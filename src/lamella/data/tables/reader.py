@@ -1,22 +1,50 @@
 """What reads one column, a batch at a time, and turns it into features: in training and for a model alike."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from lamella.data import arrow
 from lamella.data.arrow import Cells
-from lamella.data.encoders.table import Column
-from lamella.data.notices import kind_setting, setting
+from lamella.data.cells import TRUTH, fold
+from lamella.data.encoders.table import MAX_ONE_HOT, Column
+from lamella.data.months import ENGLISH
+from lamella.data.notices import kind_setting, quoted, setting
 from lamella.data.source import Batch
 from lamella.data.store import Array
 from lamella.data.tables.table import Table
 from lamella.errors import DataError
 
+_MOST_GAP_WORDS = 8
+# With any other digit it is a value in a spelling that is not read. The flag splits at a comma before no space.
+_GAP_WORD = re.compile(r'(?:[^\d,"$`\\\n]|, ){1,60}|[-/. :0]+|[-/. :9]+')
+
+
+def gap_advice(table: Table, index: int, strays: Sequence[str]) -> str:
+    """How to read these cells as gaps, or nothing if that would throw values away."""
+    words = {fold(text): text.strip() for text in strays}
+    if len(words) > _MOST_GAP_WORDS or words.keys() & {*TRUTH, *ENGLISH}:
+        return ""
+    if not all(map(_GAP_WORD.fullmatch, words.values())):
+        return ""
+    shared = [
+        table.names[at]
+        for at, cells in enumerate(table.sample.columns)
+        if at != index and arrow.is_text(cells) and words.keys() & map(fold, arrow.distinct(cells)[0])
+    ]
+    advice = f" Where a gap is meant, use {setting('missing', *words.values())}."
+    return f"{advice} That makes gaps in {quoted(shared)} too." if shared else advice
+
 
 class Reader:
-    """Collects the column at `index`. `kept` has each batch's values."""
+    """Collects the column at `index`. `kept` has each batch's values.
+
+    any_kind: the column is an input that is being learned, so the user may give it another kind.
+    """
+
+    any_kind = False
 
     def __init__(self, table: Table, index: int) -> None:
         self.table, self.index, self.name = table, index, table.names[index]
@@ -61,15 +89,24 @@ class Reader:
         values = [math.nan if text.strip().lower() in gaps else parse(text) for text in spellings]
         if None in values:
             code = values.index(None)
+            strays = [text for text, value in zip(spellings, values, strict=True) if value is None]
             place = self.table.cell(batch, int((rows == code).argmax()), self.index)
-            raise DataError(f"{place}, {fault}. {self._remedy(spellings[code])}")
+            advice = self._remedy(spellings[code]) or self._advice(strays, len(spellings))
+            raise DataError(f"{place}, {fault}. {advice}")
         return spellings, np.array(values, np.float64), rows
 
     def _remedy(self, text: str) -> str:
-        return (
-            f"Correct the cell, or if it stands for a gap use {setting('missing', text.strip()[:60])}. If the "
-            f"column holds categories, train with {kind_setting(self.name, 'category')}."
-        )
+        """What to do about a cell that another setting would read."""
+        return ""
+
+    def _advice(self, strays: list[str], distinct: int) -> str:
+        advice, sample = "Correct the cell.", arrow.codes(self.table.sample.columns[self.index])
+        if len(strays) < max(distinct, 2):  # Several words and nothing else are the column's values.
+            advice += gap_advice(self.table, self.index, strays)
+        # Values that seldom repeat would be lost as categories.
+        if self.any_kind and sample.max() < min(len(sample) / 2, MAX_ONE_HOT):
+            advice += f" If the column holds categories, use {kind_setting(self.name, 'category')}."
+        return advice
 
 
 class Verbatim(Reader):

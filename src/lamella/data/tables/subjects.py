@@ -7,12 +7,13 @@ new ones, as with patients. The data cannot tell which, so the column is used an
 
 import math
 from collections.abc import Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from lamella.data import arrow
-from lamella.data.cells import fold
+from lamella.data.cells import decimal_shown, fold, parse_number, split_factor, split_unit, without_bound
 from lamella.data.copies import mixed
 from lamella.data.encoders.table import Column
 from lamella.data.store import Array
@@ -54,9 +55,14 @@ class Evidence:
             hashes = mixed(hashes + codes.astype(np.uint64) + np.uint64(1))
         labels, codes = arrow.distinct(table.sample.columns[target])
         rows = np.sort(np.unique(hashes, return_index=True)[1])
-        self._rows = rows[np.array([fold(text) not in table.gaps.words for text in labels])[codes[rows]]]
+        keys = list(map(fold, labels))
+        values = _quantities(labels, np.array([key not in table.gaps.values for key in keys]))
+        present = (
+            np.array([key not in table.gaps.words for key in keys]) if values is None else values == values
+        )
+        self._rows = rows[present[codes[rows]]]
         self._discord = 1 - float(np.square(np.bincount(codes[self._rows]) / max(len(self._rows), 1)).sum())
-        self._y = _comparable(labels, codes[self._rows])
+        self._y = _comparable(values, len(labels), codes[self._rows])
 
     def subjects(self) -> dict[int, Subject]:
         """Those among the columns, from the one with the most values down."""
@@ -116,16 +122,29 @@ class Evidence:
         return bool(numbered) and not named_as_quantity(self._table.names[index])
 
 
-def _comparable(labels: list[str], codes: Array) -> Array:
-    """(rows, some) a quantity's ranks, or marks for classes, with a mean of 0 and a variance of 1 in all."""
+def _quantities(labels: list[str], present: Array) -> Array | None:
+    """Each spelling of a target as a number, with NaN for a gap, unless they are few or not all numbers."""
+    texts, values = list(compress(labels, present)), np.full(len(labels), np.nan)
+    if len(texts) <= _MOST_CLASSES:
+        return None
     try:
-        values = np.array([label.replace(",", ".") for label in labels])[codes].astype(float)
+        values[present] = np.array(texts).astype(float)
     except ValueError:
-        values = None
-    if values is not None and len(labels) > _MOST_CLASSES:
-        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        mark = decimal_shown(texts) or "."
+        for at, text in zip(np.flatnonzero(present), texts, strict=True):
+            digits, factor = split_factor(without_bound(text))
+            if (number := parse_number(split_unit(digits)[0], mark)) is None:
+                return None
+            values[at] = number * factor
+    return values
+
+
+def _comparable(values: Array | None, labels: int, codes: Array) -> Array:
+    """(rows, some) a quantity's ranks, or marks for classes, with a mean of 0 and a variance of 1 in all."""
+    if values is not None:
+        _, places, counts = np.unique(values[codes], return_inverse=True, return_counts=True)
         y = (np.cumsum(counts) - counts / 2)[places, None]
     else:
-        y = np.eye(min(len(labels), _MOST_CLASSES))[codes % _MOST_CLASSES]
+        y = np.eye(min(labels, _MOST_CLASSES))[codes % _MOST_CLASSES]
     y = y - y.sum(axis=0) / max(len(y), 1)
     return np.asarray(y / (np.sqrt(np.square(y).sum() / max(len(y), 1)) or 1))

@@ -114,10 +114,11 @@ class Target:
         if len(names) > MAX_CLASSES and task != "autoencode":
             raise DataError(self._too_many())
         if task is None and len(names) > max(MAX_NUMBERED_CLASSES, rows / 2):
+            # Unless some recur, no held-out row would have a class that was trained on.
+            insist = f", or insist with {setting('task', 'classify')}" if len(names) < 0.8 * rows else ""
             raise DataError(
                 f"The target {name!r} has {len(names):,} distinct values in {rows:,} rows, like names or "
-                f"ids ({quoted(names, 2)}). Choose another with {setting('target', 'NAME')}, or insist with "
-                f"{setting('task', 'classify')}."
+                f"ids ({quoted(names, 2)}). Choose another with {setting('target', 'NAME')}{insist}."
             )
         if self.numbers and task is None and len(names) > 2:
             table.notices.say(

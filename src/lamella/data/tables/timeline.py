@@ -58,9 +58,12 @@ def timeline(table: Table, runs: Runs, steps: Windows) -> Timeline:
         clocks = runs.clocks[runs.order]
     within = runs.steps[1:] > 0
     if (repeated := np.flatnonzero(within & (instants[1:] == instants[:-1]))).size:
+        advice = (
+            f"If the table holds several, name the column that tells them apart with {setting('id', 'NAME')}."
+        )
         raise DataError(
-            f"{table.name}: the time {clocks[repeated[0]]} occurs twice in one series. If the table holds "
-            f"several, name the column that tells them apart with {setting('id', 'NAME')}."
+            f"{table.name}: the time {clocks[repeated[0]]} occurs twice in one series. "
+            + (advice if table.learning else "Give one row for each time.")
         )
     pace, absent, paced = steps.pace, np.zeros(len(clocks), bool), np.zeros(len(runs.names), bool)
     elapsed = elapsed_between(clocks, instants) if clocks.dtype.kind == "M" else np.diff(clocks)
