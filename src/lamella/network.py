@@ -18,7 +18,7 @@ from lamella.fitting.fit_plan import fit_plan
 from lamella.fitting.plan import Plan, SpecSource
 from lamella.formats.specs import without_unset, write_spec
 from lamella.model import editing, rates
-from lamella.model.collecting import collect, refuse_weights
+from lamella.model.collecting import collect
 from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds, warn_of_ranges
 from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, over_chunks, shortcut
@@ -365,8 +365,6 @@ class Network:
     ) -> tuple[Model, Examples, dict[str, NDArray[Any]]]:
         model = before = self._model
         examples = collect(model.blueprint, x, y, targets=targets, chunked=True)
-        if targets:
-            refuse_weights(examples)
         if (blueprint := with_inputs(model.blueprint, examples)) is not model.blueprint:
             model = model.derive(blueprint)
         feeds = input_feeds(model, examples)

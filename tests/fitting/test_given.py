@@ -49,19 +49,6 @@ def test_an_autoencoder_passes_over_a_tables_labels_unless_they_are_given_as_y()
         net.fit(data, data.y)
 
 
-def test_weights_are_refused_where_every_example_counts_alike():
-    plain = lm.Dataset(FRAME.to_numpy(), np.int64(FRAME.a > 0))
-    data = plain.replace(weights=np.arange(200) % 3)
-    result = lm.workflows.train(data, spec=SPEC, threshold="f1", threads=1)
-    assert "every example counts alike" in " ".join(result.evaluation.notes)
-    net = result.network
-    for use in (net.evaluate, net.choose_threshold, lambda data: lm.workflows.evaluate(net, data)):
-        with pytest.raises(lm.DataError, match=r"data.replace\(weights=None\)"):
-            use(data)
-    for alike in (None, np.full(200, 2)):
-        assert net.evaluate(data.replace(weights=alike)).accuracy == np.mean(net.predict(plain) == plain.y)
-
-
 @pytest.mark.parametrize("epochs", [1, 3], ids=["in the last step", "before it"])
 def test_an_ensemble_that_diverges_says_so(tmp_path, epochs):
     spec = SPEC | {"ensemble": 2, "fit": {"epochs": epochs, "batch_size": 150}}

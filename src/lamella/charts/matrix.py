@@ -14,19 +14,26 @@ from lamella.labels import printable
 _MOST_NUMBERED = 14
 
 
-def confusion(counts: ArrayLike, classes: Sequence[object], *, subtitle: str = "") -> Chart:
-    """Draw `counts` (classes, classes), whose rows are actual. A cell is shaded by its share of its row."""
+def confusion(
+    counts: ArrayLike, classes: Sequence[object], *, subtitle: str = "", weighted: bool = False
+) -> Chart:
+    """Draw `counts` (classes, classes), whose rows are actual. A cell is shaded by its share of its row.
+
+    weighted: the cells are sums of weights, which need not be whole.
+    """
     names, counts = [printable(name) for name in classes], numbers(counts, "counts")
-    if counts.shape != (len(names), len(names)) or (counts % 1).any():
+    if counts.shape != (len(names), len(names)) or (not weighted and (counts % 1).any()):
         raise ShapeError(
             f"{len(names)} classes need a square of as many whole counts, not {counts.dtype} of shape {counts.shape}."
         )
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    amount, form = ("Weight", ",.4~r") if weighted else ("Examples", ",")
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = counts / np.where(totals > 0, totals, 1)
     rows = [
         {
             "Actual": names[i],
             "Predicted": names[j],
-            "Examples": int(counts[i, j]),
+            amount: (float if weighted else int)(counts[i, j]),
             "share": round(float(shares[i, j]), 4),
             "right": i == j,
         }
@@ -40,7 +47,7 @@ def confusion(counts: ArrayLike, classes: Sequence[object], *, subtitle: str = "
         "tooltip": [
             field("Actual", "nominal"),
             field("Predicted", "nominal"),
-            field("Examples", format=","),
+            field(amount, format=form),
             field("share", title="Share of the row", format=".1%"),
         ],
     }
@@ -56,7 +63,7 @@ def confusion(counts: ArrayLike, classes: Sequence[object], *, subtitle: str = "
     figures = {
         "mark": {"type": "text", "fontSize": 13 if len(names) <= 5 else 10},
         "encoding": {
-            "text": field("Examples", format=","),
+            "text": field(amount, format=form),
             "color": {"condition": {"test": "datum.share > 0.5", "value": "#fff"}, "value": theme.INK},
         },
     }

@@ -25,7 +25,7 @@ class Dataset:
     classes: every label, in order, when `y` holds labels.
     schema: how files became `x`; a model keeps it to read new files the same way.
     lengths: (rows,) steps in each sequence, when they differ.
-    weights: (rows,) how much each example counts in training.
+    weights: (rows,) how much each example counts in training and in scores.
     groups: (rows,) examples with one group stay on one side of every split.
     times: (rows,) splits hold out the latest examples. (rows, 2) gives the first and last time of a target.
     notices: what the reader left out, filled in or assumed, as sentences.

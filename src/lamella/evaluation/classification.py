@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.errors import DataError, SpecError
-from lamella.evaluation.counts import ClassCounts, never_predicted_note
+from lamella.evaluation.counts import ClassCounts, Tally, never_predicted_note
 from lamella.evaluation.curves import Calibration, PrecisionRecallCurve, RocCurve
 from lamella.evaluation.inputs import class_columns, same_length
 from lamella.evaluation.ranking import BINS, TOP_K, Ranking
 from lamella.evaluation.summary import SHOWN_ROWS, Table, finite
 from lamella.evaluation.thresholds import decisions, positive_position
+from lamella.evaluation.weights import Weights, checked_weights, weights_at, weights_note
 from lamella.labels import (
     Codes,
     Label,
@@ -61,7 +62,12 @@ class Evaluation(ClassCounts):
 
     @classmethod
     def from_labels(
-        cls, actual: ArrayLike, predicted: ArrayLike, classes: Iterable[Label] | None = None
+        cls,
+        actual: ArrayLike,
+        predicted: ArrayLike,
+        classes: Iterable[Label] | None = None,
+        *,
+        weights: ArrayLike | None = None,
     ) -> "Evaluation":
         """Compare two lists of labels (rows,). `classes` are those the model knows, in the order to show."""
         if classes is None:
@@ -73,7 +79,7 @@ class Evaluation(ClassCounts):
             labels, codes = encode_actual(actual, known)
         labels, guesses = encode(predicted, labels, "predictions")
         _check_alike(_occurring(labels, codes), _occurring(labels, guesses))
-        return cls._count(codes, guesses, labels)._explained(len(known))
+        return cls._count(codes, guesses, labels, weights)._explained(len(known))
 
     @classmethod
     def from_probabilities(
@@ -84,6 +90,7 @@ class Evaluation(ClassCounts):
         *,
         positive: Label | None = None,
         threshold: float | None = None,
+        weights: ArrayLike | None = None,
     ) -> "Evaluation":
         """Compare labels (rows,), or one-hot rows, with probabilities (rows, classes).
 
@@ -100,55 +107,73 @@ class Evaluation(ClassCounts):
         if scores.nbytes <= _MOST_COPIED_BYTES:
             scores = scores.copy()
         guesses = decisions(scores, index, threshold)
+        counts = cls._count(codes, guesses, labels, weights)
         return replace(
-            cls._count(codes, guesses, labels),
+            counts,
             positive=None if index is None else known[index],
             threshold=None if threshold is None else float(threshold),
-            _ranking=Ranking(scores, codes, index),
+            _ranking=Ranking(scores, codes, index, counts.weights),
         )._explained(len(known))
 
     @classmethod
-    def _count(cls, actual: Codes, predicted: Codes, classes: tuple[Label, ...]) -> "Evaluation":
+    def _count(
+        cls, actual: Codes, predicted: Codes, classes: tuple[Label, ...], weights: ArrayLike | None
+    ) -> "Evaluation":
         same_length(actual, predicted)
+        weights, rows = checked_weights(weights, len(actual)), _tallied(actual, predicted, len(classes), None)
         return cls(
             examples=len(actual),
             classes=classes,
             actual=actual,
             predicted=predicted,
-            class_examples=np.bincount(actual, minlength=len(classes)),
-            class_predictions=np.bincount(predicted, minlength=len(classes)),
-            class_correct=np.bincount(actual[actual == predicted], minlength=len(classes)),
+            class_examples=rows.actual,
+            class_predictions=rows.predicted,
+            class_correct=rows.correct,
+            weights=weights,
+            notes=weights_note(weights),
+            _tally=rows if weights is None else _tallied(actual, predicted, len(classes), weights),
         )
 
     @property
     def accuracy(self) -> float:
         """The share of examples predicted correctly."""
-        return int(self.class_correct.sum()) / self.examples
+        return float(self._tally.correct.sum() / self._tally.actual.sum())
 
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that have examples."""
-        return float(self.class_recall[self.class_examples > 0].mean())
+        return float(self.class_recall[self._tally.actual > 0].mean())
 
     @cached_property
-    def confusion(self) -> NDArray[np.intp]:
-        """(classes, classes) counts: rows are actual, columns predicted. For up to 16,384 classes."""
+    def confusion(self) -> NDArray[Any]:
+        """(classes, classes) counts or weights: rows are actual, columns predicted. For up to 16,384 classes."""
         size = len(self.classes)
         if size > MAX_CONFUSION_CLASSES:
             raise DataError(
                 f"A confusion matrix holds at most {MAX_CONFUSION_CLASSES:,} classes, and there are "
                 f"{size:,}. Use commonest_mistakes() instead."
             )
-        return np.bincount(self.actual * size + self.predicted, minlength=size * size).reshape(size, size)
+        return np.bincount(self.actual * size + self.predicted, self.weights, size * size).reshape(size, size)
 
-    def commonest_mistakes(self, limit: int = 10) -> list[tuple[Label, Label, int]]:
-        """The most frequent wrong answers, as (actual, predicted, count)."""
+    def confusion_among(self, positions: Codes) -> NDArray[Any]:
+        """The rows and columns of `confusion` for some positions in `classes`, however many classes there are."""
+        size = len(positions) + 1
+        places = np.full(len(self.classes), size - 1)
+        places[positions] = np.arange(size - 1)
+        cells = np.bincount(places[self.actual] * size + places[self.predicted], self.weights, size * size)
+        return cells.reshape(size, size)[:-1, :-1]
+
+    def commonest_mistakes(self, limit: int = 10) -> list[tuple[Label, Label, float]]:
+        """The most frequent wrong answers, as (actual, predicted, count or weight)."""
         size = len(self.classes)
-        wrong = (self.actual * size + self.predicted)[self.actual != self.predicted]
+        rows = self.actual != self.predicted
+        wrong = (self.actual * size + self.predicted)[rows]
         pairs, counts = np.unique(wrong, return_counts=True)
-        order = np.argsort(-counts, kind="stable")[:limit]
+        if self.weights is not None:
+            counts = np.bincount(pairs.searchsorted(wrong), self.weights[rows])
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)][:limit]
         return [
-            (self.classes[pairs[i] // size], self.classes[pairs[i] % size], int(counts[i])) for i in order
+            (self.classes[pairs[i] // size], self.classes[pairs[i] % size], counts[i].item()) for i in order
         ]
 
     @property
@@ -186,15 +211,11 @@ class Evaluation(ClassCounts):
     @property
     def baseline(self) -> dict[str, Any]:
         """What always answering the commonest class scores; for log loss, answering the classes' shares."""
-        commonest = int(self.class_examples.argmax())
-        chosen = np.arange(len(self.classes)) == commonest
-        trivial = replace(
-            self,
-            class_predictions=np.where(chosen, self.examples, 0),
-            class_correct=np.where(chosen, self.class_examples, 0),
-            _ranking=None,
-        )
-        shares = np.sort(self.class_examples[self.class_examples > 0]) / self.examples
+        sizes = self._tally.actual
+        chosen = np.arange(len(sizes)) == sizes.argmax()
+        tally = Tally(sizes, np.where(chosen, sizes.sum(), 0), np.where(chosen, sizes, 0))
+        trivial = replace(self, _tally=tally, _ranking=None)
+        shares = np.sort(sizes[sizes > 0]) / sizes.sum()
         figures = trivial._figures() | {
             "top_5_accuracy": float(shares[-TOP_K:].sum()),
             "roc_auc": 0.5,
@@ -205,7 +226,7 @@ class Evaluation(ClassCounts):
 
     @property
     def _trivial_strategy(self) -> str:
-        return f"always answering {self.classes[self.class_examples.argmax()]!r}"
+        return f"always answering {self.classes[self._tally.actual.argmax()]!r}"
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -214,7 +235,7 @@ class Evaluation(ClassCounts):
         return {"examples": self.examples, **figures, **cut, "baseline": self.baseline}
 
     def headline(self) -> str:
-        share = int(self.class_examples.max()) / self.examples
+        share = self._tally.actual.max() / self._tally.actual.sum()
         return (
             f"Accuracy {self.accuracy:.4f} on {counted(self.examples, 'example')}, "
             f"against {share:.4f} for {self._trivial_strategy}."
@@ -227,13 +248,12 @@ class Evaluation(ClassCounts):
         if len(self._present) <= SHOWN_ROWS:
             return [*tables, self._confusion_table()]
         mistakes = [[str(actual), str(guess), count] for actual, guess, count in self.commonest_mistakes()]
-        header = ["Actual", "Predicted", "Examples"]
+        header = ["Actual", "Predicted", "Examples" if self.weights is None else "Weight"]
         return [*tables, Table("Commonest mistakes", [header, *mistakes])] if mistakes else tables
 
     def _confusion_table(self) -> Table:
         present = self._present
-        codes = (np.searchsorted(present, column) for column in (self.actual, self.predicted))
-        counts = self._count(next(codes), next(codes), tuple(present)).confusion.tolist()
+        counts = self.confusion_among(present).tolist()
         names = header = [str(self.classes[index]) for index in present]
         if sum(len(name) + 2 for name in names) + max(map(len, names)) > 100:
             header = [f"({number})" for number in range(1, len(names) + 1)]
@@ -255,19 +275,19 @@ class Evaluation(ClassCounts):
 
     def _explained(self, known: int) -> "Evaluation":
         """With the notes that the counts call for. Classes from position `known` on are new to the model."""
-        notes = []
+        notes, (sizes, predictions, _) = [], self._tally
         new = [self.classes[known + index] for index in np.flatnonzero(self.class_examples[known:])]
         unknown = set(new)
         missed = [label for label in self.never_predicted if label not in unknown]
-        if missed and np.count_nonzero(self.class_predictions) == 1:
+        if missed and np.count_nonzero(predictions) == 1:
             notes.append(
-                f"The model predicts one class, {self.classes[self.predicted[0]]!r}, for everything."
+                f"The model predicts one class, {self.classes[predictions.argmax()]!r}, for everything."
             )
         notes += never_predicted_note(missed)
         if new:
             wrong = counted(int(self.class_examples[known:].sum()), "example")
             notes.append(f"The model does not know {listed(new)}: {wrong} counted as wrong.")
-        if self.positive is not None and self.class_examples[self._column(None)] >= 0.8 * self.examples > 0:
+        if self.positive is not None and sizes[self._column(None)] >= 0.8 * sizes.sum() > 0:
             rare = next(label for label in self.classes if label != self.positive)
             notes.append(
                 f"Average precision is that of {self.positive!r}, the common class, so it is high for any "
@@ -293,6 +313,15 @@ class Evaluation(ClassCounts):
         if label is None:
             raise SpecError(f"Name the class to set against the rest: one of {listed(known)}.")
         return position_of(label, known)
+
+
+def _tallied(actual: Codes, predicted: Codes, size: int, weights: Weights) -> Tally:
+    right = actual == predicted
+    return Tally(
+        np.bincount(actual, weights, size),
+        np.bincount(predicted, weights, size),
+        np.bincount(actual[right], weights_at(weights, right), size),
+    )
 
 
 def _occurring(classes: tuple[Label, ...], codes: Codes) -> list[Label]:

@@ -1,7 +1,7 @@
 """Precision, recall and F1, which single-label and multi-label evaluations count alike."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,32 +11,42 @@ from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table
 from lamella.labels import Label, listed
 
 
+class Tally(NamedTuple):
+    """(classes,) the count, or the weight, of each class's examples, predictions, and correct predictions."""
+
+    actual: NDArray[Any]
+    predicted: NDArray[Any]
+    correct: NDArray[Any]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ClassCounts(Summary):
     """An evaluation made of three counts (classes,): examples, predictions, and correct predictions.
 
     `precision`, `recall` and `f1` are macro averages over every class that occurs or is predicted.
+    The counts are of rows. The figures come from `_tally`, which is the same unless there are weights.
     """
 
     classes: tuple[Label, ...]
     class_examples: NDArray[np.intp]
     class_predictions: NDArray[np.intp]
     class_correct: NDArray[np.intp]
+    _tally: Tally
 
     @property
     def class_precision(self) -> Floats:
         """(classes,) the share of each class's predictions that are right; 0 if it is never predicted."""
-        return self.class_correct / np.maximum(self.class_predictions, 1)
+        return share(self._tally.correct, self._tally.predicted)
 
     @property
     def class_recall(self) -> Floats:
         """(classes,) the share of each class's examples that are found; 0 if it has none."""
-        return self.class_correct / np.maximum(self.class_examples, 1)
+        return share(self._tally.correct, self._tally.actual)
 
     @property
     def class_f1(self) -> Floats:
         """(classes,) the harmonic mean of each class's precision and recall."""
-        return self.class_correct / np.maximum((self.class_examples + self.class_predictions) / 2, 0.5)
+        return share(2 * self._tally.correct, self._tally.actual + self._tally.predicted)
 
     @property
     def precision(self) -> float:
@@ -65,12 +75,12 @@ class ClassCounts(Summary):
     @property
     def never_predicted(self) -> tuple[Label, ...]:
         """The classes that have examples, but no predictions."""
-        missed = (self.class_examples > 0) & (self.class_predictions == 0)
+        missed = (self._tally.actual > 0) & (self._tally.predicted == 0)
         return tuple(self.classes[index] for index in np.flatnonzero(missed))
 
     @property
     def _present(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self.class_examples + self.class_predictions)
+        return np.flatnonzero(self._tally.actual + self._tally.predicted)
 
     def _macro(self, values: Floats) -> float:
         return float(values[self._present].mean()) if len(self._present) else 0.0
@@ -83,6 +93,11 @@ class ClassCounts(Summary):
         columns = (self.class_precision, self.class_recall, self.class_f1, self.class_examples)
         body = [[str(self.classes[index]), *(column[index].item() for column in columns)] for index in shown]
         return Table(title, [["", "Precision", "Recall", "F1", "Examples"], *body])
+
+
+def share(part: NDArray[Any], whole: NDArray[Any]) -> Floats:
+    """0 where the whole is."""
+    return np.asarray(part / np.where(whole > 0, whole, 1))
 
 
 def never_predicted_note(labels: list[Label]) -> list[str]:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.evaluation.weights import Weights
+
 Floats = NDArray[np.float64]
 Scores = NDArray[np.floating[Any]]
 
@@ -37,7 +39,7 @@ class PrecisionRecallCurve:
 class Calibration:
     """For each bin that has examples (bins,): the mean probability, the share that came true, their count.
 
-    error: the mean gap between the two, weighted by count (the expected calibration error).
+    error: the mean gap between the two, over the examples (the expected calibration error).
     """
 
     predicted: Floats
@@ -48,20 +50,26 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """How many true and false positives score at or above each distinct score, from the highest down."""
+    """The count or weight of the true and false positives at or above each distinct score, highest first."""
 
     thresholds: Floats
-    true: NDArray[np.intp]
-    false: NDArray[np.intp]
+    true: NDArray[Any]
+    false: NDArray[Any]
 
     @classmethod
-    def of(cls, truth: NDArray[np.bool_], scores: NDArray[Any]) -> "Sweep":
+    def of(cls, truth: NDArray[np.bool_], scores: NDArray[Any], weights: Weights) -> "Sweep":
         """Sweep `scores` (rows,) against `truth` (rows,)."""
         order = np.argsort(scores)[::-1]
+        if weights is not None:
+            order = order[weights[order] > 0]  # A row without weight must not add a threshold.
         falling = scores[order]
         last = np.append(np.flatnonzero(np.diff(falling)), len(falling) - 1)
-        true = np.cumsum(truth[order])[last]
-        return cls(falling[last].astype(np.float64), true, last + 1 - true)
+        if weights is None:
+            true = np.cumsum(truth[order])[last]
+            false = last + 1 - true
+        else:
+            true, false = (np.cumsum(np.where(own, weights, 0)[order])[last] for own in (truth, ~truth))
+        return cls(falling[last].astype(np.float64), true, false)
 
     def roc(self) -> RocCurve:
         """The curve from (0, 0) to (1, 1); NaN unless there are both positives and negatives."""
@@ -77,9 +85,13 @@ class Sweep:
         return PrecisionRecallCurve(precision, recall, self.thresholds, area)
 
 
-def mean_areas(columns: Iterable[tuple[NDArray[np.bool_], Scores]]) -> tuple[float, float]:
+def mean_areas(columns: Iterable[tuple[NDArray[np.bool_], Scores]], weights: Weights) -> tuple[float, float]:
     """The mean ROC area and average precision of those (truth, scores) that have positives and negatives."""
-    areas = [_areas(truth, scores) for truth, scores in columns if truth.any() and not truth.all()]
+    if weights is None:
+        areas = [_areas(truth, scores) for truth, scores in columns if truth.any() and not truth.all()]
+    else:
+        sweeps = (Sweep.of(truth, scores, weights) for truth, scores in columns)
+        areas = [(s.roc().area, s.precision_recall().area) for s in sweeps if s.true[-1] and s.false[-1]]
     roc, precision = np.mean(areas, axis=0).tolist() if areas else (np.nan, np.nan)
     return roc, precision
 
@@ -97,11 +109,14 @@ def _areas(truth: NDArray[np.bool_], scores: Scores) -> tuple[float, float]:
     return (twice_ranks - count**2) / (2 * count * (rows - count)), precision / count
 
 
-def calibration(truth: NDArray[np.bool_], probabilities: NDArray[Any], bins: int) -> Calibration:
+def calibration(truth: NDArray[Any], probabilities: NDArray[Any], bins: int, weights: Weights) -> Calibration:
     """Compare `probabilities` (rows,) with `truth` (rows,) in `bins` equal steps from 0 to 1."""
     index = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], probabilities)
     counts = np.bincount(index)
-    used = counts > 0
-    predicted, observed = (np.bincount(index, sums)[used] / counts[used] for sums in (probabilities, truth))
-    error = float(np.average(np.abs(predicted - observed), weights=counts[used]))
+    sizes: NDArray[Any] = counts
+    if weights is not None:
+        sizes, probabilities, truth = np.bincount(index, weights), probabilities * weights, truth * weights
+    used = sizes > 0
+    predicted, observed = (np.bincount(index, sums)[used] / sizes[used] for sums in (probabilities, truth))
+    error = float(np.average(np.abs(predicted - observed), weights=sizes[used]))
     return Calibration(predicted, observed, counts[used], error)

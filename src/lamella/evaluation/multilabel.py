@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.errors import DataError, ShapeError
-from lamella.evaluation.counts import ClassCounts, never_predicted_note
+from lamella.evaluation.counts import ClassCounts, Tally, never_predicted_note, share
 from lamella.evaluation.curves import mean_areas
 from lamella.evaluation.inputs import check_probabilities, in_order_of
 from lamella.evaluation.summary import Table, finite
 from lamella.evaluation.thresholds import check_threshold
+from lamella.evaluation.weights import checked_weights, mean, total, weights_note
 from lamella.labels import Label, as_classes, counted
 
 _TITLES = {
@@ -46,31 +47,43 @@ class MultiLabelEvaluation(ClassCounts):
 
     @classmethod
     def from_probabilities(
-        cls, actual: ArrayLike, probabilities: ArrayLike, classes: Iterable[Label], *, threshold: float = 0.5
+        cls,
+        actual: ArrayLike,
+        probabilities: ArrayLike,
+        classes: Iterable[Label],
+        *,
+        threshold: float = 0.5,
+        weights: ArrayLike | None = None,
     ) -> "MultiLabelEvaluation":
         """Compare zeros and ones (rows, classes) with probabilities (rows, classes), cut at `threshold`."""
         known = as_classes(classes)
         check_threshold(threshold)
         truth, scores = _checked(actual, probabilities, known)
         guesses = scores >= np.float64(threshold)
-        roc, precision = mean_areas(zip(truth.T, scores.T, strict=True))
+        weights, marks = checked_weights(weights, len(truth)), (truth, guesses, truth & guesses)
+        rows = Tally(*(total(each, None) for each in marks))
+        tally = rows if weights is None else Tally(*(total(each, weights) for each in marks))
+        roc, precision = mean_areas(zip(truth.T, scores.T, strict=True), weights)
         least = np.finfo(scores.dtype).eps
         likelihood = np.where(truth, scores, 1 - scores).clip(least, 1 - least)
-        trivial = truth == (truth.mean(axis=0) > 0.5)
+        trivial = truth == (np.average(truth, 0, weights) > 0.5)
         evaluation = cls(
             examples=len(truth),
             classes=known,
-            class_examples=truth.sum(axis=0),
-            class_predictions=guesses.sum(axis=0),
-            class_correct=(truth & guesses).sum(axis=0),
-            accuracy=float((truth == guesses).all(axis=1).mean()),
+            class_examples=rows.actual,
+            class_predictions=rows.predicted,
+            class_correct=rows.correct,
+            weights=weights,
+            notes=weights_note(weights),
+            _tally=tally,
+            accuracy=mean((truth == guesses).all(axis=1), weights),
             roc_auc=roc,
             average_precision=precision,
-            log_loss=float(-np.log(likelihood).mean(dtype=np.float64)),
+            log_loss=-mean(np.log(likelihood), weights),
             baseline={
                 "strategy": "giving each label its commoner answer",
-                "accuracy": float(trivial.all(axis=1).mean()),
-                "label_accuracy": float(trivial.mean()),
+                "accuracy": mean(trivial.all(axis=1), weights),
+                "label_accuracy": mean(trivial, weights),
                 "roc_auc": 0.5,
             },
         )
@@ -79,17 +92,15 @@ class MultiLabelEvaluation(ClassCounts):
     @property
     def label_accuracy(self) -> float:
         """The share of all yes-or-no answers that are right: one minus the Hamming loss."""
-        wrong = self.class_examples + self.class_predictions - 2 * self.class_correct
-        return 1 - float(wrong.mean()) / self.examples
+        actual, predicted, correct = self._tally
+        wrong = float((actual + predicted - 2 * correct).mean())
+        return 1 - wrong / (self.examples if self.weights is None else float(self.weights.sum()))
 
     @property
     def micro_f1(self) -> float:
         """F1 with the counts of all classes pooled."""
-        return (
-            2
-            * int(self.class_correct.sum())
-            / max(int((self.class_examples + self.class_predictions).sum()), 1)
-        )
+        actual, predicted, correct = self._tally
+        return float(share(2 * correct.sum(), (actual + predicted).sum()))
 
     @property
     def metrics(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.evaluation.curves import Calibration, Scores, Sweep, calibration, mean_areas
+from lamella.evaluation.weights import Weights, mean
 from lamella.labels import Codes
 
 TOP_K, BINS = 5, 10
@@ -32,6 +33,7 @@ class Ranking:
     scores: Scores
     actual: Codes
     positive: int | None
+    weights: Weights
 
     @cached_property
     def are_probabilities(self) -> bool:
@@ -44,14 +46,14 @@ class Ranking:
         """The mean negative log of the actual class's probability, clipped at the dtype's resolution."""
         least = float(np.finfo(self.scores.dtype).eps)
         own = self._of_actual(slice(None)).astype(np.float64)
-        return float(-np.log(own.clip(least, 1 - least, out=own), out=own).mean())
+        return -mean(np.log(own.clip(least, 1 - least, out=own), out=own), self.weights)
 
     @cached_property
     def areas(self) -> tuple[float, float]:
         """The ROC area and average precision: the positive class's, or else the mean of each class's."""
         if self.positive is not None:
-            return mean_areas([(self.actual == self.positive, self.scores[:, self.positive])])
-        return mean_areas(self._occurring())
+            return mean_areas([(self.actual == self.positive, self.scores[:, self.positive])], self.weights)
+        return mean_areas(self._occurring(), self.weights)
 
     @cached_property
     def top_5_accuracy(self) -> float:
@@ -65,24 +67,24 @@ class Ranking:
 
     def sweep(self, column: int) -> Sweep:
         """One class against the rest."""
-        return Sweep.of(self.actual == column, self.scores[:, column])
+        return Sweep.of(self.actual == column, self.scores[:, column], self.weights)
 
     def top_k_accuracy(self, k: int) -> float:
         """The share of rows whose class is among the `k` highest. Ties go to the earlier class."""
-        width, hits = self.scores.shape[1], 0
+        width, hits = self.scores.shape[1], np.empty(len(self.actual), bool)
         for rows in _blocks(self.scores):
             scores, actual, own = self.scores[rows], self.actual[rows], self._of_actual(rows)[:, None]
             earlier = np.arange(width) < actual[:, None]
             ahead = np.count_nonzero((scores > own) | ((scores == own) & earlier), axis=1)
-            hits += int(np.count_nonzero((ahead < k) & (actual < width)))
-        return hits / len(self.actual)
+            hits[rows] = (ahead < k) & (actual < width)
+        return mean(hits, self.weights)
 
     def calibration(self, column: int | None, bins: int) -> Calibration:
         """Of one class's probability or, without a `column`, of each row's highest."""
         if column is not None:
-            return calibration(self.actual == column, self.scores[:, column], bins)
+            return calibration(self.actual == column, self.scores[:, column], bins, self.weights)
         best = likeliest(self.scores)
-        return calibration(best == self.actual, self.scores[np.arange(len(best)), best], bins)
+        return calibration(best == self.actual, self.scores[np.arange(len(best)), best], bins, self.weights)
 
     def _occurring(self) -> Iterator[tuple[NDArray[np.bool_], Scores]]:
         """The truth and the scores (rows,) of each class that has examples."""

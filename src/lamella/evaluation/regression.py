@@ -11,6 +11,7 @@ from lamella.errors import ShapeError
 from lamella.evaluation.curves import Floats
 from lamella.evaluation.inputs import in_order_of, same_length
 from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table, figure, finite
+from lamella.evaluation.weights import Weights, checked_weights, total, weights_at, weights_note
 from lamella.labels import column_names, counted
 
 _TITLES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "mse": "MSE"}
@@ -40,6 +41,7 @@ class RegressionEvaluation(Summary):
         *,
         baseline: ArrayLike | None = None,
         baseline_name: str = "repeating the last value",
+        weights: ArrayLike | None = None,
     ) -> "RegressionEvaluation":
         """Compare two arrays (rows,) or (rows, columns). Data frames are matched by their columns' names.
 
@@ -55,23 +57,31 @@ class RegressionEvaluation(Summary):
         if len(names) not in (given[0].size, *given.shape[1:][-1:]):
             raise ShapeError(f"There are {len(names)} column names for values of shape {given.shape}.")
         truth = given.reshape(-1, len(names))
+        weights = checked_weights(weights, len(given))
+        if weights is None:
+            each, counting, mean = None, truth, truth.mean(axis=0, dtype=np.float64)
+        else:
+            each = weights.repeat(len(truth) // len(given))
+            counting, mean = truth[each > 0], np.average(truth, 0, each)
         # Rounding must not give a constant column a variance.
-        mean = np.where(
-            truth.min(axis=0) == truth.max(axis=0), truth[0], truth.mean(axis=0, dtype=np.float64)
-        )
-        variance, deviation = _errors(truth, np.broadcast_to(mean, truth.shape))
-        mse, mae = _errors(truth, _like(given, names, predicted, "predictions").reshape(truth.shape))
+        mean = np.where(counting.min(axis=0) == counting.max(axis=0), counting[0], mean)
+        variance, deviation = _errors(truth, np.broadcast_to(mean, truth.shape), each)
+        mse, mae = _errors(truth, _like(given, names, predicted, "predictions").reshape(truth.shape), each)
         strategy, trivial = "always answering the mean", (variance, deviation)
         if baseline is not None:
             strategy = baseline_name
-            trivial = _errors(truth, _like(given, names, baseline, "baseline values").reshape(truth.shape))
-        figures = _overall(*trivial, _r2(trivial[0], variance, len(truth)))
+            trivial = _errors(
+                truth, _like(given, names, baseline, "baseline values").reshape(truth.shape), each
+            )
+        figures = _overall(*trivial, _r2(trivial[0], variance, len(counting)))
         return cls(
             examples=len(given),
+            weights=weights,
+            notes=weights_note(weights),
             columns=names,
             column_mse=mse,
             column_mae=mae,
-            column_r2=_r2(mse, variance, len(truth)),
+            column_r2=_r2(mse, variance, len(counting)),
             baseline={"strategy": strategy, **{name: finite(value) for name, value in figures.items()}},
         )
 
@@ -151,15 +161,17 @@ def _like(actual: NDArray[Any], names: tuple[str, ...], values: ArrayLike, what:
     return array
 
 
-def _errors(actual: NDArray[Any], predicted: NDArray[Any]) -> tuple[Floats, Floats]:
+def _errors(actual: NDArray[Any], predicted: NDArray[Any], weights: Weights) -> tuple[Floats, Floats]:
     """Each column's mean squared and absolute error, summed in float64 a block at a time."""
     squares, sizes = np.zeros((2, actual.shape[1]))
     step = max(1, _BLOCK // actual.shape[1])
     for start in range(0, len(actual), step):
-        gap = np.subtract(actual[start : start + step], predicted[start : start + step], dtype=np.float64)
-        squares += np.square(gap).sum(axis=0)
-        sizes += np.abs(gap).sum(axis=0)
-    return squares / len(actual), sizes / len(actual)
+        rows = slice(start, start + step)
+        gap = np.subtract(actual[rows], predicted[rows], dtype=np.float64)
+        squares += total(np.square(gap), weights_at(weights, rows))
+        sizes += total(np.abs(gap), weights_at(weights, rows))
+    whole = len(actual) if weights is None else weights.sum()
+    return squares / whole, sizes / whole
 
 
 def _r2(mse: Floats, variance: Floats, rows: int) -> Floats:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from lamella.evaluation.weights import Weights
 from lamella.labels import printable
 
 SHOWN_ROWS = 20
@@ -28,9 +29,11 @@ class Summary(ABC):
     """An evaluation. Print it, show it in a notebook, or take `metrics` as JSON.
 
     notes: what a reader should know beside the figures, as sentences.
+    weights: (examples,) how much each counts in the figures; None if all count alike.
     """
 
     examples: int
+    weights: Weights = None
     notes: tuple[str, ...] = ()
 
     @property

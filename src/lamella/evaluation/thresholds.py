@@ -9,6 +9,7 @@ from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation.curves import Scores, Sweep
 from lamella.evaluation.inputs import check_probabilities, class_columns, same_length
 from lamella.evaluation.ranking import likeliest
+from lamella.evaluation.weights import checked_weights
 from lamella.labels import Codes, Label, as_classes, encode_actual, position_of
 
 
@@ -57,11 +58,13 @@ def choose_threshold(
     *,
     positive: Label | None = None,
     metric: str = "f1",
+    weights: ArrayLike | None = None,
 ) -> float:
     """The threshold that scores best on validation labels (rows,) and probabilities (rows, 2).
 
     `metric` is the positive class's "f1", "balanced_accuracy" or "accuracy". The threshold lies midway
     between two neighbouring probabilities, and of equally good ones it is the nearest to 0.5.
+    `weights` (rows,) say how much each example counts.
     """
     known = as_classes(classes)
     index = positive_position(known, positive)
@@ -69,10 +72,13 @@ def choose_threshold(
     check_probabilities(scores)
     _, codes = encode_actual(actual, known)
     same_length(codes, scores)
-    sweep = Sweep.of(codes == index, scores)
+    sweep = Sweep.of(codes == index, scores, checked_weights(weights, len(codes)))
     true, false = np.append(0, sweep.true), np.append(0, sweep.false)
     if not (true[-1] and false[-1]):
-        raise DataError(f"Choosing a threshold needs examples of both {known[0]!r} and {known[1]!r}.")
+        counting = "" if weights is None else ", with weights above 0"
+        raise DataError(
+            f"Choosing a threshold needs examples of both {known[0]!r} and {known[1]!r}{counting}."
+        )
     merits = {
         "f1": true / (true + false + true[-1]),
         "balanced_accuracy": true * false[-1] - false * true[-1],

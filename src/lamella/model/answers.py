@@ -10,6 +10,7 @@ from lamella.engines.protocol import Feeds
 from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation, Summary
 from lamella.evaluation.inputs import class_columns
 from lamella.evaluation.thresholds import decisions, positive_position
+from lamella.evaluation.weights import checked_weights, mean
 from lamella.labels import Label
 from lamella.model.examples import Examples
 from lamella.model.forward import forward, over_chunks
@@ -20,7 +21,7 @@ from lamella.model.targets import check_autoencodes
 from lamella.nn.record import InputPort, OutputPort
 
 Compared = dict[tuple[str, str], NDArray[Any]]
-"""By head, (answers, ...) arrays: "actual", "predicted", and for a forecast its "baseline"."""
+"""By head, (answers, ...) arrays: "actual", "predicted", any "weights", and for a forecast its "baseline"."""
 
 
 def predictions(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Any]:
@@ -132,6 +133,9 @@ def _compared(model: Model, ports: tuple[OutputPort, ...], examples: Examples, f
                     answer.present(answer.real(y, y.shape[-1])).argmax(axis=-1)
                 ]
         found[key, "actual"], found[key, "predicted"] = actual, predicted
+        if examples.weights is not None:
+            each = examples.weights.repeat(output[0, ..., 0].size).reshape(*output.shape[:-1], 1)
+            found[key, "weights"] = answer.present(each)[:, 0]
     return found
 
 
@@ -145,9 +149,12 @@ def _latest(port: InputPort, x: NDArray[Any]) -> NDArray[np.float64]:
 
 def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
     actual, predicted = found[port.name, "actual"], found[port.name, "predicted"]
-    source = model.blueprint.inputs[0]
+    source, weights = (
+        model.blueprint.inputs[0],
+        checked_weights(found.get((port.name, "weights")), len(actual)),
+    )
     if port.task == "input":
-        scores = RegressionEvaluation.from_values(actual, predicted)
+        scores = RegressionEvaluation.from_values(actual, predicted, weights=weights)
         if source.encoding is None or source.encoding.scaling is None:
             return scores
         return scores.with_notes("These are errors in the preprocessed input, not in its own units.")
@@ -155,15 +162,21 @@ def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
     target = source.schema.target if source.schema else None
     if meant.classes is not None and meant.task == "labels":
         return MultiLabelEvaluation.from_probabilities(
-            actual, predicted, meant.classes, threshold=_threshold(meant)
+            actual, predicted, meant.classes, threshold=_threshold(meant), weights=weights
         )
     if meant.classes is not None:
         return Evaluation.from_probabilities(
-            actual, predicted, meant.classes, positive=meant.positive, threshold=meant.threshold
+            actual,
+            predicted,
+            meant.classes,
+            positive=meant.positive,
+            threshold=meant.threshold,
+            weights=weights,
         )
     if (latest := found.get((port.name, "baseline"))) is not None:
-        repeated = np.broadcast_to(np.where(np.isnan(latest), actual.mean(), latest)[:, None], actual.shape)
+        usual = actual.mean() if weights is None else mean(actual, weights)
+        repeated = np.broadcast_to(np.where(np.isnan(latest), usual, latest)[:, None], actual.shape)
         ahead = [f"{target} +{step + 1}" for step in range(actual.shape[1])]
-        return RegressionEvaluation.from_values(actual, predicted, ahead, baseline=repeated)
+        return RegressionEvaluation.from_values(actual, predicted, ahead, baseline=repeated, weights=weights)
     names = meant.columns if target is None else [target] if actual.shape[1] == 1 else None
-    return RegressionEvaluation.from_values(actual, predicted, names)
+    return RegressionEvaluation.from_values(actual, predicted, names, weights=weights)

@@ -102,16 +102,6 @@ def _targets_of(data: Dataset, y: Any, blueprint: Blueprint) -> Any:
     )
 
 
-def refuse_weights(examples: Examples) -> None:
-    """For what counts every example alike."""
-    weights = examples.weights if examples.whole is None else examples.whole.weights
-    if weights is not None and np.ptp(weights):
-        raise DataError(
-            "The examples have weights, and scores and thresholds count every example alike. "
-            "Pass data.replace(weights=None)."
-        )
-
-
 def _are_rows(x: object, ports: Mapping[str, InputPort]) -> bool:
     """Whether `x` is a dict of a table's columns. One that is keyed by the input's own name is not."""
     port = next(iter(ports.values())) if len(ports) == 1 else None

@@ -21,7 +21,8 @@ def best_threshold(
     port, classes, positive = _two_classes(model.blueprint, positive)
     found = compared(model, (port,), examples, feeds)
     actual, scores = found[port.name, "actual"], found[port.name, "predicted"]
-    return choose_threshold(actual, scores, classes, positive=positive, metric=metric)
+    weights = found.get((port.name, "weights"))
+    return choose_threshold(actual, scores, classes, positive=positive, metric=metric, weights=weights)
 
 
 def with_threshold(blueprint: Blueprint, threshold: float | None, positive: Label | None) -> Blueprint:

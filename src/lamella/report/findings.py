@@ -159,7 +159,8 @@ def in_result(result: Summary, on_training: Summary | None) -> Iterator[Finding]
         advice = "Check that the inputs can tell the target at all; then train longer, or change the learning rate."
         yield Finding("no_better", "The model is no better than a trivial answer", seen, advice)
     if isinstance(result, ClassCounts) and (missed := result.never_predicted):
-        count = int(result.class_examples[result.class_predictions == 0].sum())
+        sizes = dict(zip(result.classes, result.class_examples.tolist(), strict=True))
+        count = sum(sizes[label] for label in missed)
         title = "A class is never predicted" if len(missed) == 1 else "Some classes are never predicted"
         seen = (
             f"The model never answers {listed(missed)}, which would be right for {counted(count, 'example')}."

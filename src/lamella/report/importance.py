@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from lamella.charts import Chart, bars
 from lamella.evaluation import Evaluation, RegressionEvaluation
+from lamella.evaluation.weights import Weights, mean, weights_at
 from lamella.report.answers import Answers
 
 MOST_COLUMNS = 300
@@ -27,23 +28,29 @@ def importance(answers: Answers) -> dict[str, float]:
     count = int(np.clip(_MULTIPLICATIONS / max(cost, 1), _FEWEST_ROWS, _ROWS))
     random = np.random.default_rng(0)
     # Few rows are repeated, to shuffle them in more ways.
-    rows = np.resize(random.permutation(len(data)), count)
+    rows = random.permutation(len(data))
+    if (weights := weights_at(answers.result.weights, answers.rows)) is not None:
+        rows = rows[weights[rows] > 0]
+    if not len(rows):
+        return {}
+    rows = np.resize(rows, count)
+    truth, weights = truth[rows], weights_at(weights, rows)
     inputs, others = answers.examples[rows].inputs, data.x[random.permutation(rows)]
-    intact, rises = _error(answers, answers.output_for(inputs), truth[rows]), {}
+    intact, rises = _error(answers, answers.output_for(inputs), truth, weights), {}
     for name, positions in columns.items():
         x = inputs[answers.source.name].x.copy()
         x[..., positions] = others[..., positions]
-        rises[name] = _error(answers, answers.output_for(answers.with_x(inputs, x)), truth[rows]) - intact
+        rises[name] = _error(answers, answers.output_for(answers.with_x(inputs, x)), truth, weights) - intact
     return dict(sorted(rises.items(), key=lambda item: -item[1]))
 
 
-def _error(answers: Answers, output: NDArray[Any], truth: NDArray[Any]) -> float:
+def _error(answers: Answers, output: NDArray[Any], truth: NDArray[Any], weights: Weights) -> float:
     values = answers.decoded(output)
     if not isinstance(answers.result, Evaluation):
-        return float(np.sqrt(np.mean((values.astype(np.float64) - truth) ** 2)))
+        return float(np.sqrt(mean((values.astype(np.float64) - truth) ** 2, weights)))
     known = np.flatnonzero(truth < values.shape[1])
     own = values[known, truth[known]].astype(np.float64)
-    return float(-np.log(own.clip(1e-7, None)).sum() / max(len(known), 1))
+    return -mean(np.log(own.clip(1e-7, None)), weights_at(weights, known)) if len(known) else 0.0
 
 
 def importance_chart(answers: Answers) -> Chart | None:

@@ -81,9 +81,6 @@ class Report:
         ):
             raise DataError("The evaluation is not of this test data. Leave it out, and it is made anew.")
         pair = isinstance(train, tuple | list) and len(train) == 2
-        train = (
-            train.replace(weights=None) if isinstance(train, Dataset) and "weights" in train.held else train
-        )
         self._train = None if train is None else self._examples(*train if pair else (train,))
         self._layers = probes.describe_layers(network)
         if self._run and self._run.start and not self._run.is_of(self._layers, probes.checksum(network)):
@@ -102,9 +99,10 @@ class Report:
     def findings(self) -> list[Finding]:
         """What deserves attention, the gravest first. A healthy run has none."""
         train, answers, on_training = self._train, self._answers, None
-        if train is not None and not answers.autoencodes:
+        if train is not None and not answers.autoencodes and (train.weights is None or train.weights.any()):
             rows = min(max(answers.rows_at_once, _FEWEST_TRAINING_ROWS), _TRAINING_ROWS)
-            on_training = next(iter(self._by_output(self._evaluate(_spread(train, rows))).values()))
+            counting = train if train.weights is None else train[train.weights > 0]
+            on_training = next(iter(self._by_output(self._evaluate(_spread(counting, rows))).values()))
         found = [
             *findings.in_overlap(self._training_share()),
             *self._giveaways(train or answers.examples),

@@ -26,14 +26,10 @@ def confusion(answers: Answers) -> Chart | None:
     mistakes = involved - 2 * result.class_correct
     present = np.flatnonzero(involved)
     shown = np.sort(present[np.argsort(-mistakes[present], kind="stable")[:_MOST_CLASSES]])
-    both = np.isin(result.actual, shown) & np.isin(result.predicted, shown)
-    counts = np.zeros((len(shown), len(shown)), int)
-    np.add.at(
-        counts, tuple(np.searchsorted(shown, codes[both]) for codes in (result.actual, result.predicted)), 1
-    )
     some = f" These are the {len(shown)} worst of {len(present):,} classes." * (len(shown) < len(present))
     remark = f"Blue is right. Red shows which class is taken for which.{some}"
-    return charts.confusion(counts, [result.classes[index] for index in shown], subtitle=remark)
+    names, weighted = [result.classes[index] for index in shown], result.weights is not None
+    return charts.confusion(result.confusion_among(shown), names, subtitle=remark, weighted=weighted)
 
 
 def roc(answers: Answers) -> Chart | None:
@@ -41,9 +37,12 @@ def roc(answers: Answers) -> Chart | None:
     result = answers.result
     if not isinstance(result, Evaluation):
         return None
-    known, counts = max(answers.output_shape[-1], 2), result.class_examples
+    known, counts = (
+        max(answers.output_shape[-1], 2),
+        np.bincount(result.actual, result.weights, len(result.classes)),
+    )
     weakest = np.argsort(result.class_f1[:known], kind="stable")
-    usable = weakest[(counts[weakest] > 0) & (counts[weakest] < result.examples)]
+    usable = weakest[(counts[weakest] > 0) & (counts[weakest] < counts.sum())]
     labels = [result.classes[index] for index in sorted(usable[:_MOST_CURVES])]
     series = []
     for label in [result.positive] if labels and result.positive is not None else labels:

@@ -73,9 +73,7 @@ def evaluate(network: Network, source: Data, **settings: object) -> Scored:
     return Scored(
         network=network,
         test=data,
-        evaluation=score(network, data, held_out=False).with_notes(
-            *_trained_on_note(share or 0), *giveaway_note(leaks)
-        ),
+        evaluation=score(network, data).with_notes(*_trained_on_note(share or 0), *giveaway_note(leaks)),
         giveaways=leaks.columns,
         training_share=share,
         notices=data.notices,
@@ -87,11 +85,8 @@ def evaluate_pieces(network: Network, source: Data, **settings: object) -> Score
     return evaluate(network, source, **{"stream": True, **settings})
 
 
-def score(network: Network, data: Dataset, held_out: bool = True) -> Summary:
-    """The network's own evaluation. For a network of numbers, folders such as 1.5/ and 2/ name numbers.
-
-    held_out: the rows are a part of what was given to train on, so any weights have had their use.
-    """
+def score(network: Network, data: Dataset) -> Summary:
+    """The network's own evaluation. For a network of numbers, folders such as 1.5/ and 2/ name numbers."""
     worded = "y" in data.held and data.held["y"].dtype.kind == "U"
     if worded and not (network.classes or is_autoencoder(network)):
         try:
@@ -100,9 +95,7 @@ def score(network: Network, data: Dataset, held_out: bool = True) -> Summary:
             raise DataError(
                 f"The model predicts numbers, and the labels are {listed(data.classes or ())}."
             ) from error
-    evaluation: Summary = network.evaluate(changed(data, weights=None) if held_out else data)
-    if held_out and "weights" in data.held:
-        evaluation = evaluation.with_notes("The weights were for training: here every example counts alike.")
+    evaluation: Summary = network.evaluate(data)
     port = network.blueprint.inputs[0]
     if is_autoencoder(network) and port.features and port.encoding:
         names = _encoded_names(port.features, port.encoding)

@@ -12,6 +12,7 @@ from lamella.data.audit import duplicates_across
 from lamella.data.sources.origin import Data
 from lamella.evaluation import Summary
 from lamella.evaluation.summary import figure, finite
+from lamella.evaluation.weights import WEIGHTED
 from lamella.workflows.division import learned_from, set_aside
 from lamella.workflows.evaluate import score
 from lamella.workflows.setup import Setup, as_setup
@@ -65,6 +66,8 @@ class CrossValidation:
             f"{self.duplicates:,} held-out examples have the same inputs as one that their fold trained on."
         )
         title = f"Cross-validation: {len(self.folds)} folds, {metrics['examples']:,} examples"
+        if any(fold.weights is not None for fold in self.folds):
+            lines += ["", WEIGHTED]
         return "\n".join([title, *lines, *(["", textwrap.fill(note, 100)] if self.duplicates else [])])
 
 

@@ -159,8 +159,7 @@ class Method:
             threads=self.threads,
         )
         if isinstance(self.threshold, str):
-            alike = validation and changed(validation, weights=None)
-            trained.network.choose_threshold(alike, positive=self.positive, metric=self.threshold)
+            trained.network.choose_threshold(validation, positive=self.positive, metric=self.threshold)
         elif self.threshold is not None or self.positive is not None:
             trained.network.set_threshold(self.threshold, self.positive)
         elif task == "autoencode" and validation is not None:
