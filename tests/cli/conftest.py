@@ -51,8 +51,8 @@ def lamella(capsys, tmp_path, monkeypatch):
         if line.startswith("train ") and not report:  # A report takes longer than these trainings.
             more += ("--no-report",)
         outcome = Outcome(main([*line.split(), *map(str, more)]), *capsys.readouterr())
-        assert outcome.status == status, outcome.err
-        assert status == 0 or (outcome.out == "" and "lamella: " in outcome.err)
+        assert outcome.status in ((0, 2) if status is None else (status,)), outcome.err
+        assert outcome.status == 0 or (outcome.out == "" and "lamella: " in outcome.err)
         return outcome
 
     return run

@@ -52,6 +52,22 @@ def test_a_new_category_or_a_gap_embeds_as_zeros(tmp_path):
     assert_allclose(found, [[1, 0, *vectors[1]], [0, 1, 0, 0, 0], [1, 0, 0, 0, 0]])
 
 
+def test_folds_are_said_to_score_new_values():
+    result = workflows.train(prices(60, 600, "P{}"), folds=2, epochs=10)
+    assert result.cross_validation.to_mapping()["metrics"]["r2"] < 0.5 < result.metrics["r2"]
+    assert result.lead.endswith("and those of cross-validation for new ones.")
+
+
+def test_a_new_head_keeps_each_category_s_vector_on_rows_that_lack_some():
+    frame = prices(400, 3000, "M-{}")
+    network = workflows.train(frame, epochs=4, group=False).network
+    frame["target"] = 3 * frame.target + 1
+    first = frame.c7 < "M-10200"
+    new = network.with_head(lm.Output(loss="mse"), updater=lm.Adam(0.01))
+    new.fit(lm.read_table(frame[first]), epochs=20)
+    assert new.evaluate(frame[~first]).r2 > 0.9
+
+
 def test_the_command_leads_with_the_score_for_new_values(tmp_path, capsys):
     prices(60, 600, "P{}").to_csv(path := tmp_path / "t.csv", index=False)
     assert main(["train", str(path), "--out", str(tmp_path / "m.lamella"), "--json"]) == 0

@@ -67,6 +67,7 @@ class Use(NamedTuple):
     dropped: frozenset[str] = frozenset()
     needed: frozenset[str] | None = None
     edition: int = EDITION
+    learning: bool = True
 
     def refuse(self, heading: "Heading", at: int, fault: str) -> None:
         """Stop at a column that cannot be read, unless it will not be."""
@@ -74,9 +75,7 @@ class Use(NamedTuple):
         if self.dropped & {key, str(at), str(at - len(heading.names))}:
             return
         if self.needed is None or key in self.needed or not heading.header:
-            remedy = (
-                f", or leave it out with {setting('drop', heading.names[at])}" if self.needed is None else ""
-            )
+            remedy = f", or leave it out with {setting('drop', heading.names[at])}" if self.learning else ""
             raise DataError(f"{heading.name}, column {heading.names[at]!r} {fault}{remedy}.")
 
 

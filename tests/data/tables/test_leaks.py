@@ -39,6 +39,14 @@ def test_subjects_are_found_by_their_values(key, y):
     assert not set(train.groups) & set(test.groups) and data.groups.tolist() == DOG.tolist()
 
 
+@pytest.mark.parametrize("spelling", ["${:,.0f}", "{:,.2f}", "{:.1f} kg", "{:.1f}%", "{:.2f}"])
+def test_subjects_are_found_however_the_target_is_written(spelling):
+    random = np.random.default_rng(1)
+    y = 9000 + 1000 * random.normal(size=40)[DOG] + 100 * random.normal(size=200)
+    cells = ["-", *map(spelling.format, y[1:])]
+    assert read({"dog": DOG * 7 + 100, **NOISE, "y": cells}).schema.subject == "dog"
+
+
 def test_subjects_numbered_from_one_are_found_in_any_column():
     assert read({**NOISE, "chick": DOG + 1, "y": np.sort(ILL)}).schema.subject == "chick"
 

@@ -38,6 +38,18 @@ def test_labels_match_those_of_training_in_any_spelling(labels):
     assert read_table({"x": [1.5, 2.5], "label": ["True", "N"]}, schema=schema).y.tolist() == labels[::-1]
 
 
+def test_yes_and_no_have_any_spelling_beside_a_third_answer():
+    data = read(["Yes", "Yes", "Y", "No", "No", "0", "maybe"])
+    assert data.schema.features[0].categories == ("maybe", "No", "Yes")
+    assert data.x[:, 0].tolist() == [2, 2, 2, 1, 1, 1, 0]
+    assert read(["true", "N", "Maybe", "later"], schema=data.schema).x[:, 0].tolist() == [2, 1, 0, -1]
+
+
+@pytest.mark.parametrize("codes", [["0", "1", "2", "no"], ["C", "F", "N", "T", "Y"]])
+def test_yes_and_no_among_numbers_or_letters_are_codes(codes):
+    assert read(codes * 2).schema.features[0].categories == tuple(codes)
+
+
 def test_three_letters_are_codes():
     data = read_table({"c": list("FNTF"), "label": list("FNTN")})
     assert data.classes == data.schema.features[0].categories == ("F", "N", "T")
@@ -57,6 +69,28 @@ def test_a_letter_is_a_unit_if_all_have_it_and_a_code_among_others():
     assert (
         read([f"{row}{seat}" for row in range(12) for seat in "ABK"] * 5).schema.inputs[0].kind == "category"
     )
+
+
+@pytest.mark.parametrize(
+    ("spelling", "factor", "other", "value"), [("£{}m", 1e6, "£750k", 750e3), ("${}B", 1e9, "$2.5T", 2.5e12)]
+)
+def test_sums_of_money_as_newspapers_write_them(spelling, factor, other, value):
+    found = read([*map(spelling.format, SIZES), other]).x[:, 0]
+    assert_allclose(found, [*np.multiply(SIZES, factor), value], rtol=1e-6)
+
+
+@pytest.mark.parametrize("letter", ["B", "T", "m"])
+def test_a_letter_after_some_house_numbers_is_no_factor(letter):
+    cells = [f"{house}{end}" for house in range(1, 31) for end in ("", letter)] * 3
+    assert len(read(cells).schema.features[0].categories) == 60
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"), [(["10K", "1M", "500"], [1e4, 1e6, 500]), (["72 kg", "8 kg", "95 kg"], [72, 8, 95])]
+)
+def test_what_is_said_to_be_a_number_may_have_letters_too(cells, values):
+    assert read(cells, kinds={"c": "number"}).x[:, 0].tolist() == values
+    assert read_table({"x": SIZES[:3], "label": cells}, task="regress").y.tolist() == values
 
 
 def test_a_bound_stands_for_its_value():

@@ -41,7 +41,7 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     decimal, date_order: as the training file had them, if it showed them.
     unit: what its numbers are written with, such as %, $ or kg. A % is not divided out. For durations,
         m:ss or h:mm; for dates, the period that the likes of 202312 count.
-    typed: what else it holds: numbers that are `short`, as 2.5K is; or 0 and 1 alone, which are `truths`.
+    typed: what else it holds: numbers that are `short`, as 2.5K is; or `truths`, which any yes or no matches.
     parts: what a date becomes: days since `offset`, and a sine and cosine for each calendar cycle.
     first_year: of the hundred that two digits stand for. language: of its months. zoned: its times had zones.
     """

@@ -79,7 +79,11 @@ def _use(reading: Reading, schema: TableEncoder | None) -> Use:
         return Use(frozenset(name_key(str(key)) for key in reading.drop))
     columns = schema.inputs if reading.targets is False else schema.columns
     needed = [*(column.name for column in columns if column.kind in INPUT_KINDS), *map(str, reading.keep)]
-    return Use(needed=frozenset(map(name_key, needed)) if schema.header else None, edition=schema.edition)
+    return Use(
+        needed=frozenset(map(name_key, needed)) if schema.header else None,
+        edition=schema.edition,
+        learning=False,
+    )
 
 
 class Table:
