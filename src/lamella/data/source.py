@@ -68,6 +68,7 @@ class Use(NamedTuple):
     needed: frozenset[str] | None = None
     edition: int = EDITION
     learning: bool = True
+    target: str | None = None
 
     def refuse(self, heading: "Heading", at: int, fault: str) -> None:
         """Stop at a column that cannot be read, unless it will not be."""
@@ -75,7 +76,8 @@ class Use(NamedTuple):
         if self.dropped & {key, str(at), str(at - len(heading.names))}:
             return
         if self.needed is None or key in self.needed or not heading.header:
-            remedy = f", or leave it out with {setting('drop', heading.names[at])}" if self.learning else ""
+            spare = self.learning and key != self.target and (self.target or key not in TARGET_NAMES)
+            remedy = f", or leave it out with {setting('drop', heading.names[at])}" if spare else ""
             raise DataError(f"{heading.name}, column {heading.names[at]!r} {fault}{remedy}.")
 
 

@@ -18,7 +18,7 @@ from lamella.model.state import Model, feed_shapes, row_count
 from lamella.nn.lowering import lengths_name, target_name, weights_name
 from lamella.nn.record import Blueprint, Progress
 from lamella.nn.spec import Fit
-from lamella.training.courses import ArrayCourse, BatchCourse, Course
+from lamella.training.course import ArrayCourse, BatchCourse, Course
 
 MAX_BATCH_VALUES = 1 << 36
 

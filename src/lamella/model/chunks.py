@@ -23,7 +23,7 @@ from lamella.model.targets import ClassWeights
 from lamella.nn.record import Progress
 from lamella.nn.spec import Fit
 from lamella.resources import in_order
-from lamella.training.courses import Course
+from lamella.training.course import Course
 
 
 class _Turn(NamedTuple):

@@ -16,7 +16,7 @@ from lamella.model.sampling import Sample
 from lamella.model.state import Model
 from lamella.nn.record import Blueprint, Progress
 from lamella.nn.spec import Fit
-from lamella.training.courses import BatchCourse, Course
+from lamella.training.course import BatchCourse, Course
 
 
 class Batches:

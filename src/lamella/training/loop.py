@@ -12,7 +12,7 @@ from lamella.errors import DivergenceError, LamellaError, SpecError
 from lamella.nn.record import Notes, Progress
 from lamella.nn.settings import checked
 from lamella.training.control import Checkpoint, EarlyStopping
-from lamella.training.courses import Course
+from lamella.training.course import Course
 from lamella.training.listeners import HOOKS, hook
 from lamella.training.run import Run
 from lamella.training.safety import Interruptions, Snapshots

@@ -112,6 +112,8 @@ def test_formulas_without_saved_values_are_refused_unless_they_are_not_read(book
         DataError, match="'twice' holds formulas that have no saved values, from row 4.*--drop"
     ):
         read_table(path)
+    with pytest.raises(DataError, match=r"no saved values.*save it\.$"):
+        read_table(path, "twice")
     schema = read_table(path, drop="twice").schema
     assert read_table(path, schema=schema).x.tolist() == [[1.5], [2.5], [3.5]]
 
@@ -265,3 +267,8 @@ def test_subtotals_in_a_file_of_many_blocks_are_refused(write, monkeypatch):
 def test_a_model_of_the_first_edition_answers_for_subtotals_as_it_did(write):
     path = write(as_csv(rows := report("{} Total")[0]))
     assert len(read_table(path, schema=first_edition(read_table(path, "sales").schema))) == len(rows) - 1
+
+
+def test_a_grade_of_average_is_no_subtotal_though_it_equals_a_sum(write):
+    rows = "good,1,a\npoor,2,b\naverage,3,a\ngood,5,b\npoor,4,a\ngood,2,b\n"
+    assert len(read_table(write(f"grade,n,label\n{rows}"))) == 6

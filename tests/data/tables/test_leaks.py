@@ -132,6 +132,8 @@ def test_a_row_without_its_date_can_still_be_scored():
     ("name", "key", "y"),
     [
         ("age", DOG + 18, np.where(DOG > 17, "old", "young")),
+        ("hour", DOG, ILL),
+        ("c7", np.arange(200) % 24, ILL[::5][np.arange(200) % 24]),
         ("setting", DOG + 1, DOG**2 + 0.5),
         ("store_id", DOG % 8, NOISE["a"] + DOG % 8),
     ],

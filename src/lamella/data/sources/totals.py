@@ -16,6 +16,7 @@ TOTAL = re.compile(
     r"(?:(?:grand |overall |sub-?)?totals?|sum|average|avg|mean|total g[ée]n[ée]ral|totale|totaal|totalt|somme|"
     r"summa|(?:gesamt)?summe|gesamt(?:ergebnis)?|razem)\s*(?:\(.*\))?\s*:?"
 )
+_NO_SUMS = ("average", "avg", "mean")
 _COLUMNS, _LABELS, _CELLS = 24, 4, 30_000
 _FEWEST_ROWS = 8
 _ROUNDING = 1e-3
@@ -70,7 +71,8 @@ def _suspects(
             words = re.findall(r"[^\W\d_]+|[*=]", own)
             for word in dict.fromkeys(words[:1] + words[-1:]):
                 if word not in before and fold(own) not in known:
-                    yield arrow.mask(pc.match_substring(cells, word)), bool(TOTAL.fullmatch(fold(word)))
+                    named = bool(TOTAL.fullmatch(fold(word))) and fold(word) not in _NO_SUMS
+                    yield arrow.mask(pc.match_substring(cells, word)), named
 
 
 def _verified(values: Array, marked: Array, named: bool) -> list[int]:

@@ -25,6 +25,7 @@ _FEWEST_CLASHES = 15
 _LEAST_LIKENESS = 0.2
 _CHANCE = 4  # Standard errors.
 _MOST_CLASSES = 16
+_HOURS = list(range(24))
 
 
 class Subject(NamedTuple):
@@ -88,6 +89,10 @@ class Evidence:
         ):
             return None
         levels, codes = found
+        # New rows bring no new hour of the day, nor any new age within the range.
+        dense = numeric and levels[-1] - levels[0] < 1.5 * len(levels)
+        if dense and (levels.tolist() == _HOURS or named_as_quantity(self._table.names[index])):
+            return None
         near = self._neighbours(codes) if numeric and not self._numbered(index, levels, codes) else 0.0
         return Subject(codes, likeness, near > 0.3 * likeness) if near < likeness / 2 else None
 
@@ -119,7 +124,7 @@ class Evidence:
         few_targets = 2 * len(np.unique(self._y, axis=0)) <= len(levels)
         settled = np.allclose(self._y, self._means(codes)[codes])
         numbered = in_turn and few_targets and settled and (index == 0 or levels[0] == 1)
-        return bool(numbered) and not named_as_quantity(self._table.names[index])
+        return bool(numbered)
 
 
 def _quantities(labels: list[str], present: Array) -> Array | None:

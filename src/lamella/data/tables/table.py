@@ -76,7 +76,8 @@ def expected(reading: Reading, schema: TableEncoder | None) -> Expected:
 
 def _use(reading: Reading, schema: TableEncoder | None) -> Use:
     if schema is None:
-        return Use(frozenset(name_key(str(key)) for key in reading.drop))
+        target = None if reading.target is None else name_key(str(reading.target))
+        return Use(frozenset(name_key(str(key)) for key in reading.drop), target=target)
     columns = schema.inputs if reading.targets is False else schema.columns
     needed = [*(column.name for column in columns if column.kind in INPUT_KINDS), *map(str, reading.keep)]
     return Use(
