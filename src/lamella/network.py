@@ -14,7 +14,6 @@ from lamella.engines import EngineChoice
 from lamella.errors import DivergenceError, SpecError
 from lamella.files import StrPath
 from lamella.fitting import merging
-from lamella.fitting.fit_plan import fit_plan
 from lamella.fitting.plan import Plan, SpecSource
 from lamella.formats.specs import without_unset, write_spec
 from lamella.model import editing, rates
@@ -23,7 +22,6 @@ from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds, warn_of_ranges
 from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, over_chunks, shortcut
 from lamella.model.inputs import with_inputs
-from lamella.model.preparing import Request
 from lamella.model.resuming import without_unfinished
 from lamella.model.state import Model, Placement
 from lamella.model.summary import NetworkSummary
@@ -37,6 +35,9 @@ from lamella.nn.settings import checked, checked_path
 from lamella.nn.spec import Fit, Label, NetworkSpec
 from lamella.nn.updaters import Clip, Rate, Updater
 from lamella.training.run import History
+
+if TYPE_CHECKING:
+    from lamella.model.preparing import Request
 
 _NOT_ATTRIBUTES = frozenset(NetworkSpec.__struct_fields__ + Fit.__struct_fields__) - {"fit"} | {
     *("lr", "learning_rate", "optimizer", "loss", "weights", "engine", "threads")
@@ -133,6 +134,8 @@ class Network:
         truncate: update after every so many time steps, carrying recurrent state but no gradient across.
         resume: finish the `fit` that a checkpoint or Ctrl-C left. Pass the same data and listeners.
         """
+        from lamella.model.preparing import Request  # A program that only predicts is spared these imports.
+
         given = {"epochs": epochs, "batch_size": batch_size, "shuffle": shuffle, "truncate": truncate}
         refuse_unknown(
             "fit setting",
@@ -339,7 +342,9 @@ class Network:
             raise SpecError("While a network trains, only its learning rate and parameters can be changed.")
         self._adopt(model)
 
-    def _fit(self, request: Request) -> History:
+    def _fit(self, request: "Request") -> History:
+        from lamella.fitting.fit_plan import fit_plan
+
         before, step = self._model, self.step
         try:
             return fit_plan(before, request, self._adopt, self._in_training)

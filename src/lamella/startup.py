@@ -1,5 +1,6 @@
-"""Ctrl-C while the command is starting. The package is imported before any of the command's own code can run."""
+"""The command's start: Ctrl-C, and garbage collection. This runs before any of the command's own code can."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ def done() -> None:
     """From now on, Ctrl-C raises KeyboardInterrupt as usual."""
     if signal.getsignal(signal.SIGINT) is _leave:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        gc.freeze()
+        gc.enable()
 
 
 def _is_the_command() -> bool:
@@ -25,3 +28,4 @@ def _is_the_command() -> bool:
 
 if _is_the_command() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
     signal.signal(signal.SIGINT, _leave)
+    gc.disable()  # What imports make is never garbage, and going through it takes a tenth of the start.

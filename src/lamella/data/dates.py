@@ -306,7 +306,7 @@ def date_features(seconds: Any, parts: Sequence[str], offset: float) -> list[Any
     features = [(seconds - offset) / DAY] if "trend" in parts else []
     for period in (PERIODS[part] for part in parts if part != "trend"):
         angle = (seconds - np.floor(seconds / period) * period) * (2 * np.pi / period)  # % is far slower.
-        features += [np.sin(angle), np.cos(angle)]
+        features += [np.sin(angle), np.cos(angle)]  # In float64, on whose bits stored fingerprints depend.
     return features
 
 

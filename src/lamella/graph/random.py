@@ -4,7 +4,6 @@ A draw depends on a stream's key, the step and the draw's index, so there is no 
 The functions take NumPy or JAX uint32 arrays.
 """
 
-import hashlib
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,8 @@ SHUFFLE_ROUNDS = 8
 
 def stream_key(seed: int, stream: str) -> int:
     """The 32-bit key of one named source of randomness."""
+    import hashlib  # It loads OpenSSL, which `import lamella` need not wait for.
+
     return int.from_bytes(hashlib.sha256(f"{seed}/{stream}".encode()).digest()[:4], "little")
 
 

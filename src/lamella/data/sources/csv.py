@@ -82,9 +82,12 @@ class _Splitter:
         self._body, self._delimiter, self._padded, self._rows = body, delimiter, padded, rows
         trailing = rows and all(len(cells) == body.padded_width for cells in rows[:3])
         self._names = [str(position) for position in range(body.padded_width if trailing else body.width)]
-        self._as_text = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(self._names, arrow.TEXT), null_values=[""], strings_can_be_null=True
-        )
+        as_text = {"column_types": dict.fromkeys(self._names, arrow.TEXT), "null_values": [""]}
+        # By whether a block is ASCII, which is ten times quicker to tell than whether each cell is UTF-8.
+        self._as_text = [
+            pyarrow.csv.ConvertOptions(check_utf8=not plain, strings_can_be_null=True, **as_text)
+            for plain in (False, True)
+        ]
 
     def batch(self, block: Block, assumed: tuple[str, ...], notices: Notices) -> Batch:
         """The block's rows of data. What was `assumed` in decoding it is noted too."""
@@ -122,7 +125,7 @@ class _Splitter:
                     column_names=self._names, use_threads=False, block_size=len(data) + 1
                 ),
                 pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=broken),
-                self._as_text,
+                self._as_text[data.isascii()],
             )
         except pa.ArrowInvalid:
             return None

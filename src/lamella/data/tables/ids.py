@@ -119,12 +119,14 @@ def id_reason(table: Table, index: int, kind: Kind, tally: Counter[str], runs: b
         or (kind == "number" and not whole and not measured)
     ):
         return ""
-    values, total, name = [fold(text) for text in tally], tally.total(), table.names[index]
+    total, name = tally.total(), table.names[index]
+    if _ID_NAME.fullmatch(words(name)) and (len(tally) >= MIN_IDS or len(tally) == total > 1):
+        return BY_NAME
+    values = [fold(text) for text in tally]
     coded = all(re.search(r"\d", value) and " " not in value for value in values)
     people = kind == "category" and len(values) >= _MIN_PEOPLE and _PERSON_IN_WORDS.fullmatch(words(name))
     whose = runs and _PERSON_NAME.fullmatch(words(name)) and (coded or len(values) >= _MIN_PEOPLE)
-    named = people or whose or _ID_NAME.fullmatch(words(name))
-    if named and (len(values) >= MIN_IDS or len(values) == total > 1):
+    if (people or whose) and (len(values) >= MIN_IDS or len(values) == total > 1):
         return BY_NAME
     if kind == "category" and len(values) >= MIN_IDS and all(map(_TOKEN.fullmatch, values)):
         return "it holds hashes or addresses, like ids"

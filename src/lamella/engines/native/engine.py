@@ -83,9 +83,9 @@ class _Predictor:
         self.engine, self.nodes = engine, handed_back(with_ramps(simplify(outputs)))
         self.shapes = [value.shape for value in outputs]
         widest = max(node.size for node in ancestry(self.nodes) if node.batched)
-        self.most_rows = max(
-            min(_MOST_ROWS, _MOST_NUMBERS // widest), min(16, _MOST_NUMBERS * 16 // widest), 1
-        )
+        # Each pass sums the ramps' weights anew, which more rows make up for.
+        most = _MOST_ROWS * (4 if any(node.op == "ramp_matmul" for node in ancestry(self.nodes)) else 1)
+        self.most_rows = max(min(most, _MOST_NUMBERS // widest), min(16, _MOST_NUMBERS * 16 // widest), 1)
         self.probe: SparsityProbe | None = None
         self.plans: dict[object, tuple[Executable, int, list[Any]]] = {}
 
