@@ -36,8 +36,9 @@ class Ranges(NamedTuple):
         width, encoding = port.shape[-1] or 1, port.encoding
         typical, reach = np.zeros(width), np.full(width, np.inf)
         low, high = np.full(width, np.inf), np.full(width, -np.inf)
-        if encoding and encoding.scaling and has_ranges(port) and len(port.features) == width:
-            at = np.array(range(width) if encoding.numbers is None else encoding.numbers, np.intp)
+        at = np.array(range(width) if not encoding or encoding.numbers is None else encoding.numbers, np.intp)
+        fits = has_ranges(port) and len(port.features) == width  # A file may have been edited.
+        if fits and encoding and encoding.scaling and len(encoding.scaling.shift) == len(at):
             with np.errstate(divide="ignore"):
                 typical[at], reach[at] = encoding.scaling.shift, _SPREADS / np.abs(encoding.scaling.scale)
             reach[[feature.offset is None for feature in port.features]] = np.inf

@@ -136,7 +136,7 @@ def overlap(schema: TableEncoder, group: str, train: Origin, test: Origin, readi
 def _check(schema: TableEncoder) -> None:
     names = {column.name: column.kind for column in schema.columns}
     named = {schema.target, schema.group, schema.steps and schema.steps.id, *dict(schema.time_parts)} - {None}
-    if not named <= names.keys() or names.get(schema.target or "") == "date":
+    if not schema.inputs or not named <= names.keys() or names.get(schema.target or "") == "date":
         raise ModelFileError("The model's record of its columns does not fit its input. Give it arrays.")
 
 
