@@ -152,6 +152,8 @@ def test_float32_does_not_blur_a_column(read, values):
         ("age", range(40), "number"),
         ("temperature", range(40), "number"),
         ("revenue", range(4_100_003, 4_900_000, 19_997), "number"),
+        ("day", range(100, 500, 10), "number"),
+        ("sales per day", range(45_292, 45_372, 2), "number"),
         ("Sales to date", range(45_292, 45_372, 2), "number"),
         ("store_id", list(range(8)) * 10, "category"),
         ("product_id", [i // 2 for i in range(80)], "id"),
@@ -348,6 +350,7 @@ def test_a_spreadsheets_numbers_for_dates_are_dates(read):
     for cells in ([45292, 45351.75, 45000], [45292, "2024-02-29 18:00", 45000]):
         assert_array_equal(read({"date": cells}).x, written.x)
         assert_array_equal(read({"date": cells}, schema=written.schema).x, written.x)
+    assert kind(read({"Day": [45292, 45000]})) == "date"
     assert kind(read({"sold": [45292, 45000]}, kinds={"sold": "date"})) == "date"
     with pytest.raises(DataError, match="'12', which is not a date"):
         read({"date": [12]}, schema=written.schema)

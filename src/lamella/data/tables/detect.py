@@ -24,7 +24,10 @@ _FEWEST_VALUES = 20
 _MOST_JUDGED = 500
 _MOST_RANKS = 20
 _POSTCODE_NAME = re.compile(r"(?:.* )?(?:zip|zip ?code|post(?:al)? ?code|plz)")
-_DATE_NAME = re.compile(r"(?<! to )\b(?:date|datetime|timestamp|fecha)\b|datum\b")  # Not "sales to date".
+_DATE_NAME = re.compile(
+    r"(?<! to )\b(?:date|datetime|timestamp|fecha)\b|datum\b"  # Not "sales to date", nor "sales per day".
+    r"|^(?:day|week|month|when|tag|jour|d[ií]a|giorno|(?:created|updated)(?: at| on)?)$"
+)
 _NOTE_NAME = re.compile(r"\b(?:comment|note|description|remark)s?\b")
 _PADDED = re.compile(r"\s*0\d+\s*")
 
