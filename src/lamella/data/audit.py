@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lamella.data.chunks import loaded
 from lamella.data.copies import hashes_of
 from lamella.data.dataset import Dataset
-from lamella.data.keys import among, shuffled
+from lamella.data.keys import among, midranks, shuffled
 from lamella.data.store import Array, spans
 from lamella.data.sums import terms_of
 
@@ -112,7 +112,7 @@ def leaks_in(data: Dataset) -> Leaks:
     data = loaded(data, shuffled(len(data), np.random.default_rng(0))[:count])
     x, given = data.x, np.ravel(np.asarray(data.y))
     labels = data.classes is not None or given.dtype.kind != "f"
-    y = np.unique(given, return_inverse=True)[1] if labels else _ranks(given)
+    y = np.unique(given, return_inverse=True)[1] if labels else midranks(given)
     if len(set(names)) < 2 or (y == y[0]).all():
         return Leaks()
     found, values = _each_reveals(x, y, coded, labels)
@@ -151,11 +151,6 @@ def _columns(data: Dataset) -> tuple[list[str], Mask]:
     return [f"column {i}" for i in range(width)], np.zeros(width, bool)
 
 
-def _ranks(values: Array) -> Array:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2)[inverse])
-
-
 def _in_order(x: Array, y: Array) -> tuple[Array, Array]:
     """Each column of x (rows, columns) in rising order, and y in that order; both (columns, rows)."""
     values = np.nan_to_num(x.T.astype(np.float64, order="C"), nan=_GAP, posinf=1e299, neginf=-1e299)
@@ -188,7 +183,7 @@ def _reveals_number(values: Array, ranks: Array, coded: Mask) -> Mask:
 
 
 def _sorted_ranks(values: Array) -> Array:
-    """As `_ranks`, for each row of `values`, which rises."""
+    """As `midranks`, for each row of `values`, which rises."""
     first = np.diff(values, prepend=-np.inf) > 0
     starts = np.flatnonzero(first)
     counts = np.diff(starts, append=values.size)

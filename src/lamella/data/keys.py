@@ -27,6 +27,19 @@ def first_rows(codes: Array, count: int) -> Array:
     return firsts
 
 
+def determines(codes: Array, values: Array) -> bool:
+    """Whether rows that share a code, a whole number from 0, all have one value."""
+    own = np.empty(codes.max() + 1, values.dtype)
+    own[codes] = values
+    return bool((own[codes] == values).all())
+
+
+def midranks(values: Array) -> Array:
+    """(rows,) each value's rank. Equal values share the middle of theirs."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[inverse])
+
+
 def repeats(keys: Array) -> int:
     """How many of (rows,) keys equal an earlier one."""
     ordered = np.sort(keys)

@@ -24,7 +24,7 @@ def fit_plan(model: Model, request: Request, adopt: Show, show: Show) -> History
     if request.validation is None:
         request = replace(request, validation=plan.validation)
     if plan.members > 1 or (request.resume and f"{UNFINISHED}/member1" in model.notes):
-        from lamella.fitting.ensemble import Ensemble  # It would slow `import lamella`.
+        from lamella.fitting.ensemble import Ensemble  # A single network starts sooner without it.
 
         return Ensemble(model, plan, request, listeners, show).train(adopt)
     session = Session(model, replace(request, listeners=[*plan.stopping(), *listeners]))

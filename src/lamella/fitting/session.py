@@ -123,7 +123,7 @@ class Session:
 
 
 def _batches_of(request: Request, options: Fit) -> StreamSupply | None:
-    """The supply, if batches come from an iterable. Its modules would slow `import lamella`."""
+    """The supply, if batches come from an iterable. Other fits start sooner without its modules."""
     if is_iterable_of_batches(request.x, request.y):
         from lamella.model.iterables import Batches
 

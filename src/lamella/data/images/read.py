@@ -145,7 +145,7 @@ def pictures_of(
         )
     if reading.team:
         files = [[file.below for file in listing.files], listing.labels]
-        reading.team.check_same("files", files, "All must see the same ones.")
+        reading.team.check_same_files(files)
     notices, learns, y = Notices(), schema is None, None
     notices.extend(listing.notices)
     with _decoding((*listing.files, *to_come), reading):

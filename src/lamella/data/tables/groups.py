@@ -11,7 +11,7 @@ from lamella.data import arrow
 from lamella.data.arrow import Cells
 from lamella.data.cells import fold
 from lamella.data.copies import mixed
-from lamella.data.keys import factorised, first_rows, repeats
+from lamella.data.keys import determines, factorised, first_rows, repeats
 from lamella.data.notices import setting
 from lamella.data.source import Batch
 from lamella.data.store import Array, row_numbers, spans
@@ -102,18 +102,13 @@ def group_among(table: Table, ids: dict[int, Array]) -> int | None:
     def seldom(index: int) -> bool:
         return counts[index] > 0.9 * len(ids[index])
 
-    def within(inner: int, outer: int) -> bool:
-        return bool(
-            (
-                ids[outer][first_rows(ids[inner], counts[inner]) % len(ids[inner])][ids[inner]] == ids[outer]
-            ).all()
-        )
-
     repeating.sort(key=lambda i: (seldom(i), not names_people(table.names[i]), -counts[i]))
     chosen = repeating[0]
     for index in repeating[1:]:
-        chosen = index if within(chosen, index) else chosen
-    for name in [table.names[i] for i in repeating if not seldom(i) and not within(i, chosen)][:1]:
+        chosen = index if determines(ids[chosen], ids[index]) else chosen
+    for name in [table.names[i] for i in repeating if not seldom(i) and not determines(ids[i], ids[chosen])][
+        :1
+    ]:
         table.notices.say(
             "crossed ids",
             f"The id {name!r} repeats across {table.names[chosen]!r}, and a split can keep only one of them "

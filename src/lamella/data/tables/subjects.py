@@ -16,6 +16,7 @@ from lamella.data import arrow
 from lamella.data.cells import decimal_shown, fold, parse_number, split_factor, split_unit, without_bound
 from lamella.data.copies import mixed
 from lamella.data.encoders.table import Column
+from lamella.data.keys import determines, midranks
 from lamella.data.store import Array
 from lamella.data.tables.ids import named_as_quantity
 from lamella.data.tables.table import Table
@@ -40,9 +41,7 @@ class Subject(NamedTuple):
 
     def settles(self, other: "Subject") -> bool:
         """Whether the other column has one value for each of this one's, as a patient has one age."""
-        own = np.empty(self.codes.max() + 1, other.codes.dtype)
-        own[self.codes] = other.codes
-        return bool((own[self.codes] == other.codes).all())
+        return determines(self.codes, other.codes)
 
 
 class Evidence:
@@ -93,7 +92,8 @@ class Evidence:
         dense = numeric and levels[-1] - levels[0] < 1.5 * len(levels)
         if dense and (levels.tolist() == _HOURS or named_as_quantity(self._table.names[index])):
             return None
-        near = self._neighbours(codes) if numeric and not self._numbered(index, levels, codes) else 0.0
+        numbered = dense and self._numbered(index, levels, codes)
+        near = self._neighbours(codes) if numeric and not numbered else 0.0
         return Subject(codes, likeness, near > 0.3 * likeness) if near < likeness / 2 else None
 
     def _levels(self, index: int, numeric: bool) -> tuple[Array, Array] | None:
@@ -118,13 +118,10 @@ class Evidence:
 
     def _numbered(self, index: int, levels: Array, codes: Array) -> bool:
         """Subjects are often numbered class by class, which makes the target a smooth function of the number."""
-        in_turn = levels[-1] - levels[0] < 1.5 * len(levels) and np.count_nonzero(np.diff(codes)) < len(
-            levels
-        )
+        in_turn = np.count_nonzero(np.diff(codes)) < len(levels)
         few_targets = 2 * len(np.unique(self._y, axis=0)) <= len(levels)
         settled = np.allclose(self._y, self._means(codes)[codes])
-        numbered = in_turn and few_targets and settled and (index == 0 or levels[0] == 1)
-        return bool(numbered)
+        return bool(in_turn and few_targets and settled and (index == 0 or levels[0] == 1))
 
 
 def _quantities(labels: list[str], present: Array) -> Array | None:
@@ -147,8 +144,7 @@ def _quantities(labels: list[str], present: Array) -> Array | None:
 def _comparable(values: Array | None, labels: int, codes: Array) -> Array:
     """(rows, some) a quantity's ranks, or marks for classes, with a mean of 0 and a variance of 1 in all."""
     if values is not None:
-        _, places, counts = np.unique(values[codes], return_inverse=True, return_counts=True)
-        y = (np.cumsum(counts) - counts / 2)[places, None]
+        y = midranks(values[codes])[:, None]
     else:
         y = np.eye(min(labels, _MOST_CLASSES))[codes % _MOST_CLASSES]
     y = y - y.sum(axis=0) / max(len(y), 1)

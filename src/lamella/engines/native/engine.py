@@ -82,9 +82,10 @@ class _Predictor:
     def __init__(self, engine: NativeEngine, outputs: Sequence[Value]) -> None:
         self.engine, self.nodes = engine, handed_back(with_ramps(simplify(outputs)))
         self.shapes = [value.shape for value in outputs]
-        widest = max(node.size for node in ancestry(self.nodes) if node.batched)
+        every = ancestry(self.nodes)
+        widest = max(node.size for node in every if node.batched)
         # Each pass sums the ramps' weights anew, which more rows make up for.
-        most = _MOST_ROWS * (4 if any(node.op == "ramp_matmul" for node in ancestry(self.nodes)) else 1)
+        most = _MOST_ROWS * (4 if any(node.op == "ramp_matmul" for node in every) else 1)
         self.most_rows = max(min(most, _MOST_NUMBERS // widest), min(16, _MOST_NUMBERS * 16 // widest), 1)
         self.probe: SparsityProbe | None = None
         self.plans: dict[object, tuple[Executable, int, list[Any]]] = {}
