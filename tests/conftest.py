@@ -23,6 +23,11 @@ settings.load_profile("seeded")
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must name the tests alike, and bytes may differ between them: gzip and zip write the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real data sets beside the checkout. Its absence is a skip, but a failure in CI."""

@@ -244,7 +244,7 @@ def test_a_row_that_may_be_a_header_names_the_setting(write, content):
         (b"PK\x03\x04 and then nothing", "cannot be read as a workbook"),
         (",".join(["1"] * 100_001), "100,001 columns and the limit is 100,000"),
     ],
-    ids=lambda value: repr(value)[:20],
+    ids=lambda value: repr(value)[:20] if isinstance(value, str) else None,
 )
 def test_an_unusable_file_is_refused(write, content, message):
     with pytest.raises(DataError, match=message):
