@@ -32,6 +32,9 @@ FORMULAS = {
     "softplus": lambda x: np.logaddexp(x, 0),
     "sigmoid": special.expit,
     "tanh": np.tanh,
+    "gelu_tanh": lambda x: x * special.expit(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3)),
+    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "erf": special.erf,
     "exp": np.exp,
     "log": np.log,
 }
@@ -48,7 +51,7 @@ def test_functions_are_accurate_over_the_whole_range(isa, name):
     sizes = np.concatenate([np.geomspace(1e-30, 1e30, 2000), np.linspace(0, 88, 4000)])
     x = np.concatenate([sizes, -sizes]).astype(np.float32)[None]
     expected = FORMULAS[name](x.astype(np.float64)).astype(np.float32)
-    floor = {"gelu": 1e-6, "log": 1e-7}.get(name, 1e-35)
+    floor = {"gelu": 1e-6, "gelu_tanh": 1e-7, "log": 1e-7}.get(name, 1e-35)
     np.testing.assert_allclose(evaluate(isa, lambda value: ops.unary(name, value), x), expected, 1e-6, floor)
 
 

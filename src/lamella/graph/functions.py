@@ -12,6 +12,8 @@ class Function(NamedTuple):
     monotonic: bool = True
 
 
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
 FUNCTIONS = {
     "identity": Function("output"),
     "relu": Function("output"),
@@ -25,6 +27,13 @@ FUNCTIONS = {
     "softsign": Function("output"),
     "hard_sigmoid": Function("output"),
     "hard_tanh": Function("output"),
+    "relu6": Function("output"),
+    "hard_sigmoid6": Function("output"),
+    "hard_swish": Function("input", monotonic=False),
+    "gelu_tanh": Function("input", monotonic=False),
+    "selu": Function("output"),
+    "mish": Function("input", monotonic=False),
+    "erf": Function("input"),
     "exp": Function("output", activation=False),
     "log": Function("input", activation=False),
     "sqrt": Function("output", activation=False),

@@ -28,9 +28,10 @@ _FEW_LABELS = 20
 # An updater's steps are of about its rate, so it takes too many to reach targets beyond this.
 _FAR_FROM_ONE = 30
 _RANGES = {
-    **dict.fromkeys(("sigmoid", "hard_sigmoid", "softmax"), (0, 1)),
-    **dict.fromkeys(("tanh", "hard_tanh", "softsign"), (-1, 1)),
+    **dict.fromkeys(("sigmoid", "hard_sigmoid", "hard_sigmoid6", "softmax"), (0, 1)),
+    **dict.fromkeys(("tanh", "hard_tanh", "softsign", "erf"), (-1, 1)),
     **dict.fromkeys(("relu", "softplus"), (0, math.inf)),
+    "relu6": (0, 6),
 }
 
 

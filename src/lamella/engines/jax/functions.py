@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from lamella.graph.functions import SELU_ALPHA, SELU_SCALE
+
 
 def _maximum(a: Array, b: Array) -> Array:
     return jnp.where(a < b, b, a)
@@ -32,6 +34,13 @@ UNARY: dict[str, Callable[[Array, float], Array]] = {
     "softsign": lambda x, _: jax.nn.soft_sign(x),
     "hard_sigmoid": lambda x, _: _clamp(0.2 * x + 0.5, 0, 1),
     "hard_tanh": lambda x, _: _clamp(x, -1, 1),
+    "relu6": lambda x, _: _clamp(x, 0, 6),
+    "hard_sigmoid6": lambda x, _: _clamp(x + 3, 0, 6) / 6,
+    "hard_swish": lambda x, _: x * (_clamp(x + 3, 0, 6) / 6),
+    "gelu_tanh": lambda x, _: jax.nn.gelu(x, approximate=True),
+    "selu": lambda x, _: SELU_SCALE * UNARY["elu"](x, SELU_ALPHA),
+    "mish": lambda x, _: jax.nn.mish(x),
+    "erf": lambda x, _: jax.lax.erf(x),
     "exp": lambda x, _: jnp.exp(x),
     "log": lambda x, _: jnp.log(x),
     "sqrt": lambda x, _: jnp.sqrt(x),

@@ -11,6 +11,10 @@ _ONE_OPERATOR = {
     "sigmoid": "Sigmoid",
     "tanh": "Tanh",
     "softsign": "Softsign",
+    "hard_swish": "HardSwish",
+    "selu": "Selu",
+    "mish": "Mish",
+    "erf": "Erf",
     "exp": "Exp",
     "log": "Log",
     "sqrt": "Sqrt",
@@ -42,6 +46,15 @@ def unary(build: Builder, function: str, x: str, alpha: float) -> str:
             return build.node("HardSigmoid", x, alpha=0.2, beta=0.5)
         case "hard_tanh":
             return build.node("Clip", x, build.constant(-1), build.constant(1))
+        case "relu6":
+            return build.node("Clip", x, build.constant(0), build.constant(6))
+        case "hard_sigmoid6":
+            return build.node("HardSigmoid", x, alpha=1 / 6, beta=0.5)
+        case "gelu_tanh":
+            cubic = build.node("Mul", build.node("Pow", x, build.constant(3)), build.constant(0.044715))
+            inner = build.node("Mul", build.node("Add", x, cubic), build.constant(math.sqrt(2 / math.pi)))
+            doubled = build.node("Mul", x, build.node("Add", build.node("Tanh", inner), build.constant(1)))
+            return build.node("Mul", doubled, build.constant(0.5))
         case "square":
             return build.node("Mul", x, x)
     return build.node(_ONE_OPERATOR[function], x)

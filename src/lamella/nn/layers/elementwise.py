@@ -5,6 +5,7 @@ from typing import Literal
 
 from lamella.errors import ShapeError
 from lamella.graph import ops
+from lamella.graph.functions import SELU_ALPHA, SELU_SCALE
 from lamella.graph.value import Value
 from lamella.nn.initializers import Constant, Initializer
 from lamella.nn.layers.base import Layer
@@ -16,11 +17,9 @@ Function = Literal[
     "thresholded_relu", "at_least", "at_most", "power",
 ]  # fmt: skip
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-
 
 class Nonlinearity(Layer):
-    """An activation that is made of several ops, and so cannot be a layer's `activation`. Keeps the shape.
+    """An activation that is made of several ops. It keeps the shape.
 
     sigmoid_gelu, tanh_gelu, rational_tanh: approximations of gelu and of 1.7159 * tanh(2x / 3).
     thresholded_relu: x above `alpha`, else slope * (x - alpha).
@@ -34,7 +33,7 @@ class Nonlinearity(Layer):
     def lower(self, x: Value, scope: Scope) -> Value:
         match self.function:
             case "selu":
-                return ops.unary("elu", x, _SELU_ALPHA) * _SELU_SCALE
+                return ops.unary("elu", x, SELU_ALPHA) * SELU_SCALE
             case "mish":
                 return x * ops.unary("tanh", ops.unary("softplus", x))
             case "cube":
