@@ -80,8 +80,27 @@ INLINE Vec normal_distribution(Vec x) {
     return x < 0 ? tail : 1 - tail;
 }
 
+// Near zero its own series, where the normal distribution's absolute error would be a large relative one.
+INLINE Vec error_function(Vec x) {
+    const Vec series = polynomial(x * x, 1.f, -1.f / 3, 1.f / 10, -1.f / 42, 1.f / 216, -1.f / 1320);
+    return absolute(x) < 0.5f ? 1.12837917f * x * series : 2 * normal_distribution(1.41421356f * x) - 1;
+}
+
+INLINE Vec hard_sigmoid6(Vec x) { return clamp(x + 3, 0, 6) * (1.f / 6); }
+
+// (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2
+INLINE Vec tanh_distribution(Vec x) { return sigmoid(x * polynomial(x * x, 1.59576912f, 0.0713548163f)); }
+
+INLINE Vec tanh_of_softplus(Vec x) {
+    const Vec power = exponential(least(x, splat(20))), above = power * (power + 2);
+    return above / (above + 2);
+}
+
+constexpr float selu_scale = 1.05070099f, selu_floor = 1.75809934f;
+
 CHOICES(Unary, identity, relu, leaky_relu, elu, gelu, swish, softplus, sigmoid, tanh, softsign, hard_sigmoid,
-        hard_tanh, exp, log, sqrt, square, abs, sin, cos, floor);
+        hard_tanh, relu6, hard_sigmoid6, hard_swish, gelu_tanh, selu, mish, erf, exp, log, sqrt, square, abs,
+        sin, cos, floor);
 
 INLINE Vec apply(Unary function, Vec x, float alpha) {
     switch (function) {
@@ -96,6 +115,14 @@ INLINE Vec apply(Unary function, Vec x, float alpha) {
         case Unary::softsign: return x / (1 + absolute(x));
         case Unary::hard_sigmoid: return clamp(0.2f * x + 0.5f, 0, 1);
         case Unary::hard_tanh: return clamp(x, -1, 1);
+        case Unary::relu6: return clamp(x, 0, 6);
+        case Unary::hard_sigmoid6: return hard_sigmoid6(x);
+        case Unary::hard_swish: return x * hard_sigmoid6(x);
+        case Unary::gelu_tanh: return x * tanh_distribution(x);
+        case Unary::selu:
+            return x > 0 ? selu_scale * x : selu_floor * exponential_minus_one(clamp(x, -80, 0));
+        case Unary::mish: return x * tanh_of_softplus(x);
+        case Unary::erf: return error_function(x);
         case Unary::exp: return exponential(x);
         case Unary::log: return logarithm(x);
         case Unary::sqrt: return root(x);
@@ -122,6 +149,19 @@ INLINE Vec times_slope(Unary function, Vec g, Vec at, float alpha) {
         case Unary::softsign: return g * (1 - absolute(at)) * (1 - absolute(at));
         case Unary::hard_sigmoid: return ((at > 0) & (at < 1)) ? 0.2f * g : Vec{};
         case Unary::hard_tanh: return absolute(at) < 1 ? g : Vec{};
+        case Unary::relu6: return ((at > 0) & (at < 6)) ? g : Vec{};
+        case Unary::hard_sigmoid6: return ((at > 0) & (at < 1)) ? g * (1.f / 6) : Vec{};
+        case Unary::hard_swish: return at <= -3 ? Vec{} : at >= 3 ? g : g * (at * (1.f / 3) + 0.5f);
+        case Unary::gelu_tanh: {
+            const Vec x = clamp(at, -20, 20), p = tanh_distribution(x);
+            return g * p * (1 + x * (1 - p) * polynomial(x * x, 1.59576912f, 0.214064449f));
+        }
+        case Unary::selu: return at > 0 ? selu_scale * g : g * (at + selu_floor);
+        case Unary::mish: {
+            const Vec t = tanh_of_softplus(at);
+            return g * (t + at * (1 - t * t) * sigmoid(at));
+        }
+        case Unary::erf: return g * 1.12837917f * exponential(-at * at);
         case Unary::exp: return g * at;
         case Unary::log: return g / at;
         case Unary::sqrt: return 0.5f * g / at;

@@ -51,8 +51,10 @@ def java(family: str, name: str, /, **settings: Any) -> Json:
 def activation_json(name: str, alpha: float | None = None) -> Json:
     """One of the activations that both have."""
     theirs = next((theirs for theirs, ours in ACTIVATIONS.items() if ours == name), None)
+    theirs = theirs or {"relu6": "ReLU6", "selu": "SELU", "mish": "Mish"}.get(name)
     if theirs is None:
-        raise ModelFileError(f"DL4J has only approximations of {name}.")
+        lack = "only approximations of" if "gelu" in name else "no activation like"
+        raise ModelFileError(f"DL4J has {lack} {name}.")
     sloped = alpha is not None and name in ("leaky_relu", "elu")
     return java("activation", f"Activation{theirs}", **({"alpha": alpha} if sloped else {}))
 
