@@ -40,6 +40,8 @@ class ImageEncoder(Encoder, frozen=True, kw_only=True, tag="images", forbid_unkn
     With `marks`, new pictures are also brought to the form that the training pictures had.
     white: the value that becomes 255 in pictures of more than 8 bits; by default the most that each can hold.
     deep_colour: `white` applies to 16-bit colour too. Without it, only the high byte of that is read.
+    crop: keep a picture's proportions, and take its middle: this share of the shorter side. By default it is stretched.
+    bicubic: resize as pretrained networks' pictures were, and decode a JPEG at the smallest scale that will do.
     """
 
     noun: ClassVar[str] = "pictures"
@@ -52,6 +54,8 @@ class ImageEncoder(Encoder, frozen=True, kw_only=True, tag="images", forbid_unkn
     marks: Marks | None = None
     white: Annotated[int, msgspec.Meta(ge=1, le=2**32)] | None = None
     deep_colour: bool | msgspec.UnsetType = msgspec.UNSET
+    crop: Annotated[float, msgspec.Meta(ge=0.1, le=1)] | msgspec.UnsetType = msgspec.UNSET
+    bicubic: bool | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def shape(self) -> tuple[int, int, int]:

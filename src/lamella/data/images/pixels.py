@@ -1,5 +1,6 @@
 """Bringing pictures to a schema's size, channels and form."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, groupby
@@ -80,17 +81,15 @@ def for_each(
 
 def decoded(files: Sequence[File], schema: ImageEncoder, reading: Reading) -> Iterator[Fitted]:
     """Each file's picture in turn."""
-    side = WORKING_SIDE if schema.marks else 2 * max(schema.height, schema.width)
+    longer = math.floor(max(schema.height, schema.width) / (schema.crop or 1))
+    side = WORKING_SIDE if schema.marks else longer if schema.bicubic else 2 * longer
     deep = schema.white, bool(schema.deep_colour)
     return for_each(files, lambda file: _fit(decode(file, side, *deep), schema), reading)
 
 
 def _fit(image: Image.Image, schema: ImageEncoder) -> Fitted:
     image = image if schema.channels == 4 else opaque(image)
-    resized = image.convert(_MODES[schema.channels]).resize(
-        (schema.width, schema.height), Image.Resampling.BILINEAR
-    )
-    plain = np.asarray(resized).reshape(schema.shape)
+    plain = np.asarray(_resized(image, schema)).reshape(schema.shape)
     stretch = image.width * schema.height / (image.height * schema.width)
     if schema.marks is None or (0.8 < stretch < 1.25 and in_form(plain[None], schema.marks)[0]):
         return plain, None
@@ -98,6 +97,23 @@ def _fit(image: Image.Image, schema: ImageEncoder) -> Fitted:
     if ink is None:
         return np.zeros_like(plain), "blank"
     return redraw(ink, schema.marks, schema.height, schema.width)[..., None], "redrawn"
+
+
+def _resized(image: Image.Image, schema: ImageEncoder) -> Image.Image:
+    mode, size = _MODES[schema.channels], (schema.width, schema.height)
+    image = image if image.mode == mode else image.convert(mode)
+    resampling = Image.Resampling.BICUBIC if schema.bicubic else Image.Resampling.BILINEAR
+    if not schema.crop:
+        return image.resize(size, resampling)
+    # The pixels of resizing the whole to whole numbers and then cutting out the middle, for less work.
+    factor = max(math.floor(side / schema.crop) / own for side, own in zip(size, image.size, strict=True))
+    edges = []
+    for side, own in zip(size, image.size, strict=True):
+        whole = max(math.floor(own * factor + 1e-9), side)
+        start = round((whole - side) / 2)
+        edges.append((start * own / whole, (start + side) * own / whole))
+    (left, right), (top, bottom) = edges
+    return image.resize(size, resampling, (left, top, right, bottom))
 
 
 def stacked(

@@ -1,6 +1,7 @@
 """Where a graph begins, and where its branches meet."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -59,9 +60,17 @@ class Subtract(_Merge):
 
 
 class Multiply(_Merge):
-    """The product of `inputs`, which have one shape."""
+    """The product of `inputs`, which have one shape. One of shape (channels,) scales every pixel of an image."""
 
     function: ClassVar[str] = "multiply"
+
+    def _join(self, inputs: Sequence[Value]) -> Value:
+        image = max(inputs, key=lambda x: len(x.shape))
+        gates = [
+            x for x in inputs if len(image.shape) == 3 and x.shape in ((image.width,), (1, 1, image.width))
+        ]
+        others = [x for x in inputs if x is image or x not in gates]
+        return functools.reduce(operator.mul, (x for x in gates if x is not image), super()._join(others))
 
 
 class Maximum(_Merge):
