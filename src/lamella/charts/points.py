@@ -66,6 +66,28 @@ def scatter(
     )
 
 
+def named_points(points: ArrayLike, names: Sequence[str], title: str, noun: str) -> Chart:
+    """Draw `points` (rows, columns) as `scatter` does, each with its name beside it. A row is a `noun`."""
+    values = _checked_points(points, None)
+    plane, titles = _plane(values.astype(np.float64), None)
+    room = _SNUG | {"padding": 36}
+    axes = {axis: field(axis, title=name, scale=room) for axis, name in zip("xy", titles, strict=False)}
+    axes.setdefault("y", field("y", axis=None, scale=room))
+    words = {"type": "text", "dy": -9, "color": theme.INK, "limit": 120}
+    rows = zip(map(printable, names), plane.tolist(), strict=True)
+    return Chart.of(
+        title,
+        _subtitle(len(values), *values.shape, noun),
+        [{"name": name, "x": x, "y": y} for name, (x, y) in rows],
+        height=theme.HEIGHT,
+        encoding=axes,
+        layer=[
+            {"mark": _dots(len(values)) | {"size": 30}},
+            {"mark": words, "encoding": {"text": field("name", "nominal")}},
+        ],
+    )
+
+
 def agreement(actual: ArrayLike, predicted: ArrayLike, *, title: str = "Predicted against actual") -> Chart:
     """Draw `predicted` (rows,) against `actual` (rows,), over the line on which they would be equal."""
     actual, predicted = numbers(actual, "actual values").ravel(), numbers(predicted, "predictions").ravel()
@@ -181,6 +203,6 @@ def _counted(shown: int, rows: int, noun: str) -> str:
     return f"{shown:,} of " * (shown < rows) + counted(rows, noun)
 
 
-def _subtitle(shown: int, rows: int, columns: int) -> str:
-    count = _counted(shown, rows, "example")
+def _subtitle(shown: int, rows: int, columns: int, noun: str = "example") -> str:
+    count = _counted(shown, rows, noun)
     return f"{count}, projected from {columns:,} columns" if columns > 2 else count

@@ -1,0 +1,73 @@
+"""Opening a file of vectors by what it holds."""
+
+import numpy as np
+
+from lamella.data.notices import Notices, few, quoted
+from lamella.data.sources.files import File, is_hidden
+from lamella.data.sources.origin import locate
+from lamella.errors import DataError, warn
+from lamella.files import StrPath
+from lamella.labels import counted
+from lamella.nn.settings import Count, checked, checked_path
+from lamella.vectors.formats import binary, dl4j, text
+from lamella.vectors.formats.rows import Rows
+from lamella.vectors.word_vectors import RepeatedWordsError, WordVectors
+
+# How the files start that are often taken for vectors.
+_MODELS = {
+    b"\xba\x16\x4f\x2f": "a whole fastText model. Give the .vec file that was written beside it",
+    b"\x80": "a pickle, as gensim's `save` writes, and opening one runs code. In gensim, use save_word2vec_format",
+}
+
+
+def read_vectors(path: StrPath, *, limit: int | None = None, threads: int | None = None) -> WordVectors:
+    """Read the vectors of word2vec (text or binary), GloVe, fastText (.vec) or DL4J (text or zip), whatever the name.
+
+    Args:
+        path: The file, which may be gzipped or alone in a zip. A zip of documents gives `DocumentVectors`.
+        limit: Read only the first so many words, which as a rule are the most frequent.
+        threads: By default every core that is available.
+    """
+    origin, notices = locate(checked_path(path)), Notices()
+    limit, threads = checked(limit, Count | None, "limit"), checked(threads, Count | None, "threads")
+    files = [
+        file for file in origin.files if file.below[-1:] != ("",) and not any(map(is_hidden, file.below))
+    ]
+    if dl4j.VECTORS in (members := {"/".join(file.below): file for file in files}):
+        archive = dl4j.read_zip(members, limit, threads, notices)
+    elif len(files) == 1:
+        archive = dl4j.Archive(_read_file(files[0], limit, threads, notices))
+    else:
+        held = f" It holds {few(members, 5)}: unpack it if need be, and name one file." if files else ""
+        raise DataError(f"{origin.name} is not a file of word vectors.{held}")
+    if not archive.rows.words:
+        raise DataError(f"{origin.name} holds no vectors of words.")
+    if notices.worded():
+        warn(
+            f"{origin.name} is not UTF-8, and was read as Windows-1252. If words look wrong, save it as UTF-8."
+        )
+    try:
+        return WordVectors(*archive.rows, archive.counts)
+    except RepeatedWordsError:
+        return _without_repeats(archive, origin.name)
+
+
+def _read_file(file: File, limit: int | None, threads: int | None, notices: Notices) -> Rows:
+    start = file.start()
+    for mark, what in _MODELS.items():
+        if start.startswith(mark):
+            raise DataError(f"{file.name} is {what}.")
+    if binary.is_binary(start):
+        return binary.read_binary(file, limit)
+    return text.read_text(file, limit, threads, notices)
+
+
+def _without_repeats(archive: dl4j.Archive, name: str) -> WordVectors:
+    """Published files repeat a few words. The first is the more frequent, and the one that gensim keeps."""
+    words, vectors = archive.rows
+    firsts = dict(zip(reversed(words), reversed(range(len(words))), strict=True))
+    rows = np.sort(np.fromiter(firsts.values(), np.intp))
+    repeats = [words[row] for row in np.setdiff1d(np.arange(len(words)), rows).tolist()]
+    warn(f"{name} repeats {counted(len(repeats), 'word')} ({quoted(repeats)}). Each keeps its first vector.")
+    counts = None if archive.counts is None else archive.counts[rows]
+    return WordVectors(dict.fromkeys(words), vectors[rows], counts)

@@ -1,0 +1,188 @@
+"""Words with their vectors."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamella.data.notices import quoted
+from lamella.errors import DataError, ShapeError, SpecError
+from lamella.files import StrPath, replacing
+from lamella.labels import counted
+from lamella.nn.settings import Count, checked, checked_path
+from lamella.vectors.formats import binary, dl4j, text
+from lamella.vectors.formats.rows import Rows, check_finite
+
+if TYPE_CHECKING:
+    from lamella.charts import Chart
+
+Floats = NDArray[np.float32]
+Neighbours = list[tuple[str, float]]
+
+_WRITERS = {".vec": text.write_text, ".txt": text.write_text, ".bin": binary.write_binary}
+_WORDS_DRAWN, _MOST_WORDS_DRAWN = 50, 1000
+
+
+class UnknownWordError(DataError, KeyError):
+    """A word has no vector."""
+
+    __str__ = DataError.__str__
+
+
+class WordVectors:
+    """Words with a vector each. `v[word]` is a word's vector, and `word in v` says whether it has one.
+
+    Args:
+        words: Different strings. Those that were learned come most frequent first.
+        vectors: (words, size) numbers, which are kept as read-only float32.
+        counts: (words,) how often each word occurred, if that is known.
+    """
+
+    def __init__(self, words: Iterable[str], vectors: ArrayLike, counts: ArrayLike | None = None) -> None:
+        self.words = list(words)
+        if not all(issubclass(kind, str) for kind in set(map(type, self.words))):
+            raise DataError("Each word must be a string.")
+        try:
+            self.vectors: Floats = np.ascontiguousarray(vectors, np.float32).view()
+        except (TypeError, ValueError) as error:
+            raise DataError(f"The vectors are not a table of numbers: {error}") from None
+        self.vectors.flags.writeable = False  # Their lengths are remembered.
+        self.counts = None if counts is None else np.asarray(counts)
+        shape = self.vectors.shape
+        if len(shape) != 2 or shape[0] != len(self.words) or not shape[1]:
+            raise ShapeError(f"There are {counted(len(self), 'word')}, and vectors of shape {shape}.")
+        if self.counts is not None and self.counts.shape != shape[:1]:
+            raise ShapeError(
+                f"There are {counted(len(self), 'word')}, and counts of shape {self.counts.shape}."
+            )
+        self._rows = dict(zip(self.words, range(len(self)), strict=True))
+        if len(self._rows) < len(self):
+            repeated = [word for row, word in enumerate(self.words) if self._rows[word] != row]
+            raise RepeatedWordsError(f"Each word must come once, and these do not: {quoted(repeated)}.")
+
+    @property
+    def size(self) -> int:
+        """How many numbers a vector has."""
+        return int(self.vectors.shape[1])
+
+    def index(self, word: str) -> int:
+        """A word's row in `vectors`."""
+        if word in self:
+            return self._rows[word]
+        spellings = (word.lower(), word.title(), word.upper()) if isinstance(word, str) else ()
+        hint = next((f" Did you mean {other!r}?" for other in spellings if other in self), "")
+        raise UnknownWordError(f"There is no vector for {quoted([word])} among the {len(self):,}.{hint}")
+
+    def similarity(self, first: str, second: str) -> float:
+        """The cosine of two words' vectors, from -1 to 1."""
+        return float(np.clip(self._direction(first) @ self._direction(second), -1, 1))
+
+    def nearest(self, word: str | ArrayLike, n: int = 10) -> Neighbours:
+        """The `n` other words that are nearest to a word or to a vector, as (word, cosine), the nearest first."""
+        return self._nearest(self._direction(word), [word] if isinstance(word, str) else [], n)
+
+    def analogy(self, a: str, b: str, c: str, n: int = 10) -> Neighbours:
+        """`a` is to `b` as `c` is to which word? The `n` best answers, as from `nearest`."""
+        wanted = self._direction(b) - self._direction(a) + self._direction(c)
+        return self._nearest(self._direction(wanted), [a, b, c], n)
+
+    def chart(self, words: Iterable[str] | None = None) -> "Chart":
+        """Draw words on the plane that best shows their directions: by default the first 50, and at most 1,000."""
+        from lamella.charts.points import named_points
+
+        names = self.words[:_WORDS_DRAWN] if words is None else list(dict.fromkeys(_several(words)))
+        if len(names) > _MOST_WORDS_DRAWN:
+            raise DataError(
+                f"{len(names):,} words cannot be read in a chart. Give up to {_MOST_WORDS_DRAWN:,}."
+            )
+        return named_points([self._direction(word) for word in names], names, "Word vectors", "word")
+
+    def save(self, path: StrPath) -> None:
+        """Write word2vec's text (.vec or .txt), its binary (.bin) or DL4J's zip (.zip), as the suffix says."""
+        suffix, rows = checked_suffix(path), Rows(self.words, self.vectors)
+        check_finite(rows, lambda _: f"Cannot write {path}")
+        _check_spellings(self.words, path, spaced=suffix == ".zip")
+        with replacing(path) as file:
+            if suffix == ".zip":
+                dl4j.write_zip(file, self._archive())
+            else:
+                _WRITERS[suffix](file, rows)
+
+    def __getitem__(self, word: str | Sequence[str]) -> Floats:
+        rows = (
+            list(map(self.index, word)) if isinstance(word, list | tuple | np.ndarray) else self.index(word)
+        )
+        return self.vectors[rows]
+
+    def __contains__(self, word: object) -> bool:
+        return isinstance(word, str) and word in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({counted(len(self), 'word')}, size {self.size})"
+
+    def _archive(self) -> dl4j.Archive:
+        return dl4j.Archive(Rows(self.words, self.vectors), self.counts)
+
+    @cached_property
+    def _inverse_lengths(self) -> Floats:
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors, dtype=np.float64))
+        return np.asarray(1 / np.where(lengths > 1e-30, lengths, np.inf), np.float32)
+
+    def _direction(self, word: Any) -> Floats:
+        """A word's vector, or a vector, at length 1. Zeros stay zeros."""
+        vector = np.asarray(self[word] if isinstance(word, str) else word)
+        if vector.shape != (self.size,) or vector.dtype.kind not in "iuf" or not np.isfinite(vector).all():
+            raise DataError(f"Expected a word, or a vector of {self.size} finite numbers, not {word!r:.60}.")
+        vector = vector.astype(np.float64)
+        return np.asarray(vector / (np.linalg.norm(vector) or 1), np.float32)
+
+    def _nearest(self, direction: Floats, without: Sequence[str], n: int) -> Neighbours:
+        cosines = (self.vectors @ direction * self._inverse_lengths).clip(-1, 1)
+        skipped = list({self.index(word) for word in without})
+        cosines[skipped] = -np.inf
+        if not (n := min(checked(n, Count, "n"), len(self) - len(skipped))):
+            return []
+        rows = np.flatnonzero(cosines >= np.partition(cosines, -n)[-n])
+        rows = rows[np.argsort(-cosines[rows], kind="stable")[:n]]
+        return [(self.words[row], float(cosines[row])) for row in rows.tolist()]
+
+
+class RepeatedWordsError(DataError):
+    """A word is given twice."""
+
+
+def checked_suffix(path: StrPath) -> str:
+    """The suffix of a file that vectors are to be saved in."""
+    if (suffix := Path(checked_path(path)).suffix.lower()) not in (*_WRITERS, ".zip"):
+        raise SpecError(
+            f"Cannot save vectors as {path}. End the name in .vec or .txt for word2vec's text, .bin for its "
+            "binary, or .zip for DL4J."
+        )
+    return suffix
+
+
+def _check_spellings(words: list[str], path: StrPath, spaced: bool) -> None:
+    """Refuse a word that would not be read back as it is."""
+    joined = "".join(words)
+    if broken := re.search("[\ud800-\udfff]", joined):
+        raise DataError(f"Cannot write {path}: a word holds {broken[0]!r}, which is no character.")
+    unfit = re.compile(rf"[\0\s]|^{text.BASE64}", re.ASCII).search
+    if not spaced and (unfit(joined) or text.BASE64 in joined) and (found := list(filter(unfit, words))):
+        raise DataError(
+            f"Cannot write {path}: word2vec's files cannot hold the words {quoted(found)}. "
+            "Save a .zip, which holds any word."
+        )
+
+
+def _several(words: Iterable[str]) -> Iterable[str]:
+    return [words] if isinstance(words, str) else words
