@@ -126,7 +126,8 @@ def _holds_something_else(path: Path) -> bool:
 
 
 def _read_with(path: StrPath, model: SavedModel | None, options: dict[str, Any]) -> SavedModel:
-    from lamella.formats.dl4j import container, describing, normalizers, reading
+    from lamella.formats.dl4j import container, normalizers, reading
+    from lamella.formats.importing import describing
 
     params, shape, release, file = (options.pop(name, None) for name in (*_OF_THE_FILE, "normalizer"))
     normalizer = file and normalizers.read_normalizer(container.read_file(file), str(file))

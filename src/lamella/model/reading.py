@@ -81,7 +81,7 @@ def _schema(port: InputPort, bare: Bare, origin: Origin) -> Schema | None:
     if origin.form == "dataset":
         return port.schema
     if port.unstated:
-        from lamella.formats.dl4j.describing import scaling_is_unstated
+        from lamella.formats.importing.describing import scaling_is_unstated
 
         if scaling_is_unstated(port):
             raise DataError(port.unstated)
@@ -107,7 +107,7 @@ def _as_trained(data: Dataset, port: InputPort, origin: Origin) -> Dataset:
     if port.unstated:  # Arrays are in the order of colours that their owner chose.
         return changed(data, schema=None)
     largest = port.magnitudes[1] if port.magnitudes else None
-    imported = largest is None and port.encoding is not None  # And its scaling was stated.
+    imported = largest is None and port.encoding is not None and port.encoding.scaling is not None
     if not (data.schema and data.schema.picture) or imported or (largest and 128 <= largest <= 255):
         return data
     if largest and largest <= 1 and origin.form == "arrays":
@@ -115,5 +115,6 @@ def _as_trained(data: Dataset, port: InputPort, origin: Origin) -> Dataset:
         return changed(data, x=data.x / np.float32(255), schema=None, notices=(notice,))
     raise DataError(
         f"The model does not say how pixels were scaled for it, so it cannot be given {origin.name}. Train it on a "
-        "Dataset of pictures, which keeps their scale, or pass it arrays from Python."
+        "Dataset of pictures, which keeps their scale, or pass it arrays from Python. An imported model can be "
+        "opened with scale= (--scale): 1/255 for pixels from 0 to 1, or 1 for pixels as they are."
     )

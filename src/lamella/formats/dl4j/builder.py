@@ -8,34 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.encoders.image import MAX_SIDE
 from lamella.errors import ModelFileError
 from lamella.formats.dl4j import dialects
 from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.pieces import Piece, Placed
-from lamella.formats.dl4j.training import Notices, layer_settings
+from lamella.formats.dl4j.training import layer_settings
+from lamella.formats.importing import builder
+from lamella.formats.importing.builder import FREE_SIZE, Node
 from lamella.graph.value import Shape, Value
 from lamella.nn import layers
-from lamella.nn.objective import Rule
-from lamella.nn.scope import Ledger, Scope
-from lamella.nn.updaters import Sgd
-
-# Parameters bound most sizes. Sizes that none depend on may reach this.
-FREE_SIZE = 1 << 20
 
 
 @dataclass(frozen=True)
-class Flow:
-    """What passes between layers.
+class Flow(Node):
+    """What passes between layers, with how DL4J sees it.
 
-    source: the position of the layer that gives it, or an input's name.
     channels_last: where DL4J has an image's or a sequence's channels; None until a layer has said.
     flat: DL4J has made rows of an image, whether or not Lamella has yet; or of a sequence's steps.
     order: DL4J's column for each of Lamella's, where flattening has made them differ.
     """
 
-    source: int | str
-    value: Value
     channels_last: bool | None = None
     flat: bool = False
     order: NDArray[Any] | None = None
@@ -52,17 +44,7 @@ class Flow:
 
 
 @dataclass
-class Built:
-    """One Lamella layer, with the vertex it is from and, if it is trained, the settings for that."""
-
-    layer: layers.Layer
-    sources: tuple[int | str, ...]
-    vertex: str
-    settings: dict[str, Any]
-
-
-@dataclass
-class Builder:
+class Builder(builder.Builder):
     """`budget` is the number of parameters in the file. Up to 0.4-rc3.8 there are `column_major_kernels`."""
 
     budget: int
@@ -71,15 +53,11 @@ class Builder:
     steps_known: bool = True
     # By rank, whether any layer has channels last. Up to 1.0.0-beta6 none says, and it is empty.
     layouts: dict[int, bool] = field(default_factory=dict)
-    built: list[Built] = field(default_factory=list)
     placed: list[Placed] = field(default_factory=list)
-    notices: Notices = field(default_factory=Notices)
-    ledger: Ledger = field(default_factory=lambda: Ledger(0, stateful=False))
     summed_gradients: bool = False
     # Values for parameters that Lamella has and the file lacks, by position and name.
     constants: dict[tuple[int, str], float] = field(default_factory=dict)
-    # Of the vertex being read: its name, whether it is an output, and the wrapper that freezes it.
-    vertex: str = ""
+    # Of the vertex being read: whether it is an output, and the wrapper that freezes it.
     is_output: bool = False
     frozen_by: str | None = None
 
@@ -87,19 +65,10 @@ class Builder:
         self, layer: layers.Layer, *flows: Flow, conf: Conf | None = None, pieces: Sequence[Piece] = ()
     ) -> Flow:
         """Append a layer that reads `flows`. `pieces` are its parameters, which `conf` says how to train."""
-        position = len(self.built)
-        scope = Scope(self.ledger, str(position), False, Rule("", Sgd()), None, False)
-        value = layer.connect([flow.value for flow in flows], scope)
-        if len(value.shape) == 3 and max(value.shape[:2]) > MAX_SIDE:
-            raise ModelFileError(
-                f"it gives an image of shape {value.shape}, past the limit of {MAX_SIDE} a side."
-            )
-        frozen = conf is not None and self.frozen_by is not None
-        settings = layer_settings(conf, self.notices) if conf and not frozen else {}
-        sources = tuple(flow.source for flow in flows)
-        self.built.append(
-            Built(layer.replace(frozen=True) if frozen else layer, sources, self.vertex, settings)
-        )
+        position, frozen = len(self.built), conf is not None and self.frozen_by is not None
+        value = self.append(layer.replace(frozen=True) if frozen else layer, *flows).value
+        if conf and not frozen:
+            self.built[position].settings = layer_settings(conf, self.notices)
         if conf:
             self.place(conf, pieces, position)
         by_step = flows[0].flat and bool(flows[0].value.lengths and value.lengths)
@@ -117,7 +86,7 @@ class Builder:
         for piece in pieces:
             chosen = (updater and conf.child("biasUpdater")) or updater if piece.role == "bias" else updater
             stateless = piece.role in ("statistic", "log_deviation")
-            self.placed.append(Placed(piece, self.vertex, position, None if stateless else chosen, own_block))
+            self.placed.append(Placed(piece, self.origin, position, None if stateless else chosen, own_block))
 
     def count(self, conf: Conf, key: str, times: int = 1) -> int:
         """A size that parameters depend on, which a file's few numbers cannot make huge."""

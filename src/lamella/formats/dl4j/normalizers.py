@@ -2,25 +2,17 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from lamella.errors import ModelFileError
 from lamella.formats.dl4j.arrays import Stream, array_bytes, text_bytes
+from lamella.formats.importing.describing import Normalizer
 from lamella.nn.encoding import Scaling
 
 # DL4J divides by nothing smaller.
 _LEAST_SPREAD = 1e-5
 _VGG_MEANS = (103.939, 116.779, 123.68)
-
-
-@dataclass(frozen=True)
-class Normalizer:
-    """A scaling for each input and, if it scales targets, for each output. One of length 1 is for all columns."""
-
-    inputs: Sequence[Scaling]
-    outputs: Sequence[Scaling] = ()
 
 
 def read_normalizer(data: bytes, name: str) -> Normalizer:

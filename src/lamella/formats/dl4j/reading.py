@@ -14,16 +14,18 @@ from lamella.errors import ModelFileError, warn
 from lamella.files import StrPath
 from lamella.formats.bounds import check_depth, check_json_size
 from lamella.formats.checks import check_model
-from lamella.formats.dl4j import container, describing, dialects, pieces, translation
+from lamella.formats.dl4j import container, dialects, pieces, translation
 from lamella.formats.dl4j.arrays import JAVA_OBJECT, has_oldest_layout, read_vector
 from lamella.formats.dl4j.builder import Builder
 from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.container import CONFIGURATION, DESCRIPTION, NORMALIZER, PARAMETERS, STATE, Members
-from lamella.formats.dl4j.describing import Description
-from lamella.formats.dl4j.normalizers import Normalizer, read_normalizer
+from lamella.formats.dl4j.normalizers import read_normalizer
 from lamella.formats.dl4j.pieces import Array, Placed
 from lamella.formats.dl4j.shapes import Inlet, inlets
 from lamella.formats.dl4j.topology import Topology
+from lamella.formats.importing import describing
+from lamella.formats.importing.builder import Assembly
+from lamella.formats.importing.describing import Description, Normalizer
 from lamella.nn.encoding import Scaling
 from lamella.nn.lowering import lower
 from lamella.nn.objective import moment_names
@@ -86,7 +88,7 @@ def _parameters(members: Members, release: str | None) -> tuple[Array, Builder]:
 
 
 def _arrays(
-    translated: translation.Translation, net: Builder, placed: list[Placed], flat: Array, state: Array | None
+    translated: Assembly, net: Builder, placed: list[Placed], flat: Array, state: Array | None
 ) -> tuple[Arrays, Arrays]:
     """The parameters and the moments of the layers that are kept."""
     keys, declared = translated.keys, lower(translated.blueprint).ledger.declarations

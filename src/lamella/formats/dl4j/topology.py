@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from lamella.errors import LamellaError, ModelFileError
+from lamella.errors import ModelFileError
 from lamella.formats.dl4j.conf import Conf
+from lamella.formats.importing.builder import blamed
 from lamella.nn.spec import MAX_LAYERS
 
 # Layers and vertices that hold another, and its key.
@@ -33,7 +34,7 @@ class Vertex:
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Name this vertex in any error."""
-        with _blamed(f"{self.name} ({self.steps[-1].kind})"):
+        with blamed(f"Layer {self.name} ({self.steps[-1].kind})"):
             yield
 
 
@@ -65,20 +66,12 @@ def innermost(layer: Conf) -> Conf:
     return layer
 
 
-@contextmanager
-def _blamed(layer: str) -> Iterator[None]:
-    try:
-        yield
-    except LamellaError as error:
-        raise ModelFileError(f"Layer {layer}: {error}") from None
-
-
 def _chain(top: Conf) -> Topology:
     preprocessors = top.get("inputPreProcessors", dict, {})
     vertices: list[Vertex] = []
     for position, conf in enumerate(top.get("confs", list)):
         source = vertices[-1].name if vertices else "input"
-        with _blamed(str(position)):
+        with blamed(f"Layer {position}"):
             vertices.append(_layer(str(position), (source,), conf, preprocessors.get(str(position)), top))
     return Topology(top, ("input",), tuple(vertices), (vertices[-1].name,), chain=True)
 
@@ -126,7 +119,7 @@ def _graph(top: Conf) -> Topology:
         raise ModelFileError("Its vertices form a loop, or are out of order.")
     vertices = []
     for name in (name for name in order if name in plain):
-        with _blamed(name):
+        with blamed(f"Layer {name}"):
             vertices.append(_vertex(name, sources[name], Conf.typed(plain[name]), top))
     return Topology(top, inputs, tuple(vertices), tuple(dict.fromkeys(outputs)), chain=False)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from lamella.errors import SpecError
 from lamella.formats.dl4j.conf import Conf
+from lamella.formats.importing.builder import Notices
 from lamella.nn import initializers, schedules, updaters
 from lamella.nn.updaters import Clip, Rate, Updater
 
@@ -53,14 +54,6 @@ PENALTIES = {
     "L2Regularization": ("l2", "l2"),
     "WeightDecay": ("weight_decay", "coeff"),
 }
-
-
-class Notices(dict[str, None]):
-    """What training on will not do as DL4J did, each said once."""
-
-    def add(self, notice: str) -> None:
-        """Note it, unless it has been."""
-        self[notice] = None
 
 
 def state_size(updater: Conf | None) -> int:

@@ -14,13 +14,13 @@ from lamella.files import StrPath, replacing
 from lamella.formats.dl4j import container, pieces, translation
 from lamella.formats.dl4j.arrays import array_bytes
 from lamella.formats.dl4j.builder import Builder
-from lamella.formats.dl4j.describing import CHANNEL_ORDERS
 from lamella.formats.dl4j.listing import Listing, Signal, form_of
-from lamella.formats.dl4j.normalizers import Normalizer, normalizer_bytes
+from lamella.formats.dl4j.normalizers import normalizer_bytes
 from lamella.formats.dl4j.pieces import Placed
 from lamella.formats.dl4j.shapes import Inlet
 from lamella.formats.dl4j.topology import Topology
 from lamella.formats.dl4j.writers import WRITERS
+from lamella.formats.importing.describing import CHANNEL_ORDERS, Normalizer
 from lamella.nn import layers
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.lowering import Graph, lower

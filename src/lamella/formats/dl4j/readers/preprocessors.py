@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from lamella.errors import ModelFileError
-from lamella.formats.dl4j.builder import FREE_SIZE, Builder, Flow, channels_last, shown
+from lamella.formats.dl4j.builder import Builder, Flow, channels_last, shown
 from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.readers.registry import reads
+from lamella.formats.importing.builder import FREE_SIZE
 from lamella.graph.value import Shape
 
 

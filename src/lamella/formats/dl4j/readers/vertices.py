@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from lamella.errors import ModelFileError
-from lamella.formats.dl4j.builder import FREE_SIZE, Builder, Flow
+from lamella.formats.dl4j.builder import Builder, Flow
 from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.readers.registry import merges, reads
 from lamella.formats.dl4j.readers.sequences import channels_first
+from lamella.formats.importing.builder import FREE_SIZE
 from lamella.nn import layers
 
 ELEMENTWISE: dict[str, type[layers.Layer]] = {

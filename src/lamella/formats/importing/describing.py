@@ -1,7 +1,7 @@
-"""What a DL4J file leaves unsaid and its user can state: the scaling, the classes, the columns, the channels."""
+"""What an imported file leaves unsaid and its user can state: the scaling, the classes, the columns, the channels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import msgspec
@@ -10,8 +10,7 @@ import numpy as np
 from lamella.data.encoders.image import MAX_SIDE, ImageEncoder
 from lamella.data.encoders.table import FILE, FOLDER, Column, Sequences, TableEncoder
 from lamella.errors import ModelFileError, SpecError, unknown
-from lamella.formats.dl4j.builder import FREE_SIZE
-from lamella.formats.dl4j.normalizers import Normalizer
+from lamella.formats.importing.builder import FREE_SIZE
 from lamella.graph.value import Value
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.layers import Head
@@ -21,6 +20,19 @@ from lamella.nn.settings import Positive, Settings
 from lamella.nn.spec import Label
 
 CHANNEL_ORDERS = {"rgb": (0, 1, 2), "bgr": (2, 1, 0)}
+UNSCALED = (
+    "The model does not say how its input was scaled, and a guess could be confidently wrong. Open it "
+    "with scale= (--scale): 1/255 for pixels from 0 to 1, or 1 for values as they are. Or give its "
+    "normalizer= (--normalizer)."
+)
+
+
+@dataclass(frozen=True)
+class Normalizer:
+    """A scaling for each input and, if it scales targets, for each output. One of length 1 is for all columns."""
+
+    inputs: Sequence[Scaling]
+    outputs: Sequence[Scaling] = ()
 
 
 class Description(Settings, kw_only=True):
@@ -219,11 +231,8 @@ def _readable(port: InputPort, outputs: tuple[OutputPort, ...]) -> InputPort:
         schema = msgspec.structs.replace(schema, columns=columns, classes=classes, task="classify")
     unstated = None
     if scaling_is_unstated(port):
-        unstated = (
-            "The model does not say how its input was scaled, and a guess could be confidently wrong. Open it "
-            "with scale= (--scale): 1/255 for pixels from 0 to 1, or 1 for values as they are. Or give its "
-            "normalizer= (--normalizer)."
-        )
+        # Where none was asked for, rows are taken as they are.
+        unstated = port.unstated
     elif channels_are_unstated(port):
         unstated = (
             'The model does not say in which order it takes colours. Open it with channel_order="bgr" if DL4J\'s '
