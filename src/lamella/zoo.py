@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
+from lamella.engines import EngineChoice
 from lamella.errors import SpecError
+from lamella.files import StrPath
 from lamella.network import Network
 from lamella.nn.layers import (
     LSTM,
@@ -88,6 +90,19 @@ def autoencoder(hidden: Sequence[int] = (128, 64), code: int = 8, **settings: An
     """
     hidden, narrowest = _sizes(hidden, "hidden"), Dense(code, "identity", name="code")
     return Network([*_dense(hidden), narrowest, *_dense(hidden[::-1]), Output(loss="mse")], **settings)
+
+
+def pretrained(name: StrPath, *, engine: EngineChoice = "native", threads: int | None = None) -> Network:
+    """A network that others have trained, with its own size, scaling or tokeniser.
+
+    Args:
+        name: A short name such as "mobilenet", "resnet18" or "minilm"; a name on the Hugging Face Hub; a folder
+            with such a model's files; or a model file. What comes from the Hub is downloaded once.
+        engine, threads: As for `Network`.
+    """
+    from lamella.pretrained import read
+
+    return Network.from_saved(read(name), engine, threads)
 
 
 MODELS: dict[str, Callable[..., Network]] = {

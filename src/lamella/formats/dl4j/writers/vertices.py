@@ -17,6 +17,8 @@ def merge(out: Listing, layer: layers.Layer, *xs: Signal) -> Signal:
     """Add a vertex that joins several signals."""
     if isinstance(layer, layers.Concat):
         return out.vertex("MergeVertex", list(xs))
+    if len({x.value.shape for x in xs}) > 1:
+        raise ModelFileError("DL4J multiplies only values of one shape.")
     if isinstance(layer, layers.Subtract) and len(xs) > 2:
         xs = (xs[0], merge(out, layers.Add(), *xs[1:]))
     return out.vertex(
