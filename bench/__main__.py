@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import machine
 from bench.contenders import CONTENDERS
+from bench.families import FAMILIES
 from bench.processes import CACHE
 from bench.sections import accuracy, avx2, memory, sharing, speed, startup, sweep
 from bench.workloads import WORKLOADS
@@ -17,6 +18,9 @@ SECTIONS = {
     module.__name__.rpartition(".")[2]: module
     for module in (speed, accuracy, startup, memory, avx2, sharing, sweep)
 }
+_PARTS = ["step", "inference"]
+# Their cases can be run a few at a time, and add up in the JSON.
+_IN_PARTS = ("speed", "sweep")
 
 
 def parse():
@@ -34,16 +38,31 @@ def parse():
     )
     add("--rounds", type=int, default=5, help="timed rounds, and seeds for MNIST to 99%% (5)")
     add("--threads", type=int, help="cores for every contender (all)")
-    add("--cases", type=int, default=24, help="networks in the sweep (24)")
-    add("--seed", type=int, default=0, help="of the sweep (0)")
-    add("--json", type=Path, default=CACHE / "results.json", help="sections not run keep their figures in it")
+    add(
+        "--families",
+        nargs="+",
+        choices=FAMILIES,
+        default=list(FAMILIES),
+        metavar="NAME",
+        help=f"of the sweep: {', '.join(FAMILIES)}",
+    )
+    add(
+        "--seeds",
+        nargs="+",
+        type=int,
+        default=[0, 1],
+        metavar="N",
+        help="each draws a network of every family (0 1)",
+    )
+    add("--parts", nargs="+", choices=_PARTS, default=_PARTS, help="of the sweep (both)")
+    add("--json", type=Path, default=CACHE / "results.json", help="what is not run keeps its figures in it")
     add("--chart", type=Path, help="draw the headline ratios in this .png or .svg")
     add("--saved", action="store_true", help="measure nothing, and report what the JSON holds")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()}; choose from {', '.join(SECTIONS)}")
-    if min(options.rounds, options.cases, 1 if options.threads is None else options.threads) < 1:
-        parser.error("--rounds, --cases and --threads count from 1")
+    if min(options.rounds, 1 if options.threads is None else options.threads) < 1:
+        parser.error("--rounds and --threads count from 1")
     if options.saved and not options.json.exists():
         parser.error(f"{options.json} does not exist yet; run without --saved")
     if options.only and not options.sections:
@@ -81,7 +100,9 @@ def main():
     print(", ".join(f"{name} {version}" for name, version in here["versions"].items()) + ".")
     for name in options.sections:
         if not options.saved:
-            results[name] = SECTIONS[name].measure(options)
+            options.earlier = results.get(name, {}) if name in _IN_PARTS else {}
+            options.peak = here["peak_gflops"]
+            results[name] = options.earlier | SECTIONS[name].measure(options)
             options.json.parent.mkdir(parents=True, exist_ok=True)
             with replacing(options.json) as file:
                 file.write(json.dumps(results, indent=1).encode())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from bench.job import Job
+from bench.job import CONVOLUTIONS, RECURRENT, Job
 
 # Above this much arithmetic in a step, a second thread always pays.
 _SMALL_FLOPS = 1e8
@@ -26,7 +26,7 @@ def _small(job):
 
 def _scans(job):
     """Inside `scan`, XLA's convolutions on a CPU take over ten times as long as in a jitted step."""
-    return job.trains and "conv" not in job.kinds
+    return job.trains and not CONVOLUTIONS & job.kinds
 
 
 def _plain_classifier(job):
@@ -38,12 +38,18 @@ CONTENDERS = {
     "torch": Contender("PyTorch", "pytorch"),
     "torch-one": Contender("PyTorch, one thread", "pytorch", _small, one_core=True),
     "torch-channels-last": Contender(
-        "PyTorch, channels last", "pytorch", lambda job: "conv" in job.kinds, {"channels_last": True}
+        "PyTorch, channels last", "pytorch", lambda job: CONVOLUTIONS & job.kinds, {"channels_last": True}
+    ),
+    "torch-sparse": Contender(
+        "PyTorch, sparse gradients",
+        "pytorch",
+        lambda job: job.trains and "embed" in job.kinds,
+        {"channels_last": True, "sparse": True},
     ),
     "torch-compile": Contender(  # The compiler leaves nn.LSTM to the eager kernel.
         "PyTorch, compiled",
         "pytorch",
-        lambda job: "lstm" not in job.kinds,
+        lambda job: not RECURRENT & job.kinds,
         {"channels_last": True, "compiled": True},
     ),
     "jax": Contender("JAX, jit", "xla"),

@@ -14,19 +14,29 @@ _KINDS = {
     lm.Dense: "dense",
     lm.Output: "dense",
     lm.Conv2D: "conv",
+    lm.Conv1D: "conv1d",
+    lm.DepthwiseConv2D: "depthwise",
     lm.MaxPool2D: "pool",
     lm.GlobalAvgPool: "mean",
+    lm.GlobalMaxPool: "max",
     lm.BatchNorm: "norm",
+    lm.LayerNorm: "layer_norm",
+    lm.Dropout: "dropout",
+    lm.Embedding: "embed",
     lm.LSTM: "lstm",
+    lm.GRU: "gru",
+    lm.Bidirectional: "bilstm",
     lm.Add: "add",
 }
+RECURRENT = {"lstm", "gru", "bilstm"}
+CONVOLUTIONS = {"conv", "conv1d", "depthwise"}
 
 
 @dataclass(frozen=True)
 class Step:
     """One call in a peer's network. Its parameters are `name.weight` and so on, in Lamella's layouts.
 
-    kind: a value of `_KINDS`, "flatten", "relu" or "tanh".
+    kind: a value of `_KINDS`, "flatten", or an activation.
     reads, shape: one example's shape before and after it, channels last.
     """
 
@@ -37,12 +47,20 @@ class Step:
     shape: tuple[int, ...]
     layer: Any = None
 
+    def own(self, params):
+        """This step's parameters, by the rest of their names."""
+        return {
+            name.partition(".")[2]: x for name, x in params.items() if name.partition(".")[0] == self.name
+        }
+
     @property
     def margins(self):
         """The zeros before and after a convolution's rows, and its columns."""
         layer = self.layer
         if layer.padding == "valid":
             return (0, 0), (0, 0)
+        if layer.padding != "same":
+            return ((layer.padding, layer.padding),) * 2
         totals = (
             max((after - 1) * layer.stride + layer.kernel - before, 0)
             for before, after in zip(self.reads[:2], self.shape[:2], strict=True)
@@ -69,7 +87,8 @@ class Job:
     @classmethod
     def of(cls, net, x, y=None, **round_):
         """The job of an untrained network, whose starting weights every contender gets."""
-        shape = x.shape[1:] if x.ndim != 3 else (None, x.shape[2])
+        is_sequence = x.ndim == 3 or isinstance(net.blueprint.spec.layers[0], lm.Embedding)
+        shape = (None, *x.shape[2:]) if is_sequence else x.shape[1:]
         spec = net.spec | {"input_shape": shape}
         net = lm.Network.from_spec(spec)
         settings, steps = net.blueprint.spec, _steps(net, x.shape[1])
@@ -105,10 +124,10 @@ class Job:
         """Twice the multiply-adds in one step's or call's matrix products, with no zeros skipped."""
         total = 0
         for step in self.steps:
-            positions = step.reads[0] if step.kind == "lstm" else math.prod(step.shape[:-1])
-            for part in ("weight", "recurrent"):
-                if (weight := self.params.get(f"{step.name}.{part}")) is not None:
-                    reads_data = part == "weight" and step.sources[0] in ("input", "input/flatten")
+            positions = step.reads[0] if step.kind in RECURRENT else math.prod(step.shape[:-1])
+            for part, weight in step.own(self.params).items():
+                if weight.ndim > 1 and step.kind != "embed":
+                    reads_data = part.endswith("weight") and step.sources[0] in ("input", "input/flatten")
                     total += 2 * positions * weight.size * (3 - reads_data if self.trains else 1)
         return total * (self.batch if self.trains else len(self.x))
 
@@ -139,7 +158,7 @@ def _steps(net, time_steps):
             sources = (add(f"{sources[0]}/flatten", "flatten", sources, (math.prod(shape),)),)
         latest[key] = add(key, kind, sources, shapes[key], layer) if kind else sources[0]
         activation = getattr(layer, "activation", None)
-        if kind != "lstm" and activation not in (None, "identity", "softmax"):
+        if kind not in RECURRENT and activation not in (None, "identity", "softmax"):
             latest[key] = add(f"{key}/{activation}", activation, (latest[key],), shapes[key])
     return _pooled_before_relu(steps)
 

@@ -25,11 +25,17 @@ def cores(threads):
 
 def peak_gflops(isa, threads):
     """The best of several bursts of nothing but multiply-adds, on all threads at once."""
-    rates = []
+    rates, held = [], cores(threads)
+
+    def burst(thread):
+        if held:  # New threads may start on one core, and stay there for longer than this takes.
+            os.sched_setaffinity(0, {held[thread % len(held)]})
+        return _core.tables[isa].multiply_adds(30_000_000)
+
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(5):
             began = time.perf_counter()
-            done = sum(pool.map(_core.tables[isa].multiply_adds, [30_000_000] * threads))
+            done = sum(pool.map(burst, range(threads)))
             rates.append(2e-9 * done / (time.perf_counter() - began))
     return max(rates)
 

@@ -12,6 +12,7 @@ from bench.processes import Process
 _CHECKED_ROWS = 256
 _OUTPUT_TOLERANCE = 1e-4
 _LOSS_TOLERANCE = 0.05
+_LOSS_TOLERANCE_WITH_DROPOUT = 0.2  # Each library drops other values.
 # A peer this many times slower than the fastest peer cannot win, so it is timed only once.
 _FAR_BEHIND = 3
 
@@ -34,7 +35,7 @@ def play(process, job, round_):
     return (process.call("train", job.order(round_)) if job.trains else process.call("infer"))[1]
 
 
-def race(field, job, rounds, label):
+def race(field, job, rounds, label, peak_gflops=None):
     """For each contender: seconds a step or call, warm-up, and whether its results are Lamella's."""
     names = [name for name in field.names if CONTENDERS[name].enters(job)]
     first, checks = {}, {}
@@ -51,7 +52,8 @@ def race(field, job, rounds, label):
         | _compared(job, checks[name], checks["lamella"])
         for name in names
     }
-    return {"flops": job.flops, "contenders": results} | standing(results)
+    share = peak_gflops and job.flops / results["lamella"]["median"] / 1e9 / peak_gflops
+    return {"flops": job.flops, "share_of_peak": share, "contenders": results} | standing(results)
 
 
 def spread(seconds):
@@ -91,8 +93,9 @@ def _compared(job, outputs, expected):
     if not job.trains:
         return {"alike": alike}
     (before, after), goal = (_loss(job, output) for output in outputs), _loss(job, expected[1])
+    tolerance = _LOSS_TOLERANCE_WITH_DROPOUT if "dropout" in job.kinds else _LOSS_TOLERANCE
     return {
-        "alike": alike and abs(after - goal) <= _LOSS_TOLERANCE * abs(before - goal),
+        "alike": alike and abs(after - goal) <= tolerance * abs(before - goal),
         "loss": [before, after],
     }
 

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-_CHUNKS = (100, 500, 2000)
+_CHUNKS = (32, 100, 500, 2000)
 
 
 class Base:
@@ -48,9 +48,9 @@ class Base:
     @functools.cached_property
     def _in_best_chunks(self):
         """Many rows go faster in pieces that fit the cache, so try several sizes."""
-        if len(self.x) < _CHUNKS[-1]:
-            return self.forward
-        return min((functools.partial(self._in_chunks, size) for size in _CHUNKS), key=self._trial)
+        chunked = [functools.partial(self._in_chunks, size) for size in _CHUNKS if size < len(self.x)]
+        whole = [self.forward] if len(self.x) <= _CHUNKS[-1] else []
+        return min([*chunked, *whole], key=self._trial) if chunked else self.forward
 
     def _in_chunks(self, size, x):
         return np.concatenate([self.forward(x[start : start + size]) for start in range(0, len(x), size)])

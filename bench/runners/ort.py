@@ -1,20 +1,21 @@
 """ONNX Runtime, on a graph in its own channels-first layout, with every optimisation on."""
 
+import functools
 import os
 
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from bench.runners import Base, channels_first_weight
+from bench.runners import Base, channels_first_weight, flow
 
-_OPERATORS = {
-    "dense": "Gemm",
-    "conv": "Conv",
-    "pool": "MaxPool",
+_SIMPLE = {
     "flatten": "Flatten",
     "relu": "Relu",
     "tanh": "Tanh",
+    "gelu": "Gelu",
+    "add": "Add",
+    "dropout": "Identity",
 }
 
 
@@ -24,9 +25,7 @@ class Runner(Base):
         options = onnxruntime.SessionOptions()
         if hasattr(os, "sched_getaffinity"):
             options.intra_op_num_threads = len(os.sched_getaffinity(0))
-        self.run = onnxruntime.InferenceSession(
-            _model(job, self.x.shape[1:]).SerializeToString(), options
-        ).run
+        self.run = onnxruntime.InferenceSession(_model(job, self.x).SerializeToString(), options).run
 
     def convert(self, x):
         return np.ascontiguousarray(x.transpose(0, 3, 1, 2)) if x.ndim == 4 else x
@@ -35,25 +34,81 @@ class Runner(Base):
         return self.run(["output"], {"input": x})[0]
 
 
-def _model(job, shape):
-    nodes, params = [], dict(job.params)
-    for step in job.steps:
-        layer, weight, settings = step.layer, f"{step.name}.weight", {}
-        if step.kind == "dense":
-            params[weight] = channels_first_weight(step, job.steps, params[weight])
-        elif step.kind == "conv":
-            params[weight] = params[weight].transpose(3, 2, 0, 1)
-            settings = {"strides": [layer.stride] * 2, "pads": np.ravel(step.margins, "F").tolist()}
-        elif step.kind == "pool":
-            settings = {"kernel_shape": [layer.size] * 2, "strides": [layer.size] * 2}
-        own = [name for name in (weight, f"{step.name}.bias") if name in params]
-        nodes.append(helper.make_node(_OPERATORS[step.kind], [*step.sources, *own], [step.name], **settings))
-    nodes.append(helper.make_node("Softmax", [job.steps[-1].name], ["output"]))
-    graph = helper.make_graph(
-        nodes,
-        "network",
-        [helper.make_tensor_value_info("input", TensorProto.FLOAT, ["rows", *shape])],
-        [helper.make_tensor_value_info("output", TensorProto.FLOAT, ["rows", *job.steps[-1].shape])],
-        [numpy_helper.from_array(array, name) for name, array in params.items()],
-    )
-    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 20)])
+class _Graph:
+    """Nodes, whose inputs may be names or arrays. Sequences are (rows, time, features) between steps."""
+
+    def __init__(self):
+        self.nodes, self.arrays = [], []
+
+    def add(self, operator, *inputs, output=0, **settings):
+        names = [x if isinstance(x, str) else self._array(x) for x in inputs if x is not None]
+        outputs = [""] * output + [f"value{len(self.nodes)}"]
+        self.nodes.append(helper.make_node(operator, names, outputs, **settings))
+        return outputs[-1]
+
+    def _array(self, array):
+        self.arrays.append(numpy_helper.from_array(np.asarray(array), f"array{len(self.arrays)}"))
+        return self.arrays[-1].name
+
+
+def _model(job, x):
+    graph = _Graph()
+    graph.add("Softmax", flow(job.steps, "input", functools.partial(_step, graph.add, job)))
+    graph.nodes[-1].output[0] = output = "output"
+    kind = helper.np_dtype_to_tensor_dtype(x.dtype)
+    inputs = [helper.make_tensor_value_info("input", kind, ["rows", *x.shape[1:]])]
+    outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["rows", *job.steps[-1].shape])]
+    whole = helper.make_graph(graph.nodes, "network", inputs, outputs, graph.arrays)
+    return helper.make_model_gen_version(whole, opset_imports=[helper.make_opsetid("", 20)])
+
+
+def _step(add, job, step, x, *others):
+    layer, own = step.layer, step.own(job.params)
+    weight, bias = own.get("weight"), own.get("bias")
+    match step.kind:
+        case "dense":
+            return add("Gemm", x, channels_first_weight(step, job.steps, weight), bias)
+        case "embed":
+            return add("Gather", weight, x)
+        case "conv" | "depthwise":
+            order, groups = ((3, 2, 0, 1), 1) if step.kind == "conv" else ((2, 3, 0, 1), step.reads[-1])
+            geometry = {"strides": [layer.stride] * 2, "pads": np.ravel(step.margins, "F").tolist()}
+            return add("Conv", x, weight.transpose(order), bias, group=groups, **geometry)
+        case "conv1d":
+            summed = add("Conv", add("Transpose", x, perm=[0, 2, 1]), weight[:, 0].T, bias)
+            return add("Transpose", summed, perm=[0, 2, 1])
+        case "pool":
+            return add("MaxPool", x, kernel_shape=[layer.size] * 2, strides=[layer.size] * 2)
+        case "mean" if len(step.reads) == 3:
+            return add("Flatten", add("GlobalAveragePool", x))
+        case "mean" | "max":
+            return add(f"Reduce{step.kind.title()}", x, [1], keepdims=0)
+        case "norm":
+            vectors = [own[part] for part in ("gamma", "beta", "mean", "variance")]
+            return add("BatchNormalization", x, *vectors, epsilon=layer.eps)
+        case "layer_norm":
+            return add("LayerNormalization", x, own["gamma"], own["beta"], epsilon=layer.eps)
+        case "lstm" | "bilstm" | "gru":
+            return _recurrent(add, step, own, x)
+    return add(_SIMPLE[step.kind], x, *others)
+
+
+def _recurrent(add, step, own, x):
+    ways = ["forward.", "backward."] if step.kind == "bilstm" else [""]
+    order = [1, 0, 2] if step.kind == "gru" else [0, 2, 1, 3]
+
+    def stacked(part):
+        gates = [np.split(own[way + part].T, len(order)) for way in ways]
+        return np.stack([np.concatenate([way[n] for n in order]) for way in gates])
+
+    weight, recurrent, bias = map(stacked, ("weight", "recurrent", "bias"))
+    units = recurrent.shape[-1]
+    bias = np.concatenate([bias, np.zeros_like(bias)], -1)
+    settings = {"hidden_size": units, "direction": "bidirectional" if len(ways) > 1 else "forward"}
+    if step.kind == "gru":
+        bias[0, -units:], settings["linear_before_reset"] = own["candidate_bias"], 1
+    inputs = add("Transpose", x, perm=[1, 0, 2]), weight, recurrent, bias
+    operator = "GRU" if step.kind == "gru" else "LSTM"
+    if len(step.shape) > 1:
+        return add("Transpose", add("Squeeze", add(operator, *inputs, **settings), [1]), perm=[1, 0, 2])
+    return add("Flatten", add("Transpose", add(operator, *inputs, output=1, **settings), perm=[1, 0, 2]))

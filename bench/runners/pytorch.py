@@ -12,8 +12,8 @@ torch.set_flush_denormal(True)
 
 
 class Runner(Base):
-    def __init__(self, job, channels_last=False, compiled=False):
-        self.channels_last = channels_last
+    def __init__(self, job, channels_last=False, compiled=False, sparse=False):
+        self.channels_last, self.sparse = channels_last, sparse
         super().__init__(job)
         self.y = torch.tensor(job.y) if job.trains else None
         self.tensors = {name: self._tensor(name, array) for name, array in job.params.items()}
@@ -42,21 +42,28 @@ class Runner(Base):
         if not self.job.trains:
             return
         trained = {name: tensor for name, tensor in self.tensors.items() if tensor.requires_grad}
+        tables = [
+            trained.pop(f"{step.name}.weight")
+            for step in self.job.steps
+            if self.sparse and step.kind == "embed"
+        ]
         weights = [name for name in trained if name.endswith((".weight", ".recurrent"))]
         groups = [
             {"params": [trained[name] for name in weights], "weight_decay": self.job.spec["l2"]},
             {"params": [trained[name] for name in trained if name not in weights]},
         ]
-        self.optimizer = _optimizer(self.job, groups if self.job.spec["l2"] else list(trained.values()))
+        self.optimizers = [_optimizer(self.job, groups if self.job.spec["l2"] else list(trained.values()))]
+        if tables:
+            self.optimizers.append(_sparse_optimizer(self.job.updater, tables))
 
     def train(self, order):
-        x, y, optimizer, rates = self.x, self.y, self.optimizer, self.job.rates
+        x, y, optimizers, rates = self.x, self.y, self.optimizers, self.job.rates
         whole = self.job.batch == len(x)
         # Gathering the pixels in the order in which they lie keeps a batch channels last.
         pixels = x.permute(0, 2, 3, 1) if self.channels_last and x.ndim == 4 else None
         for step, rows in enumerate(torch.from_numpy(order)):
             if rates is not None:
-                for group in optimizer.param_groups:
+                for group in optimizers[0].param_groups:
                     group["lr"] = float(rates[step])
             if whole:
                 loss = self.loss(x, y)
@@ -65,8 +72,9 @@ class Runner(Base):
             else:
                 loss = self.loss(pixels.index_select(0, rows).permute(0, 3, 1, 2), y.index_select(0, rows))
             loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            for optimizer in optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
 
     def forward(self, x):
         return self.answer(x).numpy()
@@ -82,13 +90,18 @@ class Runner(Base):
     def _laid_out(self, array):
         last = self.channels_last and array.ndim == 4
         layout = torch.channels_last if last else torch.contiguous_format
-        return torch.empty(array.shape, memory_format=layout).copy_(torch.from_numpy(np.array(array)))
+        tensor = torch.from_numpy(np.array(array))
+        return torch.empty_like(tensor, memory_format=layout).copy_(tensor)
 
     def _tensor(self, name, array):
-        key, part = name.split(".")
+        key, _, part = name.partition(".")
         step = next(step for step in self.job.steps if step.name == key)
-        if step.kind == "lstm":
+        if step.kind in ("lstm", "bilstm"):
             array = candidate_third(array)
+        elif step.kind == "embed":
+            array = array.T
+        elif step.kind == "depthwise" and part == "weight":
+            array = array.swapaxes(2, 3)
         elif step.kind == "dense" and part == "weight" and not self.channels_last:
             array = channels_first_weight(step, self.job.steps, array)
         tensor = self._laid_out(array.transpose(3, 2, 0, 1) if array.ndim == 4 else array.T)
@@ -107,24 +120,30 @@ class Runner(Base):
         return network
 
     def _function(self, step, training):
-        own = {
-            name.split(".")[1]: tensor
-            for name, tensor in self.tensors.items()
-            if name.split(".")[0] == step.name
-        }
+        own = step.own(self.tensors)
         layer, weight, bias = step.layer, own.get("weight"), own.get("bias")
         match step.kind:
             case "dense":
                 return lambda x: functional.linear(x, weight, bias)
-            case "conv":
+            case "embed":
+                return lambda x: functional.embedding(x, weight, sparse=self.sparse)
+            case "conv1d":
+                return lambda x: functional.conv2d(x.mT.unsqueeze(3), weight, bias).squeeze(3).mT
+            case "conv" | "depthwise":
                 (top, bottom), (left, right) = step.margins
+                groups = step.reads[-1] if step.kind == "depthwise" else 1
                 if (top, left) == (bottom, right):
                     return functools.partial(
-                        functional.conv2d, weight=weight, bias=bias, stride=layer.stride, padding=(top, left)
+                        functional.conv2d,
+                        weight=weight,
+                        bias=bias,
+                        stride=layer.stride,
+                        padding=(top, left),
+                        groups=groups,
                     )
                 stride = layer.stride
                 return lambda x: functional.conv2d(
-                    functional.pad(x, (left, right, top, bottom)), weight, bias, stride
+                    functional.pad(x, (left, right, top, bottom)), weight, bias, stride, groups=groups
                 )
             case "pool":
                 return functools.partial(functional.max_pool2d, kernel_size=layer.size)
@@ -139,25 +158,54 @@ class Runner(Base):
                     layer.eps,
                 )
                 return lambda x: functional.batch_norm(x, *settings)
-            case "lstm":
-                return functools.partial(
-                    _lstm, [weight, own["recurrent"], bias, torch.zeros_like(bias)], training
+            case "layer_norm":
+                return lambda x: functional.layer_norm(
+                    x, step.shape[-1:], own["gamma"], own["beta"], layer.eps
                 )
+            case "dropout":
+                return functools.partial(functional.dropout, p=layer.rate, training=training)
+            case "lstm" | "bilstm" | "gru":
+                return _recurrent(step, own, training)
+            case "mean":
+                return functools.partial(torch.mean, dim=(2, 3) if len(step.reads) == 3 else 1)
+            case "max":
+                return (lambda x: x.max(1).values) if training else lambda x: x.amax(1)
             case "flatten":
                 return (
                     (lambda x: x.permute(0, 2, 3, 1).flatten(1))
                     if self.channels_last
                     else lambda x: x.flatten(1)
                 )
-        return {"mean": lambda x: x.mean((2, 3)), "add": torch.add, "relu": torch.relu_, "tanh": torch.tanh_}[
+        return {"add": torch.add, "relu": torch.relu_, "tanh": torch.tanh_, "gelu": functional.gelu}[
             step.kind
         ]
 
 
-def _lstm(weights, training, x):
-    """The call that nn.LSTM makes, which runs oneDNN's fused kernel."""
-    zeros = x.new_zeros(1, len(x), weights[1].shape[1])
-    return torch.lstm(x, (zeros, zeros), weights, True, 1, 0.0, training, False, True)[1][0]
+def _recurrent(step, own, training):
+    """The calls that nn.LSTM and nn.GRU make. The first runs oneDNN's fused kernel."""
+    ways = ["forward.", "backward."] if step.kind == "bilstm" else [""]
+    zeros = torch.zeros_like(own[f"{ways[0]}bias"])
+    weights = [
+        x for way in ways for x in (own[f"{way}weight"], own[f"{way}recurrent"], own[f"{way}bias"], zeros)
+    ]
+    settings, units = (True, 1, 0.0, training, len(ways) > 1, True), weights[1].shape[1]
+
+    def run(x):
+        start = x.new_zeros(len(ways), len(x), units)
+        if step.kind == "gru":
+            second_bias = functional.pad(own["candidate_bias"], (2 * units, 0))
+            every, last = torch.gru(x, start, [*weights[:3], second_bias], *settings)
+        else:
+            every, last, _ = torch.lstm(x, (start, start), weights, *settings)
+        return every if len(step.shape) > 1 else last.transpose(0, 1).flatten(1)
+
+    return run
+
+
+def _sparse_optimizer(updater, tables):
+    if updater.type_name() == "adam":
+        return torch.optim.SparseAdam(tables, updater.lr, (updater.beta1, updater.beta2), updater.eps)
+    return torch.optim.SGD(tables, updater.lr)
 
 
 def _optimizer(job, groups):

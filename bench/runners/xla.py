@@ -51,8 +51,9 @@ class Runner(Base):
         return (optax.apply_updates(trained, changes), running, moments), loss
 
     def _loss(self, trained, running, x, y):
-        updates = {}
+        updates = {"key": jax.random.fold_in(jax.random.key(0), y.ravel()[0].astype(int))}
         output = flow(self.job.steps, x, functools.partial(_apply, trained | running, updates))
+        del updates["key"]
         if self.job.loss == "mse":
             return jnp.mean((output - y) ** 2), updates
         if self.job.smoothing:
@@ -70,16 +71,35 @@ def _as_numpy(function):
 
 
 def _apply(params, updates, step, x, *others):
-    """One step. In training, `updates` collects the new running statistics."""
-    own = {name.split(".")[1]: array for name, array in params.items() if name.split(".")[0] == step.name}
+    """One step. In training, `updates` has a random key, and collects the new running statistics."""
+    own = step.own(params)
     layer = step.layer
     match step.kind:
         case "dense":
             return x @ own["weight"] + own.get("bias", 0)
+        case "embed":
+            return own["weight"].at[x].get(mode="promise_in_bounds")
+        case "conv1d":
+            axes = "NWC", "WIO", "NWC"
+            return (
+                lax.conv_general_dilated(x, own["weight"][:, 0], (1,), "VALID", dimension_numbers=axes)
+                + own["bias"]
+            )
         case "conv":
             axes, strides = ("NHWC", "HWIO", "NHWC"), (layer.stride, layer.stride)
             summed = lax.conv_general_dilated(x, own["weight"], strides, step.margins, dimension_numbers=axes)
             return summed + own.get("bias", 0)
+        case "depthwise":  # On a CPU, shifted copies have a much faster gradient than a grouped convolution.
+            padded, (height, width, _), stride = (
+                jnp.pad(x, [(0, 0), *step.margins, (0, 0)]),
+                step.shape,
+                layer.stride,
+            )
+            return own.get("bias", 0) + sum(
+                padded[:, i::stride, j::stride][:, :height, :width] * own["weight"][i, j, :, 0]
+                for i in range(layer.kernel)
+                for j in range(layer.kernel)
+            )
         case "pool":  # On a CPU this has a much faster gradient than reduce_window.
             (height, width, channels), size = step.shape, layer.size
             windows = x[:, : height * size, : width * size].reshape(-1, height, size, width, size, channels)
@@ -90,23 +110,52 @@ def _apply(params, updates, step, x, *others):
                     updates[f"{step.name}.{part}"] = layer.decay * own[part] + (1 - layer.decay) * measured
                     own[part] = measured
             return (x - own["mean"]) * (own["gamma"] * lax.rsqrt(own["variance"] + layer.eps)) + own["beta"]
-        case "lstm":
-            return _lstm(x.swapaxes(0, 1) @ own["weight"] + own["bias"], own["recurrent"])
+        case "layer_norm":
+            return jax.nn.standardize(x, epsilon=layer.eps) * own["gamma"] + own["beta"]
+        case "dropout":
+            if updates is None:
+                return x
+            updates["key"], key = jax.random.split(updates["key"])
+            return jnp.where(jax.random.bernoulli(key, layer.rate, x.shape), 0, x / (1 - layer.rate))
+        case "lstm" | "gru":
+            every, last = _recurrent(step.kind, x, own)
+            return every.swapaxes(0, 1) if layer.sequences else last
+        case "bilstm":
+            ways = [_recurrent("lstm", x, own, way)[1] for way in ("forward.", "backward.")]
+            return jnp.concatenate(ways, -1)
         case "flatten":
             return x.reshape(len(x), -1)
         case "mean":
-            return x.mean((1, 2))
+            return x.mean(tuple(range(1, x.ndim - 1)))
+        case "max":
+            return x.max(1)
+        case "gelu":
+            return jax.nn.gelu(x, approximate=False)
     return {"add": jnp.add, "relu": jax.nn.relu, "tanh": jnp.tanh}[step.kind](x, *others)
 
 
-def _lstm(projected, recurrent):
-    def step(state, gates):
+def _recurrent(kind, x, own, way=""):
+    """The outputs of every step, time first, and of the last."""
+    recurrent = own[f"{way}recurrent"]
+
+    def lstm(state, gates):
         entry, forget, out, candidate = jnp.split(gates + state[0] @ recurrent, 4, axis=-1)
         cell = jax.nn.sigmoid(forget) * state[1] + jax.nn.sigmoid(entry) * jnp.tanh(candidate)
-        return (jax.nn.sigmoid(out) * jnp.tanh(cell), cell), None
+        shown = jax.nn.sigmoid(out) * jnp.tanh(cell)
+        return (shown, cell), shown
 
-    zeros = jnp.zeros((projected.shape[1], len(recurrent)))
-    return lax.scan(step, (zeros, zeros), projected)[0][0]
+    def gru(state, gates):
+        given, kept = jnp.split(gates, 3, axis=-1), jnp.split(state[0] @ recurrent, 3, axis=-1)
+        reset, update = (jax.nn.sigmoid(given[n] + kept[n]) for n in (0, 1))
+        candidate = jnp.tanh(given[2] + reset * (kept[2] + own["candidate_bias"]))
+        shown = candidate + update * (state[0] - candidate)
+        return (shown,), shown
+
+    projected = x.swapaxes(0, 1) @ own[f"{way}weight"] + own[f"{way}bias"]
+    zeros = jnp.zeros((len(x), len(recurrent)))
+    cell, start = (lstm, (zeros, zeros)) if kind == "lstm" else (gru, (zeros,))
+    last, every = lax.scan(cell, start, projected, reverse=way == "backward.")
+    return every, last[0]
 
 
 def _optimizer(job):

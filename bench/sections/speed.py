@@ -16,8 +16,7 @@ def races(options, workloads, contenders, isa, settings=None):
     peak, results = machine.peak_gflops(isa, options.threads), {}
     with Field(contenders, options.cores, settings) as field:
         for name in workloads:
-            result = results[name] = race(field, WORKLOADS[name].job(), options.rounds, name)
-            result["share_of_peak"] = result["flops"] / result["contenders"]["lamella"]["median"] / 1e9 / peak
+            results[name] = race(field, WORKLOADS[name].job(), options.rounds, name, peak)
     return results
 
 
