@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 from pathlib import Path
@@ -5,12 +6,18 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(Path(__file__).with_name("no-such-cache"))}
+
 # The reference runs each graph just once, so compiling it is most of the cost.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault(
     "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 )
 os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")
+
+# No test goes online, or finds weights that another has fetched. The fixture `online` undoes this.
+os.environ.setdefault("LAMELLA_TESTS_HUB", json.dumps({name: os.environ.get(name) for name in _OFFLINE}))
+os.environ.update(_OFFLINE)
 
 # A job started in the background inherits an ignored SIGINT, and the tests of Ctrl-C would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -34,3 +41,10 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("../shared/data is not beside this checkout")
     return SHARED_DATA
+
+
+@pytest.fixture
+def online():
+    """The environment for a child process that may use the Hugging Face Hub and its cache."""
+    environment = os.environ | json.loads(os.environ["LAMELLA_TESTS_HUB"])
+    return {name: value for name, value in environment.items() if value is not None}

@@ -9,6 +9,7 @@ from lamella.errors import DataError, unknown
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from lamella.data.encoders.base import Encoder
     from lamella.data.processes import Team
     from lamella.data.sources.origin import Origin
     from lamella.files import StrPath
@@ -28,7 +29,16 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "header": (True, False),
 }
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_ALWAYS_APPLY = ("stream", "buffer", "threads", "team", "targets", "prefers_numbers", "prefers_sequences")
+_ALWAYS_APPLY = (
+    "stream",
+    "buffer",
+    "threads",
+    "team",
+    "targets",
+    "prefers_numbers",
+    "prefers_sequences",
+    "like",
+)
 
 
 def given(settings: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
@@ -53,6 +63,7 @@ class Reading:
     team: the processes that share the reading.
     prefers_numbers: a target of whole numbers is a quantity, since the network ends in one number.
     prefers_sequences: a table holds sequences unless it is said not to, since the network reads those.
+    like: the form that a pretrained network takes, which is then not chosen from the data.
     """
 
     sheet: str | int | None = None
@@ -87,6 +98,7 @@ class Reading:
     team: "Team | None" = None
     prefers_numbers: bool = False
     prefers_sequences: bool = False
+    like: "Encoder | None" = None
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], known: Collection[str] = OF_FILES, /, **more: Any) -> Self:

@@ -48,16 +48,25 @@ def chunk_feeds(
         return training_feeds(model, examples, class_weights, warns=False)
 
 
+def overall_weights(data: Dataset, class_weights: ClassWeights) -> ClassWeights:
+    """With "balanced" worked out over all the chunks."""
+    if not (isinstance(class_weights, str) and (y := labels_of(changed(data, classes=())))):
+        return class_weights
+    counts = {label: n for label, n in zip(y.labels.tolist(), y.counts().tolist(), strict=True) if n}
+    return {label: len(data) / len(counts) / n for label, n in counts.items()}
+
+
 class Chunks:
     """A Supply. A stream has as many steps in an epoch as it would in memory."""
 
     def __init__(self, data: Dataset, options: Fit, class_weights: ClassWeights, seed: int) -> None:
         if options.truncate:
             raise SpecError("truncate needs its sequences in memory, with a target for each step.")
-        self._data, self._bands, self._class_weights = data, chunks.bands(data), class_weights
-        if isinstance(class_weights, str) and (y := labels_of(changed(data, classes=()))):  # Over all chunks.
-            counts = {label: n for label, n in zip(y.labels.tolist(), y.counts().tolist(), strict=True) if n}
-            self._class_weights = {label: len(data) / len(counts) / n for label, n in counts.items()}
+        self._data, self._bands, self._class_weights = (
+            data,
+            chunks.bands(data),
+            overall_weights(data, class_weights),
+        )
         self._size, self._key = options.batch_size, stream_key(seed, "shuffle") if options.shuffle else None
         self.per_epoch = sum(-(-band.size // self._size) for band in self._bands)
 

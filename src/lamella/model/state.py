@@ -24,6 +24,9 @@ from lamella.nn.spec import NetworkSpec
 
 T = TypeVar("T")
 
+OF_THE_PARAMETERS = "until the next write"
+"""What a model remembers under this key is forgotten when it is given other parameters."""
+
 _MOST_REMEMBERED = 64
 
 
@@ -167,6 +170,7 @@ class Model:
         else:
             self.waiting |= params
         self.settled |= params.keys()
+        self._remembered.pop(OF_THE_PARAMETERS, None)
 
     def start_moments(self) -> None:
         """Give the updaters the state that they lack, and count all arrays as settled from here on."""
