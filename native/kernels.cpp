@@ -1,7 +1,10 @@
 // Compiled once for each instruction set. LAMELLA_TABLE names the one symbol that a build exports.
+#include "kernels/attention.h"
+#include "kernels/axes.h"
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
 #include "kernels/movement.h"
+#include "kernels/norms.h"
 #include "kernels/ramps.h"
 #include "kernels/random.h"
 #include "kernels/recurrent.h"
@@ -54,6 +57,8 @@ constexpr lamella::Kernel kernels[] = {
     ENTRY(sum), ENTRY(softmax), ENTRY(cross_entropy),
     ENTRY(gather), ENTRY(copy), ENTRY(take), ENTRY(untake), ENTRY(lookup), ENTRY(lookup_gradient), ENTRY(warp),
     ENTRY(uniform), ENTRY(dropout), ENTRY(row_order),
+    ENTRY(permute), ENTRY(products), ENTRY(attend), ENTRY(attend_gradient),
+    ENTRY(layer_norm), ENTRY(layer_norm_gradient), ENTRY(gamma_gradient),
     ENTRY(recur), ENTRY(recur_gradient),
     ENTRY(update),
 };

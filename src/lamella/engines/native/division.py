@@ -36,6 +36,12 @@ def cost(node: Value) -> float:
             return node.inputs[0].size // node.inputs[0].width * node.inputs[1].size
         case "weight_gradient" | "pooled_input_gradient" | "pooled_weight_gradient":
             return node.inputs[1].size * int(node.attrs["patches"].depth)
+        case "product":
+            return node.size * (node.inputs[0].width + 8)
+        case "attention" | "attention_gradient":
+            query, key, value = node.inputs[:3]
+            scores = query.shape[0] * key.shape[0] * (1 if node.op == "attention" else 2.5)
+            return scores * (key.width + value.width + 16 * int(node.attrs["heads"]))
         case "update":
             return node.inputs[0].size * 12 * (1 + len(node.attrs["moments"]))
         case "depthwise" | "window_scatter" | "window_products" | "warp":
