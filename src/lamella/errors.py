@@ -1,13 +1,17 @@
 """Every error a user can cause, and the helpers that word them."""
 
+import contextlib
 import importlib
 import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType, ModuleType
+
+_GATHERED: ContextVar[list[str] | None] = ContextVar("gathered warnings", default=None)
 
 
 class LamellaError(Exception):
@@ -107,12 +111,25 @@ def without_secrets(text: str) -> str:
 
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside this package."""
+    if (gathered := _GATHERED.get()) is not None:
+        gathered.append(without_secrets(message))
+        return
     package = str(Path(__file__).parent)
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(without_secrets(message), LamellaWarning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def gathered_warnings() -> Iterator[list[str]]:
+    """Have this thread's warnings put in a list. `warnings.catch_warnings` would take every thread's."""
+    token = _GATHERED.set(gathered := list[str]())
+    try:
+        yield gathered
+    finally:
+        _GATHERED.reset(token)
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -1,6 +1,9 @@
 import http.client
 import io
 import json
+import shutil
+import urllib.request
+from http.cookiejar import CookieJar
 from urllib.parse import quote, urlsplit
 
 import numpy as np
@@ -9,9 +12,11 @@ from PIL import Image
 from runs import HOSTILE, blobs
 
 import lamella as lm
-from lamella.board import Board, guards
+from lamella.board import Board, app
+from lamella.board.folder import Folder
 from lamella.cli import main
 from lamella.tuning import tune
+from lamella.workflows.serving import listening
 
 JSON = {"Content-Type": "application/json"}
 ROW = {HOSTILE[0]: 3.125, "depth": None, "sort": "constructor"}
@@ -111,14 +116,38 @@ def test_an_autoencoder_and_several_inputs(folder, tmp_path):
         assert "got `str`" in predict(board, "pair", {"x": [str(folder / "table.csv")] * 2})[1]["error"]
 
 
-def test_a_large_upload_is_refused(board, monkeypatch):
+def test_a_large_upload_is_refused(board, folder, monkeypatch):
     path = "/api/predict?model=digits.lamella"
     assert ask(board, path, b"", {"Content-Length": str(1 << 30)})[0] == 413
-    monkeypatch.setattr(guards, "MAX_UPLOAD", 100)
-    assert (
-        ask(board, path, b"65\r\n" + b"x" * 101 + b"\r\n0\r\n\r\n", {"Transfer-Encoding": "chunked"})[0]
-        == 413
-    )
+    monkeypatch.setattr(app, "MAX_UPLOAD", 100)
+    with Board(folder, port=0) as strict:
+        chunked = b"65\r\n" + b"x" * 101 + b"\r\n0\r\n\r\n"
+        assert ask(strict, path, chunked, {"Transfer-Encoding": "chunked"})[0] == 413
+
+
+def test_a_board_that_others_could_reach_makes_up_a_token(folder, monkeypatch):
+    monkeypatch.setattr(listening, "is_loopback", lambda host: False)
+    with Board(folder, port=0) as board:
+        assert board.link == f"{board.url}?token={board.token}" and len(board.token) == 32
+        for path in ("/", "/api/models", "/static/try.js", "/run?name=runs/plain", "/?token=wrong"):
+            assert ask(board, path)[0] == 401
+        assert ask(board, "/api/models", headers={"Authorization": f"Bearer {board.token}"})[0] == 200
+        browser = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(jar := CookieJar())
+        )
+        with browser.open(f"{board.url}model?token={board.token}&name=rows.lamella") as page:
+            assert page.url == f"{board.url}model?name=rows.lamella"
+        cookie = {"Cookie": "; ".join(f"{each.name}={each.value}" for each in jar)}
+        assert ask(board, "/api/models", headers=cookie)[0] == 200
+        assert ask(board, "/api/models", headers=cookie | {"Origin": "http://localhost:1"})[0] == 403
+
+
+def test_many_models_stay_open(folder, tmp_path):
+    for number in range(6):
+        shutil.copy(folder / "arrays.lamella", tmp_path / f"{number}.lamella")
+    models = Folder(tmp_path).models
+    first, second = ([models.get(path) for path in sorted(tmp_path.iterdir())] for _ in range(2))
+    assert first == second
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from lamella.tuning import space
 
 # Commands that would wait, reach another machine or take long. The parser still has to accept them.
 ONLY_PARSED = re.compile(
-    r"://|^(board|demo)\b|mnist\b|--(coordinator|cluster|devices|engine jax)|\.\.\.|DATA"
+    r"://|^(board|demo|serve)\b|mnist\b|--(coordinator|cluster|devices|engine jax)|\.\.\.|DATA"
 )
 # Flags that are added to make a command quick, unless it has them.
 SHORTENED = {"train": [["--epochs", "1"], ["--no-report"]], "tune": [["--trials", "1"]]}

@@ -14,11 +14,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from lamella.board import pages, serving
+from lamella.board import pages
+from lamella.board.door import Door
 from lamella.board.folder import Folder, NotFoundError
-from lamella.board.guards import Guard, limited_body
 from lamella.charts.library import vega_library
 from lamella.errors import LamellaError
+from lamella.workflows.serving.desk import Desk
+from lamella.workflows.serving.guards import Guard
+
+MAX_UPLOAD, MAX_EXAMPLES = 16 << 20, 10_000
 
 _STATIC = {
     "page.css": "lamella.report",
@@ -29,8 +33,9 @@ _STATIC = {
 }
 
 
-def make_app(folder: Folder, names: Collection[str] = (), public: bool = False) -> ASGIApp:
-    """The board as an ASGI application. `names` and `public` are as for Guard."""
+def make_app(folder: Folder, names: Collection[str] = (), token: str | None = None) -> ASGIApp:
+    """The board as an ASGI application. `names` and `token` are as for Guard."""
+    desk = Desk(MAX_UPLOAD, MAX_EXAMPLES)
 
     def overview(request: Request) -> Response:
         chosen = request.query_params.getlist("show") if "show" in request.query_params else None
@@ -45,13 +50,12 @@ def make_app(folder: Folder, names: Collection[str] = (), public: bool = False) 
         return _json({"models": folder.contents().models})
 
     def model(request: Request) -> Response:
-        return _json(serving.describe(pages.open_model(folder, request.query_params.get("model", ""))))
+        return _json(pages.open_model(folder, request.query_params.get("model", "")).facts)
 
     async def predict(request: Request) -> Response:
-        body = await limited_body(request)
-        is_json = request.headers.get("content-type", "").lower().startswith("application/json")
-        network = await run_in_threadpool(pages.open_model, folder, request.query_params.get("model", ""))
-        return _json(await run_in_threadpool(serving.answer, network, body, is_json))
+        served = await run_in_threadpool(pages.open_model, folder, request.query_params.get("model", ""))
+        body, _ = await desk.answer(served, dict(request.headers.raw), request.query_params, request.receive)
+        return Response(body, media_type="application/json")
 
     routes = [
         Route("/", overview),
@@ -64,7 +68,7 @@ def make_app(folder: Folder, names: Collection[str] = (), public: bool = False) 
         Route("/api/predict", predict, methods=["POST"]),
     ]
     handlers = dict.fromkeys((LamellaError, HTTPException), _explained)
-    return Guard(Starlette(routes=routes, exception_handlers=handlers), names, public)
+    return Door(Starlette(routes=routes, exception_handlers=handlers), Guard(names, token))
 
 
 def _static(request: Request) -> Response:

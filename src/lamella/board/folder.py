@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from lamella.board.models import Models
 from lamella.errors import FileError
 from lamella.files import StrPath, expanded
 from lamella.report.events import EVENTS, MODEL
@@ -32,12 +33,6 @@ class Contents(NamedTuple):
     models: list[str]
 
 
-def version(path: Path) -> object:
-    """Something that changes whenever the file does."""
-    status = path.stat()
-    return status.st_ino, status.st_mtime_ns, status.st_size
-
-
 class Folder:
     """A folder and four levels below it, without hidden names or links that lead out of it."""
 
@@ -46,6 +41,7 @@ class Folder:
         if not self.root.is_dir():
             raise FileError(f"{path} is not a folder. Give the one that holds your runs or models.")
         self._contents, self._stale_at = Contents([], [], []), 0.0
+        self.models = Models()
 
     def file(self, name: str, *more: str) -> Path | None:
         """The file at this path from the folder, if there is one and it may be read."""

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from lamella.board import searches, serving
-from lamella.board.folder import Folder, NotFoundError, version
+from lamella.board import searches
+from lamella.board.folder import Folder, NotFoundError
 from lamella.labels import counted
-from lamella.network import Network
 from lamella.report import curves, sections
 from lamella.report.events import EVENTS, MODEL, PAGE
 from lamella.report.page import Card, Figure, Page, Section, render
 from lamella.report.probes import describe_layers
 from lamella.report.recording import Recording
 from lamella.report.wording import capitalised, duration
+from lamella.workflows.serving.served import Served
+from lamella.workflows.serving.watched import version
 
 _LISTED, _OVERLAID, _OVERLAID_AT_FIRST = 100, 10, 4
 
@@ -90,7 +91,7 @@ def run(folder: Folder, name: str) -> str:
 
 def model(folder: Folder, name: str) -> str:
     """A model file by itself: its layers, and the panel to try it."""
-    layers = describe_layers(open_model(folder, name))
+    layers = describe_layers(open_model(folder, name).network)
     page = Page(title="Model", headline=name, sections=[sections.network(layers)])
     return _render("run.html", page=page, trial=_trial(folder, name))
 
@@ -107,15 +108,15 @@ def problem(message: str) -> str:
     return _render("run.html", page=Page(title="Cannot show this", headline=message), trial=None)
 
 
-def open_model(folder: Folder, name: str) -> Network:
+def open_model(folder: Folder, name: str) -> Served:
     """The model at this path from the folder."""
     if not name.endswith(".lamella"):
         raise NotFoundError(f"Name a .lamella file in the board's folder, not {name!r}.")
-    return serving.open_model(folder.require("model", name))
+    return folder.models.get(folder.require("model", name))
 
 
 def _trial(folder: Folder, name: str) -> dict[str, Any]:
-    return {"model": name, **serving.describe(open_model(folder, name))}
+    return {"model": name, **open_model(folder, name).facts}
 
 
 def _recording(folder: Folder, name: str) -> Recording:

@@ -7,11 +7,14 @@ from lamella.workflows.folds import CrossValidation, cross_validate
 from lamella.workflows.inspect import Inspection, inspect
 from lamella.workflows.predict import Predictions, predict, predict_pieces
 from lamella.workflows.reading import open_data, open_for
+from lamella.workflows.serve import Server, serve
 from lamella.workflows.setup import Setup, prepare
 from lamella.workflows.train import TrainingResult, train
 
 __all__ = [
-    "Anomalies", "CrossValidation", "Encoded", "Inspection", "Predictions", "Scored", "Setup",
+    "Anomalies", "CrossValidation", "Encoded", "Inspection", "Predictions", "Scored", "Server",
+    "Setup",
     "TrainingResult", "cross_validate", "encode", "evaluate", "evaluate_pieces", "find_anomalies", "inspect",
-    "open_data", "open_for", "predict", "predict_pieces", "prepare", "train", "with_anomaly_threshold",
+    "open_data", "open_for", "predict", "predict_pieces", "prepare", "serve",
+    "train", "with_anomaly_threshold",
 ]  # fmt: skip

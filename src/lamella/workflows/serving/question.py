@@ -1,0 +1,149 @@
+"""What a request asks: JSON, one file as the body, or the files of a form."""
+
+import io
+import math
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import IO, TypeVar, cast
+
+import msgspec
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import Field, FormParser, parse_options_header
+from python_multipart.multipart import File as Part
+
+from lamella.data.sources.files import File
+from lamella.data.sources.origin import Origin, locate
+from lamella.errors import DataError, unknown
+
+T = TypeVar("T")
+Row = dict[str, str | float | int | bool | None]
+_Axis = list[float | bool | T | None]
+# Numbers alone, on up to four axes: `predict` would take a string for the path of a file.
+_Array = _Axis[_Axis[_Axis[list[float | bool | None]]]]
+
+SWITCHES = ("explain", "latest")
+"""What a request may turn on: in its query, its JSON or its form."""
+
+_FORMS = 'Send {"rows": [{"column": value}]} or {"x": [[numbers]]}.'
+_UPLOAD = "the upload"
+_MARK = b"\xef\xbb\xbf"
+_STARTS_A_QUESTION = re.compile(rb'\s*\{\s*"(?:(?:rows|x)"\s*:\s*[\[{]|(?:explain|latest)"\s*:)')
+_TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
+
+
+class Rows(msgspec.Struct, forbid_unknown_fields=True):
+    """The plainest request."""
+
+    rows: list[Row]
+
+
+class _Json(msgspec.Struct, forbid_unknown_fields=True):
+    """Examples are left unparsed until they have been counted. One at a time, other threads get their turns."""
+
+    rows: list[msgspec.Raw] | None = None
+    x: list[msgspec.Raw] | dict[str, list[msgspec.Raw]] | None = None
+    explain: bool = False
+    latest: bool = False
+
+
+class Question(msgspec.Struct, kw_only=True):
+    """One of: `rows` by column name, `x` as `Network.predict` takes it, or uploaded `files`."""
+
+    rows: list[Row] | None = None
+    x: object = None
+    files: Origin | None = None
+    explain: bool = False
+    latest: bool = False
+
+    @classmethod
+    def of(cls, body: bytes, content_type: str, query: Mapping[str, str], max_rows: int) -> "Question":
+        """The content decides as well as the type, since `curl -d` calls everything a form."""
+        kind, options = parse_options_header(content_type)
+        switches = {name: _truth(name, value) for name, value in query.items() if name in SWITCHES}
+        if kind.lower() == b"multipart/form-data":
+            question = _from_form(body, options.get(b"boundary"))
+        elif kind.lower() == b"application/json" or _STARTS_A_QUESTION.match(body[:99].removeprefix(_MARK)):
+            question = _from_json(body.removeprefix(_MARK), max_rows)
+        else:
+            question = cls(files=_upload(_UPLOAD, body))
+        return msgspec.structs.replace(question, **switches)
+
+
+def check_count(count: int, max_rows: int) -> None:
+    """Refuse more examples than a request may have."""
+    if count > max_rows:
+        raise DataError(f"A request may have at most {max_rows:,} examples. Send fewer at a time.")
+
+
+def _truth(name: str, value: str) -> bool:
+    if value.lower() not in _TRUTHS:
+        raise DataError(f"{name} is true or false, not {value[:40]!r}.")
+    return _TRUTHS[value.lower()]
+
+
+_ROW, _EXAMPLE = msgspec.json.Decoder(Row), msgspec.json.Decoder(float | bool | _Array | None)
+
+
+def _from_json(body: bytes, max_rows: int) -> Question:
+    place = ""
+
+    def parsed(examples: list[msgspec.Raw], decoder: "msgspec.json.Decoder[T]") -> list[T]:
+        nonlocal place
+        check_count(len(examples), max_rows)
+        found = []
+        for number, example in enumerate(examples):
+            place = f" in row {number}"
+            found.append(decoder.decode(example))
+        return found
+
+    try:
+        sent = msgspec.json.decode(body, type=_Json)
+        question = Question(explain=sent.explain, latest=sent.latest)
+        if (sent.rows is None) == (sent.x is None):
+            raise DataError(_FORMS)
+        if sent.rows is not None:
+            if not 0 < len(sent.rows) <= max_rows:
+                raise DataError(f"Send from 1 to {max_rows:,} rows, not {len(sent.rows):,}.")
+            question.rows = parsed(sent.rows, _ROW)
+        elif isinstance(sent.x, dict):
+            question.x = {name: parsed(part, _EXAMPLE) for name, part in sent.x.items()}
+        else:
+            question.x = parsed(sent.x or [], _EXAMPLE)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise DataError(f"The request cannot be read{place}: {error}. {_FORMS}") from error
+    return question
+
+
+def _from_form(body: bytes, boundary: bytes | None) -> Question:
+    uploads, switches, ended = list[Origin](), dict[str, bool](), list[bool]()
+
+    def on_field(field: Field) -> None:
+        name = (field.field_name or b"").decode(errors="replace")
+        if name not in SWITCHES:
+            raise DataError(
+                f"{unknown('field', name[:40], SWITCHES)} Send a file as curl -F file=@NAME does."
+            )
+        switches[name] = _truth(name, (field.value or b"").decode(errors="replace"))
+
+    def on_file(part: Part) -> None:
+        name = re.split(r"[/\\]", (part.file_name or b"").decode(errors="replace"))[-1]
+        uploads.append(_upload(name or _UPLOAD, cast(io.BytesIO, part.file_object).getvalue()))
+
+    try:
+        in_memory = {"MAX_MEMORY_FILE_SIZE": math.inf}
+        parser = FormParser(
+            "multipart/form-data", on_field, on_file, lambda: ended.append(True), boundary, config=in_memory
+        )
+        parser.write(body)
+    except FormParserError as error:
+        raise DataError(f"The form cannot be read: {error}.") from error
+    if not (ended and uploads):
+        raise DataError("The form holds no whole file. Send one as curl -F file=@NAME does.")
+    return msgspec.structs.replace(Question(files=locate(uploads)), **switches)
+
+
+def _upload(name: str, content: bytes) -> Origin:
+    """The name is only shown, and tells the format. It is never a path."""
+    opener = partial[IO[bytes]](io.BytesIO, content)
+    return Origin(name, "file", (File(name, size=len(content), opener=opener),))

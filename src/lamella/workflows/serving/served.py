@@ -1,0 +1,158 @@
+"""A network that answers requests."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.cells import name_key
+from lamella.data.dataset import Dataset
+from lamella.data.notices import Notices
+from lamella.data.options import Reading
+from lamella.data.sources.origin import Origin
+from lamella.errors import DataError, SpecError, gathered_warnings
+from lamella.labels import listed
+from lamella.model.answers import decoded
+from lamella.model.collecting import collect
+from lamella.model.forward import shortcut
+from lamella.model.reading import encode_for
+from lamella.network import Network
+from lamella.workflows.anomalies import find_anomalies, is_autoencoder
+from lamella.workflows.columns import as_array
+from lamella.workflows.serving.question import Question, Row, Rows, check_count
+
+Reply = dict[str, Any]
+
+_FEW_ROWS = 32
+_ROWS = msgspec.json.Decoder(Rows)
+
+
+class Served:
+    """Whatever does not depend on a request is worked out once, here. Several threads may ask at once.
+
+    facts: what the model takes and gives, as valid JSON. output_axes: those of one example's output.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self.network, self._autoencodes = network, is_autoencoder(network)
+        if not network.blueprint.inputs:
+            raise SpecError("The network has seen no data yet. Train it first.")
+        self.facts, self._classes = _described(network), network.classes
+        self._columns = [column["name"] for column in self.facts.get("columns", ())]
+        model = network._model
+        _ = model.engine  # Opening it checks the parameters, and spares the first request the wait.
+        key, *self._other_outputs = network.blueprint.wiring.outputs
+        self._port = network.blueprint.meaning(key, model.graph.values[key].width)
+        self.output_axes = len(model.graph.values[key].shape)
+        quick = self.facts["takes"] == "row" and self.output_axes == 1 and not self._autoencodes
+        self._shortcut = shortcut(model) if quick else None
+
+    def quick_answer(self, body: bytes) -> Reply | None:
+        """The answer for a few plain rows in JSON, in less time than a thread takes to wake. None for all else."""
+        if self._shortcut is None:
+            return None
+        try:
+            rows = _ROWS.decode(body).rows
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        if not 0 < len(rows) <= _FEW_ROWS or (output := self._shortcut(rows)) is None:
+            return None
+        return self._of_output(output) | {"notices": []}
+
+    def answer(self, question: Question, max_rows: int) -> Reply:
+        """The predictions, with the notices, for anything that the model can take."""
+        reply, notices, count = Reply(), Notices(), 0
+        if question.rows and self._shortcut and (output := self._shortcut(question.rows)) is not None:
+            return self._of_output(output) | {"notices": []}
+        with gathered_warnings() as warned:
+            for x, names in self._batches(question, notices):
+                count += max(map(len, x.values()), default=0) if isinstance(x, dict) else len(x)
+                check_count(count, max_rows)
+                part = self._anomalies(x) if self._autoencodes else self._predictions(x)
+                _extend(reply, part | {"examples": names} if names else part)
+        return reply | {"notices": list(dict.fromkeys([*map(str, notices.worded()), *warned]))}
+
+    def _batches(self, question: Question, notices: Notices) -> Iterator[tuple[Any, dict[str, list[Any]]]]:
+        """A packed file may hold far more than its size suggests, so it is read no further than need be."""
+        blueprint, origin = self.network.blueprint, question.files
+        if question.x is not None:
+            if isinstance(question.x, list) and len(names := list(blueprint.wiring.inputs)) > 1:
+                raise DataError(f"The model has several inputs, so x must be an object with {listed(names)}.")
+            yield question.x, {}
+            return
+        if origin is None:
+            if not self._columns:
+                raise DataError("This model does not take single rows. Send x, or a file as the body.")
+            _check_keys(question.rows or [], self._columns)
+            origin = Origin("the request", "frame", value=question.rows)
+        elif self.facts["takes"] == "array":
+            raise DataError('This model takes arrays. Send {"x": [...]} with the type application/json.')
+        reading = Reading(targets=False, latest=question.latest or None)
+        for data, named in encode_for(blueprint, blueprint.inputs[0], origin, reading, notices):
+            yield data, {name: _plain(as_array(values)) for name, values in named.items()}
+
+    def _predictions(self, x: Any) -> Reply:
+        if not self._classes or self._other_outputs:
+            return {"predictions": _plain(self.network.predict(x))}
+        reply = self._of_output(output := self.network.output(x))
+        return reply if output.ndim == 2 else reply | {"predictions": _plain(self.network.predict(x))}
+
+    def _of_output(self, output: NDArray[np.float32]) -> Reply:
+        predictions = decoded(self._port, output).tolist()
+        if not self._classes:
+            return {"predictions": predictions}
+        if output.shape[-1] < len(self._classes):
+            output = np.concatenate([1 - output, output], -1)
+        return {"predictions": predictions, "classes": self._classes, "probabilities": output.tolist()}
+
+    def _anomalies(self, x: Any) -> Reply:
+        data = x if isinstance(x, Dataset) else collect(self.network.blueprint, x).first
+        found = find_anomalies(self.network, data)
+        flags = {} if found.threshold is None else {"anomalies": found.flagged.tolist()}
+        return {"predictions": found.error.tolist(), "worst_columns": found.worst_column.tolist(), **flags}
+
+
+def _described(network: Network) -> dict[str, Any]:
+    ports = network.blueprint.inputs
+    schema, columns = (ports[0].schema, ports[0].columns) if len(ports) == 1 else (None, None)
+    facts: dict[str, Any] = {"takes": "array", "shapes": {port.name: port.shape for port in ports}}
+    if schema:
+        facts |= {name: value for name, value in schema.describe().items() if name in ("takes", "columns")}
+    elif columns:
+        facts |= {
+            "takes": "row",
+            "columns": [{"name": c, "kind": "number", "categories": []} for c in columns],
+        }
+    target = "reconstruction error" if is_autoencoder(network) else schema and schema.target
+    return facts | {"target": target, "classes": network.classes}
+
+
+def _check_keys(rows: list[Row], columns: list[str]) -> None:
+    """A key that is left out is more likely a slip in the caller's program than a gap."""
+    wanted = set(columns)
+    for number, row in enumerate(rows):
+        if not wanted <= row.keys():
+            keys = set(map(name_key, row))
+            if absent := [name for name in columns if name not in row and name_key(name) not in keys]:
+                raise DataError(f"Row {number} lacks {listed(absent)}. Give null where a value is unknown.")
+
+
+def _extend(whole: Reply, part: Reply) -> None:
+    """Lists have an item for each example. The classes are a tuple."""
+    for name, value in part.items():
+        if isinstance(value, dict):
+            _extend(whole.setdefault(name, {}), value)
+        elif isinstance(value, list):
+            whole.setdefault(name, []).extend(value)
+        else:
+            whole[name] = value
+
+
+def _plain(values: Any) -> Any:
+    if isinstance(values, dict):
+        return {name: _plain(part) for name, part in values.items()}
+    if isinstance(values, list):
+        return [_plain(part) for part in values]
+    return (values.astype(str) if values.dtype.kind == "M" else values).tolist()
