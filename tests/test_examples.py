@@ -116,8 +116,9 @@ def test_transfer_digits(run):
 
 
 @pytest.mark.slow
-def test_text_generator(run):
-    result = run("text_generator")
+@pytest.mark.parametrize("name", ["text_generator", "text_transformer"])
+def test_writing_text(run, name):
+    result = run(name)
     # The text differs between Python's versions, so the yardstick is the best guess from one character.
     pairs, passages = np.zeros((128, 128)), result["passages"]
     np.add.at(pairs, (passages[:, :-1], passages[:, 1:]), 1)

@@ -12,18 +12,27 @@ from lamella.engines import EngineChoice
 from lamella.errors import SpecError
 from lamella.files import StrPath
 from lamella.network import Network
+from lamella.nn.initializers import Normal
 from lamella.nn.layers import (
     LSTM,
     Activation,
     Add,
     BatchNorm,
+    Concat,
+    Conv1D,
     Conv2D,
     Dense,
     Dropout,
+    Embedding,
     GlobalAvgPool,
+    GlobalMaxPool,
     Layer,
+    LayerNorm,
     MaxPool2D,
     Output,
+    PositionEmbedding,
+    ScaleShift,
+    TransformerBlock,
 )
 from lamella.nn.settings import Count, checked
 
@@ -81,6 +90,62 @@ def resnet(
 def lstm(units: int = 64, *, output: Layer = _SOFTMAX, **settings: Any) -> Network:
     """One answer for each sequence (time, features), from an LSTM's last step."""
     return Network([LSTM(units), output], **settings)
+
+
+def text_cnn(
+    vocabulary: int,
+    width: int = 64,
+    filters: int = 64,
+    kernels: Sequence[int] = (2, 3, 4),
+    dropout: float = 0.5,
+    *,
+    output: Layer = _SOFTMAX,
+    **settings: Any,
+) -> Network:
+    """One answer for each sequence of token numbers (time,), from the phrases that match its filters best.
+
+    Args:
+        vocabulary: How many tokens there are.
+        width: The length of a token's vector.
+        filters: How many there are of each size.
+        kernels: The sizes, in tokens.
+        dropout: Before the output.
+    """
+    sizes = dict.fromkeys(_sizes(kernels, "kernels"))
+    layers: list[Layer] = [Embedding(vocabulary, width, name="tokens")]
+    for size in sizes:
+        layers += [Conv1D(filters, size, padding="same", inputs="tokens"), GlobalMaxPool(name=f"best{size}")]
+    if len(sizes) != 1:
+        layers.append(Concat(inputs=tuple(f"best{size}" for size in sizes)))
+    return Network([*layers, Dropout(dropout), output], **settings)
+
+
+def transformer(
+    vocabulary: int,
+    width: int = 64,
+    blocks: int = 2,
+    heads: int = 4,
+    dropout: float = 0.1,
+    causal: bool = False,
+    *,
+    output: Layer = _SOFTMAX,
+    **settings: Any,
+) -> Network:
+    """One answer for each sequence of token numbers (time,), of any length, from the mean of a transformer's steps.
+
+    Args:
+        vocabulary: How many tokens there are.
+        width: The length of a token's vector.
+        blocks, heads: How many TransformerBlocks there are, and how many heads each has.
+        dropout: Within the blocks.
+        causal: Give an answer at each step instead, from the tokens up to it, as a language model does.
+    """
+    # Small vectors learn quickly, and the factor keeps the positions' waves from drowning them.
+    layers = [Embedding(vocabulary, width, name="tokens", init=Normal(0.02)), ScaleShift(16.0)]
+    layers += [PositionEmbedding()]
+    layers += [TransformerBlock(heads, causal=causal, dropout=dropout)] * checked(blocks, Count, "blocks")
+    ending = [] if causal else [GlobalAvgPool()]
+    return Network([*layers, LayerNorm(), *ending, output], **settings)
 
 
 def autoencoder(hidden: Sequence[int] = (128, 64), code: int = 8, **settings: Any) -> Network:

@@ -108,6 +108,38 @@ def both_ways(cell, x, p):
     return cell(x, part(p, "forward")), cell(x[::-1], part(p, "backward"))[::-1]
 
 
+def dense(x, p, name):
+    return x @ p[f"{name}.weight"] + p[f"{name}.bias"]
+
+
+def attend(x, p, heads):
+    q, k, v = (dense(x, p, name).reshape(len(x), heads, -1) for name in ("query", "key", "value"))
+    weights = softmax(np.einsum("qhd,khd->hqk", q, k) / np.sqrt(q.shape[-1]))
+    return dense(np.einsum("hqk,khd->qhd", weights, v).reshape(len(x), -1), p, "output")
+
+
+def standardise(x, p, eps):
+    return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + eps) * p["gamma"] + p["beta"]
+
+
+def gpt_block(x, p):
+    x = x + attend(standardise(x, part(p, "attention_norm"), 1e-5), part(p, "attention"), 3)
+    hidden = relu(dense(standardise(x, part(p, "feed_forward_norm"), 1e-5), p, "expand"))
+    return x + dense(hidden, p, "contract")
+
+
+def bert_block(x, p):
+    x = standardise(x + attend(x, part(p, "attention"), 1), part(p, "attention_norm"), 0.1)
+    return standardise(
+        x + dense(np.tanh(dense(x, p, "expand")), p, "contract"), part(p, "feed_forward_norm"), 0.1
+    )
+
+
+def sinusoids(x, p):
+    t = np.arange(len(x))
+    return x + np.column_stack([np.sin(t), np.cos(t), np.sin(t / 10_000 ** (2 / 3))])
+
+
 class Case(NamedTuple):
     """`formula(x, params)` gives one example's output. A merging layer reads x and tanh(x)."""
 
@@ -128,6 +160,12 @@ INNER = {"type": "lstm", "units": 4}
 INNER_STEPS = {"type": "gru", "units": 4, "sequences": True}
 
 CASES = [
+    case("multi_head_attention", STEPS, lambda x, p: attend(x, p, 2), heads=2, head_size=4, dropout=0.5),
+    case("transformer_block", STEPS, gpt_block, heads=3, activation="relu", dropout=0.5),
+    case("transformer_block", STEPS, bert_block, heads=1, hidden=5, norm_first=False, activation="tanh", eps=0.1),
+    case("position_embedding", STEPS, lambda x, p: x + p["weight"][: len(x)], steps=12),
+    case("position_embedding", STEPS, sinusoids),
+    case("permute", IMAGE, lambda x, p: x.transpose(2, 0, 1), axes=[2, 0, 1]),
     case("dense", ROW, lambda x, p: relu(x @ p["weight"] + p["bias"]), units=5),
     case("dense", IMAGE, lambda x, p: np.tanh(x.ravel() @ p["weight"]), units=5, activation="tanh", bias=False),
     case("dense", STEPS, lambda x, p: relu(x @ p["weight"] + p["bias"]), units=5),

@@ -41,6 +41,35 @@ def normal(shape: Sequence[int], keys: tuple[int, int]) -> Value:
     return ops.unary("sqrt", ops.unary("log", 1.0 - radius) * -2.0) * ops.unary("cos", angle * math.tau)
 
 
+def masked_softmax(x: Value, mask: Value) -> Value:
+    """Probabilities over those places of the last axis where `mask` is not 0, and zeros in the others."""
+    return ops.binary("keep", ops.softmax(x + ops.binary("equal", mask, 0.0) * -1e30), mask)
+
+
+def unfused(attention: Value) -> Value:
+    """An `attention` op as the general ops that define it, which hold all of its scores at once."""
+    query, key, value, query_lengths, key_lengths = attention.inputs
+    attrs = attention.attrs
+
+    def by_head(x: Value, axes: Sequence[int]) -> Value:
+        return ops.permute(ops.reshape(x, (x.shape[0], attrs["heads"], x.width // attrs["heads"])), axes)
+
+    times, key_times = ops.step_index(query), ops.reshape(ops.step_index(key), key.shape[:1])
+    seen = ops.binary("less", key_times, key_lengths)
+    if attrs["causal"]:
+        seen = seen * ops.binary("less", key_times, times + 0.5)
+    scores = ops.product(by_head(query * attrs["scale"], (1, 0, 2)), by_head(key, (1, 2, 0)))
+    weights = masked_softmax(scores, seen)
+    if attrs["rate"]:
+        weights = ops.dropout(weights, attrs["rate"], attrs["key"])
+    mixed = ops.permute(ops.product(weights, by_head(value, (1, 0, 2))), (1, 0, 2))
+    return ops.binary(
+        "keep",
+        ops.reshape(mixed, attention.shape, attention.lengths),
+        ops.binary("less", times, query_lengths),
+    )
+
+
 def lengths_of(x: Value) -> Value:
     """The lengths of a value that has to be a sequence."""
     if x.lengths is None:

@@ -7,14 +7,46 @@ from typing import Literal
 from msgspec.structs import replace
 
 from lamella.errors import ShapeError, SpecError, unknown
+from lamella.graph.attention import attention, sinusoids
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.value import Operand, Shape, Value, binary, constant
 
 __all__ = [
-    "affine", "batch_rows", "batch_squares", "batch_sum", "binary", "concat", "constant", "conv2d",
-    "cross_entropy", "depthwise", "dropout", "filled", "final_state", "input_", "lookup", "matmul", "pad",
-    "pool", "recurrent", "reshape", "softmax", "spread", "step_index", "sum_", "take", "unary", "uniform",
-    "variable", "warp", "window_counts",
+    "affine",
+    "attention",
+    "batch_rows",
+    "batch_squares",
+    "batch_sum",
+    "binary",
+    "concat",
+    "constant",
+    "conv2d",
+    "cross_entropy",
+    "depthwise",
+    "dropout",
+    "filled",
+    "final_state",
+    "input_",
+    "layer_norm",
+    "lookup",
+    "matmul",
+    "pad",
+    "permute",
+    "pool",
+    "product",
+    "recurrent",
+    "reshape",
+    "sinusoids",
+    "softmax",
+    "spread",
+    "step_index",
+    "sum_",
+    "take",
+    "unary",
+    "uniform",
+    "variable",
+    "warp",
+    "window_counts",
 ]  # fmt: skip
 
 Pair = tuple[int, int]
@@ -117,6 +149,13 @@ def softmax(x: Value) -> Value:
     return _like(x, "softmax")
 
 
+def layer_norm(x: Value, gamma: Value, beta: Value, eps: float) -> Value:
+    """(x - mean) / sqrt(variance + eps) * gamma + beta, over the last axis."""
+    fits = x.batched and all(not vector.batched and vector.shape == (x.width,) for vector in (gamma, beta))
+    _need(fits, f"input of shape {x.shape} needs a gamma and a beta of shape ({x.width},).")
+    return _like(x, "layer_norm", gamma, beta, eps=eps)
+
+
 def cross_entropy(logits: Value, target: Value) -> Value:
     """-sum(target * log softmax(logits)) over the last axis, which becomes 1. `target` gets no gradient."""
     fits = logits.batched and target.batched and logits.shape == target.shape
@@ -131,6 +170,22 @@ def matmul(x: Value, weight: Value, bias: Value | None = None) -> Value:
     """(..., in) times (in, out), plus (out,)."""
     _need_weight(x, weight, (x.width,), bias)
     return _like(x, "matmul", weight, bias, shape=(*x.shape[:-1], weight.width))
+
+
+def product(a: Value, b: Value) -> Value:
+    """(..., m, k) times (..., k, n), for any two values. The leading axes broadcast as in NumPy.
+
+    Mask a sequence before its steps are added up.
+    """
+    rank = max(len(a.shape), len(b.shape))
+    mismatch = f"cannot multiply matrices of shapes {a.shape} and {b.shape}."
+    _need(min(len(a.shape), len(b.shape)) >= 2 and a.width == b.shape[-2], mismatch)
+    a, b = (x if len(x.shape) == rank else reshape(x, (1,) * (rank - len(x.shape)) + x.shape) for x in (a, b))
+    leading = list(zip(a.shape[:-2], b.shape[:-2], strict=True))
+    _need(all(min(sizes) in (1, max(sizes)) for sizes in leading), mismatch)
+    shape = (*map(max, leading), a.shape[-2], b.width)
+    lengths = a.lengths or (b.lengths if leading else None)
+    return Value("product", (a, b), shape, {}, a.batched or b.batched, lengths)
 
 
 def lookup(codes: Value, table: Value) -> Value:
@@ -248,15 +303,30 @@ def reshape(x: Value, shape: Sequence[int], lengths: Value | None = None) -> Val
     return Value("reshape", (x,), tuple(shape), {}, x.batched, lengths)
 
 
+def permute(x: Value, axes: Sequence[int]) -> Value:
+    """Axis i of the result is axis axes[i] of `x`. A sequence stays one only if time stays first."""
+    order = tuple(axes)
+    _need(sorted(order) == list(range(len(x.shape))), f"{order} is no order of the axes of shape {x.shape}.")
+    if list(order) == sorted(order):
+        return x
+    moved = _like(x, "permute", shape=tuple(x.shape[axis] for axis in order), axes=order)
+    return replace(moved, lengths=None) if order[0] else moved
+
+
 def pad(x: Value, amounts: Sequence[Pair], value: float = 0.0) -> Value:
     """Add `value` before and after each axis; a negative amount crops."""
-    _need(len(amounts) == len(x.shape) <= 3, f"cannot pad shape {x.shape} by {tuple(amounts)}.")
+    _need(len(amounts) == len(x.shape), f"cannot pad shape {x.shape} by {tuple(amounts)}.")
     if not any(before or after for before, after in amounts):
         return x
     kept = [
         size + min(before, 0) + min(after, 0) for size, (before, after) in zip(x.shape, amounts, strict=True)
     ]
     _need(min(kept) > 0, f"cropping leaves nothing of shape {x.shape}.")
+    if any(map(any, amounts[3:])):  # The kernels copy along three axes.
+        back = x.shape[2:]
+        inner = pad(reshape(x, (math.prod(x.shape[:2]), *back)), [(0, 0), *amounts[2:]], value)
+        whole = reshape(inner, (*x.shape[:2], *inner.shape[1:]), x.lengths)
+        return pad(whole, [*amounts[:2], *[(0, 0)] * len(back)], value)
     shape = tuple(size + sum(amount) for size, amount in zip(x.shape, amounts, strict=True))
     return _like(x, "pad", shape=shape, amounts=tuple(amounts), value=value)
 

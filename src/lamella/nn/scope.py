@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
-from lamella.errors import SpecError
+from lamella.errors import ShapeError, SpecError
 from lamella.graph import ops
 from lamella.graph.random import stream_key
 from lamella.graph.value import Shape, Value
@@ -36,6 +36,7 @@ class Ledger(msgspec.Struct):
     losses: list[Value] = msgspec.field(default_factory=list)
     carried: dict[str, Value] = msgspec.field(default_factory=dict)
     fixed_steps: bool = False
+    most_steps: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 class Scope(msgspec.Struct, frozen=True):
@@ -96,6 +97,12 @@ class Scope(msgspec.Struct, frozen=True):
     def carry(self, state: Value) -> None:
         """Keep `state` for the sequence's next piece."""
         self.ledger.carried[f"{self.prefix}.state"] = state
+
+    def limit_steps(self, x: Value, most: int) -> None:
+        """Have sequences refused that reach this layer, as `x`, with more than `most` steps."""
+        if x.lengths is not None and x.lengths.op == "filled" and x.shape[0] > most:
+            raise ShapeError(f"it takes up to {most:,} steps, but gets {x.shape[0]:,}. Raise its steps.")
+        self.ledger.most_steps[self.rule.layer] = most
 
     def within(self, part: str) -> "Scope":
         """The scope of a part of this layer, whose parameters are named `layer.part.name`."""

@@ -30,6 +30,8 @@ ROWS = [
     [lm.EmbedCategories(2, sizes=(3, 4))],
     [lm.UnitLength(), lm.Distance(inputs=("input", 0))],
     [lm.RepeatSteps(3), lm.GRU(2)],
+    [lm.Reshape((3, 2)), lm.Permute((1, 0)), lm.PositionEmbedding(2), lm.TransformerBlock(3)],
+    [lm.Reshape((1, 3, 1, 2)), lm.Permute((3, 0, 1, 2))],
 ]
 IMAGES = [
     [lm.Augment(), lm.Conv2D(4, (3, 2), stride=(2, 1)), lm.Dense(3)],
@@ -67,6 +69,9 @@ SEQUENCES = [
     [lm.Upsample1D(2), lm.GlobalAvgPool()],
     [lm.GRU(2, sequences=True), lm.GlobalSumPool()],
     [lm.Conv1D(4, 3, padding="same"), lm.CentredSteps(2, 3)],
+    [lm.PositionEmbedding(), lm.TransformerBlock(3, norm_first=False, dropout=0.5)],
+    [lm.PositionEmbedding(16), lm.TransformerBlock(1, causal=True), lm.LastStep()],
+    [lm.MaxPool1D(2), lm.MultiHeadAttention(2, 5, 4, bias=False, inputs=("input", 0))],
 ]
 
 
@@ -156,6 +161,12 @@ def test_embedding(export, sequences, shape):
     export(net).gives(net.output(codes), input=codes)
 
 
+def test_a_sequence_longer_than_the_learned_positions_gives_nan(export):
+    file = export(lm.Network([lm.PositionEmbedding(4), lm.GlobalAvgPool()], input_shape=(None, 3)))
+    output = file(input=noise(2, 5, 3), lengths=np.array([4, 5]))["output"]
+    assert np.isnan(output).tolist() == [[False] * 3, [True] * 3]
+
+
 def test_a_flattened_sequence_keeps_its_number_of_steps(export):
     net = lm.Network([lm.Conv1D(2, 3), lm.Flatten(), lm.Output(2)], input_shape=(8, 3))
     file = export(net)
@@ -210,4 +221,4 @@ def test_no_layer_or_op_is_left_out():
     offered = (getattr(lm, name) for name in all_layers.__all__ if name in lm.__all__)
     assert {layer for layer in offered if layer is not lm.Layer} <= covered | {type(cell) for cell in CELLS}
     makers = {name.rstrip("_") for name in ops.__all__}
-    assert {name for name in makers if not hasattr(Translator, f"_{name}")} == {"window_counts"}
+    assert {name for name in makers if not hasattr(Translator, f"_{name}")} == {"attention", "window_counts"}

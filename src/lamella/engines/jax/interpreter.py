@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.ndimage import map_coordinates
 
-from lamella.engines.jax import recurrent
+from lamella.engines.jax import attention, recurrent
 from lamella.engines.jax.functions import BINARY, UNARY
+from lamella.graph.attention import sinusoid_table
 from lamella.graph.random import draw
 from lamella.graph.value import Value, ancestry
 
@@ -81,6 +82,21 @@ class Interpreter:
     def _softmax(self, node: Value, x: Array) -> Array:
         return jax.nn.softmax(x)
 
+    def _layer_norm(self, node: Value, x: Array, gamma: Array, beta: Array) -> Array:
+        centred = x - x.mean(-1, keepdims=True)
+        return (
+            centred / jnp.sqrt((centred * centred).mean(-1, keepdims=True) + node.attrs["eps"]) * gamma + beta
+        )
+
+    def _attention(self, node: Value, *inputs: Array) -> Array:
+        return attention.run(node, self.step, *inputs)
+
+    def _sinusoids(self, node: Value, x: Array) -> Array:
+        return jnp.asarray(sinusoid_table(*node.shape), self.dtype)
+
+    def _product(self, node: Value, a: Array, b: Array) -> Array:
+        return a @ b
+
     def _cross_entropy(self, node: Value, logits: Array, target: Array) -> Array:
         return -(lax.stop_gradient(target) * jax.nn.log_softmax(logits)).sum(-1, keepdims=True)
 
@@ -131,6 +147,10 @@ class Interpreter:
 
     def _reshape(self, node: Value, x: Array) -> Array:
         return x.reshape(self._full_shape(node))
+
+    def _permute(self, node: Value, x: Array) -> Array:
+        axes = node.attrs["axes"]
+        return x.transpose((0, *(axis + 1 for axis in axes)) if node.batched else axes)
 
     def _pad(self, node: Value, x: Array) -> Array:
         amounts = [(0, 0, 0)] * node.batched + [(before, after, 0) for before, after in node.attrs["amounts"]]

@@ -61,7 +61,8 @@ def _sum_to(g: Value, source: Value) -> Value:
 class _Rules:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.through_time: dict[Value, Value] = {}
+        # The one op that gives the gradients of several of a node's inputs.
+        self.joint: dict[Value, Value] = {}
 
     def apply(self, node: Value, g: Value, at: int) -> Value | None:
         rule: Callable[[Value, Value, int], Value | None] = getattr(self, node.op)
@@ -70,7 +71,7 @@ class _Rules:
     def step_index(self, node: Value, g: Value, at: int) -> None:
         return None
 
-    final_state = step_index
+    final_state = sinusoids = step_index
 
     def warp(self, node: Value, g: Value, at: int) -> None:
         raise SpecError("Augment passes no gradient back. Put it before the first layer that has parameters.")
@@ -118,6 +119,27 @@ class _Rules:
     def softmax(self, node: Value, g: Value, at: int) -> Value:
         return node * (g - ops.sum_(g * node, -1))
 
+    def layer_norm(self, node: Value, g: Value, at: int) -> Value:
+        x, gamma, _ = node.inputs
+        moments = saved(node, "moments", (2 * x.size // x.width,))
+        if at == 0:
+            return _for(x, "layer_norm_gradient", g, x, moments, gamma)
+        return _for(gamma, "gamma_gradient", g, x, moments) if at == 1 else ops.batch_sum(g, keep=1)
+
+    def attention(self, node: Value, g: Value, at: int) -> Value | None:
+        if node not in self.joint:
+            kept = saved(node, "kept", (node.attrs["heads"], 2, node.shape[0]))
+            inputs = (*node.inputs, node, kept, g)
+            self.joint[node] = _for(node.inputs[0], "attention_gradient", *inputs, **node.attrs)
+        if at in (1, 2):
+            return saved(self.joint[node], "key" if at == 1 else "value", node.inputs[at].shape)
+        return self.joint[node] if at == 0 else None
+
+    def product(self, node: Value, g: Value, at: int) -> Value:
+        rank = len(node.shape)
+        other = ops.permute(node.inputs[1 - at], (*range(rank - 2), rank - 1, rank - 2))
+        return _sum_to(ops.product(other, g) if at else ops.product(g, other), node.inputs[at])
+
     def cross_entropy(self, node: Value, g: Value, at: int) -> Value | None:
         return None if at else saved(node, "gradient", node.inputs[0].shape) * g
 
@@ -153,11 +175,11 @@ class _Rules:
         (steps, units), cell = node.shape, node.attrs["cell"]
         previous = saved(node, "previous", node.shape)
         memory = saved(node, "memory", (steps, units * (3 if cell == "lstm" else 1)))
-        if node not in self.through_time:
+        if node not in self.joint:
             kept = (saved(node, "gates", projected.shape), memory, previous)
             inputs = (g, weight, *kept, *node.inputs[3:])
-            self.through_time[node] = _for(projected, "recurrent_gradient", *inputs, **node.attrs)
-        d_projected = self.through_time[node]
+            self.joint[node] = _for(projected, "recurrent_gradient", *inputs, **node.attrs)
+        d_projected = self.joint[node]
         d_product = saved(d_projected, "product", projected.shape) if cell == "gru" else d_projected
         if at == 1:
             return self._weight_gradient(previous, d_product, weight, Patches.rows_of(previous))
@@ -181,6 +203,9 @@ class _Rules:
 
     def reshape(self, node: Value, g: Value, at: int) -> Value:
         return ops.reshape(g, node.inputs[0].shape)
+
+    def permute(self, node: Value, g: Value, at: int) -> Value:
+        return ops.permute(g, np.argsort(node.attrs["axes"]).tolist())
 
     def pad(self, node: Value, g: Value, at: int) -> Value:
         return ops.pad(g, [(-before, -after) for before, after in node.attrs["amounts"]])

@@ -9,6 +9,9 @@ import numpy as np
 from lamella.errors import ModelFileError
 from lamella.formats.onnx import functions, recurrent
 from lamella.formats.onnx.builder import Builder
+from lamella.graph import compose
+from lamella.graph.attention import waves
+from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value, ancestry
 from lamella.nn.record import Arrays
 
@@ -31,7 +34,8 @@ class Translator:
 
     def translate(self, values: Sequence[Value], twins: Sequence[Value]) -> list[str]:
         """The names of the tensors that `values` stand for."""
-        nodes, others = ancestry(values), ancestry(twins)
+        plain, plain_twins = rewrite(values, _unfused), rewrite(twins, _unfused)
+        nodes, others = ancestry(plain), ancestry(plain_twins)
         if [node.op for node in nodes] != [other.op for other in others]:
             raise _tied("which ops it uses")
         self._twins.update(zip(nodes, others, strict=True))
@@ -40,7 +44,8 @@ class Translator:
                 self._check_settings(node)
                 method = getattr(self, f"_{node.op}")
                 self.names[node] = method(node, *(self.names[source] for source in node.inputs))
-        return [self.names[value] for value in values]
+        self._twins.update(zip(values, twins, strict=True))
+        return [self.names[value] for value in plain]
 
     def sizes(self, node: Value) -> list[int]:
         """A translated value's shape without the batch, with -1 where it follows the number of steps."""
@@ -81,11 +86,19 @@ class Translator:
     def _batch_rows(self, node: Value) -> str:
         return self.build.cast(self.build.reshape(self.rows))
 
-    def _step_index(self, node: Value, x: str) -> str:
+    def _times(self, node: Value, x: str) -> str:
         build = self.build
         steps = build.reshape(build.size(x, int(node.inputs[0].batched)))
-        indices = build.node("Range", build.whole(0), steps, build.whole(1))
-        return build.reshape(build.cast(indices), -1, *node.shape[1:])
+        return build.node("Range", build.whole(0), steps, build.whole(1))
+
+    def _step_index(self, node: Value, x: str) -> str:
+        return self.build.reshape(self.build.cast(self._times(node, x)), -1, *node.shape[1:])
+
+    def _sinusoids(self, node: Value, x: str) -> str:
+        build, times = self.build, self.build.reshape(self._times(node, x), -1, 1)
+        frequencies, phases = (build.constant(row, np.float64) for row in waves(node.width))
+        angles = build.node("Add", build.node("Mul", build.cast(times, np.float64), frequencies), phases)
+        return build.cast(build.node("Sin", angles))
 
     def _uniform(self, node: Value, *inputs: str) -> str:
         raise ModelFileError(
@@ -118,6 +131,9 @@ class Translator:
     def _softmax(self, node: Value, x: str) -> str:
         return self.build.node("Softmax", x, axis=-1)
 
+    def _layer_norm(self, node: Value, x: str, gamma: str, beta: str) -> str:
+        return self.build.node("LayerNormalization", x, gamma, beta, epsilon=float(node.attrs["eps"]))
+
     def _cross_entropy(self, node: Value, logits: str, target: str) -> str:
         build = self.build
         terms = build.node("Mul", target, build.node("LogSoftmax", logits, axis=-1))
@@ -128,6 +144,9 @@ class Translator:
     def _matmul(self, node: Value, x: str, weight: str, bias: str | None = None) -> str:
         product = self.build.node("MatMul", x, weight)
         return self.build.node("Add", product, bias) if bias else product
+
+    def _product(self, node: Value, a: str, b: str) -> str:
+        return self.build.node("MatMul", a, b)
 
     def _lookup(self, node: Value, codes: str, table: str) -> str:
         build, vocabulary = self.build, node.inputs[1].shape[0]
@@ -187,6 +206,12 @@ class Translator:
             raise _tied(f"more than one axis of {node}")
         return self.build.reshape(x, *[0] * node.batched, *sizes)
 
+    def _permute(self, node: Value, x: str) -> str:
+        axes = node.attrs["axes"]
+        return self.build.node(
+            "Transpose", x, perm=[0, *(axis + 1 for axis in axes)] if node.batched else axes
+        )
+
     def _pad(self, node: Value, x: str) -> str:
         build = self.build
         before, after = np.array([(0, 0)] * node.batched + list(node.attrs["amounts"])).T
@@ -226,6 +251,10 @@ class Translator:
         grid = build.reshape(grid, -1, height, width, 2)
         sampled = build.node("GridSample", image, grid, padding_mode="border", align_corners=1)
         return build.node("Transpose", sampled, perm=[0, 2, 3, 1])
+
+
+def _unfused(node: Value, _: object) -> Value:
+    return compose.unfused(node) if node.op == "attention" else node
 
 
 def _tied(what: str) -> ModelFileError:

@@ -28,6 +28,8 @@ class Layer(Settings, kw_only=True):
     abstract: ClassVar[bool] = True
     # Whether it looks across steps without carrying a state, and so cannot take a sequence in pieces.
     needs_whole_sequences: ClassVar[bool] = False
+    # Which of its inputs it joins step by step, so that they must be of one length.
+    aligned_inputs: ClassVar[slice] = slice(None)
 
     name: str | None = None
     inputs: str | int | tuple[str | int, ...] | None = None
@@ -54,6 +56,11 @@ class Layer(Settings, kw_only=True):
     def reads(self) -> Reads:
         """The kind of data it is made for, which tells the network how to take its input."""
         return "anything"
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether later steps of a sequence may change what it gives for a step."""
+        return self.needs_whole_sequences
 
     def lower(self, x: Value, scope: Scope) -> Value:
         """Express the layer in ops. `x.shape` is one example's; parameters come from `scope`."""

@@ -57,6 +57,4 @@ class LayerNorm(Layer):
 
     def lower(self, x: Value, scope: Scope) -> Value:
         gamma, beta = scope.parameter("gamma", (x.width,), 1.0), scope.parameter("beta", (x.width,), 0.0)
-        centred = x - compose.mean(x, -1)
-        deviation = ops.unary("sqrt", compose.mean(ops.unary("square", centred), -1) + self.eps)
-        return compose.activate(self.activation, centred / deviation * gamma + beta)
+        return compose.activate(self.activation, ops.layer_norm(x, gamma, beta, self.eps))

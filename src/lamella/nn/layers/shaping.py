@@ -1,6 +1,7 @@
 """Layers that only move values."""
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 from lamella.errors import ShapeError
@@ -14,11 +15,17 @@ from lamella.nn.settings import Count, Two, Whole
 Sides = Whole | Two[Whole]
 Borders = Whole | Two[Sides]
 
+_MOST_AXES = 6
+
 
 def _plain(x: Value, scope: Scope) -> Value:
     """Make time an ordinary axis, which ties the model to one number of steps."""
     scope.ledger.fixed_steps |= x.lengths is not None
     return compose.masked(x)
+
+
+def _shaped(x: Value, shape: Sequence[int]) -> Value:
+    return ops.reshape(x, shape, ops.filled((1,), shape[0]) if len(shape) == 2 else None)
 
 
 class Flatten(Layer):
@@ -36,10 +43,24 @@ class Reshape(Layer):
     def lower(self, x: Value, scope: Scope) -> Value:
         known = math.prod(size for size in self.shape if size != -1) or 1
         shape = [x.size // known if size == -1 else size for size in self.shape]
-        if not 1 <= len(shape) <= 3:
-            raise ShapeError(f"a shape has one to three axes, not {self.shape}.")
-        steps = ops.filled((1,), shape[0]) if len(shape) == 2 else None
-        return ops.reshape(_plain(x, scope), shape, steps)
+        if not 1 <= len(shape) <= _MOST_AXES:
+            raise ShapeError(f"a shape has one to {_MOST_AXES} axes, not {self.shape}.")
+        return _shaped(_plain(x, scope), shape)
+
+
+class Permute(Layer):
+    """Put an example's axes in another order: axis i of the new shape is axis axes[i] of the old, counting from 0.
+
+    A sequence keeps its lengths if time stays first. Otherwise it needs a fixed number of steps, as for Reshape.
+    """
+
+    axes: tuple[Whole, ...]
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        if self.axes[:1] == (0,):
+            return ops.permute(x, self.axes)
+        moved = ops.permute(_plain(x, scope), self.axes)
+        return _shaped(moved, moved.shape)
 
 
 class _Border2D(ImageLayer):

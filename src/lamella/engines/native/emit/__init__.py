@@ -1,8 +1,11 @@
 """From ops to kernel calls. Importing this package registers an emitter for every op."""
 
 from lamella.engines.native.emit import (  # noqa: F401
+    attention,
+    axes,
     elementwise,
     movement,
+    norms,
     pooled,
     products,
     ramps,
