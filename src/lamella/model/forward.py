@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from operator import le
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ K = TypeVar("K")
 Shortcut = Callable[[object], NDArray[np.float32] | None]
 
 _FEW_ROWS = 10  # More may be far out together, though each is within bounds.
+_MOST_DICTS = 1000  # Arrow reads more as quickly.
 
 
 def forward(model: Model, feeds: Feeds, keys: tuple[str, ...] = ()) -> dict[str, NDArray[np.float32]]:
@@ -68,7 +70,7 @@ def _joined(parts: list[Any], order: NDArray[np.intp] | None) -> Any:
 
 
 def shortcut(model: Model) -> Shortcut | None:
-    """`output` for float32 arrays, or one row as a dict, that need no decision and give no cause for a message.
+    """`output` for float32 arrays, or rows as dicts, that need no decision and give no cause for a message.
 
     It gives None for the rest. It exists because checking a single row in the general way takes far longer than
     computing its answer.
@@ -101,12 +103,24 @@ def _of_table(port: InputPort, predictor: Predictor) -> Shortcut:
     takes_arrays, filled = not any(offsets_of(port)), np.zeros(len(low), bool)
     filled[list(port.encoding.flagged) if port.encoding and port.takes_gaps else []] = True
 
+    lows, highs = low.tolist(), high.tolist()
+
     def output(x: Any) -> NDArray[np.float32] | None:
-        row = x[0] if type(x) is list and len(x) == 1 else x
-        if type(row) is dict:
-            if read is None or (features := read(row)) is None:
+        rows = [x] if type(x) is dict else x
+        if type(rows) is list and 0 < len(rows) <= _MOST_DICTS:
+            found = []
+            for row in rows:
+                if read is None or type(row) is not dict or (features := read(row)) is None:
+                    return None
+                found.append(features)
+            x = np.array(found)
+            if len(x) == 1 and all(map(le, lows, found[0])) and all(map(le, found[0], highs)):
+                return predictor({port.name: x})[0]  # NumPy takes longer to compare one row.
+            if (
+                len(x) >= _FEW_ROWS
+                and ((np.abs(x - ranges.typical) > ranges.reach).sum(0) >= _FEW_ROWS).any()
+            ):
                 return None
-            x = np.array([features])
         elif (
             not (
                 takes_arrays

@@ -32,12 +32,15 @@ def row_reader(
 def _reader(column: Column, edition: int) -> _Cell:
     offset, style = column.offset, style_of(column, edition)
     codes = TRUTH if column.kind == "boolean" else {name: code for code, name in enumerate(column.categories)}
+    exact = {name: (code,) for name, code in codes.items()}
 
     def number(value: object) -> Sequence[float] | None:
         plain = isinstance(value, float) or (type(value) is int and abs(value) < 1 << 53)
         return (value - offset,) if plain else None  # type: ignore[operator]
 
     def word(value: object) -> Sequence[float] | None:
+        if type(value) is str and value in exact:
+            return exact[value]
         text = cell_text(value) if isinstance(value, str | int) else ""
         code = codes.get(text.lower() if column.kind == "boolean" else text)
         return None if code is None else (code,)
