@@ -18,6 +18,7 @@ COMMANDS = {
     "train": "Train a model on a table or on pictures, score it and save it.",
     "evaluate": "Score a model on data that has the answers.",
     "predict": "Write a model's answers as CSV.",
+    "serve": "Answer HTTP requests with a model's predictions.",
     "encode": "Write one layer's values as CSV, and draw them.",
     "inspect": "Show a model's layers, and the data that it expects.",
     "convert": "Write a model in another format: Lamella, ONNX or DL4J.",
