@@ -1,6 +1,7 @@
 // Compiled once for each instruction set. LAMELLA_TABLE names the one symbol that a build exports.
 #include "kernels/attention.h"
 #include "kernels/axes.h"
+#include "kernels/bags.h"
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
 #include "kernels/movement.h"
@@ -56,6 +57,8 @@ constexpr lamella::Kernel kernels[] = {
     ENTRY(max_pool), ENTRY(max_unpool), ENTRY(window_sum), ENTRY(window_scatter), ENTRY(window_products),
     ENTRY(sum), ENTRY(softmax), ENTRY(cross_entropy),
     ENTRY(gather), ENTRY(copy), ENTRY(take), ENTRY(untake), ENTRY(lookup), ENTRY(lookup_gradient), ENTRY(warp),
+    ENTRY(gather_spans), ENTRY(padded_spans), ENTRY(bag), ENTRY(scatter_entries),
+    ENTRY(bin_entries), ENTRY(list_used), ENTRY(sum_used), ENTRY(update_used),
     ENTRY(uniform), ENTRY(dropout), ENTRY(row_order),
     ENTRY(permute), ENTRY(products), ENTRY(attend), ENTRY(attend_gradient),
     ENTRY(layer_norm), ENTRY(layer_norm_gradient), ENTRY(gamma_gradient),

@@ -37,7 +37,7 @@ ALWAYS_WRONG = [
     ({"x": X.astype(str)}, "must hold numbers"),
     ({"x": X * 1j}, "must hold numbers"),
     ({"x": pd.DataFrame(X).assign(name="a")}, "read_table"),
-    ({"x": scipy.sparse.csr_array(X)}, "toarray"),
+    ({"x": scipy.sparse.csr_array(X * 1j)}, "real numbers"),
     ({"x": [[1, 2, 3, 4]] * 29 + [[1]]}, "differ in length"),
     ({"x": X[:, :0]}, r"shape \(0,\)"),
     ({"x": X[:0], "y": Y[:0]}, "no rows"),

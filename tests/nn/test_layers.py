@@ -179,6 +179,7 @@ CASES = [
     case("variational", ROW, lambda x, p: x @ p["mean.weight"] + p["mean.bias"], units=2),
     case("embedding", CODES, lambda x, p: p["weight"][x], vocabulary=7, units=3),
     case("embedding", (4,), lambda x, p: p["weight"][x].ravel(), vocabulary=7, units=3, sequences=False),
+    case("embedding_bag", CODES, lambda x, p: p["weight"][x].mean(0), vocabulary=7, units=3, combine="mean"),
     case("embed_categories", (4,), lambda x, p: np.r_[x[:2], p["vectors0"][x[2]], p["vectors1"][x[3]]],
          units=3, sizes=[7, 9]),
     case("conv2d", IMAGE, lambda x, p: relu(conv(x, p["weight"]) + p["bias"]), filters=4, kernel=3),
@@ -260,7 +261,7 @@ every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.spec["
 def examples(case):
     random = np.random.default_rng(0)
     shapes = [(length, *case.shape[1:]) if case.shape[0] is None else case.shape for length in LENGTHS]
-    if case.spec["type"] in ("embedding", "embed_categories"):
+    if case.spec["type"] in ("embedding", "embedding_bag", "embed_categories"):
         return [random.integers(0, 7, shape) for shape in shapes]
     return [random.standard_normal(shape) for shape in shapes]
 

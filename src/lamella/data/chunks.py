@@ -173,8 +173,8 @@ def steps_in(data: Dataset) -> Iterator[Array]:
     """The values along the last axis as (some, width) arrays, without any padding."""
     width = data.shape[-1] if data.shape[1:] else 1
     for _, chunk in chunks(data):
-        for some in spans(len(chunk), max((1 << 16) // chunk.x[0].size, 1)):
-            x = chunk.x[some]
+        for some in spans(len(chunk), max((1 << 16) // math.prod(chunk.shape[1:]), 1)):
+            x = np.asarray(chunk.x[some])
             if chunk.lengths is not None:
                 x = x[np.arange(x.shape[1]) < chunk.lengths[some, None]]
             yield x.reshape(-1, width)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lamella.data.chunks import chunks
 from lamella.data.dataset import Dataset, labels_of, scratch_for
 from lamella.data.keys import factorised, first_rows, repeats
+from lamella.data.sparse import Sparse
 from lamella.data.store import Array
 
 _CHUNK_VALUES = 1 << 17
@@ -31,6 +32,12 @@ def row_hashes(x: Array, lengths: Array | None) -> NDArray[np.uint64]:
     width = math.prod(x.shape[1:])
     factors = mixed(np.arange(1, width + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) | np.uint64(1)
     hashes = np.empty(len(x), np.uint64)
+    if isinstance(x, Sparse):  # A zero adds nothing to a hash.
+        rows, columns, values = x.listed()
+        bits = np.where(np.isnan(values), np.float32(np.nan), values + 0).view(np.uint32)
+        hashes[:] = 0
+        np.add.at(hashes, rows, (bits ^ (bits >> 16)) * factors[columns])
+        return mixed(hashes + np.uint64(1))
     step = max(1, _CHUNK_VALUES // max(width, 1))
     for start in range(0, len(x), step):
         values = x[start : start + step].astype(np.float32, order="C")
@@ -89,7 +96,7 @@ def _nearly_alike(data: Dataset) -> float:
         return 0
     terms = scratch_for(data).empty((width + 1, len(data)), np.uint64)
     for rows, chunk in chunks(data):
-        for at, column in enumerate(chunk.x.reshape(len(chunk), -1).T):
+        for at, column in enumerate(np.asarray(chunk.x).reshape(len(chunk), -1).T):
             terms[at, rows] = row_hashes(column[:, None], None) * np.uint64(2 * at + 1)
     total = np.sum(terms[:-1], axis=0, out=terms[-1])
     alike = [repeats(total - term) for term in terms[:-1] if (term != term[0]).any()]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lamella.data.sparse import Sparse, is_matrix
 from lamella.data.store import Array, Coded, Picked, Ragged, Rows, Scratch, Stored, row_numbers
 from lamella.errors import DataError
 from lamella.labels import Label, column_names
@@ -223,6 +224,8 @@ def labels_of(data: Dataset) -> Coded | None:
 def _per_row(name: str, values: Any) -> Array | Stored:
     if isinstance(values, Stored):
         return values
+    if is_matrix(values):
+        return Sparse.of_matrix(values, name) if name == "x" else np.asarray(values.toarray())
     try:
         array = np.asarray(values)
         if array.dtype == object:  # As data frames give: let NumPy find the type that the values share.

@@ -14,6 +14,7 @@ from lamella.nn.record import Arrays, Progress
 from lamella.nn.updaters import Updater
 
 # By input name, arrays of (rows, *shape) in uint8, float32 or float64, each row contiguous.
+# `Entries` may stand in for one: they have its shape, and pick rows as it does.
 Feeds = Mapping[str, NDArray[Any]]
 
 

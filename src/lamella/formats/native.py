@@ -9,6 +9,7 @@ from lamella.errors import FileError, LamellaError, ModelFileError
 from lamella.files import StrPath, replacing
 from lamella.formats.bounds import check_depth, check_json_size, open_zip, read_member
 from lamella.formats.checks import check_model
+from lamella.nn.layers.embedding import as_stored
 from lamella.nn.lowering import lower
 from lamella.nn.record import Arrays, Blueprint, InputPort, Notes, OutputPort, Progress, SavedModel
 from lamella.nn.settings import Whole
@@ -43,7 +44,7 @@ class _Manifest(_Heading, forbid_unknown_fields=True):
 
     def blueprint(self) -> Blueprint:
         check_depth([self.network, self.notes])
-        return Blueprint(NetworkSpec.from_mapping(self.network), self.inputs, self.outputs)
+        return Blueprint(NetworkSpec.from_mapping(as_stored(self.network)), self.inputs, self.outputs)
 
 
 def write(model: SavedModel, path: StrPath) -> None:

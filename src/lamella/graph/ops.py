@@ -14,6 +14,7 @@ from lamella.graph.value import Operand, Shape, Value, binary, constant
 __all__ = [
     "affine",
     "attention",
+    "bag",
     "batch_rows",
     "batch_squares",
     "batch_sum",
@@ -188,10 +189,23 @@ def product(a: Value, b: Value) -> Value:
     return Value("product", (a, b), shape, {}, a.batched or b.batched, lengths)
 
 
-def lookup(codes: Value, table: Value) -> Value:
-    """Rows of a (vocabulary, width) table for whole-number codes; zeros for a code outside it."""
+def lookup(codes: Value, table: Value, lazy: bool = False) -> Value:
+    """Rows of a (vocabulary, width) table for whole-number codes; zeros for a code outside it.
+
+    lazy: a training step changes only the rows that were read, provided that no other op reads the table.
+    """
     _need(codes.batched and table.op == "variable" and len(table.shape) == 2, "expected codes and a table.")
-    return _like(codes, "lookup", table, shape=(*codes.shape, table.width))
+    return _like(codes, "lookup", table, shape=(*codes.shape, table.width), lazy=lazy)
+
+
+def bag(x: Value, table: Value) -> Value:
+    """The sum of a table's rows for (time,) codes, or for (time, 2) pairs of a code and a weight: (width,).
+
+    It is always lazy, as `lookup` can be. `x` gets no gradient.
+    """
+    _need(x.batched and table.op == "variable" and len(table.shape) == 2, "expected codes and a table.")
+    _need(x.shape[1:] in ((), (1,), (2,)), f"expected (time,) or (time, 2), but got shape {x.shape}.")
+    return Value("bag", (x, table, x.lengths) if x.lengths else (x, table), (table.width,), {"lazy": True})
 
 
 def window_counts(x: Value, size: Sequence[int], stride: Pair, dilation: Pair = (1, 1)) -> Pair:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.engines.entries import has_entries
 from lamella.engines.protocol import Batching, Feeds, Trainer
 from lamella.errors import SpecError
 from lamella.graph.random import shuffled, stream_key
@@ -119,7 +120,7 @@ def trainer_for(model: Model, feeds: Feeds, batching: Batching, *, stateful: boo
         model.start_moments()
         return model.engine.trainer(objective, batching, feeds)
 
-    return model.remember(("trainer", batching, stateful, *shapes.items()), make)
+    return model.remember(("trainer", batching, stateful, has_entries(feeds), *shapes.items()), make)
 
 
 def train_on_batch(model: Model, feeds: Feeds, start: Progress, truncate: int | None) -> NDArray[Any]:

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from lamella.data.chunks import is_chunked, sample
 from lamella.data.dataset import Dataset
+from lamella.data.sparse import Sparse, is_matrix
 from lamella.data.store import Ragged
 from lamella.errors import DataError, unknown
 from lamella.labels import column_names
+from lamella.model.entries import as_bags, listed_bags, takes_bags
 from lamella.model.examples import Examples
 from lamella.model.frames import (
     as_frame,
@@ -68,10 +70,13 @@ def collect(
     ports, names = {port.name: port for port in blueprint.inputs}, list(blueprint.wiring.inputs)
     given = {names[0]: x} if _are_rows(x, ports) else _by_name(x, names, "input")
     parts = {name: as_frame(part, ports.get(name)) for name, part in given.items()}
+    bags = [name for name in parts if takes_bags(blueprint, name)]
+    parts |= {name: listed_bags(parts[name]) for name in bags}
     inputs = {
         name: _as_dataset(part, blueprint, ports.get(name), targets and y is None)
         for name, part in parts.items()
     }
+    inputs |= {name: as_bags(inputs[name]) for name in bags}
     if chunked and len(inputs) == 1 and (whole := _as_whole(inputs[names[0]], x, y, weights)) is not None:
         return collect(blueprint, sample(whole), targets=targets).replace(whole=whole)
     inputs = {name: without_offsets(data, ports.get(name)) for name, data in inputs.items()}
@@ -136,7 +141,7 @@ def _add_targets(examples: Examples, blueprint: Blueprint, y: Any) -> None:
 
 def _by_name(given: Any, names: list[str], kind: str) -> dict[str, Any]:
     named = {}
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and not is_matrix(given):  # One of SciPy's formats is a dict.
         named = {str(name): part for name, part in given.items()}
     elif len(names) == 1:
         named = {names[0]: given}
@@ -153,6 +158,8 @@ def _by_name(given: Any, names: list[str], kind: str) -> dict[str, Any]:
 
 
 def _as_dataset(x: Any, blueprint: Blueprint, port: InputPort | None, targets: bool) -> Dataset:
+    if is_matrix(x):
+        return Dataset(x)
     schema, items = port.schema if port else None, x[:1] if isinstance(x, list | tuple) else [x]
     is_path = any(isinstance(item, str | os.PathLike) for item in items)
     has_pictures = isinstance(x, Dataset) and x.schema is not None and x.schema.picture
@@ -165,8 +172,6 @@ def _as_dataset(x: Any, blueprint: Blueprint, port: InputPort | None, targets: b
         return read_and_warn(blueprint, port, x, targets)
     if isinstance(x, Dataset):
         return x if schema else reordered(x, port)
-    if hasattr(x, "toarray"):
-        raise DataError("x is a sparse matrix. Pass x.toarray(): zeros are skipped where that is faster.")
     if _is_ragged(x):
         steps = _ragged(x)
         return Dataset(steps, lengths=steps.lengths)
@@ -187,6 +192,10 @@ def _unmasked(x: Any) -> Any:
 def _as_targets(y: Any) -> NDArray[Any]:
     if isinstance(y, Dataset):
         return y.x
+    if isinstance(y, Sparse):
+        return y.load()
+    if is_matrix(y):
+        return np.asarray(y.toarray())
     try:
         array = np.asarray(_unmasked(y))
     except ValueError as error:

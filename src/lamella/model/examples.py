@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.dataset import Dataset
+from lamella.data.dataset import Dataset, changed
+from lamella.data.sparse import Entries
 from lamella.labels import Label
 
 
@@ -53,7 +54,13 @@ class Examples(msgspec.Struct, frozen=True, eq=False):
 
     def copy(self) -> "Examples":
         """The same examples in arrays of their own."""
-        return self[np.arange(len(self))]
+        own = self[np.arange(len(self))]
+        shared = {name: x for name, data in own.inputs.items() if isinstance(x := data.held["x"], Entries)}
+        if any(isinstance(y, Entries) for y in own.targets.values()):
+            return own.replace(targets={}).copy()  # An autoencoder needs none.
+        return own.replace(
+            inputs=own.inputs | {n: changed(own.inputs[n], x=x.copy()) for n, x in shared.items()}
+        )
 
     def reproduces_input(self, output: str) -> bool:
         """Whether an output has the only input as its target, or has none."""

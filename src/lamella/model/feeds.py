@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 
 from lamella.data.chunks import chunks
 from lamella.data.dataset import Dataset
+from lamella.data.sparse import Entries, Sparse
 from lamella.data.store import Rows
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, warn
+from lamella.model import entries
 from lamella.model.examples import Examples
 from lamella.model.numbers import as_feed, checked_magnitude
 from lamella.model.ranges import RangeCheck, Ranges, has_ranges
 from lamella.model.state import Model
-from lamella.nn.layers import Embedding
+from lamella.nn.layers import Embedding, EmbeddingBag
 from lamella.nn.lowering import lengths_name
 from lamella.nn.record import Blueprint, InputPort
 
@@ -39,9 +41,11 @@ def input_feeds(model: Model, examples: Examples, *, warns: bool = True) -> dict
         feeds[port.name] = x
         if warns and not has_ranges(port):  # Those say more, column by column.
             _judge_scale(port, name, largest, x.size)
-        if embedding := embedding_of(blueprint, port.name):
-            _check_codes(x, embedding.vocabulary, name)
-        if port.sequence:
+        if isinstance(embedding := embedding_of(blueprint, port.name), Embedding):
+            _check_codes(np.asarray(x), embedding.vocabulary, name)
+        if port.sequence and isinstance(x, Entries):
+            feeds[lengths_name(port.name)] = x.counts.astype(np.float32)[:, None]
+        elif port.sequence:
             steps = data.x.shape[1] if data.x.ndim > 1 else 1
             lengths = np.full(len(x), steps) if data.lengths is None else data.lengths
             feeds[lengths_name(port.name)] = lengths.astype(np.float32)[:, None]
@@ -84,6 +88,10 @@ def renumbered(rows: Rows) -> Iterator[None]:
 
 def checked_input(blueprint: Blueprint, port: InputPort, data: Dataset) -> tuple[NDArray[Any], float]:
     """One input as a feed, and its largest absolute value."""
+    if isinstance(held := data.held["x"], Entries):
+        if (fitting := entries.shaped(held, port.shape, port.sequence)) is None:
+            raise ShapeError(_mismatch(blueprint, port, data))
+        return fitting.load(), entries.checked_entries(fitting, _called(blueprint, port), port.takes_gaps)
     x = as_feed(_shaped(blueprint, port, data))
     if data.lengths is not None and x[padding := np.arange(x.shape[1]) >= data.lengths[:, None]].any():
         x = x.copy()  # What the caller pads with, NaN perhaps, is no part of the data.
@@ -91,10 +99,12 @@ def checked_input(blueprint: Blueprint, port: InputPort, data: Dataset) -> tuple
     return x, checked_magnitude(x, _called(blueprint, port), port.takes_gaps, port.columns)
 
 
-def embedding_of(blueprint: Blueprint, name: str) -> Embedding | None:
-    """The Embedding that reads an input directly, if one does."""
-    readers = (blueprint.wiring.layers[key] for key in blueprint.wiring.readers(name))
-    return next((layer for layer in readers if isinstance(layer, Embedding)), None)
+def embedding_of(blueprint: Blueprint, name: str) -> Embedding | EmbeddingBag | None:
+    """The Embedding, or else the EmbeddingBag, that reads an input directly, if one does."""
+    readers = [blueprint.wiring.layers[key] for key in blueprint.wiring.readers(name)]
+    return next(
+        (layer for kind in (Embedding, EmbeddingBag) for layer in readers if isinstance(layer, kind)), None
+    )
 
 
 def usual_range(port: InputPort) -> tuple[float, float]:
@@ -125,7 +135,7 @@ def _check_codes(x: NDArray[Any], vocabulary: int, name: str) -> None:
 def _check_lengths(model: Model, feeds: Feeds) -> None:
     """Refuse what padding would hide: a sequence too short for a window, or joined to a longer one."""
     steps, wiring = model.steps_of(feeds), model.blueprint.wiring
-    shortest = tuple((name, int(feeds[lengths_name(name)].min())) for name, _ in steps)
+    shortest = tuple((name, max(int(feeds[lengths_name(name)].min()), 1)) for name, _ in steps)
     try:
         model.lowered(shortest)
     except ShapeError as error:
@@ -171,7 +181,9 @@ def _essential(shape: tuple[int, ...]) -> list[int]:
 def _mismatch(blueprint: Blueprint, port: InputPort, data: Dataset) -> str:
     reader, shape = blueprint.wiring.describe(blueprint.wiring.readers(port.name)[0]), data.x.shape
     advice = ""
-    if data.lengths is not None and not port.sequence:
+    if isinstance(data.held["x"], Sparse) and port.sequence:
+        advice = " It is sparse, and so no sequence."
+    elif data.lengths is not None and not port.sequence:
         advice = " Its rows differ in length."
     elif data.x.size == math.prod(size or shape[0] for size in port.shape):
         advice = " For a single example, pass x[None]."

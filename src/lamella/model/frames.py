@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lamella.data.dataset import Dataset
+from lamella.data.dataset import Dataset, changed
 from lamella.errors import DataError
 from lamella.labels import column_names, listed
 from lamella.nn.record import Blueprint, InputPort
@@ -69,7 +69,7 @@ def without_offsets(data: Dataset, port: InputPort | None) -> Dataset:
     offsets = [] if data.schema else offsets_of(port)
     if not any(offsets) or len(data.shape) < 2 or data.shape[-1] != len(offsets):
         return data
-    taken = np.zeros(len(offsets))
+    data, taken = changed(data, x=np.asarray(data.x)), np.zeros(len(offsets))
     for column in np.flatnonzero(offsets):
         shares = data.x[..., column] / offsets[column]
         if 2 * (shares > 0.5).sum() > (np.abs(shares) > 0).sum():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lamella.data.chunks import steps_in
 from lamella.data.dataset import Dataset, changed
+from lamella.data.sparse import Entries
 from lamella.errors import ShapeError, SpecError, warn
 from lamella.model.examples import Examples
 from lamella.model.feeds import checked_input, each_chunk, embedding_of
@@ -187,7 +188,7 @@ def _encoding(
 ) -> Encoding:
     if data.schema and data.schema.features:
         return fit_table(preprocess or Standardize(), columns, data.schema.features, embedded)
-    if not isinstance(preprocess, Rescale | None) and data.x.ndim == 2 and data.x.itemsize > 4:
+    if not isinstance(preprocess, Rescale | None) and data.x.ndim == 2 and data.x.dtype.itemsize > 4:
         _check_resolution(data.x)
     return (preprocess or Rescale()).fit(columns)
 
@@ -205,7 +206,10 @@ def _check_resolution(x: NDArray[Any]) -> None:
 def _small_example(x: NDArray[Any]) -> float:
     """The largest absolute value of an example that is smaller than 99 in 100, going by a sample."""
     sample = x[:: max(len(x) // 512, 1)]
-    sizes = np.array([np.fmax.reduce(np.abs(row), None, initial=0) for row in sample], float)
+    if isinstance(sample, Entries):
+        sizes = sample.magnitudes.astype(float)
+    else:
+        sizes = np.array([np.fmax.reduce(np.abs(row), None, initial=0) for row in sample], float)
     return float(np.quantile(sizes[sizes > 0], 0.01, method="lower")) if sizes.any() else 0.0
 
 

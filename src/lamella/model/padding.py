@@ -1,11 +1,12 @@
 """Padding sequences: to one length, or to a few for an engine that compiles anew for each."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.sparse import Entries
 from lamella.engines.protocol import Feeds, Predictor
 from lamella.graph.value import Value
 from lamella.nn.record import Blueprint
@@ -26,13 +27,15 @@ def padded(feeds: Feeds, steps: Steps) -> Feeds:
     longer = {
         name: np.pad(x, [(0, 0), (0, count - x.shape[1])] + [(0, 0)] * (x.ndim - 2))
         for name, count in steps
-        if (x := feeds.get(name)) is not None
+        if (x := feeds.get(name)) is not None and x.shape[1] != count
     }
     return {**feeds, **longer}
 
 
 def stacked(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Join along the rows, padding the second axis, which may be time."""
+    if isinstance(first := arrays[0], Entries) and all(type(array) is type(first) for array in arrays):
+        return first.stacked(cast(Sequence[Entries], arrays)).load()
     if len({array.shape[1:2] for array in arrays}) > 1 and all(array.ndim > 1 for array in arrays):
         longest = max(array.shape[1] for array in arrays)
         arrays = [np.pad(a, [(0, 0), (0, longest - a.shape[1])] + [(0, 0)] * (a.ndim - 2)) for a in arrays]

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from lamella.data.sparse import Entries
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ModelFileError, SpecError
 from lamella.model.state import Model
@@ -83,8 +84,11 @@ def checksum(feeds: Feeds | None) -> Checksum | None:
         return None
     total = 0
     for feed in feeds.values():
-        sample = np.ascontiguousarray(feed[:: max(len(feed) // 1000, 1)], np.float32)
-        total = zlib.crc32(sample.data, total)
+        sample = feed[:: max(len(feed) // 1000, 1)]
+        data = (
+            sample.tobytes() if isinstance(sample, Entries) else np.ascontiguousarray(sample, np.float32).data
+        )
+        total = zlib.crc32(data, total)
     return len(feed), total
 
 

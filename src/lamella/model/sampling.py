@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
+from lamella.data.sparse import Entries
 from lamella.errors import DataError
 from lamella.labels import distinct
+from lamella.model.entries import checked_entries
 from lamella.model.examples import Examples
 from lamella.model.inputs import needs_statistics
 from lamella.model.numbers import checked_magnitude
@@ -47,13 +49,17 @@ class Sample:
     def add(self, batch: Examples) -> None:
         """Take in a batch."""
         for data in batch.inputs.values():  # Later, a row's number would be one of the sample's.
-            if data.lengths is None and data.x.size:
-                checked_magnitude(data.x, "x", gaps=bool(data.schema and data.schema.features))
+            gaps = bool(data.schema and data.schema.features)
+            if isinstance(x := data.held["x"], Entries):
+                checked_entries(x, "x", gaps)
+            elif data.lengths is None and data.x.size:
+                checked_magnitude(data.x, "x", gaps)
         for key in list(self._labels):
             self._note_labels(key, batch)
         self.needs_statistics |= self._first_fit and bool(batch.first.schema and batch.first.schema.features)
         self._kept.append(self._thinned(batch, self._share))
-        self._numbers += self._kept[-1].first.x.size
+        kept = self._kept[-1].first.x
+        self._numbers += 2 * int(kept.counts.sum()) if isinstance(kept, Entries) else kept.size
         if self._numbers > _MOST_NUMBERS:
             self._kept = [self._thinned(part, 0.5) for part in self._kept if len(part)]
             self._share, self._numbers = self._share / 2, self._numbers // 2
@@ -71,7 +77,7 @@ class Sample:
         return Examples(inputs, targets, columns=parts[0].columns)
 
     def _thinned(self, batch: Examples, share: float) -> Examples:
-        return batch if share == 1 else batch[self._random.random(len(batch)) < share]
+        return batch if share == 1 else batch[self._random.random(len(batch)) < share].copy()
 
     def _note_labels(self, key: str, batch: Examples) -> None:
         y, seen = batch.targets.get(key), self._labels[key]
@@ -99,7 +105,8 @@ def _are_probabilities(y: NDArray[Any]) -> bool:
 
 def _joined(parts: list[Dataset]) -> Dataset:
     lengths = None
-    if any(part.lengths is not None or part.x.shape[1:2] != parts[0].x.shape[1:2] for part in parts):
+    uneven = any(part.lengths is not None or part.x.shape[1:2] != parts[0].x.shape[1:2] for part in parts)
+    if uneven and not isinstance(parts[0].x, Entries):
         lengths = np.concatenate(
             [
                 part.lengths if part.lengths is not None else np.full(len(part), part.x.shape[1])

@@ -1,10 +1,12 @@
 """What an engine is asked to minimise, and how each parameter may change."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 
 import msgspec
 
-from lamella.graph.value import Value
+from lamella.errors import SpecError
+from lamella.graph.value import Value, ancestry
 from lamella.nn.updaters import Clip, ClipNorm, UnitNorm, Updater
 
 
@@ -51,6 +53,19 @@ class Objective(msgspec.Struct, frozen=True, eq=False):
                 group = rule.layer if rule.clip.per == "layer" else name
                 groups.setdefault(group, (rule.clip, []))[1].append(name)
         return list(groups.values())
+
+
+def lazy_readers(loss: Value, names: Collection[str]) -> dict[str, Value]:
+    """Of these parameters, the tables that change only where a step reads them, each with the op that does."""
+    nodes, found = ancestry([loss]), {}
+    readings = Counter(source for node in nodes for source in node.inputs)
+    for node in nodes:
+        if node.attrs.get("lazy") and (name := node.inputs[1].attrs["name"]) in names:
+            if readings[node.inputs[1]] == 1:
+                found[name] = node
+            elif node.op == "bag":
+                raise SpecError(f"{name} is the table of a bag, so no other op can read it.")
+    return found
 
 
 def moment_names(parameter: str, updater: Updater) -> list[str]:

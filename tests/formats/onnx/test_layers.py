@@ -167,6 +167,16 @@ def test_a_sequence_longer_than_the_learned_positions_gives_nan(export):
     assert np.isnan(output).tolist() == [[False] * 3, [True] * 3]
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_embedding_bag(export, weighted):
+    net = lm.Network(
+        [lm.EmbeddingBag(7, 3, "mean", weighted, bias=0.5)], input_shape=(None, 2)[: 1 + weighted]
+    )
+    codes, lengths = np.arange(-1, 9, dtype=np.float32).reshape(2, 5), np.array([3, 5])
+    x = np.stack([codes, noise(2, 5)], axis=-1) if weighted else codes
+    export(net).gives(net.output(lm.Dataset(x, lengths=lengths)), input=x, lengths=lengths)
+
+
 def test_a_flattened_sequence_keeps_its_number_of_steps(export):
     net = lm.Network([lm.Conv1D(2, 3), lm.Flatten(), lm.Output(2)], input_shape=(8, 3))
     file = export(net)
@@ -216,6 +226,7 @@ def test_reversing_steps_is_refused_at_a_free_length(tmp_path):
 def test_no_layer_or_op_is_left_out():
     covered = {type(layer) for layers in ROWS + IMAGES + SEQUENCES for layer in layers} | {
         lm.Embedding,
+        lm.EmbeddingBag,
         lm.ReverseSteps,
     }
     offered = (getattr(lm, name) for name in all_layers.__all__ if name in lm.__all__)

@@ -60,6 +60,11 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     file_each: ClassVar[bool] = False
     """Whether each example is a file."""
 
+    @property
+    def sparse(self) -> bool:
+        """Whether examples are `Sparse` rows of token weights. An ONNX export then takes the tokens' numbers."""
+        return False
+
     @classmethod
     def claims(cls, origin: "Origin") -> bool:
         """Whether these files, or this frame, are of this kind."""

@@ -12,6 +12,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
+from lamella.engines.entries import has_entries
 from lamella.engines.jax import runtime
 from lamella.engines.jax.engine import JaxEngine
 from lamella.engines.jax.interpreter import Interpreter
@@ -66,7 +67,7 @@ class DeviceEngine(JaxEngine):
         """The training data on the devices, if it fits. It takes the place of what was there."""
         if self._resident is None or self._resident[0] is not feeds:
             self._resident = None
-            if sum(feed.nbytes for feed in feeds.values()) > self._room:
+            if has_entries(feeds) or sum(feed.nbytes for feed in feeds.values()) > self._room:
                 return None
             self._resident = feeds, {name: self.place(feed, self.everywhere) for name, feed in feeds.items()}
         return self._resident[1]
@@ -90,7 +91,7 @@ class DeviceEngine(JaxEngine):
         with self.precision():
             return bool(_all_finite(list(self.local_state().values())))
 
-    def trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
+    def _trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
         return DeviceTrainer(self, objective, batching, sample)
 
 

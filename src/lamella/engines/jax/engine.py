@@ -10,8 +10,10 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from lamella.engines.entries import predicting, training
 from lamella.engines.jax.interpreter import Interpreter
 from lamella.engines.jax.step import State, train_step
+from lamella.engines.jax.tables import batch_of, example_size
 from lamella.engines.protocol import Batching, Feeds, Predictor, Trainer, coefficient_table
 from lamella.graph.random import shuffled
 from lamella.graph.value import Value, ancestry
@@ -62,6 +64,9 @@ class JaxEngine:
         return all(np.isfinite(array).all() for array in self.state.values())
 
     def predictor(self, outputs: Sequence[Value]) -> Predictor:
+        return predicting(self._predictor, outputs)
+
+    def _predictor(self, outputs: Sequence[Value]) -> Predictor:
         forward = jax.jit(
             lambda state, batch: self.interpreter(state, batch, 0, self.dtype).evaluate(outputs)
         )
@@ -74,7 +79,7 @@ class JaxEngine:
             for start in range(0, rows, size):
                 chosen = np.minimum(np.arange(start, start + size), rows - 1)
                 with self.precision():
-                    batch = {name: feed[chosen] for name, feed in feeds.items()}
+                    batch = {name: batch_of(feed, chosen) for name, feed in feeds.items()}
                     parts = jax.device_get(forward(self.local_state(), batch))
                 for result, part in zip(results, parts, strict=True):
                     result[start : start + size] = part[: rows - start]
@@ -83,6 +88,9 @@ class JaxEngine:
         return predict
 
     def trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
+        return training(self._trainer, objective, batching, sample)
+
+    def _trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
         return _Trainer(self, objective, batching)
 
 
@@ -99,10 +107,10 @@ class _Trainer:
 
     def __call__(self, feeds: Feeds, start: Progress, steps: int) -> tuple[NDArray[Any], list[NDArray[Any]]]:
         rows = len(next(iter(feeds.values())))
-        chosen = self._rows(rows, sum(feed[0].size for feed in feeds.values()), start, steps)
+        chosen = self._rows(rows, sum(map(example_size, feeds.values())), start, steps)
         steps = len(chosen)
         coefficients = coefficient_table(self.objective.updaters, start, steps, self.batching.per_epoch(rows))
-        batches = {name: feed[chosen] for name, feed in feeds.items()}
+        batches = {name: batch_of(feed, chosen) for name, feed in feeds.items()}
         began = time.monotonic()
         with self.engine.precision():
             inputs = (batches, np.arange(start.step, start.step + steps).astype(np.uint32), coefficients)

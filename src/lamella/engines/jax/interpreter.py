@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.ndimage import map_coordinates
 
-from lamella.engines.jax import attention, recurrent
+from lamella.engines.jax import attention, recurrent, tables
 from lamella.engines.jax.functions import BINARY, UNARY
 from lamella.graph.attention import sinusoid_table
 from lamella.graph.random import draw
@@ -106,6 +106,15 @@ class Interpreter:
     def _lookup(self, node: Value, codes: Array, table: Array) -> Array:
         inside = (codes >= 0) & (codes < len(table))
         return jnp.where(inside[..., None], table[jnp.where(inside, codes, 0).astype(jnp.int32)], 0)
+
+    def _bag(self, node: Value, *inputs: Array) -> Array:
+        return tables.bag(node, *inputs)
+
+    def _entries(self, node: Value) -> Array:
+        return self.feeds[node.attrs["name"]]
+
+    def _scattered(self, node: Value, entries: Array) -> Array:
+        return tables.scattered(node, entries, self.dtype)
 
     def _convolve(self, node: Value, x: Array, kernel: Array, groups: int) -> Array:
         return lax.conv_general_dilated(

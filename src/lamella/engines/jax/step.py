@@ -8,7 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from lamella.engines.jax.interpreter import Interpreter
-from lamella.nn.objective import Objective, moment_names
+from lamella.engines.jax.tables import rows_of, used_gradient
+from lamella.graph import ops
+from lamella.graph.rewrite import rewrite
+from lamella.graph.value import Value
+from lamella.nn.objective import Objective, lazy_readers, moment_names
 from lamella.nn.updaters import ClipNorm, ClipValue, Updater
 
 State = dict[str, Array]
@@ -25,26 +29,50 @@ def train_step(
 ) -> tuple[State, Array, list[Array]]:
     """The state after the step, the score before it, and the objective's outputs."""
 
-    def loss(trained: State) -> tuple[Array, list[Array]]:
-        wanted = [objective.loss, *objective.updates.values(), *objective.outputs]
-        first, *others = interpreter({**state, **trained}, batch, step, dtype).evaluate(wanted)
+    readers = lazy_readers(objective.loss, objective.rules)
+    wanted = _probed([objective.loss, *objective.updates.values(), *objective.outputs], readers)
+
+    def loss(trained: State, probes: State) -> tuple[Array, list[Array]]:
+        first, *others = interpreter({**state, **trained}, {**batch, **probes}, step, dtype).evaluate(wanted)
         return first, others
 
-    trained = {name: state[name] for name in objective.rules}
-    (score, others), gradients = jax.value_and_grad(loss, has_aux=True)(trained)
+    trained = {name: state[name] for name in objective.rules if name not in readers}
+    rows = len(next(iter(batch.values())))
+    probes = {name: jnp.zeros((rows, *node.shape), dtype) for name, node in readers.items()}
+    (score, others), (gradients, probed) = jax.value_and_grad(loss, (0, 1), has_aux=True)(trained, probes)
+    used: State = {}
+    for name, node in readers.items():
+        source = node.inputs[0]
+        lengths = node.inputs[2:] if node.op == "bag" else [source.lengths] if source.lengths else []
+        x, *known = interpreter(state, batch, step, dtype).evaluate([source, *lengths])
+        used[name], gradients[name] = used_gradient(node, x, next(iter(known), None), probed[name])
     after = {**state, **dict(zip(objective.updates, others, strict=False))}
     updaters = objective.updaters
     for name, gradient in _limited(objective, gradients).items():
-        rule, weight = objective.rules[name], state[name]
+        rule, codes = objective.rules[name], used.get(name)
+        names = [name, *moment_names(name, rule.updater)]
+        weight, *moments = (state[own] if codes is None else rows_of(state[own], codes) for own in names)
         lr, rate, eps = coefficients[updaters.index(rule.updater)]
         if rule.l1 or rule.l2 or rule.weight_decay:
             score += rule.l1 * jnp.abs(weight).sum() + (rule.l2 + rule.weight_decay) / 2 * (weight**2).sum()
             gradient = gradient + rule.l2 * weight + rule.l1 * jnp.sign(weight)
-        names = moment_names(name, rule.updater)
-        change, moments = _update(rule.updater, gradient, [state[moment] for moment in names], rate, eps)
-        after[name] = weight - change - rule.weight_decay * lr * weight
-        after.update(zip(names, moments, strict=True))
+        change, moments = _update(rule.updater, gradient, moments, rate, eps)
+        for own, new in zip(
+            names, [weight - change - rule.weight_decay * lr * weight, *moments], strict=True
+        ):
+            after[own] = new if codes is None else state[own].at[codes].set(new, mode="drop")
     return after, score, others[len(objective.updates) :]
+
+
+def _probed(values: list[Value], readers: Mapping[str, Value]) -> list[Value]:
+    """Add an input of zeros, named as the table, to what each reader gives. Its gradient is far smaller."""
+
+    def rule(node: Value, _: object) -> Value:
+        if node.attrs.get("lazy") and (name := node.inputs[1].attrs["name"]) in readers:
+            return node + ops.input_(name, node.shape)
+        return node
+
+    return rewrite(values, rule) if readers else values
 
 
 def _limited(objective: Objective, gradients: State) -> State:

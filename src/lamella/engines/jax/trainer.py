@@ -12,8 +12,10 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from lamella.data.sparse import Entries
 from lamella.engines.jax.interpreter import Interpreter
 from lamella.engines.jax.step import State, train_step
+from lamella.engines.jax.tables import batch_of, example_size
 from lamella.engines.protocol import Batching, Feeds, checksum_of, coefficient_table
 from lamella.graph.random import shuffled
 from lamella.graph.value import ancestry
@@ -47,10 +49,12 @@ class DeviceTrainer:
     ) -> None:
         self.engine, self.objective, self.batching = engine, objective, batching
         self.capacity = -(-batching.size // engine.shares) * engine.shares
-        fitting = _VALUES_PER_DISPATCH // (self.capacity * sum(feed[0].size for feed in sample.values()))
+        fitting = _VALUES_PER_DISPATCH // (self.capacity * sum(map(example_size, sample.values())))
         # On a CPU, XLA's convolutions are many times slower inside a loop.
         convolves = any(node.op in ("conv2d", "depthwise") for node in ancestry([objective.loss]))
         alone = objective.outputs or (convolves and engine.device.platform == "cpu")
+        # A dispatch's batches have one size, so one long example would make them all long.
+        alone = alone or _is_uneven(sample, batching.size)
         self.slots = 1 if alone else min(max(fitting, 1), _MOST_STEPS)
         self.affordable = 2
         self._ahead: _Staged | None = None
@@ -110,16 +114,14 @@ class DeviceTrainer:
         engine, total = self.engine, len(next(iter(feeds.values())))
         rows, present = self._rows(total, start, steps)
         data = engine.resident(feeds) if total > self.batching.size or steps > 1 else None
-        if data:
-            batches = self._gather(data, rows)
-        else:
-            batches = {
-                name: jax.make_array_from_callback(
-                    (*rows.shape, *feed.shape[1:]), engine.by_rows, functools.partial(_share, feed, rows)
-                )
-                for name, feed in feeds.items()
-            }
+        batches = self._gather(data, rows) if data else {n: self._sent(x, rows) for n, x in feeds.items()}
         return _Staged(feeds, start, steps, rows, present, batches)
+
+    def _sent(self, feed: NDArray[Any] | Entries, rows: NDArray[Any]) -> Array:
+        if isinstance(feed, Entries):
+            return self.engine.place(batch_of(feed, rows), self.engine.by_rows)
+        shape = (*rows.shape, *feed.shape[1:])
+        return jax.make_array_from_callback(shape, self.engine.by_rows, functools.partial(_share, feed, rows))
 
     def _rows(self, total: int, start: Progress, steps: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
         size, key, slots = self.batching.size, self.batching.shuffle_key, 1 if steps == 1 else self.slots
@@ -162,6 +164,11 @@ def _steps(
         return state, score[None], outputs
     state, scores = jax.lax.fori_loop(0, count, turn, (state, jnp.zeros(len(present))))
     return state, scores, []
+
+
+def _is_uneven(feeds: Feeds, batch: int) -> bool:
+    """Whether some example has more entries than a usual batch."""
+    return any(isinstance(x, Entries) and x.counts.max() > batch * x.counts.mean() for x in feeds.values())
 
 
 def _checksum(feeds: Feeds) -> int:

@@ -25,6 +25,8 @@ _FREE = ("reshape", "saved", "final_state", "variable", "constant")
 
 def cost(node: Value) -> float:
     """A rough price of one example of a batched node, or of the whole of another."""
+    if "cost" in node.attrs:
+        return float(node.attrs["cost"])
     match node.op:
         case "matmul" if "from_row" in node.attrs:
             return (node.inputs[0].size + 8) * node.size

@@ -1,11 +1,13 @@
 """The native engine: plans graphs for the kernels, and runs the plans on the caller's arrays."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.engines.entries import predicting, training
 from lamella.engines.native.assembly import Executable, assemble, check_memory
 from lamella.engines.native.division import batch_cost
 from lamella.engines.native.emit import Builder
@@ -16,6 +18,7 @@ from lamella.engines.native.schedule import schedule
 from lamella.engines.native.sparsity import SparsityProbe, mark_sparse
 from lamella.engines.native.step import handed_back, training_step
 from lamella.engines.native.store import Store
+from lamella.engines.native.tables import with_bags
 from lamella.engines.protocol import Batching, Feeds, Predictor, Trainer, coefficient_table
 from lamella.graph.value import Value, ancestry
 from lamella.nn.objective import Objective
@@ -57,10 +60,10 @@ class NativeEngine:
                 self.store.arrays[name][:] = array
 
     def predictor(self, outputs: Sequence[Value]) -> Predictor:
-        return _Predictor(self, outputs)
+        return predicting(lambda values: _Predictor(self, with_bags(values)), outputs, addressed=True)
 
     def trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
-        return _Trainer(self, objective, batching, sample)
+        return training(functools.partial(_Trainer, self), objective, batching, sample, addressed=True)
 
     def compile(
         self, nodes: Sequence[Value], capacity: int, sparse: frozenset[str], shuffle_key: int | None = None

@@ -159,6 +159,8 @@ class _Rules:
     def lookup(self, node: Value, g: Value, at: int) -> Value | None:
         return _for(node.inputs[1], "lookup_gradient", node.inputs[0], g) if at else None
 
+    bag = lookup  # Its table is lazy, so step.py takes this gradient apart.
+
     def depthwise(self, node: Value, g: Value, at: int) -> Value:
         x, kernel = node.inputs
         if at == 0:

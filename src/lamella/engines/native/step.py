@@ -6,10 +6,14 @@ import operator
 from lamella.engines.native.fusion import simplify
 from lamella.engines.native.gradients import derive
 from lamella.engines.native.store import Store
+from lamella.engines.native.tables import used_gradient, with_bags
 from lamella.graph import ops
 from lamella.graph.value import Value
-from lamella.nn.objective import Objective, moment_names
+from lamella.nn.objective import Objective, lazy_readers, moment_names
 from lamella.nn.updaters import ClipNorm
+
+# A parameter's whole gradient, or the two values of `used_gradient`.
+Gradient = tuple[Value, ...]
 
 
 def handed_back(values: list[Value]) -> list[Value]:
@@ -19,14 +23,17 @@ def handed_back(values: list[Value]) -> list[Value]:
 
 def training_step(objective: Objective, store: Store) -> list[Value]:
     """The nodes that one step has to compute."""
-    loss, *others = simplify([objective.loss, *objective.updates.values(), *objective.outputs])
-    gradients = derive(loss, objective.rules, store)
+    loss, *others = simplify(with_bags([objective.loss, *objective.updates.values(), *objective.outputs]))
+    gradients: dict[str, Gradient] = {name: (g,) for name, g in derive(loss, objective.rules, store).items()}
+    for name, reader in lazy_readers(loss, objective.rules).items():
+        if (g := gradients[name][0]).op == "lookup_gradient":
+            gradients[name] = used_gradient(reader, g.inputs[1])
     factors = _norm_factors(objective, gradients)
     updaters, updates = objective.updaters, []
     for name, rule in objective.rules.items():
         place = {"column": updaters.index(rule.updater), "updaters": len(updaters)}
         attrs = {"name": name, "rule": rule, "moments": moment_names(name, rule.updater), **place}
-        updates.append(Value("update", (gradients[name], *factors.get(name, ())), (), attrs, batched=False))
+        updates.append(_using(gradients[name], "update", "update_used", *factors.get(name, ()), **attrs))
     assignments = [
         Value("assign", (value,), value.shape, {"name": name}, batched=False)
         for name, value in zip(objective.updates, others, strict=False)
@@ -36,10 +43,19 @@ def training_step(objective: Objective, store: Store) -> list[Value]:
     return [score, *assignments, *handed_back(others[len(assignments) :])]
 
 
-def _norm_factors(objective: Objective, gradients: dict[str, Value]) -> dict[str, tuple[Value]]:
+def _using(gradient: Gradient, whole: str, used: str, *others: Value, **attrs: object) -> Value:
+    """One of two ops, whichever takes such a gradient."""
+    if len(gradient) == 1:
+        return Value(whole, (*gradient, *others), (), attrs, batched=False)
+    return Value(
+        used, (*gradient, *others), (), {**attrs, "cost": gradient[0].attrs["step_cost"]}, batched=False
+    )
+
+
+def _norm_factors(objective: Objective, gradients: dict[str, Gradient]) -> dict[str, tuple[Value]]:
     factors = {}
     for clip, names in objective.norm_groups:
-        squares = [Value("squared_norm", (gradients[name],), (), batched=False) for name in names]
+        squares = [_using(gradients[name], "squared_norm", "used_squares") for name in names]
         norm = ops.unary("sqrt", functools.reduce(operator.add, squares))
         if isinstance(clip, ClipNorm):
             factor = clip.threshold / ops.binary("maximum", norm, clip.threshold)

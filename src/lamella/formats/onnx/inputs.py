@@ -10,6 +10,7 @@ from lamella.data.dates import DAY, PERIODS
 from lamella.data.encoders.table import Column, Sequences, TableEncoder
 from lamella.data.notices import Notices
 from lamella.data.tables.category import recode
+from lamella.formats.onnx import bags
 from lamella.formats.onnx.builder import Builder, Sizes
 from lamella.nn.lowering import lengths_name
 from lamella.nn.record import InputPort
@@ -22,7 +23,9 @@ def declare(build: Builder, port: InputPort, alone: bool) -> tuple[dict[str, str
     prefix = "" if alone else f"{port.name}."
     shape = ["rows", *(size or f"{prefix}time" for size in port.shape)]
     columns: list[dict[str, Any]] = []
-    if not isinstance(port.schema, TableEncoder):
+    if bags.lists_tokens(port):
+        x = bags.declare_tokens(build, port.name, prefix)
+    elif not isinstance(port.schema, TableEncoder):
         x = build.input(port.name, np.float32, shape)
     elif port.schema.steps == Sequences("rows"):
         x = _number(

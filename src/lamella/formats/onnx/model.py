@@ -9,7 +9,7 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from lamella.errors import ModelFileError
-from lamella.formats.onnx import inputs, outputs
+from lamella.formats.onnx import bags, inputs, outputs
 from lamella.formats.onnx.builder import Builder
 from lamella.formats.onnx.operators import Translator
 from lamella.graph.value import Value
@@ -67,7 +67,8 @@ def _results(blueprint: Blueprint, steps: int) -> tuple[list[OutputPort], list[V
     values = lower(blueprint, {port.name: steps for port in blueprint.inputs}).values
     ports = [blueprint.meaning(key, values[key].width) for key in blueprint.wiring.outputs]
     source = values[blueprint.inputs[0].name]
-    return ports, [outputs.in_own_units(blueprint, port, values[port.name], source) for port in ports]
+    answers = [outputs.in_own_units(blueprint, port, values[port.name], source) for port in ports]
+    return ports, bags.on_tokens(blueprint.inputs, answers)
 
 
 def _answers(build: Builder, translator: Translator, blueprint: Blueprint) -> dict[str, Any]:

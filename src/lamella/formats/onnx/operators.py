@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lamella.errors import ModelFileError
-from lamella.formats.onnx import functions, recurrent
+from lamella.formats.onnx import bags, functions, recurrent
 from lamella.formats.onnx.builder import Builder
 from lamella.graph import compose
 from lamella.graph.attention import waves
@@ -156,6 +156,14 @@ class Translator:
             "Clip", build.node("Floor", codes), build.constant(-1), build.constant(vocabulary)
         )
         return build.node("Gather", padded, build.cast(bounded, np.int64))
+
+    def _bag(self, node: Value, *inputs: str) -> str:
+        return bags.bag(self.build, node, *inputs)
+
+    _entries = _input
+
+    def _scattered(self, node: Value, entries: str) -> str:
+        return bags.scattered(self.build, node, entries)
 
     def _conv2d(self, node: Value, x: str, kernel: str, *bias: str) -> str:
         kernel = self.build.node("Transpose", kernel, perm=[3, 2, 0, 1])

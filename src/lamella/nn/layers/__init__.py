@@ -3,8 +3,9 @@
 from lamella.nn.layers.attention import MultiHeadAttention, PositionEmbedding, TransformerBlock
 from lamella.nn.layers.base import Layer
 from lamella.nn.layers.convolution import Conv1D, Conv2D, DepthwiseConv2D, SeparableConv2D
-from lamella.nn.layers.dense import Dense, EmbedCategories, Embedding, Variational
+from lamella.nn.layers.dense import Dense, Variational
 from lamella.nn.layers.elementwise import LearnedScale, Nonlinearity, PReLU, ScaleShift
+from lamella.nn.layers.embedding import EmbedCategories, Embedding, EmbeddingBag
 from lamella.nn.layers.grids import ConvTranspose2D, YoloBoxes
 from lamella.nn.layers.heads import Head, Loss, Output
 from lamella.nn.layers.merging import Add, Average, Concat, Input, Maximum, Multiply, Subtract
@@ -50,6 +51,7 @@ __all__ = [
     "Dropout",
     "EmbedCategories",
     "Embedding",
+    "EmbeddingBag",
     "Flatten",
     "GlobalAvgPool",
     "GlobalMaxPool",

@@ -3,6 +3,7 @@
 from lamella.engines.native.emit import (  # noqa: F401
     attention,
     axes,
+    bags,
     elementwise,
     movement,
     norms,

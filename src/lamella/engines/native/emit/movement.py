@@ -58,8 +58,8 @@ def transposed_batch(
     return turned
 
 
-@emitter("input")
-def _input(plan: Builder, node: Value) -> None:
+def row_order(plan: Builder, node: Value) -> Buffer:
+    """Which row of the data each row of the batch is."""
     if "order" not in plan.buffers:
         order = plan.buffers["order"] = Buffer(1, batched=True)
         shuffle = {"shuffle": plan.shuffle_key is not None, "key": plan.shuffle_key, "epoch": EPOCH}
@@ -67,8 +67,13 @@ def _input(plan: Builder, node: Value) -> None:
             node,
             Call("row_order", position=POSITION + START, rows=DATA_ROWS, order=order, count=COUNT, **shuffle),
         )
+    return plan.buffers["order"]
+
+
+@emitter("input")
+def _input(plan: Builder, node: Value) -> None:
     data, stride, item_bytes = plan.slot(("feed", node.attrs["name"]), Slot(node.size))
-    source = {"data": data, "stride": stride, "item_bytes": item_bytes, "order": plan.buffers["order"]}
+    source = {"data": data, "stride": stride, "item_bytes": item_bytes, "order": row_order(plan, node)}
     plan.add(node, Call("gather", out=plan.result(node), rows=COUNT, size=node.size, **source))
 
 

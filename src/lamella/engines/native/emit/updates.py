@@ -22,7 +22,7 @@ from lamella.engines.native.plan import (
 from lamella.graph.value import Value
 from lamella.nn.updaters import ClipValue
 
-_UPDATING, _SCORING = 1, 2
+UPDATING, _SCORING = 1, 2
 
 
 @emitter("update")
@@ -41,11 +41,24 @@ def _update(plan: Builder, node: Value) -> None:
         )
         piece = round_up(max(PIECE, gradient.size // 32), LINE) if plan.division.parallel else gradient.size
         jobs = tiled(gradient.size, piece, lambda first, count: update(first, count, source + first))
-    _collect_penalties(plan, node, jobs)
-    plan.add_work(Work("split", jobs=jobs, cost=price, phase=_UPDATING))
+    collect_penalties(plan, node, jobs)
+    plan.add_work(Work("split", jobs=jobs, cost=price, phase=UPDATING))
 
 
 def _updater(plan: Builder, node: Value, parts: dict[str, Argument]) -> Consumer:
+    arrays, settings = update_arguments(plan, node, plan.optional(node, 1))
+
+    def calls(first: Number, count: int, gradient: Pointer) -> list[Call]:
+        own = {parameter: array + first for parameter, array in arrays.items()}
+        return [Call("update", gradient=gradient, count=count, **own, **settings, **parts)]
+
+    return calls
+
+
+def update_arguments(
+    plan: Builder, node: Value, scale: Buffer | None
+) -> tuple[dict[str, Buffer], dict[str, Argument]]:
+    """The arrays that an update changes, and its settings, by the kernel's names for them."""
     rule = node.attrs["rule"]
     first_decay, second_decay = rule.updater.decays
     width = 3 * node.attrs["updaters"]
@@ -57,33 +70,27 @@ def _updater(plan: Builder, node: Value, parts: dict[str, Argument]) -> Consumer
         "take1": 1 - first_decay,
         "keep2": second_decay,
         "take2": 1 - second_decay,
-        "scale": plan.optional(node, 1),
+        "scale": scale,
         "limit": rule.clip.threshold if isinstance(rule.clip, ClipValue) else 0,
         "l1": rule.l1,
         "l2": rule.l2,
         "weight_decay": rule.weight_decay,
-        **parts,
     }
     names = {
         "weights": node.attrs["name"],
         **{f"moment{at}": name for at, name in enumerate(node.attrs["moments"])},
     }
-
-    def calls(first: Number, count: int, gradient: Pointer) -> list[Call]:
-        arrays = {parameter: plan.array(name) + first for parameter, name in names.items()}
-        return [Call("update", gradient=gradient, count=count, **arrays, **settings)]
-
-    return calls
+    return {parameter: plan.array(name) for parameter, name in names.items()}, settings
 
 
-def _collect_penalties(plan: Builder, node: Value, jobs: list[Job]) -> None:
+def collect_penalties(plan: Builder, node: Value, jobs: list[Job]) -> None:
     """Give each tile its own place in the buffer of penalties, which are added up in that order."""
     rule = node.attrs["rule"]
     if rule.l1 or rule.l2 or rule.weight_decay:
         penalties = plan.buffers.setdefault("penalties", Buffer(0))
         for job in jobs:
             for call in job.calls:
-                if call.kernel == "update":
+                if call.kernel in ("update", "update_used"):
                     call.arguments["penalty"] = penalties + START + (penalties.size - job.items.start)
                     penalties.size += len(job.items)
 

@@ -159,7 +159,9 @@ def _embedding(net: Builder, conf: Conf, flow: Flow) -> Flow:
     if flow.value.shape[sequences:] not in ((), (1,)):
         raise ModelFileError("it takes one code for each example or step.")
     table = Piece((vocabulary, units), {"weight": as_is}, "F")
-    flow = net.add(layers.Embedding(vocabulary, units, sequences), flow, conf=conf, pieces=[table])
+    flow = net.add(
+        layers.Embedding(vocabulary, units, sequences, lazy=False), flow, conf=conf, pieces=[table]
+    )
     if conf.get("hasBias", bool, conf.kind == "EmbeddingLayer"):
         flow = net.add(layers.LearnedScale(weight=False), flow, conf=conf, pieces=[vector("bias", units)])
     return activated(net, conf, replace(flow, channels_last=channels_last(conf, flow.rank)))

@@ -1,0 +1,100 @@
+"""Bags and lazy tables: against arithmetic in NumPy, the dense rule, and the float64 reference."""
+
+import numpy as np
+import pytest
+from agreement import assert_engines_agree, labels, normal
+
+import lamella as lm
+
+UPDATERS = [
+    lm.Sgd(0.1), lm.Nesterovs(0.05, 0.8), lm.Adam(0.01, eps=1e-4), lm.AdaMax(0.01), lm.Nadam(0.01, eps=1e-4),
+    lm.AMSGrad(0.01, beta2=0.5, eps=1e-4), lm.AdaGrad(0.02, eps=1e-3), lm.AdaDelta(), lm.RmsProp(0.005, eps=1e-4),
+]  # fmt: skip
+
+
+def bags(lengths, vocabulary, weighted=False, strays=2):
+    """Some codes lie outside the table, and some weights are 0."""
+    random = np.random.default_rng(0)
+    codes = [random.integers(-strays, vocabulary + strays, length) for length in lengths]
+    if not weighted:
+        return codes
+    return [np.column_stack([own, random.normal(size=len(own)).round(1)]) for own in codes]
+
+
+def side_by_side(layers):
+    named = [layer.replace(name=f"b{at}", inputs="input") for at, layer in enumerate(layers)]
+    return [*named, lm.Concat(inputs=[layer.name for layer in named])]
+
+
+@pytest.mark.parametrize("engine", ["native", "jax"])
+@pytest.mark.parametrize(("weighted", "combine"), [(False, "mean"), (True, "sum")])
+def test_a_bag_adds_up_its_rows(engine, weighted, combine):
+    x = bags([5, 0, 1, 40], 9, weighted)
+    net = lm.Network([lm.EmbeddingBag(9, 3, combine, weighted, "tanh", bias=0.5)], engine=engine)
+    found, table = net.output(x), net.params["0.weight"]
+    for row, bag in zip(found, x, strict=True):
+        pairs = bag if weighted else [(code, 1) for code in bag]
+        total = sum((weight * table[int(code)] for code, weight in pairs if 0 <= code < 9), np.zeros(3))
+        expected = np.tanh(total / (max(len(bag), 1) if combine == "mean" else 1) + 0.5)
+        np.testing.assert_allclose(row, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_widths_on_every_instruction_set(weighted):
+    layers = side_by_side(
+        [lm.EmbeddingBag(700, units, "mean", weighted) for units in (1, 2, 3, 6, 9, 16, 77, 300)]
+    )
+    x = bags([90, 0, 1, 1500, *[60] * 37], 700, weighted)
+    assert_engines_agree([*layers, lm.Output(3)], x, labels(41, classes=3), batch_size=24, l2=1e-3)
+
+
+@pytest.mark.parametrize(
+    "extras",
+    [{"l1": 1e-4, "weight_decay": 0.1, "clip": lm.ClipValue(0.02)}, {"l2": 0.01, "clip": lm.ClipNorm(0.05)}],
+    ids=["value", "norm"],
+)
+def test_updaters_with_limits_and_penalties(extras):
+    layers = side_by_side([lm.EmbeddingBag(60, 5, bias=True, updater=updater) for updater in UPDATERS])
+    x = bags([3, 9] * 8, 60)
+    assert_engines_agree([*layers, lm.Output(3)], x, labels(16, classes=3), batch_size=4, steps=6, **extras)
+
+
+@pytest.mark.parametrize(
+    "reader", [[lm.GlobalAvgPool()], [lm.Conv1D(4, 1), lm.GlobalMaxPool()]], ids=["pooled", "by step"]
+)
+def test_a_lazy_embedding(reader):
+    x = bags([150, 3, *[90] * 30], 2000, strays=0)
+    layers, settings = [lm.Embedding(2000, 33), *reader, lm.Output(3)], {"l2": 0.01, "clip": lm.UnitNorm()}
+    assert_engines_agree(layers, x, labels(32, classes=3), batch_size=16, **settings)
+
+
+def test_a_bag_that_shares_its_input_is_padded():
+    pooled = [lm.Embedding(20, 3, inputs="input"), lm.GlobalSumPool(name="pooled")]
+    layers = [lm.EmbeddingBag(9, 4, name="bag"), *pooled, lm.Concat(inputs=["bag", "pooled"]), lm.Output(3)]
+    assert_engines_agree(layers, bags([4, 1, 7], 20, strays=0), labels(3, classes=3))
+
+
+@pytest.mark.parametrize("updater", UPDATERS, ids=lambda updater: updater.type_name())
+def test_rows_that_every_step_uses_follow_the_dense_rule(updater):
+    x, y = np.random.default_rng(0).permuted(np.tile(np.arange(6), (8, 1)), axis=1), normal(8, 2)
+    found = []
+    for lazy in (True, False):
+        layers = [lm.Embedding(6, 5, sequences=False, lazy=lazy), lm.Output(loss="mse")]
+        net = lm.Network(layers, updater=updater, l2=0.01, weight_decay=0.1, clip=lm.ClipNorm(0.1))
+        found.append((net.fit(x, y, epochs=3, batch_size=4).scores, net.params["0.weight"]))
+    for lazy, dense in zip(*found, strict=True):
+        np.testing.assert_allclose(lazy, dense, atol=2e-6)
+
+
+@pytest.mark.parametrize("engine", ["native", "jax"])
+@pytest.mark.parametrize("lazy", [True, False])
+def test_unused_rows_stand_still_and_padding_uses_none(engine, lazy):
+    layers = [lm.Embedding(6, 4, lazy=lazy), lm.LSTM(3), lm.Output(2)]
+    net = lm.Network(layers, updater=lm.Adam(0.1), l2=0.1, engine=engine)
+    net.fit([[0, 1, 2], [3]], [0, 1])
+    before = net.saved()
+    net.fit([[3, 4, 4], [2]], [0, 1])
+    after = net.saved()
+    for name in ("0.weight", "0.weight:mean", "0.weight:square"):
+        changed = ((after.params | after.moments)[name] != (before.params | before.moments)[name]).any(axis=1)
+        assert np.flatnonzero(changed).tolist() == ([2, 3, 4] if lazy else [0, 1, 2, 3, 4, 5])
