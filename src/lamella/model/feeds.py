@@ -143,7 +143,14 @@ def _check_lengths(model: Model, feeds: Feeds) -> None:
             f"The shortest sequence has {min(count for _, count in shortest)} steps. {error}"
         ) from None
     values = model.lowered(steps).values
-    for key, sources in wiring.sources.items():
+    for key, most in model.lowered(steps).ledger.most_steps.items():
+        if (lengths := model.lengths(feeds, key)) is not None and lengths.max() > most:
+            raise ShapeError(
+                f"{wiring.describe(key)} takes up to {most:,} steps, but gets {lengths.max():,} in row "
+                f"{lengths.argmax()}. Cut the sequences short, or raise its steps."
+            )
+    for key, inputs in wiring.sources.items():
+        sources = inputs[wiring.layers[key].aligned_inputs]
         if len({values[source].lengths for source in sources} - {None}) > 1:
             first, *others = (x for source in sources if (x := model.lengths(feeds, source)) is not None)
             for row in np.argwhere(first != np.array(others))[:1, 1]:

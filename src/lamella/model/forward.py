@@ -18,7 +18,8 @@ from lamella.model.frames import offsets_of
 from lamella.model.numbers import LARGEST, quick_magnitude
 from lamella.model.padding import stacked
 from lamella.model.ranges import Ranges, has_ranges
-from lamella.model.state import Model
+from lamella.model.state import Model, row_count
+from lamella.model.transcript import Transcript, needs_transcript
 from lamella.nn.record import InputPort
 
 K = TypeVar("K")
@@ -138,7 +139,7 @@ def _of_table(port: InputPort, predictor: Predictor) -> Shortcut:
 
 
 class Stepper:
-    """Feeds sequences to a recurrent network a little at a time, keeping its state between calls.
+    """Feeds sequences to a recurrent or causal network a little at a time, keeping its state between calls.
 
     Call it with one step of each sequence, (rows, features), to get (rows, outputs); or with several,
     (rows, time, features), to get what `output` would give for those steps.
@@ -147,32 +148,39 @@ class Stepper:
     def __init__(self, model: Callable[[], Model]) -> None:
         self._model = model
         self._state: dict[str, NDArray[np.float32]] = {}
-        model().lowered((), stateful=True)
+        self._transcript = Transcript() if needs_transcript(model()) else None
+        model().lowered((), stateful=not self._transcript)
 
     def reset(self) -> None:
         """Forget the state, so that the next call begins new sequences."""
-        self._state = {}
+        self._state, self._transcript = {}, self._transcript and Transcript()
 
     def __call__(self, x: Any) -> Any:
         model = self._model()
         examples, one_step = _as_sequences(model, collect(model.blueprint, x))
         feeds = input_feeds(model, examples)
-        steps, keys = model.steps_of(feeds), model.blueprint.wiring.outputs
+        results = (
+            self._transcript.extend(model, feeds) if self._transcript else self._carried_on(model, feeds)
+        )
+        outputs = dict(zip(model.blueprint.wiring.outputs, results, strict=True))
+        if one_step:
+            outputs |= {key: x[:, 0] for key, x in outputs.items() if model.graph.values[key].lengths}
+        return one_or_all(outputs)
+
+    def _carried_on(self, model: Model, feeds: Feeds) -> list[NDArray[np.float32]]:
+        steps, keys, rows = model.steps_of(feeds), model.blueprint.wiring.outputs, row_count(feeds)
         graph = model.lowered(steps, stateful=True)
         carried = graph.ledger.carried
-        if any(len(part) != len(examples) for part in self._state.values()):
+        if any(len(part) != rows for part in self._state.values()):
             raise DataError(
                 "The number of sequences has changed since the last call. Call reset() to begin new ones."
             )
-        zeros = {name: np.zeros((len(examples), *value.shape), np.float32) for name, value in carried.items()}
+        zeros = {name: np.zeros((rows, *value.shape), np.float32) for name, value in carried.items()}
         wanted = [*graph.results(), *carried.values()]
         predictor = model.remember(("stepper", steps), lambda: model.engine.predictor(wanted))
         results = predictor(feeds | (self._state or zeros))
-        outputs = dict(zip(keys, results[: len(keys)], strict=True))
         self._state = dict(zip(carried, results[len(keys) :], strict=True))
-        if one_step:
-            outputs |= {key: outputs[key][:, 0] for key in keys if graph.values[key].lengths}
-        return one_or_all(outputs)
+        return results[: len(keys)]
 
 
 def _as_sequences(model: Model, examples: Examples) -> tuple[Examples, bool]:
