@@ -28,6 +28,10 @@ class SearchFlags:
         A network in TOML or JSON, with ranges and choices. By default the search is around the usual network.
     model
         Search around a ready network: mlp, lenet, vgg, resnet, lstm or autoencoder.
+    backbone
+        As for train. The search is then for the head and its training.
+    fine_tune
+        As for train.
     trials
         How many trials the study is to have, with those of earlier runs and other machines. By default 30.
     time_budget
@@ -50,6 +54,8 @@ class SearchFlags:
 
     spec: Path | None = None
     model: str | None = None
+    backbone: str | None = None
+    fine_tune: Flag = False
     trials: Count | None = None
     time_budget: float | None = None
     jobs: Count = 1

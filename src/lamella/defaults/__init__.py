@@ -29,9 +29,21 @@ class Trained:
     history: History
 
 
-def train(data: Dataset, *, task: str | None = None, seed: int = 0, **options: Any) -> Network:
-    """A network trained on `data` by the default recipe. `options` are those of `train_spec`."""
-    spec = recipe(data, task=task, seed=seed)
+def train(
+    data: Dataset,
+    *,
+    task: str | None = None,
+    seed: int = 0,
+    backbone: object = None,
+    fine_tune: bool = False,
+    **options: Any,
+) -> Network:
+    """A network trained on `data` by the default `recipe`. `options` are those of `train_spec`."""
+    if backbone not in (None, "none"):
+        from lamella.pretrained.backbone import Backbone
+
+        options["backbone"] = backbone = Backbone.open(backbone)
+    spec = recipe(data, task=task, seed=seed, backbone=backbone, fine_tune=fine_tune)
     inputs = data.replace(y=None, classes=None) if task == "autoencode" else data
     return train_spec(spec, inputs, **options).network
 
@@ -46,6 +58,7 @@ def train_spec(
     time_budget: float | None = None,
     class_weights: ClassWeights = None,
     held_out: Dataset | None = None,
+    backbone: object = None,
     engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Trained:
@@ -56,6 +69,7 @@ def train_spec(
         A path names another file to go on from, which is only read.
     time_budget: seconds after which training ends with what it has.
     held_out: rows that are set aside already. A spec that would hold some out only to calibrate takes these.
+    backbone: the one that the spec names, if it is open already.
     """
     plan = Plan.of(spec)
     start = checkpoint if resume is True else resume
@@ -70,6 +84,11 @@ def train_spec(
     saved = identity.read(start) if start else None
     if saved:
         network = Network.from_saved(saved, engine, threads)
+    elif plan.backbone:
+        from lamella.pretrained.backbone import Backbone
+
+        start_from = Backbone.open(backbone or plan.backbone).under(plan, data.schema)
+        network = Network.from_saved(start_from, engine, threads)
     else:
         network = Network.from_spec(plan, engine=engine, threads=threads)
     validation = held_out if identity.plan.calibrate and not plan.patience else None

@@ -44,12 +44,21 @@ _AUGMENT = Augment(shift=0.1, rotation=10, zoom=0.1)  # No mirror: it can turn o
 _MADE_FOR = {"lenet": "images", "vgg": "images", "resnet": "images", "lstm": "sequences"}
 
 
-def recipe(data: Dataset, *, task: str | None = None, seed: int = 0) -> Spec:
+def recipe(
+    data: Dataset, *, task: str | None = None, seed: int = 0, backbone: object = None, fine_tune: bool = False
+) -> Spec:
     """The default spec for `data`, chosen by its size and kinds alone.
 
     `task` is classify, regress or autoencode; by default it follows from the targets.
+    With a `backbone`, as `zoo.pretrained` takes it, the spec is for a head on that, and may `fine_tune` it.
     """
     profile = Profile.of(data, task)
+    if backbone not in (None, "none"):
+        from lamella.defaults.backbones import on_backbone
+
+        return _seeded(on_backbone(profile, len(data.classes or ()), backbone, fine_tune), seed)
+    if fine_tune:
+        raise SpecError('fine_tune trains a pretrained network. Name one, as backbone="mobilenet".')
     recipes = {"table": _table, "images": _images, "sequences": _sequences, "series": _series}
     return _seeded((_autoencoder if profile.task == "autoencode" else recipes[profile.kind])(profile), seed)
 

@@ -13,6 +13,9 @@ from lamella.nn.lowering import target_name, weights_name
 from lamella.training.listeners import Listener
 from lamella.training.run import Run
 
+Unseen = Callable[[], Iterator[tuple[Model, Feeds]]]
+"""Gives rows, each time with a model that has not been trained on them."""
+
 _MOST_LOGITS = 1 << 21
 _FURTHEST = 100.0  # The temperature lies between this and its reciprocal.
 
@@ -20,7 +23,7 @@ _FURTHEST = 100.0  # The temperature lies between this and its reciprocal.
 class Calibrating(Listener):
     """When training ends, divides each Output's parameters by the temperature that suits the validation rows."""
 
-    def __init__(self, model: Model, held_out: Callable[[], Iterator[Feeds]]) -> None:
+    def __init__(self, model: Model, held_out: Unseen) -> None:
         self._model, self._held_out = model, held_out
 
     def on_end(self, run: Run) -> None:
@@ -28,14 +31,15 @@ class Calibrating(Listener):
             return
         model = self._model
         for key in (key for key, head in model.blueprint.wiring.heads.items() if head.has_temperature):
-            found = np.float32(temperature(*self._measured(key)))
+            measured = self._measured(key)
+            found = np.float32(temperature(*measured) if measured else 1)
             own = [name for name in model.graph.ledger.declarations if name.partition(".")[0] == key]
             model.write({name: array / found for name, array in model.engine.read(own).items()})
 
     def _measured(self, key: str) -> list[NDArray[Any]]:
         """The arguments of `temperature`."""
-        model, pieces, size = self._model, [], 0
-        for feeds in self._held_out():
+        pieces, size = [], 0
+        for model, feeds in self._held_out():
             answer, output = Answer.of(model, key, feeds), model.lowered(model.steps_of(feeds)).values[key]
             (logits,) = model.engine.predictor([output.inputs[0]])(feeds)
             weights = np.broadcast_to(feeds.get(weights_name(key), 1.0), (*logits.shape[:-1], 1))

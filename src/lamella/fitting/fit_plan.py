@@ -27,5 +27,5 @@ def fit_plan(model: Model, request: Request, adopt: Show, show: Show) -> History
         from lamella.fitting.ensemble import Ensemble  # A single network starts sooner without it.
 
         return Ensemble(model, plan, request, listeners, show).train(adopt)
-    session = Session(model, replace(request, listeners=[*plan.stopping(), *listeners]))
+    session = Session(model, replace(request, listeners=[*plan.stopping(), *listeners]), plan.fine_tune)
     return session.train(adopt(session.model))

@@ -6,6 +6,7 @@ import msgspec
 
 from lamella.errors import SpecError
 from lamella.model.state import Model
+from lamella.model.trunk import features_layer
 from lamella.nn.layers import Activation, Average, Dense, Head, Input, Layer, Loss, Output
 from lamella.nn.record import Arrays, Blueprint, SavedModel
 from lamella.nn.spec import Wiring
@@ -37,6 +38,8 @@ def features(model: Model) -> list[str]:
     wiring = model.blueprint.wiring
     if len(wiring.outputs) > 1:
         raise SpecError("The network has several outputs, so say with after= where the new head goes.")
+    if not wiring.heads and (embedding := features_layer(model.notes, wiring.outputs)):
+        return [embedding]
     source = wiring.sources[wiring.outputs[0]][0]
     ends = wiring.sources[source]
     # A file says in no other way that it holds an ensemble.

@@ -12,6 +12,7 @@ from lamella.files import StrPath
 from lamella.formats.specs import read_spec
 from lamella.model.resuming import PLAN, pending_plan
 from lamella.model.state import Model
+from lamella.model.trunk import BACKBONE
 from lamella.nn.layers import Head
 from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Notes
@@ -38,6 +39,9 @@ class Plan:
     validation: the share of the rows that each holds out, and measures after every epoch.
     patience: each stops after so many epochs without a better validation loss, and keeps its best weights.
     calibrate: each ends by fitting the temperature of its probabilities to the rows that it held out.
+        On a frozen backbone it needs none: further heads are trained for it, each without some of the rows.
+    backbone: the pretrained network whose features the layers read.
+    fine_tune: once the layers have learned from those, its last blocks are trained with them.
     """
 
     network: NetworkSpec
@@ -45,6 +49,8 @@ class Plan:
     validation: float | None = None
     patience: int | None = None
     calibrate: bool = False
+    fine_tune: bool = False
+    backbone: str | None = None
 
     @classmethod
     def of(cls, source: "SpecSource | Plan") -> "Plan":
@@ -53,10 +59,17 @@ class Plan:
             return source
         spec = read_spec(source)
         fit = _fit_table(spec)
-        refuse_unknown("spec setting", spec, [*NetworkSpec.__struct_fields__, "ensemble"])
+        refuse_unknown(
+            "spec setting", spec, [*NetworkSpec.__struct_fields__, "ensemble", "backbone", "fine_tune"]
+        )
         refuse_unknown("fit setting", fit, [*Fit.__struct_fields__, *_IN_FIT])
-        own = _checked(spec.pop("ensemble", 1), **{name: fit.pop(name) for name in _IN_FIT if name in fit})
-        plan = cls(NetworkSpec.from_mapping({**spec, "fit": fit}), *own)
+        backbone = checked(spec.pop("backbone", None), str | None, "backbone")
+        backbone = None if backbone == "none" else backbone
+        given = {name: fit.pop(name) for name in _IN_FIT if name in fit}
+        own = _checked(
+            bool(backbone), spec.pop("ensemble", 1), fine_tune=spec.pop("fine_tune", False), **given
+        )
+        plan = cls(NetworkSpec.from_mapping({**spec, "fit": fit}), *own, backbone)
         if plan.calibrate and not any(isinstance(x, Head) and x.has_temperature for x in plan.network.layers):
             raise SpecError("calibrate needs an Output that gives probabilities. Take it out of the spec.")
         return plan
@@ -67,15 +80,16 @@ class Plan:
         if not pending_plan(model, resume):
             return cls(model.blueprint.spec)
         try:
-            return cls(model.blueprint.spec, *_checked(**model.notes[PLAN].data))
+            return cls(model.blueprint.spec, *_checked(BACKBONE in model.notes, **model.notes[PLAN].data))
         except (SpecError, TypeError) as error:
             raise ModelFileError(f"The model's note on its plan is damaged: {error}") from error
 
     def notes(self) -> dict[str, Notes]:
         """What a model keeps of the plan, beside the network's spec, until it is trained."""
-        if self.members == 1 and not self.validation:
+        if self.members == 1 and not (self.validation or self.calibrate or self.fine_tune):
             return {}
-        return {PLAN: Notes({"ensemble": self.members, **self._in_fit()})}
+        tuning = {"fine_tune": True} if self.fine_tune else {}
+        return {PLAN: Notes({"ensemble": self.members, **self._in_fit(), **tuning})}
 
     def _in_fit(self) -> Spec:
         return {name: value for name in _IN_FIT if (value := getattr(self, name))}
@@ -91,11 +105,13 @@ class Plan:
         fit = msgspec.structs.asdict(self.network.fit)
         if fit["shuffle"]:
             del fit["shuffle"]
+        if self.backbone:
+            spec = {"backbone": self.backbone, "fine_tune": self.fine_tune} | spec
         return self.added_to(spec | {"seed": self.network.seed, "fit": fit})
 
     def added_to(self, spec: Spec) -> Spec:
         """A network's spec, with the plan's own settings added."""
-        fit = spec["fit"] | self._in_fit()
+        fit = spec["fit"] | (self._in_fit() if self.validation or self.backbone else {})
         spec = spec | {"fit": {name: value for name, value in fit.items() if value is not None}}
         return spec | {"ensemble": self.members} if self.members > 1 else spec
 
@@ -152,13 +168,24 @@ def _fit_table(spec: Spec) -> Spec:
 
 
 def _checked(
-    ensemble: object, validation: object = None, patience: object = None, calibrate: object = False
-) -> tuple[int, float | None, int | None, bool]:
+    on_backbone: bool,
+    /,
+    ensemble: object,
+    validation: object = None,
+    patience: object = None,
+    calibrate: object = False,
+    fine_tune: object = False,
+) -> tuple[int, float | None, int | None, bool, bool]:
     members = checked(ensemble, _Members, "ensemble")
     share = checked(validation, Share | None, "fit's validation") or None
     epochs = checked(patience, Count | None, "fit's patience")
     calibrates = checked(calibrate, bool, "fit's calibrate")
-    if (epochs or calibrates) and not share:
+    tunes = checked(fine_tune, bool, "fine_tune")
+    if tunes and not on_backbone:
+        raise SpecError('fine_tune trains a pretrained network. Add one, as backbone = "mobilenet".')
+    if on_backbone and members > 1:
+        raise SpecError("A backbone takes one head. Take ensemble out of the spec.")
+    if (epochs or (calibrates and (tunes or not on_backbone))) and not share:
         name = "patience" if epochs else "calibrate"
         raise SpecError(f"{name} needs rows to measure on. Add validation = 0.1 beside it.")
-    return members, share, epochs, calibrates
+    return members, share, epochs, calibrates, tunes

@@ -8,14 +8,17 @@ import msgspec
 
 from lamella.engines import team_of
 from lamella.engines.protocol import Feeds
-from lamella.fitting.calibration import Calibrating
+from lamella.fitting.calibration import Calibrating, Unseen
+from lamella.fitting.features import Features, passed, train_head
 from lamella.model import rates
 from lamella.model.batches import Rows, StreamSupply, Supply, check_batch, check_trainable
+from lamella.model.beyond import Attached
 from lamella.model.chunks import Chunks
 from lamella.model.collecting import is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
 from lamella.model.resuming import Unfinished, checksum, pending_plan, without_unfinished
 from lamella.model.state import Model
+from lamella.model.trunk import Trunk
 from lamella.model.validation import Validator
 from lamella.nn.record import Notes, Progress, SavedModel
 from lamella.nn.spec import Fit
@@ -32,6 +35,7 @@ class Session:
     """Building one does all that can fail on bad input, and leaves the given model as it was.
 
     `model` is then the model to train: the same one, or one with more settled.
+    fine_tune: before the first step, the layers after a backbone learn from its features as they are.
     """
 
     model: Model
@@ -40,7 +44,8 @@ class Session:
     held_out: Feeds | None
     audience: Audience
 
-    def __init__(self, model: Model, request: Request) -> None:
+    def __init__(self, model: Model, request: Request, fine_tune: bool = False) -> None:
+        self._fine_tune = fine_tune
         if (team := team_of(model.placement.engine)) is None:
             self._settle(model, request, request.listeners or [])
             return
@@ -62,8 +67,11 @@ class Session:
         check_batch(model, self.feeds, self.options)
         self.sample = examples[:: -(-len(examples) // _SAMPLED_EXAMPLES)].inputs
         seed = model.blueprint.spec.seed
-        if examples.whole is None:
-            self.supply: Supply = batches or Rows(self.feeds, self.options, seed)
+        trunk, features = None if batches or self.options.truncate else Trunk.of(model), None
+        if trunk:
+            features = Features(trunk, examples, self.feeds, self.options, request.class_weights, seed)
+        if features or examples.whole is None:
+            self.supply: Supply = features or batches or Rows(self.feeds, self.options, seed)
         else:
             self.supply = Chunks(examples.whole, self.options, request.class_weights, seed)
         self.start, self.last_epoch = _span(model.progress, self.options.epochs, earlier)
@@ -74,12 +82,21 @@ class Session:
         self.model = rates.with_schedules_settled(
             model, self.start, self.last_epoch, self.steps, warns=not earlier
         )
+        if self._fine_tune and not earlier:
+            train_head(self.model, examples, self.feeds, request.class_weights)
         self.course = self.supply.course(self.model, self.last_epoch)
-        self.validator = (
-            Validator(self.model, self.held_out, held_out.whole) if held_out and self.held_out else None
-        )
-        if request.calibrate and self.validator:  # The last listener ends first, so the others see its work.
-            self.audience = Audience([*listeners, Calibrating(self.model, self.validator.pieces)])
+        measured, self.validator = Attached(self.model, trunk) if trunk else self.model, None
+        if held_out and self.held_out and trunk:
+            self.validator = Validator(measured, passed(trunk, self.model, held_out, self.held_out), None)
+        elif held_out and self.held_out:
+            self.validator = Validator(measured, self.held_out, held_out.whole)
+        unseen: Unseen | None = None
+        if validator := self.validator:
+            unseen = lambda: ((measured, feeds) for feeds in validator.pieces())  # noqa: E731
+        elif features:
+            unseen = functools.partial(features.out_of_fold, self.model)
+        if request.calibrate and unseen:  # The last listener ends first, so the others see its work.
+            self.audience = Audience([*listeners, Calibrating(self.model, unseen)])
 
     def train(self, network: object) -> History:
         """Train, with `network` as what listeners see."""

@@ -11,8 +11,9 @@ from lamella.model.inputs import with_inputs
 from lamella.model.numbers import LARGEST
 from lamella.model.rates import unbounded, with_rates
 from lamella.model.state import Model, Placement
+from lamella.model.trunk import BACKBONE, features_layer
 from lamella.nn.layers import Concat, Layer, Output
-from lamella.nn.record import Arrays, Blueprint, InputPort
+from lamella.nn.record import Arrays, Blueprint, InputPort, Notes
 from lamella.nn.spec import NetworkSpec
 
 
@@ -96,4 +97,8 @@ def with_head(
             params[f"{renamed[key]}.{own}"] = array
     spec = with_rates(spec.replace(layers=[*body, *head], classes=None), unbounded).replace(**changes)
     inputs = tuple(port for port in model.blueprint.inputs if port.name in needed)
-    return declared(spec, model.placement, inputs, params)
+    new = declared(spec, model.placement, inputs, params)
+    if note := model.notes.get(BACKBONE):
+        features = features_layer(model.notes, kept) or ends[0]
+        new.notes[BACKBONE] = Notes(note.data | {"features": renamed.get(features)})
+    return new

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds, Predictor
 from lamella.errors import DataError
+from lamella.model import memo
+from lamella.model.beyond import Attached
 from lamella.model.collecting import collect
 from lamella.model.examples import Examples
 from lamella.model.feeds import each_chunk, input_feeds, usual_range
@@ -20,6 +22,7 @@ from lamella.model.padding import stacked
 from lamella.model.ranges import Ranges, has_ranges
 from lamella.model.state import Model, row_count
 from lamella.model.transcript import Transcript, needs_transcript
+from lamella.model.trunk import Trunk
 from lamella.nn.record import InputPort
 
 K = TypeVar("K")
@@ -31,6 +34,8 @@ _MOST_DICTS = 1000  # Arrow reads more as quickly.
 
 def forward(model: Model, feeds: Feeds, keys: tuple[str, ...] = ()) -> dict[str, NDArray[np.float32]]:
     """The outputs, or the values of the layers with these keys."""
+    if memo.current() and (trunk := Trunk.of(model)) and trunk.inside.isdisjoint(set(keys) - set(trunk.ends)):
+        model, feeds = Attached(model, trunk), trunk.passed(model, feeds)
     results = model.predictor(model.steps_of(feeds), keys)(feeds)
     return dict(zip(keys or model.blueprint.wiring.outputs, results, strict=True))
 

@@ -70,8 +70,10 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
 
     def __post_init__(self) -> None:
         for name, annotation in _annotations(type(self)).items():
-            value = checked(getattr(self, name), annotation, f"{self.title()}'s {name}")
-            msgspec.structs.force_setattr(self, name, value)
+            if (value := getattr(self, name)) is not None or name not in _optional(type(self)):
+                msgspec.structs.force_setattr(
+                    self, name, checked(value, annotation, f"{self.title()}'s {name}")
+                )
         self.check()
 
     def check(self) -> None:
@@ -187,6 +189,14 @@ def _one(family: str) -> str:
 
 def _is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("lamella.")
+
+
+@functools.cache
+def _optional(kind: type[Settings]) -> frozenset[str]:
+    """The fields that may be None. Most of a layer's are, and a deep network has hundreds of layers."""
+    return frozenset(
+        name for name, own in _annotations(kind).items() if types.NoneType in typing.get_args(own)
+    )
 
 
 @functools.cache

@@ -27,6 +27,10 @@ def read(name: StrPath) -> SavedModel:
     path = expanded(name)
     if repository := repository_of(name):
         saved = _from_repository(repository, str(name))
+    elif os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
+        raise ModelFileError(
+            f"The folder {name} has no {CONFIG}. Give the one that holds it and the weights."
+        )
     elif os.path.lexists(path) or path.suffix or len(path.parts) > 1:
         saved = formats.read(name)
     else:
@@ -34,7 +38,19 @@ def read(name: StrPath) -> SavedModel:
             f"{unknown('pretrained network', str(name), NAMES)} A name on the Hugging Face Hub, a folder "
             "or a model file will do too."
         )
-    return replace(saved, notes=saved.notes | {BACKBONE: Notes({"name": hub_name(str(name)) or path.name})})
+    title = repository.name if isinstance(repository, HubRepository) else path.resolve().name
+    return _marked(saved, title)
+
+
+def read_as_backbone(source: Any, size: tuple[int, int] | None) -> tuple[SavedModel, list[str]]:
+    """As `read`, or from a Network; with notices of what had to be assumed."""
+    saved = _marked(source.saved(), "network") if hasattr(source, "saved") else read(source)
+    return saved, []
+
+
+def _marked(saved: SavedModel, name: str) -> SavedModel:
+    own = saved.notes[BACKBONE].data if BACKBONE in saved.notes else {}
+    return replace(saved, notes=saved.notes | {BACKBONE: Notes(own | {"name": name})})
 
 
 def repository_of(name: StrPath) -> Repository | None:

@@ -10,9 +10,10 @@ import numpy as np
 
 from lamella.data.encoders.image import MAX_SIDE, ImageEncoder
 from lamella.errors import ModelFileError
+from lamella.model.trunk import BACKBONE
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.layers import Output
-from lamella.nn.record import Blueprint, InputPort, OutputPort, SavedModel
+from lamella.nn.record import Blueprint, InputPort, Notes, OutputPort, SavedModel
 from lamella.nn.spec import Label, NetworkSpec
 from lamella.pretrained import convolutional
 from lamella.pretrained.repository import CONFIG, Repository
@@ -64,14 +65,14 @@ def picture_network(repository: Repository) -> SavedModel:
         raise ModelFileError(f"Its {CONFIG} changes the architecture's {name}, which Lamella cannot follow.")
     stack = Stack(read_weights(repository))
     family(stack)
-    outputs = []
+    outputs, note = [], Notes({"features": stack.last})
     for module in filter(stack.has, ("fc", "classifier")):
         params = stack.linear(module)
         name = stack.add(module, Output(count := len(params["bias"])), params)
         outputs.append(OutputPort(name=name, task="classes", classes=_classes(config, count), flat=True))
     stack.check_all_used()
     blueprint = Blueprint(NetworkSpec(stack.layers), (_port(config.pretrained_cfg),), tuple(outputs))
-    return SavedModel(blueprint, stack.params)
+    return SavedModel(blueprint, stack.params, notes={BACKBONE: note})
 
 
 def _port(form: _Input) -> InputPort:

@@ -25,7 +25,7 @@ def read_weights(repository: Repository) -> Arrays:
             "code: save them as safetensors."
         )
     try:
-        tensors = deserialize(repository.read(WEIGHTS))
+        tensors = deserialize(repository.read(WEIGHTS))  # type: ignore[no-untyped-call]
     except SafetensorError as error:
         raise ModelFileError(f"Its {WEIGHTS} is damaged or cut short ({error}). Fetch it again.") from error
     return {name: _as_floats(tensor) for name, tensor in tensors if tensor["dtype"] in _FLOATS}

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
+from lamella.model.trunk import BACKBONE
 from lamella.network import Network
 from lamella.nn.record import Arrays
 from lamella.report.events import Histogram, LayerInfo, Layers, LayerState
@@ -116,10 +117,15 @@ def describe_layers(network: Network) -> tuple[LayerInfo, ...]:
 
 
 def sampled_weights(network: Network) -> Arrays:
-    """By layer, a flat sample of its weights, always of the same ones. Biases and gains are left out."""
+    """By layer, a flat sample of its weights, always of the same ones. Biases and gains are left out.
+
+    So is a backbone, since a look at each of its many layers would take longer than the training.
+    """
+    wiring, features = network.blueprint.wiring, (network.note(BACKBONE) or {}).get("features")
+    backbone = wiring.upstream(str(features)) if features in wiring.positions else set()
     parts: dict[str, list[NDArray[np.float32]]] = {}
     for name, array in network.params.items():
-        if array.ndim > 1:
+        if array.ndim > 1 and name.partition(".")[0] not in backbone:
             parts.setdefault(name.partition(".")[0], []).append(_thinned(array))
     return {key: np.concatenate(arrays) for key, arrays in parts.items()}
 

@@ -18,6 +18,7 @@ from lamella.fitting.checkpoints import checksum
 from lamella.fitting.plan import Plan, Spec, SpecSource
 from lamella.formats import check_destination
 from lamella.formats.specs import read_spec
+from lamella.model.memo import remembering
 from lamella.network import Network
 from lamella.nn.settings import Count, Positive, Share, checked, checked_path, to_plain
 from lamella.resources import thread_count
@@ -40,6 +41,7 @@ _METRICS = {
 }
 
 
+@remembering()
 def tune(
     source: Data,
     spec: SpecSource | None = None,

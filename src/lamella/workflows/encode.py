@@ -16,6 +16,7 @@ from lamella.data.sources.origin import Data
 from lamella.data.targets import MAX_NUMBERED_CLASSES
 from lamella.errors import DataError
 from lamella.labels import counted
+from lamella.model.trunk import BACKBONE
 from lamella.network import Network
 from lamella.workflows.anomalies import is_autoencoder
 from lamella.workflows.columns import Columns, as_array, beside
@@ -57,7 +58,8 @@ def encode(
 ) -> Encoded:
     """A layer's activations for each example of any source of `open_data`.
 
-    layer: a name or a position. By default an autoencoder's narrowest, or else the one before the output.
+    layer: a name or a position. By default a pretrained network's features, an autoencoder's narrowest, or
+        else the one before the output.
     target: the column that colours the chart, in place of the model's own target.
     keep: columns of a table to copy, as they are spelled.
     """
@@ -97,6 +99,8 @@ def _read(
 
 def _default_layer(network: Network) -> str:
     wiring = network.blueprint.wiring
+    if (features := (network.note(BACKBONE) or {}).get("features")) in wiring.positions:
+        return str(features)
     hidden = [row for row in network.summary().layers if row.key not in (*wiring.inputs, *wiring.outputs)]
     if is_autoencoder(network) and hidden:
         return min(hidden, key=lambda row: math.prod(size or 1 << 30 for size in row.shape)).key

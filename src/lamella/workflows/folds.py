@@ -13,6 +13,7 @@ from lamella.data.sources.origin import Data
 from lamella.evaluation import Summary
 from lamella.evaluation.summary import figure, finite
 from lamella.evaluation.weights import WEIGHTED
+from lamella.model.memo import remembering
 from lamella.workflows.division import learned_from, set_aside
 from lamella.workflows.evaluate import score
 from lamella.workflows.setup import Setup, as_setup
@@ -71,6 +72,7 @@ class CrossValidation:
         return "\n".join([title, *lines, *(["", textwrap.fill(note, 100)] if self.duplicates else [])])
 
 
+@remembering()
 def cross_validate(
     source: Data | Setup, folds: int = 5, *, listeners: Sequence[object] = (), **settings: object
 ) -> CrossValidation:

@@ -19,6 +19,7 @@ from lamella.labels import Label
 from lamella.model.state import Placement
 from lamella.model.targets import ClassWeights
 from lamella.nn.layers import Head, Layer
+from lamella.nn.settings import checked
 from lamella.training.control import TimeBudget
 from lamella.workflows.anomalies import FALSE_ALARMS, check_false_alarms, set_anomaly_threshold
 from lamella.workflows.reading import OF_TRAINING_DATA
@@ -53,6 +54,9 @@ class Method:
     """How to train on whichever rows are given.
 
     spec, model: a spec as a file or as plain data; or one of `zoo.MODELS`. By default the data's recipe.
+    backbone: a pretrained network to start from, as `zoo.pretrained` takes it, or a Network; or "none". By default
+        photographs get one. `prepare` puts the open one in its place.
+    fine_tune: after the head, train the backbone's last blocks too.
     epochs, batch_size, lr, seed: override the spec's. The seed also decides what is held out.
     class_weights: "balanced", or a dict by class.
     positive: of two classes, the one sought.
@@ -64,6 +68,8 @@ class Method:
 
     spec: SpecSource | None = None
     model: str | None = None
+    backbone: Any = None
+    fine_tune: bool = False
     epochs: int | None = None
     batch_size: int | None = None
     lr: float | None = None
@@ -94,10 +100,25 @@ class Method:
             TimeBudget(method.time_budget)
         check_false_alarms(method.false_alarms)
         Placement(method.engine, method.threads)
-        if method.spec is None:
+        plan = None if method.spec is None else defaults.Plan.of(method.spec)
+        asked = checked(method.fine_tune, bool, "fine_tune") or method.backbone not in (None, "none")
+        if asked and (method.model or (plan and not plan.backbone)):
+            raise SpecError(
+                "--spec and --model name a whole network, so they take no --backbone or --fine-tune. "
+                'For a head of your own, write backbone = "mobilenet" in the spec.'
+            )
+        if method.backbone == "none" and (method.fine_tune or (plan and plan.backbone)):
+            raise SpecError(
+                "--backbone none trains from scratch, so leave out --fine-tune or the spec's backbone."
+            )
+        if plan is None:
             return method
-        plan = defaults.Plan.of(method.spec)
-        return replace(method, spec=plan.spec(), seed=choices.get("seed", plan.network.seed))
+        if method.fine_tune and not plan.fine_tune:
+            raise SpecError(
+                "The spec's training is for a frozen backbone. Write fine_tune = true there instead."
+            )
+        seed, backbone = choices.get("seed", plan.network.seed), method.backbone or plan.backbone
+        return replace(method, spec=plan.spec(), seed=seed, backbone=backbone)
 
     @property
     def layers(self) -> list[Layer]:
@@ -119,7 +140,12 @@ class Method:
         if spec is None and self.model is not None:
             spec = defaults.named(self.model, train, task=task, seed=self.seed)
         elif spec is None:
-            spec = defaults.recipe(train, task=task, seed=self.seed)
+            spec = defaults.recipe(
+                train, task=task, seed=self.seed, backbone=self.backbone, fine_tune=self.fine_tune
+            )
+        elif self.backbone:
+            shape = {"input_shape": list(train.shape[1:])} if train.schema and train.schema.picture else {}
+            spec = defaults.Plan.of(spec).spec() | {"backbone": self.backbone.name} | shape
         overridden = defaults.override(
             spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr, seed=self.seed
         )
@@ -155,6 +181,7 @@ class Method:
             time_budget=self.time_budget,
             class_weights=self.class_weights,
             held_out=validation,
+            backbone=self.backbone,
             engine=self.engine,
             threads=self.threads,
         )

@@ -15,6 +15,7 @@ from lamella.data.targets import task_of
 from lamella.errors import DataError, SpecError
 from lamella.fitting.plan import Plan, Spec
 from lamella.labels import counted, listed
+from lamella.workflows.backbones import conformed, with_backbone
 from lamella.workflows.division import Division, divide
 from lamella.workflows.options import Method, Options
 from lamella.workflows.reading import LARGE_BYTES, require_targets
@@ -62,6 +63,8 @@ class Setup:
             "test": 0 if self.test is train else len(self.test),
         }
         found = facts(train.schema, shape, self.task, None if self.task == "autoencode" else train.classes)
+        if self.method.backbone:
+            found["backbone"] = self.method.backbone.title
         return {"source": self.name, "rows": len(self.examples), **found, "split": sizes}
 
     def __repr__(self) -> str:
@@ -70,12 +73,26 @@ class Setup:
             split.append(f"{len(self.validation):,} to set the threshold")
         if self.test is not self.train:
             split.append(f"{len(self.test):,} to test on ({self.tested_on})")
+        plan = Plan.of(self.spec)
         parts = [
             headed({"Examples": f"{found['rows']:,}, each a {found['example']}"}),
             facts_text(self.train.schema, self.task, found["classes"]),
-            headed({"Split": ", ".join(split), "Network": _network_text(Plan.of(self.spec))}),
+            headed(
+                {
+                    "Split": ", ".join(split),
+                    "Backbone": self._backbone_text(plan),
+                    "Network": _network_text(plan),
+                }
+            ),
         ]
         return "\n".join(parts)
+
+    def _backbone_text(self, plan: Plan) -> str | None:
+        if not (backbone := self.method.backbone):
+            return None
+        title = "" if backbone.name.endswith(backbone.title) else f" ({backbone.title})"
+        use = "its last blocks fine-tuned" if plan.fine_tune else "frozen"
+        return f"{backbone.name}{title}, pretrained, {use}"
 
 
 def prepare(source: Data, **settings: object) -> Setup:
@@ -86,9 +103,12 @@ def prepare(source: Data, **settings: object) -> Setup:
         raise SpecError("--folds and --time-budget are for one process.")
     with (team or Team()).jointly("list of files"):
         origin = locate(source)
-    options = _for_origin(options, origin)
+    options, of_backbone = with_backbone(_for_origin(options, origin), origin)
     reading, method, scoring = options
     examples, own_test = readers.learn(origin, reading)
+    if method.backbone:
+        examples = conformed(examples, method.backbone, origin)
+        own_test = own_test and conformed(own_test, method.backbone, origin)
     task = reading.task or task_of(examples, reading.prefers_numbers)
     if reading.task != "autoencode" and not (examples.schema and examples.schema.task == "autoencode"):
         require_targets(
@@ -102,6 +122,7 @@ def prepare(source: Data, **settings: object) -> Setup:
         *(part.name for part in origin.parts or [origin]),
         scoring.test,
         settings.get("spec"),
+        settings.get("backbone"),
         reading.labels,
         scoring.test_labels,
     )
@@ -116,7 +137,7 @@ def prepare(source: Data, **settings: object) -> Setup:
         validation=parts.validation,
         test=parts.test,
         tested_on=parts.tested_on,
-        notices=(*examples.notices, *_on_targets(examples, task), *parts.notices),
+        notices=(*of_backbone, *examples.notices, *_on_targets(examples, task), *parts.notices),
         whole=parts.whole,
         unseen=parts.unseen,
         folds=scoring.folds,

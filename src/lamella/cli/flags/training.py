@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from lamella.cli.flags.data import DataFlags, FileFlags
 from lamella.cli.flags.running import EngineFlags
-from lamella.cli.flags.values import Count, Whole, Word, Words, group, pairs
+from lamella.cli.flags.values import Count, Flag, Whole, Word, Words, group, pairs
 
 
 @group("The network and its training", 2)
@@ -22,6 +22,12 @@ class TrainingFlags:
         A network in TOML or JSON. By default one is chosen for the data.
     model
         A ready network: mlp, lenet, vgg, resnet, lstm or autoencoder.
+    backbone
+        A pretrained network to start from: mobilenet, mobilenet-small, efficientnet, resnet18, resnet50, minilm,
+        minilm-multilingual, a name on the Hugging Face Hub, a folder or a model file; or none. By default
+        photographs get mobilenet.
+    fine_tune
+        After the head, train the backbone's last blocks too.
     epochs
         How many times to go through the data.
     batch_size
@@ -45,6 +51,8 @@ class TrainingFlags:
 
     spec: Path | None = None
     model: str | None = None
+    backbone: str | None = None
+    fine_tune: Flag = False
     epochs: Whole | None = None
     batch_size: Count | None = None
     lr: float | None = None

@@ -112,4 +112,4 @@ class ImageEncoder(Encoder, frozen=True, kw_only=True, tag="images", forbid_unkn
 
     def lines(self, limit: int) -> dict[str, str | None]:
         form = "light, centred marks on a dark ground; new pictures are redrawn to match"
-        return {"Form": form if self.marks else None}
+        return {"Form": form if self.marks else "the middle of each, not stretched" if self.crop else None}

@@ -152,8 +152,14 @@ def pictures_of(
         if schema is None:
             white = _white(listing.files, reading)
             depth = {"white": white, "deep_colour": True} if white else {}
-            x = _read_afresh(listing.files, reading, depth, notices)
-            schema = msgspec.structs.replace(describe(x), **depth)
+            if isinstance(reading.like, ImageEncoder):
+                schema = msgspec.structs.replace(reading.like, **depth)
+                x = _read(
+                    listing.files, decoded(listing.files, schema, reading), schema.shape, reading, notices
+                )
+            else:
+                x = _read_afresh(listing.files, reading, depth, notices)
+                schema = msgspec.structs.replace(describe(x), **depth)
         else:
             x = _read(listing.files, decoded(listing.files, schema, reading), schema.shape, reading, notices)
     if listing.labels and (classes := listing.classes):
@@ -223,7 +229,7 @@ def _read(
 
 def _read_afresh(files: Sequence[File], reading: Reading, depth: dict[str, Any], notices: Notices) -> Pixels:
     height, width = (
-        _typical_size(files, reading, notices) if reading.size is None else _checked_size(reading.size)
+        _typical_size(files, reading, notices) if reading.size is None else checked_size(reading.size)
     )
     schema = ImageEncoder(
         height=height, width=width, channels=_checked_channels(reading.channels, 3), **depth
@@ -265,7 +271,8 @@ def _typical_size(files: Sequence[File], reading: Reading, notices: Notices) -> 
     return height, width
 
 
-def _checked_size(size: Size) -> tuple[int, int]:
+def checked_size(size: Size) -> tuple[int, int]:
+    """(height, width) from one side or from both."""
     sides = tuple(size) if isinstance(size, tuple | list) else (size, size)
     if len(sides) != 2 or not all(isinstance(n, int | np.integer) and 1 <= n <= MAX_SIDE for n in sides):
         raise SpecError(
@@ -289,7 +296,7 @@ def _idx_splits(
     if schema is None:
         if not isinstance(train.schema, ImageEncoder):
             raise DataError(f"The IDX files in {folder} hold no pictures, so they have no size to set.")
-        height, width = train.schema.shape[:2] if size is None else _checked_size(size)
+        height, width = train.schema.shape[:2] if size is None else checked_size(size)
         channels = _checked_channels(channels, train.schema.channels)
         train = conform(train, ImageEncoder(height=height, width=width, channels=channels))
         schema = describe(train.x)
