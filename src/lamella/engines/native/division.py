@@ -19,6 +19,8 @@ _MOST_ROW_TASKS = 16
 _NUMBERS_IN_A_PASS = 48 * 1024
 # A recurrent cell multiplies one step of a pass at a time, which needs this many rows to fill the registers.
 _FEWEST_RECURRENT_ROWS = 8
+# Weights of more numbers than that cache holds come from afar in each pass, which this many steps make up for.
+_CACHED_WEIGHTS, _STEPS_THAT_HIDE_WEIGHTS = 256 * 1024, 256
 
 _FREE = ("reshape", "saved", "final_state", "variable", "constant")
 
@@ -56,6 +58,12 @@ def batch_cost(node: Value, rows: int) -> float:
     return cost(node) * (rows if node.batched or any(x.batched for x in node.inputs) else 1)
 
 
+def _fewest_for_attention(nodes: Sequence[Value]) -> int:
+    steps = max((node.shape[0] for node in nodes if node.op == "attention"), default=0)
+    weights = sum(node.inputs[1].size for node in nodes if node.op == "matmul")
+    return _STEPS_THAT_HIDE_WEIGHTS // steps if steps and weights > _CACHED_WEIGHTS else 1
+
+
 class Division(msgspec.Struct, frozen=True):
     """A batch of up to `capacity` rows, `block` to a task and `tile` to a pass."""
 
@@ -78,7 +86,7 @@ class Division(msgspec.Struct, frozen=True):
         wanted = min(max(total // _SMALLEST_TASK, 2), _MOST_ROW_TASKS, capacity // fewest) if parallel else 1
         block = -(-capacity // (1 << max(int(wanted), 1).bit_length() - 1))
         widest = max(node.size for node in nodes if node.batched and node.op != "saved")
-        passes = -(-block // max(_NUMBERS_IN_A_PASS // widest, fewest))
+        passes = -(-block // max(_NUMBERS_IN_A_PASS // widest, fewest, _fewest_for_attention(nodes)))
         return cls(capacity, block, -(-block // passes), parallel)
 
     @property
