@@ -165,7 +165,7 @@ def test_the_spec_reference_gives_the_keys_of_a_network_and_of_any_layer():
     assert written("Layers") == fields(lm.Layer)[1]
     plan, fit = Plan.of({"layers": ["output"]}), {f"fit.{key}": x for key, x in fields(Fit)[1].items()}
     beyond = {"fit.validation": plan.validation, "fit.patience": plan.patience, "ensemble": plan.members}
-    beyond["fit.calibrate"] = plan.calibrate
+    beyond |= {"fit.calibrate": plan.calibrate, "backbone": plan.backbone, "fine_tune": plan.fine_tune}
     network = fields(NetworkSpec, ["fit"])[1] | {"layers": None, "updater": plan.network.updater.type_name()}
     assert written("Keys") == network | fit | beyond
     assert len(beyond) == len(inspect.signature(Plan).parameters) - 1

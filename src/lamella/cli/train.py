@@ -13,10 +13,11 @@ from lamella.cli.console import as_json, notify, say, show
 from lamella.cli.flags.running import ProcessFlags
 from lamella.cli.flags.training import LearnFlags, TrainingFlags
 from lamella.cli.flags.values import Count, Flag
-from lamella.cli.progress import introduce, progress
+from lamella.cli.progress import FeatureLines, introduce, progress
 from lamella.cli.saving import destination
 from lamella.errors import SpecError
 from lamella.formats import check_destination
+from lamella.model.memo import remembering
 from lamella.report.companions import Companions
 from lamella.training.listeners import Listener
 from lamella.workflows.destination import Destination, checkpoint_of
@@ -89,6 +90,7 @@ def train(
             return
         if place.path != (usual := out or default_output(data)):
             notify([f"Another run is training {usual}, so this one is {place.path}."])
+        stack.enter_context(remembering(FeatureLines(setup)))
         companions = None if no_report else Companions(place.path, runs)
         result = _run(setup, place, resume, [*filter(None, [companions]), *progress()], place.path != usual)
         if companions:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from lamella.data.sparse import Entries
+from lamella.data.store import spans
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ModelFileError, SpecError
 from lamella.model.state import Model
@@ -85,10 +86,11 @@ def checksum(feeds: Feeds | None) -> Checksum | None:
     total = 0
     for feed in feeds.values():
         sample = feed[:: max(len(feed) // 1000, 1)]
-        data = (
-            sample.tobytes() if isinstance(sample, Entries) else np.ascontiguousarray(sample, np.float32).data
-        )
-        total = zlib.crc32(data, total)
+        if isinstance(sample, Entries):
+            total = zlib.crc32(sample.tobytes(), total)
+            continue
+        for some in spans(len(sample), max((1 << 16) // max(sample[:1].size, 1), 1)):  # Pictures are large.
+            total = zlib.crc32(np.ascontiguousarray(sample[some], np.float32).data, total)
     return len(feed), total
 
 

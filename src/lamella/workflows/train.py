@@ -20,6 +20,7 @@ from lamella.data.sources.origin import Data
 from lamella.errors import DataError, DivergenceError, FileError, ModelFileError, SpecError, warn
 from lamella.evaluation import Summary
 from lamella.files import StrPath, expanded
+from lamella.model.memo import remembering
 from lamella.network import Network
 from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies
@@ -140,6 +141,7 @@ def train(
     return replace(result, path=place.path)
 
 
+@remembering()
 def _trained(
     setup: Setup, listeners: Sequence[object], out: Path | None, start: Path | bool
 ) -> TrainingResult:
