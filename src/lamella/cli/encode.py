@@ -27,7 +27,7 @@ def encode(
     Parameters
     ----------
     model
-        A model file.
+        A model file, or a pretrained network such as mobilenet.
     data
         As for train.
     layer

@@ -25,7 +25,7 @@ def predict(
     Parameters
     ----------
     model
-        A model file.
+        A model file, or a pretrained network such as mobilenet.
     data
         Tables, pictures, folders or arrays. Each example gives one row, in order.
     keep
