@@ -1,7 +1,7 @@
 """A model's answers for new files."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,10 @@ from lamella.data.reading import kind_of
 from lamella.data.sources.origin import Data, locate
 from lamella.data.store import Array, Coded, spans
 from lamella.errors import DataError, LamellaError, SpecError
+from lamella.labels import Label
 from lamella.model.answers import class_codes, decoded, label_array
 from lamella.model.reading import encode_for
+from lamella.model.trunk import BACKBONE
 from lamella.network import Network
 from lamella.nn.record import OutputPort
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = (*OF_FILES, "latest", "stream", "threads")
 _ANSWERS_AT_ONCE = 1 << 22
+_MANY_CLASSES, _GUESSES = 1000, 5
 
 
 class Predictions(Columns):
@@ -34,6 +37,7 @@ class Predictions(Columns):
 
     The answers are "prediction" and "p(CLASS)" for each class; for a horizon past 1, "prediction",
     "prediction +2" and so on; for an autoencoder, "reconstruction_error", "anomaly" and "worst_column".
+    Of ImageNet's classes, a pretrained network gives the five likeliest: "prediction", "probability" and so on.
     """
 
 
@@ -105,6 +109,7 @@ def _pieces(
         for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
             for some in spans(len(data) or 1, size):
                 answers = _answers(network, data if len(data) <= size else data[some])
+                answers = _likeliest(answers, network.classes or ()) if _is_borrowed(network) else answers
                 yield Predictions(held=beside(answers, {name: v[some] for name, v in names.items()}))
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
@@ -139,6 +144,25 @@ def _answers(network: Network, data: Dataset) -> "dict[str, Values]":
         "prediction": answers,
         **{f"p({label})": p for label, p in zip(port.classes, output.T, strict=True)},
     }
+
+
+def _is_borrowed(network: Network) -> bool:
+    """Whether the classes are a pretrained network's own, and too many to give a column each."""
+    return (
+        len(network.classes or ()) >= _MANY_CLASSES
+        and not network.step
+        and network.note(BACKBONE) is not None
+    )
+
+
+def _likeliest(answers: "dict[str, Values]", classes: Sequence[Label]) -> "dict[str, Values]":
+    probabilities = np.column_stack([np.asarray(answers[f"p({label})"]) for label in classes])
+    found: dict[str, Values] = {}
+    for rank, codes in enumerate(np.argsort(-probabilities, kind="stable")[:, :_GUESSES].T, 1):
+        number = f" {rank}" if rank > 1 else ""
+        found[f"prediction{number}"] = Coded(codes, label_array(tuple(classes)))
+        found[f"probability{number}"] = probabilities[np.arange(len(codes)), codes]
+    return found
 
 
 def _rounded(port: OutputPort, values: Array) -> Array:

@@ -1,5 +1,6 @@
 """Opening a saved model, and applying it to data."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -57,7 +58,7 @@ class ModelFlags:
         return self.params, self.normalizer
 
     def open(self, model: Path, **placement: Any) -> Network:
-        """The network in a model file."""
+        """The network in a model file, or the pretrained one of that name."""
         try:
             scale = None if self.scale is None else float(Fraction(self.scale))
             shape = self.input_shape and [int(size) for size in re.split("[,x×]", self.input_shape)]
@@ -68,6 +69,15 @@ class ModelFlags:
         names = {"classes": items(self.classes) or None, "columns": items(self.columns) or None}
         options = asdict(self) | names | {"scale": scale, "input_shape": shape or None}
         stated: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        if not os.path.isfile(model):  # noqa: PTH113 (Path.is_file can raise)
+            from lamella import pretrained
+
+            if pretrained.repository_of(model):
+                if stated:
+                    raise SpecError(
+                        f"{model} says all that is needed of itself. Leave out {', '.join(stated)}."
+                    )
+                return Network.from_saved(pretrained.read(model), **placement)
         return load(model, **placement, **stated)
 
 
