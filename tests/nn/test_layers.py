@@ -12,6 +12,7 @@ import lamella as lm
 from lamella.nn import layers
 
 ROW, IMAGE, STEPS, CODES = (6,), (7, 6, 3), (None, 3), (None,)
+CLIP = (None, 4, 5, 2)
 LENGTHS = (9, 5, 6, 12)
 
 
@@ -135,6 +136,19 @@ def bert_block(x, p):
     )
 
 
+def cubes(x):
+    """Windows of 2 × 2 × 2, as (time, height, width, channels, 2, 2, 2)."""
+    return np.lib.stride_tricks.sliding_window_view(x, (2, 2, 2), (0, 1, 2))
+
+
+def conv3d(x, p):
+    return relu(np.einsum("zyxcdhw,hwdcf->zyxf", cubes(x), p["weight"].reshape(2, 2, 2, 2, 3)) + p["bias"])
+
+
+def each_frame(x, p):
+    return np.array([relu(conv(frame, p["0.weight"]) + p["0.bias"]).ravel() for frame in x])
+
+
 def sinusoids(x, p):
     t = np.arange(len(x))
     return x + np.column_stack([np.sin(t), np.cos(t), np.sin(t / 10_000 ** (2 / 3))])
@@ -165,6 +179,10 @@ CASES = [
     case("transformer_block", STEPS, bert_block, heads=1, hidden=5, norm_first=False, activation="tanh", eps=0.1),
     case("position_embedding", STEPS, lambda x, p: x + p["weight"][: len(x)], steps=12),
     case("position_embedding", STEPS, sinusoids),
+    case("conv3d", CLIP, conv3d, filters=3, kernel=2),
+    case("max_pool3d", CLIP, lambda x, p: cubes(x)[::2, ::2, ::2].max((4, 5, 6))),
+    case("avg_pool3d", CLIP, lambda x, p: cubes(x)[::3, :, ::2].mean((4, 5, 6)), stride=[3, 1, 2]),
+    case("time_distributed", CLIP, each_frame, layers=[{"type": "conv2d", "filters": 2, "kernel": 3}, "flatten"]),
     case("permute", IMAGE, lambda x, p: x.transpose(2, 0, 1), axes=[2, 0, 1]),
     case("dense", ROW, lambda x, p: relu(x @ p["weight"] + p["bias"]), units=5),
     case("dense", IMAGE, lambda x, p: np.tanh(x.ravel() @ p["weight"]), units=5, activation="tanh", bias=False),

@@ -73,6 +73,12 @@ SEQUENCES = [
     [lm.PositionEmbedding(16), lm.TransformerBlock(1, causal=True), lm.LastStep()],
     [lm.MaxPool1D(2), lm.MultiHeadAttention(2, 5, 4, bias=False, inputs=("input", 0))],
 ]
+CLIPS = [
+    [lm.TimeDistributed([lm.Conv2D(4, 3), lm.BatchNorm(), lm.MaxPool2D(2), lm.Dense(3)]), lm.LSTM(2, True)],
+    [lm.TimeDistributed([lm.Reshape((-1, 2)), lm.TransformerBlock(1), lm.GlobalAvgPool()]), lm.LastStep()],
+    [lm.Conv3D(4, 3, padding="same"), lm.MaxPool3D(), lm.GlobalAvgPool()],
+    [lm.Conv3D(3, 2, 2, 1, 2), lm.AvgPool3D(2, 1, "same"), lm.GlobalMaxPool()],
+]
 
 
 class Applied(lm.Layer):
@@ -154,6 +160,14 @@ def test_sequences_take_any_number_of_steps_and_their_own_lengths(export, layers
     file.gives(net.output(lm.Dataset(x, lengths=lengths)), input=x, lengths=lengths)
 
 
+@pytest.mark.parametrize("layers", CLIPS, ids=named)
+def test_clips_take_any_number_of_frames_and_their_own_lengths(export, layers):
+    net = stirred(lm.Network(layers, input_shape=(None, 6, 7, 2)))
+    file, x, lengths = export(net), noise(3, 9, 6, 7, 2), np.array([5, 9, 4])
+    file.gives(net.output(x[:1, :6]), input=x[:1, :6])
+    file.gives(net.output(lm.Dataset(x, lengths=lengths)), input=x, lengths=lengths)
+
+
 @pytest.mark.parametrize(("sequences", "shape"), [(True, (None,)), (False, (5,))])
 def test_embedding(export, sequences, shape):
     net = lm.Network([lm.Embedding(7, 3, sequences), lm.Output(2)], input_shape=shape)
@@ -224,7 +238,7 @@ def test_reversing_steps_is_refused_at_a_free_length(tmp_path):
 
 
 def test_no_layer_or_op_is_left_out():
-    covered = {type(layer) for layers in ROWS + IMAGES + SEQUENCES for layer in layers} | {
+    covered = {type(layer) for layers in ROWS + IMAGES + SEQUENCES + CLIPS for layer in layers} | {
         lm.Embedding,
         lm.EmbeddingBag,
         lm.ReverseSteps,

@@ -53,23 +53,23 @@ class Interpreter:
     def _step_index(self, node: Value, x: Array) -> Array:
         return jnp.arange(node.size, dtype=self.dtype).reshape(node.shape)
 
-    def _draws(self, node: Value) -> Array:
-        index = jnp.arange(self.rows * node.size, dtype=jnp.uint32).reshape(self._full_shape(node))
+    def _draws(self, node: Value, rows: int) -> Array:
+        index = jnp.arange(rows * node.size, dtype=jnp.uint32).reshape(rows, *node.shape)
         return jnp.asarray(draw(node.attrs["key"], jnp.asarray(self.step, jnp.uint32), index))
 
     def _uniform(self, node: Value) -> Array:
-        return self._draws(node).astype(self.dtype) / (1 << 24)
+        return self._draws(node, self.rows).astype(self.dtype) / (1 << 24)
 
     def _dropout(self, node: Value, x: Array) -> Array:
         rate = node.attrs["rate"]
-        return jnp.where(self._draws(node) < int(rate * (1 << 24)), 0, x / (1 - rate))
+        return jnp.where(self._draws(node, len(x)) < int(rate * (1 << 24)), 0, x / (1 - rate))
 
     def _unary(self, node: Value, x: Array) -> Array:
         return UNARY[node.attrs["function"]](x, node.attrs["alpha"])
 
     def _binary(self, node: Value, *operands: Array) -> Array:
         a, b = (
-            x.reshape(self.rows, *(1,) * (len(node.shape) - len(source.shape)), *source.shape)
+            x.reshape(len(x), *(1,) * (len(node.shape) - len(source.shape)), *source.shape)
             if source.batched
             else x
             for source, x in zip(node.inputs, operands, strict=True)
@@ -155,7 +155,9 @@ class Interpreter:
         return self._batch_sum(node, (x - centre) ** 2)
 
     def _reshape(self, node: Value, x: Array) -> Array:
-        return x.reshape(self._full_shape(node))
+        return x.reshape((-1, *node.shape) if node.batched else node.shape)
+
+    _fold = _unfold = _reshape
 
     def _permute(self, node: Value, x: Array) -> Array:
         axes = node.attrs["axes"]
@@ -172,7 +174,7 @@ class Interpreter:
         return x[..., jnp.asarray(node.attrs["columns"])]
 
     def _spread(self, node: Value, x: Array) -> Array:
-        return jnp.broadcast_to(x, self._full_shape(node))
+        return jnp.broadcast_to(x, (len(x), *node.shape) if node.batched else node.shape)
 
     def _warp(self, node: Value, x: Array, transform: Array) -> Array:
         centre = (jnp.asarray(node.shape[:2], self.dtype)[:, None, None] - 1) / 2

@@ -35,7 +35,8 @@ class DeviceInterpreter(Interpreter):
 
     def _batch_sum(self, node: Value, x: Array) -> Array:
         if node.inputs[0].batched:
-            x = jnp.where((jnp.arange(self.rows) < self.present).reshape(-1, *(1,) * (x.ndim - 1)), x, 0)
+            examples = jnp.arange(len(x)) // (len(x) // self.rows)  # Each may be several frames.
+            x = jnp.where((examples < self.present).reshape(-1, *(1,) * (x.ndim - 1)), x, 0)
         return super()._batch_sum(node, x)
 
     def _matmul(self, node: Value, x: Array, weight: Array, bias: Array | float = 0.0) -> Array:

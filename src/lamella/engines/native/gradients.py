@@ -12,7 +12,7 @@ import numpy as np
 from lamella.engines.native.patches import Patches
 from lamella.engines.native.store import Store
 from lamella.errors import SpecError
-from lamella.graph import compose, ops
+from lamella.graph import compose, frames, ops
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.value import Shape, Value, ancestry
 
@@ -205,6 +205,12 @@ class _Rules:
 
     def reshape(self, node: Value, g: Value, at: int) -> Value:
         return ops.reshape(g, node.inputs[0].shape)
+
+    def fold(self, node: Value, g: Value, at: int) -> Value:
+        return frames.unfold(g, node.inputs[0].shape[0])
+
+    def unfold(self, node: Value, g: Value, at: int) -> Value:
+        return frames.fold(g)
 
     def permute(self, node: Value, g: Value, at: int) -> Value:
         return ops.permute(g, np.argsort(node.attrs["axes"]).tolist())

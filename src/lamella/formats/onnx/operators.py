@@ -214,6 +214,13 @@ class Translator:
             raise _tied(f"more than one axis of {node}")
         return self.build.reshape(x, *[0] * node.batched, *sizes)
 
+    def _fold(self, node: Value, x: str) -> str:
+        return self.build.reshape(x, -1, *self._fixed(node))
+
+    def _unfold(self, node: Value, x: str) -> str:
+        shape = self.build.node("Concat", self.rows, self.build.whole([-1, *node.shape[1:]]), axis=0)
+        return self.build.node("Reshape", x, shape)
+
     def _permute(self, node: Value, x: str) -> str:
         axes = node.attrs["axes"]
         return self.build.node(

@@ -2,6 +2,7 @@
 
 from lamella.nn.layers.attention import MultiHeadAttention, PositionEmbedding, TransformerBlock
 from lamella.nn.layers.base import Layer
+from lamella.nn.layers.clips import AvgPool3D, Conv3D, MaxPool3D, TimeDistributed
 from lamella.nn.layers.convolution import Conv1D, Conv2D, DepthwiseConv2D, SeparableConv2D
 from lamella.nn.layers.dense import Dense, Variational
 from lamella.nn.layers.elementwise import LearnedScale, Nonlinearity, PReLU, ScaleShift
@@ -36,12 +37,14 @@ __all__ = [
     "Average",
     "AvgPool1D",
     "AvgPool2D",
+    "AvgPool3D",
     "BatchNorm",
     "Bidirectional",
     "CentredSteps",
     "Concat",
     "Conv1D",
     "Conv2D",
+    "Conv3D",
     "ConvTranspose2D",
     "Crop1D",
     "Crop2D",
@@ -66,6 +69,7 @@ __all__ = [
     "Loss",
     "MaxPool1D",
     "MaxPool2D",
+    "MaxPool3D",
     "Maximum",
     "MultiHeadAttention",
     "Multiply",
@@ -85,6 +89,7 @@ __all__ = [
     "SimpleRnn",
     "SpaceToDepth",
     "Subtract",
+    "TimeDistributed",
     "TransformerBlock",
     "UnitLength",
     "Upsample1D",

@@ -12,7 +12,7 @@ from lamella.nn.scope import Scope
 from lamella.nn.settings import NonNegative, Settings
 from lamella.nn.updaters import Clip, Updater
 
-Reads = Literal["anything", "image", "sequence", "codes"]
+Reads = Literal["anything", "image", "sequence", "clip", "codes"]
 
 
 class Layer(Settings, kw_only=True):

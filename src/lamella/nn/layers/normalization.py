@@ -1,5 +1,7 @@
 """Layers that standardise their input over the last axis's channels."""
 
+import math
+
 from lamella.graph import compose, ops
 from lamella.graph.value import Value
 from lamella.nn.layers.base import Layer
@@ -41,7 +43,7 @@ def _batch_moments(x: Value) -> tuple[Value, Value, Value]:
         count = ops.batch_rows() * (x.size // x.width)
         mean = ops.batch_sum(x, keep=1) / count
         return count, mean, ops.batch_squares(x, mean) / count
-    count = ops.batch_sum(x.lengths)
+    count = ops.batch_sum(x.lengths) * math.prod(x.shape[1:-1])
     mean = ops.batch_sum(compose.masked(x), keep=1) / count
     return count, mean, ops.batch_sum(ops.unary("square", compose.masked(x - mean)), keep=1) / count
 

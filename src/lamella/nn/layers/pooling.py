@@ -96,10 +96,11 @@ class AvgPool1D(_Pool1D):
 
 
 def _positions(x: Value) -> Value:
-    """An image or a sequence as (positions, channels)."""
+    """An image, a sequence or a clip as (positions, channels)."""
     if len(x.shape) < 2:
         raise ShapeError(f"expected an image or a sequence, but got shape {x.shape}.")
-    return x if x.lengths else ops.reshape(x, (x.size // x.width, x.width))
+    lengths = x.lengths * math.prod(x.shape[1:-1]) if x.lengths and len(x.shape) > 2 else x.lengths
+    return ops.reshape(x, (x.size // x.width, x.width), lengths)
 
 
 class GlobalAvgPool(SequenceLayer):

@@ -1,0 +1,210 @@
+"""Layers for clips and volumes, (time, height, width, channels). A volume's depth takes the place of time."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from lamella.errors import ShapeError, SpecError, unknown
+from lamella.graph import compose, ops
+from lamella.graph.frames import fold, unfold, within_fold
+from lamella.graph.value import Value
+from lamella.nn.initializers import Initializer
+from lamella.nn.layers.base import Layer, Reads, SequenceLayer
+from lamella.nn.layers.convolution import Conv2D
+from lamella.nn.layers.heads import Head
+from lamella.nn.layers.merging import Input
+from lamella.nn.layers.pooling import AvgPool1D, AvgPool2D, MaxPool1D, MaxPool2D
+from lamella.nn.layers.windows import Padding, SequencePadding, along_time
+from lamella.nn.scope import Ledger, Scope
+from lamella.nn.settings import Count, Whole
+
+T = TypeVar("T")
+
+Three = Annotated[tuple[T, ...], msgspec.Meta(min_length=3, max_length=3)]
+Size = Count | Three[Count]
+ClipPadding = Literal["valid", "same"] | Whole | Three[Whole]
+
+
+class TimeDistributed(Layer):
+    """Run layers on each step of a sequence, such as each frame of a clip: shape (time, ...) to (time, their shape).
+
+    Args:
+        layers: One layer or a list, wired as in a network, with the step as "input". The last gives the result.
+
+    All steps share the parameters, which are named by the inner layer's name or position, as in `frames.0.weight`.
+    """
+
+    layers: Sequence[Layer]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.layers, list | tuple):
+            msgspec.structs.force_setattr(self, "layers", [self.layers])
+        super().__post_init__()
+
+    def check(self) -> None:
+        if not self.layers:
+            raise SpecError("TimeDistributed needs a layer to run.")
+        for layer in self.layers:
+            if isinstance(layer, Head | Input | TimeDistributed | _ClipLayer):
+                raise SpecError(f"{layer.title()} cannot go inside TimeDistributed. Put it before or after.")
+            if layer.updater or layer.clip:
+                raise SpecError("Set updater and clip on TimeDistributed itself, not on a layer inside it.")
+
+    @property
+    def reads(self) -> Reads:
+        return "clip" if any(layer.reads == "image" for layer in self.layers) else "sequence"
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        x, outer = _as_sequence(x), scope.ledger
+        # A frame carries no state, and what its layers add to the step has to be unfolded first.
+        ledger, frames = Ledger(outer.seed, False, outer.declarations), fold(x)
+        last = self._run(frames, replace(scope, ledger=ledger))
+        last, *others = within_fold([last, *ledger.updates.values(), *ledger.losses], x, frames)
+        outer.updates.update(zip(ledger.updates, others, strict=False))
+        outer.losses += [unfold(loss, x.shape[0], x.lengths) for loss in others[len(ledger.updates) :]]
+        return unfold(last, x.shape[0], x.lengths)
+
+    def _run(self, last: Value, scope: Scope) -> Value:
+        values = {"input": last}
+        for position, layer in enumerate(self.layers):
+            key = layer.name or str(position)
+            names = layer.inputs if isinstance(layer.inputs, tuple) else (layer.inputs,)
+            try:
+                if key in values:
+                    raise SpecError("another layer has that name.")
+                for name in (name for name in names if name is not None and str(name) not in values):
+                    raise SpecError(unknown("earlier layer", name, values))
+                sources = [last if name is None else values[str(name)] for name in names]
+                last = values[key] = values[str(position)] = layer.connect(sources, _inner(scope, key, layer))
+            except (ShapeError, SpecError) as error:
+                raise type(error)(f"inner layer {key} ({layer.title()}): {error}") from None
+        return last
+
+
+def _inner(scope: Scope, key: str, layer: Layer) -> Scope:
+    penalties = {
+        name: own for name in ("l1", "l2", "weight_decay") if (own := getattr(layer, name)) is not None
+    }
+    init = layer.init if isinstance(layer.init, Initializer) else scope.init
+    frozen = scope.frozen or layer.frozen
+    return replace(scope.within(key), rule=replace(scope.rule, **penalties), init=init, frozen=frozen)
+
+
+class _ClipLayer(SequenceLayer):
+    abstract: ClassVar[bool] = True
+
+    @property
+    def reads(self) -> Reads:
+        return "clip"
+
+
+class Conv3D(_ClipLayer):
+    """A convolution over a clip or a volume: (time, height, width, channels) to (time', height', width', filters).
+
+    Args:
+        filters: The number of output channels.
+        kernel, stride, dilation: One number, or (time, height, width).
+        padding: "valid", "same", or the zeros to add on each side. Along time it works as in Conv1D.
+        activation: Applied to the result.
+        bias: The bias's starting value, or False for no bias.
+
+    Parameters: weight (height, width, time * channels, filters), the channels varying fastest; bias (filters,).
+    """
+
+    filters: Count
+    kernel: Size
+    stride: Size = 1
+    padding: ClipPadding = "valid"
+    dilation: Size = 1
+    activation: str = "relu"
+    bias: float | bool = 0.0
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        x = _as_clip(x)
+        (depth, kernel), (step, stride), (gap, dilation) = map(
+            _split, (self.kernel, self.stride, self.dilation)
+        )
+        in_time, around = _split_padding(self.padding)
+        flat = Conv2D(self.filters, kernel, stride, around, dilation, self.activation, self.bias)
+        reach, made = (depth - 1) * gap + 1, []
+
+        def slide(column: Value) -> Value:
+            """The frames of a window become the channels of one picture."""
+            steps, _ = ops.window_counts(column, (reach, 1), (step, 1))
+            taps = []
+            for start in range(0, reach, gap):
+                tap = ops.pad(column, [(-start, start + 1 - reach), (0, 0), (0, 0)])
+                tap = ops.pool("sum", tap, (1, 1), (step, 1)) if step > 1 else tap
+                taps.append(fold(ops.reshape(tap, (steps, *x.shape[1:]))))
+            made.append(flat.lower(ops.concat(taps), scope))
+            return ops.reshape(unfold(made[0], steps), (steps, 1, made[0].size))
+
+        return _framed(along_time(_flat(x), in_time, reach, step, slide), made[0])
+
+
+class _Pool3D(_ClipLayer):
+    abstract: ClassVar[bool] = True
+    parts: ClassVar[tuple[type[MaxPool1D | AvgPool1D], type[MaxPool2D | AvgPool2D]]]
+
+    size: Size = 2
+    stride: Size | None = None
+    padding: ClipPadding = "valid"
+
+    def check(self) -> None:
+        self._pools()
+
+    def _pools(self) -> list[Layer]:
+        size, stride, padding = (
+            _split(self.size),
+            _split(self.stride or self.size),
+            _split_padding(self.padding),
+        )
+        return [self.parts[0](size[0], stride[0], padding[0]), self.parts[1](size[1], stride[1], padding[1])]
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        x, (in_time, in_frames) = _as_clip(x), self._pools()
+        frames = in_frames.lower(fold(x), scope)
+        return _framed(in_time.lower(_flat(unfold(frames, x.shape[0], x.lengths)), scope), frames)
+
+
+class MaxPool3D(_Pool3D):
+    """The largest value of each window: (time, height, width, channels) to (time', height', width', channels)."""
+
+    parts: ClassVar[tuple[type[MaxPool1D], type[MaxPool2D]]] = MaxPool1D, MaxPool2D
+
+
+class AvgPool3D(_Pool3D):
+    """The mean of each window: (time, height, width, channels) to (time', height', width', channels)."""
+
+    parts: ClassVar[tuple[type[AvgPool1D], type[AvgPool2D]]] = AvgPool1D, AvgPool2D
+
+
+def _split(size: int | Sequence[int]) -> tuple[int, ops.Pair]:
+    """Along time, and within a frame."""
+    return (size, (size, size)) if isinstance(size, int) else (size[0], (size[1], size[2]))
+
+
+def _split_padding(padding: ClipPadding) -> tuple[SequencePadding, Padding]:
+    return (padding, padding) if isinstance(padding, str) else _split(padding)
+
+
+def _as_sequence(x: Value) -> Value:
+    if len(x.shape) < 2:
+        compose.lengths_of(x)
+    return x if x.lengths else ops.reshape(x, x.shape, ops.filled((1,), x.shape[0]))
+
+
+def _as_clip(x: Value) -> Value:
+    if len(x.shape) != 4:
+        raise ShapeError(f"expected shape (time, height, width, channels), but got shape {x.shape}.")
+    return _as_sequence(x)
+
+
+def _flat(clip: Value) -> Value:
+    return ops.reshape(clip, (clip.shape[0], clip.size // clip.shape[0]), clip.lengths)
+
+
+def _framed(x: Value, frame: Value) -> Value:
+    return ops.reshape(x, (x.shape[0], *frame.shape), x.lengths)
