@@ -29,7 +29,8 @@ struct Call {
     Int function, first_patch, patches, words[max_words];
 };
 
-// Makes its calls for [start, stop), `tile` at a time. If it runs over rows, it ends with the batch.
+// Makes its calls for [start, stop), `tile` at a time. If it runs over rows, it ends with the batch, of which
+// each example makes `over_rows` rows.
 struct Task {
     Int first_call, calls, number, start, stop, tile, over_rows;
 };

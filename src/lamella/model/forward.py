@@ -183,7 +183,7 @@ class Stepper:
         zeros = {name: np.zeros((rows, *value.shape), np.float32) for name, value in carried.items()}
         wanted = [*graph.results(), *carried.values()]
         predictor = model.remember(("stepper", steps), lambda: model.engine.predictor(wanted))
-        results = predictor(feeds | (self._state or zeros))
+        results = predictor({**feeds, **(self._state or zeros)})
         self._state = dict(zip(carried, results[len(keys) :], strict=True))
         return results[: len(keys)]
 

@@ -118,9 +118,10 @@ def _check_channels_last(blueprint: Blueprint, name: str, shape: OpenShape) -> N
 
 def _described(blueprint: Blueprint, name: str, shape: OpenShape, data: Dataset | None) -> InputPort:
     """Decide whether examples of this shape are features, sequences or images."""
-    if not 1 <= len(shape) <= 3 or None in shape[1:] or 0 in shape:
+    if not 1 <= len(shape) <= 4 or None in shape[1:] or 0 in shape:
         raise ShapeError(
-            f"An example of shape {shape} is none of (features,), (time, features) and (height, width, channels)."
+            f"An example of shape {shape} is none of (features,), (time, features), (height, width, channels) "
+            "and (time, height, width, channels)."
         )
     ragged = shape[0] is None or (data is not None and data.lengths is not None)
     table = bool(data is not None and data.schema and data.schema.features)
@@ -129,6 +130,8 @@ def _described(blueprint: Blueprint, name: str, shape: OpenShape, data: Dataset 
         sequence = ragged or embedding.sequences
     elif ragged and (made_for == "image" or (made_for == "anything" and len(shape) == 1 and shape[0])):
         raise ShapeError("The rows of x differ in length, which only a network for sequences can take.")
+    elif len(shape) == 4 or (len(shape) == 3 and made_for == "clip"):
+        sequence, shape = True, (*shape, 1)[:4]
     elif len(shape) == 1:  # Given straight to a layer for sequences, it is one feature over time.
         sequence = ragged or (blueprint.wiring.downstream(name)[0].reads == "sequence" and not table)
         shape = (*shape, 1) if sequence else shape

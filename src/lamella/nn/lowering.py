@@ -22,11 +22,13 @@ from lamella.nn.spec import NetworkSpec
 
 T = TypeVar("T")
 
-# Enough for any stack of windows to fit, when a graph is only wanted for its parameters.
-_NOMINAL_STEPS = 1024
-
 # Over all ops. Planning alone takes memory in proportion.
 MAX_EXAMPLE_VALUES = 1 << 31
+
+
+def nominal_steps(port: InputPort) -> int:
+    """Enough for any stack of windows to fit, when a graph is only wanted for its parameters. Frames are large."""
+    return 64 if len(port.shape) > 3 else 1024
 
 
 def lengths_name(port: str) -> str:
@@ -121,7 +123,7 @@ def lower(
     spec, wiring = blueprint.spec, blueprint.wiring
     graph = Graph(blueprint, {}, Ledger(spec.seed, stateful))
     ports = {port.name: port for port in blueprint.inputs}
-    raw = {key: _fed(port, (steps or {}).get(key, _NOMINAL_STEPS)) for key, port in ports.items()}
+    raw = {key: _fed(port, (steps or {}).get(key, nominal_steps(port))) for key, port in ports.items()}
     trends = {port.name: port.trend for port in blueprint.outputs if port.trend}
     for key, layer in wiring.layers.items():
         try:

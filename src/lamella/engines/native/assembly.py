@@ -100,7 +100,15 @@ class _Writer:
                 self._add_call(call, job)
             for number, start in enumerate(job.items[:: job.block]):
                 stop = min(start + job.block, job.items.stop)
-                record = (first_call, len(job.calls), number, start, stop, job.tile, job.over_rows)
+                record = (
+                    first_call,
+                    len(job.calls),
+                    number,
+                    start,
+                    stop,
+                    job.tile,
+                    job.over_rows * job.frames,
+                )
                 tasks.append(((2 * job.offset + start + stop) / job.span, record))
         self.stages.extend((len(self.tasks) // 7, len(tasks), threaded and len(tasks) > 1))
         for _, record in sorted(tasks):
@@ -113,7 +121,8 @@ class _Writer:
         for position, parameter in enumerate(kernel.parameters.values()):
             word = self._word(call.arguments.get(parameter.name), parameter, job)
             if isinstance(word, Amount):
-                for name, factor in word.terms.items():
+                for name, multiple in word.terms.items():
+                    factor = multiple * job.frames if name == "rows" else multiple
                     self.patches.extend(
                         (position, int(name) if name.isdigit() else _VARIABLES.index(name), factor)
                     )
@@ -142,4 +151,6 @@ class _Writer:
         if buffer in self.memory.scratch[job]:
             return Amount({"scratch": 1}, 4 * self.memory.scratch[job][buffer])
         address = Amount({"arena": 1}, 4 * (self.header + self.memory.arena[buffer]))
-        return address + START * (4 * buffer.size) if buffer.batched and job.over_rows else address
+        return (
+            address + START * (4 * buffer.size // job.frames) if buffer.batched and job.over_rows else address
+        )

@@ -22,7 +22,7 @@ _FEWEST_RECURRENT_ROWS = 8
 # Weights of more numbers than that cache holds come from afar in each pass, which this many steps make up for.
 _CACHED_WEIGHTS, _STEPS_THAT_HIDE_WEIGHTS = 256 * 1024, 256
 
-_FREE = ("reshape", "saved", "final_state", "variable", "constant")
+_FREE = ("reshape", "fold", "unfold", "saved", "final_state", "variable", "constant")
 
 
 def cost(node: Value) -> float:
@@ -71,6 +71,7 @@ class Division(msgspec.Struct, frozen=True):
     block: int
     tile: int
     parallel: bool
+    frames: int = 1
 
     @classmethod
     def of(cls, nodes: Sequence[Value], capacity: int) -> "Division":
@@ -96,4 +97,5 @@ class Division(msgspec.Struct, frozen=True):
 
     def job(self) -> Job:
         """An empty job over the batch's rows."""
-        return Job([], range(self.capacity), self.block, self.tile, self.capacity, over_rows=True)
+        rows = range(self.capacity)
+        return Job([], rows, self.block, self.tile, self.capacity, over_rows=True, frames=self.frames)

@@ -44,6 +44,8 @@ def lay_out(stages: list[Stage], capacity: int) -> Memory:
         scratch_size = max(scratch_size, size)
         for buffer in private:
             lives.pop(buffer, None)
+    for buffer in lives:  # In the arena a buffer goes by examples, whichever jobs share it.
+        buffer.size, buffer.frames = buffer.size * buffer.frames, 1
     return Memory(*_first_fit(lives, capacity), scratch, scratch_size)
 
 

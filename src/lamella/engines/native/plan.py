@@ -53,6 +53,7 @@ class Buffer(msgspec.Struct, eq=False):
     batched: bool = False
     local: bool = False
     address: Number | None = None
+    frames: int = 1
 
     def __add__(self, offset: Number) -> "Place":
         return Place(self, offset)
@@ -102,6 +103,7 @@ class Job(msgspec.Struct, eq=False):
     span: int = 1
     over_rows: bool = False
     offset: int = 0
+    frames: int = 1  # How many of its rows make an example; see frames.py.
 
 
 class Work(msgspec.Struct):
@@ -116,6 +118,12 @@ class Work(msgspec.Struct):
     jobs: list[Job] = msgspec.field(default_factory=list)
     cost: float = 0
     phase: int = 0
+    over_frames: Job | None = None  # For an op that works on frames, the empty job over those.
+
+    @property
+    def frames(self) -> int:
+        """How many of its rows make an example."""
+        return self.over_frames.frames if self.over_frames else 1
 
 
 def tiled(

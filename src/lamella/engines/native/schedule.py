@@ -23,8 +23,8 @@ def schedule(works: list[Work], division: Division, isa: InstructionSet) -> list
     in the cache, and buffers that never leave that job need room for just one block.
     """
     stages: dict[int, Stage] = {}
-    shared: dict[int, Job] = {}
-    written: dict[Buffer, tuple[int, str]] = {}
+    shared: dict[tuple[int, int], Job] = {}
+    written: dict[Buffer, tuple[int, Work]] = {}
     phase, floor = 0, -1
     for work in sorted(works, key=lambda work: work.phase):
         if work.phase != phase:
@@ -33,21 +33,21 @@ def schedule(works: list[Work], division: Division, isa: InstructionSet) -> list
         slot = floor if work.kind == "split" else max(floor, 0)
         for buffer, _ in uses:
             if buffer in written:
-                source, kind = written[buffer]
-                follows_on = kind == work.kind and (kind == "once" or (kind == "rows" and buffer.batched))
+                source, writer = written[buffer]
+                same_rows = work.kind == "rows" and buffer.batched and work.frames == writer.frames
+                follows_on = writer.kind == work.kind and (work.kind == "once" or same_rows)
                 slot = max(slot, source + (not follows_on))
         slot += slot % 2 == (work.kind == "once")
-        written.update(
-            {buffer: (slot, work.kind) for buffer, writes in uses if writes and buffer.address is None}
-        )
+        written.update({buffer: (slot, work) for buffer, writes in uses if writes and buffer.address is None})
         stage = stages.setdefault(slot, Stage())
         stage.cost += work.cost
         stage.jobs += work.jobs
         if work.calls:
-            if slot not in shared:
-                shared[slot] = Job([]) if work.kind == "once" else division.job()
-                stage.jobs.append(shared[slot])
-            shared[slot].calls += work.calls
+            key = slot, 1 if work.kind == "once" else work.frames
+            if key not in shared:
+                shared[key] = Job([]) if work.kind == "once" else work.over_frames or division.job()
+                stage.jobs.append(shared[key])
+            shared[key].calls += work.calls
     return [stages[slot] for slot in sorted(stages)]
 
 

@@ -24,7 +24,7 @@ class SparsityProbe:
         learned: set[Value] = set()
         self.inputs: dict[str, Value] = {}
         for node in ancestry(outputs):
-            if node.op == "variable" or not learned.isdisjoint(node.inputs):
+            if node.op in ("variable", "fold") or not learned.isdisjoint(node.inputs):
                 learned.add(node)
             if (
                 node.op == "matmul"

@@ -13,15 +13,15 @@ from lamella.formats.onnx import bags, inputs, outputs
 from lamella.formats.onnx.builder import Builder
 from lamella.formats.onnx.operators import Translator
 from lamella.graph.value import Value
-from lamella.nn.lowering import lower
+from lamella.nn.lowering import lower, nominal_steps
 from lamella.nn.preprocessing import Rescale
 from lamella.nn.record import Blueprint, InputPort, OutputPort, SavedModel
 from lamella.version import __version__
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
 _IR_VERSION = 8
-# The two numbers of time steps whose graphs are compared, to see which sizes follow it.
-_STEPS = 1024, 2048
+# The graphs for two multiples of the nominal steps are compared, to see which sizes follow the steps.
+_MULTIPLES = 1, 2
 
 
 def export(saved: SavedModel) -> ModelProto:
@@ -63,8 +63,8 @@ def _ready(blueprint: Blueprint, port: InputPort) -> InputPort:
     return msgspec.structs.replace(port, encoding=preprocess.encoding(port.shape[-1] or 1))
 
 
-def _results(blueprint: Blueprint, steps: int) -> tuple[list[OutputPort], list[Value]]:
-    values = lower(blueprint, {port.name: steps for port in blueprint.inputs}).values
+def _results(blueprint: Blueprint, multiple: int) -> tuple[list[OutputPort], list[Value]]:
+    values = lower(blueprint, {port.name: nominal_steps(port) * multiple for port in blueprint.inputs}).values
     ports = [blueprint.meaning(key, values[key].width) for key in blueprint.wiring.outputs]
     source = values[blueprint.inputs[0].name]
     answers = [outputs.in_own_units(blueprint, port, values[port.name], source) for port in ports]
@@ -73,7 +73,7 @@ def _results(blueprint: Blueprint, steps: int) -> tuple[list[OutputPort], list[V
 
 def _answers(build: Builder, translator: Translator, blueprint: Blueprint) -> dict[str, Any]:
     """Declare the outputs, and give what the metadata says of them."""
-    (ports, values), (_, twins) = (_results(blueprint, steps) for steps in _STEPS)
+    (ports, values), (_, twins) = (_results(blueprint, multiple) for multiple in _MULTIPLES)
     metadata: dict[str, Any] = {}
     for port, value, x in zip(ports, values, translator.translate(values, twins), strict=True):
         prefix = f"{port.name}." if ports[1:] else ""

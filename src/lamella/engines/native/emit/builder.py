@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.engines.native.assembly import Slot, slot_variables
-from lamella.engines.native.division import Division, batch_cost
+from lamella.engines.native.division import batch_cost
+from lamella.engines.native.frames import divisions, note_frames
 from lamella.engines.native.layout import LINE, address_of, allocate, round_up
 from lamella.engines.native.plan import (
     COUNT,
@@ -71,7 +72,7 @@ class Builder:
         self, outputs: Sequence[Value], capacity: int, store: Store, shuffle_key: int | None, threads: int
     ) -> None:
         self.nodes = ancestry(outputs)
-        self.division = Division.of(self.nodes, capacity)
+        self.division, self._folded = divisions(self.nodes, capacity)
         self.store, self.isa, self.shuffle_key = store, store.isa, shuffle_key
         self.threads = threads  # Only a choice that changes no bit may go by this.
         self.works: list[Work] = []
@@ -87,9 +88,14 @@ class Builder:
 
     def build(self) -> None:
         """Emit every node."""
+        whole = self.division
         for node in self.nodes:
+            self.division = self._folded.get(node, whole)
             self._cost = batch_cost(node, self.division.capacity)
             EMITTERS[node.op](self, node)
+        self.division = whole
+        if self._folded:
+            note_frames(self.works)
 
     def __getitem__(self, value: Value) -> Buffer:
         """Where a value is to be read."""
@@ -167,6 +173,7 @@ class Builder:
     def add_work(self, work: Work) -> None:
         """Add work, which is charged with the present node's cost unless it states its own."""
         work.cost = work.cost or self._cost
+        work.over_frames = self.division.job() if self.division.frames > 1 else None
         self.works.append(work)
 
     def _outside(self, array: NDArray[Any]) -> Buffer:

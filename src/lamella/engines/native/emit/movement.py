@@ -84,7 +84,7 @@ def _output(plan: Builder, node: Value) -> None:
     plan.add(node, copy(plan[node.inputs[0]], out, COUNT * node.size))
 
 
-@emitter("reshape")
+@emitter("reshape", "fold", "unfold")
 def _reshape(plan: Builder, node: Value) -> None:
     plan.buffers[node] = plan[node.inputs[0]]
 
