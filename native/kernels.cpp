@@ -58,7 +58,7 @@ constexpr lamella::Kernel kernels[] = {
     ENTRY(sum), ENTRY(softmax), ENTRY(cross_entropy),
     ENTRY(gather), ENTRY(copy), ENTRY(take), ENTRY(untake), ENTRY(lookup), ENTRY(lookup_gradient), ENTRY(warp),
     ENTRY(gather_spans), ENTRY(padded_spans), ENTRY(bag), ENTRY(scatter_entries),
-    ENTRY(bin_entries), ENTRY(list_used), ENTRY(sum_used), ENTRY(update_used),
+    ENTRY(bin_entries), ENTRY(list_used), ENTRY(sum_used), ENTRY(count_idle), ENTRY(tick), ENTRY(update_used),
     ENTRY(uniform), ENTRY(dropout), ENTRY(row_order),
     ENTRY(permute), ENTRY(products), ENTRY(attend), ENTRY(attend_gradient),
     ENTRY(layer_norm), ENTRY(layer_norm_gradient), ENTRY(gamma_gradient),

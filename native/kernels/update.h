@@ -15,6 +15,11 @@ struct Step {
     INLINE Vec change(Updater updater, Vec g, Int i) const {
         const auto get = [&](int moment) { return load(moments[moment] + i); };
         const auto set = [&](int moment, Vec v) { return store(moments[moment] + i, v), v; };
+        return change(updater, g, get, set);
+    }
+
+    template <class Get, class Set>
+    INLINE Vec change(Updater updater, Vec g, Get&& get, Set&& set) const {
         const auto square_mean = [&](int moment, Vec v) {
             return set(moment, keep2 * get(moment) + take2 * v * v);
         };
@@ -42,6 +47,12 @@ struct Step {
 
 struct Penalties {
     float factor, bound, l1, l2, decay, half_squares;
+
+    static INLINE Penalties of(const float* scale, float limit, float l1, float l2, float weight_decay,
+                               float lr) {
+        return {scale ? *scale : 1, limit > 0 ? limit : infinity, l1, l2,
+                weight_decay * lr,  (l2 + weight_decay) / 2};
+    }
 };
 
 // Extras: 0 for none, 1 for l2 alone, 2 for all. The settings are copies, so that no store can change them
@@ -83,9 +94,7 @@ KERNEL(update, Updater updater, float* weights, float* moment0, float* moment1, 
        float weight_decay, float* penalty) {
     const Step step{
         coefficients[1], coefficients[2], keep1, take1, keep2, take2, {moment0, moment1, moment2}};
-    const Penalties penalties{
-        scale ? *scale : 1,     limit > 0 ? limit : infinity, l1, l2, weight_decay * coefficients[0],
-        (l2 + weight_decay) / 2};
+    const Penalties penalties = Penalties::of(scale, limit, l1, l2, weight_decay, coefficients[0]);
     const int extras = scale || limit > 0 || l1 > 0 || weight_decay > 0 ? 2 : l2 > 0;
     with_constant<0, last_Updater>(Int(updater), [&]<int U>() {
         with_constant<0, 2>(extras, [&]<int Extras>() {

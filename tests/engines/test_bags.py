@@ -1,5 +1,8 @@
 """Bags and lazy tables: against arithmetic in NumPy, the dense rule, and the float64 reference."""
 
+import json
+import zipfile
+
 import numpy as np
 import pytest
 from agreement import assert_engines_agree, labels, normal
@@ -98,3 +101,53 @@ def test_unused_rows_stand_still_and_padding_uses_none(engine, lazy):
     for name in ("0.weight", "0.weight:mean", "0.weight:square"):
         changed = ((after.params | after.moments)[name] != (before.params | before.moments)[name]).any(axis=1)
         assert np.flatnonzero(changed).tolist() == ([2, 3, 4] if lazy else [0, 1, 2, 3, 4, 5])
+
+
+@pytest.mark.parametrize("engine", ["native", "jax"])
+@pytest.mark.parametrize("units", [2, 20])
+def test_a_row_makes_up_for_the_steps_that_it_missed(engine, units):
+    """Row 1 is first used in the fourth step. Its gradient is 2 * w / units, as the target is 0."""
+    layers = [lm.EmbeddingBag(2, units, init=lm.Constant(1)), lm.Loss("mse")]
+    net = lm.Network(layers, updater=lm.Adam(0.1, beta1=0.5, beta2=0.75), l2=0.5, engine=engine)
+    net.fit([[0], [0], [0], [1]], np.zeros((4, units)), batch_size=1, shuffle=False)
+    g = 2 / units + 0.5
+    mean, reach = 0.5 * g, 0.1 * np.sqrt(1 - 0.75**4) / (1 - 0.5**4) / np.sqrt(0.25 * g**2)
+    expected = (1 - reach * mean * (1 + 0.5 + 0.25 + 0.125)) / (1 + 3 * reach * 0.5)
+    np.testing.assert_allclose(net.params["0.weight"][1], expected, rtol=1e-5)
+    np.testing.assert_allclose(net.saved().moments["0.weight:mean"][1], mean * 0.125, rtol=1e-5)
+
+
+@pytest.mark.parametrize("updater", [lm.Adam(0.003), lm.Nesterovs(0.02), lm.AdaGrad(0.1)], ids=repr)
+def test_a_penalty_shrinks_rare_rows_as_the_dense_rule_does(updater):
+    """Each code is in one row of 100, with a target of 1. Loss and penalty balance at 0.02 / (0.02 + 0.01)."""
+    x, layers = np.arange(100)[:, None], [lm.EmbeddingBag(100, 1, init=lm.Constant(0)), lm.Loss("mse")]
+    net = lm.Network(layers, updater=updater, l2=0.01)
+    net.fit(x, np.ones((100, 1)), epochs=300, batch_size=4)
+    assert net.params["0.weight"].mean() == pytest.approx(2 / 3, abs=0.02)
+
+
+@pytest.mark.parametrize("engine", ["native", "jax"])
+def test_the_clock_wraps_around(engine):
+    x, y, found = bags([2] * 12, 9), labels(12, classes=2), []
+    for start in (0, 2**24 - 3):
+        net = lm.Network([lm.EmbeddingBag(9, 3), lm.Output()], l2=0.1)
+        net.fit(x, y)
+        saved = net.saved()
+        saved.moments["0.weight:last_use"][:] = start
+        net = lm.Network.from_saved(saved, engine)
+        net.fit(x, y, batch_size=2)
+        found.append(net.params["0.weight"])
+    assert np.array_equal(*found)
+
+
+def test_a_file_that_does_not_say_lazy_keeps_the_dense_rule(tmp_path):
+    lm.Network([lm.Embedding(5, 2), lm.GRU(2)], input_shape=(None,)).save(tmp_path / "new.lamella")
+    with (
+        zipfile.ZipFile(tmp_path / "new.lamella") as new,
+        zipfile.ZipFile(tmp_path / "old.lamella", "w") as old,
+    ):
+        manifest = json.loads(new.read("model.json"))
+        assert manifest["network"]["layers"][0].pop("lazy") is True
+        for name in new.namelist():
+            old.writestr(name, json.dumps(manifest) if name == "model.json" else new.read(name))
+    assert lm.load(tmp_path / "old.lamella").blueprint.spec.layers[0].lazy is False

@@ -39,10 +39,10 @@ def peak_of(work):
         tracemalloc.stop()
 
 
-@pytest.fixture(scope="module")
-def trained():
+@pytest.fixture(scope="module", params=["on sparse", "on dense"])
+def trained(request):
     net = lm.Network([lm.Dense(70), lm.Output()])
-    net.fit(matrix(), labels(60, classes=3), epochs=2)
+    net.fit(matrix() if request.param == "on sparse" else matrix().toarray(), labels(60, classes=3), epochs=2)
     return net
 
 
@@ -137,6 +137,28 @@ def test_sparse_targets_are_labels():
 def test_the_engines_agree(units, clip):
     x, y = matrix(130, 900, 0.05), labels(130, classes=3)
     assert_engines_agree([lm.Dense(units, "tanh"), lm.Output(3)], x, y, batch_size=64, l2=1e-3, clip=clip)
+
+
+def test_a_model_of_dense_rows_trains_on_with_sparse_ones():
+    """Its weights lie in panels. The one that began with sparse rows has them row by row."""
+    x, y, nets = matrix(), labels(60, classes=3), []
+    for first in (x, x.toarray()):
+        nets.append(net := lm.Network([lm.Dense(150), lm.Output()], updater=lm.Sgd(0.0), l2=0.01))
+        net.fit(first, y)
+        net.set_updater(lm.Adam(0.01))
+        net.fit(x, y, epochs=2, batch_size=8)
+    np.testing.assert_allclose(nets[0].params["0.weight"], nets[1].params["0.weight"], atol=1e-6)
+
+
+def test_training_goes_on_from_a_file_as_if_unbroken(tmp_path):
+    x, y = matrix(), labels(60, classes=3)
+    unbroken, net = (lm.Network([lm.Dense(7), lm.Output()], l2=0.01) for _ in range(2))
+    unbroken.fit(x, y, epochs=2, batch_size=4)
+    net.fit(x, y, batch_size=4)
+    net.save(tmp_path / "m.lamella")
+    net = lm.load(tmp_path / "m.lamella")
+    net.fit(x.toarray(), y, batch_size=4)
+    assert np.array_equal(net.output(x), unbroken.output(x))
 
 
 def test_a_dataset_splits_as_the_dense_one_does():

@@ -134,6 +134,14 @@ class Sparse(Entries, frozen=True):
         )
 
     @classmethod
+    def of_array(cls, array: Array) -> Self:
+        """From dense rows."""
+        flat = array.reshape(len(array), -1)
+        rows, columns = np.nonzero(flat)
+        own = cls.of(columns, flat[rows, columns], np.bincount(rows, minlength=len(flat)), flat.shape[1])
+        return replace(own, example=array.shape[1:])
+
+    @classmethod
     def of_matrix(cls, matrix: Any, name: str = "x") -> Self:
         """From a SciPy matrix or array in any sparse format, which is left as it is."""
         if len(matrix.shape) != 2 or matrix.shape[1] > _MOST_COLUMNS:

@@ -99,7 +99,7 @@ def _table(data: Profile) -> Plan:
     if data.categories > EmbedCategories().over:
         # Without the penalty, a column of noise is learned by heart before the others are learned at all.
         l2 = _rounded((30 if data.task == "regress" else 15) / rows)
-        layers.insert(0, EmbedCategories(init=Constant(0), l2=l2, lazy=False))
+        layers.insert(0, EmbedCategories(init=Constant(0), l2=l2))
     bins = min(max(round(rows**0.75 / 30), 4), 48, _MOST_RAMPS // max(data.numbers, 1))
     fit = _fit(
         data, steps=_steps(data) * (2 if data.task == "regress" and rows >= 4000 else 1), least_epochs=8

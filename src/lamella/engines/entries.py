@@ -1,7 +1,7 @@
 """Running a graph on feeds that are `Entries`, at a cost that follows their number."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lamella.data.sparse import Entries, Sparse
 from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value, ancestry
-from lamella.nn.objective import Objective
+from lamella.nn.objective import Objective, lazy_readers
 from lamella.nn.record import Progress
 
 if TYPE_CHECKING:
@@ -73,6 +73,23 @@ def with_entries(outputs: Sequence[Value], forms: Forms) -> list[Value]:
     return rewrite(outputs, rule)
 
 
+def _declared(outputs: Sequence[Value]) -> set[str]:
+    """The inputs that are taken as sparse, even from an array."""
+    return {node.attrs["name"] for node in ancestry(outputs) if node.op == "input" and "sparse" in node.attrs}
+
+
+def as_declared(outputs: Sequence[Value], others: Iterable[str] = ()) -> Sequence[Value]:
+    """The graph as it runs, if the inputs that are declared sparse, and these others, are."""
+    forms = tuple(Form(name, 4, 4, True, True, 1, 0) for name in {*_declared(outputs), *others})
+    return with_entries(outputs, forms) if forms else outputs
+
+
+def lazy_tables(objective: Objective, feeds: "Feeds") -> dict[str, int]:
+    """The parameters that a step on such feeds changes by rows, and how many rows each has."""
+    (loss,) = as_declared([objective.loss], (name for name, x in feeds.items() if isinstance(x, Sparse)))
+    return {name: node.inputs[1].shape[0] for name, node in lazy_readers(loss, objective.rules).items()}
+
+
 def _readers(outputs: Sequence[Value]) -> dict[Value, list[Value]]:
     readers: dict[Value, list[Value]] = {}
     for node in ancestry(outputs):
@@ -94,7 +111,7 @@ class _Planner:
     """Tells which plan some feeds need, and gives them as that plan takes them."""
 
     def __init__(self, outputs: Sequence[Value], addressed: bool) -> None:
-        self.outputs, self.addressed = outputs, addressed
+        self.outputs, self.addressed, self.declared = outputs, addressed, _declared(outputs)
 
     @functools.cached_property
     def _needed_whole(self) -> set[str]:
@@ -105,6 +122,11 @@ class _Planner:
             if node.op == "input" and any(reader.op != "bag" for reader in readers)
         }
 
+    def listed(self, feeds: "Feeds") -> "Feeds":
+        """With entries for the inputs that are declared sparse. Keep them for as long as their addresses are used."""
+        dense = (name for name in self.declared if not isinstance(feeds[name], Entries))
+        return {**feeds, **{name: Sparse.of_array(feeds[name]).load() for name in dense}}
+
     def __call__(self, feeds: "Feeds", batch: int) -> tuple[Forms, "Feeds"]:
         forms, fed = list[Form](), dict(feeds)
         for name, feed in feeds.items():
@@ -113,7 +135,7 @@ class _Planner:
                     fed[name] = feed.toarray()
                     continue
                 forms.append(Form.of(name, feed, batch))
-                fed[name] = _addresses(feed) if self.addressed else feed
+                fed[name] = _addresses(feed) if self.addressed else feed.load()
         return tuple(forms), fed
 
 
@@ -140,9 +162,10 @@ def predicting(
     plan = functools.cache(lambda forms: make(with_entries(outputs, forms)))
 
     def predict(feeds: "Feeds") -> list[NDArray[np.float32]]:
-        if not has_entries(feeds):
+        if not (planner.declared or has_entries(feeds)):
             return plain(feeds)
-        forms, fed = planner(feeds, 0)
+        listed = planner.listed(feeds)
+        forms, fed = planner(listed, 0)
         return plan(forms)(fed)
 
     return predict
@@ -152,7 +175,7 @@ def training(
     make: "MakeTrainer", objective: Objective, batching: "Batching", sample: "Feeds", addressed: bool = False
 ) -> "Trainer":
     """As `predicting`, for a training step. Later feeds must have entries if, and only if, the sample has."""
-    if has_entries(sample):
+    if has_entries(sample) or _declared([objective.loss]):
         return _Training(make, objective, batching, sample, addressed)
     return make(objective, batching, sample)
 
@@ -181,10 +204,11 @@ class _Training:
         return self._trainer(self._fed, start, steps)
 
     def _take(self, feeds: "Feeds") -> None:
-        forms, fed = self._planner(feeds, self._batching.size)
+        listed = self._planner.listed(feeds)
+        forms, fed = self._planner(listed, self._batching.size)
         if forms not in self._plans:
             loss, *others = with_entries(self._outputs, forms)
             updates = dict(zip(self._objective.updates, others, strict=False))
             objective = Objective(loss, self._objective.rules, updates, tuple(others[len(updates) :]))
             self._plans[forms] = self._make(objective, self._batching, fed)
-        self._given, self._fed, self._trainer = feeds, fed, self._plans[forms]
+        self._given, self._listed, self._fed, self._trainer = feeds, listed, fed, self._plans[forms]

@@ -5,6 +5,7 @@ import numpy as np
 
 from lamella.errors import ModelFileError
 from lamella.nn.lowering import Graph, lower
+from lamella.nn.objective import last_use_name
 from lamella.nn.record import OutputPort, SavedModel
 
 
@@ -41,7 +42,13 @@ def _check_arrays(model: SavedModel, graph: Graph) -> None:
     for name in graph.ledger.declarations.keys() - model.params.keys():
         raise ModelFileError(f"It lacks the parameter {name!r}.")
     for name, array in (model.params | model.moments).items():
-        graph.check_params({name.partition(":")[0]: array})
+        parameter = name.partition(":")[0]
+        if name != last_use_name(parameter):
+            graph.check_params({parameter: array})
+        elif parameter not in model.params or array.shape != tuple(
+            n + 1 for n in model.params[parameter].shape[:1]
+        ):
+            raise ModelFileError(f"{name!r} does not fit its table.")
         if (":" in name) != (name in model.moments) or not np.isfinite(array).all():
             raise ModelFileError(f"{name!r} is out of place, or holds numbers that are not finite.")
         if name.endswith(".variance") and graph.ledger.declarations[name].statistic and (array < 0).any():

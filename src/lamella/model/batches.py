@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines.entries import has_entries
+from lamella.engines.entries import has_entries, lazy_tables
 from lamella.engines.protocol import Batching, Feeds, Trainer
 from lamella.errors import SpecError
 from lamella.graph.random import shuffled, stream_key
@@ -17,6 +17,7 @@ from lamella.model.padding import next_size, padded
 from lamella.model.resuming import Checksum, checksum
 from lamella.model.state import Model, feed_shapes, row_count
 from lamella.nn.lowering import lengths_name, target_name, weights_name
+from lamella.nn.objective import last_use_name
 from lamella.nn.record import Blueprint, Progress
 from lamella.nn.spec import Fit
 from lamella.training.course import ArrayCourse, BatchCourse, Course
@@ -118,6 +119,10 @@ def trainer_for(model: Model, feeds: Feeds, batching: Batching, *, stateful: boo
     def make() -> Trainer:
         objective = model.lowered(model.steps_of(feeds), training=True, stateful=stateful).objective(shapes)
         model.start_moments()
+        for name, rows in lazy_tables(objective, feeds).items():
+            if objective.rules[name].acts_unused and (times := last_use_name(name)) not in model.settled:
+                model.engine.write({times: np.zeros(rows + 1, np.float32)})
+                model.settled.add(times)
         return model.engine.trainer(objective, batching, feeds)
 
     return model.remember(("trainer", batching, stateful, has_entries(feeds), *shapes.items()), make)

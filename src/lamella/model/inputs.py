@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lamella.data.chunks import steps_in
 from lamella.data.dataset import Dataset, changed
-from lamella.data.sparse import Entries
+from lamella.data.sparse import Entries, Sparse
 from lamella.errors import ShapeError, SpecError, warn
 from lamella.model.examples import Examples
 from lamella.model.feeds import checked_input, each_chunk, embedding_of
@@ -151,6 +151,7 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
         return port
     if first_fit:
         port = _with(port, columns=port.columns or examples.columns.get(port.name))
+        port = _with(port, sparse=isinstance(data.held["x"], Sparse))
     if embedding_of(blueprint, port.name):
         return _with(port, schema=port.schema or data.schema, encoding=Encoding())
     features = data.schema.features if data.schema else ()

@@ -164,7 +164,8 @@ def sketch(blueprint: Blueprint) -> Blueprint:
 
 def _fed(port: InputPort, steps: int) -> Value:
     lengths = ops.input_(lengths_name(port.name), (1,)) if port.sequence else None
-    return ops.input_(port.name, tuple(size or steps for size in port.shape), lengths)
+    x = ops.input_(port.name, tuple(size or steps for size in port.shape), lengths)
+    return msgspec.structs.replace(x, attrs={**x.attrs, "sparse": True}) if port.sparse and not lengths else x
 
 
 def _line(trend: Trend, raw: Value) -> Value:

@@ -20,6 +20,11 @@ class Rule(msgspec.Struct, frozen=True):
     weight_decay: float = 0.0
     clip: Clip | None = None
 
+    @property
+    def acts_unused(self) -> bool:
+        """Whether a step without a gradient changes anything, so that a lazy table's rows have to catch up."""
+        return any((*self.updater.decays, self.l1, self.l2, self.weight_decay))
+
 
 class Objective(msgspec.Struct, frozen=True, eq=False):
     """One training step.
@@ -66,6 +71,11 @@ def lazy_readers(loss: Value, names: Collection[str]) -> dict[str, Value]:
             elif node.op == "bag":
                 raise SpecError(f"{name} is the table of a bag, so no other op can read it.")
     return found
+
+
+def last_use_name(parameter: str) -> str:
+    """The name of a lazy table's (rows + 1,) times: when each row was last stepped, then the table's own clock."""
+    return f"{parameter}:last_use"
 
 
 def moment_names(parameter: str, updater: Updater) -> list[str]:

@@ -25,6 +25,7 @@ class InputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     encoding: the fitted preprocessing; None until the first `fit`.
     magnitudes: the largest absolute value of a small training example, and of any.
     columns: their names, if the training data was a data frame. Later frames are matched by them.
+    sparse: the training data was, so the weights that it meets are kept, and updated, row by row.
     unstated: why picture files cannot be fed, if an imported model does not say how it scales them.
     """
 
@@ -36,6 +37,7 @@ class InputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     magnitudes: tuple[float, float] | None = None
     columns: tuple[str, ...] | None = None
     unstated: str | None = None
+    sparse: bool = False
 
     @property
     def features(self) -> tuple[Feature, ...]:

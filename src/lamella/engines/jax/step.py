@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from lamella.engines.jax.interpreter import Interpreter
-from lamella.engines.jax.tables import rows_of, used_gradient
+from lamella.engines.jax.tables import idle_steps, rows_of, used_gradient
 from lamella.graph import ops
 from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value
-from lamella.nn.objective import Objective, lazy_readers, moment_names
+from lamella.nn.objective import Objective, Rule, last_use_name, lazy_readers, moment_names
 from lamella.nn.updaters import ClipNorm, ClipValue, Updater
 
 State = dict[str, Array]
@@ -52,16 +52,60 @@ def train_step(
         rule, codes = objective.rules[name], used.get(name)
         names = [name, *moment_names(name, rule.updater)]
         weight, *moments = (state[own] if codes is None else rows_of(state[own], codes) for own in names)
-        lr, rate, eps = coefficients[updaters.index(rule.updater)]
-        if rule.l1 or rule.l2 or rule.weight_decay:
-            score += rule.l1 * jnp.abs(weight).sum() + (rule.l2 + rule.weight_decay) / 2 * (weight**2).sum()
-            gradient = gradient + rule.l2 * weight + rule.l1 * jnp.sign(weight)
-        change, moments = _update(rule.updater, gradient, moments, rate, eps)
-        for own, new in zip(
-            names, [weight - change - rule.weight_decay * lr * weight, *moments], strict=True
-        ):
+        idle = None
+        if codes is not None and rule.acts_unused:
+            idle, after[last_use_name(name)] = idle_steps(state[last_use_name(name)], codes)
+        penalty, *news = _stepped(
+            rule, weight, moments, gradient, coefficients[updaters.index(rule.updater)], idle
+        )
+        score += penalty
+        for own, new in zip(names, news, strict=True):
             after[own] = new if codes is None else state[own].at[codes].set(new, mode="drop")
     return after, score, others[len(objective.updates) :]
+
+
+def _stepped(
+    rule: Rule, weight: Array, moments: list[Array], gradient: Array, coefficients: Array, idle: Array | None
+) -> list[Array]:
+    """The penalty, the new weight and the new moments. idle: (rows, 1) the steps that a lazy table's rows missed."""
+    (lr, rate, eps), updater, penalty = coefficients, rule.updater, jnp.zeros((), weight.dtype)
+    if rule.l1 or rule.l2 or rule.weight_decay:
+        steps = 1 if idle is None else idle + 1
+        penalty = (
+            rule.l1 * (steps * jnp.abs(weight)).sum()
+            + (rule.l2 + rule.weight_decay) / 2 * (steps * weight**2).sum()
+        )
+        gradient = gradient + rule.l2 * weight + rule.l1 * jnp.sign(weight)
+    if idle is not None:
+        fading = ("square", "peak", "step_square")
+        moments = [
+            x * updater.decays[1] ** idle if kind in fading else x
+            for kind, x in zip(updater.moments, moments, strict=True)
+        ]
+    change, moments = _update(updater, gradient, moments, rate, eps)
+    weight = weight - change - rule.weight_decay * lr * weight
+    if idle is None:
+        return [penalty, weight, *moments]
+    reach, first = _reach(updater, moments, rate, eps), updater.decays[0]
+    if first:
+        kind = updater.type_name()
+        pull = -first if kind == "nesterovs" else first * reach if kind == "nadam" else reach
+        weight -= moments[0] * first * (1 - first**idle) / (1 - first) * pull
+        moments[0] *= first**idle
+    weight = jnp.sign(weight) * jnp.maximum(jnp.abs(weight) - idle * (reach * rule.l1), 0)
+    return [penalty, weight / (1 + idle * (reach * rule.l2 + rule.weight_decay * lr)), *moments]
+
+
+def _reach(updater: Updater, moments: list[Array], rate: Array, eps: Array) -> Array:
+    """How far a gradient of 1 takes a weight in the end."""
+    match updater.type_name():
+        case "sgd" | "nesterovs":
+            return rate / (1 - updater.decays[0])
+        case "ada_max":
+            return rate / moments[1]
+        case "ada_delta":
+            return rate * jnp.sqrt((moments[1] + eps) / (moments[0] + eps))
+    return rate / (jnp.sqrt(moments[-1]) + eps)
 
 
 def _probed(values: list[Value], readers: Mapping[str, Value]) -> list[Value]:

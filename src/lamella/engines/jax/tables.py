@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from lamella.data.sparse import Entries
 from lamella.graph.value import Value
 
+# A table's clock wraps around where float32 would stop telling one step from the next.
+_CLOCK_PERIOD = 1 << 24
+
 
 def batch_of(feed: NDArray[Any] | Entries, rows: NDArray[Any]) -> NDArray[Any]:
     """`feed[rows]` for (..., batch) rows. Entries come as (..., batch, some, 3) int32: owner, code, weight's bits.
@@ -85,3 +88,10 @@ def used_gradient(node: Value, x: Array, lengths: Array | None, g: Array) -> tup
     used, places = jnp.unique(codes, return_inverse=True, size=size, fill_value=end)
     terms = jnp.where(weights[:, None] != 0, g.reshape(-1, node.width)[owners] * weights[:, None], 0)
     return used, jax.ops.segment_sum(terms, places, size)
+
+
+def idle_steps(last_use: Array, used: Array) -> tuple[Array, Array]:
+    """(used, 1) how many steps each of these rows has missed, and the times after this step."""
+    now = last_use[-1]
+    after = (now + 1) % _CLOCK_PERIOD
+    return ((now - last_use[used]) % _CLOCK_PERIOD)[:, None], last_use.at[used].set(after).at[-1].set(after)

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines.entries import predicting, training
+from lamella.engines.entries import as_declared, predicting, training
 from lamella.engines.native.assembly import Executable, assemble, check_memory
 from lamella.engines.native.division import batch_cost
 from lamella.engines.native.emit import Builder
@@ -38,7 +38,7 @@ class NativeEngine:
     """See `Engine`."""
 
     def __init__(self, outputs: Sequence[Value], threads: int | None = None) -> None:
-        self.store = Store(outputs, instruction_set())
+        self.store = Store(as_declared(outputs), instruction_set())
         self.threads = thread_count(threads)
 
     def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -52,7 +52,7 @@ class NativeEngine:
         return self.store.is_finite()
 
     def snapshot(self) -> object | None:
-        return {name: array.copy() for name, array in self.store.arrays.items()} if self.is_finite() else None
+        return self.store.snapshot()
 
     def restore(self, snapshot: object) -> None:
         with self.store.changing():

@@ -14,6 +14,7 @@ from lamella.engines.native.machine import InstructionSet
 from lamella.errors import SpecError
 from lamella.forking import ProcessLock
 from lamella.graph.value import Shape, Value, ancestry
+from lamella.nn.objective import last_use_name
 from lamella.nn.record import Arrays
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ class Store:
                     self.panels[source.attrs["name"]] = Panels.of(
                         source.shape, isa, few_rows=node.op == "recurrent"
                     )
-                elif source.op == "variable":
+                elif source.op == "variable" and node.op != "bag":  # A bag reads either layout.
                     other_uses.add(source.attrs["name"])
         for name in other_uses & self.panels.keys():
             raise SpecError(f"{name} is the weight of a matmul or a convolution, so no other op can read it.")
@@ -70,10 +71,12 @@ class Store:
                     allocate(panels.size if panels else array.size),
                     array.shape,
                 )
+                if not any(array.strides) and not array.flat[0]:  # Memory that is left alone costs nothing.
+                    continue
             if panels:
                 panels.pack(array, self.arrays[name])
             else:
-                self.arrays[name][:] = array.ravel()
+                self.arrays[name].reshape(array.shape)[...] = array
 
     def read(self, names: Iterable[str]) -> Arrays:
         """Copies of arrays in their public layouts."""
@@ -83,10 +86,19 @@ class Store:
             copies[name] = (panels.unpack(array) if panels else array.copy()).reshape(self.shapes[name])
         return copies
 
+    def snapshot(self) -> Arrays | None:
+        """Copies of all arrays, or None if a number is not finite. Fresh moments, all zeros, take no room."""
+        magnitude = _core.tables[self.isa.name].magnitude
+        largest = {name: magnitude(array) for name, array in self.arrays.items()}
+        if not all(map(math.isfinite, largest.values())):
+            return None
+        return {name: (array if largest[name] else array[:1]).copy() for name, array in self.arrays.items()}
+
     def is_finite(self) -> bool:
         """Whether every stored number is finite."""
         magnitude = _core.tables[self.isa.name].magnitude
         return all(math.isfinite(magnitude(array)) for array in self.arrays.values())
 
     def _panels(self, name: str) -> Panels | None:
-        return self.panels.get(name.partition(":")[0])
+        parameter = name.partition(":")[0]
+        return None if name == last_use_name(parameter) else self.panels.get(parameter)

@@ -24,6 +24,7 @@ from lamella.formats.importing.describing import CHANNEL_ORDERS, Normalizer
 from lamella.nn import layers
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.lowering import Graph, lower
+from lamella.nn.objective import last_use_name
 from lamella.nn.record import Arrays, Blueprint, InputPort, SavedModel
 
 
@@ -113,6 +114,7 @@ def _reordered(arrays: Arrays, out: Listing) -> Arrays:
     return {
         name: array if (order := orders[name]) is None else array[..., np.argsort(order)]
         for name, array in arrays.items()
+        if name != last_use_name(name.partition(":")[0])
     }
 
 

@@ -7,16 +7,16 @@ from lamella.engines.native.assembly import Slot
 from lamella.engines.native.division import batch_cost
 from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.movement import row_order, zeros
-from lamella.engines.native.emit.updates import UPDATING, collect_penalties, update_arguments
+from lamella.engines.native.emit.updates import SCORING, UPDATING, collect_penalties, update_arguments
 from lamella.engines.native.layout import LINE, round_up
 from lamella.engines.native.plan import COUNT, ROWS, START, Argument, Buffer, Call, Job, Work
+from lamella.errors import ModelFileError
 from lamella.graph.value import Value
+from lamella.nn.objective import last_use_name
 
 _SPAN, _BINNED = 6, 3  # the sizes of those structs, in numbers
 _MOST_BIN_BITS = 5
 _SMALLEST_BIN = 400_000  # in multiply-adds
-# So many numbers of a table are packed and updated at a time.
-_PACKED = 256
 
 
 class _Strip(NamedTuple):
@@ -158,15 +158,20 @@ def _update_used(plan: Builder, node: Value) -> None:
     """Inputs: the binned entries, the gradient of what they gave, and perhaps a factor for it."""
     arrays, settings = update_arguments(plan, node, plan.optional(node, 2))
 
+    last_use = plan.array(last_use_name(node.attrs["name"])) if node.attrs["rule"].acts_unused else None
+    if last_use and last_use.size != node.inputs[0].attrs["table"].shape[0] + 1:
+        raise ModelFileError(f"The updater's state for {node.attrs['name']} does not fit it.")
+    idle = Buffer(0, local=True) if last_use else None
+
     def use(strip: _Strip, summing: Call, used: Buffer, gradient: Buffer) -> list[Call]:
-        block = max(_PACKED // strip.width, 1)
-        work = Buffer(4 * round_up(block * strip.width, LINE), local=True)
         own = {parameter: array + strip.first for parameter, array in arrays.items()}
-        sizes = {"stride": strip.stride, "width": strip.width, "block": block}
-        return [
-            summing,
-            Call("update_used", used=used, gradient=gradient, work=work, **own, **sizes, **settings),
-        ]
+        rows = {"stride": strip.stride, "width": strip.width, "used": used, "idle": idle}
+        calls = [summing, Call("update_used", gradient=gradient, **own, **rows, **settings)]
+        if last_use and idle and not strip.left:
+            idle.size, clock = used.size, last_use + (last_use.size - 1)
+            calls.insert(0, Call("count_idle", used=used, clock=clock, last_use=last_use, idle=idle))
+            plan.add_work(Work("once", [Call("tick", clock=clock)], cost=1, phase=SCORING))
+        return calls
 
     job, _ = _by_bins(plan, node, use)
     collect_penalties(plan, node, [job])

@@ -22,7 +22,7 @@ from lamella.engines.native.plan import (
 from lamella.graph.value import Value
 from lamella.nn.updaters import ClipValue
 
-UPDATING, _SCORING = 1, 2
+UPDATING, SCORING = 1, 2
 
 
 @emitter("update")
@@ -98,7 +98,7 @@ def collect_penalties(plan: Builder, node: Value, jobs: list[Job]) -> None:
 @emitter("assign")
 def _assign(plan: Builder, node: Value) -> None:
     plan.add_work(
-        Work("once", [copy(plan[node.inputs[0]], plan.array(node.attrs["name"]), node.size)], phase=_SCORING)
+        Work("once", [copy(plan[node.inputs[0]], plan.array(node.attrs["name"]), node.size)], phase=SCORING)
     )
 
 
@@ -122,4 +122,4 @@ def _score(plan: Builder, node: Value) -> None:
                 add=True,
             )
         )
-    plan.add_work(Work("once", calls, phase=_SCORING))
+    plan.add_work(Work("once", calls, phase=SCORING))
