@@ -4,7 +4,7 @@ taskset -c 0 python -m bench.pretrained inference --threads 1
 """
 
 import argparse
-import copy
+import itertools
 import json
 import statistics
 import subprocess
@@ -94,6 +94,18 @@ def torch_model(name):
     return Pooled().eval()
 
 
+def folded(model):
+    """With each batch norm folded into the convolution before it, as PyTorch advises for inference."""
+    import torch
+
+    for parent in list(model.modules()):
+        for (first, convolution), (second, norm) in itertools.pairwise(list(parent.named_children())):
+            if isinstance(convolution, torch.nn.Conv2d) and isinstance(norm, torch.nn.BatchNorm2d):
+                setattr(parent, first, torch.nn.utils.fuse_conv_bn_eval(convolution, norm))
+                setattr(parent, second, getattr(norm, "act", torch.nn.Identity()))
+    return model
+
+
 def inputs(name, rows):
     """The same examples for Lamella and for PyTorch, but for the scaling, which only Lamella's time includes."""
     import torch
@@ -129,28 +141,22 @@ def multiply_adds(net):
 
 def inference(names, threads, rounds):
     import torch
-    from torch.fx.experimental.optimization import fuse
 
     rows, peak = [], machine.describe(threads)["peak_gflops"]
     for name in names:
         net, model = lm.zoo.pretrained(name, threads=threads), torch_model(name)
         session = ort_session(name, model, threads)
-        if not is_text(name):
-            model = copy.deepcopy(model).to(memory_format=torch.channels_last)
-            model = fuse(model) if name.startswith("resnet") else model
+        model = folded(model).to(memory_format=torch.channels_last)
         for count in (1, 8 if name == "resnet50" else 16):
             ours, theirs = inputs(name, count)
             feeds = {session.get_inputs()[0].name: theirs.contiguous().numpy()}
             with torch.inference_mode():
-                frozen = torch.jit.freeze(torch.jit.trace(model, theirs, check_trace=False).eval())
                 contenders = {
                     "ours": lambda net=net, ours=ours: net.output(ours),
                     "eager": lambda model=model, theirs=theirs: model(theirs),
-                    "frozen": lambda frozen=frozen, theirs=theirs: frozen(theirs),
                     "ort": lambda session=session, feeds=feeds: session.run(None, feeds),
                 }
-                found = raced(contenders, rounds)
-            seconds = found["ours"], min(found["eager"], found["frozen"]), found["ort"]
+                seconds = list(raced(contenders, rounds).values())
             rates = [f"{count * (TOKENS if is_text(name) else 1) / own:,.0f}" for own in seconds]
             share = 2e-9 * count * multiply_adds(net) / seconds[0] / peak
             ratios = [markdown.ratio(own / seconds[0]) for own in seconds[1:]]

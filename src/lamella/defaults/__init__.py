@@ -87,7 +87,10 @@ def train_spec(
     elif plan.backbone:
         from lamella.pretrained.backbone import Backbone
 
-        start_from = Backbone.open(backbone or plan.backbone).under(plan, data.schema)
+        is_open = (
+            isinstance(backbone, Backbone) and backbone.name == plan.backbone
+        )  # A search may try others.
+        start_from = Backbone.open(backbone if is_open else plan.backbone).under(plan, data.schema)
         network = Network.from_saved(start_from, engine, threads)
     else:
         network = Network.from_spec(plan, engine=engine, threads=threads)

@@ -2,9 +2,10 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from lamella import formats
 from lamella.errors import ModelFileError, ShapeError, SpecError, unknown
@@ -15,11 +16,12 @@ from lamella.nn.record import Notes, SavedModel
 from lamella.pretrained.names import NAMES, hub_name
 from lamella.pretrained.repository import CONFIG, HubRepository, Repository
 
+_USUAL_SIZE = 224, 224
 _OF_MODEL_FILES = (".lamella", ".onnx", ".keras", ".h5", ".hdf5", ".zip", ".json", ".bin", ".safetensors")
 
 
-def read(name: StrPath) -> SavedModel:
-    """The network that a short name, a name on the Hugging Face Hub, a folder or a model file stands for."""
+def read(name: StrPath, **options: Unpack[formats.LoadOptions]) -> SavedModel:
+    """The network that a short name, a name on the Hub or a folder stands for; or a model file, with `options`."""
     if not isinstance(name, str | os.PathLike):
         raise SpecError(
             f"A pretrained network is given by its name or its path, not by {type(name).__name__}."
@@ -32,7 +34,7 @@ def read(name: StrPath) -> SavedModel:
             f"The folder {name} has no {CONFIG}. Give the one that holds it and the weights."
         )
     elif os.path.lexists(path) or path.suffix or len(path.parts) > 1:
-        saved = formats.read(name)
+        saved = formats.read(name, **options)
     else:
         raise SpecError(
             f"{unknown('pretrained network', str(name), NAMES)} A name on the Hugging Face Hub, a folder "
@@ -44,8 +46,35 @@ def read(name: StrPath) -> SavedModel:
 
 def read_as_backbone(source: Any, size: tuple[int, int] | None) -> tuple[SavedModel, list[str]]:
     """As `read`, or from a Network; with notices of what had to be assumed."""
-    saved = _marked(source.saved(), "network") if hasattr(source, "saved") else read(source)
-    return saved, []
+    options: formats.LoadOptions = {}
+    if hasattr(source, "saved"):
+        saved = _marked(source.saved(), "network")
+    else:
+        try:
+            saved = read(source)
+        except (ModelFileError, ShapeError) as error:
+            if "input_shape" not in str(error):
+                raise
+            options["input_shape"] = (*(size or _USUAL_SIZE), 3)  # The file leaves the pictures' size open.
+            saved = read(source, **options)
+    port = saved.blueprint.inputs[0]
+    if not port.unstated or len(port.shape) != 3:
+        return saved, []
+    if hasattr(source, "saved"):
+        raise SpecError(port.unstated)
+    # A head can be trained on any scale, and its score is honest, so this guess can only cost accuracy.
+    with suppress(SpecError):  # Only the order of its colours is unstated.
+        saved = read(source, **options, scale=1 / 255)
+        options["scale"] = 1 / 255
+    if saved.blueprint.inputs[0].unstated:
+        saved = read(source, **options, channel_order="bgr")
+        options["channel_order"] = "bgr"
+    assumed = {"scale": "pixels from 0 to 1", "channel_order": "colours as BGR"}
+    return saved, [
+        f"{source} does not say how it takes pictures, so it is given "
+        f"{' and '.join(words for name, words in assumed.items() if name in options)}. If it was trained otherwise, "
+        "state that to lamella convert, and use what that writes as the backbone."
+    ]
 
 
 def _marked(saved: SavedModel, name: str) -> SavedModel:

@@ -76,9 +76,8 @@ class Backbone:
         if len(model.graph.values[ends[0]].shape) > 1:
             layers.append(GlobalAvgPool(name=_free("pooled", names.values())))
         port = saved.blueprint.inputs[0]
-        port = msgspec.structs.replace(
-            port, name="input", encoding=port.encoding or Encoding(), magnitudes=None
-        )
+        own = {"encoding": port.encoding or Encoding(), "magnitudes": None, "unstated": None}
+        port = msgspec.structs.replace(port, name="input", **own)
         title = saved.notes[BACKBONE].data.get("name", name) if BACKBONE in saved.notes else name
         width = sum(model.graph.values[end].width for end in ends)
         return cls(name, str(title), tuple(layers), params, port, width, tuple(notices))

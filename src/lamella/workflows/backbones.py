@@ -25,9 +25,8 @@ FOR_PICTURES = "mobilenet"
 _LONGEST_CROPPED = 1.55  # As a multiple of the shorter side. Of wider pictures, a square would lose too much.
 _MOST_BYTES_IN_MEMORY = 1 << 29
 _FROM_SCRATCH = (
-    "Training from scratch, since the pretrained network is not to be had. With a few hundred photographs that "
-    "makes several times as many mistakes, and with thousands still more than it need. {} To train from scratch "
-    "without this notice, use --backbone none."
+    "Training from scratch, since the pretrained network cannot be had. Expect far more mistakes: on a few hundred "
+    "photographs, several times as many. {} To train from scratch without this notice, use --backbone none."
 )
 
 

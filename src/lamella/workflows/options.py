@@ -101,24 +101,26 @@ class Method:
         check_false_alarms(method.false_alarms)
         Placement(method.engine, method.threads)
         plan = None if method.spec is None else defaults.Plan.of(method.spec)
-        asked = checked(method.fine_tune, bool, "fine_tune") or method.backbone not in (None, "none")
-        if asked and (method.model or (plan and not plan.backbone)):
-            raise SpecError(
-                "--spec and --model name a whole network, so they take no --backbone or --fine-tune. "
-                'For a head of your own, write backbone = "mobilenet" in the spec.'
-            )
-        if method.backbone == "none" and (method.fine_tune or (plan and plan.backbone)):
-            raise SpecError(
-                "--backbone none trains from scratch, so leave out --fine-tune or the spec's backbone."
-            )
+        method._check_backbone(plan)
         if plan is None:
             return method
-        if method.fine_tune and not plan.fine_tune:
+        return replace(
+            method, spec=plan.spec(), seed=choices.get("seed", plan.network.seed), backbone=plan.backbone
+        )
+
+    def _check_backbone(self, plan: defaults.Plan | None) -> None:
+        if checked(self.fine_tune, bool, "fine_tune") and self.backbone == "none":
+            raise SpecError("--backbone none trains from scratch, so leave out --fine-tune (fine_tune=).")
+        if plan is None and self.model is None:
+            return
+        own, tunes = (plan.backbone, plan.fine_tune) if plan else (None, False)
+        if (self.backbone is not None and str(self.backbone) != (own or "none")) or (
+            self.fine_tune and not tunes
+        ):
             raise SpecError(
-                "The spec's training is for a frozen backbone. Write fine_tune = true there instead."
+                "--spec and --model name a whole network, so they take no --backbone or --fine-tune. "
+                'For a head of your own, write backbone = "mobilenet" in the spec, and perhaps fine_tune = true.'
             )
-        seed, backbone = choices.get("seed", plan.network.seed), method.backbone or plan.backbone
-        return replace(method, spec=plan.spec(), seed=seed, backbone=backbone)
 
     @property
     def layers(self) -> list[Layer]:
@@ -143,9 +145,8 @@ class Method:
             spec = defaults.recipe(
                 train, task=task, seed=self.seed, backbone=self.backbone, fine_tune=self.fine_tune
             )
-        elif self.backbone:
-            shape = {"input_shape": list(train.shape[1:])} if train.schema and train.schema.picture else {}
-            spec = defaults.Plan.of(spec).spec() | {"backbone": self.backbone.name} | shape
+        elif self.backbone and train.schema and train.schema.picture:
+            spec = defaults.Plan.of(spec).spec() | {"input_shape": list(train.schema.picture)}
         overridden = defaults.override(
             spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr, seed=self.seed
         )
