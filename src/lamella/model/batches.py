@@ -1,18 +1,22 @@
 """Training steps for a model: on rows in memory, on single batches, and on pieces of time."""
 
 import functools
-from collections.abc import Iterator
-from typing import Any, Protocol
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.store import spans
 from lamella.engines.entries import has_entries, lazy_tables
 from lamella.engines.protocol import Batching, Feeds, Trainer
 from lamella.errors import SpecError
 from lamella.graph.random import shuffled, stream_key
 from lamella.graph.value import ancestry
 from lamella.model.examples import Examples
+from lamella.model.lengths import Lengths, Whole, rung
 from lamella.model.padding import next_size, padded
 from lamella.model.resuming import Checksum, checksum
 from lamella.model.state import Model, feed_shapes, row_count
@@ -23,6 +27,11 @@ from lamella.nn.spec import Fit
 from lamella.training.course import ArrayCourse, BatchCourse, Course
 
 MAX_BATCH_VALUES = 1 << 36
+
+# Batches of sequences are sorted within the fewest of these that leave at most so many times their steps.
+_WINDOWS, _MOST_PADDING = (1, 4, 16, 64), 2
+_FEWEST_PLANS_SPARED = 10
+_NUMBERS_IN_A_TURN = 1 << 21
 
 
 class Supply(Protocol):
@@ -43,6 +52,38 @@ class StreamSupply(Supply, Protocol):
 
     def sample(self, blueprint: Blueprint) -> Examples:
         """Rows to settle the preprocessing and the classes by."""
+
+
+class Turn(NamedTuple):
+    """Some batches as the engine takes them, and the batch of the epoch with which they begin."""
+
+    feeds: Feeds
+    batching: Batching
+    first: int
+
+
+class TurnCourse:
+    """A Course. `turns(start)` gives the turn that `start` lies in, and all that follow it."""
+
+    def __init__(self, model: Model, turns: Callable[[Progress], Iterator[Turn]], per_epoch: int) -> None:
+        self._model, self._turns, self._per_epoch = model, turns, per_epoch
+        self._coming: Iterator[Turn] | None = None
+        self._turn: Turn | None = None
+
+    def fetch(self, start: Progress) -> None:
+        self._coming = self._coming or self._turns(start)
+        self._turn = self._turn or next(self._coming)
+        self._trainer = trainer_for(self._model, self._turn.feeds, self._turn.batching)
+
+    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[Any], Progress]:
+        assert self._turn
+        feeds, batching, first = self._turn
+        within = start._replace(batch=start.batch - first)
+        left = batching.per_epoch(row_count(feeds)) - within.batch
+        scores, _ = self._trainer(feeds, within, min(steps, left))
+        if len(scores) == left:
+            self._turn = None
+        return scores, start.after(len(scores), self._per_epoch)
 
 
 class Rows:
@@ -71,6 +112,9 @@ class Rows:
                 self._batches, functools.partial(train_on_batch, model, truncate=self._truncate)
             )
         feeds, batching = self._feeds, self._batching
+        if self._per_epoch > 1 and (uneven := Uneven.of(model, feeds, batching)):
+            model.start_moments()
+            return TurnCourse(model, functools.partial(uneven.turns, last_epoch=last_epoch), self._per_epoch)
         if self._per_epoch == 1 and model.placement.engine != "native":
             # A caller who fits one batch at a time must not wait for a compilation at each new shape.
             batching = Batching(min(next_size(batching.size), self._largest))
@@ -85,6 +129,72 @@ class Rows:
         order = np.arange(rows) if key is None else shuffled(key, start.epoch, np.arange(rows), rows)
         for first in range(start.batch * size, rows, size):
             yield {name: feed[order[first : first + size]] for name, feed in self._feeds.items()}
+
+
+class Uneven(NamedTuple):
+    """Batches of sequences that are each padded to the least of `sizes` that will do.
+
+    Where a random batch would still be mostly padding, each `window` of batches is sorted by length.
+    """
+
+    model: Model
+    feeds: Feeds
+    batching: Batching
+    lengths: Lengths
+    window: int
+    sizes: Whole
+
+    @classmethod
+    def of(cls, model: Model, feeds: Feeds, batching: Batching) -> "Uneven | None":
+        """None unless it spares a good part of the work."""
+        if (lengths := Lengths.of(model, feeds)) is None:
+            return None
+        plain, slack = lengths.steps * len(lengths.of_rows), _FEWEST_PLANS_SPARED * lengths.price
+        if plain - lengths.of_rows.sum() <= slack:
+            return None
+        windows = _WINDOWS if batching.shuffle_key is not None else (1,)
+        tried = [
+            cls(model, feeds, batching, lengths, window, np.array([lengths.steps])) for window in windows
+        ]
+        needs = [own._epoch(0)[1] for own in tried]
+        totals = [need.sum() * batching.size for need in needs]
+        enough = max(_MOST_PADDING * lengths.of_rows.sum() + slack, 1.25 * totals[-1])
+        at = next(at for at, total in enumerate(totals) if total <= enough)
+        # Random draws go by the padded length, so with them both engines must choose alike.
+        sizes = lengths.sizes(model, needs[at], batching.size, compiles=not _draws(model, feeds))
+        pays = totals[at] < 0.75 * plain and (at or sizes[0] < lengths.steps)
+        return tried[at]._replace(sizes=sizes) if pays else None
+
+    def turns(self, start: Progress, last_epoch: int) -> Iterator[Turn]:
+        """Each run of batches of one length, from `start` on."""
+        size, widest = (
+            self.batching.size,
+            sum(math.prod(self.feeds[name].shape[2:]) for name in self.lengths.ports),
+        )
+        for epoch in range(start.epoch, last_epoch):
+            order, needs = self._epoch(epoch)
+            sizes, first = (
+                self.sizes[np.searchsorted(self.sizes, needs)],
+                start.batch if epoch == start.epoch else 0,
+            )
+            for steps, run in itertools.groupby(sizes[first:].tolist()):
+                for some in spans(len(list(run)), max(_NUMBERS_IN_A_TURN // (size * steps * widest), 1)):
+                    count = some.stop - some.start
+                    rows = order[first * size : (first + count) * size]
+                    yield Turn(self.lengths.cut(self.model, self.feeds, rows, steps), Batching(size), first)
+                    first += count
+
+    def _epoch(self, epoch: int) -> tuple[Whole, Whole]:
+        """The order of the rows, and the steps that each batch needs."""
+        lengths, size, key = self.lengths.of_rows, self.batching.size, self.batching.shuffle_key
+        order: Whole = np.arange(len(lengths))
+        if key is not None:
+            order = shuffled(key, epoch, order, len(order)).astype(np.intp)
+        if key is not None and self.window > 1:
+            full = order[: len(order) // size * size]
+            full[:] = full[np.lexsort((rung(lengths[full]), np.arange(len(full)) // (self.window * size)))]
+            full[:] = np.random.default_rng([key, epoch]).permutation(full.reshape(-1, size)).ravel()
+        return order, np.maximum.reduceat(lengths[order], np.arange(0, len(order), size))
 
 
 def check_trainable(model: Model, feeds: Feeds, truncate: int | None) -> None:

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lamella.data import chunks
 from lamella.data.dataset import Dataset, changed, labels_of
@@ -13,25 +11,17 @@ from lamella.data.store import Coded
 from lamella.engines.protocol import Batching, Feeds
 from lamella.errors import SpecError
 from lamella.graph.random import stream_key
-from lamella.model.batches import trainer_for
+from lamella.model.batches import Turn, TurnCourse
 from lamella.model.collecting import collect
 from lamella.model.feeds import renumbered
 from lamella.model.preparing import training_feeds
 from lamella.model.resuming import Checksum, checksum
-from lamella.model.state import Model, row_count
+from lamella.model.state import Model
 from lamella.model.targets import ClassWeights
 from lamella.nn.record import Progress
 from lamella.nn.spec import Fit
 from lamella.resources import in_order
 from lamella.training.course import Course
-
-
-class _Turn(NamedTuple):
-    """A chunk as the engine takes it, and the batch of the epoch with which it begins."""
-
-    feeds: Feeds
-    batching: Batching
-    first: int
 
 
 def chunk_feeds(
@@ -79,16 +69,16 @@ class Chunks:
 
     def course(self, model: Model, last_epoch: int) -> Course:
         model.start_moments()
-        return _Course(model, self, last_epoch)
+        return TurnCourse(model, partial(self.turns, model, last_epoch=last_epoch), self.per_epoch)
 
-    def turns(self, model: Model, start: Progress, last_epoch: int) -> Iterator[_Turn]:
+    def turns(self, model: Model, start: Progress, last_epoch: int) -> Iterator[Turn]:
         """The chunk that `start` lies in, and all that follow it."""
 
-        def turn(chunk: chunks.Chunk, first: int) -> _Turn:
+        def turn(chunk: chunks.Chunk, first: int) -> Turn:
             feeds = chunk_feeds(model, self._data, chunk, self._class_weights)
-            return _Turn(feeds, Batching(min(self._size, chunk.band.size), self._key), first)
+            return Turn(feeds, Batching(min(self._size, chunk.band.size), self._key), first)
 
-        def tasks() -> Iterator[partial[_Turn]]:
+        def tasks() -> Iterator[partial[Turn]]:
             for epoch in range(start.epoch, last_epoch):
                 first, order = 0, None if self._key is None else np.random.default_rng([self._key, epoch])
                 for chunk in chunks.epoch(self._bands, self._size, order):
@@ -98,25 +88,3 @@ class Chunks:
                     first = end
 
         return in_order(tasks(), 1)
-
-
-class _Course:
-    def __init__(self, model: Model, supply: Chunks, last_epoch: int) -> None:
-        self._model, self._supply, self._last_epoch = model, supply, last_epoch
-        self._coming: Iterator[_Turn] | None = None
-        self._turn: _Turn | None = None
-
-    def fetch(self, start: Progress) -> None:
-        self._coming = self._coming or self._supply.turns(self._model, start, self._last_epoch)
-        self._turn = self._turn or next(self._coming)
-        trainer_for(self._model, self._turn.feeds, self._turn.batching)
-
-    def advance(self, start: Progress, steps: int, last_epoch: int) -> tuple[NDArray[Any], Progress]:
-        assert self._turn
-        feeds, batching, first = self._turn
-        within = start._replace(batch=start.batch - first)
-        left = batching.per_epoch(row_count(feeds)) - within.batch
-        scores, _ = trainer_for(self._model, feeds, batching)(feeds, within, min(steps, left))
-        if len(scores) == left:
-            self._turn = None
-        return scores, start.after(len(scores), self._supply.per_epoch)

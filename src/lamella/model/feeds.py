@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lamella.data.chunks import chunks
 from lamella.data.dataset import Dataset
 from lamella.data.sparse import Entries, Sparse
-from lamella.data.store import Rows
+from lamella.data.store import Rows, spans
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, warn
 from lamella.model import entries
@@ -30,6 +30,7 @@ T = TypeVar("T")
 # Input this many times larger or smaller than the training data is plainly on another scale.
 _OTHER_SCALE = 30
 _FEWEST_VALUES_TO_JUDGE = 32
+_PIECE = 1 << 16
 
 
 def input_feeds(model: Model, examples: Examples, *, warns: bool = True) -> dict[str, NDArray[Any]]:
@@ -93,10 +94,18 @@ def checked_input(blueprint: Blueprint, port: InputPort, data: Dataset) -> tuple
             raise ShapeError(_mismatch(blueprint, port, data))
         return fitting.load(), entries.checked_entries(fitting, _called(blueprint, port), port.takes_gaps)
     x = as_feed(_shaped(blueprint, port, data))
-    if data.lengths is not None and x[padding := np.arange(x.shape[1]) >= data.lengths[:, None]].any():
+    if data.lengths is not None and _has_values(x, padding := np.arange(x.shape[1]) >= data.lengths[:, None]):
         x = x.copy()  # What the caller pads with, NaN perhaps, is no part of the data.
         x[padding] = 0
     return x, checked_magnitude(x, _called(blueprint, port), port.takes_gaps, port.columns)
+
+
+def _has_values(x: NDArray[Any], padding: NDArray[np.bool_]) -> bool:
+    """Whether the padding holds anything but zeros. Counting is far quicker than picking most of an array out."""
+    if 2 * np.count_nonzero(padding) < padding.size:
+        return bool(x[padding].any())
+    bits = x.view(f"u{x.itemsize}")
+    return bool(np.count_nonzero(bits) > np.count_nonzero(bits[~padding]))
 
 
 def embedding_of(blueprint: Blueprint, name: str) -> Embedding | EmbeddingBag | None:
@@ -124,12 +133,18 @@ def _judge_scale(port: InputPort, name: str, largest: float, count: int) -> None
 
 
 def _check_codes(x: NDArray[Any], vocabulary: int, name: str) -> None:
+    if x.min() >= 0 and x.max() < vocabulary and (x.dtype.kind != "f" or _are_whole(x)):
+        return
     wrong = (x != np.floor(x)) | (x < 0) | (x > vocabulary - 1.0)
     for place in np.argwhere(wrong)[:1]:
         raise DataError(
             f"{name} has {x[tuple(place)]:g} in row {place[0]}, but its Embedding takes whole numbers "
             f"from 0 to {vocabulary - 1}."
         )
+
+
+def _are_whole(x: NDArray[Any]) -> bool:
+    return all((np.rint(x[some]) == x[some]).all() for some in spans(len(x), max(_PIECE // x[0].size, 1)))
 
 
 def _check_lengths(model: Model, feeds: Feeds) -> None:

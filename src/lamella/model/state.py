@@ -14,6 +14,7 @@ from lamella.engines.protocol import Engine, Feeds, Predictor
 from lamella.errors import SpecError
 from lamella.forking import ProcessLock
 from lamella.graph.value import Value
+from lamella.model.lengths import by_length
 from lamella.model.padding import Steps, cropping, rounded_up
 from lamella.nn.lowering import Graph, lower, sketch
 from lamella.nn.objective import moment_names
@@ -27,7 +28,7 @@ T = TypeVar("T")
 OF_THE_PARAMETERS = "until the next write"
 """What a model remembers under this key is forgotten when it is given other parameters."""
 
-_MOST_REMEMBERED = 64
+_MOST_REMEMBERED = 128
 
 
 class Placement(Settings):
@@ -206,14 +207,20 @@ class Model:
         return self.remember(("graph", steps, training, stateful), make)
 
     def predictor(self, steps: Steps, keys: Iterable[str] = ()) -> Predictor:
-        """A forward pass to the outputs, or to the layers with these keys."""
+        """A forward pass to the outputs, or to the layers with these keys. It skips most padding."""
+        return (
+            functools.partial(by_length, self, tuple(keys)) if steps else self.padded_predictor(steps, keys)
+        )
+
+    def padded_predictor(self, steps: Steps, keys: Iterable[str] = ()) -> Predictor:
+        """The same, with every row at its padded length."""
         chosen = tuple(keys)
 
         def make() -> Predictor:
             wanted, longer = self.lowered(steps).results(chosen), self.compiled_steps(steps)
             if longer == steps:
                 return self.engine.predictor(wanted)
-            return cropping(self.predictor(longer, chosen), longer, wanted)
+            return cropping(self.padded_predictor(longer, chosen), longer, wanted)
 
         return self.remember(("predictor", steps, chosen), make)
 

@@ -12,6 +12,7 @@ from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds
 from lamella.model.chunks import chunk_feeds
 from lamella.model.heads import Answer
+from lamella.model.lengths import groups
 from lamella.model.state import Model, feed_shapes
 from lamella.nn.lowering import target_name
 
@@ -42,7 +43,7 @@ class Validator:
     def pieces(self) -> Iterator[Feeds]:
         """The held-out examples, a chunk at a time."""
         if self._whole is None:
-            return iter([self._feeds])
+            return (feeds for _, feeds in groups(self._model, self._feeds))
         every = chunks.in_turn(self._whole)
         return map(functools.partial(chunk_feeds, self._model, self._whole), every)
 
