@@ -107,7 +107,7 @@ def multiply_adds(blocks, width, lengths):
 def training(name, options):
     blocks, width, heads, steps = TRAINED[name]
     work = 3 * multiply_adds(blocks, width, [steps] * BATCH)
-    count, random = max(int(1e10 // work), 1), np.random.default_rng(0)
+    count, random = max(int(1e10 // work), 3), np.random.default_rng(0)
     x, y = (
         random.integers(VOCABULARY, size=(count * BATCH, steps)),
         random.integers(CLASSES, size=count * BATCH),
