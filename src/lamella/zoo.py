@@ -112,10 +112,12 @@ def text_cnn(
         dropout: Before the output.
     """
     sizes = dict.fromkeys(_sizes(kernels, "kernels"))
+    if not sizes:
+        raise SpecError("A text CNN needs one size of kernel at least.")
     layers: list[Layer] = [Embedding(vocabulary, width, name="tokens")]
     for size in sizes:
         layers += [Conv1D(filters, size, padding="same", inputs="tokens"), GlobalMaxPool(name=f"best{size}")]
-    if len(sizes) != 1:
+    if len(sizes) > 1:
         layers.append(Concat(inputs=tuple(f"best{size}" for size in sizes)))
     return Network([*layers, Dropout(dropout), output], **settings)
 

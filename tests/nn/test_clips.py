@@ -161,3 +161,8 @@ def test_a_frozen_inner_layer_stays_as_it_is():
 def test_what_cannot_run_on_a_frame_is_refused(inner, message):
     with pytest.raises(lm.LamellaError, match=message):
         lm.Network([lm.TimeDistributed(inner)], input_shape=(None, 4, 4, 1)).summary()
+
+
+def test_a_kernel_of_countless_frames_is_refused_at_once():
+    with pytest.raises(lm.SpecError, match="may span 64 frames"):
+        lm.Conv3D(1, (1 << 22, 1, 1))

@@ -7,7 +7,7 @@ import numpy as np
 from lamella.errors import ShapeError
 from lamella.graph import compose, ops
 from lamella.graph.rewrite import rewrite
-from lamella.graph.value import Value, ancestry
+from lamella.graph.value import Value
 
 
 def fold(x: Value) -> Value:
@@ -27,16 +27,23 @@ def unfold(frames: Value, steps: int, lengths: Value | None = None) -> Value:
     return Value("unfold", (frames,), (steps, *frames.shape), lengths=lengths)
 
 
-def within_fold(values: Sequence[Value], clip: Value, frames: Value) -> list[Value]:
-    """`values`, computed from `frames` as if those were ordinary examples, made right for the folded `clip`.
+def frame_of(clip: Value) -> Value:
+    """A stand-in for one step of a sequence, which layers can take for an ordinary example."""
+    return Value("frame", (), fold(clip).shape)
+
+
+def on_frames(values: Sequence[Value], clip: Value) -> list[Value]:
+    """`values`, which are computed from `frame_of(clip)`, computed from the folded clip instead.
 
     Padding is left out of what is summed over the batch, and whatever makes examples from nothing makes frames.
     """
-    earlier, steps = set(ancestry([frames])), clip.shape[0]
+    steps = clip.shape[0]
     valid = fold(ops.reshape(compose.valid_steps(clip), (steps, 1)))
 
     def rule(node: Value, _: object) -> Value:
-        match "" if node in earlier else node.op:
+        match node.op:
+            case "frame":
+                return fold(clip)
             case "fold":
                 raise ShapeError("its layers get one frame each, so they cannot fold time again.")
             case "filled":

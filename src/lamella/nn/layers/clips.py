@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lamella.errors import ShapeError, SpecError, unknown
 from lamella.graph import compose, ops
-from lamella.graph.frames import fold, unfold, within_fold
+from lamella.graph.frames import fold, frame_of, on_frames, unfold
 from lamella.graph.value import Value
 from lamella.nn.initializers import Initializer
 from lamella.nn.layers.base import Layer, Reads, SequenceLayer
@@ -25,6 +25,9 @@ T = TypeVar("T")
 Three = Annotated[tuple[T, ...], msgspec.Meta(min_length=3, max_length=3)]
 Size = Count | Three[Count]
 ClipPadding = Literal["valid", "same"] | Whole | Three[Whole]
+
+# Of a kernel. Each takes ops of its own, which cost time before any data is seen.
+_MOST_FRAMES = 64
 
 
 class TimeDistributed(Layer):
@@ -59,9 +62,9 @@ class TimeDistributed(Layer):
     def lower(self, x: Value, scope: Scope) -> Value:
         x, outer = _as_sequence(x), scope.ledger
         # A frame carries no state, and what its layers add to the step has to be unfolded first.
-        ledger, frames = Ledger(outer.seed, False, outer.declarations), fold(x)
-        last = self._run(frames, replace(scope, ledger=ledger))
-        last, *others = within_fold([last, *ledger.updates.values(), *ledger.losses], x, frames)
+        ledger = Ledger(outer.seed, False, outer.declarations)
+        last = self._run(frame_of(x), replace(scope, ledger=ledger))
+        last, *others = on_frames([last, *ledger.updates.values(), *ledger.losses], x)
         outer.updates.update(zip(ledger.updates, others, strict=False))
         outer.losses += [unfold(loss, x.shape[0], x.lengths) for loss in others[len(ledger.updates) :]]
         return unfold(last, x.shape[0], x.lengths)
@@ -120,6 +123,12 @@ class Conv3D(_ClipLayer):
     dilation: Size = 1
     activation: str = "relu"
     bias: float | bool = 0.0
+
+    def check(self) -> None:
+        if _split(self.kernel)[0] > _MOST_FRAMES:
+            raise SpecError(
+                f"Conv3D's kernel may span {_MOST_FRAMES} frames, not {_split(self.kernel)[0]:,}."
+            )
 
     def lower(self, x: Value, scope: Scope) -> Value:
         x = _as_clip(x)
