@@ -9,14 +9,14 @@ from bench import machine
 from bench.contenders import CONTENDERS
 from bench.families import FAMILIES
 from bench.processes import CACHE
-from bench.sections import accuracy, avx2, memory, sharing, speed, startup, sweep
+from bench.sections import accuracy, avx2, memory, plans, sharing, speed, startup, sweep
 from bench.workloads import WORKLOADS
 from lamella.files import replacing
 from lamella.resources import thread_count
 
 SECTIONS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (speed, accuracy, startup, memory, avx2, sharing, sweep)
+    for module in (speed, accuracy, startup, memory, avx2, sharing, sweep, plans)
 }
 _PARTS = ["step", "inference"]
 # Their cases can be run a few at a time, and add up in the JSON.

@@ -14,6 +14,7 @@
 #include "kernels/sums.h"
 #include "kernels/update.h"
 #include "kernels/windows.h"
+#include "kernels/winograd.h"
 
 namespace {
 
@@ -50,11 +51,11 @@ constexpr lamella::Kernel kernels[] = {
     ENUMERATION(Unary), ENUMERATION(Binary), ENUMERATION(Mode), ENUMERATION(Term), ENUMERATION(Cell),
     ENUMERATION(Updater),
     ENTRY(unary), ENTRY(slope), ENTRY(binary), ENTRY(affine), ENTRY(number), ENTRY(fill),
-    ENTRY(matmul), ENTRY(pack), ENTRY(transpose),
+    ENTRY(matmul), ENTRY(pack), ENTRY(transpose), ENTRY(pair_columns), ENTRY(into_tiles), ENTRY(from_tiles),
     ENTRY(mark_rows), ENTRY(mark_columns), ENTRY(skipping_matmul),
     ENTRY(place_on_ramps), ENTRY(ramp_matmul),
     ENTRY(list_by_channel), ENTRY(list_by_pixel), ENTRY(sparse_matmul),
-    ENTRY(max_pool), ENTRY(max_unpool), ENTRY(window_sum), ENTRY(window_scatter), ENTRY(window_products),
+    ENTRY(max_pool), ENTRY(max_unpool), ENTRY(window_sum), ENTRY(window_products),
     ENTRY(sum), ENTRY(softmax), ENTRY(cross_entropy),
     ENTRY(gather), ENTRY(copy), ENTRY(take), ENTRY(untake), ENTRY(lookup), ENTRY(lookup_gradient), ENTRY(warp),
     ENTRY(gather_spans), ENTRY(padded_spans), ENTRY(bag), ENTRY(scatter_entries),

@@ -39,6 +39,15 @@ nb::dict supported_tables() {
     return tables;
 }
 
+// Whether the AVX-512 build may multiply pairs.
+bool has_bfloat16() {
+#if defined(LAMELLA_X86)
+    return __builtin_cpu_supports("avx512bf16");
+#else
+    return false;
+#endif
+}
+
 class Buffer : public Py_buffer {
 public:
     Buffer(nb::handle array, int flags) {
@@ -142,6 +151,7 @@ NB_MODULE(_core, module) {
         .def_ro("arena_bytes", &Program::arena_bytes)
         .def("run", &Program::run);
     module.attr("tables") = supported_tables();
+    module.attr("has_bfloat16") = has_bfloat16();
     module.attr("variables") = EXPAND_AND_QUOTE(LAMELLA_VARIABLES);
     module.attr("max_words") = max_words;
     module.attr("max_threads") = max_threads;

@@ -18,7 +18,7 @@ enum : int { LAMELLA_VARIABLES, arrays };
 }
 
 // Every call has this many, the unused ones being 0.
-constexpr int max_words = 24;
+constexpr int max_words = 32;
 
 // Adds `factor` times a variable to one word of a call.
 struct Patch {

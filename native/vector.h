@@ -50,6 +50,29 @@ INLINE T most(T a, T b) {
     return a < b ? b : a;
 }
 
+#if defined(__AVX512F__) && LAMELLA_LANES == 16
+// GCC would compare and blend. Of the unmasked forms, GCC 12 warns about its own header.
+template <>
+INLINE Vec least(Vec a, Vec b) {
+    return _mm512_maskz_min_ps(0xFFFF, b, a);
+}
+
+template <>
+INLINE Vec most(Vec a, Vec b) {
+    return _mm512_maskz_max_ps(0xFFFF, b, a);
+}
+#elif defined(INTRINSIC)
+template <>
+INLINE Vec least(Vec a, Vec b) {
+    return INTRINSIC(min)(b, a);
+}
+
+template <>
+INLINE Vec most(Vec a, Vec b) {
+    return INTRINSIC(max)(b, a);
+}
+#endif
+
 INLINE Vec splat(float value) { return value - Vec{}; }
 
 INLINE Ints lane_numbers() {
@@ -201,9 +224,11 @@ INLINE void with_constant(Int value, Body&& body) {
 
 }  // namespace
 
+#define QUOTED(...) #__VA_ARGS__
+
 // Defines a kernel, and keeps its parameter list as text for the table.
-#define KERNEL(name, ...)                             \
-    constexpr char name##_signature[] = #__VA_ARGS__; \
+#define KERNEL(name, ...)                                    \
+    constexpr char name##_signature[] = QUOTED(__VA_ARGS__); \
     void name(__VA_ARGS__)
 
 // Defines an enumeration whose members Python passes by name.

@@ -40,7 +40,7 @@ def guarded():
             for base, offsets in places
             for buffer, at in offsets.items()
         ]
-        plans[made] = np.add.outer(ends, np.arange(GUARD))
+        plans[made] = np.add.outer(np.array(ends, int), np.arange(GUARD))
         return made
 
     def run(self, *arguments):

@@ -10,8 +10,7 @@ namespace {
 inline void multiply(const float* a, const Offset* a_rows, const Offset* a_steps, const float* b, Int b_step,
                      float* c, const Offset* c_rows, Int m, Int n, Int k, Mode mode) {
     constexpr Int width = widest_tile * lanes;
-    matmul(a, a_rows, a_steps, b, b_step, width, c, c_rows, width, m, n, k, width, 512, mode, nullptr, false,
-           nullptr, false, nullptr, nullptr);
+    matmul(a, a_rows, a_steps, b, b_step, width, c, c_rows, width, m, n, k, width, 512, mode);
 }
 
 // c: (examples, matrices, m, n). Matrix i of a is (m, k) and starts at a_starts[i] of its example, which has

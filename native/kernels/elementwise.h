@@ -55,6 +55,8 @@ KERNEL(affine, const float* x, const float* shift, const float* scale, const flo
     with_constant<0, 2>((y != nullptr) + (gain != nullptr), [&]<int Extras>() {
         for (Int row = 0; row < count; row += width) {
             for (Int i = 0, at = row; i < width; i += lanes, at += lanes) {
+                __builtin_prefetch(x + at + 1024, 0, 2);
+                if (Extras) __builtin_prefetch(y + at + 1024, 0, 2);
                 Vec v = multiply_add(load(x + at) - load(shift + i), load(scale + i), load(offset + i));
                 if (Extras)
                     v = Extras == 1 ? v + load(y + at) : multiply_add(load(y + at), load(gain + i), v);

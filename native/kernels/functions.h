@@ -80,6 +80,18 @@ INLINE Vec normal_distribution(Vec x) {
     return x < 0 ? tail : 1 - tail;
 }
 
+// x times the normal distribution, whose tail is 2 to the power of a polynomial. Both polynomials have the
+// least greatest error in the result.
+INLINE Vec gelu(Vec x) {
+    const Vec size = least(absolute(x), splat(12)), rounder = splat(12582912.f + 127);
+    const Vec power = polynomial(size, -0.999999548f, -1.15112884f, -0.459014068f, -0.0530702956f,
+                                 7.85378216e-3f, -6.99156249e-4f, 2.50330272e-5f);
+    const Vec rounded = power + rounder;
+    const Vec rest = polynomial(power - (rounded - rounder), 1.f, 0.693146967f, 0.240221196f, 0.0555071328f,
+                                9.6755493e-3f, 1.32764946e-3f);
+    return most(x, Vec{}) - size * Vec(BitsVec(rounded) << 23) * rest;
+}
+
 // Near zero its own series, where the normal distribution's absolute error would be a large relative one.
 INLINE Vec error_function(Vec x) {
     const Vec series = polynomial(x * x, 1.f, -1.f / 3, 1.f / 10, -1.f / 42, 1.f / 216, -1.f / 1320);
@@ -107,7 +119,7 @@ INLINE Vec apply(Unary function, Vec x, float alpha) {
         case Unary::relu: return most(x, Vec{});
         case Unary::leaky_relu: return x > 0 ? x : alpha * x;
         case Unary::elu: return x > 0 ? x : alpha * exponential_minus_one(clamp(x, -80, 0));
-        case Unary::gelu: return x * normal_distribution(x);
+        case Unary::gelu: return gelu(x);
         case Unary::swish: return x * sigmoid(x);
         case Unary::softplus: return most(x, Vec{}) + log_one_plus(exponential(-absolute(x)));
         case Unary::sigmoid: return sigmoid(x);

@@ -123,28 +123,63 @@ INLINE bool any_running(const float* lengths, Int rows, Int time) {
     return false;
 }
 
+INLINE bool any_nonzero(const float* x, Int count) {
+    Bits found = 0;
+    for (Int i = 0; i < count; i += lanes) found |= nonzero_lanes(first(load(x + i), count - i));
+    return found;
+}
+
+// C (rows, n) from A (rows, k), whose rows lie `a_row` apart, and B in panels of `width`. If there is room
+// for A in `pairs`, B holds pairs. Then `a_rows` is about that room.
+INLINE void step_product(const float* a, Int a_row, const Offset* a_rows, float* pairs,
+                         const Offset* counting, const float* b, Int width, float* c, const Offset* c_rows,
+                         Int rows, Int n, Int k, Mode mode) {
+    if (pairs) pair_columns(a, a_row, pairs, rows, k);
+    matmul(pairs ? pairs : a, a_rows, counting, b, width, (pairs ? (k + 1) / 2 : k) * width, c, c_rows, width,
+           rows, n, k, width, least<Int>(k, 512), mode, pairs != nullptr);
+}
+
 // weight: (H, G * H) in panels of `width`. `state` starts as the initial state and ends as the final one.
-// product: (rows, G * H) of working space. state_rows, product_rows: where each row of those begins.
-// counting: 0, 1, 2, ... Without `previous`, gates and memory are working space for a single step of one row.
+// product: (rows, G * H) of working space. left_rows, product_rows: where the rows of `state` and of that
+// begin. counting: 0, 1, 2, ... Without `previous`, gates and memory are working space for a single step of
+// one row. With a `chunk`, `projected` holds inputs of `features` that are yet to meet `input_weight` and
+// `bias`. That is done for so many steps at a time, whose rows begin at `x_rows`, into as much more room
+// behind `product`.
 KERNEL(recur, Cell cell, Unary activation, float alpha, Unary gate_activation, float gate_alpha, Int reverse,
        const float* projected, const float* weight, const float* extra, const float* lengths, float* state,
-       float* out, float* gates, float* memory, float* previous, float* product, const Offset* state_rows,
-       const Offset* product_rows, const Offset* counting, Int rows, Int steps, Int units, Int width) {
+       float* out, float* gates, float* memory, float* previous, float* product, float* pairs,
+       const Offset* left_rows, const Offset* product_rows, const Offset* counting, Int rows, Int steps,
+       Int units, Int width, const float* input_weight, Int input_width, Int input_pairs, const float* bias,
+       Int features, const Offset* x_rows, Int chunk) {
     const CellStep cell_step{units, {activation, alpha}, {gate_activation, gate_alpha}, extra};
     const Int wide = gate_count(cell) * units, remembered = memory_count(cell) * units;
+    const Int depth = (features + input_pairs) >> input_pairs;
+    float* const window = product + rows * wide;
+    Int opening = steps;  // the first step that the window holds
+    const Int state_size = cell == Cell::lstm ? 2 * units : units;
     for (Int step = 0; step < steps; ++step) {
         const Int time = reverse ? steps - 1 - step : step;
-        if (any_running(lengths, rows, time)) {
-            matmul(state, state_rows, counting, weight, width, units * width, product, product_rows, width,
-                   rows, wide, units, width, units, Mode::write, nullptr, false, nullptr, false, nullptr,
-                   nullptr);
+        const bool running = any_running(lengths, rows, time);
+        if (running && chunk && (time < opening || time >= opening + chunk)) {
+            opening = reverse ? most<Int>(time + 1 - chunk, 0) : least(time, steps - chunk);
+            matmul(projected + opening * depth, x_rows, counting, input_weight, input_width,
+                   depth * input_width, window, product_rows, input_width, rows * chunk, wide, features,
+                   input_width, 512, Mode::write, input_pairs, false, 0, 0, 0, 0, bias);
+        }
+        if (step == 0 && !any_nonzero(state, rows * state_size)) {
+            fill(0, product, rows * wide);
+        } else if (running) {
+            step_product(state, state_size, left_rows, pairs, counting, weight, width, product, product_rows,
+                         rows, wide, units, Mode::write);
         }
         for (Int row = 0; row < rows; ++row) {
             const Int at = row * steps + time, kept = previous ? at : 0;
-            float* h = state + state_rows[row];
+            float* h = state + row * state_size;
             if (float(time) < lengths[row]) {
                 if (previous) copy_run(h, previous + at * units, units);
-                cell_step.forward(cell, projected + at * wide, product + row * wide, h, gates + kept * wide,
+                const float* x =
+                    chunk ? window + (row * chunk + time - opening) * wide : projected + at * wide;
+                cell_step.forward(cell, x, product + row * wide, h, gates + kept * wide,
                                   memory + kept * remembered);
                 copy_run(h, out + at * units, units);
             } else {
@@ -158,12 +193,12 @@ KERNEL(recur, Cell cell, Unary activation, float alpha, Unary gate_activation, f
 
 // transposed: (G * H, H) in panels of `width`. carried: working space like the state, all zeros at first.
 // d_product is the gradient of h times the weight; except in a GRU it is the same array as d_projected.
-// sequence_rows: where each row of those begins.
+// state_rows, left_rows: where the rows of `carried` and of `d_product` begin.
 KERNEL(recur_gradient, Cell cell, Unary activation, float alpha, Unary gate_activation, float gate_alpha,
        Int reverse, const float* g, const float* transposed, const float* extra, const float* lengths,
        const float* gates, const float* memory, const float* previous, float* carried, float* d_projected,
-       float* d_product, const Offset* state_rows, const Offset* sequence_rows, const Offset* counting,
-       Int rows, Int steps, Int units, Int width) {
+       float* d_product, float* pairs, const Offset* state_rows, const Offset* left_rows,
+       const Offset* counting, Int rows, Int steps, Int units, Int width) {
     const CellStep cell_step{units, {activation, alpha}, {gate_activation, gate_alpha}, extra};
     const Int wide = gate_count(cell) * units, remembered = memory_count(cell) * units;
     for (Int step = 0; step < steps; ++step) {
@@ -179,9 +214,8 @@ KERNEL(recur_gradient, Cell cell, Unary activation, float alpha, Unary gate_acti
             }
         }
         if (step + 1 < steps && any_running(lengths, rows, time)) {
-            matmul(d_product + time * wide, sequence_rows, counting, transposed, width, wide * width, carried,
-                   state_rows, width, rows, units, wide, width, wide, Mode::resume, nullptr, false, nullptr,
-                   false, nullptr, nullptr);
+            step_product(d_product + time * wide, steps * wide, left_rows, pairs, counting, transposed, width,
+                         carried, state_rows, rows, units, wide, Mode::resume);
         }
     }
 }

@@ -2,7 +2,7 @@
 // It adds the same terms in the same order as `matmul`, and lays out the other two matrices alike.
 #pragma once
 
-#include "functions.h"
+#include "finish.h"
 
 namespace {
 
@@ -57,9 +57,9 @@ struct MarkedPart {
     const float* b;
     Int b_step, b_panel;
     float* c;
-    Int c_row, c_panel, room;  // `room` is that of the last vector
-    const float *bias, *gate, *scale, *offset;
-    bool resume, relu, may_skip;
+    Int c_row, c_panel, columns;
+    Finish finish;
+    bool resume;
 };
 
 // Calls `body(sum, place, v)` for each vector of a row that lies in panels.
@@ -78,11 +78,13 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
     const char* b[panels];
     UNROLLED(panel, panels) b[panel] = reinterpret_cast<const char*>(p.b + panel * p.b_panel);
     const Int a_step = p.a_step, b_bytes = p.b_step * 4;
+    const bool finishes = p.finish.changes_sums();
+    const Int room = p.columns - (Vectors - 1) * lanes;
     const Bits* marks = p.marks;
     const float* a = p.a;
     for (float* c = p.c; rows > 0; --rows, marks += p.mark_row, a += p.a_row, c += p.c_row) {
         std::uint64_t bits = marks[0] | std::uint64_t(marks[p.mark_word]) << marks_in_a_word;
-        if (!bits && p.may_skip) continue;
+        if (!bits && p.resume && !finishes) continue;
         if (p.a_row >= far_apart) {
             UNROLLED(line, part_depth / 16) __builtin_prefetch(a + rows_ahead * p.a_row + 16 * line);
         }
@@ -90,7 +92,7 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
         if (p.resume) {
             along_row<PerPanel>(sums, c, p.c_panel, [](Vec& sum, float* at, int) { sum = load(at); });
         } else {
-            UNROLLED(v, Vectors) sums[v] = p.bias ? load(p.bias + v * lanes) : Vec{};
+            UNROLLED(v, Vectors) sums[v] = p.finish.start(v * lanes);
         }
         for (; bits; bits &= bits - 1) {
             const Int step = Bits(__builtin_ctzll(bits));
@@ -100,30 +102,26 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
             UNROLLED(v, Vectors)
                 sums[v] = multiply_add(left, load(b[v / PerPanel] + at + v % PerPanel * lanes * 4), sums[v]);
         }
-        if (p.scale) {
-            UNROLLED(v, Vectors)
-                sums[v] = multiply_add(sums[v], load(p.scale + v * lanes), load(p.offset + v * lanes));
+        if (finishes) {
+            p.finish.in_registers([&](auto body) __attribute__((always_inline)) {
+                along_row<PerPanel>(sums, c - p.c, p.c_panel,
+                                    [&](Vec& sum, Int at, int v) { body(sum, v * lanes, at); });
+            });
         }
-        if (p.gate) {
-            along_row<PerPanel>(sums, p.gate + (c - p.c), p.c_panel,
-                                [](Vec& sum, const float* at, int) { sum = load(at) <= 0 ? Vec{} : sum; });
-        } else if (p.relu) {
-            UNROLLED(v, Vectors) sums[v] = most(sums[v], Vec{});
-        }
-        along_row<PerPanel>(sums, c, p.c_panel, [room = p.room](Vec sum, float* at, int v) {
+        along_row<PerPanel>(sums, c, p.c_panel, [room](Vec sum, float* at, int v) {
             store(at, sum, v == Vectors - 1 ? room : lanes);
         });
+        if (constexpr Offset start = 0; finishes) p.finish.in_cache(c, &start, 1, p.columns);
     }
 }
 
 // C (m, n) from A (m, k) and B (k, n), where A(i, k) = a[i * a_row + k * a_step], and word w of row i's marks
 // is marks[i * mark_row + w * mark_word]. C's rows lie `c_row` apart, and a panel has two vectors or more. It
 // takes `group` columns at a time, which are whole panels of at most `widest_group` vectors. resume: the sums
-// start from C. bias, relu, gate, scale, offset: as for `matmul`.
+// start from C. With a function other than ReLU, C must be a plain matrix.
 KERNEL(skipping_matmul, const float* a, Int a_row, Int a_step, const Bits* marks, Int mark_row, Int mark_word,
        const float* b, Int b_step, Int b_panel, float* c, Int c_row, Int c_panel, Int m, Int n, Int k,
-       Int width, Int group, Int resume, const float* bias, Int relu, const float* gate, const float* scale,
-       const float* offset) {
+       Int width, Int group, Int resume, FINISH_PARAMETERS) {
     for (Int column = 0, panel = 0; column < n; column += group, panel += group / width) {
         const Int columns = least(group, n - column), vectors = (columns + lanes - 1) / lanes;
         void (*multiply)(const MarkedPart&, Int) = nullptr;
@@ -131,9 +129,8 @@ KERNEL(skipping_matmul, const float* a, Int a_row, Int a_step, const Bits* marks
             with_constant<1, widest_group>(
                 vectors, [&]<int Vectors>() { multiply = multiply_marked<Vectors, PerPanel>; });
         });
+        const Finish finish = FINISH.from(column, panel * c_panel);
         for (Int done = 0; done < k; done += part_depth) {
-            const bool last = done + part_depth >= k;
-            const bool started = resume || done;
             multiply({.a = a + done * a_step,
                       .a_row = a_row,
                       .a_step = a_step,
@@ -146,14 +143,9 @@ KERNEL(skipping_matmul, const float* a, Int a_row, Int a_step, const Bits* marks
                       .c = c + panel * c_panel,
                       .c_row = c_row,
                       .c_panel = c_panel,
-                      .room = columns - (vectors - 1) * lanes,
-                      .bias = bias ? bias + column : nullptr,
-                      .gate = gate && last ? gate + panel * c_panel : nullptr,
-                      .scale = scale && last ? scale + column : nullptr,
-                      .offset = scale ? offset + column : nullptr,
-                      .resume = started,
-                      .relu = relu && last,
-                      .may_skip = started && !(last && (relu || gate || scale))},
+                      .columns = columns,
+                      .finish = done + part_depth >= k ? finish : finish.unfinished(),
+                      .resume = resume || done},
                      m);
         }
     }

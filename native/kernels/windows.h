@@ -1,17 +1,18 @@
 // Pooling and depthwise convolution. x: (images, pixels, channels); out and g: (images, windows, channels).
-// Window w covers the pixels corners[w] + cells[i], for i below `area`.
 #pragma once
 
-#include "functions.h"
+#include "finish.h"
 
 namespace {
 
-// choices, if wanted: like out, the pixel that each value came from, the first among equals.
+// Window w covers the pixels corners[w] + cells[i], for i below `area`, and below the image's length if
+// given. choices, if wanted: like out, the pixel that each value came from, the first among equals.
 KERNEL(max_pool, const float* x, float* out, Offset* choices, const Offset* corners, const Offset* cells,
-       Int images, Int pixels, Int windows, Int area, Int channels) {
+       Int images, Int pixels, Int windows, Int area, Int channels, const float* lengths) {
     const Int end = images * windows * channels;
-    const auto pool = [&]<bool Choices>(const Int cell_count) __attribute__((always_inline)) {
+    const auto pool = [&]<bool Choices>(auto count_of) __attribute__((always_inline)) {
         for (Int image = 0, at = 0; image < images; ++image, x += pixels * channels) {
+            const Int cell_count = count_of(image);
             for (Int window = 0; window < windows; ++window, at += channels) {
                 for (Int i = 0; i < channels; i += lanes) {
                     const float* corner = x + corners[window] * channels + i;
@@ -30,7 +31,9 @@ KERNEL(max_pool, const float* x, float* out, Offset* choices, const Offset* corn
         }
     };
     with_constant<0, 1>(choices != nullptr, [&]<int Choices>() {
-        area == 4 ? pool.template operator()<Choices>(4) : pool.template operator()<Choices>(area);
+        if (area == 4 && !lengths) return pool.template operator()<Choices>([](Int) { return 4; });
+        pool.template operator()<Choices>(
+            [=](Int image) { return lengths ? least(area, Int(lengths[image])) : area; });
     });
 }
 
@@ -44,58 +47,94 @@ KERNEL(max_unpool, const float* g, const Offset* choices, float* x_gradient, Int
     }
 }
 
-// The sum over each window, weighted by kernel (area, channels) if there is one.
-KERNEL(window_sum, const float* x, const float* kernel, float* out, const Offset* corners,
-       const Offset* cells, Int images, Int pixels, Int windows, Int area, Int channels) {
-    const float* end = out + images * windows * channels;
-    for (Int image = 0; image < images; ++image, x += pixels * channels) {
-        for (Int window = 0; window < windows; ++window, out += channels) {
-            for (Int i = 0; i < channels; i += lanes) {
-                const float* corner = x + corners[window] * channels + i;
-                Vec sum{};
-                for (Int cell = 0; cell < area; ++cell) {
-                    const Vec weight = kernel ? load(kernel + cell * channels + i) : splat(1);
-                    sum = multiply_add(load(corner + cells[cell] * channels), weight, sum);
-                }
-                store(out + i, sum, end - (out + i));
+// The kernels below go through groups of an image's result pixels that have the same taps within the input.
+// So padding takes no room, and the gradient of a strided window is a sum like any other. Pixel i of a group
+// reads x at sources[i] + tap.x, and lies at targets[i]. The groups' pixels and taps follow one another.
+struct Group {
+    Offset pixels, taps;
+};
+
+struct Tap {
+    Offset x, kernel;
+};
+
+constexpr int pixels_at_once = 8, taps_at_once = 9;
+
+template <int Pixels>
+INLINE void sum_taps(const float* x, const float* kernel, float* out, const Offset* sources,
+                     const Offset* targets, const Tap* taps, Int tap_count, Int channels,
+                     const Finish& finish) {
+    const float* from[Pixels];
+    UNROLLED(p, Pixels) from[p] = x + sources[p];
+    for (Int i = 0; i < channels; i += lanes) {
+        Vec sums[Pixels];
+        UNROLLED(p, Pixels) sums[p] = finish.start(i);
+        for (const Tap* tap = taps; tap != taps + tap_count; ++tap) {
+            const Vec weight = load(kernel + tap->kernel + i);
+            Int at = tap->x + i;
+            asm("" : "+r"(at));  // Or GCC works out each pixel's address separately.
+            UNROLLED(p, Pixels) sums[p] = multiply_add(load(from[p] + at), weight, sums[p]);
+        }
+        finish.in_registers([&](auto body) __attribute__((always_inline)) {
+            UNROLLED(p, Pixels) body(sums[p], i, targets[p] + i);
+        });
+        UNROLLED(p, Pixels) store(out + targets[p] + i, sums[p], channels - i);
+    }
+    finish.in_cache(out, targets, Pixels, channels);
+}
+
+// Each pixel's sum of x times the kernel (area, channels), finished.
+KERNEL(window_sum, const float* x, Int x_size, const float* kernel, float* out, Int out_size, Int images,
+       Int channels, const Group* groups, Int group_count, const Offset* sources, const Offset* targets,
+       const Tap* taps, FINISH_PARAMETERS) {
+    for (Int image = 0; image < images; ++image, x += x_size, out += out_size) {
+        const Finish finish = FINISH.from(0, image * out_size);
+        const Tap* own = taps;
+        Int pixel = 0;
+        for (const Group* group = groups; group != groups + group_count; own += group++->taps) {
+            for (Int left = group->pixels, count; left > 0; left -= count, pixel += count) {
+                count = left >= pixels_at_once ? pixels_at_once : left >= 4 ? 4 : left;
+                const auto sum = [&]<int Pixels>() {
+                    sum_taps<Pixels>(x, kernel, out, sources + pixel, targets + pixel, own, group->taps,
+                                     channels, finish);
+                };
+                count > 4 ? sum.template operator()<pixels_at_once>() : with_constant<1, 4>(count, sum);
             }
         }
     }
 }
 
-// Adds the gradient of window_sum's input to x_gradient.
-KERNEL(window_scatter, const float* g, const float* kernel, float* x_gradient, const Offset* corners,
-       const Offset* cells, Int images, Int pixels, Int windows, Int area, Int channels) {
-    for (Int image = 0; image < images; ++image, x_gradient += pixels * channels, g += windows * channels) {
-        for (Int cell = 0; cell < area; ++cell) {
-            for (Int i = 0; i < channels; i += lanes) {
-                const Vec weight = kernel ? load(kernel + cell * channels + i) : splat(1);
-                for (Int window = 0; window < windows; ++window) {
-                    float* to = x_gradient + (corners[window] + cells[cell]) * channels + i;
-                    store(to, multiply_add(load(g + window * channels + i), weight, load(to)), channels - i);
-                }
-            }
-        }
-    }
-}
-
-// The gradient of window_sum's kernel, written or added to out (area, channels).
-KERNEL(window_products, const float* x, const float* g, float* out, const Offset* corners,
-       const Offset* cells, Int images, Int pixels, Int windows, Int area, Int channels, Int add) {
-    for (Int image = 0; image < images; ++image, x += pixels * channels, g += windows * channels) {
+// Adds the gradient of window_sum's kernel to `out`. g is that of its result.
+KERNEL(window_products, const float* x, Int x_size, const float* g, Int g_size, float* out, Int images,
+       Int channels, const Group* groups, Int group_count, const Offset* sources, const Offset* targets,
+       const Tap* taps) {
+    const Int run = most<Int>(2048 / channels, 16);  // so that all channels find these pixels in the L1 cache
+    const auto add_up = [&]<int Taps>(const Tap* own, Int first, Int stop) {
         for (Int i = 0; i < channels; i += lanes) {
-            for (Int cell = 0; cell < area; cell += 3) {
-                const float* from[3];
-                Vec sums[3]{};
-                UNROLLED(j, 3) from[j] = x + cells[least(cell + j, area - 1)] * channels + i;
-                for (Int window = 0; window < windows; ++window) {
-                    const Vec weight = load(g + window * channels + i);
-                    const Int corner = corners[window] * channels;
-                    UNROLLED(j, 3) sums[j] = multiply_add(load(from[j] + corner), weight, sums[j]);
-                }
-                for (Int j = 0; j < least<Int>(3, area - cell); ++j) {
-                    float* to = out + (cell + j) * channels + i;
-                    store(to, add || image ? load(to) + sums[j] : sums[j], channels - i);
+            Vec sums[Taps]{};
+            const float* from[Taps];
+            UNROLLED(t, Taps) from[t] = x + own[t].x + i;
+            for (Int pixel = first; pixel < stop; ++pixel) {
+                const Vec weight = load(g + targets[pixel] + i);
+                const Int at = sources[pixel];
+                UNROLLED(t, Taps) sums[t] = multiply_add(load(from[t] + at), weight, sums[t]);
+            }
+            UNROLLED(t, Taps)
+                store(out + own[t].kernel + i, load(out + own[t].kernel + i) + sums[t], channels - i);
+        }
+    };
+    for (Int image = 0; image < images; ++image, x += x_size, g += g_size) {
+        const Tap* own = taps;
+        Int end = 0;
+        for (const Group* group = groups; group != groups + group_count; own += group++->taps) {
+            const Int start = end;
+            end += group->pixels;
+            for (Int first = start; first < end; first += run) {
+                for (Int done = 0; done < group->taps; done += taps_at_once) {
+                    with_constant<1, taps_at_once>(
+                        least<Int>(group->taps - done, taps_at_once), [&]<int Taps>() {
+                            add_up.template operator()<Taps>(own + done, first, least(first + run, end));
+                        });
                 }
             }
         }

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella import formats
-from lamella.engines import EngineChoice
+from lamella.engines import EngineChoice, with_precision
+from lamella.engines.options import Precision
 from lamella.errors import DivergenceError, SpecError
 from lamella.files import StrPath
 from lamella.fitting import merging
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from lamella.model.preparing import Request
 
 _NOT_ATTRIBUTES = frozenset(NetworkSpec.__struct_fields__ + Fit.__struct_fields__) - {"fit"} | {
-    *("lr", "learning_rate", "optimizer", "loss", "weights", "engine", "threads")
+    *("lr", "learning_rate", "optimizer", "loss", "weights", "engine", "threads", "precision")
 }
 
 
@@ -54,6 +55,8 @@ class Network:
     preprocess: how the input is scaled. It is fitted by the first `fit`, and kept in the model.
     engine: "native", "jax", or a Jax with its options.
     threads: for the native engine; by default every core that is available.
+    precision: "bfloat16" rounds the operands of large products, which is faster on processors that have
+        the instructions. Weights and sums stay float32, and the model's file does not record it.
     """
 
     _model: Model
@@ -77,19 +80,28 @@ class Network:
         seed: int = 0,
         engine: EngineChoice = "native",
         threads: int | None = None,
+        precision: Precision | None = None,
         **unexpected: object,
     ) -> None:
         settings: dict[str, Any] = {"input_shape": input_shape, "classes": classes, "preprocess": preprocess}
         settings |= {"init": init, "l1": l1, "l2": l2, "weight_decay": weight_decay}
         settings |= {"clip": clip, "seed": seed}
-        refuse_unknown("Network setting", unexpected, [*settings, "updater", "engine", "threads"])
+        refuse_unknown(
+            "Network setting", unexpected, [*settings, "updater", "engine", "threads", "precision"]
+        )
         if updater is not None:
             settings["updater"] = updater
-        self._start(editing.declared(NetworkSpec(layers, **settings), Placement(engine, threads)))
+        placement = Placement(with_precision(engine, precision), threads)
+        self._start(editing.declared(NetworkSpec(layers, **settings), placement))
 
     @classmethod
     def from_spec(
-        cls, spec: SpecSource | Plan, *, engine: EngineChoice = "native", threads: int | None = None
+        cls,
+        spec: SpecSource | Plan,
+        *,
+        engine: EngineChoice = "native",
+        threads: int | None = None,
+        precision: Precision | None = None,
     ) -> Self:
         """An untrained network from a dict like `net.spec`, or from TOML or JSON: the text or a file.
 
@@ -100,7 +112,7 @@ class Network:
             from lamella.pretrained.backbone import Backbone
 
             return cls.from_saved(Backbone.open(plan.backbone).under(plan), engine, threads)
-        model = editing.declared(plan.network, Placement(engine, threads))
+        model = editing.declared(plan.network, Placement(with_precision(engine, precision), threads))
         model.notes = plan.notes()
         return cls._of(model)
 
@@ -388,13 +400,20 @@ class Network:
 
 
 def load(
-    path: StrPath, *, engine: EngineChoice = "native", threads: int | None = None, **options: Any
+    path: StrPath,
+    *,
+    engine: EngineChoice = "native",
+    threads: int | None = None,
+    precision: Precision | None = None,
+    **options: Any,
 ) -> Network:
     """Open a model file, going by its content. Nothing in a file is ever imported or run.
 
     `options` say what a DL4J file leaves out, such as `params=` for the second of its two older files.
     """
-    return Network.from_saved(formats.read(checked_path(path), **options), engine, threads)
+    return Network.from_saved(
+        formats.read(checked_path(path), **options), with_precision(engine, precision), threads
+    )
 
 
 def _spread(arguments: tuple[Any, ...]) -> list[Any]:

@@ -9,7 +9,9 @@ from agreement import INSTRUCTION_SETS, labels, normal
 from guards import guarded
 
 import lamella as lm
-from lamella.engines.native import engine, sparsity
+from bench import families
+from bench.sections import plans as figures
+from lamella.engines.native import sparsity
 from lamella.engines.native.emit import products, skipping, updates, weight_gradients
 from lamella.engines.native.machine import instruction_set
 from lamella.graph.functions import FUNCTIONS
@@ -22,14 +24,7 @@ LENET = [lm.Conv2D(20, 5), lm.MaxPool2D(2), lm.Conv2D(50, 5), lm.MaxPool2D(2), l
 def isa(request, monkeypatch):
     """Plans go by the width of a build's tiles, so every test here runs on every build."""
     monkeypatch.setenv("LAMELLA_ISA", request.param)
-
-
-@pytest.fixture
-def plans(monkeypatch):
-    """The stages of every plan that gets made."""
-    made, schedule = [], engine.schedule
-    monkeypatch.setattr(engine, "schedule", lambda *arguments: made.append(schedule(*arguments)) or made[-1])
-    return made
+    return request.param
 
 
 def kernels(stages):
@@ -156,6 +151,27 @@ def test_nearly_all_work_divides_over_sixteen_threads(plans, layers, shape, batc
     tasks = [sum(len(job.items[:: job.block]) for job in stage.jobs) for stage in plans[-1]]
     costs = [stage.cost for stage in plans[-1]]
     assert sum(cost for cost, count in zip(costs, tasks, strict=True) if count >= 16) > 0.95 * sum(costs)
+
+
+@pytest.mark.parametrize("family", families.FAMILIES)
+def test_every_plan_of_the_sweep_could_use_eight_cores(isa, family):
+    net, drawn = families.draw(family, 0)
+    for plan in figures.of_network(net, drawn, isa).values():
+        assert plan["serial"] < 0.05
+        assert plan["cores"] >= 8
+        assert plan["barriers"] <= 3 * len(drawn.layers) + 4
+
+
+@pytest.mark.parametrize("layer", [lm.LSTM(40), lm.GRU(130)], ids=repr)
+def test_rows_that_are_cut_finer_for_many_threads_give_the_same_bits(plans, layer):
+    x, y = normal(45, 9, 70), labels(45, classes=3)
+    nets = [lm.Network([layer, lm.BatchNorm(), lm.Output(3)], threads=threads) for threads in (1, 16)]
+    blocks = []
+    for net in nets:
+        net.fit(x, y, batch_size=32)
+        blocks.append(min(job.block for stage in plans[-1] for job in stage.jobs if job.over_rows))
+    assert blocks[1] < blocks[0]
+    assert_same_bits(*nets)
 
 
 def test_frozen_layers_have_no_backward_work(plans):

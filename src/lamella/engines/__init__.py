@@ -3,29 +3,49 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from lamella.engines.options import Jax
+from lamella.engines.options import Jax, Native, Precision
 from lamella.engines.protocol import Engine
-from lamella.errors import require
+from lamella.errors import SpecError, require
 from lamella.graph.value import Value
+from lamella.nn.settings import checked
 
 if TYPE_CHECKING:
     from lamella.data.processes import Team
 
-__all__ = ["EngineChoice", "Jax", "join_processes", "open_engine", "team_of"]
+__all__ = ["EngineChoice", "Jax", "is_native", "join_processes", "open_engine", "team_of", "with_precision"]
 
-EngineChoice = Literal["native", "jax"] | Jax
+EngineChoice = Literal["native", "jax"] | Jax | Native
+
+
+def is_native(name: EngineChoice) -> bool:
+    """Whether this is the native engine, in any precision."""
+    return name == "native" or isinstance(name, Native)
+
+
+def with_precision(name: EngineChoice, precision: Precision | None) -> EngineChoice:
+    """An engine with its products in this precision, if one is given."""
+    if precision is None:
+        return name
+    checked(precision, Precision, "precision")
+    if name == "jax" or isinstance(name, Jax):
+        return Jax(name.devices if isinstance(name, Jax) else 1, precision)
+    if precision == "tf32":
+        raise SpecError('tf32 is for GPUs, so it needs --engine jax (engine="jax").')
+    if not is_native(name):
+        return name
+    return Native("bfloat16") if precision == "bfloat16" else "native"
 
 
 def open_engine(name: EngineChoice, outputs: Sequence[Value], threads: int | None) -> Engine:
     """An engine with room for the variables that `outputs` are computed from."""
-    if name != "native":
+    if not is_native(name):
         require("jax", "jax", 'engine="jax"')
         from lamella.engines.jax.device import DeviceEngine
 
         return DeviceEngine(name if isinstance(name, Jax) else Jax())
     from lamella.engines.native.engine import NativeEngine
 
-    return NativeEngine(outputs, threads)
+    return NativeEngine(outputs, threads, bfloat16=isinstance(name, Native))
 
 
 def join_processes(

@@ -1,4 +1,4 @@
-"""How the JAX engine is to run. Importing this does not import JAX."""
+"""How an engine is to run. Importing this does not import JAX."""
 
 from typing import Literal
 
@@ -7,6 +7,12 @@ import msgspec
 from lamella.nn.settings import Count, checked
 
 Precision = Literal["float32", "tf32", "bfloat16"]
+
+
+class Native(msgspec.Struct, frozen=True):
+    """The native engine with products in another precision. Users say `precision=`."""
+
+    precision: Literal["bfloat16"]
 
 
 class Jax(msgspec.Struct, frozen=True):

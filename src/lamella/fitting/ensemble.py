@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from lamella.data.dataset import Dataset, changed
-from lamella.engines import team_of
+from lamella.engines import is_native, team_of
 from lamella.errors import DivergenceError, SpecError
 from lamella.fitting.checkpoints import packed, unpacked
 from lamella.fitting.member import Member
@@ -65,7 +65,7 @@ class Ensemble:
         starts = unpacked(model) if request.resume else _untrained(model, plan.members, request)
         if not starts:
             raise SpecError("There is nothing to resume: load the file that a Checkpoint listener wrote.")
-        cores = thread_count(model.placement.threads) if model.placement.engine == "native" else 1
+        cores = thread_count(model.placement.threads) if is_native(model.placement.engine) else 1
         free = threading.Semaphore(cores)
         placement = model.placement.replace(threads=max(cores // len(starts), 1))
         inside = [listener.for_member() for listener in listeners if hasattr(listener, "for_member")]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.store import spans
+from lamella.engines import is_native
 from lamella.engines.entries import has_entries, lazy_tables
 from lamella.engines.protocol import Batching, Feeds, Trainer
 from lamella.errors import SpecError
@@ -115,7 +116,7 @@ class Rows:
         if self._per_epoch > 1 and (uneven := Uneven.of(model, feeds, batching)):
             model.start_moments()
             return TurnCourse(model, functools.partial(uneven.turns, last_epoch=last_epoch), self._per_epoch)
-        if self._per_epoch == 1 and model.placement.engine != "native":
+        if self._per_epoch == 1 and not is_native(model.placement.engine):
             # A caller who fits one batch at a time must not wait for a compilation at each new shape.
             batching = Batching(min(next_size(batching.size), self._largest))
             feeds = feeds if _draws(model, feeds) else _at_compiled_length(model, feeds)

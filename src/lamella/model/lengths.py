@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.sparse import Entries
+from lamella.engines import is_native
 from lamella.engines.native.division import cost
 from lamella.engines.protocol import Feeds
 from lamella.graph.value import ancestry
@@ -64,7 +65,7 @@ class Lengths(NamedTuple):
         price = (
             self.price
             / times
-            * (_COMPILING / _PLANNING if compiles and model.placement.engine != "native" else 1)
+            * (_COMPILING / _PLANNING if compiles and not is_native(model.placement.engine) else 1)
         )
         if (self.steps - needed).sum() <= price:
             return np.array([self.steps])

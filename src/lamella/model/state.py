@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.engines import EngineChoice, Jax, open_engine
+from lamella.engines import EngineChoice, Jax, is_native, open_engine
 from lamella.engines.protocol import Engine, Feeds, Predictor
 from lamella.errors import SpecError
 from lamella.forking import ProcessLock
@@ -38,7 +38,7 @@ class Placement(Settings):
     threads: Count | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.engine, Jax):
+        if not isinstance(self.engine, Jax) and not is_native(self.engine):
             checked(self.engine, Literal["native", "jax"], "Network's engine")
         msgspec.structs.force_setattr(
             self, "threads", checked(self.threads, Count | None, "Network's threads")
@@ -226,7 +226,7 @@ class Model:
 
     def compiled_steps(self, steps: Steps) -> Steps:
         """The lengths to pad sequences to. Planning for another takes milliseconds, but compiling takes seconds."""
-        return steps if self.placement.engine == "native" else rounded_up(self.blueprint, steps)
+        return steps if is_native(self.placement.engine) else rounded_up(self.blueprint, steps)
 
     def lengths(self, feeds: Feeds, key: str) -> NDArray[np.intp] | None:
         """(rows,) how many steps a layer gives for each example, if it gives a sequence."""

@@ -11,7 +11,8 @@ from lamella.data.options import Reading, given
 from lamella.data.processes import Team
 from lamella.data.sources.origin import Data
 from lamella.data.streams import check_holdout
-from lamella.engines import EngineChoice, team_of
+from lamella.engines import EngineChoice, team_of, with_precision
+from lamella.engines.options import Precision
 from lamella.errors import DataError, SpecError, unknown
 from lamella.evaluation.thresholds import check_threshold, positive_position
 from lamella.fitting.plan import Spec, SpecSource
@@ -81,6 +82,7 @@ class Method:
     time_budget: float | None = None
     engine: EngineChoice = "native"
     threads: int | None = None
+    precision: Precision | None = None
 
     @classmethod
     def of(cls, choices: Mapping[str, Any]) -> Self:
@@ -99,7 +101,7 @@ class Method:
         if method.time_budget is not None:
             TimeBudget(method.time_budget)
         check_false_alarms(method.false_alarms)
-        Placement(method.engine, method.threads)
+        Placement(with_precision(method.engine, method.precision), method.threads)
         plan = None if method.spec is None else defaults.Plan.of(method.spec)
         method._check_backbone(plan)
         if plan is None:
@@ -183,7 +185,7 @@ class Method:
             class_weights=self.class_weights,
             held_out=validation,
             backbone=self.backbone,
-            engine=self.engine,
+            engine=with_precision(self.engine, self.precision),
             threads=self.threads,
         )
         if isinstance(self.threshold, str):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from lamella.engines import EngineChoice
+from lamella.engines.options import Precision
 from lamella.errors import SpecError, require
 from lamella.files import StrPath, expanded
 from lamella.network import Network, load
@@ -36,7 +37,7 @@ class Server(Listening):
         token: What callers must send as `Authorization: Bearer TOKEN`. By default LAMELLA_TOKEN, if that is set.
         allow_host: Further names by which the server may be called when it has no token, as through a proxy.
         max_megabytes, max_rows: The most that one request may bring.
-        engine, threads: As for `load`.
+        engine, threads, precision: As for `load`.
         opener: Opens a file in the place of `load`, for a format that needs options.
     """
 
@@ -51,6 +52,7 @@ class Server(Listening):
         max_rows: int = 100_000,
         engine: EngineChoice = "native",
         threads: int | None = None,
+        precision: Precision | None = None,
         opener: Callable[[Path], Network] | None = None,
     ) -> None:
         require_server("serve", "Serving")
@@ -67,7 +69,7 @@ class Server(Listening):
             )
         if not (0 < max_megabytes <= 2048 and max_rows >= 1):
             raise SpecError("--max-megabytes is above 0 and at most 2048, and --max-rows is at least 1.")
-        opener = opener or functools.partial(load, engine=engine, threads=threads)
+        opener = opener or functools.partial(load, engine=engine, threads=threads, precision=precision)
         self._models = {name: Watched(source, opener) for name, source in _named(models).items()}
         guard = Guard([allow_host] if isinstance(allow_host, str) else allow_host, token)
         app = App(self._models, Desk(int(max_megabytes * (1 << 20)), max_rows), guard, token is not None)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lamella.cli.flags.values import Count, Flag, Whole, group
-from lamella.engines import join_processes
+from lamella.engines import join_processes, with_precision
 from lamella.engines.options import Jax, Precision
 from lamella.errors import SpecError
 
@@ -28,7 +28,7 @@ class EngineFlags:
     devices
         For jax: how many devices share each batch, or all. By default 1.
     precision
-        For jax: that of matrix products. By default float32.
+        That of matrix products. By default float32. tf32 needs jax.
     """
 
     engine: Literal["native", "jax"] | None = None
@@ -38,10 +38,13 @@ class EngineFlags:
 
     def settings(self, together: bool = False) -> dict[str, Any]:
         """As `load` and the workflows take them. Processes that train `together` use all their devices."""
-        if not (self.devices or self.precision or together):
-            return {"engine": self.engine or "native", "threads": self.threads}
+        if not (self.devices or self.precision == "tf32" or together):
+            return {
+                "engine": with_precision(self.engine or "native", self.precision),
+                "threads": self.threads,
+            }
         if self.engine == "native":
-            raise SpecError("--devices, --precision and several processes need --engine jax.")
+            raise SpecError("--devices, --precision tf32 and several processes need --engine jax.")
         devices: Any = self.devices or ("all" if together else "1")
         if together and devices != "all":
             raise SpecError("Several processes use all their devices. Leave out --devices.")

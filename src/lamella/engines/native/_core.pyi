@@ -40,6 +40,7 @@ class Program:
     ) -> int: ...
 
 tables: dict[str, KernelTable]
+has_bfloat16: bool
 variables: str
 max_threads: int
 max_words: int

@@ -16,6 +16,7 @@ from lamella.engines.native.machine import InstructionSet, Parameter
 from lamella.engines.native.memory import Memory, lay_out
 from lamella.engines.native.plan import START, Amount, Argument, Buffer, Call, Job, Number, Place
 from lamella.engines.native.schedule import Stage
+from lamella.engines.native.store import Prepared
 from lamella.errors import SpecError
 from lamella.resources import memory_size
 
@@ -40,8 +41,8 @@ def slot_variables(slot: int) -> tuple[Amount, Amount, Amount]:
 class Executable:
     """A plan that is ready to run, with the arrays that it points into. Each concurrent run gets its own arena."""
 
-    def __init__(self, program: _core.Program, keep: object) -> None:
-        self.program, self._keep = program, keep
+    def __init__(self, program: _core.Program, keep: object, prepared: Sequence[Prepared] = ()) -> None:
+        self.program, self._keep, self.prepared = program, keep, prepared
         self._idle: list[NDArray[Any]] = []
 
     def run(

@@ -22,7 +22,7 @@ _FEWEST_RECURRENT_ROWS = 8
 # Weights of more numbers than that cache holds come from afar in each pass, which this many steps make up for.
 _CACHED_WEIGHTS, _STEPS_THAT_HIDE_WEIGHTS = 256 * 1024, 256
 
-_FREE = ("reshape", "fold", "unfold", "saved", "final_state", "variable", "constant")
+_FREE = ("reshape", "fold", "unfold", "after", "saved", "final_state", "step_index", "variable", "constant")
 
 
 def cost(node: Value) -> float:
@@ -34,6 +34,8 @@ def cost(node: Value) -> float:
             return (node.inputs[0].size + 8) * node.size
         case "ramp_matmul":
             return (node.inputs[0].size + 8 * node.inputs[2].size) * node.size
+        case "recurrent" if "projects" in node.attrs:
+            return node.shape[0] * (node.inputs[1].size + node.inputs[-2].size) + 8 * node.size
         case "matmul" | "conv2d" | "recurrent":
             return node.size // node.width * node.inputs[1].size + 8 * node.size
         case "input_gradient" | "recurrent_gradient":
@@ -46,6 +48,10 @@ def cost(node: Value) -> float:
             query, key, value = node.inputs[:3]
             scores = query.shape[0] * key.shape[0] * (1 if node.op == "attention" else 2.5)
             return scores * (key.width + value.width + 16 * int(node.attrs["heads"]))
+        case "winograd":
+            return float(node.attrs["tiling"].cost(node.inputs[0].width, node.width))
+        case "winograd_weight_gradient":
+            return float(node.attrs["tiling"].cost(node.inputs[0].width, node.inputs[1].width))
         case "update":
             return node.inputs[0].size * 12 * (1 + len(node.attrs["moments"]))
         case "depthwise" | "window_scatter" | "window_products" | "warp":
@@ -65,37 +71,46 @@ def _fewest_for_attention(nodes: Sequence[Value]) -> int:
 
 
 class Division(msgspec.Struct, frozen=True):
-    """A batch of up to `capacity` rows, `block` to a task and `tile` to a pass."""
+    """A batch of up to `capacity` rows, `block` to a task and `tile` to a pass.
+
+    If that leaves most threads idle, work that sums nothing over rows takes only `finer` rows to a task.
+    """
 
     capacity: int
     block: int
     tile: int
     parallel: bool
     frames: int = 1
+    finer: int = 0
 
     @classmethod
-    def of(cls, nodes: Sequence[Value], capacity: int) -> "Division":
+    def of(cls, nodes: Sequence[Value], capacity: int, threads: int = 1) -> "Division":
         """The division that suits a graph."""
         total = sum(batch_cost(node, capacity) for node in nodes)
         weights = sum(node.inputs[0].size for node in nodes if node.op == "update")
         parallel = total >= min(
             _SMALLEST_DIVIDED_STEP + weights * _COST_OF_SHARING_A_WEIGHT, _ALWAYS_DIVIDED_STEP
         )
-        fewest = _FEWEST_RECURRENT_ROWS if any(node.op == "recurrent" for node in nodes) else 1
-        if all(len(node.shape) == 1 for node in nodes if node.op in ("matmul", "conv2d")):
+        recurs = any(node.op == "recurrent" for node in nodes)
+        fewest = _FEWEST_RECURRENT_ROWS if recurs else 1
+        if all(len(node.shape) == 1 for node in nodes if node.op in ("matmul", "conv2d", "winograd")):
             fewest = max(fewest, 8)
         wanted = min(max(total // _SMALLEST_TASK, 2), _MOST_ROW_TASKS, capacity // fewest) if parallel else 1
         block = -(-capacity // (1 << max(int(wanted), 1).bit_length() - 1))
-        widest = max(node.size for node in nodes if node.batched and node.op != "saved")
-        passes = -(-block // max(_NUMBERS_IN_A_PASS // widest, fewest, _fewest_for_attention(nodes)))
-        return cls(capacity, block, -(-block // passes), parallel)
+        widest = max(node.size for node in nodes if node.batched and node.op not in ("saved", "patch_rows"))
+        # A forward pass keeps nothing for later, so more of it fits.
+        numbers = _NUMBERS_IN_A_PASS * (1 if weights else 2)
+        passes = -(-block // max(numbers // widest, fewest, _fewest_for_attention(nodes)))
+        finer = -(-capacity // max(min(int(total // _SMALLEST_TASK), threads), 1))
+        gains = parallel and finer < block and 2 * finer <= block + 1
+        return cls(capacity, block, -(-block // passes), parallel, finer=finer if gains else 0)
 
     @property
     def tasks(self) -> int:
         """How many tasks a full batch makes."""
         return -(-self.capacity // self.block)
 
-    def job(self) -> Job:
-        """An empty job over the batch's rows."""
-        rows = range(self.capacity)
-        return Job([], rows, self.block, self.tile, self.capacity, over_rows=True, frames=self.frames)
+    def job(self, sums: bool = False) -> Job:
+        """An empty job over the batch's rows, whose calls may add those up if it `sums`."""
+        rows, block = range(self.capacity), self.block if sums else self.finer or self.block
+        return Job([], rows, block, min(self.tile, block), self.capacity, over_rows=True, frames=self.frames)

@@ -1,7 +1,7 @@
 """The native engine: plans graphs for the kernels, and runs the plans on the caller's arrays."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,17 +9,20 @@ from numpy.typing import NDArray
 
 from lamella.engines.entries import as_declared, predicting, training
 from lamella.engines.native.assembly import Executable, assemble, check_memory
-from lamella.engines.native.division import batch_cost
+from lamella.engines.native.division import Division, batch_cost
 from lamella.engines.native.emit import Builder
-from lamella.engines.native.fusion import fuse, simplify
+from lamella.engines.native.emit.skipping import gains_on
+from lamella.engines.native.fusion import Use, fuse, simplify
 from lamella.engines.native.machine import instruction_set
+from lamella.engines.native.plan import Job
 from lamella.engines.native.ramps import with_ramps
-from lamella.engines.native.schedule import schedule
+from lamella.engines.native.schedule import Stage, schedule
 from lamella.engines.native.sparsity import SparsityProbe, mark_sparse
 from lamella.engines.native.step import handed_back, training_step
 from lamella.engines.native.store import Store
 from lamella.engines.native.tables import with_bags
 from lamella.engines.protocol import Batching, Feeds, Predictor, Trainer, coefficient_table
+from lamella.errors import warn
 from lamella.graph.value import Value, ancestry
 from lamella.nn.objective import Objective
 from lamella.nn.record import Arrays, Progress
@@ -34,11 +37,19 @@ _LONGEST_CALL = 2e10
 _MOST_STEPS_IN_A_CALL = 1 << 14
 
 
+@functools.cache
+def _say_float32_is_used(isa: str) -> None:
+    warn(f"This processor's kernels ({isa}) have no bfloat16 products, so the network runs in float32.")
+
+
 class NativeEngine:
     """See `Engine`."""
 
-    def __init__(self, outputs: Sequence[Value], threads: int | None = None) -> None:
-        self.store = Store(as_declared(outputs), instruction_set())
+    def __init__(self, outputs: Sequence[Value], threads: int | None = None, bfloat16: bool = False) -> None:
+        isa = instruction_set()
+        if bfloat16 and not isa.has_bfloat16:
+            _say_float32_is_used(isa.name)
+        self.store = Store(as_declared(outputs), isa, bfloat16 and isa.has_bfloat16)
         self.threads = thread_count(threads)
 
     def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -69,7 +80,10 @@ class NativeEngine:
         self, nodes: Sequence[Value], capacity: int, sparse: frozenset[str], shuffle_key: int | None = None
     ) -> tuple[Executable, list[tuple[Any, ...]]]:
         """Plan a graph for batches of up to `capacity` rows. Also says which arrays a run takes, in order."""
-        builder = Builder(fuse(mark_sparse(nodes, sparse)), capacity, self.store, shuffle_key, self.threads)
+        use = Use(capacity, trains=nodes[0].op == "score", skips=gains_on(self.store.isa))
+        builder = Builder(
+            fuse(mark_sparse(nodes, sparse), use), capacity, self.store, shuffle_key, self.threads
+        )
         check_memory(
             4 * builder.division.tile * max(node.size for node in builder.nodes if node.batched), capacity
         )
@@ -78,7 +92,18 @@ class NativeEngine:
         program = assemble(
             stages, list(builder.slots.values()), builder.division, self.store.isa, self.threads
         )
-        return Executable(program, keep=(builder.constants, self.store)), list(builder.slots)
+        for form, jobs in builder.preparations.items():
+            form.make = form.make or self._maker(jobs, form.array.size, builder.constants)
+        return Executable(program, (builder.constants, self.store), list(builder.preparations)), list(
+            builder.slots
+        )
+
+    def _maker(self, jobs: list[Job], size: int, constants: object) -> Callable[[], int]:
+        """What runs the jobs that prepare a weight of so many numbers."""
+        program = assemble(
+            [Stage(jobs, 8 * size)], [], Division(1, 1, 1, parallel=True), self.store.isa, self.threads
+        )
+        return functools.partial(Executable(program, constants).run, [], 1, 1, 0, 0, 0)
 
 
 class _Predictor:
@@ -100,6 +125,8 @@ class _Predictor:
         for feed in feeds.values():
             rows = len(feed)
         executable, capacity, slots = self.plans.get(rows) or self._plan(feeds, rows)
+        if executable.prepared:
+            self.engine.store.refresh(executable.prepared)
         results = [np.empty((rows, *shape), np.float32) for shape in self.shapes]
         arrays = [feeds[which] if kind == "feed" else results[which] for kind, which in slots]
         position = 0

@@ -13,11 +13,11 @@ from lamella.engines.native.plan import Buffer, Work
 from lamella.graph.value import Value
 
 
-def divisions(nodes: Sequence[Value], capacity: int) -> tuple[Division, dict[Value, Division]]:
+def divisions(nodes: Sequence[Value], capacity: int, threads: int) -> tuple[Division, dict[Value, Division]]:
     """How the batch is cut, and how it is for those nodes that work on frames."""
     frames = _frames_of(nodes)
     if not frames:
-        return Division.of(nodes, capacity), {}
+        return Division.of(nodes, capacity, threads), {}
     further = sum(
         cost(node) * (count - 1) * capacity for node, count in frames.items() if node.op != "update"
     )

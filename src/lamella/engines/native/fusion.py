@@ -1,34 +1,58 @@
 """Rewrites that give the same numbers for less work."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from lamella.graph.functions import FUNCTIONS
+from lamella.engines.native.finish import can_finish, extras_of, finished
+from lamella.engines.native.maxima import pooled_early
+from lamella.engines.native.patches import Pair, Patches
+from lamella.engines.native.recomputing import recompute
+from lamella.engines.native.sparsity import is_half_zeros
+from lamella.engines.native.winograd import Tiling
+from lamella.graph import ops
 from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value
 
 ReadOnce = Callable[[Value], bool]
 
-_CAN_APPLY_RELU = ("matmul", "conv2d", "affine")
+# What a term of a gradient behind a max pool costs, beside one of a plain product.
+_COST_OF_A_POOLED_TERM = 2.5
+_FEWEST_FILTERS_TO_SKIP, _LARGEST_COPIED = 96, 1 << 20
+# With fewer rows, the projection does better as a product of its own, which threads can share.
+_FEWEST_ROWS_TO_PROJECT = 8
+_FEWEST_PIXELS_TO_SUM_APART = 16
 
 
 def simplify(outputs: Sequence[Value]) -> list[Value]:
     """The rewrites that come before the backward pass is derived."""
-    return rewrite(outputs, _simplify)
+    return rewrite(outputs, pooled_early)
 
 
-def fuse(outputs: Sequence[Value]) -> list[Value]:
+class Use(NamedTuple):
+    """What a plan is for: batches of up to `rows`, and kernels that gain or not from skipping half of their terms."""
+
+    rows: int
+    trains: bool
+    skips: bool
+
+
+def fuse(outputs: Sequence[Value], use: Use) -> list[Value]:
     """Fold ops into the kernels next to them, once the graph is complete."""
+    if not use.trains:
+        return rewrite(outputs, functools.partial(_fuse, use))
     seen: dict[tuple[Any, ...], Value] = {}
 
     def once(node: Value, _: ReadOnce) -> Value:
         shared = node.op in ("batch_sum", "batch_rows")
         return seen.setdefault((node.op, node.inputs, node.shape), node) if shared else node
 
-    return rewrite(rewrite(outputs, once), _fuse)
+    fused = rewrite(rewrite(outputs, once), functools.partial(_fuse, use))
+    return recompute(rewrite(fused, functools.partial(_by_example, {})), use.rows)
 
 
 def _with(node: Value, *inputs: Value, **attrs: Any) -> Value:
@@ -39,32 +63,34 @@ def _is_one(value: Value) -> bool:
     return value.op == "constant" and value.shape == () and float(value.attrs["array"]) == 1
 
 
-def _simplify(node: Value, read_once: ReadOnce) -> Value:
-    """Pool before an activation that never falls, which then has fewer numbers to see."""
-    if node.op == "pool" and node.attrs["kind"] == "max":
-        x = node.inputs[0]
-        if x.op == "unary" and FUNCTIONS[x.attrs["function"]].monotonic and read_once(x):
-            return replace(x, inputs=(_with(node, x.inputs[0]),), shape=node.shape)
-    return node
-
-
-def _fuse(node: Value, read_once: ReadOnce) -> Value:
+def _fuse(use: Use, node: Value, read_once: ReadOnce) -> Value:
     first = node.inputs[0] if node.inputs else node
     is_relu = node.attrs.get("function") == "relu"
     match node.op:
-        case "unary" if is_relu and first.op in _CAN_APPLY_RELU and read_once(first):
+        case "unary" if can_finish(first, "activation") and read_once(first):
+            return _with(first, activation=(node.attrs["function"], node.attrs["alpha"]))
+        case "unary" if is_relu and first.op == "affine" and read_once(first):
             return _with(first, relu=True)
-        case "slope" if is_relu and first.op == "input_gradient" and read_once(first):
-            if first.attrs["patches"].is_plain and len(first.inputs) == 2:
-                return _with(first, *first.inputs, node.inputs[1])
-        case "affine" if first.op in ("matmul", "conv2d") and read_once(first):
+        case "slope" if is_relu and can_finish(first, "activation") and read_once(first):
+            return finished(first, extras_of(first) | {"gate": node.inputs[1]})
+        case "affine" if can_finish(first, "scale") and read_once(first):
             return _folded(node)
         case "binary":
-            return _into_affine(_without_idle_work(node), read_once)
+            return _into_neighbour(_without_idle_work(node), read_once)
         case "batch_sum" if first.op == "unpool" and len(node.shape) <= 1:
             return _with(node, first.inputs[0])
-        case "input_gradient" | "weight_gradient":
-            return _past_pooling(node)
+        case "conv2d" | "input_gradient" | "weight_gradient":
+            found = _by_winograd(node, use.rows if use.trains else None) or _past_pooling(node)
+            return _as_plain_product(found) if use.skips else found
+        case "recurrent" if first.op == "matmul" and read_once(first) and use.rows >= _FEWEST_ROWS_TO_PROJECT:
+            if first.attrs.keys() <= {"extras"} and extras_of(first).keys() == {"bias"}:
+                return _with(node, first.inputs[0], *node.inputs[1:], *first.inputs[1:], projects=True)
+        case "depthwise" | "window_products" | "pool" if node.attrs.get("kind") != "max":
+            x, before = _unpadded(first)
+            patches = node.attrs.get("patches") or Patches.of(node)
+            return _with(node, x, *node.inputs[1:], before=before, patches=patches)
+        case "pad" if first.op in ("winograd", "window_scatter") and read_once(first):
+            return _cropped(node)
     return node
 
 
@@ -79,45 +105,123 @@ def _without_idle_work(node: Value) -> Value:
 def _folded(affine: Value) -> Value:
     """Batch normalisation with fixed statistics becomes the last step of the product before it."""
     product, shift, scale, offset = affine.inputs
-    x, weight, *bias = product.inputs
-    if len(bias) > 1 or product.attrs.get("relu"):
-        return affine
-    return _with(product, x, weight, bias[0] - shift if bias else -shift, scale, offset)
+    bias = extras_of(product).get("bias")
+    return finished(product, {"bias": bias - shift if bias else -shift, "scale": scale, "offset": offset})
 
 
-def _into_affine(node: Value, read_once: ReadOnce) -> Value:
-    """Have an affine op make the additions that follow it, as around batch normalisation in both directions."""
+def _into_neighbour(node: Value, read_once: ReadOnce) -> Value:
+    """Have the op before an addition make it: a product, or an affine op as around batch normalisation."""
     if node.op != "binary" or node.attrs["function"] != "add":
         return node
-    for affine, other in (node.inputs, node.inputs[::-1]):
-        if (
-            affine.op != "affine"
-            or affine.attrs.get("relu")
-            or affine.shape != node.shape
-            or not read_once(affine)
-        ):
+    for first, other in (node.inputs[::-1], node.inputs):
+        if first.shape != node.shape or not read_once(first):
             continue
-        x, shift, scale, offset, *added = affine.inputs
-        if not other.batched and other.shape == offset.shape:
-            return _with(affine, x, shift, scale, offset + other, *added)
-        if other.batched and other.shape == node.shape and not added:
-            scaled = other.attrs.get("function") == "multiply" and other.op == "binary" and read_once(other)
-            if scaled and [(y.batched, y.shape) for y in other.inputs] == [
-                (True, x.shape),
-                (False, offset.shape),
-            ]:
-                return _with(affine, *affine.inputs, *other.inputs)
-            return _with(affine, *affine.inputs, other)
+        is_vector = not other.batched and other.shape == (node.width,)
+        if not is_vector and not (other.batched and other.shape == node.shape):
+            continue
+        step = "bias" if is_vector else "added"
+        if can_finish(first, step):
+            return finished(first, extras_of(first) | {step: other})
+        if first.op == "affine" and not first.attrs.get("relu") and (is_vector or len(first.inputs) == 4):
+            return _into_affine(first, other, read_once)
     return node
 
 
-def _past_pooling(node: Value) -> Value:
-    """Take a convolution's gradient from the pooled one, most of the unpooled one being zeros."""
-    at = int(node.op == "weight_gradient")
-    g = node.inputs[at]
-    if g.op != "unpool" or node.attrs["patches"].is_plain:
+def _into_affine(affine: Value, other: Value, read_once: ReadOnce) -> Value:
+    x, shift, scale, offset, *added = affine.inputs
+    if not other.batched:
+        return _with(affine, x, shift, scale, offset + other, *added)
+    scaled = other.attrs.get("function") == "multiply" and other.op == "binary" and read_once(other)
+    if scaled and [(y.batched, y.shape) for y in other.inputs] == [(True, x.shape), (False, offset.shape)]:
+        return _with(affine, *affine.inputs, *other.inputs)
+    return _with(affine, *affine.inputs, other)
+
+
+def _unpadded(x: Value) -> tuple[Value, Pair]:
+    """An image without its margins of zeros, and those above it and to its left."""
+    if x.op != "pad" or x.attrs["value"] or np.min(x.attrs["amounts"]) < 0 or any(x.attrs["amounts"][2]):
+        return x, (0, 0)
+    return x.inputs[0], (x.attrs["amounts"][0][0], x.attrs["amounts"][1][0])
+
+
+def _cropped(crop: Value) -> Value:
+    """The gradient of a padded image, computed for the image alone."""
+    whole, amounts = crop.inputs[0], crop.attrs["amounts"]
+    is_gradient = whole.op == "window_scatter" or whole.attrs["flipped"]
+    if not is_gradient or len(whole.inputs) > 2 or np.max(amounts) > 0 or any(amounts[2]):
+        return crop
+    (top, left), down, across = whole.attrs.get("before", (0, 0)), -amounts[0][0], -amounts[1][0]
+    whole = replace(whole, shape=crop.shape)
+    if whole.op == "window_scatter":
+        return _with(whole, before=(top + down, left + across))
+    tiling = replace(whole.attrs["tiling"], counts=crop.shape[:2])
+    return _with(whole, before=(top - down, left - across), tiling=tiling)
+
+
+def _by_winograd(node: Value, rows: int | None) -> Value | None:
+    """A convolution or one of its gradients by Winograd's method, if that is the cheapest way."""
+    patches, (first, second) = node.attrs.get("patches") or Patches.of(node), node.inputs[:2]
+    if patches.is_plain:
+        return None
+    flipped = node.op == "input_gradient"
+    g, result = first if flipped else second, second if node.op == "weight_gradient" else node
+    rival = min(_COST_OF_A_POOLED_TERM / math.prod(g.attrs["stride"]), 1) if _is_pooled(g) else 1
+    # The margins of an input's gradient are about to be cropped.
+    height, width, _ = patches.unpadded if flipped else result.shape
+    tiling = Tiling.that_gains(patches, (height, width), (first.width, result.width), rows, rival)
+    if tiling is None:
+        return None
+    x, before = (first, (patches.taps[0] - 1, patches.taps[1] - 1)) if flipped else _unpadded(first)
+    tiling = replace(tiling, counts=result.shape[:2])
+    found = _with(node, x, *node.inputs[1:], tiling=tiling, before=before, flipped=flipped)
+    return replace(found, op="winograd_weight_gradient" if node.op == "weight_gradient" else "winograd")
+
+
+def _as_plain_product(node: Value) -> Value:
+    """A convolution of a ReLU's result, or its weight's gradient, as a plain product, which can skip the zeros."""
+    if node.op not in ("conv2d", "weight_gradient"):
         return node
+    (x, *others), patches = node.inputs, node.attrs.get("patches") or Patches.of(node)
+    result = node if node.op == "conv2d" else others[0]
+    if patches.is_plain or result.width < _FEWEST_FILTERS_TO_SKIP or not is_half_zeros(x):
+        return node
+    if patches.count * patches.depth > _LARGEST_COPIED:
+        return node
+    rows = Value("patch_rows", (x,), (*result.shape[:2], patches.depth), {"patches": patches})
+    if node.op == "conv2d":
+        return replace(node, op="matmul", inputs=(rows, *others), attrs={})
+    return _with(node, rows, *others, patches=Patches.rows_of(rows))
+
+
+def _is_pooled(g: Value) -> bool:
+    """Whether this gradient is mostly zeros, having come through a max pool whose windows do not overlap."""
+    if g.op != "unpool":
+        return False
     size, stride = np.array(g.attrs["size"]), np.array(g.attrs["stride"])
-    if stride.prod() < 4 or (size > stride).any():
+    return bool(stride.prod() >= 4 and (size <= stride).all())
+
+
+def _past_pooling(node: Value) -> Value:
+    """Take a convolution's gradient from the pooled one."""
+    at = int(node.op == "weight_gradient")
+    if node.op == "conv2d" or not _is_pooled(node.inputs[at]) or node.attrs["patches"].is_plain:
         return node
-    return replace(node, op=f"pooled_{node.op}", inputs=(node.inputs[1 - at], *g.inputs))
+    return replace(node, op=f"pooled_{node.op}", inputs=(node.inputs[1 - at], *node.inputs[at].inputs))
+
+
+def _by_example(sums: dict[Value, Value], node: Value, _: ReadOnce) -> Value:
+    """Take an image's moments about its own mean while it is in the cache, and join those of the batch afterwards.
+
+    Batch normalisation then needs no pass over the batch between finding the mean and applying it.
+    """
+    if node.op not in ("batch_sum", "batch_squares") or len(node.shape) != 1:
+        return node
+    x = node.inputs[0]
+    if (pixels := x.size // x.width) < _FEWEST_PIXELS_TO_SUM_APART:
+        return node
+    own = sums.setdefault(x, ops.sum_(ops.reshape(x, (pixels, x.width)), 0))
+    if node.op == "batch_sum":
+        return _with(node, own)
+    means = own * (1 / pixels)
+    within = ops.batch_sum(Value("own_squares", (x, means), own.shape), keep=1)
+    return within + replace(_with(node, means, node.inputs[1]), op="whole_batch_squares") * pixels

@@ -78,6 +78,11 @@ class Panels(msgspec.Struct, frozen=True):
         """How many numbers all panels hold."""
         return self.count * self.stride
 
+    @property
+    def paired(self) -> "Panels":
+        """The same matrix in bfloat16, each two rows making one of pairs."""
+        return Panels(-(-self.rows // 2), self.columns, self.width)
+
     def pack(self, matrix: NDArray[Any], out: NDArray[Any]) -> None:
         """Write a matrix into `size` numbers."""
         for packed, plain in self._parts(out, matrix.reshape(self.rows, self.columns)):

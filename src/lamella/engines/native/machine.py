@@ -40,6 +40,11 @@ class InstructionSet(msgspec.Struct, frozen=True):
     kernels: dict[str, Kernel]
     enumerations: dict[str, list[str]]
 
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether the matrix kernel takes pairs. The portable build for tests imitates the instruction."""
+        return self.name == "wide" or (self.name == "avx512" and _core.has_bfloat16)
+
 
 def instruction_set() -> InstructionSet:
     """The best build that this processor runs, or the one that LAMELLA_ISA names."""
@@ -55,7 +60,9 @@ def _read_table(name: str) -> InstructionSet:
     found = InstructionSet(name, table.lanes, table.widest_tile, table.widest_group, {}, {})
     for kernel, signature, address in table.kernels():
         if address:
-            declared = re.findall(r"\s*([^,]*[\w*])\s+(\w+)", signature)
+            declared = re.findall(
+                r"\s*([^,]*[\w*])\s+(\w+)", signature.replace(" *", "* ").replace("= {}", "")
+            )
             outputs = {
                 name for type_, name in declared if type_.endswith("*") and not type_.startswith("const")
             }

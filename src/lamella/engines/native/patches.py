@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lamella.graph.value import Shape, Value
 
 Offsets = NDArray[np.intp]
+Pair = tuple[int, int]
 
 
 class Patches(msgspec.Struct, frozen=True, eq=False, dict=True):
@@ -17,6 +18,10 @@ class Patches(msgspec.Struct, frozen=True, eq=False, dict=True):
     shape: Shape
     corners: Offsets
     cells: Offsets
+    taps: Pair = (1, 1)
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    unpadded: Shape = ()
 
     @classmethod
     def of(cls, node: Value) -> "Patches":
@@ -26,8 +31,17 @@ class Patches(msgspec.Struct, frozen=True, eq=False, dict=True):
             return cls.rows_of(x)
         size = node.attrs["size"] if node.op == "pool" else node.inputs[1].shape[:2]
         pixel = np.array([x.shape[1], 1])
-        corners = _grid(node.shape[:2], pixel * node.attrs["stride"])
-        return cls(x.shape, corners, _grid(size, pixel * node.attrs.get("dilation", 1)))
+        stride, dilation = tuple(node.attrs["stride"]), tuple(node.attrs.get("dilation", (1, 1)))
+        corners, cells = _grid(node.shape[:2], pixel * stride), _grid(size, pixel * dilation)
+        return cls(
+            x.shape,
+            corners,
+            cells,
+            (size[0], size[1]),
+            stride,
+            dilation,
+            (x.inputs[0] if x.op == "pad" else x).shape,
+        )
 
     @classmethod
     def rows_of(cls, x: Value) -> "Patches":
@@ -69,16 +83,17 @@ class Patches(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     def starts(self, examples: int) -> Offsets:
         """Where each window of that many examples starts."""
-        return _sums(np.arange(examples) * self.size, self.corners * self.channels)
+        return grid_of(np.arange(examples) * self.size, self.corners * self.channels)
 
     def members(self) -> Offsets:
         """Where each number of a window lies, from the window's start."""
-        return _sums(self.cells * self.channels, np.arange(self.channels))
+        return grid_of(self.cells * self.channels, np.arange(self.channels))
 
 
 def _grid(counts: Shape, steps: Offsets) -> Offsets:
-    return _sums(np.arange(counts[0]) * steps[0], np.arange(counts[1]) * steps[1])
+    return grid_of(np.arange(counts[0]) * steps[0], np.arange(counts[1]) * steps[1])
 
 
-def _sums(outer: Offsets, inner: Offsets) -> Offsets:
+def grid_of(outer: Offsets, inner: Offsets) -> Offsets:
+    """Every sum of one of each, in order."""
     return (outer[:, None] + inner).ravel()

@@ -1,5 +1,6 @@
 """The parts of a plan: buffers, kernel calls, and jobs that divide into tasks."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -88,6 +89,12 @@ class Call:
             if isinstance(argument, Buffer | Place):
                 yield name, argument.buffer if isinstance(argument, Place) else argument
 
+    @property
+    def adds_up_rows(self) -> bool:
+        """Whether it writes the running task's part of a sum over the batch."""
+        offsets = (argument.offset for argument in self.arguments.values() if isinstance(argument, Place))
+        return any(isinstance(offset, Amount) and "task" in offset.terms for offset in offsets)
+
 
 class Job(msgspec.Struct, eq=False):
     """Calls that run for each item of `items`, `block` items to a task and `tile` to a pass.
@@ -111,6 +118,7 @@ class Work(msgspec.Struct):
 
     cost: about how many multiply-adds it is worth, for a full batch.
     phase: work of a later phase waits for all of the earlier ones.
+    waits: buffers that it waits for without reading them.
     """
 
     kind: Literal["rows", "once", "split"]
@@ -118,6 +126,7 @@ class Work(msgspec.Struct):
     jobs: list[Job] = msgspec.field(default_factory=list)
     cost: float = 0
     phase: int = 0
+    waits: list[Buffer] = msgspec.field(default_factory=list)
     over_frames: Job | None = None  # For an op that works on frames, the empty job over those.
 
     @property
@@ -136,6 +145,12 @@ def tiled(
     return [
         Job(calls(START * tile, size), items, -(-span // tasks), span=span) for items, size in parts if items
     ]
+
+
+def cut(total: int, parts: int) -> list[tuple[int, int]]:
+    """The first item and the size of so many nearly equal parts."""
+    edges = [total * part // parts for part in range(parts + 1)]
+    return [(first, stop - first) for first, stop in itertools.pairwise(edges)]
 
 
 def banded(total: int, height: int, jobs: Callable[[int, int], list[Job]]) -> list[Job]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from lamella.engines.native.division import Division
 from lamella.engines.native.machine import InstructionSet
@@ -29,7 +30,11 @@ def schedule(works: list[Work], division: Division, isa: InstructionSet) -> list
     for work in sorted(works, key=lambda work: work.phase):
         if work.phase != phase:
             phase, floor = work.phase, max(stages, default=-2) + 1
-        uses = list(_uses(work, isa))
+        if division.finer and work.kind == "rows" and any(call.adds_up_rows for call in work.calls):
+            work = replace(
+                work, kind="split", calls=[], jobs=[replace(division.job(sums=True), calls=work.calls)]
+            )
+        uses = [*_uses(work, isa), *((buffer, False) for buffer in work.waits)]
         slot = floor if work.kind == "split" else max(floor, 0)
         for buffer, _ in uses:
             if buffer in written:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from lamella.engines.native.finish import extras_of
 from lamella.engines.protocol import Feeds, Predictor
 from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value, ancestry
@@ -59,12 +60,12 @@ def is_half_zeros(value: Value) -> bool:
     """Whether a ReLU has gated this value or gradient. One behind a max pool lets too much through to count."""
     is_relu = value.attrs.get("function") == "relu"
     match value.op:
-        case "reshape" | "dropout":
+        case "reshape" | "dropout" | "pad" | "patch_rows":
             return is_half_zeros(value.inputs[0])
         case "unary":
             return is_relu and value.inputs[0].op != "pool"
         case "slope":
             return is_relu and is_half_zeros(value.inputs[1])
-        case "input_gradient":
-            return len(value.inputs) > 2 and is_half_zeros(value.inputs[2])
-    return bool(value.attrs.get("relu"))
+        case "input_gradient" | "winograd" | "window_scatter" if "gate" in extras_of(value):
+            return is_half_zeros(extras_of(value)["gate"])
+    return bool(value.attrs.get("relu")) or value.attrs.get("activation") == ("relu", 0)

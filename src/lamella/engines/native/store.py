@@ -1,7 +1,7 @@
 """A model's arrays, at addresses that stay fixed so that plans can hold them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -22,11 +22,21 @@ T = TypeVar("T")
 _MULTIPLIERS = ("matmul", "conv2d", "recurrent")
 
 
+class Prepared:
+    """Another form of a weight, which forward passes share. `make` fills it, and has done so at `changes`."""
+
+    def __init__(self, size: int) -> None:
+        self.array, self.changes = allocate(size), -1
+        self.make: Callable[[], object] | None = None
+
+
 class Store:
     """Weights that get multiplied lie in panels, and so do their moments. Everything else is flat."""
 
-    def __init__(self, outputs: Sequence[Value], isa: InstructionSet) -> None:
-        self.isa = isa
+    def __init__(self, outputs: Sequence[Value], isa: InstructionSet, bfloat16: bool = False) -> None:
+        self.isa, self.bfloat16 = isa, bfloat16
+        self.prepared: dict[Hashable, Prepared] = {}
+        self._preparing = ProcessLock()
         self.arrays: dict[str, NDArray[np.float32]] = {}
         self.shapes: dict[str, Shape] = {}
         self.panels: dict[str, Panels] = {}
@@ -61,6 +71,15 @@ class Store:
                 return result
         with self._lock():
             return read(*arguments)
+
+    def refresh(self, prepared: Iterable[Prepared]) -> None:
+        """Make these anew if the arrays have changed. It is for a reader, which repeats if they change meanwhile."""
+        with self._preparing():
+            changes = self._changes
+            for form in prepared:
+                if form.changes != changes and form.make:
+                    form.make()
+                    form.changes = changes
 
     def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Set arrays from their public layouts."""

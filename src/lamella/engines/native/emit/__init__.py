@@ -15,6 +15,7 @@ from lamella.engines.native.emit import (  # noqa: F401
     updates,
     weight_gradients,
     windows,
+    winograd,
 )
 from lamella.engines.native.emit.builder import Builder
 

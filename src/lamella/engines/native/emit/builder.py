@@ -1,10 +1,11 @@
 """The state that emitters share while a plan is being written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.engines.native.assembly import Slot, slot_variables
@@ -26,7 +27,7 @@ from lamella.engines.native.plan import (
     Work,
     tiled,
 )
-from lamella.engines.native.store import Store
+from lamella.engines.native.store import Prepared, Store
 from lamella.errors import SpecError
 from lamella.graph.value import Value, ancestry
 
@@ -38,6 +39,8 @@ EMITTERS: dict[str, Emitter] = {}
 
 # In numbers: a piece of a flat array that is worth a task of its own.
 PIECE = 4096
+# In multiply-adds: a part of an example that is.
+_SMALLEST_BAND = 300_000
 
 
 def emitter(*ops: str) -> Callable[[Emitter], Emitter]:
@@ -72,10 +75,12 @@ class Builder:
         self, outputs: Sequence[Value], capacity: int, store: Store, shuffle_key: int | None, threads: int
     ) -> None:
         self.nodes = ancestry(outputs)
-        self.division, self._folded = divisions(self.nodes, capacity)
+        self.trains = any(node.op == "score" for node in self.nodes)
+        self.division, self._folded = divisions(self.nodes, capacity, threads)
         self.store, self.isa, self.shuffle_key = store, store.isa, shuffle_key
         self.threads = threads  # Only a choice that changes no bit may go by this.
         self.works: list[Work] = []
+        self.preparations: dict[Prepared, list[Job]] = {}
         self.slots: dict[tuple[str, Any], Slot] = {}
         self.constants: list[NDArray[Any]] = []
         self.buffers: dict[object, Buffer] = {}
@@ -130,6 +135,20 @@ class Builder:
         """A stored array."""
         return self._outside(self.store.arrays[name])
 
+    def prepared(self, key: Hashable, size: int, jobs: Callable[[Buffer], list[Job]]) -> Buffer:
+        """Another form of a weight, which `jobs` write: at each training step, or else whenever it has changed."""
+        if key in self.buffers:
+            return self.buffers[key]
+        if self.trains:
+            out = Buffer(size)
+            self.add_work(Work("split", jobs=jobs(out), cost=8 * size))
+        else:
+            form = self.store.prepared.get(key) or self.store.prepared.setdefault(key, Prepared(size))
+            out = self._outside(form.array)
+            self.preparations[form] = [] if form.make else jobs(out)
+        self.buffers[key] = out
+        return out
+
     def constant(self, values: ArrayLike, dtype: type = np.float32) -> Buffer:
         """Numbers that are known now."""
         flat = np.ravel(values)
@@ -140,7 +159,7 @@ class Builder:
 
     def table(self, offsets: NDArray[Any]) -> Buffer:
         """Offsets for a kernel to look up."""
-        if offsets.max() >= 1 << 31:
+        if offsets.max(initial=0) >= 1 << 31:
             raise SpecError(
                 f"A batch of {self.division.capacity:,} rows is too large for this network. Lower it."
             )
@@ -164,7 +183,24 @@ class Builder:
     def add(self, node: Value, *calls: Call) -> None:
         """Make calls for each block of rows if the node reads or gives examples, or else once."""
         over_rows = node.batched or any(source.batched for source in node.inputs)
-        self.add_work(Work("rows" if over_rows else "once", list(calls)))
+        waits = [self[source.inputs[1]] for source in node.inputs if source.op == "after"]
+        self.add_work(Work("rows" if over_rows else "once", list(calls), waits=waits))
+
+    def bands(self, most: int) -> int:
+        """Into how many bands to cut each example, where there are too few examples for the threads."""
+        capacity = self.division.capacity
+        worthwhile = int(self._cost / capacity // _SMALLEST_BAND) if self.division.parallel else 1
+        return max(min(self.threads // capacity, most, worthwhile), 1)
+
+    def add_bands(self, node: Value, bands: list[list[Call]]) -> None:
+        """Like `add`, with the calls for each band of an example."""
+        if len(bands) == 1:
+            return self.add(node, *bands[0])
+        capacity = self.division.capacity
+        each = replace(self.division.job(), block=1, tile=1, span=len(bands) * capacity)
+        return self.split(
+            [replace(each, calls=calls, offset=at * capacity) for at, calls in enumerate(bands)]
+        )
 
     def split(self, jobs: list[Job], phase: int = 0) -> None:
         """Run jobs side by side, each seeing the whole batch."""
@@ -195,6 +231,6 @@ class Builder:
             ]
 
         if value.size <= PIECE:
-            self.add_work(Work("once", calls(0, value.size)))
+            self.add_work(Work("once", calls(0, value.size), cost=2 * parts.buffer.size))
         else:
             self.add_work(Work("split", jobs=tiled(value.size, PIECE, calls), cost=8 * parts.buffer.size))

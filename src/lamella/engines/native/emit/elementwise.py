@@ -31,6 +31,12 @@ def _batch_rows(plan: Builder, node: Value) -> None:
     plan.add(node, Call("number", value=ROWS, out=plan.result(node)))
 
 
+@emitter("after")
+def _after(plan: Builder, node: Value) -> None:
+    """The first input, for a reader that is to wait for the second."""
+    plan.buffers[node] = plan[node.inputs[0]]
+
+
 @emitter("filled")
 def _filled(plan: Builder, node: Value) -> None:
     plan.add(node, Call("fill", value=node.attrs["value"], out=plan.result(node), count=COUNT * node.size))

@@ -10,12 +10,25 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from lamella.engines.native.emit import skipping
+from lamella.engines.native.emit import bfloat16, skipping
 from lamella.engines.native.emit.builder import Builder, emitter
+from lamella.engines.native.emit.finish import finish
 from lamella.engines.native.emit.movement import zeros
 from lamella.engines.native.layout import Panels
 from lamella.engines.native.patches import Patches
-from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, Pointer, Work, tiled
+from lamella.engines.native.plan import (
+    COUNT,
+    ROWS,
+    Argument,
+    Buffer,
+    Call,
+    Job,
+    Number,
+    Pointer,
+    Work,
+    cut,
+    tiled,
+)
 from lamella.graph.value import Value
 
 # In numbers: how much of the right matrix the kernel works through before it moves down the left one.
@@ -28,6 +41,7 @@ _ROWS_THAT_HIDE_A_WEIGHT = 24
 _ROWS_LOST_TO_A_BAND = 8
 # A band with fewer rows, or fewer multiply-adds, does not earn back the panel's journey to another core.
 _FEWEST_ROWS_IN_A_BAND, _SMALLEST_BAND = 16, 200_000
+_FEWEST_PIXELS_IN_A_BAND = 48
 
 
 def panel_arguments(panels: Panels) -> dict[str, Argument]:
@@ -92,66 +106,99 @@ def _narrowed(plan: Builder, flipped: Panels) -> Panels:
     return flipped
 
 
+def _left(plan: Builder, x: Value, patches: Patches, examples: int, pairs: bool) -> dict[str, Argument]:
+    """What tells the matrix kernel that its left matrix is these patches."""
+    a, patches = bfloat16.left(plan, x, patches) if pairs else (plan[x], patches)
+    tables = {"a_rows": plan.table(patches.starts(examples)), "a_steps": plan.table(patches.members())}
+    return {"a": a, "pairs": pairs, **tables}
+
+
 @emitter("matmul", "conv2d")
 def _product(plan: Builder, node: Value) -> None:
     (x, weight), patches = node.inputs[:2], Patches.of(node)
     panels = plan.store.panels[weight.attrs["name"]]
-    by_columns = _goes_by_columns(plan, panels, patches.count)
+    bands = plan.bands(patches.count // _FEWEST_PIXELS_IN_A_BAND)
+    if bands * plan.division.capacity < min(panels.count, plan.threads):
+        bands = 1
+    by_columns = bands == 1 and _goes_by_columns(plan, panels, patches.count)
     apart = by_columns or (plan.division.parallel and _outweighs_a_pass(plan, panels, patches.count))
     examples = plan.division.capacity if apart else plan.division.tile
     out = plan.result(node)
-    vectors = dict(zip(("bias", "scale", "offset"), map(plan.__getitem__, node.inputs[2:]), strict=False))
-    shared = {"c_panel": panels.width, "relu": node.attrs.get("relu")}
-    group = skipping.group_for(plan, node, x, panels, patches, by_columns)
+    top = node.attrs.get("from_row", 0)  # The weight's earlier rows meet ramps.
+    pairable = len(patches.cells) == 1 or x.width % 2 == 0
+    pairs = (
+        bfloat16.gains(plan, panels) and pairable and not top and not (plan.trains and "sparse" in node.attrs)
+    )
+    group = 0 if pairs else skipping.group_for(plan, node, x, panels, patches, by_columns)
+    shared: dict[str, Argument] = {"c_panel": panels.width, "k": patches.depth}
+    right, panels = bfloat16.right(plan, weight) if pairs else (plan[weight], panels)
     if group:
         shared |= {"c_row": node.width, **skipping.rows_of(plan, x), **skipping.right(panels, group)}
     else:
-        shared |= {
-            "a": plan[x],
-            "a_rows": plan.table(patches.starts(examples)),
-            "a_steps": plan.table(patches.members()),
-            "c_rows": plan.spaced(examples * patches.count, node.width),
-            **panel_arguments(panels),
-        }
+        shared |= _left(plan, x, patches, examples, pairs) | panel_arguments(panels)
+        shared["c_rows"] = plan.spaced(examples * patches.count, node.width)
 
     def calls(first: Number, columns: int, rows: Number) -> list[Call]:
-        part = {name: vector + first for name, vector in {"c": out, **vectors}.items()}
-        top = node.attrs.get("from_row", 0)  # The weight's earlier rows meet ramps.
-        right = {
-            "b": plan[weight] + first * panels.rows + top * panels.width,
-            "n": columns,
-            "k": patches.depth,
-        }
-        return [
-            Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **right, **part, **shared)
-        ]
+        part = {"b": right + first * panels.rows + top * panels.width, "c": out + first, "n": columns}
+        part |= finish(plan, node, first)
+        return [Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **part, **shared)]
 
-    if by_columns:
+    def band(first: int, pixels: int) -> list[Call]:
+        (call,) = calls(0, node.width, 1)
+        steps = {"a": x.width, "marks": shared["mark_row"]} if group else {"a_rows": 1}
+        moved = {
+            name: call.arguments[name] + first * step for name, step in {**steps, "c": node.width}.items()
+        }
+        call.arguments |= {"m": pixels, **moved, **finish(plan, node, top=first)}
+        return [call]
+
+    if bands > 1:
+        plan.add_bands(node, [band(first, size) for first, size in cut(patches.count, bands)])
+    elif by_columns:
         plan.split(_column_jobs(plan, panels, group, patches.count, calls))
     elif apart:  # One panel cannot be shared out, but it can meet a task's rows all at once.
-        plan.split(
-            [replace(plan.division.job(), calls=calls(0, node.width, COUNT), tile=plan.division.block)]
-        )
+        job = plan.division.job()
+        plan.split([replace(job, calls=calls(0, node.width, COUNT), tile=job.block)])
     else:
         plan.add(node, *calls(0, node.width, COUNT))
 
 
+@emitter("patch_rows")
+def _patch_rows(plan: Builder, node: Value) -> None:
+    """Copy an image's patches into the rows of a plain matrix."""
+    x, patches, out = node.inputs[0], node.attrs["patches"], plan.result(node)
+    (starts, run), (down, across) = patches.runs, patches.stride
+    source = {"x0": x.size, "x1": down * x.shape[1] * x.width, "x2": across * x.width}
+    target = {"out0": node.size, "out1": node.shape[1] * node.width, "out2": node.width}
+    shared = {"n0": COUNT, "n1": node.shape[0], "n2": node.shape[1], "run": run, **source, **target}
+    plan.add(
+        node,
+        *(
+            Call("copy", x=plan[x] + int(start), out=out + at * run, **shared)
+            for at, start in enumerate(starts)
+        ),
+    )
+
+
 def transposition(
-    weight: Pointer, panels: Panels, first: Number, rows: int, out: Pointer, width: int
+    weight: Pointer, panels: Panels, first: Number, rows: int, out: Pointer, width: int, pairs: bool = False
 ) -> Call:
     """Write some of a weight's rows as the columns of panels of `width`."""
     source = {"x": weight + first * panels.width, "x_width": panels.width, "x_panel": panels.stride}
-    target = {"out": out, "out_width": width, "out_panel": width * panels.columns}
-    return Call("transpose", rows=rows, columns=panels.columns, **source, **target)
+    target = {"out": out, "out_width": width, "out_panel": width * (panels.columns + pairs >> pairs)}
+    return Call("transpose", rows=rows, columns=panels.columns, pairs=pairs, **source, **target)
 
 
-def transposed(plan: Builder, weight: Value, flipped: Panels) -> tuple[Buffer, list[Call]]:
+def transposed(
+    plan: Builder, weight: Value, flipped: Panels, pairs: bool = False
+) -> tuple[Buffer, list[Call]]:
     """A weight as one `flipped` matrix for each run of `flipped.columns` of its rows.
 
     With it come the calls to make in each pass before reading it. A few passes each do better to transpose a
     small weight for themselves than to fetch the result from another core.
     """
     panels, run, division = plan.store.panels[weight.attrs["name"]], flipped.columns, plan.division
+    flipped = flipped.paired if pairs else flipped
     small = panels.size < _SMALLEST_SPLIT_WEIGHT
     out = Buffer(panels.rows // run * flipped.size, local=small and division.capacity <= 2 * division.tile)
 
@@ -164,6 +211,7 @@ def transposed(plan: Builder, weight: Value, flipped: Panels) -> tuple[Buffer, l
                 rows,
                 out + part * flipped.size + first * flipped.rows,
                 flipped.width,
+                pairs,
             )
             for part in range(panels.rows // run)
         ]
@@ -171,7 +219,7 @@ def transposed(plan: Builder, weight: Value, flipped: Panels) -> tuple[Buffer, l
     if out.local:
         return out, calls(0, run)
     if small:
-        plan.add_work(Work("once", calls(0, run)))
+        plan.add_work(Work("once", calls(0, run), cost=8 * panels.size))
     else:
         plan.add_work(Work("split", jobs=tiled(run, flipped.width, calls), cost=8 * panels.size))
     return out, []
@@ -185,8 +233,8 @@ def _input_gradient(plan: Builder, node: Value) -> None:
     flipped = Panels.of((g.width, run), plan.isa)
     by_columns = patches.is_plain and _goes_by_columns(plan, flipped, patches.count)
     examples = plan.division.capacity if by_columns else plan.division.tile
-    out, gate = plan.result(node), plan.optional(node, 2)
-    group = skipping.group_for(plan, node, g, flipped, patches, by_columns)
+    out, pairs = plan.result(node), bfloat16.gains(plan, flipped)
+    group = 0 if pairs else skipping.group_for(plan, node, g, flipped, patches, by_columns)
     if by_columns and not group:
         flipped = _narrowed(plan, flipped)
     shared: dict[str, Argument] = {"k": g.width, "c_panel": flipped.width}
@@ -194,16 +242,14 @@ def _input_gradient(plan: Builder, node: Value) -> None:
         shared |= {"c_row": run, **skipping.rows_of(plan, g), **skipping.right(flipped, group)}
     else:
         shared |= {
-            "a": plan[g],
-            "a_rows": plan.spaced(examples * patches.count, g.width),
-            "a_steps": plan.spaced(g.width),
+            **_left(plan, g, Patches.rows_of(g), examples, pairs),
             "c_rows": plan.table(patches.starts(examples)),
             "mode": "write" if patches.is_plain else "scatter",
-            **panel_arguments(flipped),
+            **panel_arguments(flipped.paired if pairs else flipped),
         }
 
     def product(right: Pointer, first: Number, columns: int, rows: Number) -> Call:
-        part = {"b": right, "c": out + first, "gate": gate and gate + first, "n": columns}
+        part = {"b": right, "c": out + first, "n": columns, **finish(plan, node, first)}
         return Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **part, **shared)
 
     if by_columns:
@@ -212,15 +258,15 @@ def _input_gradient(plan: Builder, node: Value) -> None:
 
         def calls(first: Number, columns: int, rows: Number) -> list[Call]:
             return [
-                transposition(plan[weight], panels, first, columns, right, flipped.width),
+                transposition(plan[weight], panels, first, columns, right, flipped.width, pairs),
                 product(right, first, columns, rows),
             ]
 
         plan.split(_column_jobs(plan, flipped, group, patches.count, calls))
     else:
-        whole, transposing = transposed(plan, weight, flipped)
+        whole, transposing = transposed(plan, weight, flipped, pairs)
+        size = (flipped.paired if pairs else flipped).size
         products = [
-            product(whole + part * flipped.size, int(start), run, COUNT)
-            for part, start in enumerate(run_starts)
+            product(whole + part * size, int(start), run, COUNT) for part, start in enumerate(run_starts)
         ]
         plan.add(node, *transposing, *[zeros(out, COUNT * node.size)] * (not patches.is_plain), *products)

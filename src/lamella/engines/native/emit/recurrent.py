@@ -1,24 +1,57 @@
 """The recurrent op, forward and backward. native/kernels/recurrent.h describes the buffers."""
 
+import numpy as np
+
+from lamella.engines.native.emit import bfloat16
 from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.movement import copy, zeros
 from lamella.engines.native.emit.products import transposed
 from lamella.engines.native.layout import Panels
+from lamella.engines.native.patches import Patches, grid_of
 from lamella.engines.native.plan import COUNT, Argument, Buffer, Call
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.value import Value
+
+# The inputs of so many steps are projected at once as make a product of about this many rows.
+_PROJECTED_ROWS = 48
 
 
 def _cell(plan: Builder, node: Value, weight: Value) -> tuple[dict[str, Argument], int]:
     """The arguments that both directions share, and the size of the state."""
     units = weight.shape[0]
-    state = units * (1 + (node.attrs["cell"] == "lstm"))
     alphas = {
         "alpha": FUNCTIONS[node.attrs["activation"]].alpha,
         "gate_alpha": FUNCTIONS[node.attrs["gate_activation"]].alpha,
     }
-    tables = {"state_rows": plan.spaced(plan.division.tile, state), "counting": plan.spaced(weight.width)}
-    return {**node.attrs, **alphas, **tables, "rows": COUNT, "steps": node.shape[0], "units": units}, state
+    sizes = {"rows": COUNT, "steps": node.shape[0], "units": units}
+    sizes["counting"] = plan.spaced(max(weight.width, node.inputs[0].width))
+    settings = {name: node.attrs[name] for name in ("cell", "activation", "gate_activation", "reverse")}
+    return {**settings, **alphas, **sizes}, units * (1 + (node.attrs["cell"] == "lstm"))
+
+
+def _left(plan: Builder, depth: int, spacing: int, pairs: bool) -> dict[str, Argument]:
+    """Where the rows of a step's left matrix lie: `spacing` apart, or in room for them as pairs."""
+    rows, half = plan.division.tile, -(-depth // 2)
+    room = Buffer(rows * half, local=True) if pairs else None
+    return {"pairs": room, "left_rows": plan.spaced(rows, half if pairs else spacing)}
+
+
+def _projection(plan: Builder, node: Value) -> dict[str, Argument]:
+    """What lets the kernel project its inputs a few steps at a time, so that the result stays in the cache."""
+    (x, *_, weight, bias), steps, rows = node.inputs, node.shape[0], plan.division.tile
+    panels, chunk = plan.store.panels[weight.attrs["name"]], min(-(-_PROJECTED_ROWS // rows), steps)
+    pairs, patches = bfloat16.gains(plan, panels), Patches.rows_of(x)
+    left, patches = bfloat16.left(plan, x, patches) if pairs else (plan[x], patches)
+    return {
+        "projected": left,
+        "x_rows": plan.table(grid_of(np.arange(rows) * steps, np.arange(chunk)) * patches.channels),
+        "input_weight": bfloat16.right(plan, weight)[0] if pairs else plan[weight],
+        "bias": plan[bias],
+        "input_width": panels.width,
+        "input_pairs": pairs,
+        "features": x.width,
+        "chunk": chunk,
+    }
 
 
 @emitter("recurrent")
@@ -26,27 +59,32 @@ def _forward(plan: Builder, node: Value) -> None:
     projected, weight, start, lengths = node.inputs[:4]
     cell, state_size = _cell(plan, node, weight)
     state = plan.by_product(node, "state", state_size)
-    sizes = {"gates": projected.size, "memory": node.size * (3 if node.attrs["cell"] == "lstm" else 1)}
+    sizes = {
+        "gates": node.shape[0] * weight.width,
+        "memory": node.size * (3 if node.attrs["cell"] == "lstm" else 1),
+    }
     if plan.is_saved(node):
         kept = {
             what: plan.by_product(node, what, size) for what, size in {**sizes, "previous": node.size}.items()
         }
     else:
         kept = {what: Buffer(size // node.shape[0], local=True) for what, size in sizes.items()}
+    panels = plan.store.panels[weight.attrs["name"]]
+    pairs = bfloat16.gains(plan, panels)
     inputs = {
         "projected": plan[projected],
-        "weight": plan[weight],
+        "weight": bfloat16.right(plan, weight)[0] if pairs else plan[weight],
+        "width": panels.width,
         "lengths": plan[lengths],
-        "extra": plan.optional(node, 4),
+        "extra": plan[node.inputs[4]] if len(node.inputs) in (5, 7) else None,
+        **_left(plan, node.width, state_size, pairs),
+        **(_projection(plan, node) if "projects" in node.attrs else {"chunk": 0}),
     }
     product = {
-        "product": Buffer(weight.width, batched=True),
-        "product_rows": plan.spaced(plan.division.tile, weight.width),
+        "product": Buffer((1 + inputs["chunk"]) * weight.width, batched=True),
+        "product_rows": plan.spaced(plan.division.tile * max(inputs["chunk"], 1), weight.width),
     }
-    width = plan.store.panels[weight.attrs["name"]].width
-    recur = Call(
-        "recur", state=state, out=plan.result(node), width=width, **inputs, **kept, **product, **cell
-    )
+    recur = Call("recur", state=state, out=plan.result(node), **inputs, **kept, **product, **cell)
     plan.add(node, copy(plan[start], state, COUNT * state_size), recur)
 
 
@@ -64,17 +102,13 @@ def _backward(plan: Builder, node: Value) -> None:
         "previous": plan[previous],
         "lengths": plan[lengths],
     }
-    flipped_weight, transposing = transposed(plan, weight, flipped)
-    right = {
-        "transposed": flipped_weight,
-        "width": flipped.width,
-        "extra": plan.optional(node, 6),
-    }
+    pairs = bfloat16.gains(plan, flipped)
+    flipped_weight, transposing = transposed(plan, weight, flipped, pairs)
+    right = {"transposed": flipped_weight, "width": flipped.width, "extra": plan.optional(node, 6)}
     outputs = {"carried": carried, "d_projected": out, "d_product": d_product}
-    rows = plan.spaced(plan.division.tile, node.size)
-    plan.add(
-        node,
-        *transposing,
-        zeros(carried, COUNT * state_size),
-        Call("recur_gradient", sequence_rows=rows, **inputs, **right, **outputs, **cell),
-    )
+    rows = {
+        "state_rows": plan.spaced(plan.division.tile, state_size),
+        **_left(plan, weight.width, node.size, pairs),
+    }
+    through_time = Call("recur_gradient", **rows, **inputs, **right, **outputs, **cell)
+    plan.add(node, *transposing, zeros(carried, COUNT * state_size), through_time)

@@ -3,6 +3,7 @@
 from lamella.engines.native.emit.builder import Builder
 from lamella.engines.native.emit.movement import transposed_batch
 from lamella.engines.native.layout import Panels, odd_lines, round_up
+from lamella.engines.native.machine import InstructionSet
 from lamella.engines.native.patches import Patches
 from lamella.engines.native.plan import COUNT, Argument, Buffer, Call, Number, Pointer, Work
 from lamella.engines.native.sparsity import is_half_zeros
@@ -13,7 +14,7 @@ Left = dict[str, Argument]
 
 # The kernel loads a vector for each multiply-add, and so reaches three quarters of the peak at best. That pays
 # at half zeros on the builds where it has been timed, and anywhere for so few rows that loads are the limit.
-_GAINS_AT_HALF = ("avx2",)
+_GAINS_AT_HALF = ("avx2", "avx512")
 _FEW_ROWS = 2
 # In vectors. In a group that is not full, each multiply-add waits for the one before it.
 _FULL_GROUP, _NARROWEST_GROUP = 8, 6
@@ -34,10 +35,15 @@ def group_width(plan: Builder, panels: Panels) -> int:
     return min(range(1, min(plan.isa.widest_group // vectors, panels.count) + 1), key=time) * panels.width
 
 
+def gains_on(isa: InstructionSet) -> bool:
+    """Whether this build has been found to gain from skipping half of the terms of a wide product."""
+    return isa.name in _GAINS_AT_HALF
+
+
 def gains_at_half(plan: Builder, right: Panels, few_rows: bool = False) -> bool:
     """Whether a product with this right matrix is faster if it skips half of its terms."""
     wide = min(group_width(plan, right), right.columns) >= _NARROWEST_GROUP * plan.isa.lanes
-    return wide and right.rows >= _SHALLOWEST and (few_rows or plan.isa.name in _GAINS_AT_HALF)
+    return wide and right.rows >= _SHALLOWEST and (few_rows or gains_on(plan.isa))
 
 
 def group_for(

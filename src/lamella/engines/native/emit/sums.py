@@ -3,8 +3,10 @@
 import math
 
 from lamella.engines.native.emit.builder import Builder, emitter
-from lamella.engines.native.plan import COUNT, Buffer, Call
+from lamella.engines.native.plan import COUNT, ROWS, Buffer, Call, Work
 from lamella.graph.value import Value
+
+_NUMBERS_IN_A_RUN = 1024
 
 
 @emitter("sum")
@@ -50,21 +52,50 @@ def _batch_sum(plan: Builder, node: Value) -> None:
     plan.add(node, Call("sum", term=term, out=parts.own, add=parts.add, **inputs, **sizes))
 
 
+@emitter("own_squares")
+def _own_squares(plan: Builder, node: Value) -> None:
+    """For each example and channel, the sum of squares about a centre of its own."""
+    (x, centres), width = node.inputs, node.width
+    sizes = {"outer": COUNT, "count": x.size // width, "step": width, "inner": width, "centre_step": width}
+    plan.add(
+        node, Call("sum", term="square", x=plan[x], centre=plan[centres], out=plan.result(node), **sizes)
+    )
+
+
+@emitter("whole_batch_squares")
+def _whole_batch_squares(plan: Builder, node: Value) -> None:
+    """`batch_squares` of one vector for each example, which is too little to divide."""
+    x, centre = map(plan.__getitem__, node.inputs)
+    sizes = {"outer": 1, "count": ROWS * plan.division.frames, "step": node.size, "inner": node.size}
+    plan.add_work(
+        Work("once", [Call("sum", term="square", x=x, centre=centre, out=plan.result(node), **sizes)])
+    )
+
+
+def _run(width: int) -> int:
+    """How many rows the softmax takes at a time."""
+    return max(_NUMBERS_IN_A_RUN // width, 1)
+
+
 @emitter("softmax")
 def _softmax(plan: Builder, node: Value) -> None:
-    work, rows = Buffer(node.size, node.batched), plan.rows(node) * (node.size // node.width)
-    x = plan[node.inputs[0]]
-    plan.add(node, Call("softmax", x=x, work=work, out=plan.result(node), rows=rows, width=node.width))
+    sizes = {
+        "rows": plan.rows(node) * (node.size // node.width),
+        "width": node.width,
+        "run": _run(node.width),
+    }
+    work = Buffer(_run(node.width) * node.width, local=True)
+    plan.add(node, Call("softmax", x=plan[node.inputs[0]], work=work, out=plan.result(node), **sizes))
 
 
 @emitter("cross_entropy")
 def _cross_entropy(plan: Builder, node: Value) -> None:
     logits, target = node.inputs
-    work = Buffer(2 * (logits.size + node.size), batched=True)
+    work = Buffer(2 * _run(logits.width) * (logits.width + 1), local=True)
     outputs = {
         "work": work,
         "loss": plan.result(node),
         "gradient": plan.by_product(node, "gradient", logits.size),
     }
-    sizes = {"rows": COUNT * node.size, "width": logits.width}
+    sizes = {"rows": COUNT * node.size, "width": logits.width, "run": _run(logits.width)}
     plan.add(node, Call("cross_entropy", logits=plan[logits], target=plan[target], **outputs, **sizes))

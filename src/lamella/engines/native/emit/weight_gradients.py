@@ -2,13 +2,28 @@
 
 from math import gcd
 
+import numpy as np
+
+from lamella.engines.native.emit import bfloat16
 from lamella.engines.native.emit.builder import Builder, Consumer, Parts, emitter
 from lamella.engines.native.emit.movement import transposed_batch
-from lamella.engines.native.emit.products import width_arguments
+from lamella.engines.native.emit.products import panel_arguments, width_arguments
 from lamella.engines.native.emit.skipping_gradients import skipping_part, skipping_tiles
-from lamella.engines.native.layout import Panels, odd_lines, round_up
+from lamella.engines.native.layout import LINE, Panels, odd_lines, round_up
 from lamella.engines.native.patches import Patches
-from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, banded, tiled
+from lamella.engines.native.plan import (
+    COUNT,
+    ROWS,
+    Argument,
+    Buffer,
+    Call,
+    Job,
+    Number,
+    Pointer,
+    Work,
+    banded,
+    tiled,
+)
 from lamella.graph.value import Value
 from lamella.resources import MOST_USEFUL_THREADS
 
@@ -45,9 +60,63 @@ def is_consumed_in_tiles(plan: Builder, node: Value) -> bool:
 def _weight_gradient(plan: Builder, node: Value) -> None:
     if goes_in_parts(plan, node):
         parts = plan.parts[node] = plan.new_parts(node.size)
-        plan.add(node, *(skipping_part(plan, node, parts) or _part(plan, node, parts)))
+        plan.add(
+            node,
+            *(
+                _paired_part(plan, node, parts)
+                or skipping_part(plan, node, parts)
+                or _part(plan, node, parts)
+            ),
+        )
     elif not is_consumed_in_tiles(plan, node):
         plan.split(in_tiles(plan, node, None))
+
+
+def _takes_pairs(plan: Builder, node: Value) -> bool:
+    """Pairs run down the rows of both matrices here, so the input has to be a plain one."""
+    return (
+        node.attrs["patches"].is_plain
+        and "sparse" not in node.attrs
+        and bfloat16.gains(plan, node.attrs["panels"])
+    )
+
+
+def _paired_input(
+    plan: Builder, panels: Panels, steps: int, local: bool
+) -> tuple[Panels, dict[str, Argument]]:
+    """Narrow panels for so many rows of the input in pairs, and their transpose as a left matrix."""
+    strips = Panels(-(-steps // 2) | 1, panels.rows, LINE)
+    columns = np.arange(panels.rows)
+    starts = plan.table(columns // LINE * strips.stride + columns % LINE)
+    a = Buffer(strips.size, local=local)
+    return strips, {"a": a, "a_rows": starts, "a_steps": plan.spaced(strips.rows, LINE), "pairs": True}
+
+
+def _pairing(x: Pointer, step: int, rows: Number, columns: int, out: Pointer, panels: Panels) -> Call:
+    target = {"out": out, "out_panel": panels.stride, "width": panels.width}
+    return Call("pack", x=x, step=step, rows=rows, columns=columns, pairs=True, **target)
+
+
+def _paired_part(plan: Builder, node: Value, parts: Parts) -> list[Call]:
+    if not _takes_pairs(plan, node):
+        return []
+    (x, g), count, panels = node.inputs, node.attrs["patches"].count, node.attrs["panels"]
+    steps, depth = plan.division.tile * count, COUNT * count
+    strips, left = _paired_input(plan, panels, steps, local=True)
+    right = Panels(steps, g.width, panels.width).paired
+    packed, mode = Buffer(right.size, local=True), parts.add * plan.isa.enumerations["Mode"].index("resume")
+    sizes = {
+        "m": panels.rows,
+        "n": g.width,
+        "k": depth,
+        **panel_arguments(right),
+        **_into_panels(plan, panels),
+    }
+    return [
+        _pairing(plan[x], panels.rows, depth, panels.rows, left["a"], strips),
+        _pairing(plan[g], g.width, depth, g.width, packed, right),
+        Call("matmul", b=packed, c=parts.own, mode=mode, **left, **sizes),
+    ]
 
 
 def _part(plan: Builder, node: Value, parts: Parts) -> list[Call]:
@@ -103,20 +172,28 @@ def _into_panels(plan: Builder, panels: Panels) -> dict[str, Argument]:
 def in_tiles(plan: Builder, node: Value, consume: Consumer | None) -> list[Job]:
     """Jobs that compute the gradient a tile at a time, and hand each to `consume` or else store it."""
     (x, g), patches, panels = node.inputs, node.attrs["patches"], node.attrs["panels"]
-    if found := skipping_tiles(plan, node, consume):
+    pairs = _takes_pairs(plan, node)
+    if not pairs and (found := skipping_tiles(plan, node, consume)):
         return found
     depth, steps = ROWS * patches.count, plan.division.capacity * patches.count
     tile, height = panels.width, _tile_height(panels, steps)
     packed_g = Buffer(steps * tile, local=True)
     out = Buffer(height * tile, local=True) if consume else plan.result(node)
-    left = _transposed_input(plan, x, patches, panels)
+    left = (_paired_batch if pairs else _transposed_input)(plan, x, patches, panels)
 
     def jobs(top: int, rows: int) -> list[Job]:
         def calls(first: Number, columns: int) -> list[Call]:
             start = first * panels.rows + top * tile
             target = out if consume else out + start
             packing = Call(
-                "pack", x=plan[g] + first, step=g.width, out=packed_g, rows=depth, columns=columns, width=tile
+                "pack",
+                x=plan[g] + first,
+                step=g.width,
+                out=packed_g,
+                rows=depth,
+                columns=columns,
+                width=tile,
+                pairs=pairs,
             )
             sizes = {"m": rows, "n": columns, "k": depth, "b_step": tile, **width_arguments(tile)}
             part = {**left, "a_rows": left["a_rows"] + top, **_into_panels(plan, panels)}
@@ -134,6 +211,25 @@ def _tile_height(panels: Panels, steps: int) -> int:
         MOST_USEFUL_THREADS // 2 // panels.count, panels.size * steps // _SMALLEST_TASK // panels.count
     )
     return round_up(-(-panels.rows // max(bands, 1)), 24)
+
+
+def _paired_batch(plan: Builder, x: Value, patches: Patches, panels: Panels) -> dict[str, Argument]:
+    strips, left = _paired_input(plan, panels, plan.division.capacity * patches.count, local=False)
+
+    def calls(first: Number, columns: int) -> list[Call]:
+        return [
+            _pairing(
+                plan[x] + first,
+                panels.rows,
+                ROWS * patches.count,
+                columns,
+                left["a"] + first * strips.rows,
+                strips,
+            )
+        ]
+
+    plan.add_work(Work("split", jobs=tiled(panels.rows, 4 * LINE, calls), cost=16 * strips.size))
+    return left
 
 
 def _transposed_input(plan: Builder, x: Value, patches: Patches, panels: Panels) -> dict[str, Argument]:

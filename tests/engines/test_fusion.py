@@ -1,0 +1,105 @@
+"""The planner's cheaper ways to the same numbers, each against the float64 reference and seen to be taken."""
+
+import numpy as np
+import pytest
+from agreement import INSTRUCTION_SETS, assert_engines_agree, labels, normal, ragged
+
+import lamella as lm
+from lamella.engines.native import fusion, recomputing
+from lamella.engines.native.emit import skipping
+
+MSE = lm.Output(loss="mse")
+
+
+def linear(layer):
+    return layer.replace(activation="identity", bias=False)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "padding", "shape", "channels", "filters", "batch"),
+    [
+        (3, "same", (11, 8), 33, 30, 9),  # in passes, with tiles that hang over two edges
+        (3, "valid", (44, 41), 16, 31, 2),  # in bands
+        (3, 2, (6, 6), 90, 100, 5),  # point by point
+        (5, "same", (8, 6), 30, 47, 7),
+        ((4, 4), "valid", (12, 9), 48, 48, 4),
+        (2, "same", (10, 10), 80, 80, 4),
+        ((3, 1), "same", (18, 3), 64, 64, 4),
+    ],
+)
+def test_winograd_in_all_three_passes(plans, kernel, padding, shape, channels, filters, batch):
+    layers = [lm.Conv2D(channels, 1), lm.Conv2D(filters, kernel, padding=padding, activation="tanh"), MSE]
+    assert_engines_agree(layers, normal(2 * batch - 1, *shape, 2), normal(2 * batch - 1, 2), batch_size=batch)
+    assert plans.kernels().count("from_tiles") >= 3
+
+
+def test_a_transformed_weight_follows_every_change():
+    layers = [lm.Conv2D(32, 3, padding="same"), lm.GlobalAvgPool(), lm.Output(2)]
+    net, x = lm.Network(layers, updater=lm.Sgd(0.1)), normal(4, 8, 8, 32)
+    changes = [
+        lambda: net.fit(x, labels(4, classes=2)),
+        lambda: net.set_params({"0.weight": normal(3, 3, 32, 32) / 9}),
+    ]
+    for change in changes:
+        before = net.output(x)
+        change()
+        assert np.abs(net.output(x) - before).max() > 1e-3
+        np.testing.assert_array_equal(net.output(x), lm.Network.from_saved(net.saved()).output(x))
+
+
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+def test_a_picture_gets_the_same_bits_alone_among_others_and_in_bands(monkeypatch, plans, isa):
+    monkeypatch.setenv("LAMELLA_ISA", isa)
+    layers = [
+        lm.Conv2D(32, 3, padding="same", name="stem"),
+        lm.Conv2D(32, 3, padding="same", activation="identity", name="change"),
+        lm.Add(inputs=["stem", "change"]),
+        lm.DepthwiseConv2D(3, 1, "same"),
+        lm.Conv2D(100, 1, activation="gelu"),
+        lm.Conv2D(100, 3, 3),
+        lm.Conv2D(100, 3, padding="same"),
+        lm.Output(3),
+    ]
+    x = normal(5, 23, 22, 3)
+    expected = lm.Network(layers, threads=1).output(x)
+    for rows in (1, 2):
+        np.testing.assert_array_equal(lm.Network(layers, threads=8).output(x[:rows]), expected[:rows])
+    assert plans.kernels().count("window_sum") > 1
+    assert not {"unary", "binary"} & set(plans.kernels())
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "dilation", "padding"), [(5, 1, 1, 2), (3, 2, 1, "same"), (2, 3, 2, 3)]
+)
+def test_depthwise_layers_never_copy_their_margins(plans, kernel, stride, dilation, padding):
+    layers = [lm.Conv2D(19, 1), lm.DepthwiseConv2D(kernel, stride, padding, dilation, activation="tanh"), MSE]
+    assert_engines_agree(layers, normal(5, 7, 12, 2), normal(5, 2), batch_size=3)
+    assert plans.kernels().count("copy") == 1  # the score
+
+
+def test_what_follows_batch_norm_is_computed_again_in_the_backward_pass(monkeypatch, plans):
+    monkeypatch.setattr(recomputing, "_SMALLEST", 0)
+    monkeypatch.setattr(skipping, "_GAINS_AT_HALF", INSTRUCTION_SETS)
+    layers = [
+        *(linear(lm.Conv2D(24, 3)), lm.BatchNorm(activation="relu")),
+        *(linear(lm.DepthwiseConv2D(3, 1, 1)), lm.BatchNorm(activation="swish")),
+        *(linear(lm.Conv2D(32, 3, 1, 1)), lm.BatchNorm(activation="relu")),
+        *(linear(lm.Conv2D(fusion._FEWEST_FILTERS_TO_SKIP + 1, 3, 2, 1)), MSE),
+    ]
+    assert_engines_agree(layers, normal(11, 10, 10, 3) + 3, normal(11, 2), batch_size=6)
+    # Forward, again, and for the gradient.
+    assert plans.kernels().count("affine") == 3 * 3
+    assert "skipping_matmul" in plans.kernels()
+
+
+def test_a_maximum_over_time_passes_its_gradient_to_the_chosen_steps_alone(plans):
+    layers = [lm.Dense(40, "tanh"), lm.Conv1D(50, 5), lm.GlobalMaxPool(), MSE]
+    assert_engines_agree(layers, ragged([20, 5, 13, 6, 19], 3), normal(5, 2))
+    assert plans.kernels().count("sparse_matmul") == 2
+    assert "max_unpool" not in plans.kernels()
+
+
+@pytest.mark.parametrize("width", [5, 300, 1100])
+def test_softmax_in_runs_of_rows(width):
+    rows = 2 * 1024 // width + 3
+    assert_engines_agree([lm.Output(width)], normal(rows, 4) * 5, labels(rows, classes=width))
