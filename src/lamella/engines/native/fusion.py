@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from lamella.engines.native.finish import can_finish, extras_of, finished
+from lamella.engines.native.layout import LINE, round_up
 from lamella.engines.native.maxima import pooled_early
 from lamella.engines.native.patches import Pair, Patches
 from lamella.engines.native.recomputing import recompute
@@ -22,6 +23,7 @@ ReadOnce = Callable[[Value], bool]
 
 # What a term of a gradient behind a max pool costs, beside one of a plain product.
 _COST_OF_A_POOLED_TERM = 2.5
+_FULL_ENOUGH = 0.9
 _FEWEST_FILTERS_TO_SKIP, _LARGEST_COPIED = 96, 1 << 20
 # With fewer rows, the projection does better as a product of its own, which threads can share.
 _FEWEST_ROWS_TO_PROJECT = 8
@@ -68,7 +70,9 @@ def _fuse(use: Use, node: Value, read_once: ReadOnce) -> Value:
     is_relu = node.attrs.get("function") == "relu"
     match node.op:
         case "unary" if can_finish(first, "activation") and read_once(first):
-            return _with(first, activation=(node.attrs["function"], node.attrs["alpha"]))
+            # Other functions cost too much to spend on the empty lanes of a narrow row.
+            if is_relu or node.width >= _FULL_ENOUGH * round_up(node.width, LINE):
+                return _with(first, activation=(node.attrs["function"], node.attrs["alpha"]))
         case "unary" if is_relu and first.op == "affine" and read_once(first):
             return _with(first, relu=True)
         case "slope" if is_relu and can_finish(first, "activation") and read_once(first):
