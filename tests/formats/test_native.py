@@ -136,7 +136,8 @@ def test_a_newer_file_asks_for_an_upgrade(path):
 
 def test_no_unknown_field_is_passed_over(path):
     manifest = json.loads(members(path)["model.json"]) | {"release": "9.1"}
-    holders = [holder[key] for holder, key in places({"top": manifest}) if key != "notes"]
+    found = places({"top": manifest})
+    holders = [holder[key] for holder, key in found if key != "notes" and holder is not manifest["notes"]]
     for holder in (holder for holder in holders if isinstance(holder, dict)):
         holder["novelty"] = 1
         rewrite(path, {"model.json": json.dumps(manifest)})
@@ -146,7 +147,8 @@ def test_no_unknown_field_is_passed_over(path):
 
 
 def test_an_unknown_note_is_kept(net, path):
-    manifest = json.loads(members(path)["model.json"]) | {"notes": {"novelty": {"a": [1]}}}
+    manifest = json.loads(members(path)["model.json"])
+    manifest["notes"]["novelty"] = {"a": [1]}
     rewrite(path, {"model.json": json.dumps(manifest)})
     (loaded := lm.load(path)).fit(X, Y)
     loaded.save(path)

@@ -38,7 +38,7 @@ def pictures(
     tall = cell + _LINE * max(map(len, lines), default=0)
     rows = [
         {
-            "url": _data_url(image),
+            "url": data_url(image, _LONGEST_SIDE),
             "caption": lines[index] if lines else [],
             "x": (index % _COLUMNS + 0.5) * cell,
             "y": index // _COLUMNS * tall + cell - 6,
@@ -61,7 +61,8 @@ def pictures(
     )
 
 
-def _data_url(image: ArrayLike) -> str:
+def data_url(image: ArrayLike, side: int) -> str:
+    """A picture of values from 0 to 255 as a PNG, no longer than `side`."""
     from PIL import Image
 
     values = numbers(image, "pictures")
@@ -69,7 +70,7 @@ def _data_url(image: ArrayLike) -> str:
         raise ShapeError(f"A picture has the shape (height, width, channels), not {values.shape}.")
     pixels = np.atleast_3d(np.nan_to_num(values.astype(float))).clip(0, 255).round().astype(np.uint8)
     picture = Image.fromarray(pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels[..., 0])
-    picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    picture.thumbnail((side, side))
     file = io.BytesIO()
     picture.save(file, "PNG")
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -62,7 +62,9 @@ class Ensemble:
         self._states = within(model.notes, UNFINISHED) if request.resume else {}
         self._interruptions = Interruptions()
         request = _for_members(request)
-        starts = unpacked(model) if request.resume else _untrained(model, plan.members, request)
+        settled = model if request.resume else prepare(model, replace(request, validation=None), None).model
+        self._notes = without_unfinished(settled.notes)
+        starts = unpacked(model) if request.resume else _untrained(settled, plan.members)
         if not starts:
             raise SpecError("There is nothing to resume: load the file that a Checkpoint listener wrote.")
         cores = thread_count(model.placement.threads) if is_native(model.placement.engine) else 1
@@ -103,8 +105,7 @@ class Ensemble:
     def _merged(self) -> Model:
         models = [member.model for member in self.members]
         joined = merged([SavedModel(model.blueprint, model.params(), {}, model.progress) for model in models])
-        notes = without_unfinished(self._model.notes)
-        return Model(joined.blueprint, self._model.placement, joined.params, joined.progress, notes)
+        return Model(joined.blueprint, self._model.placement, joined.params, joined.progress, self._notes)
 
     def _latest(self) -> Latest:
         return Latest(lambda: self._show(self._merged()))
@@ -114,7 +115,7 @@ class Ensemble:
         if len(snapshots) < len(self.members):
             return None
         # The checkpoint's own layers are the members merged, which are not to be copied again.
-        notes = without_unfinished(self._model.notes) | dataclasses.replace(self._plan, members=1).notes()
+        notes = self._notes | dataclasses.replace(self._plan, members=1).notes()
         return packed(snapshots, notes | under(UNFINISHED, self._audience.states()))
 
     @property
@@ -201,9 +202,8 @@ def _for_members(request: Request) -> Request:
     return request
 
 
-def _untrained(model: Model, count: int, request: Request) -> list[SavedModel]:
+def _untrained(model: Model, count: int) -> list[SavedModel]:
     """Members that share the preprocessing and classes of all the rows, and any parameters that were given."""
-    model = prepare(model, replace(request, validation=None), None).model
     blueprint, given = model.blueprint, model.given_params()
     seeds = [stream_key(blueprint.spec.seed, f"member {number}") % (1 << 31) for number in range(count)]
     specs = [blueprint.spec.replace(seed=seed) for seed in seeds]

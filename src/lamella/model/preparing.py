@@ -10,9 +10,10 @@ from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError
 from lamella.model.collecting import collect
 from lamella.model.examples import Examples
-from lamella.model.feeds import input_feeds
+from lamella.model.feeds import embedding_of, input_feeds
 from lamella.model.inputs import with_inputs
 from lamella.model.outputs import with_outputs, without_broken_floors
+from lamella.model.portrait import Portrait
 from lamella.model.state import Model
 from lamella.model.targets import ClassWeights, target_feeds
 from lamella.nn.record import Blueprint
@@ -60,8 +61,11 @@ def prepare(model: Model, request: Request, sample: Callable[[Blueprint], Exampl
     if weights is not None and not weights.any():
         raise DataError("All the weights are 0, so there is nothing to learn from.")
     if request.holds_out and request.validation != 0:
-        return _split(model, examples, request)
-    prepared = _settled(model, examples, request.class_weights)
+        prepared = _split(model, examples, request)
+    else:
+        prepared = _settled(model, examples, request.class_weights)
+    if not model.blueprint.outputs:
+        _portray(prepared.model, examples)
     if request.validation is None or request.holds_out:
         return prepared
     try:
@@ -98,6 +102,15 @@ def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> P
     if (blueprint := without_broken_floors(model.blueprint, examples)) is not model.blueprint:
         model = model.derive(blueprint)
     return Prepared(model, examples, feeds | target_feeds(model, examples, feeds, class_weights))
+
+
+def _portray(model: Model, examples: Examples) -> None:
+    """Like the preprocessing, the summary is of the first training's data."""
+    port, *others = model.blueprint.inputs
+    data = examples.first if examples.whole is None else examples.whole
+    bare_codes = embedding_of(model.blueprint, port.name) or not isinstance(examples.first.x, np.ndarray)
+    if (port.schema or not (others or bare_codes)) and (portrait := Portrait.of(port, data)):
+        model.notes = model.notes | portrait.notes()
 
 
 def _check_losses(blueprint: Blueprint) -> None:

@@ -1,8 +1,11 @@
 """From a user's own files to a model, its scores and its answers. Each command is a thin call of these."""
 
 from lamella.workflows.anomalies import Anomalies, find_anomalies, with_anomaly_threshold
+from lamella.workflows.drift import Drift, drift
 from lamella.workflows.encode import Encoded, encode
 from lamella.workflows.evaluate import Scored, evaluate, evaluate_pieces
+from lamella.workflows.explain import Explanations, Importance, explain
+from lamella.workflows.explaining.explanation import Explanation
 from lamella.workflows.folds import CrossValidation, cross_validate
 from lamella.workflows.inspect import Inspection, inspect
 from lamella.workflows.predict import Predictions, predict, predict_pieces
@@ -12,9 +15,11 @@ from lamella.workflows.setup import Setup, prepare
 from lamella.workflows.train import TrainingResult, train
 
 __all__ = [
-    "Anomalies", "CrossValidation", "Encoded", "Inspection", "Predictions", "Scored", "Server",
+    "Anomalies", "CrossValidation", "Drift", "Encoded", "Explanation", "Explanations", "Importance",
+    "Inspection", "Predictions", "Scored", "Server",
     "Setup",
-    "TrainingResult", "cross_validate", "encode", "evaluate", "evaluate_pieces", "find_anomalies", "inspect",
+    "TrainingResult", "cross_validate", "drift", "encode", "evaluate", "evaluate_pieces", "explain", "find_anomalies",
+    "inspect",
     "open_data", "open_for", "predict", "predict_pieces", "prepare", "serve",
     "train", "with_anomaly_threshold",
 ]  # fmt: skip

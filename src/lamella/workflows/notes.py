@@ -1,12 +1,17 @@
 """What the workflows keep in a model's notes."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import msgspec
+import numpy as np
 
 from lamella.data.audit import Fingerprint
 from lamella.errors import ModelFileError
+from lamella.model.histograms import POINTS, Histograms
+from lamella.model.portrait import Portrait
 from lamella.network import Network
+
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -31,14 +36,46 @@ class AnomalyThreshold(msgspec.Struct, frozen=True):
     bounds: tuple[tuple[float, float], ...]
 
 
-Memo = TypeVar("Memo", Origin, AnomalyThreshold)
+class Answers(msgspec.Struct, frozen=True):
+    """How the answers were spread after `step` steps, as the fields of one measure's `Histograms`.
 
-_KEYS = {Origin: "origin", AnomalyThreshold: "anomaly threshold"}
+    held_out: they were for examples that had not been trained on.
+    """
+
+    points: Annotated[tuple[float | None, ...], msgspec.Meta(min_length=POINTS, max_length=POINTS)]
+    shares: Annotated[tuple[_Share, ...], msgspec.Meta(min_length=POINTS + 2, max_length=POINTS + 2)]
+    kinds: int
+    examples: Annotated[float, msgspec.Meta(gt=0)]
+    held_out: bool
+    step: int
+
+    @classmethod
+    def of(cls, found: Histograms, held_out: bool, step: int) -> Self:
+        """From the histogram of one measure."""
+        points, shares = (tuple(part[0].tolist()) for part in (found.points, found.shares))
+        return cls(points, shares, int(found.kinds[0]), found.examples, held_out, step)
+
+    def histograms(self) -> Histograms:
+        """The reverse."""
+        points, shares, kinds = (
+            np.array([part], np.float32) for part in (self.points, self.shares, self.kinds)
+        )
+        return Histograms(points, shares, kinds, self.examples)
 
 
-def remember(network: Network, memo: Origin | AnomalyThreshold) -> None:
+Memo = TypeVar("Memo", Origin, AnomalyThreshold, Answers)
+
+_KEYS = {Origin: "origin", AnomalyThreshold: "anomaly threshold", Answers: "answers"}
+
+
+def remember(network: Network, memo: Memo) -> None:
     """Keep `memo` with the network, in its file too."""
     network.set_note(_KEYS[type(memo)], msgspec.to_builtins(memo))
+
+
+def portrait_of(network: Network) -> Portrait | None:
+    """The summary of its training data, if the network keeps one."""
+    return Portrait.read(network.blueprint.inputs[0], network._model.notes)
 
 
 def recall(network: Network, kind: type[Memo]) -> Memo | None:

@@ -10,7 +10,7 @@ from lamella.errors import FileError, public_name
 from lamella.files import StrPath, check_writable, expanded
 
 _NOT_CSV = ".gz .html .json .lamella .npy .npz .ods .onnx .parquet .png .svg .xls .xlsx .zip"
-_ANSWERS = re.compile(rb'$|"?(?:prediction|reconstruction_error|unit 0)"?[,\r\n]')
+_ANSWERS = re.compile(rb'$|"?(?:prediction|reconstruction_error|unit 0|column,importance)"?[,\r\n]')
 
 
 def default_output(source: StrPath) -> Path:

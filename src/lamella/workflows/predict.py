@@ -22,6 +22,7 @@ from lamella.network import Network
 from lamella.nn.record import OutputPort
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import Columns, beside, joined
+from lamella.workflows.drift import Watch
 from lamella.workflows.reading import only_input
 
 if TYPE_CHECKING:
@@ -105,14 +106,17 @@ def _pieces(
     ):
         origins = [locate(origins)]
     size = max(_ANSWERS_AT_ONCE // len(network.classes or "1"), 1)
+    watch = Watch(network)
     for origin in origins:
         for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
             for some in spans(len(data) or 1, size):
                 answers = _answers(network, data if len(data) <= size else data[some])
                 answers = _likeliest(answers, network.classes or ()) if _is_borrowed(network) else answers
                 yield Predictions(held=beside(answers, {name: v[some] for name, v in names.items()}))
+            watch.glance(data)
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
+    notices += watch.notices(notices)
 
 
 def _answers(network: Network, data: Dataset) -> "dict[str, Values]":

@@ -26,6 +26,7 @@ from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies
 from lamella.workflows.destination import Destination, checkpoint_of, spare_name
 from lamella.workflows.division import Division
+from lamella.workflows.drift import remember_answers
 from lamella.workflows.evaluate import Scored, duplicates_note, giveaway_note, score
 from lamella.workflows.folds import CrossValidation, cross_validate
 from lamella.workflows.notes import Origin, remember
@@ -214,6 +215,7 @@ def _scored(
         network,
         Origin(fingerprint(setup.train), len(setup.train), headline, evaluation.metrics, network.step),
     )
+    remember_answers(network, setup.test, held_out)
     return TrainingResult(
         network=network,
         scored=network,
@@ -253,6 +255,7 @@ def _trained_again(result: TrainingResult, whole: Division, listeners: Sequence[
     remember(
         network, Origin(fingerprint(whole.train), len(whole.train), headline, result.metrics, network.step)
     )
+    remember_answers(network, whole.train, held_out=False)
     return network
 
 

@@ -1,6 +1,7 @@
 """A network that answers requests."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -21,11 +22,14 @@ from lamella.model.reading import encode_for
 from lamella.network import Network
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import as_array
+from lamella.workflows.drift import FEWEST_FOR_A_NOTICE, Watch
+from lamella.workflows.explaining.explainer import Explainer
 from lamella.workflows.serving.question import Question, Row, Rows, check_count
 
 Reply = dict[str, Any]
 
-_FEW_ROWS = 32
+_FEW_ROWS = FEWEST_FOR_A_NOTICE - 1
+_MOST_EXPLAINED = 1000
 _ROWS = msgspec.json.Decoder(Rows)
 
 
@@ -48,6 +52,7 @@ class Served:
         self.output_axes = len(model.graph.values[key].shape)
         quick = self.facts["takes"] == "row" and self.output_axes == 1 and not self._autoencodes
         self._shortcut = shortcut(model) if quick else None
+        self._read_row = (schema := network.blueprint.inputs[0].schema) and schema.row_reader()
 
     def quick_answer(self, body: bytes) -> Reply | None:
         """The answer for a few plain rows in JSON, in less time than a thread takes to wake. None for all else."""
@@ -64,15 +69,33 @@ class Served:
     def answer(self, question: Question, max_rows: int) -> Reply:
         """The predictions, with the notices, for anything that the model can take."""
         reply, notices, count = Reply(), Notices(), 0
-        if question.rows and self._shortcut and (output := self._shortcut(question.rows)) is not None:
-            return self._of_output(output) | {"notices": []}
+        watch, quick = Watch(self.network), None if question.explain else self._shortcut
+        if question.rows and quick and (output := quick(question.rows)) is not None:
+            if len(output) > _FEW_ROWS and self._read_row:
+                watch.glance(Dataset(np.array(list(map(self._read_row, question.rows)), np.float32)))
+            return self._of_output(output) | {"notices": list(map(str, watch.notices([])))}
         with gathered_warnings() as warned:
             for x, names in self._batches(question, notices):
                 count += max(map(len, x.values()), default=0) if isinstance(x, dict) else len(x)
                 check_count(count, max_rows)
                 part = self._anomalies(x) if self._autoencodes else self._predictions(x)
+                if question.explain:
+                    part["explanations"] = self._explanations(x, count)
+                if isinstance(x, Dataset):
+                    watch.glance(x)
                 _extend(reply, part | {"examples": names} if names else part)
-        return reply | {"notices": list(dict.fromkeys([*map(str, notices.worded()), *warned]))}
+        said = [*(worded := notices.worded()), *warned, *watch.notices(worded)]
+        return reply | {"notices": list(dict.fromkeys(map(str, said)))}
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.network)
+
+    def _explanations(self, x: Any, count: int) -> list[Reply]:
+        if count > _MOST_EXPLAINED:
+            raise DataError(f"A request may ask to explain at most {_MOST_EXPLAINED:,} examples.")
+        data = x if isinstance(x, Dataset) else collect(self.network.blueprint, x).first
+        return [explanation.to_mapping() for explanation in self._explainer.each(data)]
 
     def _batches(self, question: Question, notices: Notices) -> Iterator[tuple[Any, dict[str, list[Any]]]]:
         """A packed file may hold far more than its size suggests, so it is read no further than need be."""

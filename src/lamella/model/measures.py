@@ -1,0 +1,113 @@
+"""The few numbers by which examples of any kind are compared with others."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.data.chunks import sample
+from lamella.data.dataset import Dataset
+from lamella.graph.random import draw
+from lamella.nn.record import InputPort
+
+Floats = NDArray[np.float32]
+
+_MOST_BARE_COLUMNS = 256  # More are pixels or the like, which nobody reads one by one.
+_PIXELS_A_SIDE = 32
+_COLOURS = ("red", "green", "blue")
+
+
+class Measure(NamedTuple):
+    """One number, or one category, of each example.
+
+    column: the user's column that it is of, or else its own name.
+    aspect: what of the column it is, if not its value: a sequence's "the mean", say.
+    feature: its place on the input's last axis, if it is in that feature's units.
+    compared: whether new data should be like the old in it. Dates and subjects are expected to be new.
+    """
+
+    column: str
+    aspect: str = ""
+    feature: int | None = None
+    categorical: bool = False
+    compared: bool = True
+
+
+def is_picture(port: InputPort) -> bool:
+    """Whether an example has a height, a width and channels."""
+    return len(port.shape) == 3 and not port.sequence
+
+
+def feature_measures(port: InputPort) -> list[Measure]:
+    """One for each place on the last axis of rows or sequences of numbers. None for other kinds of input."""
+    if port.schema:
+        found, subject, all_numbers = [], port.schema.subject, bool(port.schema.steps_are_columns)
+        for at, own in enumerate(port.features):
+            is_date = own.name != own.column
+            coded = own.offset is None and not (is_date or all_numbers)  # A category, or a yes or no.
+            found.append(Measure(own.column, "", at, coded, not is_date and own.column != subject))
+        return found
+    width = port.shape[-1] or 0
+    if len(port.shape) != 1 + port.sequence or (width > _MOST_BARE_COLUMNS and not port.columns):
+        return []
+    names = port.columns or [f"column {at}" for at in range(width)]
+    return [Measure(str(name), "", at) for at, name in enumerate(names)]
+
+
+def measures_of(port: InputPort) -> list[Measure]:
+    """Those of the features come first."""
+    if port.schema and port.schema.picture:
+        colours = _COLOURS if port.schema.picture[2] >= 3 else ()
+        return [Measure(name) for name in ("brightness", "contrast", "detail", *colours)]
+    own = feature_measures(port)
+    if not (own and port.sequence):
+        return own
+    levels = [each._replace(aspect="the last value" if each.categorical else "the mean") for each in own]
+    spreads = [
+        Measure(each.column, "the spread", None, False, each.compared) for each in own if not each.categorical
+    ]
+    return [*levels, *spreads, Measure("(length)")]
+
+
+def measured(port: InputPort, data: Dataset) -> Floats:
+    """(rows, measures) for examples that are in memory."""
+    if port.schema and port.schema.picture:
+        return _of_pictures(np.asarray(data.x).reshape(len(data), *port.schema.picture))
+    x = np.asarray(data.x, np.float32)
+    if not port.sequence:
+        return x.reshape(len(x), -1)
+    x = x.reshape(len(x), -1, port.shape[-1] or 1)
+    lengths = np.full(len(x), x.shape[1]) if data.lengths is None else data.lengths
+    known = (np.arange(x.shape[1]) < lengths[:, None])[..., None] & (x == x)
+    with np.errstate(all="ignore"):  # A column with no value has no mean, which is a gap.
+        mean = np.sum(x, 1, np.float64, where=known) / known.sum(1)
+        spread = np.sqrt(np.sum((x - mean[:, None]) ** 2, 1, where=known) / known.sum(1))
+        coded = np.array([own.categorical for own in feature_measures(port)])
+        level = np.where(coded, x[np.arange(len(x)), lengths - 1], mean)
+        return np.column_stack([level, spread[:, ~coded], lengths]).astype(np.float32)
+
+
+def some_of(data: Dataset, values: int, fewest: int, most: int) -> Dataset:
+    """Examples from all over the data, in memory: as many as have so many `values`, within bounds."""
+    count = min(max(values // max(math.prod(data.shape[1:]), 1), fewest), most)
+    if len(data) > count:
+        edges = np.arange(count + 1) * len(data) // count
+        # Any row of each stretch, since its first may always be the same hour of the day.
+        data = data[
+            edges[:-1] + draw(0, np.zeros(1, np.uint32), np.arange(count, dtype=np.uint32)) % np.diff(edges)
+        ]
+    return sample(data) if data.buffer or data.lengths is not None else data
+
+
+def _of_pictures(pixels: NDArray[np.generic]) -> Floats:
+    stride = max(min(pixels.shape[1:3]) // _PIXELS_A_SIDE, 1)
+    colours = 3 if pixels.shape[3] >= 3 else 1
+    left, right = (pixels[:, ::stride, start::stride, :colours].astype(np.float32) for start in (0, 1))
+    changes = np.abs(left[:, :, : right.shape[2]] - right if stride > 1 else np.diff(left, axis=2))
+    flat = left.reshape(len(left), -1)
+    brightness = flat.mean(1)
+    found = [brightness, flat.std(1), changes.reshape(len(left), -1).sum(1) / max(changes[0].size, 1)]
+    if colours == 3:  # As shares, so that darker pictures have not changed in colour too.
+        found += [left[..., at].mean((1, 2)) / np.maximum(3 * brightness, 1e-6) for at in range(3)]
+    return np.column_stack(found).astype(np.float32)

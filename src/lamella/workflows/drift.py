@@ -1,0 +1,317 @@
+"""Whether new data differs from a model's training data."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lamella.data.dataset import Dataset
+from lamella.data.notices import Notice, Notices
+from lamella.data.options import OF_FILES, Reading
+from lamella.data.sources.origin import Data, locate
+from lamella.errors import DataError, SpecError
+from lamella.labels import counted, listed, printable
+from lamella.model.histograms import GAP, NEW, POINTS, Difference, Histograms, Tally
+from lamella.model.measures import Floats, Measure, measured, measures_of, some_of
+from lamella.model.portrait import Portrait
+from lamella.model.reading import encode_for
+from lamella.network import Network
+from lamella.nn.record import InputPort
+from lamella.workflows.anomalies import find_anomalies, is_autoencoder
+from lamella.workflows.notes import Answers, portrait_of, recall, remember
+from lamella.workflows.reading import only_input
+
+if TYPE_CHECKING:
+    from lamella.charts import Chart
+
+FALSE_ALARMS = 0.02
+"""At most this share of samples from the training data's own source has any column called drifted."""
+
+_STRONG_EFFECT, _STRONG_FALSE_ALARMS = 0.4, 0.001
+FEWEST_FOR_A_NOTICE = 30
+_CHARTED, _DETAILED = 20, 4
+_PREDICTIONS = "(predictions)"
+
+
+@dataclass(frozen=True)
+class Change:
+    """How one column differs.
+
+    distance: from 0 to 1, the change in the share of the examples that `detail` names.
+    p_value: how often chance would give so large a change in this column.
+    drifted: it is beyond chance, given how many columns there are, and large enough to matter.
+    strong: it is as large as a share's going from 40% to 60%, or from 0 to 4%.
+    bins: for each range of values or category, its name and its share in training and now.
+    """
+
+    column: str
+    distance: float
+    p_value: float
+    drifted: bool
+    strong: bool
+    detail: str
+    bins: tuple[tuple[str, float, float], ...] = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Drift:
+    """How `examples` new examples differ from the training data.
+
+    columns: a `Change` for each that was compared, those that drifted first.
+    predictions: the same for the model's answers, if it knows what they used to be.
+    """
+
+    examples: int
+    columns: tuple[Change, ...]
+    predictions: Change | None
+    notices: tuple[str, ...]
+
+    @property
+    def drifted(self) -> list[str]:
+        """The names of the columns that have drifted."""
+        return [change.column for change in self.columns if change.drifted]
+
+    def headline(self) -> str:
+        """The result in a sentence or two."""
+        found = f"No drift in {counted(len(self.columns), 'column')}"
+        if self.drifted:
+            found = f"Drift in {len(self.drifted):,} of {counted(len(self.columns), 'column')}"
+        found += f", over {counted(self.examples, 'example')}{f': {listed(self.drifted)}' if self.drifted else ''}."
+        if self.predictions is None:
+            return found
+        return f"{found} The predictions {'have' if self.predictions.drifted else 'have not'} drifted."
+
+    def to_mapping(self) -> dict[str, Any]:
+        """As plain data, which is valid JSON."""
+
+        def plain(change: Change) -> dict[str, Any]:
+            return {name: value for name, value in asdict(change).items() if name != "bins"}
+
+        return {
+            "examples": self.examples,
+            "drifted": self.drifted,
+            "columns": list(map(plain, self.columns)),
+            "predictions": self.predictions and plain(self.predictions),
+            "notices": list(map(str, self.notices)),
+        }
+
+    def chart(self) -> "Chart":
+        """Each column's distance, and below it the largest drifts bin by bin."""
+        from lamella.charts.comparisons import changes
+
+        shown = self._shown()
+        detailed = [change for change in shown if change.drifted][:_DETAILED]
+        return changes(
+            [(change.column, change.distance, change.drifted) for change in shown],
+            {change.column: change.bins for change in detailed},
+            title="Drift from the training data",
+            subtitle=f"{len(self.drifted):,} of {counted(len(self.columns), 'column')} drifted.",
+        )
+
+    def __repr__(self) -> str:
+        rows = [("Column", "Distance", "Drift", "Largest change")]
+        for change in self._shown(max(len(self.drifted), _CHARTED)):
+            verdict = "strong" if change.strong else "yes" if change.drifted else "no"
+            rows.append(
+                (printable(change.column), f"{change.distance:.3f}", verdict, printable(change.detail))
+            )
+        width = max(len(row[0]) for row in rows)
+        lines = [
+            f"  {name:{width}}  {distance:>8}  {verdict:6}  {detail}"
+            for name, distance, verdict, detail in rows
+        ]
+        return "\n".join([textwrap.fill(printable(self.headline()), 100), "", *lines])
+
+    def _shown(self, most: int = _CHARTED) -> list[Change]:
+        return [*self.columns[:most], *filter(None, [self.predictions])]
+
+
+class Watch:
+    """Compares examples with a model's training data, a batch at a time, by samples of at most `most` of each."""
+
+    def __init__(self, network: Network, most: int = 512) -> None:
+        self._network, self._port, self._most = network, network.blueprint.inputs[0], most
+        self._portrait: Portrait | None = None
+        self._tally: Tally | None = None
+
+    def add(self, data: Dataset) -> Dataset | None:
+        """Take in a batch, and give the sample of it that was measured."""
+        if self._tally is None:
+            if (portrait := portrait_of(self._network)) is None:
+                return None
+            self._portrait, self._tally = portrait, Tally(portrait.histograms)
+        some = some_of(data, self._most << 7, self._most // 8, self._most)
+        self._tally.add(measured(self._port, some), len(data))
+        return some
+
+    def glance(self, data: Dataset) -> None:
+        """As `add`, for `notices`. A few rows cannot show drift, and a series is expected to move."""
+        is_series = self._port.schema and self._port.schema.form == "series"
+        if len(data) >= (1 if self._tally else FEWEST_FOR_A_NOTICE) and not is_series:
+            self.add(data)
+
+    def changes(self, only_strong: bool = False) -> list[Change]:
+        """One for each column: that of its measure which differs most."""
+        if self._tally is None or self._portrait is None:
+            return []
+        measures, found = measures_of(self._port), dict[str, Change]()
+        tests = sum(measure.compared for measure in measures) + 1  # The predictions are one more.
+        differences = self._tally.differences(self._portrait.alike, FALSE_ALARMS / tests)
+        shares, old = self._tally.shares, self._tally.histograms
+        for at, (measure, difference) in enumerate(zip(measures, differences, strict=True)):
+            if measure.compared and (not only_strong or _is_strong(difference, tests)):
+                names = [_shown(self._port, measure, point) for point in old.points[at].tolist()]
+                change = _change(measure, difference, tests, names, old.shares[at], shares[at])
+                found[measure.column] = min(change, found.get(measure.column, change), key=_order)
+        return sorted(found.values(), key=_order)
+
+    def notices(self, others: Sequence[str]) -> list[str]:
+        """Of a strong drift, in columns that none of the `others` is about."""
+        said = {getattr(notice, "column", None) for notice in others if getattr(notice, "code", "") == "far"}
+        if not (strong := [change for change in self.changes(True) if change.column not in said]):
+            return []
+        text = (
+            f"These examples differ strongly from the training data in {listed([c.column for c in strong])}, so the "
+            f"answers may be less accurate. In {strong[0].column!r}, {strong[0].detail}. See lamella drift."
+        )
+        return [Notice(text, "drift")]
+
+
+def drift(network: Network, source: Data, **settings: object) -> Drift:
+    """Compare any source of `open_data` with the summary of its training data that a network keeps.
+
+    Args:
+        settings: How the files are written, as for `read_table`.
+    """
+    port, notices, examples = only_input(network), Notices(), 0
+    portrait, reading = portrait_of(network), Reading.of(settings, (*OF_FILES, "stream", "threads"))
+    if portrait is None:
+        raise SpecError(
+            "The model keeps no summary of its training data: it is imported, or of an earlier release, or was "
+            "trained on bare arrays of pixels or codes. Train it again, on files or a table, to compare data with it."
+        )
+    watch, memo = Watch(network, 8192), recall(network, Answers)
+    answers = Tally(memo.histograms()) if memo and memo.step == network.step else None
+    for data, _ in encode_for(network.blueprint, port, locate(source), reading, notices):
+        if len(data):
+            network.output(data[:1])  # It refuses examples of another shape.
+            some, examples = watch.add(data), examples + len(data)
+            if answers and memo and some:
+                answers.add(_answers(network, some, memo.held_out)[1], len(data))
+    if not examples:
+        raise DataError("The data has no rows.")
+    columns, said = watch.changes(), list(notices.worded())
+    if passed := list(dict.fromkeys(own.column for own in measures_of(port) if not own.compared)):
+        said.append(
+            Notice(f"Not compared, since new dates and subjects are to be expected: {listed(passed)}.")
+        )
+    if examples < FEWEST_FOR_A_NOTICE:
+        said.append(Notice(f"With {counted(examples, 'example')}, only a very large drift can show."))
+    if not (answers and memo):
+        said.append(
+            Notice("The predictions were not compared: only lamella train notes what they used to be.")
+        )
+        return Drift(examples, tuple(columns), None, tuple(said))
+    measure, tests = _answers(network, data[:1], memo.held_out)[0], len(columns) + 1
+    (difference,), old = answers.differences(portrait.alike, FALSE_ALARMS / tests), answers.histograms
+    names = [_answer_shown(network, measure, point) for point in old.points[0].tolist()]
+    change = _change(measure, difference, tests, names, old.shares[0], answers.shares[0])
+    return Drift(examples, tuple(columns), change, tuple(said))
+
+
+def remember_answers(network: Network, data: Dataset, held_out: bool) -> None:
+    """Keep how the answers for these examples are spread. Those for training rows are too sure to count."""
+    if (portrait := portrait_of(network)) is not None and (held_out or not is_autoencoder(network)):
+        measure, values = _answers(network, some_of(data, 1 << 17, 128, 4096), held_out)
+        count = min(len(values), len(data) / portrait.alike)
+        remember(
+            network, Answers.of(Histograms.of(values, [measure.categorical], count), held_out, network.step)
+        )
+
+
+def _answers(network: Network, data: Dataset, held_out: bool) -> tuple[Measure, Floats]:
+    """What stands for each answer, and its (rows, 1) values."""
+    from lamella.model.answers import class_codes
+
+    if is_autoencoder(network):
+        error = np.minimum(find_anomalies(network, data).error, np.finfo(np.float32).max)
+        return Measure(_PREDICTIONS, "the reconstruction error"), error.astype(np.float32)[:, None]
+    output = network.output(data)
+    output = output.reshape(len(output), -1, output.shape[-1])[:, 0]
+    port = network.blueprint.meaning(network.blueprint.wiring.outputs[0], output.shape[-1])
+    if port.classes is None:
+        return Measure(_PREDICTIONS), port.in_own_units(output)[:, :1].astype(np.float32)
+    if len(port.classes) == 2 and held_out:
+        return Measure(_PREDICTIONS, f"p({port.classes[-1]})"), output[:, -1:]
+    # A threshold may be changed later, which is no change in the data.
+    codes = output.argmax(axis=1) if output.shape[1] > 1 else class_codes(port, output)
+    return Measure(_PREDICTIONS, categorical=True), codes.astype(np.float32)[:, None]
+
+
+def _is_strong(difference: Difference, tests: int) -> bool:
+    return difference.effect >= _STRONG_EFFECT and difference.p_value * tests < _STRONG_FALSE_ALARMS
+
+
+def _order(change: Change) -> tuple[bool, float]:
+    return not change.drifted, -change.distance
+
+
+def _change(
+    measure: Measure, difference: Difference, tests: int, names: list[str], old: Floats, new: Any
+) -> Change:
+    event, before, now, effect, p_value = difference
+    if event >= POINTS or not names[event]:
+        event = NEW if event == NEW else GAP
+        what = "missing" if event == GAP else "new categories"
+    elif measure.categorical:
+        what = repr(names[event])
+    elif now >= before:
+        what = f"below {names[1]}" if event == 0 else f"at most {names[event]}"
+    else:
+        what, before, now = f"above {names[event]}", 1 - before, 1 - now
+    said = f"{measure.aspect} is {what} in {now:.0%}" if measure.aspect else f"{now:.0%} are {what}"
+    drifted = effect > 0 and p_value * tests < FALSE_ALARMS
+    bins = tuple(_bins(measure.categorical, names, old.tolist(), new.tolist()))
+    detail = f"{said}, against {before:.0%} before"
+    return Change(
+        measure.column, abs(now - before), p_value, drifted, _is_strong(difference, tests), detail, bins
+    )
+
+
+def _bins(
+    categorical: bool, names: list[str], old: list[float], new: list[float]
+) -> Iterator[tuple[str, float, float]]:
+    """Shares of all the examples, in about ten bins."""
+    kept, last = (1 - old[GAP], 1 - new[GAP]), (0.0, 0.0)
+    used = [at for at, name in enumerate(names) if name]
+    for at in used[:10] if categorical else used[1:]:
+        reached = (old[at] + last[0], new[at] + last[1]) if categorical else (old[at], new[at])
+        if categorical or reached[0] - last[0] >= 0.09 or at == used[-1]:
+            name = names[at] if categorical else f"≤ {names[at]}"
+            yield name, (reached[0] - last[0]) * kept[0], (reached[1] - last[1]) * kept[1]
+            last = reached
+    if min(last) < 0.999:
+        yield "(others)" if categorical else "(more)", (1 - last[0]) * kept[0], (1 - last[1]) * kept[1]
+    if old[GAP] or new[GAP]:
+        yield "(missing)", old[GAP], new[GAP]
+
+
+def _shown(port: InputPort, measure: Measure, point: float) -> str:
+    """A point as the user would write it; nothing where there is none."""
+    if math.isnan(point):
+        return ""
+    if measure.feature is None or not port.schema or port.schema.steps_are_columns:
+        return f"{point:.4g}"
+    if measure.aspect == "the mean":
+        return f"{point + (port.features[measure.feature].offset or 0):.6g}"
+    return port.schema.show(measure.feature, point)
+
+
+def _answer_shown(network: Network, measure: Measure, point: float) -> str:
+    classes = network.classes or ()
+    if measure.categorical and 0 <= point < len(classes):
+        return str(classes[int(point)])
+    return "" if math.isnan(point) else f"{point:.6g}" if abs(point) >= 1000 else f"{point:.3g}"

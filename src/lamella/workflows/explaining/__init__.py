@@ -1,0 +1,1 @@
+"""Sharing out an answer among the parts of its example."""
