@@ -18,6 +18,8 @@ COMMANDS = {
     "train": "Train a model on a table or on pictures, score it and save it.",
     "evaluate": "Score a model on data that has the answers.",
     "predict": "Write a model's answers as CSV.",
+    "explain": "Say why each example got its answer.",
+    "drift": "Compare new data with a model's training data.",
     "serve": "Answer HTTP requests with a model's predictions.",
     "encode": "Write one layer's values as CSV, and draw them.",
     "inspect": "Show a model's layers, and the data that it expects.",
