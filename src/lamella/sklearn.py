@@ -18,6 +18,7 @@ from lamella.data.options import Reading, Task
 from lamella.data.sources.origin import locate
 from lamella.data.tables.ids import named_as_id
 from lamella.data.tables.read import learn_rows
+from lamella.data.text.inputs import without_text
 from lamella.errors import DataError, SpecError, require, warn
 from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer
 
@@ -126,6 +127,9 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
                 raise DataError("Every sample weight is zero, so there is nothing to learn from.")
             # Only their proportions count, or they would change the penalties' strength.
             data = data.replace(weights=weights / weights[weights > 0].mean())[weights > 0]
+        if data.input_names and self._has_own_layers():
+            data = without_text(data)
+            warn(f"{data.notices[-1]} To use it, leave the layers at their defaults.")
         self.spec_ = self._spec(data, task)
         trained = defaults.train_spec(self.spec_, data, threads=self.threads)
         self.network_, self.histories_ = trained.network, trained.histories
@@ -134,14 +138,22 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     def _spec(self, data: Dataset, task: str) -> dict[str, Any]:
         seed = self.random_state
         seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(1 << 31))
-        spec = defaults.recipe(data, task=task, seed=seed)
-        spec["layers"] = self._layers(defaults.Plan.of(spec).network.layers)
+        if data.texts is not None and self._has_own_layers():
+            spec = defaults.named("mlp", data, task=task, seed=seed)
+        else:
+            spec = defaults.recipe(data, task=task, seed=seed)
+        if self._has_own_layers():
+            spec["layers"] = self._layers(defaults.Plan.of(spec).network.layers)
         if self.ensemble is not None:
             spec["ensemble"] = self.ensemble
         changed = defaults.override(
             spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.learning_rate
         )
         return defaults.Plan.of(changed).spec()
+
+    def _has_own_layers(self) -> bool:
+        settings = (self.layers, self.hidden_layer_sizes, self.activation, self.dropout)
+        return any(setting is not None for setting in settings)
 
     def _layers(self, usual: Sequence[Layer]) -> list[Layer]:
         if self.layers is not None:

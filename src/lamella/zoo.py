@@ -5,6 +5,7 @@ setting of `Network`. The input's shape and the number of classes come from the 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -35,6 +36,9 @@ from lamella.nn.layers import (
     TransformerBlock,
 )
 from lamella.nn.settings import Count, checked
+
+TOKENS = "tokens"
+"""The name of the Embedding that a network for text begins with."""
 
 _SOFTMAX = Output()
 
@@ -114,9 +118,9 @@ def text_cnn(
     sizes = dict.fromkeys(_sizes(kernels, "kernels"))
     if not sizes:
         raise SpecError("A text CNN needs one size of kernel at least.")
-    layers: list[Layer] = [Embedding(vocabulary, width, name="tokens")]
+    layers: list[Layer] = [Embedding(vocabulary, width, name=TOKENS)]
     for size in sizes:
-        layers += [Conv1D(filters, size, padding="same", inputs="tokens"), GlobalMaxPool(name=f"best{size}")]
+        layers += [Conv1D(filters, size, padding="same", inputs=TOKENS), GlobalMaxPool(name=f"best{size}")]
     if len(sizes) > 1:
         layers.append(Concat(inputs=tuple(f"best{size}" for size in sizes)))
     return Network([*layers, Dropout(dropout), output], **settings)
@@ -143,7 +147,7 @@ def transformer(
         causal: Give an answer at each step instead, from the tokens up to it, as a language model does.
     """
     # Small vectors learn quickly, and the factor keeps the positions' waves from drowning them.
-    layers = [Embedding(vocabulary, width, name="tokens", init=Normal(0.02)), ScaleShift(16.0)]
+    layers = [Embedding(vocabulary, width, name=TOKENS, init=Normal(0.02)), ScaleShift(16.0)]
     layers += [PositionEmbedding()]
     layers += [TransformerBlock(heads, causal=causal, dropout=dropout)] * checked(blocks, Count, "blocks")
     ending = [] if causal else [GlobalAvgPool()]
@@ -175,6 +179,8 @@ def pretrained(name: StrPath, *, engine: EngineChoice = "native", threads: int |
 MODELS: dict[str, Callable[..., Network]] = {
     model.__name__: model for model in (mlp, lenet, vgg, resnet, lstm, autoencoder)
 }
+FOR_TEXT: dict[str, Callable[..., Network]] = {"text_cnn": text_cnn, "transformer": transformer}
+MODELS |= {name: partial(model, vocabulary=50_000) for name, model in FOR_TEXT.items()}
 
 
 def _sizes(given: object, name: str) -> tuple[int, ...]:

@@ -104,6 +104,7 @@ def leaks_in(data: Dataset) -> Leaks:
         "y" not in data.held
         or math.prod(data.held["y"].shape[1:]) != 1
         or len(data.shape) != 2
+        or (data.texts is not None and not (data.schema and data.schema.features))
         or len(data) < _FEWEST_ROWS
     ):
         return Leaks()

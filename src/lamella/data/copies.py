@@ -1,27 +1,21 @@
 """Telling which rows are the same, and whether they are copies or agree by chance."""
 
+import functools
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.chunks import chunks
-from lamella.data.dataset import Dataset, labels_of, scratch_for
-from lamella.data.keys import factorised, first_rows, repeats
+from lamella.data.dataset import Dataset, changed, first_input, labels_of, scratch_for
+from lamella.data.keys import factorised, first_rows, mixed, repeats
 from lamella.data.sparse import Sparse
-from lamella.data.store import Array
+from lamella.data.store import Array, Scratch
 
 _CHUNK_VALUES = 1 << 17
 _FEWEST_COPIES = 0.01
 _FEWEST_ORIGINALS = 20
 _MOST_COARSE_COLUMNS = 50
-
-
-def mixed(values: Array) -> Array:
-    """The SplitMix64 finaliser: the same hashes on every machine and NumPy version."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray(values ^ (values >> np.uint64(31)))
 
 
 def row_hashes(x: Array, lengths: Array | None) -> NDArray[np.uint64]:
@@ -52,6 +46,11 @@ def row_hashes(x: Array, lengths: Array | None) -> NDArray[np.uint64]:
 
 def hashes_of(data: Dataset) -> NDArray[np.uint64]:
     """(rows,) the `row_hashes` of a data set's inputs."""
+    if data.texts is not None:
+        columns = changed(first_input(data), texts=None) if data.schema and data.schema.features else None
+        return data.texts.hashes() if columns is None else data.texts.hashes() + hashes_of(columns)
+    if data.input_names:
+        return functools.reduce(lambda a, b: mixed(a) + b, map(hashes_of, data.inputs.values()))
     hashes = scratch_for(data).empty((len(data),), np.uint64)
     for rows, chunk in chunks(data):
         hashes[rows] = row_hashes(chunk.x, chunk.lengths)
@@ -64,6 +63,8 @@ def copy_groups(data: Dataset) -> Array | None:
     Where a few coarse columns make rows agree by chance, new rows will agree with old ones as well. Those are
     no copies, and a split that kept them together would be unfairly hard.
     """
+    if data.texts is not None:
+        return _copied_texts(data.texts.main.hashes(data.texts.rows), scratch_for(data))
     hashes, fewest, scratch = hashes_of(data), _FEWEST_COPIES * len(data), scratch_for(data)
     if len(data) < _FEWEST_ORIGINALS or repeats(hashes) < fewest:
         return None
@@ -75,6 +76,14 @@ def copy_groups(data: Dataset) -> Array | None:
         return None
     originals = data[np.sort(first_rows(groups, len(sizes)))]
     return groups if _nearly_alike(originals) < min(copies, len(sizes)) / 10 else None
+
+
+def _copied_texts(hashes: Array, scratch: Scratch) -> Array | None:
+    """Texts do not agree by chance, but for an empty one, or a stock phrase that a tenth of the rows have."""
+    groups, sizes = factorised(hashes, scratch)
+    alone = (hashes == 0) | (sizes[groups] > max(len(hashes) / 10, 2))
+    groups = np.where(alone, len(sizes) + np.arange(len(hashes)), groups)
+    return groups if repeats(groups) else None
 
 
 def _target_ranks(data: Dataset) -> Array | None:

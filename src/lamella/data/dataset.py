@@ -1,7 +1,7 @@
 """Examples and their targets, with what is known about where they came from."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,15 +13,18 @@ from lamella.labels import Label, column_names
 
 if TYPE_CHECKING:
     from lamella.data.encoders import Schema
+    from lamella.data.text.texts import Texts
 
 _PER_ROW = ("x", "y", "lengths", "weights", "groups", "times")
 _FACTS = ("classes", "schema", "notices", "feature_names")
+_FURTHER = "x:"  # Before the name of each input but the first, among those that are held.
 
 
 class Dataset:
     """Examples and their targets. Index it with a slice, a mask or row numbers to get another.
 
     x: (rows, features) float32, (rows, height, width, channels) uint8 or (rows, time, features) float32.
+        For a network of several inputs, a dict of those by name; `inputs` then has them all, and `x` is the first.
     y: labels as the user spells them, real targets, or None.
     classes: every label, in order, when `y` holds labels.
     schema: how files became `x`; a model keeps it to read new files the same way.
@@ -31,6 +34,7 @@ class Dataset:
     times: (rows,) splits hold out the latest examples. (rows, 2) gives the first and last time of a target.
     notices: what the reader left out, filled in or assumed, as sentences.
     feature_names: those of the columns of `x`, if it came as a data frame. Later frames are matched by them.
+    texts: of a data set of text, what was written. `texts.load()` gives (rows, columns) strings.
 
     A stream's rows lie in a temporary file, and a reader's sequences are held unpadded. Asking for `x` makes one
     array of them in memory, which training, splitting and scoring never do.
@@ -40,6 +44,7 @@ class Dataset:
     schema: "Schema | None" = None
     notices: tuple[str, ...] = ()
     feature_names: tuple[str, ...] | None = None
+    input_names: tuple[str, ...] = ()
 
     held: dict[str, Array | Stored]
     """The arrays that there are, by name, as they are held."""
@@ -50,7 +55,7 @@ class Dataset:
 
     def __init__(
         self,
-        x: ArrayLike | Stored,
+        x: ArrayLike | Stored | Mapping[str, ArrayLike | Stored],
         y: ArrayLike | Stored | None = None,
         classes: Sequence[Label] | None = None,
         schema: "Schema | None" = None,
@@ -60,8 +65,12 @@ class Dataset:
         times: ArrayLike | None = None,
         notices: Sequence[str] = (),
         feature_names: tuple[str, ...] | None = None,
+        texts: "Texts | None" = None,
     ) -> None:
-        arrays = zip(_PER_ROW, (x, y, lengths, weights, groups, times), strict=True)
+        named = dict(x) if isinstance(x, Mapping) and x else {"": x}
+        x, *further = named.values()
+        arrays = [*zip(_PER_ROW, (x, y, lengths, weights, groups, times), strict=True), ("texts", texts)]
+        arrays += [(_FURTHER + name, own) for name, own in zip(list(named)[1:], further, strict=True)]
         if classes is not None:
             classes = tuple(label.item() if isinstance(label, np.generic) else label for label in classes)
         vars(self).update(
@@ -70,6 +79,7 @@ class Dataset:
             schema=schema,
             notices=tuple(notices),
             feature_names=column_names(x) or feature_names,
+            input_names=tuple(named) if further else (),
         )
         _check(self)
 
@@ -98,6 +108,21 @@ class Dataset:
         """That of `x`, without loading it."""
         return self.held["x"].shape
 
+    @property
+    def texts(self) -> "Texts | None":
+        """What was written, if the data was read from text."""
+        return cast("Texts | None", self.held.get("texts"))
+
+    @property
+    def inputs(self) -> dict[str, "Dataset"]:
+        """A Dataset for each of `input_names`, with the targets. Only the first has the schema."""
+        first, found = first_input(self), {}
+        for name in self.input_names[1:]:
+            x = self.held[_FURTHER + name]
+            lengths = x.lengths if isinstance(x, Ragged) else None
+            found[name] = changed(first, x=x, lengths=lengths, texts=None, schema=None, feature_names=None)
+        return dict.fromkeys(self.input_names[:1], first) | found
+
     def __len__(self) -> int:
         return len(self.held["x"])
 
@@ -120,6 +145,7 @@ class Dataset:
             parts.append(f"{len(self.classes)} classes [{', '.join(shown)}]")
         elif y is not None:
             parts.append(f"y {y.shape[1:]} {y.dtype}" if y.shape[1:] else f"y {y.dtype}")
+        parts += [f"{name} {self.held[_FURTHER + name].shape[1:]}" for name in self.input_names[1:]]
         parts += [name for name in _PER_ROW[2:] if name in self.held]
         if self.buffer:
             parts.append("streamed")
@@ -130,6 +156,9 @@ class Dataset:
     def replace(self, **changes: Any) -> "Dataset":
         """A copy with some fields changed, as in `data.replace(weights=w)`. The other arrays are shared."""
         fields: dict[str, Any] = {**{name: getattr(self, name) for name in _FACTS}, **self.held, **changes}
+        further = {name: fields.pop(_FURTHER + name) for name in self.input_names[1:]}
+        if further and not isinstance(fields["x"], Mapping):
+            fields["x"] = {self.input_names[0]: fields["x"], **further}
         new = changed(Dataset(**fields), buffer=self.buffer, vetted=self.vetted)
         if new.shape[1:][-1:] == self.shape[1:][-1:]:
             return new
@@ -145,11 +174,11 @@ class Dataset:
 
         `test` is a share, or a number of rows. Classes keep their proportions and groups stay whole, as
         do the copies of an example. With `times` the latest rows are held out; with `groups` too,
-        the groups that end latest.
+        the groups that end latest. The vocabulary of texts is learned again, from the training part.
         """
         from lamella.data.splits import Splitter
 
-        return Splitter(self, self.kept_together()).split(test, seed)
+        return _relearned(Splitter(self, self.kept_together()).split(test, seed))
 
     def folds(self, k: int = 5, seed: int = 0) -> Iterator[tuple["Dataset", "Dataset"]]:
         """`k` pairs of a training and a held-out part, under the rules of `split`.
@@ -159,7 +188,7 @@ class Dataset:
         """
         from lamella.data.splits import Splitter
 
-        return Splitter(self, self.kept_together()).folds(k, seed)
+        return map(_relearned, Splitter(self, self.kept_together()).folds(k, seed))
 
     def kept_together(self) -> Array | None:
         """(rows,) what a split keeps whole: the groups, or failing those and times, each example's copies."""
@@ -179,9 +208,32 @@ class Dataset:
 
 def changed(data: Dataset, **changes: object) -> Dataset:
     """As `replace`, without its checks: for changes that are known to fit."""
-    arrays = {name: changes.pop(name) for name in _PER_ROW if name in changes}
+    arrays = {
+        name: changes.pop(name) for name in list(changes) if name in (*_PER_ROW, "texts") or ":" in name
+    }
     held = {name: array for name, array in (data.held | arrays).items() if array is not None}
     return data._with({**changes, "held": held})
+
+
+def with_inputs(data: Dataset, inputs: Mapping[str, Array | Stored]) -> Dataset:
+    """With these inputs, of which there are several."""
+    first, *further = inputs
+    arrays = {_FURTHER + name: inputs[name] for name in further}
+    return changed(first_input(data), x=inputs[first], input_names=tuple(inputs), **arrays)
+
+
+def first_input(data: Dataset) -> Dataset:
+    """Without any further inputs."""
+    further = dict.fromkeys(_FURTHER + name for name in data.input_names[1:])
+    return changed(data, input_names=(), **further) if further else data
+
+
+def _relearned(parts: tuple[Dataset, Dataset]) -> tuple[Dataset, Dataset]:
+    train, test = parts
+    if train.texts is None or not (train.schema and train.schema.tokeniser and train.schema.tokeniser.size):
+        return parts
+    schema = train.schema.with_vocabulary(train)
+    return schema.applied(train), schema.applied(test)
 
 
 def noted(data: Dataset, *notices: str) -> Dataset:

@@ -69,3 +69,10 @@ def few_values(values: Array, most: int) -> Array | None:
         if len(found) > most:
             return None
     return found
+
+
+def mixed(values: Array) -> Array:
+    """The SplitMix64 finaliser: the same hashes on every machine and NumPy version."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(values ^ (values >> np.uint64(31)))

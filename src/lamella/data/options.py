@@ -30,14 +30,8 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 }
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _ALWAYS_APPLY = (
-    "stream",
-    "buffer",
-    "threads",
-    "team",
-    "targets",
-    "prefers_numbers",
-    "prefers_sequences",
-    "like",
+    *("stream", "buffer", "threads", "team", "targets"),
+    *("prefers_numbers", "prefers_sequences", "like", "splits"),
 )
 
 
@@ -64,6 +58,7 @@ class Reading:
     prefers_numbers: a target of whole numbers is a quantity, since the network ends in one number.
     prefers_sequences: a table holds sequences unless it is said not to, since the network reads those.
     like: the form that a pretrained network takes, which is then not chosen from the data.
+    splits: the caller learns a vocabulary once the rows are split, so none is learned from them all.
     """
 
     sheet: str | int | None = None
@@ -99,6 +94,7 @@ class Reading:
     prefers_numbers: bool = False
     prefers_sequences: bool = False
     like: "Encoder | None" = None
+    splits: bool = False
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], known: Collection[str] = OF_FILES, /, **more: Any) -> Self:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from lamella.data.idx import read_idx, read_idx_folder
 from lamella.data.notices import Notices
 from lamella.data.options import Reading
 from lamella.data.sources import SUFFIXES
-from lamella.data.sources.origin import Origin
+from lamella.data.sources.origin import Data, Origin, locate
 from lamella.data.sources.shards import are_shards
 from lamella.data.targets import MAX_CLASSES, task_of
 from lamella.errors import DataError
@@ -34,6 +35,21 @@ _ARRAYS = {
 def kind_of(origin: Origin) -> type[Schema] | None:
     """The first kind of input that claims the data. Arrays are of none."""
     return None if origin.form in _ARRAYS else next(kind for kind in KINDS if kind.claims(origin))
+
+
+def located(data: Data, schema: Schema | None) -> Origin:
+    """As `locate`, for a model's answers. To a model of one text, a list or a column of strings is texts."""
+    texts = _as_texts(data) if schema and schema.lone_text else None
+    return locate(data) if texts is None else Origin("the texts", "texts", value=texts)
+
+
+def _as_texts(data: Any) -> list[str] | None:
+    is_column = hasattr(data, "to_pylist") and hasattr(data, "type")
+    if not (is_column or isinstance(data, list | tuple) or len(getattr(data, "shape", ())) == 1):
+        return None
+    items = data.to_pylist() if is_column else list(data)
+    missing = [item is None or str(item) in ("nan", "<NA>") for item in items if not isinstance(item, str)]
+    return [item if isinstance(item, str) else "" for item in items] if items and all(missing) else None
 
 
 def is_sharded(origin: Origin) -> bool:
@@ -71,6 +87,8 @@ def read_as(
         _of_kind(schema, type(data.schema), origin)
     elif origin.form == "dataset":
         return Encoded(data, {})
+    if data.schema is None and schema.tokeniser:
+        raise DataError(f"The model takes text, and {origin.name} holds only numbers.")
     for feature in schema.features if data.schema is None and schema.form == "table" else ():
         if feature.offset != 0:
             raise DataError(
@@ -92,7 +110,8 @@ def encode(schema: Schema | None, origin: Origin, reading: Reading, notices: Not
 
 def _of_kind(schema: Schema | None, kind: type[Schema], origin: Origin) -> Schema:
     """The schema, if it can read the data. Files that no kind knows by their names are left to it to refuse."""
-    if schema is None or (type(schema) is not kind and not _is_unclaimed(origin, kind)):
+    akin = isinstance(schema, kind) or issubclass(kind, type(schema))
+    if schema is None or not (akin or _is_unclaimed(origin, kind)):
         raise DataError(
             f"The model takes {schema.noun if schema else 'arrays'}, and {origin.name} is read as {kind.noun}."
         )

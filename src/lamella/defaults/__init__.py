@@ -1,8 +1,10 @@
 """Networks chosen from the data alone, and the training of any spec with checkpoints and a time budget."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from lamella.data.dataset import Dataset
 from lamella.defaults.recipes import named, recipe
@@ -59,6 +61,7 @@ def train_spec(
     class_weights: ClassWeights = None,
     held_out: Dataset | None = None,
     backbone: object = None,
+    params: Mapping[str, ArrayLike] | None = None,
     engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Trained:
@@ -70,6 +73,7 @@ def train_spec(
     time_budget: seconds after which training ends with what it has.
     held_out: rows that are set aside already. A spec that would hold some out only to calibrate takes these.
     backbone: the one that the spec names, if it is open already.
+    params: parameters to start from, by name.
     """
     plan = Plan.of(spec)
     start = checkpoint if resume is True else resume
@@ -94,6 +98,8 @@ def train_spec(
         network = Network.from_saved(start_from, engine, threads)
     else:
         network = Network.from_spec(plan, engine=engine, threads=threads)
+        if params:
+            network.set_params(params)
     validation = held_out if identity.plan.calibrate and not plan.patience else None
     history = network.fit(
         data, validation=validation, listeners=watching, class_weights=class_weights, resume=saved is not None

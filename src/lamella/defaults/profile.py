@@ -1,5 +1,6 @@
-"""What a recipe may know about the data: its size and kinds, never its values."""
+"""What a recipe may know about the data: its size and kinds, and whether its text is of any use."""
 
+import math
 from dataclasses import dataclass
 from typing import get_args
 
@@ -8,6 +9,7 @@ import numpy as np
 from lamella.data.chunks import bands
 from lamella.data.dataset import Dataset
 from lamella.data.encoders.base import Form
+from lamella.data.encoders.tokenisers import Tokens
 from lamella.data.keys import few_values
 from lamella.data.options import Task
 from lamella.data.splits import Splitter
@@ -25,6 +27,8 @@ class Profile:
     pixels: the values are pixels of a known scale. marks: they show centred strokes, as digits do.
     divisible: there are rows, groups and times enough to hold a tenth out for validation.
     past_target: in a series, the target's own past's place among the numbers. horizon: the steps forecast.
+    outputs: how many values an answer has. tokens: how text becomes the last input, if there is text.
+    words_tell: text that stands beside other columns has to do with the target.
     """
 
     kind: Form
@@ -40,6 +44,14 @@ class Profile:
     divisible: bool
     past_target: int | None
     horizon: int
+    outputs: int
+    tokens: Tokens | None
+    words_tell: bool
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether there are other inputs than text."""
+        return bool(self.numbers or self.categories)
 
     @classmethod
     def of(cls, data: Dataset, task: str | None) -> "Profile":
@@ -70,13 +82,16 @@ class Profile:
             shape=shape,
             steps=int(np.quantile(np.asarray(data.lengths), 0.95)) if uneven else shape[0],
             output=_output(data, task).replace(backtest=dated),
-            numbers=shape[-1] - len(features) + len(numbers),
+            numbers=len(numbers) + (0 if schema and schema.tokeniser else shape[-1] - len(features)),
             categories=max((len(feature.categories or ()) for feature in features), default=0),
             pixels=bool(schema and schema.scale is not None),
             marks=bool(schema and schema.picture and schema.describe().get("marks")),
             divisible=_divisible(data),
             past_target=numbers.index(forecast) if forecast in numbers else None,
             horizon=y.shape[1] if forecast and y is not None and y.shape[1:] else 1,
+            outputs=_outputs(data, task),
+            tokens=schema.tokeniser if schema else None,
+            words_tell=bool(features) and _words_tell(data),
         )
 
 
@@ -90,6 +105,20 @@ def _divisible(data: Dataset) -> bool:
     except DataError:  # Windows whose targets all reach into the last tenth.
         return False
     return True
+
+
+def _words_tell(data: Dataset) -> bool:
+    if data.texts is None:
+        return False
+    from lamella.data.text.evidence import words_tell  # It would bring Arrow to those who train on arrays.
+
+    return words_tell(data)
+
+
+def _outputs(data: Dataset, task: str) -> int:
+    if (y := data.held.get("y")) is None or y.shape[1:] or task != "classify":
+        return 1 if y is None else math.prod(y.shape[1:])
+    return len(data.classes or np.unique(np.asarray(data.y)))
 
 
 def _kind(data: Dataset) -> Form:

@@ -7,6 +7,7 @@ from typing import Any
 
 from lamella import zoo
 from lamella.data.dataset import Dataset
+from lamella.defaults import texts
 from lamella.defaults.profile import Profile
 from lamella.errors import DataError, SpecError, unknown
 from lamella.fitting.plan import Plan, Spec
@@ -42,6 +43,7 @@ _MOST_RAMPS = 1024
 _PLENTY_OF_ROWS = 1_000_000  # More rows take fewer epochs, and so about as many steps.
 _AUGMENT = Augment(shift=0.1, rotation=10, zoom=0.1)  # No mirror: it can turn one class into another.
 _MADE_FOR = {"lenet": "images", "vgg": "images", "resnet": "images", "lstm": "sequences"}
+_MADE_FOR |= dict.fromkeys(zoo.FOR_TEXT, "text")
 
 
 def recipe(
@@ -59,17 +61,26 @@ def recipe(
         return _seeded(on_backbone(profile, len(data.classes or ()), backbone, fine_tune), seed)
     if fine_tune:
         raise SpecError('fine_tune trains a pretrained network. Name one, as backbone="mobilenet".')
-    recipes = {"table": _table, "images": _images, "sequences": _sequences, "series": _series}
+    recipes = {
+        "table": _text if profile.tokens else _table,
+        "images": _images,
+        "sequences": _sequences,
+        "series": _series,
+    }
     return _seeded((_autoencoder if profile.task == "autoencode" else recipes[profile.kind])(profile), seed)
 
 
-def named(name: str, data: Dataset, *, task: str | None = None, seed: int = 0) -> Spec:
-    """The spec of one of `zoo.MODELS`, with an output and training that suit `data`."""
+def named(
+    name: str, data: Dataset, *, task: str | None = None, seed: int = 0, width: int | None = None
+) -> Spec:
+    """The spec of one of `zoo.MODELS`, with an output and training that suit `data`, and words' vectors of `width`."""
     if name not in zoo.MODELS:
         raise SpecError(unknown("model", name, zoo.MODELS))
     if name == "autoencoder":
         return recipe(data, task="autoencode", seed=seed)
     profile = Profile.of(data, task)
+    if profile.tokens:
+        return _seeded(_named_for_text(name, profile, width), seed)
     kind = "sequences" if profile.kind == "series" else profile.kind
     if _MADE_FOR.get(name, kind) != kind:
         given = "a table" if kind == "table" else kind
@@ -106,6 +117,19 @@ def _table(data: Profile) -> Plan:
     )
     plan = _validated(_network(layers, lr, fit, preprocess=Quantiles(bins)), data, not sharp)
     return replace(plan, members=8 if rows < 10_000 else 4 if rows < 300_000 else 2)
+
+
+def _text(data: Profile) -> Plan:
+    if data.tokens and data.tokens.sequence:
+        return _named_for_text("text_cnn", data, None)
+    if data.has_columns:
+        return texts.linear_beside(data, _table(data))
+    return _calibrated(texts.linear(data), data, most=0.05)
+
+
+def _named_for_text(name: str, data: Profile, width: int | None) -> Plan:
+    plan = texts.named(name, data, width)
+    return _calibrated(texts.joined(plan, _table(data)) if data.has_columns else plan, data, most=0.05)
 
 
 def _images(data: Profile) -> Plan:
@@ -215,11 +239,11 @@ def _validated(network: NetworkSpec, data: Profile, wanted: bool = True) -> Plan
     return Plan(network, validation=0.1, patience=max(network.fit.epochs // 2, 3))
 
 
-def _calibrated(plan: Plan, data: Profile) -> Plan:
+def _calibrated(plan: Plan, data: Profile, most: float = 0.15) -> Plan:
     """With a temperature, fitted to the validation rows; if there are none yet, to as few as will do."""
     if data.task != "classify" or not data.divisible:
         return plan
-    share = plan.validation or min(max(_rounded(4 / math.sqrt(data.rows)), 0.001), 0.15)
+    share = plan.validation or min(max(_rounded(4 / math.sqrt(data.rows)), 0.001), most)
     return replace(plan, validation=share, calibrate=True)
 
 

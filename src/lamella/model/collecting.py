@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from lamella.data.chunks import is_chunked, sample
 from lamella.data.dataset import Dataset
 from lamella.data.sparse import Sparse, is_matrix
-from lamella.data.store import Ragged
-from lamella.errors import DataError, unknown
+from lamella.data.store import Ragged, Stored
+from lamella.errors import DataError, unknown, warn
 from lamella.labels import column_names
 from lamella.model.entries import as_bags, listed_bags, takes_bags
 from lamella.model.examples import Examples
@@ -68,17 +68,22 @@ def collect(
             "x is a pair. Pass x and y as two arguments, or just one of a training and a test set."
         )
     ports, names = {port.name: port for port in blueprint.inputs}, list(blueprint.wiring.inputs)
-    given = {names[0]: x} if _are_rows(x, ports) else _by_name(x, names, "input")
-    parts = {name: as_frame(part, ports.get(name)) for name, part in given.items()}
-    bags = [name for name in parts if takes_bags(blueprint, name)]
-    parts |= {name: listed_bags(parts[name]) for name in bags}
+    given = {names[0]: x} if _is_one_source(x, ports, names) else _by_name(x, names, "input")
+    bags = [name for name in names if takes_bags(blueprint, name)]
+    if blueprint.tokeniser is None:
+        given |= {name: listed_bags(given[name]) for name in bags if name in given}
     inputs = {
-        name: _as_dataset(part, blueprint, ports.get(name), targets and y is None)
-        for name, part in parts.items()
+        name: _as_dataset(as_frame(part, ports.get(name)), blueprint, ports.get(name), targets and y is None)
+        for name, part in given.items()
     }
-    inputs |= {name: as_bags(inputs[name]) for name in bags}
-    if chunked and len(inputs) == 1 and (whole := _as_whole(inputs[names[0]], x, y, weights)) is not None:
-        return collect(blueprint, sample(whole), targets=targets).replace(whole=whole)
+    inputs |= {name: as_bags(inputs[name]) for name in bags if name in inputs}
+    if len(inputs) == 1:
+        data = _for_one_input(inputs[names[0]]) if len(names) == 1 else inputs[names[0]]
+        if chunked and (whole := _as_whole(data, x, y, weights)) is not None:
+            return collect(blueprint, sample(whole), targets=targets).replace(whole=whole)
+        inputs = _by_name(data.inputs or data, names, "input")
+        if data.texts is not None and tuple(names) != (data.input_names or tuple(names)):
+            raise DataError(f"List the network's inputs in the order {list(data.input_names)}.")
     inputs = {name: without_offsets(data, ports.get(name)) for name, data in inputs.items()}
     columns = {name: data.feature_names for name, data in inputs.items() if data.feature_names}
     examples, first = Examples(inputs, {}, columns=columns), next(iter(inputs.values()))
@@ -107,12 +112,28 @@ def _targets_of(data: Dataset, y: Any, blueprint: Blueprint) -> Any:
     )
 
 
-def _are_rows(x: object, ports: Mapping[str, InputPort]) -> bool:
-    """Whether `x` is a dict of a table's columns. One that is keyed by the input's own name is not."""
-    port = next(iter(ports.values())) if len(ports) == 1 else None
-    if not (port and isinstance(x, Mapping) and (port.features or port.columns)):
+def _is_one_source(x: object, ports: Mapping[str, InputPort], names: list[str]) -> bool:
+    """Whether `x` holds all the inputs, as a Dataset or a table does. A dict with the inputs' own names does not."""
+    port = ports.get(names[0])
+    if isinstance(x, Dataset) or port is None:
+        return isinstance(x, Dataset)
+    reads_text = bool(port.schema and port.schema.tokeniser)
+    if not isinstance(x, Mapping):
+        return reads_text and not (isinstance(x, list | tuple) and all(hasattr(part, "shape") for part in x))
+    if not (reads_text or (len(names) == 1 and (port.features or port.columns))):
         return False
-    return x.keys() != {port.name} or np.isscalar(x[port.name])
+    return x.keys() != set(names) or np.isscalar(x[port.name])
+
+
+def _for_one_input(data: Dataset) -> Dataset:
+    """A network of one input learns from a table's other columns, and not from its text."""
+    if data.texts is None or not data.input_names:
+        return data
+    from lamella.data.text.inputs import without_text  # It would slow `import lamella`.
+
+    data = without_text(data)
+    warn(f"{data.notices[-1]} To use it, train with lamella.defaults.train.")
+    return data
 
 
 def _as_whole(data: Dataset, x: object, y: object, weights: Any) -> Dataset | None:
@@ -166,7 +187,13 @@ def _as_dataset(x: Any, blueprint: Blueprint, port: InputPort | None, targets: b
     if port and port.unstated and (has_pictures or is_path):
         raise DataError(port.unstated)
     is_table = any(isinstance(item, Mapping) for item in items) or (schema and hasattr(x, "columns"))
-    if is_path or is_table or (schema and isinstance(x, Dataset) and x.schema not in (None, schema)):
+    is_text = schema and schema.tokeniser and not isinstance(x, Dataset | Stored)
+    if (
+        is_path
+        or is_table
+        or is_text
+        or (schema and isinstance(x, Dataset) and x.schema not in (None, schema))
+    ):
         from lamella.model.reading import read_and_warn
 
         return read_and_warn(blueprint, port, x, targets)

@@ -24,7 +24,7 @@ def declared(
     blueprint = Blueprint(spec, inputs)
     for key, head in blueprint.wiring.heads.items():
         classes = blueprint.declared_classes(key)
-        if classes and isinstance(head, Output) and head.units is None and head.loss == "cross_entropy":
+        if classes and isinstance(head, Output) and head.units is None and head.picks_one:
             spec = spec.with_layers({key: head.replace(units=len(classes))})
     model = Model(with_inputs(Blueprint(spec, inputs), None), placement, params or {})
     if inputs:

@@ -33,6 +33,10 @@ class Examples(msgspec.Struct, frozen=True, eq=False):
         """The first input, which also speaks for the rows' groups, times and classes."""
         return next(iter(self.inputs.values()))
 
+    def whole_of(self, name: str) -> Dataset | None:
+        """One input of `whole`."""
+        return self.whole.inputs[name] if self.whole is not None and self.whole.input_names else self.whole
+
     def __len__(self) -> int:
         return len(self.first)
 

@@ -58,7 +58,7 @@ def input_feeds(model: Model, examples: Examples, *, warns: bool = True) -> dict
 def warn_of_ranges(model: Model, examples: Examples) -> None:
     """Warn of a table's columns that lie far from their training values, unless a reader has seen to that."""
     for port in filter(has_ranges, model.blueprint.inputs):
-        data = examples.inputs[port.name] if examples.whole is None else examples.whole
+        data = examples.whole_of(port.name) or examples.inputs[port.name]
         if not data.vetted:
             check = RangeCheck(port, model.remember(("ranges", port.name), partial(Ranges.of, port)))
             check.add(data)

@@ -32,8 +32,9 @@ def with_inputs(blueprint: Blueprint, examples: Examples | None, *, fit: bool = 
     """
     if not blueprint.inputs:
         given = examples.inputs if examples else {}
-        whole = examples and examples.whole  # Its sample may lack the longest sequence.
-        blueprint = _with_shapes(blueprint, dict.fromkeys(given, whole) if whole else given)
+        # A sample may lack the longest sequence.
+        whole = {name: data for name in given if examples and (data := examples.whole_of(name)) is not None}
+        blueprint = _with_shapes(blueprint, given | whole)
     if examples is None:
         return blueprint
     ports = tuple(_learned(blueprint, port, examples, fit) for port in blueprint.inputs)
@@ -163,7 +164,7 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
         raise SpecError("The network's preprocessing is fitted by its first fit, which has not happened yet.")
     port = _with(port, schema=port.schema or data.schema)
     x, largest = checked_input(blueprint, port, data)
-    whole = examples.whole if fit else None
+    whole = examples.whole_of(port.name) if fit else None
 
     def shaped() -> Iterator[tuple[Dataset, float]]:
         if whole is None:

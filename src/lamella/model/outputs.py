@@ -42,7 +42,7 @@ def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
         raise SpecError("The network has no loss. End it with an Output layer.")
     for key, head in blueprint.wiring.heads.items():
         answer, declared = Answer.of(model, key, feeds), blueprint.declared_classes(key)
-        if head.loss != "cross_entropy" and not declared and examples.reproduces_input(key):
+        if not head.picks_one and not declared and examples.reproduces_input(key):
             port, width = _reconstruction(model.sketched, answer, examples, feeds)
         else:
             port, width = _port(model, answer, examples, declared)
@@ -159,7 +159,7 @@ def _task(
             return "values"
         return "labels" if y.shape[-1] > 1 or soft else "classes"
     one_hot_wanted = labelled and (numbers is None or (answer.width or 1) > 1)
-    return "classes" if answer.head.loss == "cross_entropy" or declared or one_hot_wanted else "values"
+    return "classes" if answer.head.picks_one or declared or one_hot_wanted else "values"
 
 
 def _classes(answer: Answer, found: Classes) -> Classes:

@@ -115,9 +115,9 @@ def _portray(model: Model, examples: Examples) -> None:
 
 def _check_losses(blueprint: Blueprint) -> None:
     for key, head in blueprint.wiring.heads.items():
-        if (head.loss, head.final_activation) == ("cross_entropy", "sigmoid"):
+        if head.picks_one and head.final_activation == "sigmoid":
             raise SpecError(
-                f"{blueprint.wiring.describe(key)}: cross_entropy would drive every sigmoid to 1. "
+                f"{blueprint.wiring.describe(key)}: {head.loss} would drive every sigmoid to 1. "
                 'Use loss="binary_cross_entropy", or leave out the activation.'
             )
 

@@ -47,7 +47,7 @@ def read_and_warn(blueprint: Blueprint, port: InputPort | None, source: Data, ta
 
     Gaps are left unsaid where the training data had them too, since the model has learned what they mean.
     """
-    origin = locate(source)
+    origin = locate(source) if targets else readers.located(source, port.schema if port else None)
     if port is None:
         if origin.form != "arrays":
             example = f"read_table({origin.name!r})" if origin.files else "read_table(...)"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from lamella.data.encoders import Schema
 from lamella.data.encoders.base import Feature
+from lamella.data.encoders.tokenisers import Tokens
 from lamella.errors import ShapeError
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.settings import Count
@@ -99,6 +100,11 @@ class Blueprint:
     def wiring(self) -> Wiring:
         """The layers by key, and what each reads."""
         return wire(self.spec)
+
+    @property
+    def tokeniser(self) -> Tokens | None:
+        """How texts become the last input, if the network reads text. The first input's schema holds it."""
+        return self.inputs[0].schema.tokeniser if self.inputs and self.inputs[0].schema else None
 
     def declared_classes(self, head: str) -> tuple[Label, ...] | None:
         """The network's `classes`, if they are this head's: the first with a cross-entropy, else the first."""

@@ -114,7 +114,7 @@ class Answers:
         features, x = self.source.features, self.data.x
         if len(features) == x.shape[-1]:
             names = [feature.column for feature in features]
-        elif self.picture_shape or x.ndim != 2 + self.source.sequence:
+        elif self.picture_shape or self.data.texts is not None or x.ndim != 2 + self.source.sequence:
             return {}
         else:
             names = list(self.source.columns or (f"column {position}" for position in range(x.shape[-1])))

@@ -11,7 +11,7 @@ from lamella.report.answers import Answers
 from lamella.report.page import Card
 from lamella.report.wording import number, percent
 
-_PICTURES, _ROWS, _COLUMNS = 24, 10, 12
+_PICTURES, _ROWS, _COLUMNS, _CHARACTERS = 24, 10, 12, 300
 
 
 class Mistake(NamedTuple):
@@ -77,17 +77,27 @@ def mistakes_card(answers: Answers) -> Card | None:
         return None
     shown = dict(list(answers.columns.items())[:_COLUMNS]) if answers.data.x.ndim == 2 else {}
     size = "Confidence" if isinstance(answers.result, Evaluation) else "Error"
+    schema, texts = answers.source.schema, answers.data.texts
+    prose = dict(zip(schema.prose_names, texts.columns, strict=True)) if schema and texts is not None else {}
     rows = [
         [
             *map(str, mistake._replace(row=answers.rows[mistake.row])),
+            *(_shortened(column.texts(texts.rows[[mistake.row]])[0]) for column in prose.values() if texts),
             *(_cell(answers, mistake.row, at[0]) for at in shown.values()),
         ]
         for mistake in found
     ]
     remark = "Examples are counted from 0 in the test data. Check their targets first: some may be wrong."
     return Card(
-        _title(answers), remark, "full", table=[["Example", "Actual", "Predicted", size, *shown], *rows]
+        _title(answers),
+        remark,
+        "full",
+        table=[["Example", "Actual", "Predicted", size, *prose, *shown], *rows],
     )
+
+
+def _shortened(text: str) -> str:
+    return " ".join(text[:_CHARACTERS].split()) + ("…" if len(text) > _CHARACTERS else "")
 
 
 def _title(answers: Answers) -> str:

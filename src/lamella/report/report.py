@@ -26,6 +26,7 @@ from lamella.report.mistakes import mistakes_card, mistakes_chart
 from lamella.report.page import Card, Finding, Page, Section
 from lamella.report.recorder import Recorder, keep_model
 from lamella.report.recording import Recording
+from lamella.report.words import words_card
 from lamella.workflows.notes import Origin, recall
 
 _OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
@@ -191,7 +192,7 @@ class Report:
         mistakes = (
             Card.of(charts["mistakes"], "full") if "mistakes" in charts else mistakes_card(self._answers)
         )
-        cards += [mistakes] if mistakes else []
+        cards += filter(None, [words_card(self._answers), mistakes])
         for name, result in {} if self._answers.autoencodes else self._results.items():
             cards += sections.table_cards(result, name if several else "")
         remark = f"The charts are of the first output, {next(iter(self._results))}." * several

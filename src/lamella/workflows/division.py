@@ -128,7 +128,7 @@ def learned_from(
     schema, recoding = train.schema.narrowed(train) if train.schema else (None, {})
 
     def narrowed(part: Dataset) -> Dataset:
-        return changed(recoded(part, recoding), schema=schema)
+        return schema.applied(recoded(part, recoding)) if schema else part
 
     return narrowed(train), validation and narrowed(validation), test and narrowed(test)
 

@@ -24,6 +24,7 @@ from lamella.nn.settings import checked
 from lamella.training.control import TimeBudget
 from lamella.workflows.anomalies import FALSE_ALARMS, check_false_alarms, set_anomaly_threshold
 from lamella.workflows.reading import OF_TRAINING_DATA
+from lamella.workflows.texts import starting_params
 
 THRESHOLD_METRICS = ("f1", "balanced_accuracy", "accuracy")
 
@@ -58,6 +59,7 @@ class Method:
     backbone: a pretrained network to start from, as `zoo.pretrained` takes it, or a Network; or "none". By default
         photographs get one. `prepare` puts the open one in its place.
     fine_tune: after the head, train the backbone's last blocks too.
+    vectors: word vectors, or their file, for a network for text to start from. That is by default text_cnn.
     epochs, batch_size, lr, seed: override the spec's. The seed also decides what is held out.
     class_weights: "balanced", or a dict by class.
     positive: of two classes, the one sought.
@@ -71,6 +73,7 @@ class Method:
     model: str | None = None
     backbone: Any = None
     fine_tune: bool = False
+    vectors: Any = None
     epochs: int | None = None
     batch_size: int | None = None
     lr: float | None = None
@@ -90,6 +93,12 @@ class Method:
         method = cls(**choices)
         if method.spec is not None and method.model is not None:
             raise SpecError("Give either --spec (spec=) or --model (model=): each names a whole network.")
+        if method.vectors is not None:
+            if method.spec is not None or method.backbone not in (None, "none") or method.model == "mlp":
+                raise SpecError(
+                    "--vectors (vectors=) starts --model text_cnn, transformer or lstm, and no other."
+                )
+            method = replace(method, model=method.model or "text_cnn")
         if method.model not in (None, *zoo.MODELS):
             raise SpecError(unknown("model", method.model, zoo.MODELS))
         if isinstance(method.threshold, str) and method.threshold not in THRESHOLD_METRICS:
@@ -135,14 +144,15 @@ class Method:
     def wants_numbers(self) -> bool:
         """Whether the spec ends in one real number."""
         head = self.layers[-1] if self.spec is not None else None
-        real = isinstance(head, Head) and not head.loss.endswith("entropy")
+        real = isinstance(head, Head) and not head.takes_probabilities
         return real and getattr(head, "units", None) in (None, 1)
 
     def spec_for(self, train: Dataset, task: str) -> Spec:
         """The spec to train on these rows, with the overrides."""
         spec = self.spec
         if spec is None and self.model is not None:
-            spec = defaults.named(self.model, train, task=task, seed=self.seed)
+            width = None if self.vectors is None else self.vectors.size
+            spec = defaults.named(self.model, train, task=task, seed=self.seed, width=width)
         elif spec is None:
             spec = defaults.recipe(
                 train, task=task, seed=self.seed, backbone=self.backbone, fine_tune=self.fine_tune
@@ -185,6 +195,7 @@ class Method:
             class_weights=self.class_weights,
             held_out=validation,
             backbone=self.backbone,
+            params=starting_params(self.vectors, rows, self.seed),
             engine=with_precision(self.engine, self.precision),
             threads=self.threads,
         )
@@ -228,5 +239,5 @@ class Options(NamedTuple):
             of_reading.setdefault("task", "autoencode")
         reads = next((layer.reads for layer in method.layers if layer.reads != "anything"), None)
         preferences = {"prefers_numbers": method.wants_numbers, "prefers_sequences": reads == "sequence"}
-        reading = Reading.of(of_reading, OF_TRAINING_DATA, **preferences)
+        reading = Reading.of(of_reading, OF_TRAINING_DATA, **preferences, splits=True)
         return cls(reading, method, Scoring(**of_scoring))

@@ -10,7 +10,7 @@ import numpy as np
 from lamella.data.dataset import Dataset
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, ColumnKey, Reading
-from lamella.data.reading import kind_of
+from lamella.data.reading import kind_of, located
 from lamella.data.sources.origin import Data, locate
 from lamella.data.store import Array, Coded, spans
 from lamella.errors import DataError, LamellaError, SpecError
@@ -97,7 +97,8 @@ def predict_pieces(
 def _pieces(
     network: Network, sources: tuple[Data, ...], reading: Reading, notices: list[str]
 ) -> Iterator[Predictions]:
-    port, origins = only_input(network), list(map(locate, sources))
+    port = only_input(network)
+    origins = [located(source, port.schema) for source in sources]
     if not origins:
         raise DataError("There is nothing to predict. Give a table, a picture or a folder after the model.")
     # Files that are each one example are read in one go.

@@ -3,7 +3,7 @@
 from lamella.data.dataset import Dataset
 from lamella.data.encoders.base import Encoded
 from lamella.data.options import OF_FILES, Reading
-from lamella.data.reading import is_sharded, learn
+from lamella.data.reading import is_sharded, learn, located
 from lamella.data.sources.origin import Data, locate
 from lamella.errors import DataError, SpecError
 from lamella.model.reading import read_for
@@ -45,7 +45,8 @@ def open_for(network: Network, source: Data, *, targets: bool | None = None, **s
 
 def read(network: Network, source: Data, reading: Reading) -> Encoded:
     """As `open_for`, with the columns that say which example is which. Large data is held in a temporary file."""
-    port, origin = only_input(network), locate(source)
+    port = only_input(network)
+    origin = locate(source) if reading.targets else located(source, port.schema)
     reading = reading.streamed(is_sharded(origin) or origin.size > LARGE_BYTES)
     return read_for(network.blueprint, port, origin, reading)
 
@@ -64,9 +65,10 @@ def only_input(network: Network) -> InputPort:
     check_network(network)
     if not network.blueprint.inputs:
         raise SpecError("The network has seen no data yet. Train it first.")
-    if len(network.blueprint.inputs) > 1 or len(network.blueprint.wiring.outputs) > 1:
+    first, *further = network.blueprint.inputs
+    if (further and not network.blueprint.tokeniser) or len(network.blueprint.wiring.outputs) > 1:
         raise SpecError("The network has several inputs or outputs, so use its own methods, from Python.")
-    return network.blueprint.inputs[0]
+    return first
 
 
 def require_targets(data: Dataset, name: str, advice: str = "") -> None:

@@ -15,6 +15,7 @@ from lamella.data.targets import task_of
 from lamella.errors import DataError, SpecError
 from lamella.fitting.plan import Plan, Spec
 from lamella.labels import counted, listed
+from lamella.workflows import texts
 from lamella.workflows.backbones import conformed, with_backbone
 from lamella.workflows.division import Division, divide
 from lamella.workflows.options import Method, Options
@@ -104,8 +105,10 @@ def prepare(source: Data, **settings: object) -> Setup:
     with (team or Team()).jointly("list of files"):
         origin = locate(source)
     options, of_backbone = with_backbone(_for_origin(options, origin), origin)
+    options = options._replace(method=texts.with_vectors(options.method))
     reading, method, scoring = options
     examples, own_test = readers.learn(origin, reading)
+    examples, own_test = texts.for_network(examples, method), own_test and texts.for_network(own_test, method)
     if method.backbone:
         examples = conformed(examples, method.backbone, origin)
         own_test = own_test and conformed(own_test, method.backbone, origin)
@@ -123,21 +126,24 @@ def prepare(source: Data, **settings: object) -> Setup:
         scoring.test,
         settings.get("spec"),
         settings.get("backbone"),
+        settings.get("vectors"),
         reading.labels,
         scoring.test_labels,
     )
+    spec = method.spec_for(parts.train, task)
+    notices = (*of_backbone, *examples.notices, *_on_targets(examples, task), *parts.notices)
     setup = Setup(
         name=origin.name,
         sources=tuple(file for file in files if isinstance(file, str | os.PathLike)),
         task=task,
         method=method,
-        spec=method.spec_for(parts.train, task),
+        spec=spec,
         examples=examples,
         train=parts.train,
         validation=parts.validation,
         test=parts.test,
         tested_on=parts.tested_on,
-        notices=(*of_backbone, *examples.notices, *_on_targets(examples, task), *parts.notices),
+        notices=(*notices, *texts.notices_on(parts.train, spec)),
         whole=parts.whole,
         unseen=parts.unseen,
         folds=scoring.folds,

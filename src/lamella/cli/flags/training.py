@@ -21,13 +21,15 @@ class TrainingFlags:
     spec
         A network in TOML or JSON. By default one is chosen for the data.
     model
-        A ready network: mlp, lenet, vgg, resnet, lstm or autoencoder.
+        A ready network: mlp, lenet, vgg, resnet, lstm, autoencoder, text_cnn or transformer.
     backbone
         A pretrained network to start from: mobilenet, mobilenet-small, efficientnet, resnet18, resnet50, minilm,
         minilm-multilingual, a name on the Hugging Face Hub, a folder or a model file; or none. By default
         photographs get mobilenet.
     fine_tune
         After the head, train the backbone's last blocks too.
+    vectors
+        A file of word vectors for a network for text to start from.
     epochs
         How many times to go through the data.
     batch_size
@@ -53,6 +55,7 @@ class TrainingFlags:
     model: str | None = None
     backbone: str | None = None
     fine_tune: Flag = False
+    vectors: Path | None = None
     epochs: Whole | None = None
     batch_size: Count | None = None
     lr: float | None = None

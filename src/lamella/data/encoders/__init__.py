@@ -4,8 +4,9 @@ from typing import get_args
 
 from lamella.data.encoders.image import ImageEncoder
 from lamella.data.encoders.table import TableEncoder
+from lamella.data.encoders.text import TextEncoder
 
-Schema = ImageEncoder | TableEncoder
+Schema = ImageEncoder | TextEncoder | TableEncoder
 """What a model file may hold. Data is of the first kind that claims it."""
 
 KINDS: tuple[type[Schema], ...] = get_args(Schema)

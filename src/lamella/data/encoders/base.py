@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
 
 import msgspec
 
+from lamella.data.dataset import Dataset, changed
 from lamella.labels import Label
 
 if TYPE_CHECKING:
     from lamella.data.arrow import Cells
-    from lamella.data.dataset import Dataset
+    from lamella.data.encoders.tokenisers import Tokens
     from lamella.data.notices import Notices
     from lamella.data.options import Reading, Task
     from lamella.data.sources.origin import Origin
@@ -35,7 +36,7 @@ class Feature(msgspec.Struct, frozen=True):
 class Encoded(NamedTuple):
     """Examples, and (rows,) columns that say which is which, such as each picture's file."""
 
-    data: "Dataset"
+    data: Dataset
     names: "dict[str, Array | Cells]"
 
 
@@ -59,11 +60,6 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     """What messages call data of this kind."""
     file_each: ClassVar[bool] = False
     """Whether each example is a file."""
-
-    @property
-    def sparse(self) -> bool:
-        """Whether examples are `Sparse` rows of token weights. An ONNX export then takes the tokens' numbers."""
-        return False
 
     @classmethod
     def claims(cls, origin: "Origin") -> bool:
@@ -98,13 +94,21 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         """Notices of what a test set that the user brought shares with the training data."""
         return []
 
-    def conform(self, data: "Dataset") -> "Dataset":
+    def conform(self, data: Dataset) -> Dataset:
         """A data set that was read on its own, in these terms."""
         raise NotImplementedError
 
-    def narrowed(self, train: "Dataset") -> "tuple[Self, Recoding]":
+    def narrowed(self, train: Dataset) -> "tuple[Self, Recoding]":
         """Without whatever `train` does not show, and the change of codes that goes with that."""
         return self, {}
+
+    def with_vocabulary(self, train: Dataset) -> Self:
+        """With the terms of these texts and no others, if it reads text."""
+        return self
+
+    def applied(self, data: Dataset) -> Dataset:
+        """A part of the data that this was `narrowed` from, once its codes are changed, with this as its schema."""
+        return changed(data, schema=self)
 
     def describe(self) -> dict[str, object]:
         """Plain data: what an `example` is, what the model `takes` from a form, and whatever else was learned."""
@@ -137,6 +141,21 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def steps_are_columns(self) -> list[str]:
         """The user's columns, if they are the steps of a sequence and not its features."""
         return []
+
+    @property
+    def tokeniser(self) -> "Tokens | None":
+        """How its texts become the last of its inputs, if it has any."""
+        return None
+
+    @property
+    def prose_names(self) -> tuple[str, ...]:
+        """The user's columns that the `tokeniser` reads."""
+        return ()
+
+    @property
+    def lone_text(self) -> str | None:
+        """The name of the column, if an example is one text and nothing else."""
+        return self.prose_names[0] if len(self.prose_names) == 1 and not self.features else None
 
     @property
     def picture(self) -> tuple[int, int, int] | None:

@@ -142,6 +142,15 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         return tuple(c for c in self.columns if c.kind in INPUT_KINDS and c.name != target)
 
     @cached_property
+    def prose(self) -> tuple[Column, ...]:
+        """The columns of text that are not left out. A table that has any is a `TextEncoder`."""
+        return tuple(column for column in self.columns if column.kind == "text" and not column.reason)
+
+    @property
+    def prose_names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.prose)
+
+    @cached_property
     def features(self) -> tuple[Feature, ...]:
         if self.steps == Sequences("rows"):
             return (Feature("value", "value"),)
@@ -223,7 +232,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
 
         coded = [at for at, feature in enumerate(self.features) if feature.categories]
         kept, recoding = {}, {}
-        for at, (codes, _) in codes_in(steps_in(train), coded).items():
+        for at, (codes, _) in codes_in(steps_in(train), coded).items() if coded else ():
             feature = self.features[at]
             if feature.categories and len(codes) < len(feature.categories):
                 kept[feature.name] = tuple(feature.categories[code] for code in codes)

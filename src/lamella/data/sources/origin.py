@@ -17,7 +17,7 @@ from lamella.files import expanded
 Data = object
 """A path, a glob or a URL, or a list of those; a built-in name; a frame, a dict or a list of dicts; a Dataset."""
 
-Form = Literal["dataset", "built-in", "arrays", "idx", "frame", "file", "folder", "glob", "list"]
+Form = Literal["dataset", "built-in", "arrays", "idx", "frame", "texts", "file", "folder", "glob", "list"]
 
 BUILT_IN = ("iris", "digits", "mnist", "fashion_mnist")
 IRIS = File.at(Path(__file__).parents[1] / "builtin" / "iris.csv")
@@ -29,7 +29,7 @@ class Origin:
     """Data that has been found, and not yet read.
 
     files: those of a file, a folder (which an archive is too) or a glob.
-    value: the Dataset or array, the frame, the built-in name, or the path of arrays.
+    value: the Dataset or array, the frame, the list of texts, the built-in name, or the path of arrays.
     parts: of a list, each item's origin.
     """
 

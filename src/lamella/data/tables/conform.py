@@ -14,6 +14,7 @@ from lamella.data.store import Array
 from lamella.data.tables.category import recode
 from lamella.data.tables.encode import match_columns
 from lamella.data.tables.target import match_labels
+from lamella.data.text.inputs import columns_of
 from lamella.errors import DataError
 from lamella.labels import Label
 
@@ -41,9 +42,8 @@ def conform(dataset: Dataset, schema: TableEncoder) -> Dataset:
         return dataset
     if not isinstance(own, TableEncoder) or _shape(own) != _shape(schema):
         raise _lost("it is another kind of data, or is cut into other examples")
-    heading = Heading(_NAME, [column.name for column in own.columns], own.header)
-    at = {name: own.columns[index] for name, index in match_columns(heading, schema).items()}
-    terms = _Terms(own, schema, at, Gaps(schema.missing), Notices())
+    dataset = changed(columns_of(dataset), texts=None)
+    terms = _Terms(own, schema, _matched(own, schema), Gaps(schema.missing), Notices())
     terms.notices.extend(dataset.notices)
     if schema.steps == Sequences("rows"):
         x = (dataset.x + np.float64(own.inputs[0].offset - schema.inputs[0].offset)).astype(np.float32)
@@ -54,6 +54,21 @@ def conform(dataset: Dataset, schema: TableEncoder) -> Dataset:
     y, classes = _targets(dataset, terms)
     conformed = dataset.replace(x=x, y=y, classes=classes, schema=schema, notices=terms.notices.worded())
     return changed(conformed, vetted=False)
+
+
+def prose_places(dataset: Dataset, schema: TableEncoder) -> list[int]:
+    """Which of a data set's columns of prose each of the schema's is."""
+    own = dataset.schema
+    assert isinstance(own, TableEncoder)
+    found = [_matched(own, schema)[column.name] for column in schema.prose]
+    for column in (column for column in found if column not in own.prose):
+        raise _lost(f"{column.name!r} is not read as text here")
+    return [own.prose.index(column) for column in found]
+
+
+def _matched(own: TableEncoder, schema: TableEncoder) -> dict[str, Column]:
+    heading = Heading(_NAME, [column.name for column in own.columns], own.header)
+    return {name: own.columns[index] for name, index in match_columns(heading, schema).items()}
 
 
 def _shape(schema: TableEncoder) -> object:
@@ -84,7 +99,7 @@ def _inputs(dataset: Dataset, terms: _Terms) -> Array:
             continue
         if source.name == own.target and source.name not in held and dataset.y is not None and not own.steps:
             source, held[source.name] = _target_as_input(dataset, dataset.y, source)
-        if source.reason or source.features[0].name not in held:
+        if source.reason or source.kind == "text" or source.features[0].name not in held:
             raise _lost(f"it leaves out {source.name!r}, which the model needs")
         if (source.kind == "date") != (column.kind == "date"):
             raise _lost(f"{source.name!r} is a {source.kind} here, and was a {column.kind} in training")

@@ -237,9 +237,14 @@ def run_column(table: Table) -> int | None:
     return found[0] if found else None
 
 
+def hardly_repeat(values: int, rows: int) -> bool:
+    """Whether so many different words in so many rows are too many for categories."""
+    return values == rows >= 10 or (values > 20 and 2 * values > rows)
+
+
 def text_reason(name: str, categories: Sequence[str], rows: int) -> str:
     """Why a column of words is free text, or nothing if it holds categories."""
-    if len(categories) == rows >= 10 or (len(categories) > 20 and 2 * len(categories) > rows):
+    if hardly_repeat(len(categories), rows):
         return f"it is free text or names, with {len(categories):,} distinct values in {rows:,} rows"
     wordy = sum(len(category.split()) for category in categories) >= 3 * len(categories)
     return "it is free text" if wordy and _NOTE_NAME.search(words(name)) else ""

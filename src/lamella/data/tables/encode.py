@@ -14,7 +14,7 @@ from lamella.data.tables.category import Spellings, recode
 from lamella.data.tables.date import Dates, read_times
 from lamella.data.tables.groups import Ids
 from lamella.data.tables.number import Numbers
-from lamella.data.tables.reader import Reader, Verbatim
+from lamella.data.tables.reader import Reader, Verbatim, Written
 from lamella.data.tables.scan import Scan
 from lamella.data.tables.table import Table
 from lamella.data.tables.target import Targets, match_labels
@@ -45,7 +45,7 @@ def match_columns(heading: Heading, schema: TableEncoder) -> dict[str, int]:
 
 
 def _needed(schema: TableEncoder) -> list[str]:
-    names = {column.name for column in schema.inputs}
+    names = {column.name for column in (*schema.inputs, *schema.prose)}
     if schema.steps:
         names |= {schema.steps.id or "", schema.time.name if schema.time else "", *dict(schema.time_parts)}
     return [column.name for column in schema.columns if column.name in names]
@@ -86,7 +86,7 @@ class Matched:
 
     def __init__(self, table: Table, schema: TableEncoder) -> None:
         self._table, self._schema, self._at = table, schema, match_columns(table.heading, schema)
-        self._inputs = {column.name: self._reader(column) for column in schema.inputs}
+        self._inputs = {column.name: self._reader(column) for column in (*schema.inputs, *schema.prose)}
         self._kept = kept_columns(table, schema)
 
     def pieces(self) -> Iterator[Encoded]:
@@ -95,7 +95,8 @@ class Matched:
         for batch in self._table.batches(readers):
             for reader in readers:
                 reader.add(batch)
-            yield Encoded(Dataset(self._scan([batch.rows]).matrix(), schema=self._schema), {**self.kept()})
+            scan = self._scan([batch.rows])
+            yield Encoded(self._schema.applied(Dataset(scan.matrix(), texts=scan.texts())), {**self.kept()})
             for reader in readers:
                 reader.forget()
 
@@ -132,6 +133,8 @@ class Matched:
         table, index = self._table, self._at[column.name]
         if column.kind in ("category", "boolean"):
             return Spellings(table, index)
+        if column.kind == "text":
+            return Written(table, index)
         if column.kind == "date":
             return Dates(table, index, column)
         return Numbers(table, index, (column, self._schema.delimiter), exact)

@@ -19,12 +19,13 @@ from lamella.data.series import windows_of
 from lamella.data.sources.origin import IRIS, Origin
 from lamella.data.sources.shards import are_shards, tables_among
 from lamella.data.store import Array
-from lamella.data.tables.detect import survey
+from lamella.data.tables.detect import kinds_of, survey
 from lamella.data.tables.encode import Matched, match_columns
 from lamella.data.tables.groups import Ids
 from lamella.data.tables.read import learn_rows
 from lamella.data.tables.table import open_table
 from lamella.data.tables.target import named_target
+from lamella.data.text.prose import wordiness
 from lamella.errors import DataError, FileError, ModelFileError
 from lamella.labels import counted
 
@@ -57,7 +58,7 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
 
 def _holds_sequences(origin: Origin, reading: Reading) -> bool:
     """Unless it is said, only a folder does, with a file for each; and not if the target varies within a file."""
-    if reading.sequences is not None or reading.prefers_sequences:
+    if reading.sequences is not None or (reading.prefers_sequences and not _has_prose(origin, reading)):
         return reading.sequences is not False
     if origin.form != "folder" or reading.stream or are_shards(origin.files):
         return False
@@ -69,6 +70,15 @@ def _holds_sequences(origin: Origin, reading: Reading) -> bool:
         if target is not None and len(set(map(fold, survey(table, [target])[target]))) > 1:
             return False
     return True
+
+
+def _has_prose(origin: Origin, reading: Reading) -> bool:
+    """A network for sequences then reads each text's words."""
+    if origin.form not in ("file", "frame"):
+        return False
+    table = open_table(origin, reading)
+    worded = [at for at, kind in kinds_of(table).items() if kind == "category"]
+    return "text" in reading.kinds.values() or "prose" in map(wordiness, survey(table, worded).values())
 
 
 def _refuse_lone_classes(origin: Origin, data: Dataset) -> None:
@@ -136,7 +146,12 @@ def overlap(schema: TableEncoder, group: str, train: Origin, test: Origin, readi
 def _check(schema: TableEncoder) -> None:
     names = {column.name: column.kind for column in schema.columns}
     named = {schema.target, schema.group, schema.steps and schema.steps.id, *dict(schema.time_parts)} - {None}
-    if not schema.inputs or not named <= names.keys() or names.get(schema.target or "") == "date":
+    if (
+        not (schema.inputs or schema.prose)
+        or not named <= names.keys()
+        or names.get(schema.target or "") in ("date", "text")
+        or bool(schema.prose) != bool(schema.tokeniser)
+    ):
         raise ModelFileError("The model's record of its columns does not fit its input. Give it arrays.")
 
 

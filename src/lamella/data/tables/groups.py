@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 from lamella.data import arrow
 from lamella.data.arrow import Cells
 from lamella.data.cells import fold
-from lamella.data.copies import mixed
-from lamella.data.keys import determines, factorised, first_rows, repeats
+from lamella.data.keys import determines, factorised, first_rows, mixed, repeats
 from lamella.data.notices import setting
 from lamella.data.source import Batch
 from lamella.data.store import Array, row_numbers, spans

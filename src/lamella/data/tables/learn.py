@@ -9,6 +9,7 @@ from lamella.data import arrow
 from lamella.data.cells import TRUTH, are_truths, fold, is_number, truths_among
 from lamella.data.dates import as_datetimes
 from lamella.data.encoders.table import MAX_CATEGORIES, MAX_ONE_HOT, Column, TableEncoder
+from lamella.data.encoders.text import TextEncoder
 from lamella.data.notices import Notices, kind_setting, quoted, setting
 from lamella.data.source import EDITION
 from lamella.data.store import Array
@@ -17,17 +18,19 @@ from lamella.data.tables.category import Spellings
 from lamella.data.tables.date import Dates, read_times
 from lamella.data.tables.groups import Ids
 from lamella.data.tables.number import Numbers
-from lamella.data.tables.reader import Reader
+from lamella.data.tables.reader import Reader, Written
 from lamella.data.tables.roles import Roles
 from lamella.data.tables.scan import Scan
 from lamella.data.tables.subjects import Evidence
 from lamella.data.tables.table import Table
 from lamella.data.tables.target import SPELLINGS, Target, Targets
+from lamella.data.text.prose import wordiness
 from lamella.errors import DataError
 from lamella.labels import counted
 
 _CROWDED = "it has more than {:,} distinct values, the limit for categories"
 _DISTINCT = "it is free text or names, which hardly ever repeat"
+_NO_TEXT = "it is text, which sequences and autoencoders cannot take"
 _CLASS_BY_CLASS = "the classes were recorded one after another, so it would put every later row in the last"
 _GROUPS_ARE_CLASSES = (
     "Most classes have a single {!r}, so splits cannot keep its rows together, and the scores say nothing of "
@@ -52,7 +55,7 @@ def learn_table(table: Table, roles: Roles, examples: Literal["rows", "sequences
 
 def require_inputs(scan: Scan, advice: str = "") -> None:
     """Refuse a table that leaves nothing to learn from."""
-    if not scan.schema.inputs:
+    if not (scan.schema.inputs or scan.schema.prose):
         reasons = [f" {c.name!r} is left out because {c.reason}." for c in scan.schema.columns if c.reason]
         hint = f" If it has several columns, say what parts them with {setting('delimiter', 'CHARACTER')}."
         raise DataError(
@@ -69,8 +72,10 @@ class _Learning:
         self.inputs = [index for index in range(len(table.names)) if index != roles.target]
         self.free = [index for index in self.inputs if index not in roles.fixed]
         self.columns = detect.judge(table, self.free, runs=examples == "sequences") | roles.fixed
+        self.takes_text = examples == "rows" and roles.task != "autoencode"
+        self._find_prose()
         self.keys = [i for i in self.inputs if self.columns[i].kind == "id" and roles.group in (None, i)]
-        self.most = MAX_CATEGORIES if examples == "rows" and roles.task != "autoencode" else MAX_ONE_HOT
+        self.most = MAX_CATEGORIES if self.takes_text else MAX_ONE_HOT
         self.subject: int | None = None
         self.settling: set[int] = set()  # The columns that decide the split even if they are left out.
         self.like_ids: dict[
@@ -79,6 +84,28 @@ class _Learning:
         self.targets: Targets | None = None
         self.times: Array | None = None
         self.clock: Numbers | Dates | None = None
+
+    def _find_prose(self) -> None:
+        """Sentences are an input. So are phrases beside them, and any words that are all there is to learn from."""
+        table, columns = self.table, self.columns
+        told = [index for index in self.inputs if columns[index].kind == "text"]
+        if not self.takes_text:
+            for index in told:
+                columns[index] = Column(columns[index].name, "text", _NO_TEXT)
+            return
+        worded = [
+            i for i in self.free if columns[i].kind == "category" or columns[i].reason == ids.DISTINCT_CODES
+        ]
+        tallies = detect.survey(table, [index for index in worded if index not in table.heading.categorical])
+        found = {index: wordiness(tally) for index, tally in tallies.items()}
+        distinct = [i for i, tally in tallies.items() if detect.hardly_repeat(len(tally), tally.total())]
+        distinct = [index for index in distinct if not columns[index].reason]
+        prose = [i for i in found if found[i]] if told or "prose" in found.values() else []
+        if not (told or prose) and all(columns[i].reason for i in self.inputs if i not in distinct):
+            prose = distinct
+        for index in prose:
+            columns[index] = Column(columns[index].name, "text")
+        self.free = [index for index in self.free if index not in prose]
 
     def weigh_evidence(self) -> None:
         """Correct the columns' kinds by what the rows show, and find further columns to split by."""
@@ -198,7 +225,8 @@ class _Learning:
             time: Column | None = clock.spelling()
         else:
             time = clock.column() if clock else None
-        schema = TableEncoder(
+        has_prose = any(isinstance(reader, Written) for reader in self.readers.values())
+        schema = (TextEncoder if has_prose else TableEncoder)(
             columns=tuple(self.columns[index] for index in range(len(table.names))),
             header=table.heading.header,
             delimiter=table.heading.delimiter,
@@ -223,6 +251,8 @@ class _Learning:
         column = self.columns[index]
         if column.reason == _CLASS_BY_CLASS:
             return "date"
+        if column.kind == "text" and self.takes_text:
+            return "text"
         if column.kind not in ("id", "text") or column.reason in (_DISTINCT, _CROWDED.format(self.most)):
             return None
         tally = detect.survey(self.table, [index])[index]
@@ -239,6 +269,8 @@ class _Learning:
             sample = arrow.codes(self.table.sample.columns[index])
             most = self.most if refusal or ids.repeat_enough(len(sample), sample.max() + 1) else MAX_ONE_HOT
             return Spellings(self.table, index, SPELLINGS * most, refusal)
+        if column.kind == "text" and not column.reason:
+            return Written(self.table, index)
         kinds: dict[str, type[Reader]] = {"number": Numbers, "date": Dates}
         return kinds[column.kind](self.table, index) if column.kind in kinds else None
 
@@ -257,7 +289,8 @@ class _Learning:
             return reader.recurring(reader.column()) if self.task == "autoencode" else reader.column()
         if isinstance(reader, Spellings):
             return _of_words(reader, column, fixed, self.most)
-        assert isinstance(reader, Numbers)
+        if not isinstance(reader, Numbers):
+            return column
         name, say = column.name, self.table.notices.say
         if reader.index in self.table.measured:
             say("unit", f"Read {name!r} as numbers with the unit {reader.unit!r}.", name)

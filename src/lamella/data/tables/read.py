@@ -18,6 +18,7 @@ from lamella.data.tables.roles import assign_roles
 from lamella.data.tables.scan import Scan
 from lamella.data.tables.table import open_table
 from lamella.data.tables.target import default_target
+from lamella.data.text.inputs import learned
 from lamella.errors import DataError
 
 _READERS = {"table": "read_table", "sequences": "read_sequences", "series": "read_series"}
@@ -84,7 +85,7 @@ def learn_rows(origin: Origin, reading: Reading) -> Dataset:
             "comes from seeing the future. To split at random, use --no-time (time=False).",
             time.name,
         )
-    return changed(scan.dataset(reading.targets is not False), vetted=True)
+    return changed(learned(scan.dataset(reading.targets is not False), reading), vetted=True)
 
 
 def _explain_group(scan: Scan, name: str) -> None:

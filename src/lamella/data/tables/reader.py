@@ -15,6 +15,7 @@ from lamella.data.notices import kind_setting, quoted, setting
 from lamella.data.source import Batch
 from lamella.data.store import Array
 from lamella.data.tables.table import Table
+from lamella.data.text.texts import kept
 from lamella.errors import DataError
 
 _MOST_GAP_WORDS = 8
@@ -107,6 +108,20 @@ class Reader:
         if self.any_kind and sample.max() < min(len(sample) / 2, MAX_ONE_HOT):
             advice += f" If the column holds categories, use {kind_setting(self.name, 'category')}."
         return advice
+
+
+class Written(Reader):
+    """Prose, which a tokeniser reads later."""
+
+    def __init__(self, table: Table, index: int) -> None:
+        super().__init__(table, index)
+        self.forget()
+
+    def add(self, batch: Batch) -> None:
+        self.batches.append(kept(batch.columns[self.index], self.table.scratch))
+
+    def forget(self) -> None:
+        self.batches: list[Cells] = []
 
 
 class Verbatim(Reader):

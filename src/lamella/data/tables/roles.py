@@ -33,7 +33,7 @@ def assign_roles(table: Table, reading: Reading) -> Roles:
     for key, kind in reading.kinds.items():
         if kind not in _SETTABLE:
             raise DataError(unknown("kind", kind, _SETTABLE))
-        reason = "" if kind in INPUT_KINDS else f"its kind was set to {kind}"
+        reason = "" if kind in (*INPUT_KINDS, "text") else f"its kind was set to {kind}"
         fixed[table.index(key)] = Column(table.names[table.index(key)], _SETTABLE[kind], reason)
     for index in map(table.index, reading.drop):
         fixed[index] = Column(table.names[index], "dropped", "it was dropped")
@@ -43,7 +43,7 @@ def assign_roles(table: Table, reading: Reading) -> Roles:
         column = fixed.pop(at[0])
         if column.kind not in ("number", "category", "boolean"):
             raise DataError(
-                f"{column.name!r} is the target, but {column.reason or 'it is set to be a date'}."
+                f"{column.name!r} is the target, but {column.reason or f'its kind is set to {column.kind}'}."
             )
         task = task or ("regress" if column.kind == "number" else "classify")
     return Roles(

@@ -10,9 +10,10 @@ from lamella.data.chunks import as_read
 from lamella.data.dataset import Dataset
 from lamella.data.encoders.table import TableEncoder
 from lamella.data.store import Array, Coded, Rows
-from lamella.data.tables.reader import Reader
+from lamella.data.tables.reader import Reader, Written
 from lamella.data.tables.table import Table
 from lamella.data.tables.target import Targets
+from lamella.data.text.texts import Texts
 from lamella.errors import DataError
 from lamella.labels import counted
 from lamella.resources import in_order
@@ -46,6 +47,8 @@ class Scan:
             [size if mask is None else mask.sum() for size, mask in zip(self.sizes, masks, strict=True)]
         )
         x = self.table.scratch.empty((int(ends[-1]), int(firsts[-1])), np.float32)
+        if not inputs:
+            return x
 
         def fill(batch: int) -> Array:
             block = np.empty((x.shape[1], self.sizes[batch]), np.float32)
@@ -63,6 +66,12 @@ class Scan:
                 self.table.notices.count("gaps", column.name, count)
         return x
 
+    def texts(self) -> Texts | None:
+        """Those of all rows, if the table has prose."""
+        readers = (self.readers[column.name] for column in self.schema.prose)
+        columns = [reader.batches for reader in readers if isinstance(reader, Written)]
+        return Texts.of(columns, self.table.scratch, self.table.workers) if columns else None
+
     def dataset(self, wanted: bool | None) -> Dataset:
         """One example for each row. See `settle_targets` for `wanted`."""
         table, scratch = self.table, self.table.scratch
@@ -79,8 +88,10 @@ class Scan:
         groups, times = (
             None if array is None else scratch.take(array, rows) for array in (self.groups, self.times)
         )
-        data = Dataset(x, y, classes, self.schema, groups=groups, times=times, notices=table.notices.worded())
-        return as_read(data, table.reading)
+        texts, notices = self.texts(), table.notices.worded()
+        texts = texts and texts.take(rows, scratch)
+        data = Dataset(x, y, classes, groups=groups, times=times, notices=notices, texts=texts)
+        return self.schema.applied(as_read(data, table.reading))
 
 
 def _transpose(block: Array, out: Array) -> None:

@@ -14,9 +14,8 @@ import numpy as np
 
 from lamella.data import arrow
 from lamella.data.cells import decimal_shown, fold, parse_number, split_factor, split_unit, without_bound
-from lamella.data.copies import mixed
 from lamella.data.encoders.table import Column
-from lamella.data.keys import determines, midranks
+from lamella.data.keys import determines, midranks, mixed
 from lamella.data.store import Array
 from lamella.data.tables.ids import named_as_quantity
 from lamella.data.tables.table import Table

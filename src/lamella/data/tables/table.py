@@ -80,6 +80,7 @@ def _use(reading: Reading, schema: TableEncoder | None) -> Use:
         return Use(frozenset(name_key(str(key)) for key in reading.drop), target=target)
     columns = schema.inputs if reading.targets is False else schema.columns
     needed = [*(column.name for column in columns if column.kind in INPUT_KINDS), *map(str, reading.keep)]
+    needed += schema.prose_names
     return Use(
         needed=frozenset(map(name_key, needed)) if schema.header else None,
         edition=schema.edition,

@@ -12,7 +12,7 @@ from lamella.data.store import Array
 _SPACE, _LETTER, _MARK, _UNSPACED, _SIGN, _UNKNOWN = range(6)
 _END = "\x1e"
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters, which are written without spaces.
-_UNSPACED_SCRIPTS = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]")
+UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]")
 _classes = np.full(0x110000, _UNKNOWN, np.uint8)
 
 
@@ -50,6 +50,18 @@ def spans(texts: pa.Array, lower: bool = True, punctuation: bool = True, charact
     cells = [(cell or "").replace(_END, " ") for cell in texts.to_pylist()]
     whole = unicodedata.normalize("NFKC", _END.join(["", *cells, ""])).replace("’", "'")
     points = code_points(whole.lower() if lower else whole)
+    starts, ends = _bounds(points, punctuation, characters)
+    return Spans(points, starts, ends, np.diff(np.searchsorted(starts, np.flatnonzero(points == ord(_END)))))
+
+
+def places(text: str) -> list[tuple[int, int]]:
+    """Where each word of one text starts and ends, as it was written."""
+    starts, ends = _bounds(code_points(f" {text.replace('’', chr(39))} "), True, True)
+    return list(zip((starts - 1).tolist(), (ends - 1).tolist(), strict=True))
+
+
+def _bounds(points: Array, punctuation: bool, characters: bool) -> tuple[Array, Array]:
+    """The words' starts and ends, in code points that begin and end with a space."""
     classes = _classes_of(points)
     if points.dtype != np.uint8:
         if not characters:
@@ -65,8 +77,7 @@ def spans(texts: pa.Array, lower: bool = True, punctuation: bool = True, charact
     letters = classes == _LETTER
     joined = letters[1:] & letters[:-1]
     joined[marks - 1] = True
-    starts, ends = np.flatnonzero(kept[1:] & ~joined) + 1, np.flatnonzero(kept[:-1] & ~joined) + 1
-    return Spans(points, starts, ends, np.diff(np.searchsorted(starts, np.flatnonzero(points == ord(_END)))))
+    return np.flatnonzero(kept[1:] & ~joined) + 1, np.flatnonzero(kept[:-1] & ~joined) + 1
 
 
 def code_points(text: str) -> Array:
@@ -79,11 +90,18 @@ def code_points(text: str) -> Array:
 def substrings(points: Array, starts: Array, ends: Array) -> pa.Array:
     """The stretches of code points as strings."""
     offsets = np.concatenate([[0], np.cumsum(ends - starts)])
-    chosen = points[np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1])]
+    chosen = points[ranges(starts, ends - starts)]
     if chosen.dtype != np.uint8:
         chosen = np.frombuffer(chosen.tobytes().decode("utf-32-le").encode(), np.uint8)
         offsets = np.append(np.flatnonzero(chosen & 0xC0 != 0x80), len(chosen))[offsets]
     return pa.LargeStringArray.from_buffers(len(starts), pa.py_buffer(offsets), pa.py_buffer(chosen))
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """So many numbers in a row from each start, one stretch after another."""
+    places = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    places += np.arange(len(places))
+    return places
 
 
 def _classes_of(points: Array) -> Array:
@@ -101,5 +119,5 @@ def _class_of(character: str) -> int:
     if category[0] == "Z" or category in ("Cc", "Cf"):
         return _SPACE
     if category[0] in "LN" or character == "_":
-        return _UNSPACED if _UNSPACED_SCRIPTS.match(character) else _LETTER
+        return _UNSPACED if UNSPACED.match(character) else _LETTER
     return _SIGN

@@ -1,18 +1,11 @@
 """Bags as ONNX operators, and inputs that list their tokens where a dense row would be nearly all zeros."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from lamella.engines.entries import Form, with_entries
 from lamella.formats.onnx.builder import Builder
 from lamella.graph.value import Value
-from lamella.nn.record import InputPort
-
-
-def lists_tokens(port: InputPort) -> bool:
-    """Whether the file takes this input as token numbers and their weights."""
-    return port.schema is not None and port.schema.sparse
+from lamella.nn.record import Blueprint
 
 
 def declare_tokens(build: Builder, name: str, prefix: str) -> str:
@@ -22,10 +15,11 @@ def declare_tokens(build: Builder, name: str, prefix: str) -> str:
     return build.node("Concat", *(build.node("Unsqueeze", x, build.whole([-1])) for x in parts), axis=-1)
 
 
-def on_tokens(ports: Sequence[InputPort], values: list[Value]) -> list[Value]:
+def on_tokens(blueprint: Blueprint, values: list[Value]) -> list[Value]:
     """The values as they are computed from the inputs of `declare_tokens`."""
-    forms = tuple(Form(port.name, 8, 8, False, True, 1, 0) for port in ports if lists_tokens(port))
-    return with_entries(values, forms) if forms else values
+    if blueprint.tokeniser is None or blueprint.tokeniser.sequence:
+        return values
+    return with_entries(values, (Form(blueprint.inputs[-1].name, 8, 8, False, True, 1, 0),))
 
 
 def _entries(build: Builder, source: Value, x: str, lengths: str | None, end: int) -> tuple[str, str]:

@@ -13,17 +13,22 @@ from lamella.data.tables.category import recode
 from lamella.formats.onnx import bags
 from lamella.formats.onnx.builder import Builder, Sizes
 from lamella.nn.lowering import lengths_name
-from lamella.nn.record import InputPort
+from lamella.nn.record import Blueprint, InputPort
 
 _USUAL_GAPS = ("NaN", "NaT")
 
 
-def declare(build: Builder, port: InputPort, alone: bool) -> tuple[dict[str, str], list[dict[str, Any]]]:
+def declare(
+    build: Builder, blueprint: Blueprint, port: InputPort
+) -> tuple[dict[str, str], list[dict[str, Any]]]:
     """The tensors for a port's feeds, by feed name, and a description of the table columns behind them."""
-    prefix = "" if alone else f"{port.name}."
+    prefix = "" if len(blueprint.inputs) == 1 else f"{port.name}."
     shape = ["rows", *(size or f"{prefix}time" for size in port.shape)]
     columns: list[dict[str, Any]] = []
-    if bags.lists_tokens(port):
+    tokens = blueprint.tokeniser if port is blueprint.inputs[-1] else None
+    if tokens and tokens.sequence:
+        x = build.cast(build.input(port.name, np.int64, shape))
+    elif tokens:
         x = bags.declare_tokens(build, port.name, prefix)
     elif not isinstance(port.schema, TableEncoder):
         x = build.input(port.name, np.float32, shape)

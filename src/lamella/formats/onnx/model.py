@@ -9,7 +9,7 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from lamella.errors import ModelFileError
-from lamella.formats.onnx import bags, inputs, outputs
+from lamella.formats.onnx import bags, inputs, outputs, vocabulary
 from lamella.formats.onnx.builder import Builder
 from lamella.formats.onnx.operators import Translator
 from lamella.graph.value import Value
@@ -31,10 +31,11 @@ def export(saved: SavedModel) -> ModelProto:
     )
     build, feeds, columns = Builder(), dict[str, str](), list[dict[str, Any]]()
     for port in blueprint.inputs:
-        tensors, described = inputs.declare(build, port, alone=len(blueprint.inputs) == 1)
+        tensors, described = inputs.declare(build, blueprint, port)
         feeds, columns = feeds | tensors, columns + described
     metadata: dict[str, Any] = {"columns": columns} if columns else {}
     metadata |= _answers(build, Translator(build, saved.params, feeds), blueprint)
+    metadata |= vocabulary.described(blueprint)
     graph = build.graph("lamella")
     domains = sorted({node.domain for node in graph.node})
     opsets = [helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains]
@@ -68,7 +69,7 @@ def _results(blueprint: Blueprint, multiple: int) -> tuple[list[OutputPort], lis
     ports = [blueprint.meaning(key, values[key].width) for key in blueprint.wiring.outputs]
     source = values[blueprint.inputs[0].name]
     answers = [outputs.in_own_units(blueprint, port, values[port.name], source) for port in ports]
-    return ports, bags.on_tokens(blueprint.inputs, answers)
+    return ports, bags.on_tokens(blueprint, answers)
 
 
 def _answers(build: Builder, translator: Translator, blueprint: Blueprint) -> dict[str, Any]:

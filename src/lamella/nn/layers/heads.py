@@ -10,9 +10,9 @@ from lamella.nn.layers.dense import dense
 from lamella.nn.scope import Scope
 from lamella.nn.settings import Count, NonNegative, Positive, Share
 
-LossName = Literal["cross_entropy", "binary_cross_entropy", "mse", "mae", "huber"]
+LossName = Literal["cross_entropy", "binary_cross_entropy", "squared_hinge", "mse", "mae", "huber"]
 
-_FROM_LOGITS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
+_FROM_LOGITS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid", "squared_hinge": "softmax"}
 _SMALLEST_PROBABILITY = 1e-10
 _SOFTMAX_OF_ONE = (
     'A softmax over one output is always 1. Use loss="mse" for a real target, and two outputs '
@@ -49,13 +49,18 @@ class Head(Layer, kw_only=True):
     backtest: bool = False
 
     def check(self) -> None:
-        if self.label_smoothing and not self.takes_probabilities:
+        if self.label_smoothing and not self.loss.endswith("entropy"):
             raise SpecError(f"label_smoothing is for the two cross-entropies, not for {self.loss}.")
 
     @property
     def takes_probabilities(self) -> bool:
-        """Whether the loss is a cross-entropy, whose targets are labels or probabilities."""
+        """Whether its targets are labels or probabilities."""
         return self.loss in _FROM_LOGITS
+
+    @property
+    def picks_one(self) -> bool:
+        """Whether the loss is for exactly one class of several."""
+        return _FROM_LOGITS.get(self.loss) == "softmax"
 
     @property
     def has_temperature(self) -> bool:
@@ -89,6 +94,11 @@ class Head(Layer, kw_only=True):
             logits = output.inputs[0]
             if self.loss == "cross_entropy":
                 return ops.cross_entropy(logits, target)
+            if self.loss == "squared_hinge":
+                short, over = (
+                    ops.unary("square", ops.unary("relu", 1.0 + logits * sign)) for sign in (-1, 1)
+                )
+                return (target * short + (1.0 - target) * over) * 0.5
             return ops.unary("softplus", logits) - logits * target
         likelihood = target * _log(output)
         if self.loss == "binary_cross_entropy":
@@ -103,8 +113,8 @@ def _log(probability: Value) -> Value:
 class Output(Head):
     """A dense layer with a loss: to (units,), or to (time, units) for a sequence.
 
-    `units` can be left to the first `fit`. The activation follows the loss: softmax for cross_entropy,
-    sigmoid for binary_cross_entropy, else identity. Parameters: weight (in, units), bias (units,).
+    `units` can be left to the first `fit`. The activation follows the loss: softmax for cross_entropy
+    and squared_hinge, sigmoid for binary_cross_entropy, else identity. Parameters: weight (in, units), bias (units,).
 
     weight: how much its loss counts beside other outputs'. delta: where the huber loss turns straight.
     label_smoothing: the share of each label's probability that is spread evenly over the classes.

@@ -7,6 +7,7 @@ from lamella.formats.dl4j.writers.registry import weighted, writes
 from lamella.nn import layers
 
 _LOSSES = {
+    "squared_hinge": "MCXENT",
     "cross_entropy": "MCXENT",
     "binary_cross_entropy": "BinaryXENT",
     "mse": "MSE",
@@ -38,8 +39,8 @@ def _loss(out: Listing, layer: layers.Loss, x: Signal) -> Signal:
 
 def _loss_json(out: Listing, head: layers.Head, width: int) -> Json:
     summed = head.weight == width > 1 and head.loss in _SUMMED_LOSSES
-    if head.loss == "huber":
-        out.notices.add("the loss mse takes the place of huber")
+    if stand_in := {"huber": "mse", "squared_hinge": "cross_entropy"}.get(head.loss):
+        out.notices.add(f"the loss {stand_in} takes the place of {head.loss}")
     if head.label_smoothing:
         out.notices.add("label_smoothing is left out")
     if head.weight != 1 and not summed:
