@@ -3,7 +3,10 @@
 import argparse
 import functools
 import io
+import re
 import statistics
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -27,6 +30,13 @@ TRAINED = {
 TRAINED |= {"large": (4, 256, 8, 256)}
 # The median number of tokens, and how many texts.
 TEXTS = {"sentences": (16, 256), "paragraphs": (100, 64)}
+
+LONG_SCRIPT = """
+import numpy as np, lamella as lm
+net = lm.zoo.transformer(100, blocks=1, dropout=0)
+net.fit(np.random.default_rng(0).integers(100, size=(8, 4096)), np.arange(8) % 2)
+print(open("/proc/self/status").read())
+"""
 
 
 def encoder(blocks, width, heads, steps, threads):
@@ -176,15 +186,24 @@ def _session(peer, batch, threads):
     return onnxruntime.InferenceSession(file.getvalue(), settings)
 
 
+def memory():
+    status = subprocess.check_output([sys.executable, "-c", LONG_SCRIPT])
+    peak, scores = int(re.findall(rb"VmHWM:\s*(\d+)", status)[0]) / 1e3, 8 * 4 * 4096**2 * 4 / 1e6
+    return (
+        f"A step of 8 × 4,096 tokens with 4 heads peaks at {peak:,.0f} MB. Its scores are {scores:,.0f} MB."
+    )
+
+
 def main():
     parser = argparse.ArgumentParser("python -m bench.attention", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*TRAINED, *TEXTS], default=[*TRAINED, *TEXTS])
+    names = [*TRAINED, *TEXTS, "memory"]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--threads", type=int, default=thread_count(None))
     parser.add_argument("--rounds", type=int, default=5)
     options, rows = parser.parse_args(), []
     torch.set_num_threads(options.threads)
     peak = 1e9 * machine.peak_gflops(instruction_set().name, options.threads)
-    for name in options.only:
+    for name in (name for name in options.only if name != "memory"):
         for title, work, own, peer, theirs, wanted in (training if name in TRAINED else inference)(
             name, options
         ):
@@ -192,6 +211,8 @@ def main():
             goal = markdown.goal(f"{wanted}×", theirs / own >= wanted)
             rows.append([title, *times, markdown.ratio(theirs / own), goal])
     print(markdown.table(["Job", "Lamella", "Of the FMA peak", "Peer", "Its time", "Ratio", "Goal"], rows))
+    if "memory" in options.only:
+        print(memory())
 
 
 if __name__ == "__main__":
