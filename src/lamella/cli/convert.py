@@ -16,7 +16,7 @@ def convert(model: Path, out: Path, /, *, flags: ModelFlags = ModelFlags()) -> N
     Parameters
     ----------
     model
-        A Lamella or DL4J model.
+        A Lamella, ONNX, Keras or DL4J model.
     out
         The file to write. Its suffix picks the format: .lamella, .onnx, or .zip for DL4J.
     """

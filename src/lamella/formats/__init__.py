@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from lamella.errors import FileError, ModelFileError, ShapeError, SpecError, unknown
+from lamella.errors import FileError, ModelFileError, ShapeError, SpecError, require, unknown
 from lamella.files import StrPath, check_writable, expanded
 from lamella.formats import native
-from lamella.formats.bounds import member_names
+from lamella.formats.bounds import member_names, read_file
 from lamella.nn.record import SavedModel
 from lamella.nn.spec import Label
 
@@ -24,7 +24,7 @@ _OTHER_PROGRAMS = (
 
 
 class LoadOptions(TypedDict, total=False):
-    """What a DL4J model's file may leave unsaid. A model that is saved again needs none of them.
+    """What an imported model's file may leave unsaid. A model that is saved again needs none of them.
 
     params: the file of weights beside a JSON configuration.
     normalizer: a file that NormalizerSerializer wrote.
@@ -76,21 +76,21 @@ def rescue(model: SavedModel, name: str) -> Path | None:
 
 
 def read(path: StrPath, **options: Unpack[LoadOptions]) -> SavedModel:
-    """Open a model file, going by its content. The options also serve a DL4J model that was converted."""
-    from lamella.formats.dl4j import container
+    """Open a model file, going by its content. The options also serve an imported model that was converted."""
+    from lamella.formats.kinds import kind_of
 
     for name in options.keys() - LoadOptions.__annotations__.keys():
         raise SpecError(unknown("load option", name, [*LoadOptions.__annotations__, "engine", "threads"]))
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if Path(path).suffix.lower() == ".onnx" and not member_names(path):
-        raise ModelFileError(f"Lamella writes ONNX but does not read it. Run {path} with ONNX Runtime.")
-    model = None if container.is_model(path) else native.read(path)
+    kind = kind_of(path)
+    model = native.read(path) if kind == "lamella" else None
     if model and not given:
         return model
     try:
-        return _read_with(path, model, dict(given))
+        return _read_with(path, kind, model, dict(given))
     except (ModelFileError, ShapeError, SpecError) as error:
-        raise (type(error) if given else ModelFileError)(f"Cannot open {path}. {error}") from None
+        is_of_options = given and not isinstance(error, ModelFileError)
+        raise (type(error) if is_of_options else ModelFileError)(f"Cannot open {path}. {error}") from None
 
 
 def _writer(suffix: str) -> Callable[[SavedModel, StrPath], None]:
@@ -125,15 +125,34 @@ def _holds_something_else(path: Path) -> bool:
     return {native.MANIFEST, CONFIGURATION}.isdisjoint(member_names(path) or ())
 
 
-def _read_with(path: StrPath, model: SavedModel | None, options: dict[str, Any]) -> SavedModel:
-    from lamella.formats.dl4j import container, normalizers, reading
+def _read_with(path: StrPath, kind: str, model: SavedModel | None, options: dict[str, Any]) -> SavedModel:
+    from lamella.formats.dl4j import normalizers
     from lamella.formats.importing import describing
 
     params, shape, release, file = (options.pop(name, None) for name in (*_OF_THE_FILE, "normalizer"))
-    normalizer = file and normalizers.read_normalizer(container.read_file(file), str(file))
+    normalizer = file and normalizers.read_normalizer(read_file(file), str(file))
     description = describing.Description(**options)
-    if model is None:
+    if kind == "dl4j":
+        from lamella.formats.dl4j import reading
+
         return reading.read(path, description, normalizer, params=params, input_shape=shape, release=release)
-    if any(option is not None for option in (params, shape, release)):
+    if model is not None and any(option is not None for option in (params, shape, release)):
         raise SpecError(f"It is no DL4J file. Leave out {', '.join(_OF_THE_FILE)}.")
-    return replace(model, blueprint=describing.described(model.blueprint, description, normalizer))
+    if release is not None:
+        raise SpecError("It is no DL4J file. Leave out release.")
+    if model is not None:
+        return replace(model, blueprint=describing.described(model.blueprint, description, normalizer))
+    model = _reader(kind)(path, params=params, input_shape=shape)
+    return replace(model, blueprint=describing.described_as_rgb(model.blueprint, description, normalizer))
+
+
+def _reader(kind: str) -> Callable[..., SavedModel]:
+    if kind == "onnx":
+        require("onnx", "onnx", "Opening an ONNX file")
+        from lamella.formats.onnx.reading import read as read_onnx
+
+        return read_onnx
+    require("h5py", "keras", "Opening a Keras file")
+    from lamella.formats.keras.reading import read as read_keras
+
+    return read_keras

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from lamella.errors import FileError
+from lamella.errors import FileError, ModelFileError
 from lamella.files import StrPath, expanded, unpacks_too_far
+from lamella.graph.value import MAX_VALUES
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
@@ -18,6 +19,7 @@ MAX_INDEX_BYTES = 256 << 10
 MAX_JSON_BYTES = 64 << 20
 MAX_JSON_ITEMS = 4_000_000
 MAX_DEPTH = 32
+_MOST_FILE_BYTES = 8 * MAX_VALUES + 1024  # The largest network in doubles, with a header.
 
 
 class _File(io.BufferedReader):
@@ -37,6 +39,29 @@ def open_file(path: StrPath) -> _File:
         return _File(io.FileIO(expanded(path)))
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_file(path: StrPath, limit: int = _MOST_FILE_BYTES) -> bytes:
+    """A file's bytes. One of more than `limit` is refused unread."""
+    with open_file(path) as file:
+        if (size := os.fstat(file.fileno()).st_size) > limit:
+            raise ModelFileError(f"{path} has {size:,} bytes, and the limit is {limit:,}.")
+        refuse_pointer(data := file.read(size), path)
+        return data
+
+
+def start_of(path: StrPath, count: int) -> bytes:
+    """A file's first bytes."""
+    with open_file(path) as file:
+        return file.read(count)
+
+
+def refuse_pointer(start: bytes, name: object) -> None:
+    """Refuse the few lines that Git keeps in place of a large file."""
+    if start.startswith(b"version https://git-lfs."):
+        raise ModelFileError(
+            f"{name} is a Git LFS pointer, not the file itself. Fetch the file with `git lfs pull`, or download it."
+        )
 
 
 @contextmanager
@@ -93,14 +118,14 @@ def check_json_size(text: bytes) -> None:
         )
 
 
-def check_depth(plain: Any) -> None:
+def check_depth(plain: Any, most: int = MAX_DEPTH) -> None:
     """Raise ValueError for lists and dicts that are nested so deeply that walking them could overflow the stack."""
     level = [plain]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(most + 1):
         holders = {id(item): item for item in level if isinstance(item, (dict, list, tuple))}
         if not holders:
             return
         level = [
             item for held in holders.values() for item in (held.values() if isinstance(held, dict) else held)
         ]
-    raise ValueError(f"it is nested too deeply, past {MAX_DEPTH} levels")
+    raise ValueError(f"it is nested too deeply, past {most} levels")

@@ -18,7 +18,7 @@ from lamella.network import Network, load
 from lamella.workflows.outputs import check_answers, check_output
 
 
-@group("What a DL4J model leaves unsaid", 6)
+@group("What an imported model leaves unsaid", 6)
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
     """How to open a model.

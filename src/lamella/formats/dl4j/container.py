@@ -1,12 +1,10 @@
 """The files of a DL4J model: one zip, or the JSON and the parameters side by side."""
 
-import os
 from dataclasses import dataclass, field
 
 from lamella.errors import ModelFileError, SpecError
 from lamella.files import StrPath
-from lamella.formats.bounds import MAX_JSON_BYTES, member_names, open_file, open_zip, read_member
-from lamella.graph.value import MAX_VALUES
+from lamella.formats.bounds import MAX_JSON_BYTES, member_names, open_zip, read_file, read_member, start_of
 
 CONFIGURATION = "configuration.json"
 PARAMETERS = "coefficients.bin"
@@ -15,7 +13,6 @@ NORMALIZER = "normalizer.bin"
 # What Lamella knows of a model and DL4J has no place for, such as class names. DL4J passes it over.
 DESCRIPTION = "lamella.json"
 
-_MOST_FILE_BYTES = 8 * MAX_VALUES + 1024  # The largest network in doubles, with a header.
 # An updater keeps up to three moments for each parameter. They start as zeros, which pack to almost nothing.
 _MOST_MOMENTS = 3
 
@@ -28,25 +25,12 @@ class Members:
     names: list[str] = field(default_factory=list)
 
 
-def read_file(path: StrPath, limit: int = _MOST_FILE_BYTES) -> bytes:
-    """A file's bytes. One of more than `limit` is refused unread."""
-    with open_file(path) as file:
-        if (size := os.fstat(file.fileno()).st_size) > limit:
-            raise ModelFileError(f"{path} has {size:,} bytes, and the limit is {limit:,}.")
-        return file.read(size)
-
-
-def _start(path: StrPath, count: int) -> bytes:
-    with open_file(path) as file:
-        return file.read(count)
-
-
 def is_model(path: StrPath) -> bool:
     """Whether a file is a zip with DL4J's configuration in it, or that configuration by itself."""
-    if _is_json(path):
-        start = _start(path, MAX_JSON_BYTES)
+    if is_json(path):
+        start = start_of(path, MAX_JSON_BYTES)
         return b'"confs"' in start or b'"networkInputs"' in start
-    if _is_array(_start(path, 256)):
+    if _is_array(start_of(path, 256)):
         raise ModelFileError(
             f"{path} holds a DL4J array or normaliser, not a model. Open the zip or the JSON, and name this "
             "file with params= (--params) or normalizer= (--normalizer)."
@@ -54,7 +38,7 @@ def is_model(path: StrPath) -> bool:
     if names := member_names(path):
         return CONFIGURATION in names
     # A zip's index is at its end, so a truncated one has only its first member's name to go by.
-    return any(name.encode() in _start(path, 64) for name in (CONFIGURATION, PARAMETERS))
+    return any(name.encode() in start_of(path, 64) for name in (CONFIGURATION, PARAMETERS))
 
 
 def _is_array(start: bytes) -> bool:
@@ -62,14 +46,15 @@ def _is_array(start: bytes) -> bool:
     return start.startswith(b"\0") and any(mark in start for mark in marks)
 
 
-def _is_json(path: StrPath) -> bool:
-    return _start(path, 256).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+def is_json(path: StrPath) -> bool:
+    """Whether a file begins as a JSON object does."""
+    return start_of(path, 256).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
 
 
 def open_model(path: StrPath, params: StrPath | None) -> Members:
     """A zip's members. `params` is the file beside a JSON one, and takes the place of a zip's own."""
     beside = {} if params is None else {PARAMETERS: read_file(params)}
-    if not _is_json(path):
+    if not is_json(path):
         members = _unzipped(path)
         return Members(
             {name: part for name, part in members.parts.items() if not (beside and name == STATE)} | beside,

@@ -1,11 +1,12 @@
 """The network that grows as another framework's model is read, and the blueprint that it becomes."""
 
 import collections
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ from lamella.nn.scope import Ledger, Scope
 from lamella.nn.spec import MAX_LAYERS, NetworkSpec
 from lamella.nn.updaters import Sgd
 
+F = TypeVar("F")
 Array = NDArray[Any]
 OpenShape = tuple[int | None, ...]
 
@@ -40,6 +42,24 @@ def blamed(part: str) -> Iterator[None]:
     except LamellaError as error:
         kind = type(error) if isinstance(error, ModelFileError) else ModelFileError
         raise kind(f"{part}: {error}") from None
+    # NumPy finds what the readers do not look for, in a file that contradicts itself.
+    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+        raise ModelFileError(
+            f"{part}: its settings, weights and input do not fit together ({error})."
+        ) from error
+
+
+def registrar(table: dict[Any, Any]) -> Callable[..., Callable[[F], F]]:
+    """A decorator that files a function in `table` under each of the keys that it is given."""
+
+    def under(*keys: Any) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            table.update(dict.fromkeys(keys, function))
+            return function
+
+        return register
+
+    return under
 
 
 class Notices(dict[str, None]):
@@ -81,12 +101,22 @@ class Built:
 
 @dataclass(kw_only=True)
 class Builder:
-    """Lowers each layer as it comes, so that a reader knows every shape. `origin` is what is being read."""
+    """Lowers each layer as it comes, so that a reader knows every shape.
+
+    origin: the name of what is being read.
+    free_steps: the file leaves the number of time steps free, and shapes hold a stand-in for it.
+    tables: the file's stored arrays, if the first rows of one may be cut out for the steps.
+    allowance: how many more numbers may be computed from the file's constants.
+    """
 
     built: list[Built] = field(default_factory=list)
     notices: Notices = field(default_factory=Notices)
     ledger: Ledger = field(default_factory=lambda: Ledger(0, stateful=False))
     origin: str = ""
+    free_steps: bool = False
+    tables: Sequence[Array] = ()
+    allowance: int = 1 << 26
+    _learned: set[int | str] = field(default_factory=set)
 
     def enter(self, name: str, shape: Shape, sequence: bool) -> Node:
         """An input."""
@@ -109,7 +139,21 @@ class Builder:
                     f"its {name} has shape {array.shape}, where its input calls for {wanted}."
                 )
         self.built.append(Built(layer, inputs, self.origin, params))
+        if (params and not layer.frozen) or any(map(self.is_learned, inputs)):
+            self._learned.add(position)
         return Node(position, value)
+
+    def is_learned(self, node: Node) -> bool:
+        """Whether a value depends on trained parameters. What is done to one that does not is preprocessing."""
+        return node.source in self._learned
+
+    def afford(self, shape: Sequence[int]) -> None:
+        """Call before making an array whose shape the file only states, so that a small file takes little memory."""
+        self.allowance -= max(math.prod(shape), 0)
+        if self.allowance < 0:
+            raise ModelFileError(
+                f"it asks for an array of shape {tuple(shape)}, which is too large for memory."
+            )
 
     def maker(self, node: Node) -> Built | None:
         """The layer that gives a value; None for an input."""

@@ -1,6 +1,6 @@
 """What an imported file leaves unsaid and its user can state: the scaling, the classes, the columns, the channels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from lamella.formats.importing.builder import FREE_SIZE
 from lamella.graph.value import Value
 from lamella.nn.encoding import Encoding, Scaling
 from lamella.nn.layers import Head
+from lamella.nn.layers.scores import Scores
 from lamella.nn.lowering import lower
 from lamella.nn.record import Blueprint, InputPort, OutputPort
 from lamella.nn.settings import Positive, Settings
@@ -60,6 +61,11 @@ def channels_are_unstated(port: InputPort) -> bool:
     return colour and port.magnitudes is None and port.encoding is not None and port.encoding.numbers is None
 
 
+def taking_pixels(port: InputPort) -> InputPort:
+    """The input of a model that scales pixels from 0 to 255 by itself."""
+    return _scaled(port, Scaling.of([0], 1, 0))
+
+
 def with_outputs(blueprint: Blueprint) -> Blueprint:
     """Settle what each output means, with classes numbered from 0. An autoencoder's is left to `fit`."""
     values, heads = lower(blueprint).values, blueprint.wiring.heads
@@ -94,6 +100,22 @@ def described(blueprint: Blueprint, description: Description, normalizer: Normal
     if description.columns is not None:
         blueprint = _with_columns(blueprint, description.columns)
     return replace(blueprint, inputs=tuple(_readable(port, blueprint.outputs) for port in blueprint.inputs))
+
+
+def described_as_rgb(
+    blueprint: Blueprint, description: Description, normalizer: Normalizer | None
+) -> Blueprint:
+    """For a format whose models take colours in the usual order, unless the user says otherwise."""
+    is_open = any(port.unstated and channels_are_unstated(port) for port in blueprint.inputs)
+    if is_open and description.channel_order is None:
+        description = description.replace(channel_order="rgb")
+    if (
+        normalizer is None
+        and description == Description()
+        and not any(port.unstated for port in blueprint.inputs)
+    ):
+        return blueprint
+    return described(blueprint, description, normalizer)
 
 
 def _with_normalizer(blueprint: Blueprint, normalizer: Normalizer) -> Blueprint:
@@ -158,6 +180,7 @@ def _with_channel_order(blueprint: Blueprint, order: str) -> Blueprint:
 def _with_classes(
     blueprint: Blueprint, classes: Sequence[Label] | Mapping[str, Sequence[Label]]
 ) -> Blueprint:
+    blueprint = _classifying(blueprint, classes if isinstance(classes, Mapping) else blueprint.wiring.heads)
     heads, values = blueprint.wiring.heads, lower(blueprint).values
     ports = {port.name: port for port in blueprint.outputs} or {
         key: _output(key, head, values[key]) for key, head in heads.items()
@@ -183,6 +206,17 @@ def _with_classes(
             name=key, task="labels" if ports[key].task == "labels" else "classes", classes=tuple(names)
         )
     return replace(blueprint, outputs=tuple(ports.values()))
+
+
+def _classifying(blueprint: Blueprint, keys: Collection[str]) -> Blueprint:
+    """Raw scores that are given classes are logits, unless they have been trained on quantities."""
+    values = lower(blueprint).values
+    changed = {
+        key: head.classifier(several=values[key].width == 1)
+        for key, head in blueprint.wiring.heads.items()
+        if isinstance(head, Scores) and key in keys and not blueprint.outputs
+    }
+    return replace(blueprint, spec=blueprint.spec.with_layers(changed))
 
 
 def _with_columns(blueprint: Blueprint, names: tuple[str, ...]) -> Blueprint:

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from lamella.errors import ModelFileError
-from lamella.formats.onnx import bags, inputs, outputs, vocabulary
+from lamella.formats.onnx import bags, inputs, outputs, record, vocabulary
 from lamella.formats.onnx.builder import Builder
 from lamella.formats.onnx.operators import Translator
 from lamella.graph.value import Value
@@ -46,9 +46,10 @@ def export(saved: SavedModel) -> ModelProto:
         producer_name="lamella",
         producer_version=__version__,
     )
-    helper.set_model_props(
-        model, {key: json.dumps(value, ensure_ascii=False) for key, value in metadata.items()}
-    )
+    texts = {key: json.dumps(value, ensure_ascii=False) for key, value in metadata.items()}
+    helper.set_model_props(model, texts)
+    if not record.reads_text(model):
+        model.metadata_props.add(key=record.KEY, value=record.described(model, blueprint))
     return model
 
 

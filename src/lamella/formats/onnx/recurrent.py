@@ -20,7 +20,7 @@ _OPERATORS = {"simple": ("RNN", [0]), "gru": ("GRU", [1, 0, 2]), "lstm": ("LSTM"
 def run(build: Builder, node: Value, names: Mapping[Value, str], params: Arrays) -> tuple[str, str]:
     """Every step's h, (rows, time, units), and the final state. `names` has the node's inputs."""
     standard = {node.attrs["activation"], node.attrs["gate_activation"]} <= _ACTIVATIONS.keys()
-    outputs, final = _fused(build, node, names, params) if standard else _scanned(build, node, names)
+    outputs, final = _fused(build, node, names) if standard else _scanned(build, node, names)
     return _swapped(build, outputs), final
 
 
@@ -28,18 +28,20 @@ def _swapped(build: Builder, x: str) -> str:
     return build.node("Transpose", x, perm=[1, 0, 2])
 
 
-def _fused(build: Builder, node: Value, names: Mapping[Value, str], params: Arrays) -> tuple[str, str]:
+def _fused(build: Builder, node: Value, names: Mapping[Value, str]) -> tuple[str, str]:
     projected, recurrent, state, lengths, *extra = node.inputs
     cell, units, width = node.attrs["cell"], node.width, projected.width
     operator, gates = _OPERATORS[cell]
     order = np.arange(width).reshape(-1, units)[gates].ravel()
 
-    def matrix(weight: Any) -> str:
-        return build.constant(weight[:, order].T[None])
+    def matrix(weight: str) -> str:
+        """Runtimes work this out when they load the file, which so keeps the parameter as it is."""
+        ordered = build.node("Gather", build.node("Transpose", weight, perm=[1, 0]), build.whole(order))
+        return build.node("Unsqueeze", ordered, build.whole([0]))
 
     # The operator projects its input itself, so it takes over the product before it.
     x, weight, *bias = projected.inputs if projected.op == "matmul" else (projected, None)
-    inner = np.eye(width) if weight is None else params[weight.attrs["name"]]
+    inner = build.constant(np.eye(width)) if weight is None else names[weight]
     outer = (
         build.node("Gather", names[bias[0]], build.whole(order)) if bias else build.constant(np.zeros(width))
     )
@@ -64,7 +66,7 @@ def _fused(build: Builder, node: Value, names: Mapping[Value, str], params: Arra
         1 + len(starts),
         _swapped(build, names[x]),
         matrix(inner),
-        matrix(params[recurrent.attrs["name"]]),
+        matrix(names[recurrent]),
         build.reshape(build.node("Concat", *biases, axis=0), 1, -1),
         build.cast(build.reshape(names[lengths], -1), np.int32),
         *starts,

@@ -1,18 +1,17 @@
 """The table of readers, and what the layers share: dropout on their input and an activation on their result."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 from lamella.errors import ModelFileError
 from lamella.formats.dl4j.builder import Builder, Flow
 from lamella.formats.dl4j.conf import Conf
+from lamella.formats.importing.builder import registrar
 from lamella.graph.functions import FUNCTIONS
 from lamella.nn import layers
 from lamella.nn.layers import Nonlinearity
 
 Reader = Callable[[Builder, Conf, Flow], Flow]
 Merge = Callable[[Builder, Conf, list[Flow]], Flow]
-F = TypeVar("F")
 
 READERS: dict[str, Reader] = {}
 MERGES: dict[str, Merge] = {}
@@ -32,19 +31,6 @@ NONLINEARITIES = {
     "RationalTanh": Nonlinearity("rational_tanh"),
     "RectifiedTanh": Nonlinearity("rectified_tanh"),
 }
-
-
-def registrar(table: dict[Any, Any]) -> Callable[..., Callable[[F], F]]:
-    """A decorator that files a function in `table` under each of the keys that it is given."""
-
-    def under(*keys: Any) -> Callable[[F], F]:
-        def register(function: F) -> F:
-            table.update(dict.fromkeys(keys, function))
-            return function
-
-        return register
-
-    return under
 
 
 reads, merges = registrar(READERS), registrar(MERGES)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lamella.formats.dl4j.listing import Json, Listing, Signal, activation_json, java
-from lamella.formats.dl4j.readers.registry import registrar
+from lamella.formats.importing.builder import registrar
 from lamella.nn import layers
 
 Writer = Callable[..., Signal]
