@@ -19,7 +19,8 @@ struct Round {
 void run_task(const void* context, int index, int thread) {
     const auto& [plan, stage, shared] = *static_cast<const Round*>(context);
     const Task& task = plan.tasks[stage.first_task + index];
-    const Int stop = task.over_rows ? std::min(task.stop, shared[variable::rows] * task.over_rows) : task.stop;
+    const Int stop =
+        task.over_rows ? std::min(task.stop, shared[variable::rows] * task.over_rows) : task.stop;
     Int own[variable::arena];
     own[variable::scratch] = shared[variable::arena] + plan.scratch_offset + thread * plan.scratch_bytes;
     own[variable::task] = task.number;

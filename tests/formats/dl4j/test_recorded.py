@@ -111,7 +111,12 @@ _LAYERS = "org.deeplearning4j.nn.conf.layers"
             {"activationFn": {"@class": "com.example.ActivationTanH"}},
             "com.example.ActivationTanH",
         ),
-        ("lstm", 0, {"@class": f"{_LAYERS}.SelfAttentionLayer"}, "no attention layers.*SelfAttentionLayer"),
+        (
+            "lstm",
+            0,
+            {"@class": f"{_LAYERS}.SelfAttentionLayer"},
+            "not read DL4J's 3-D and attention layers.*SelfAttentionLayer",
+        ),
         ("lstm", 0, {"activationFn": {"SELU": {}}}, "cell cannot use SELU"),
         ("max-pooling", 1, {"dilation": [2, 2]}, "Layer 1 .SubsamplingLayer.*dilation"),
         ("max-pooling", 0, {"activationFn": {"Softmax": {}}}, "softmax runs over columns"),

@@ -47,10 +47,8 @@ def refusal(kind: str) -> str | None:
     """Why a class cannot be read, if it cannot."""
     if kind in READERS or kind in MERGES:
         return None
-    if "3D" in kind:
-        return f"Lamella has no 3-D layers, so it cannot run {kind}."
-    if "Attention" in kind:
-        return f"Lamella has no attention layers, so it cannot run {kind}."
+    if "3D" in kind or "Attention" in kind:
+        return f"Lamella does not read DL4J's 3-D and attention layers, so it cannot run {kind}."
     return f"Lamella has no counterpart of {kind}, and cannot run custom Java layers. Run this model in DL4J."
 
 
