@@ -3,8 +3,10 @@
 import zipfile
 from functools import cache
 
+import keras_files
 import numpy as np
 import pandas as pd
+from onnx_graphs import RECORDED
 from PIL import Image
 
 import lamella as lm
@@ -173,6 +175,16 @@ def _dl4j_members(path, features, classes):
     net.save(path.with_name("whole.zip"))
     with zipfile.ZipFile(path.with_name("whole.zip")) as file:
         return {name: file.read(name) for name in file.namelist()}
+
+
+@makes("lenet.onnx")
+def pytorch_export(path):
+    path.write_bytes((RECORDED / "lenet.script.onnx").read_bytes())
+
+
+@makes("scores.keras", "scores.json", "scores.weights.h5")
+def keras_model(path):
+    path.write_bytes(keras_files.content("3.16.0/" + path.name.replace("scores", "mlp")))
 
 
 @makes("model.zip", "iris.zip")

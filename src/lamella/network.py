@@ -409,7 +409,7 @@ def load(
 ) -> Network:
     """Open a model file, going by its content. Nothing in a file is ever imported or run.
 
-    `options` say what a DL4J file leaves out, such as `params=` for the second of its two older files.
+    `options` say what an ONNX, Keras or DL4J file leaves out, such as `params=` for the weights beside a JSON file.
     """
     return Network.from_saved(
         formats.read(checked_path(path), **options), with_precision(engine, precision), threads

@@ -116,12 +116,6 @@ def test_a_missing_file_or_a_folder(tmp_path):
             lm.load(place)
 
 
-def test_an_onnx_file_is_not_taken_for_a_damaged_one(net, tmp_path):
-    net.save(tmp_path / "model.onnx")
-    with pytest.raises(lm.ModelFileError, match="writes ONNX but does not read it"):
-        lm.load(tmp_path / "model.onnx")
-
-
 def test_a_name_may_start_with_a_tilde(net, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     net.save("~nobody-at-all.lamella")

@@ -154,6 +154,14 @@ def sinusoids(x, p):
     return x + np.column_stack([np.sin(t), np.cos(t), np.sin(t / 10_000 ** (2 / 3))])
 
 
+def classic_gru(x, p):
+    h = np.zeros(len(p["candidate"]))
+    for step in x @ p["weight"] + p["bias"]:
+        reset, update = np.split(sigmoid(step[: 2 * len(h)] + h @ p["recurrent"]), 2)
+        h = update * h + (1 - update) * np.tanh(step[2 * len(h) :] + (reset * h) @ p["candidate"])
+    return h
+
+
 class Case(NamedTuple):
     """`formula(x, params)` gives one example's output. A merging layer reads x and tanh(x)."""
 
@@ -267,6 +275,23 @@ CASES = [
     case("repeat_steps", ROW, lambda x, p: np.tile(x, (3, 1)), count=3),
     case("reverse_steps", STEPS, lambda x, p: x[::-1]),
     case("centred_steps", STEPS, lambda x, p: x[1 - len(x) % 2 :: 2], stride=2, reach=3),
+    case("elementwise", STEPS, lambda x, p: np.log(softmax(x)), function="log_softmax"),
+    case("elementwise", STEPS, lambda x, p: np.trunc(x), function="truncate"),
+    case("broadcast", STEPS, lambda x, p: x / np.tanh(x), function="divide", inputs=["input", "other"]),
+    case("learned_array", ROW, lambda x, p: p["values"], shape=[2, 3]),
+    case("reduce", STEPS, lambda x, p: x.max(-1, keepdims=True), function="max"),
+    case("pad", IMAGE, lambda x, p: np.pad(x[1:], [(0, 0), (0, 0), (2, 1)], constant_values=3),
+         amounts=[[-1, 0], [0, 0], [2, 1]], value=3),
+    case("take", IMAGE, lambda x, p: x[:, [4, 0, 4]], positions=[4, 0, 4], axis=1),
+    merge("mat_mul", np.matmul, (2, 3, 3)),
+    case("attend", STEPS, lambda x, p: softmax(x @ x.T) @ np.tanh(x), inputs=["input", "input", "other"]),
+    case("first_step", STEPS, lambda x, p: x[0]),
+    merge("skip_steps", lambda a, b: a),
+    merge("restore_steps", lambda a, b: a),
+    case("grouped_conv2d", IMAGE, lambda x, p: relu(np.dstack(
+        [conv(x[..., [at]], p[f"{at}.weight"]) + p[f"{at}.bias"] for at in range(3)])), filters=6, kernel=2, groups=3),
+    case("classic_gru", (5, 3), classic_gru, units=4),
+    case("scores", ROW, lambda x, p: np.log(softmax(x @ p["weight"] + p["bias"])), units=3, log=True),
     case("unit_length", STEPS, lambda x, p: x / np.linalg.norm(x)),
     case("global_sum_pool", STEPS, lambda x, p: x.sum(0)),
     case("local_response_norm", IMAGE, lambda x, p: x / (2 + x**2 @ [[1, 1, 0], [1, 1, 1], [0, 1, 1]]) ** 0.75,

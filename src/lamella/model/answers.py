@@ -16,6 +16,7 @@ from lamella.model.examples import Examples
 from lamella.model.forward import forward, over_chunks
 from lamella.model.heads import Answer
 from lamella.model.outputs import with_outputs
+from lamella.model.scores import with_classifiers
 from lamella.model.state import Model
 from lamella.model.targets import check_autoencodes
 from lamella.nn.record import InputPort, OutputPort
@@ -91,6 +92,7 @@ def reconstruction(model: Model, output: NDArray[Any]) -> NDArray[np.float32]:
 
 def evaluations(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Summary]:
     """Each head's scores. An autoencoder's are of a stream's sample, since each needs all of an example's values."""
+    model = with_classifiers(model, examples, feeds)
     ports = model.blueprint.outputs or with_outputs(model, examples, feeds).outputs
     notes = []
     if (

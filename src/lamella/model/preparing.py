@@ -14,6 +14,7 @@ from lamella.model.feeds import embedding_of, input_feeds
 from lamella.model.inputs import with_inputs
 from lamella.model.outputs import with_outputs, without_broken_floors
 from lamella.model.portrait import Portrait
+from lamella.model.scores import with_classifiers
 from lamella.model.state import Model
 from lamella.model.targets import ClassWeights, target_feeds
 from lamella.nn.record import Blueprint
@@ -91,6 +92,7 @@ def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> P
     feeds = input_feeds(model, examples)
     if not blueprint.outputs:
         _check_losses(blueprint)
+        model = with_classifiers(model, examples, feeds)
         model = model.derive(with_outputs(model, examples, feeds))
         if (
             blueprint.wiring.heads[(port := model.blueprint.outputs[0]).name].backtest

@@ -2,6 +2,7 @@
 
 from lamella.nn.layers.attention import MultiHeadAttention, PositionEmbedding, TransformerBlock
 from lamella.nn.layers.base import Layer
+from lamella.nn.layers.classic_gru import ClassicGRU
 from lamella.nn.layers.clips import AvgPool3D, Conv3D, MaxPool3D, TimeDistributed
 from lamella.nn.layers.convolution import Conv1D, Conv2D, DepthwiseConv2D, SeparableConv2D
 from lamella.nn.layers.dense import Dense, Variational
@@ -15,6 +16,7 @@ from lamella.nn.layers.pointwise import Activation, Augment, Dropout
 from lamella.nn.layers.pooling import AvgPool1D, AvgPool2D, GlobalAvgPool, GlobalMaxPool, MaxPool1D, MaxPool2D
 from lamella.nn.layers.rearranging import CentredSteps, RepeatSteps, ReverseSteps, SelectColumns, SpaceToDepth
 from lamella.nn.layers.recurrent import GRU, LSTM, Bidirectional, LastStep, SimpleRnn
+from lamella.nn.layers.scores import Scores
 from lamella.nn.layers.shaping import (
     Crop1D,
     Crop2D,
@@ -27,12 +29,27 @@ from lamella.nn.layers.shaping import (
     Upsample2D,
 )
 from lamella.nn.layers.sums import Distance, GlobalSumPool, LocalResponseNorm, UnitLength
+from lamella.nn.layers.tensors import (
+    Attend,
+    Broadcast,
+    Elementwise,
+    FirstStep,
+    GroupedConv2D,
+    LearnedArray,
+    MatMul,
+    Pad,
+    Reduce,
+    RestoreSteps,
+    SkipSteps,
+    Take,
+)
 
 __all__ = [
     "GRU",
     "LSTM",
     "Activation",
     "Add",
+    "Attend",
     "Augment",
     "Average",
     "AvgPool1D",
@@ -40,7 +57,9 @@ __all__ = [
     "AvgPool3D",
     "BatchNorm",
     "Bidirectional",
+    "Broadcast",
     "CentredSteps",
+    "ClassicGRU",
     "Concat",
     "Conv1D",
     "Conv2D",
@@ -52,21 +71,26 @@ __all__ = [
     "DepthwiseConv2D",
     "Distance",
     "Dropout",
+    "Elementwise",
     "EmbedCategories",
     "Embedding",
     "EmbeddingBag",
+    "FirstStep",
     "Flatten",
     "GlobalAvgPool",
     "GlobalMaxPool",
     "GlobalSumPool",
+    "GroupedConv2D",
     "Head",
     "Input",
     "LastStep",
     "Layer",
     "LayerNorm",
+    "LearnedArray",
     "LearnedScale",
     "LocalResponseNorm",
     "Loss",
+    "MatMul",
     "MaxPool1D",
     "MaxPool2D",
     "MaxPool3D",
@@ -76,19 +100,25 @@ __all__ = [
     "Nonlinearity",
     "Output",
     "PReLU",
+    "Pad",
     "Pad1D",
     "Pad2D",
     "Permute",
     "PositionEmbedding",
+    "Reduce",
     "RepeatSteps",
     "Reshape",
+    "RestoreSteps",
     "ReverseSteps",
     "ScaleShift",
+    "Scores",
     "SelectColumns",
     "SeparableConv2D",
     "SimpleRnn",
+    "SkipSteps",
     "SpaceToDepth",
     "Subtract",
+    "Take",
     "TimeDistributed",
     "TransformerBlock",
     "UnitLength",
