@@ -147,3 +147,21 @@ def test_a_damaged_summary_is_refused(net):
         saved.notes[PORTRAIT] = dataclasses.replace(note, arrays=arrays)
         with pytest.raises(lm.ModelFileError, match="damaged"):
             drift(lm.Network.from_saved(saved), customers(50, 1))
+
+
+def test_texts_are_compared_by_their_words():
+    def notes(seed, shift=0):
+        random = np.random.default_rng(seed)
+        words = (random.zipf(1.3, (600, 12)) + shift) % 300
+        texts = [" ".join(chr(97 + n % 26) * (2 + n // 26) for n in row) for row in words]
+        return pd.DataFrame({"note": texts, "urgent": (words == 2).any(axis=1)})
+
+    net = lm.workflows.train(notes(0), target="urgent", threads=1).network
+    assert [drift(net, notes(seed)).drifted for seed in range(1, 6)] == [[]] * 5
+    found = drift(net, notes(1, shift=1)["note"].tolist())
+    assert found.drifted == ["note"] and found.columns[0].detail.startswith("the count of 'bb' is at most 0")
+    with Server(net, port=0) as server:
+        reply = ask(server, "/predict", {"rows": (texts := notes(1, shift=1)["note"].tolist())})[1]
+    assert "differ strongly" in reply["notices"][0] and reply["predictions"][0] == str(
+        net.predict(texts[:1])[0]
+    )

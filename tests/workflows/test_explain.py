@@ -229,3 +229,55 @@ def test_the_command_and_the_server_give_the_same(houses, tmp_path, monkeypatch,
         ):
             assert reply[1]["explanations"] == [example.to_mapping() for example in expected.examples[:2]]
         assert "at most 1,000" in ask(server, "/predict?explain", {"rows": sent["rows"] * 501})[1]["error"]
+
+
+def reviews(rows=300):
+    random, filler = (
+        np.random.default_rng(0),
+        ["the", "film", "was", "really", "a", "bit", "plot", "today", "very"],
+    )
+    liked, stars = random.random(rows) < 0.5, random.integers(1, 6, rows)
+    texts = [
+        " ".join(random.permutation([*random.choice(filler, 8), "superb" if each else "dull"]))
+        for each in liked
+    ]
+    return pd.DataFrame(
+        {"stars": stars, "review": texts, "score": 10.0 * liked + stars + random.normal(0, 0.1, rows)}
+    )
+
+
+@pytest.mark.parametrize("model", [None, "text_cnn"])
+def test_a_text_s_shares_are_those_of_its_words(model):
+    frame = reviews().assign(score=lambda frame: frame["score"] > 8).drop(columns="stars")
+    net = lm.workflows.train(frame, target="score", model=model, threads=1).network
+    words, long = ["The ", "plot", ", ", "superb", "!"], "the film was <b>very " * 60 + "dull"
+    found = explain(net, ["".join(words), long, ""])
+
+    def worth(masks):
+        return net.output([" ".join(itertools.compress(words, mask)) for mask in masks])[:, 1].astype(float)
+
+    pieces, shares = zip(*found.examples[0].words["review"], strict=True)
+    assert list(pieces) == words and found["words"][0].startswith("superb (+0.")
+    np.testing.assert_allclose(shares, by_definition(worth, 5), atol=1e-6)
+    np.testing.assert_allclose(sums(found), found["prediction"], atol=1e-7)
+    assert "".join(piece for piece, _ in found.examples[1].words["review"]) == long
+    assert found["review"][2] == 0 and ">superb<" in found.chart().to_svg()
+
+
+def test_text_beside_columns_is_explained_and_served():
+    net = lm.workflows.train(reviews(), target="score", threads=1).network
+    rows = [{"stars": 5, "review": "a very dull film"}]
+    (found,) = explain(net, rows).examples
+    assert found.base + sum(found.shares.values()) == pytest.approx(net.predict(rows)[0], abs=1e-5)
+    assert found.shares["stars"] == pytest.approx(2, abs=0.6)
+    assert (
+        min(found.words["review"], key=lambda pair: pair[1])[0] == "dull "
+        and "stars = 5" in found.chart().to_svg()
+    )
+    with Server(net, port=0) as server:
+        reply = ask(server, "/predict?explain", {"rows": rows})[1]
+        assert "is a string" in ask(server, "/predict", {"rows": ["dull"]})[1]["error"]
+    assert (
+        reply["explanations"][0]["shares"] == found.shares
+        and reply["predictions"] == net.predict(rows).tolist()
+    )

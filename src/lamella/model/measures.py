@@ -1,7 +1,8 @@
 """The few numbers by which examples of any kind are compared with others."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,16 @@ from lamella.data.dataset import Dataset
 from lamella.graph.random import draw
 from lamella.nn.record import InputPort
 
+if TYPE_CHECKING:
+    from lamella.data.text.texts import Prose
+
 Floats = NDArray[np.float32]
+Vocabulary = Sequence[Sequence[str]]
+"""For each column of text, its commonest words."""
 
 _MOST_BARE_COLUMNS = 256  # More are pixels or the like, which nobody reads one by one.
 _PIXELS_A_SIDE = 32
+_COMMON_WORDS, _WORDS_COUNTED, _VALUES_OF_A_TEXT = 100, 20, 64
 _COLOURS = ("red", "green", "blue")
 
 
@@ -22,7 +29,7 @@ class Measure(NamedTuple):
     """One number, or one category, of each example.
 
     column: the user's column that it is of, or else its own name.
-    aspect: what of the column it is, if not its value: a sequence's "the mean", say.
+    aspect: what of the column it is, if not its value: "the mean" of a sequence, say.
     feature: its place on the input's last axis, if it is in that feature's units.
     compared: whether new data should be like the old in it. Dates and subjects are expected to be new.
     """
@@ -55,8 +62,27 @@ def feature_measures(port: InputPort) -> list[Measure]:
     return [Measure(str(name), "", at) for at, name in enumerate(names)]
 
 
-def measures_of(port: InputPort) -> list[Measure]:
+def common_words(data: Dataset) -> Vocabulary:
+    """The words that the most texts have, of which there are at least three."""
+    found = []
+    for prose in data.texts.columns if data.texts else ():
+        assert data.texts is not None
+        codes, counts = prose.codes.gathered(data.texts.rows)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        texts = np.bincount(np.unique(codes.astype(np.int64) * len(counts) + owners) // len(counts))
+        order = np.argsort(-texts, kind="stable")[:_COMMON_WORDS]
+        found.append([prose.words[code] for code in order[texts[order] >= 3].tolist()])
+    return found
+
+
+def measures_of(port: InputPort, words: Vocabulary) -> list[Measure]:
     """Those of the features come first."""
+    if port.schema and port.schema.tokeniser:
+        found = feature_measures(port)
+        for name, common in zip(port.schema.prose_names, words, strict=False):
+            found += [Measure(name, "the number of words"), Measure(name, "the share of its common words")]
+            found += [Measure(name, f"the count of {word!r}") for word in common[:_WORDS_COUNTED]]
+        return found
     if port.schema and port.schema.picture:
         colours = _COLOURS if port.schema.picture[2] >= 3 else ()
         return [Measure(name) for name in ("brightness", "contrast", "detail", *colours)]
@@ -70,8 +96,14 @@ def measures_of(port: InputPort) -> list[Measure]:
     return [*levels, *spreads, Measure("(length)")]
 
 
-def measured(port: InputPort, data: Dataset) -> Floats:
-    """(rows, measures) for examples that are in memory."""
+def measured(port: InputPort, data: Dataset, words: Vocabulary) -> Floats:
+    """(rows, measures) for `some_of` the examples."""
+    if data.texts is not None and port.schema and port.schema.tokeniser:
+        of_texts = [
+            _of_texts(own, data.texts.rows, common)
+            for own, common in zip(data.texts.columns, words, strict=False)
+        ]
+        return np.hstack([*([data.x] if port.features else []), *of_texts], dtype=np.float32)
     if port.schema and port.schema.picture:
         return _of_pictures(np.asarray(data.x).reshape(len(data), *port.schema.picture))
     x = np.asarray(data.x, np.float32)
@@ -90,14 +122,26 @@ def measured(port: InputPort, data: Dataset) -> Floats:
 
 def some_of(data: Dataset, values: int, fewest: int, most: int) -> Dataset:
     """Examples from all over the data, in memory: as many as have so many `values`, within bounds."""
-    count = min(max(values // max(math.prod(data.shape[1:]), 1), fewest), most)
+    size = math.prod(data.shape[1:]) if data.texts is None else _VALUES_OF_A_TEXT
+    count = min(max(values // max(size, 1), fewest), most)
     if len(data) > count:
         edges = np.arange(count + 1) * len(data) // count
         # Any row of each stretch, since its first may always be the same hour of the day.
         data = data[
             edges[:-1] + draw(0, np.zeros(1, np.uint32), np.arange(count, dtype=np.uint32)) % np.diff(edges)
         ]
-    return sample(data) if data.buffer or data.lengths is not None else data
+    return sample(data) if data.texts is None and (data.buffer or data.lengths is not None) else data
+
+
+def _of_texts(prose: "Prose", rows: NDArray[np.intp], common: Sequence[str]) -> NDArray[np.float64]:
+    codes, counts = prose.codes.gathered(rows)
+    used, places = np.unique(codes, return_inverse=True)
+    known = {word: rank for rank, word in enumerate(common)}
+    ranks = np.array([known.get(prose.words[code], _COMMON_WORDS) for code in used.tolist()], np.intp)[places]
+    cells = np.repeat(np.arange(len(rows)) * (_COMMON_WORDS + 1), counts) + ranks
+    tally = np.bincount(cells, minlength=len(rows) * (_COMMON_WORDS + 1)).reshape(len(rows), -1)
+    share = 1 - tally[:, -1] / np.maximum(counts, 1)
+    return np.column_stack([counts, share, tally[:, : min(len(common), _WORDS_COUNTED)]])
 
 
 def _of_pictures(pixels: NDArray[np.generic]) -> Floats:

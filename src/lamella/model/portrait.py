@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +12,16 @@ from lamella.data.dataset import Dataset
 from lamella.errors import ModelFileError
 from lamella.graph.random import draw
 from lamella.model.histograms import POINTS, Histograms
-from lamella.model.measures import Floats, Measure, feature_measures, measured, measures_of, some_of
+from lamella.model.measures import (
+    Floats,
+    Measure,
+    Vocabulary,
+    common_words,
+    feature_measures,
+    measured,
+    measures_of,
+    some_of,
+)
 from lamella.nn.record import InputPort, Notes
 
 PORTRAIT = "training data"
@@ -19,6 +29,13 @@ TYPICAL = 64
 
 _VALUES, _FEWEST_ROWS, _MOST_ROWS = 1 << 18, 256, 10_000
 _ROWS_MIXED = 512
+_DAMAGED = "The model's summary of its training data is damaged. Train it again."
+
+
+class _Facts(msgspec.Struct):
+    examples: Annotated[float, msgspec.Meta(gt=0)]
+    alike: Annotated[float, msgspec.Meta(gt=0)]
+    words: list[Annotated[list[str], msgspec.Meta(max_length=100)]] = []
 
 
 class Portrait(NamedTuple):
@@ -27,49 +44,63 @@ class Portrait(NamedTuple):
     alike: how many examples are worth one independent one, as the rows of one patient or a series' windows are.
     quantiles: (TYPICAL, features) each column's values at even steps of its order, gaps last.
     ranks: (TYPICAL, features) which of its quantiles each column has in each of the `typical` rows.
+    words: the commonest of each column of text.
     """
 
     histograms: Histograms
     alike: float
     quantiles: Floats
     ranks: Floats
+    words: Vocabulary
 
     @classmethod
     def of(cls, port: InputPort, data: Dataset) -> "Portrait | None":
         """From a sample, so that its cost is bounded. None for a kind of input that has no measures."""
-        if not (measures := measures_of(port)):
+        if not (measures_of(port, ()) or (port.schema and port.schema.tokeniser and data.texts)):
             return None
-        values = measured(port, some_of(data, _VALUES, _FEWEST_ROWS, _MOST_ROWS))
+        some, words = some_of(data, _VALUES, _FEWEST_ROWS, _MOST_ROWS), list[Sequence[str]]()
+        if data.texts and port.schema and port.schema.tokeniser:
+            # Words are commoner in the texts that chose them than in any others, so others are measured.
+            chooses = np.arange(len(some)) % 4 == 3
+            words, some = [*common_words(some[chooses])], some[~chooses]
+        measures, values = measures_of(port, words), measured(port, some, words)
         alike, features = _alike(port, data), feature_measures(port)
         count = min(len(values), len(data) / alike)
         histograms = Histograms.of(values, [own.categorical for own in measures], count)
-        return cls(histograms, alike, *_typical(values[:, : len(features)], features))
+        return cls(histograms, alike, *_typical(values[:, : len(features)], features), words)
 
     @classmethod
     def read(cls, port: InputPort, notes: Mapping[str, Notes]) -> "Portrait | None":
         """The one among a model's notes, if it has one."""
         if (note := notes.get(PORTRAIT)) is None:
             return None
-        measures, rows = len(measures_of(port)), (TYPICAL, len(feature_measures(port)))
+        try:
+            facts = msgspec.convert(note.data, _Facts)
+        except msgspec.ValidationError as error:
+            raise ModelFileError(_DAMAGED) from error
+        measures, rows = len(measures_of(port, facts.words)), (TYPICAL, len(feature_measures(port)))
         shapes = {"points": (measures, POINTS), "shares": (measures, POINTS + 2), "kinds": (measures,)}
         shapes |= {"quantiles": rows, "ranks": rows}
-        count, alike = (note.data.get(name) for name in ("examples", "alike"))
         if not (
             {name: array.shape for name, array in note.arrays.items()} == shapes
-            and isinstance(count, int | float)
-            and isinstance(alike, int | float)
-            and min(count, alike) > 0
             and ((note.arrays["shares"] >= 0) & (note.arrays["shares"] <= 1)).all()
             and ((note.arrays["ranks"] >= 0) & (note.arrays["ranks"] < TYPICAL)).all()
         ):
-            raise ModelFileError("The model's summary of its training data is damaged. Train it again.")
+            raise ModelFileError(_DAMAGED)
         points, shares, kinds, quantiles, ranks = (note.arrays[name] for name in shapes)
-        return cls(Histograms(points, shares, kinds, count), alike, quantiles, ranks)
+        return cls(
+            Histograms(points, shares, kinds, facts.examples), facts.alike, quantiles, ranks, facts.words
+        )
 
     def notes(self) -> dict[str, Notes]:
         """As a model keeps it."""
         arrays = self.histograms._asdict() | {"quantiles": self.quantiles, "ranks": self.ranks}
-        return {PORTRAIT: Notes({"examples": arrays.pop("examples"), "alike": self.alike}, arrays)}
+        facts = {
+            "examples": arrays.pop("examples"),
+            "alike": self.alike,
+            "words": list(map(list, self.words)),
+        }
+        return {PORTRAIT: Notes(facts, arrays)}
 
     def typical(self, count: int = TYPICAL) -> Floats:
         """(count, features) made-up rows that are spread as the training rows were. For a sequence, its levels."""

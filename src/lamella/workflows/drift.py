@@ -11,7 +11,8 @@ import numpy as np
 from lamella.data.dataset import Dataset
 from lamella.data.notices import Notice, Notices
 from lamella.data.options import OF_FILES, Reading
-from lamella.data.sources.origin import Data, locate
+from lamella.data.reading import located
+from lamella.data.sources.origin import Data
 from lamella.errors import DataError, SpecError
 from lamella.labels import counted, listed, printable
 from lamella.model.histograms import GAP, NEW, POINTS, Difference, Histograms, Tally
@@ -139,12 +140,12 @@ class Watch:
 
     def add(self, data: Dataset) -> Dataset | None:
         """Take in a batch, and give the sample of it that was measured."""
-        if self._tally is None:
+        if self._tally is None or self._portrait is None:
             if (portrait := portrait_of(self._network)) is None:
                 return None
             self._portrait, self._tally = portrait, Tally(portrait.histograms)
         some = some_of(data, self._most << 7, self._most // 8, self._most)
-        self._tally.add(measured(self._port, some), len(data))
+        self._tally.add(measured(self._port, some, self._portrait.words), len(data))
         return some
 
     def glance(self, data: Dataset) -> None:
@@ -157,7 +158,7 @@ class Watch:
         """One for each column: that of its measure which differs most."""
         if self._tally is None or self._portrait is None:
             return []
-        measures, found = measures_of(self._port), dict[str, Change]()
+        measures, found = measures_of(self._port, self._portrait.words), dict[str, Change]()
         tests = sum(measure.compared for measure in measures) + 1  # The predictions are one more.
         differences = self._tally.differences(self._portrait.alike, FALSE_ALARMS / tests)
         shares, old = self._tally.shares, self._tally.histograms
@@ -195,7 +196,7 @@ def drift(network: Network, source: Data, **settings: object) -> Drift:
         )
     watch, memo = Watch(network, 8192), recall(network, Answers)
     answers = Tally(memo.histograms()) if memo and memo.step == network.step else None
-    for data, _ in encode_for(network.blueprint, port, locate(source), reading, notices):
+    for data, _ in encode_for(network.blueprint, port, located(source, port.schema), reading, notices):
         if len(data):
             network.output(data[:1])  # It refuses examples of another shape.
             some, examples = watch.add(data), examples + len(data)
@@ -204,7 +205,7 @@ def drift(network: Network, source: Data, **settings: object) -> Drift:
     if not examples:
         raise DataError("The data has no rows.")
     columns, said = watch.changes(), list(notices.worded())
-    if passed := list(dict.fromkeys(own.column for own in measures_of(port) if not own.compared)):
+    if passed := list(dict.fromkeys(own.column for own in measures_of(port, ()) if not own.compared)):
         said.append(
             Notice(f"Not compared, since new dates and subjects are to be expected: {listed(passed)}.")
         )

@@ -9,6 +9,7 @@ import numpy as np
 from lamella.data.dataset import Dataset
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, ColumnKey, Reading
+from lamella.data.reading import located
 from lamella.data.sources.origin import Data, locate
 from lamella.data.store import spans
 from lamella.errors import DataError
@@ -108,7 +109,7 @@ def explain_pieces(
         None if background is None else read(network, background, replace(reading, keep=(), latest=None)).data
     )
     explainer, last = Explainer(network, output, effort, typical), None
-    source = sources[0] if len(sources) == 1 else list(sources)
+    source = sources[0] if len(sources) == 1 else locate(list(sources))
     batches = (
         _sample(network, source, reading, notices)
         if sampled and row is None
@@ -135,7 +136,13 @@ _Batches = Iterator[tuple[Dataset, "dict[str, Values]"]]
 
 def _batches(network: Network, source: Data, reading: Reading, notices: Notices, row: int | None) -> _Batches:
     passed = 0
-    for data, names in encode_for(network.blueprint, only_input(network), locate(source), reading, notices):
+    for data, names in encode_for(
+        network.blueprint,
+        only_input(network),
+        located(source, network.blueprint.inputs[0].schema),
+        reading,
+        notices,
+    ):
         if row is None:
             yield data, {**names}
         elif passed < row <= passed + len(data):

@@ -74,7 +74,7 @@ function askAboutFile(file) {
 }
 
 function askAboutForm(form) {
-  const text = form.querySelector("textarea")?.value;
+  const text = form.querySelector("textarea:not([data-column])")?.value;
   if (text === undefined) {
     const cell = ({ type, value }) => (value === "" ? null : type === "number" ? Number(value) : value);
     const cells = [...form.querySelectorAll("[data-column]")].map((each) => [each.dataset.column, cell(each)]);

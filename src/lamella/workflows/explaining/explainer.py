@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lamella.data.chunks import loaded
 from lamella.data.dataset import Dataset, changed
 from lamella.data.store import spans
-from lamella.errors import SpecError, gathered_warnings, unknown
+from lamella.errors import DataError, SpecError, gathered_warnings, unknown
 from lamella.evaluation.thresholds import positive_position
 from lamella.labels import Label
 from lamella.model.collecting import collect
@@ -23,6 +23,9 @@ from lamella.workflows.explaining.parts import Parts
 from lamella.workflows.explaining.shapley import Mask, Places, Reals, shapley
 from lamella.workflows.notes import portrait_of
 from lamella.workflows.reading import only_input
+
+if TYPE_CHECKING:
+    from lamella.workflows.explaining.words import Words
 
 # About how many changed copies of an example the network is run on, unless it has very many parts.
 _RUNS, _RUNS_OF_A_LARGE_ONE, _LARGE = 2048, 400, 4096
@@ -60,8 +63,12 @@ class Explainer:
         portrait = (
             portrait_of(network) if background is None else Portrait.of(self._port, self._own(background))
         )
-        # A sequence has many more parts than a row, and so has a wide table.
-        count = 16 if self._port.sequence else min(max(8192 // max(len(places), 1), 8), TYPICAL)
+        # A sequence or a text has many more parts than a row, and so has a wide table.
+        count = (
+            16
+            if self._port.sequence or network.blueprint.tokeniser
+            else min(max(8192 // max(len(places), 1), 8), TYPICAL)
+        )
         self._typical = portrait.typical(count) if portrait and self._features else None
 
     @property
@@ -79,31 +86,52 @@ class Explainer:
 
     def _one(self, data: Dataset, row: int, answers: Reals) -> Explanation:
         place = int(answers.argmax()) if self._place is None else self._place
-        parts = self._parts(data, row)
-        differs, size = parts.differs(), parts.x.size
-        blank = changed(Dataset(data.x[:0], schema=data.schema), vetted=True)
+        parts, words = self._parts(data, row), self._words(data, row)
+        differs, size = parts.differs(), parts.x.size + (words.size if words else 0)
+        first_word = differs.shape[1]
+        differs = np.pad(differs, [(0, 0), (0, words.count if words else 0)], constant_values=True)
+
+        def changed_copies(backgrounds: Places, present: Mask) -> object:
+            x = changed(Dataset(parts.mixed(backgrounds, present), schema=data.schema), vetted=True)
+            if words is None:
+                return x
+            text, ports = words.mixed(present[:, first_word:]), self._network.blueprint.inputs
+            return {ports[0].name: x, ports[-1].name: text}
 
         def worth(backgrounds: Places, present: Mask) -> Reals:
-            found = [
-                self._answers(changed(blank, x=parts.mixed(backgrounds[some], present[some])))[:, place]
-                for some in spans(len(present), max(_VALUES_AT_ONCE // size, 1))
-            ]
-            return np.concatenate(found)
+            portions = spans(len(present), max(_VALUES_AT_ONCE // max(size, 1), 1))
+            found = [self._answers(changed_copies(backgrounds[some], present[some])) for some in portions]
+            return np.concatenate(found)[:, place]
 
-        pairs = max(round((_RUNS if size <= _LARGE else _RUNS_OF_A_LARGE_ONE) / (2 * differs.size)), 1)
+        runs = _RUNS if size <= _LARGE and words is None else _RUNS_OF_A_LARGE_ONE
+        pairs = max(round(runs / max(2 * differs.size, 1)), 1) * self._effort
         with gathered_warnings():  # The changed copies may be unusual, and are nobody's data.
-            base, shares = shapley(
-                worth, answers[place], differs, pairs * self._effort, bool(self._meaning.classes)
-            )
+            base, shares = shapley(worth, answers[place], differs, pairs, bool(self._meaning.classes))
+        named = self._named(parts, shares[:first_word].reshape(parts.grid))
+        if words:
+            named["words"] = words.with_shares(self._rounded(shares[first_word:]))
+            for name, pieces in named["words"].items():
+                named["shares"][name] = float(self._rounded(sum(share for _, share in pieces)))
         return Explanation(
             prediction=float(self._rounded(answers[place])),
             base=float(self._rounded(base)),
             label=self._meaning.classes[place] if self._meaning.classes else None,
-            **self._named(parts, shares.reshape(parts.grid)),
+            **named,
         )
 
+    def _words(self, data: Dataset, row: int) -> "Words | None":
+        if not ((schema := self._port.schema) and schema.tokeniser):
+            return None
+        from lamella.workflows.explaining.words import Words  # It brings in Arrow.
+
+        if (texts := data[row].texts) is None:
+            raise DataError("A text is explained from its words, so give it as it was written.")
+        return Words(schema, texts.load()[0].tolist())
+
     def _parts(self, data: Dataset, row: int) -> Parts:
-        x, schema = data.x[row], self._port.schema
+        if (schema := self._port.schema) and schema.tokeniser and not self._features:
+            return Parts.of_row(np.zeros(0), self._owners, np.zeros((1, 0), np.float32))
+        x = data.x[row]
         if picture := (data.schema and data.schema.picture) or (is_picture(self._port) and self._port.shape):
             return Parts.of_picture(x.reshape([size or -1 for size in picture]))
         if not self._features:
@@ -142,7 +170,7 @@ class Explainer:
             more = {"values": values}
         return {"shares": dict(zip(names, self._rounded(shares).ravel().tolist(), strict=True)), **more}
 
-    def _answers(self, data: Dataset) -> Reals:
+    def _answers(self, data: object) -> Reals:
         """(rows, answers) in the target's units, or each class's probability."""
         output = self._network.output(data).astype(np.float64)
         if self._meaning.classes is None:

@@ -30,7 +30,7 @@ class Parts(NamedTuple):
     @classmethod
     def of_row(cls, x: NDArray[Any], columns: Places, typical: NDArray[Any]) -> "Parts":
         """Each of the user's columns is a part. `columns` has that of each feature."""
-        return cls(x.astype(typical.dtype).ravel(), columns, typical, (int(columns.max()) + 1,))
+        return cls(x.astype(typical.dtype).ravel(), columns, typical, (int(columns.max(initial=-1)) + 1,))
 
     @classmethod
     def of_sequence(cls, x: NDArray[Any], columns: Places, typical: NDArray[Any], each_step: bool) -> "Parts":
@@ -53,7 +53,7 @@ class Parts(NamedTuple):
     def differs(self) -> Mask:
         """(backgrounds, parts) where the example is not as the background."""
         same = (self.x == self.backgrounds) | ((self.x != self.x) & (self.backgrounds != self.backgrounds))
-        backgrounds, places = np.nonzero(~same.reshape(len(same), -1))
+        backgrounds, places = np.nonzero(~same.reshape(len(same), self.x.size))
         found = np.zeros((len(same), np.prod(self.grid)), bool)
         found[backgrounds, np.broadcast_to(self.owners, self.x.shape).ravel()[places]] = True
         return found

@@ -47,7 +47,7 @@ def _exact(worth: Worth, whole: float, differs: Mask) -> tuple[float, Reals]:
         worths[backgrounds[some], coalitions[some]] = worth(
             backgrounds[some], coalitions[some, None] & bits > 0
         )
-    mean = np.take_along_axis(worths, every & own, 1).mean(axis=0)
+    mean = worths[np.arange(len(own))[:, None], every & own].mean(axis=0)
     weights = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])
     shares = np.zeros(players)
     for player, bit in enumerate(bits):

@@ -16,6 +16,7 @@ _FILE = {"type": "string", "format": "binary"}
 _CELLS: dict[str, Schema] = {
     "number": {"type": ["number", "null"]},
     "boolean": {"type": ["boolean", "string", "integer", "null"]},
+    "text": {"type": ["string", "null"]},
     "date": {"type": ["string", "null"], "description": "A date or a time, such as 2024-03-31 14:30."},
 }
 _SWITCHES = {

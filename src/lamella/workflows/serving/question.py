@@ -48,9 +48,9 @@ class _Json(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Question(msgspec.Struct, kw_only=True):
-    """One of: `rows` by column name, `x` as `Network.predict` takes it, or uploaded `files`."""
+    """One of: `rows` by column name or as texts, `x` as `Network.predict` takes it, or uploaded `files`."""
 
-    rows: list[Row] | None = None
+    rows: list[Row | str] | None = None
     x: object = None
     files: Origin | None = None
     explain: bool = False
@@ -82,7 +82,7 @@ def _truth(name: str, value: str) -> bool:
     return _TRUTHS[value.lower()]
 
 
-_ROW, _EXAMPLE = msgspec.json.Decoder(Row), msgspec.json.Decoder(float | bool | _Array | None)
+_ROW, _EXAMPLE = msgspec.json.Decoder(Row | str), msgspec.json.Decoder(float | bool | _Array | None)
 
 
 def _from_json(body: bytes, max_rows: int) -> Question:

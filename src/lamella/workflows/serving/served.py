@@ -72,7 +72,9 @@ class Served:
         watch, quick = Watch(self.network), None if question.explain else self._shortcut
         if question.rows and quick and (output := quick(question.rows)) is not None:
             if len(output) > _FEW_ROWS and self._read_row:
-                watch.glance(Dataset(np.array(list(map(self._read_row, question.rows)), np.float32)))
+                watch.glance(
+                    Dataset(np.array(list(map(self._read_row, self._checked(question.rows))), np.float32))
+                )
             return self._of_output(output) | {"notices": list(map(str, watch.notices([])))}
         with gathered_warnings() as warned:
             for x, names in self._batches(question, notices):
@@ -101,6 +103,8 @@ class Served:
         """A packed file may hold far more than its size suggests, so it is read no further than need be."""
         blueprint, origin = self.network.blueprint, question.files
         if question.x is not None:
+            if blueprint.tokeniser:
+                raise DataError('The model takes text. Send {"rows": [{"column": "text"}]}.')
             if isinstance(question.x, list) and len(names := list(blueprint.wiring.inputs)) > 1:
                 raise DataError(f"The model has several inputs, so x must be an object with {listed(names)}.")
             yield question.x, {}
@@ -108,13 +112,31 @@ class Served:
         if origin is None:
             if not self._columns:
                 raise DataError("This model does not take single rows. Send x, or a file as the body.")
-            _check_keys(question.rows or [], self._columns)
-            origin = Origin("the request", "frame", value=question.rows)
+            origin = Origin("the request", "frame", value=self._checked(question.rows or []))
         elif self.facts["takes"] == "array":
             raise DataError('This model takes arrays. Send {"x": [...]} with the type application/json.')
         reading = Reading(targets=False, latest=question.latest or None)
         for data, named in encode_for(blueprint, blueprint.inputs[0], origin, reading, notices):
             yield data, {name: _plain(as_array(values)) for name, values in named.items()}
+
+    def _checked(self, rows: list[Row | str]) -> list[Row]:
+        """A key that is left out is more likely a slip in the caller's program than a gap."""
+        schema, wanted, found = self.network.blueprint.inputs[0].schema, set(self._columns), list[Row]()
+        for number, row in enumerate(rows):
+            if isinstance(row, str):
+                if not (schema and schema.lone_text):
+                    raise DataError(f"Row {number} is a string. Give an object with {listed(self._columns)}.")
+                row = {schema.lone_text: row}
+            if not wanted <= row.keys():
+                keys = set(map(name_key, row))
+                if absent := [
+                    name for name in self._columns if name not in row and name_key(name) not in keys
+                ]:
+                    raise DataError(
+                        f"Row {number} lacks {listed(absent)}. Give null where a value is unknown."
+                    )
+            found.append(row)
+        return found
 
     def _predictions(self, x: Any) -> Reply:
         if not self._classes or self._other_outputs:
@@ -139,7 +161,11 @@ class Served:
 
 def _described(network: Network) -> dict[str, Any]:
     ports = network.blueprint.inputs
-    schema, columns = (ports[0].schema, ports[0].columns) if len(ports) == 1 else (None, None)
+    schema, columns = (
+        (ports[0].schema, ports[0].columns)
+        if len(ports) == 1 or network.blueprint.tokeniser
+        else (None, None)
+    )
     facts: dict[str, Any] = {"takes": "array", "shapes": {port.name: port.shape for port in ports}}
     if schema:
         facts |= {name: value for name, value in schema.describe().items() if name in ("takes", "columns")}
@@ -150,16 +176,6 @@ def _described(network: Network) -> dict[str, Any]:
         }
     target = "reconstruction error" if is_autoencoder(network) else schema and schema.target
     return facts | {"target": target, "classes": network.classes}
-
-
-def _check_keys(rows: list[Row], columns: list[str]) -> None:
-    """A key that is left out is more likely a slip in the caller's program than a gap."""
-    wanted = set(columns)
-    for number, row in enumerate(rows):
-        if not wanted <= row.keys():
-            keys = set(map(name_key, row))
-            if absent := [name for name in columns if name not in row and name_key(name) not in keys]:
-                raise DataError(f"Row {number} lacks {listed(absent)}. Give null where a value is unknown.")
 
 
 def _extend(whole: Reply, part: Reply) -> None:
