@@ -66,3 +66,72 @@ def photo_folder(folder, each=24, size=(60, 72)):
         for number, pixels in enumerate(scenes(each, size, seed, tint)):
             Image.fromarray(pixels).save(folder / label / f"{number}.jpg", quality=92)
     return folder
+
+
+WORDS = [
+    "the",
+    "a",
+    "film",
+    "plot",
+    "was",
+    "is",
+    "very",
+    "not",
+    "good",
+    "great",
+    "bad",
+    "dull",
+    "##s",
+    "##ly",
+    ",",
+    ".",
+]
+TOKENS = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", *WORDS]
+TEXTS = ["The film was GOOD.", "", "plots, plots, badly dull plots zebra", "not very good , " * 9]
+REAL_TEXTS = [
+    "A cat sat on the mat.",
+    "Où est la gare ? 火车站在哪里 🚉",
+    "",
+    "How do I top up my card? " * 60,
+]
+_SIZES = {"vocab_size": len(TOKENS), "max_position_embeddings": 20, "pad_token_id": 1}
+_BERT = {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 3, "intermediate_size": 40}
+ENCODERS = {
+    "bert": _SIZES | _BERT,
+    "distilbert": _SIZES | {"dim": 24, "n_layers": 2, "n_heads": 2, "hidden_dim": 40, "activation": "relu"},
+    "roberta": _SIZES | _BERT | {"layer_norm_eps": 0.01, "hidden_act": "gelu_new", "type_vocab_size": 1},
+}
+
+
+def tokenizer_json():
+    special = {
+        name: {"id": name, "ids": [TOKENS.index(name)], "tokens": [name]} for name in ("[CLS]", "[SEP]")
+    }
+    start, end = ({"SpecialToken": {"id": name, "type_id": 0}} for name in special)
+    single = [start, {"Sequence": {"id": "A", "type_id": 0}}, end]
+    pair = [*single, {"Sequence": {"id": "B", "type_id": 1}}]
+    pieces = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    return {
+        "version": "1.0",
+        "added_tokens": [],
+        "normalizer": {"type": "Lowercase"},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": single,
+            "pair": pair,
+            "special_tokens": special,
+        },
+        "model": {"type": "WordPiece", **pieces, "vocab": {token: at for at, token in enumerate(TOKENS)}},
+    }
+
+
+def encoder_folder(folder, kind="bert", files=()):
+    """`files` are further JSON files by name, or others in place of the usual."""
+    folder.mkdir(parents=True, exist_ok=True)
+    usual = {"config.json": ENCODERS[kind] | {"model_type": kind}, "tokenizer.json": tokenizer_json()}
+    for name, contents in (usual | dict(files)).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(contents))
+    save_file(seeded(json.loads(str(recorded(kind)["shapes"])), 3), folder / "model.safetensors")
+    return folder

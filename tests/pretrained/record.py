@@ -7,9 +7,23 @@ import json
 
 import numpy as np
 import timm
+import tokenizers
 import torch
+import transformers
 from PIL import Image
-from pretrained_models import MEAN, ODD_SIZE, RECORDED, STD, scenes, timm_weights
+from pretrained_models import (
+    ENCODERS,
+    MEAN,
+    ODD_SIZE,
+    REAL_TEXTS,
+    RECORDED,
+    STD,
+    TEXTS,
+    scenes,
+    seeded,
+    timm_weights,
+    tokenizer_json,
+)
 
 from lamella.pretrained.names import NAMES
 
@@ -46,7 +60,37 @@ def pictures():
     np.savez_compressed(RECORDED / "cropped", sizes=sizes, pixels=cropped)
 
 
+def pooled(model, tokenizer, texts, steps):
+    batch = tokenizer(texts, padding=True, truncation=True, max_length=steps, return_tensors="pt")
+    values, present = (
+        model.eval()(batch["input_ids"], batch["attention_mask"])[0],
+        batch["attention_mask"][..., None],
+    )
+    largest = values.masked_fill(present == 0, -1e9).amax(1)
+    return {"mean": (values * present).sum(1) / present.sum(1), "cls": values[:, 0], "max": largest}
+
+
+def encoders():
+    own = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json()))
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=own, pad_token="[PAD]")
+    for kind, settings in ENCODERS.items():
+        model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **settings))
+        shapes = {name: list(x.shape) for name, x in model.state_dict().items()}
+        model.load_state_dict({name: torch.tensor(x) for name, x in seeded(shapes, 3).items()})
+        found = pooled(model, tokenizer, TEXTS, 18 if kind == "roberta" else 20)
+        np.savez_compressed(RECORDED / kind, shapes=json.dumps(shapes), **found)
+    for name, steps, unit in (("minilm", 256, True), ("minilm-multilingual", 128, False)):
+        model = transformers.AutoModel.from_pretrained(NAMES[name])
+        mean = pooled(model, transformers.AutoTokenizer.from_pretrained(NAMES[name]), REAL_TEXTS, steps)[
+            "mean"
+        ]
+        np.savez_compressed(
+            RECORDED / f"real-{name}", features=torch.nn.functional.normalize(mean) if unit else mean
+        )
+
+
 if __name__ == "__main__":
     RECORDED.mkdir(exist_ok=True)
     with torch.no_grad():
         pictures()
+        encoders()

@@ -10,7 +10,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from pretrained_models import recorded, scenes
+from pretrained_models import REAL_TEXTS, recorded, scenes
 
 import lamella as lm
 
@@ -40,6 +40,14 @@ def test_real_weights_answer_as_in_timm(lamella, name):
     net, x, expected = lm.load("m.lamella"), scenes(1, (224, 224)), recorded(f"real-{name}")
     np.testing.assert_allclose(net.activations(x, -2), expected["features"], atol=1e-4, rtol=0)
     np.testing.assert_allclose(net.output(x), expected["probabilities"], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", slow("minilm", "minilm-multilingual"))
+def test_real_sentence_encoders_answer_as_in_transformers(lamella, name):
+    lamella("convert", name, "m.lamella")
+    with pytest.warns(lm.LamellaWarning, match="only the start of 1 text"):
+        found = lm.load("m.lamella").output(REAL_TEXTS)
+    np.testing.assert_allclose(found, recorded(f"real-{name}")["features"], atol=1e-4, rtol=0)
 
 
 def test_predict_names_imagenets_classes(lamella, shared_data):

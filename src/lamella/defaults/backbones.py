@@ -3,6 +3,7 @@
 import math
 
 from lamella.defaults.profile import Profile
+from lamella.defaults.texts import joined
 from lamella.errors import SpecError, warn
 from lamella.fitting.features import head_training
 from lamella.fitting.plan import Plan
@@ -16,15 +17,18 @@ from lamella.pretrained.backbone import Backbone
 _FEW_FEATURES = 64
 
 
-def on_backbone(data: Profile, classes: int, source: object, fine_tune: bool) -> Plan:
-    """Logistic or linear regression on standardised features, which fine-tuning starts from."""
+def on_backbone(data: Profile, source: object, fine_tune: bool, table: Plan | None) -> Plan:
+    """Logistic or linear regression on standardised features, which fine-tuning starts from.
+
+    `table` is the plan for any other columns beside a text.
+    """
     if data.task == "autoencode":
         raise SpecError("An autoencoder has no use for a backbone. Leave out --backbone (backbone=).")
     backbone = Backbone.open(source)
     output = data.output.replace(init=Constant(0), l2=float(f"{3 / data.rows:.2g}"), backtest=False)
     # Of a few features, none can be spared, and their mean and spread say something too.
     layers: list[Layer] = [BatchNorm()] if backbone.width < _FEW_FEATURES else [LayerNorm(), Dropout(0.3)]
-    updater, fit = head_training(data.rows, classes)
+    updater, fit = head_training(data.rows, data.outputs)
     calibrate, validation = data.task == "classify" and data.divisible, None
     if fine_tune:
         rate = 0.0003 if data.kind == "images" else 0.0001
@@ -39,6 +43,10 @@ def on_backbone(data: Profile, classes: int, source: object, fine_tune: bool) ->
             f"{own[1]}. If their files are larger, read them with size={own[0]}."
         )
     network = NetworkSpec([*layers, output], input_shape=shape, updater=updater, fit=fit)
-    return Plan(
+    plan = Plan(
         network, validation=validation, calibrate=calibrate, backbone=backbone.name, fine_tune=fine_tune
     )
+    if table is None:
+        return plan
+    *hidden, last = table.network.layers
+    return joined(plan, Plan(table.network.replace(layers=[*hidden, last.replace(l2=output.l2)])))

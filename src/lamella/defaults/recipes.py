@@ -58,7 +58,8 @@ def recipe(
     if backbone not in (None, "none"):
         from lamella.defaults.backbones import on_backbone
 
-        return _seeded(on_backbone(profile, len(data.classes or ()), backbone, fine_tune), seed)
+        table = _table(profile) if profile.tokens and profile.has_columns else None
+        return _seeded(on_backbone(profile, backbone, fine_tune, table), seed)
     if fine_tune:
         raise SpecError('fine_tune trains a pretrained network. Name one, as backbone="mobilenet".')
     recipes = {

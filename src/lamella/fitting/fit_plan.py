@@ -7,6 +7,7 @@ from lamella.fitting.session import Session, Show
 from lamella.model.preparing import Request
 from lamella.model.resuming import UNFINISHED
 from lamella.model.state import Model
+from lamella.model.trunk import BACKBONE
 from lamella.training.loop import check_listeners
 from lamella.training.run import History
 
@@ -20,6 +21,10 @@ def fit_plan(model: Model, request: Request, adopt: Show, show: Show) -> History
     plan, listeners = Plan.of_model(model, request.resume), check_listeners(request.listeners)
     if plan.members > 1 and request.options.get("epochs") == 0:
         plan = Plan(plan.network)  # Only the preprocessing is settled, and members share that of all rows.
+    if BACKBONE in model.notes and model.blueprint.tokeniser and not model.blueprint.outputs:
+        from lamella.fitting.tokenising import with_own_texts
+
+        model, request = with_own_texts(model, request)
     request = replace(request, calibrate=plan.calibrate)
     if request.validation is None:
         request = replace(request, validation=plan.validation)

@@ -16,6 +16,7 @@ from lamella.nn.record import Notes, SavedModel
 from lamella.pretrained.names import NAMES, hub_name
 from lamella.pretrained.repository import CONFIG, HubRepository, Repository
 
+_LIKE_BERT = ("bert", "distilbert", "roberta", "xlm-roberta")
 _USUAL_SIZE = 224, 224
 _OF_MODEL_FILES = (".lamella", ".onnx", ".keras", ".h5", ".hdf5", ".zip", ".json", ".bin", ".safetensors")
 
@@ -46,7 +47,7 @@ def read(name: StrPath, **options: Unpack[formats.LoadOptions]) -> SavedModel:
 
 def read_as_backbone(source: Any, size: tuple[int, int] | None) -> tuple[SavedModel, list[str]]:
     """As `read`, or from a Network; with notices of what had to be assumed."""
-    options: formats.LoadOptions = {}
+    options: dict[str, Any] = {}
     if hasattr(source, "saved"):
         saved = _marked(source.saved(), "network")
     else:
@@ -64,11 +65,11 @@ def read_as_backbone(source: Any, size: tuple[int, int] | None) -> tuple[SavedMo
         raise SpecError(port.unstated)
     # A head can be trained on any scale, and its score is honest, so this guess can only cost accuracy.
     with suppress(SpecError):  # Only the order of its colours is unstated.
-        saved = read(source, **options, scale=1 / 255)
+        saved = read(source, **{**options, "scale": 1 / 255})
         options["scale"] = 1 / 255
     if saved.blueprint.inputs[0].unstated:
-        saved = read(source, **options, channel_order="bgr")
         options["channel_order"] = "bgr"
+        saved = read(source, **options)
     assumed = {"scale": "pixels from 0 to 1", "channel_order": "colours as BGR"}
     return saved, [
         f"{source} does not say how it takes pictures, so it is given "
@@ -97,12 +98,16 @@ def repository_of(name: StrPath) -> Repository | None:
 
 
 def _from_repository(repository: Repository, name: str) -> SavedModel:
-    from lamella.pretrained.pictures import picture_network
-
     try:
         config = repository.settings(CONFIG, dict[str, Any])
         if "architecture" in config:
+            from lamella.pretrained.pictures import picture_network
+
             saved = picture_network(repository)
+        elif config.get("model_type") in _LIKE_BERT:
+            from lamella.pretrained.bert import sentence_encoder
+
+            saved = sentence_encoder(repository)
         else:
             raise ModelFileError(
                 f"It is a model of the type {config.get('model_type')!r}. Lamella reads timm's picture networks "

@@ -8,6 +8,8 @@ from typing import Any, Self
 import msgspec
 
 from lamella.data.encoders import Schema
+from lamella.data.encoders.text import INPUT_NAMES
+from lamella.data.encoders.tokenisers import Tokens
 from lamella.errors import SpecError
 from lamella.fitting import merging
 from lamella.fitting.plan import Plan
@@ -15,13 +17,14 @@ from lamella.model import editing
 from lamella.model.state import Model, Placement
 from lamella.model.trunk import BACKBONE, features_layer
 from lamella.nn.encoding import Encoding
-from lamella.nn.layers import Activation, Augment, BatchNorm, Concat, Dropout, GlobalAvgPool, Input, Layer
+from lamella.nn.layers import Activation, Augment, BatchNorm, Concat, Dropout, GlobalAvgPool, Layer
 from lamella.nn.record import Arrays, InputPort, Notes, SavedModel
 from lamella.nn.spec import NetworkSpec, Wiring, wire
 from lamella.pretrained import read_as_backbone
 
 # No mirror, as in the other recipes: it can turn one class into another.
 _AUGMENT = Augment(shift=0.08, rotation=10, zoom=0.15, name="augment")
+_RESERVED = ("input", "augment", *INPUT_NAMES)
 _OF_TRAINING = dict.fromkeys(("updater", "l1", "l2", "weight_decay", "clip"))
 _SHARE_FINE_TUNED = 1 / 3
 
@@ -50,6 +53,8 @@ class Backbone:
         saved, notices = read_as_backbone(source, size)
         name = "network" if hasattr(source, "saved") else str(source)
         model, wiring = Model.from_saved(saved, Placement()), saved.blueprint.wiring
+        if saved.blueprint.tokeniser and not saved.blueprint.tokeniser.sequence:
+            raise SpecError(f"{name} counts words, so it has no features to build on. Try minilm.")
         if len(wiring.inputs) > 1 or len(wiring.outputs) > 1:
             raise SpecError(
                 f"A backbone has one input and one output, and {name} has several. Use with_head."
@@ -57,7 +62,7 @@ class Backbone:
         noted = features_layer(saved.notes, wiring.positions)
         ends = [noted] if noted else merging.features(model) if wiring.heads else list(wiring.outputs)
         needed = {key for end in ends for key in wiring.upstream(end)} - wiring.inputs.keys()
-        names = _names([key for key in wiring.positions if key in needed], "layer", {"input", "augment"})
+        names = _names([key for key in wiring.positions if key in needed], "layer", set(_RESERVED))
         params = {
             f"{names[key]}.{own}": array
             for full, array in saved.params.items()
@@ -82,23 +87,36 @@ class Backbone:
         width = sum(model.graph.values[end].width for end in ends)
         return cls(name, str(title), tuple(layers), params, port, width, tuple(notices))
 
+    @property
+    def tokeniser(self) -> Tokens | None:
+        """How it takes text, if it does."""
+        return self.port.schema.tokeniser if self.port.schema else None
+
     def under(self, plan: Plan, schema: Schema | None = None) -> SavedModel:
         """The untrained network in which the plan's layers read the features. `schema` is that of its data."""
-        head = wire(plan.network)
-        if plan.network.preprocess is not None or any(
-            isinstance(layer, Input) for layer in plan.network.layers
-        ):
+        head, port = wire(plan.network), self._port(plan.network, schema)
+        beside = self.tokeniser is not None and tuple(head.inputs) == INPUT_NAMES
+        if plan.network.preprocess is not None or not (beside or list(head.inputs) == ["input"]):
             raise SpecError(
-                "A backbone brings its own input and scaling. Take preprocess and Input out of the spec."
+                "A backbone brings its own input and scaling. Take preprocess and Input out of the spec; beside "
+                f"text, other columns need two Inputs, called {' and '.join(INPUT_NAMES)}."
             )
-        tuned = self._last_blocks() if plan.fine_tune else set()
-        layers = [layer.replace(frozen=layer.name not in tuned) for layer in self.layers]
-        features, taken = str(layers[-1].name), {"input", "augment", *(str(layer.name) for layer in layers)}
-        if plan.fine_tune and len(self.port.shape) == 3:
-            layers = [_AUGMENT, *(_reading(layer, "input", "augment") for layer in layers)]
-        layers += _renamed(head, _names(head.positions, "head", taken), {"input": features})
-        port = self._port(plan.network, schema)
-        blueprint = editing.declared(plan.network.replace(layers=layers), Placement(), (port,)).blueprint
+        source, ports = INPUT_NAMES[1] if beside else "input", [port]
+        layers: list[Layer] = list(head.inputs.values()) if beside else []
+        if beside:  # The first input holds the tokeniser, and the first fit gives it its columns.
+            of_text = msgspec.structs.replace(port, name=source, schema=None)
+            ports = [InputPort(name=INPUT_NAMES[0], shape=(1,), schema=port.schema), of_text]
+        if plan.fine_tune and len(port.shape) == 3:
+            layers.append(_AUGMENT)
+        tuned, first = (
+            self._last_blocks() if plan.fine_tune else set(),
+            _AUGMENT.name if _AUGMENT in layers else source,
+        )
+        layers += [_reading(own, str(first)).replace(frozen=own.name not in tuned) for own in self.layers]
+        features, taken = str(layers[-1].name), {*_RESERVED, *(str(layer.name) for layer in layers)}
+        names = _names([key for key in head.positions if key not in head.inputs], "head", taken)
+        layers += _renamed(head, names, {name: name for name in head.inputs} | {source: features})
+        blueprint = editing.declared(plan.network.replace(layers=layers), Placement(), tuple(ports)).blueprint
         notes = {BACKBONE: Notes({"name": self.title, "features": features})}
         return SavedModel(blueprint, dict(self.params), notes=notes | plan.notes())
 
@@ -170,6 +188,11 @@ def _sources(layer: Layer) -> tuple[Any, ...] | None:
     return layer.inputs if isinstance(layer.inputs, tuple | None) else (layer.inputs,)
 
 
-def _reading(layer: Layer, old: str, new: str) -> Layer:
-    sources = _sources(layer)
-    return layer.replace(inputs=sources and tuple(new if source == old else source for source in sources))
+def _reading(layer: Layer, source: str) -> Layer:
+    """With `source` in place of "input"."""
+    sources = _sources(layer) or ()
+    return (
+        layer.replace(inputs=tuple(source if own == "input" else own for own in sources))
+        if "input" in sources
+        else layer
+    )

@@ -7,14 +7,20 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from lamella.data import reading as readers
-from lamella.data.dataset import Dataset
-from lamella.data.encoders.base import Bare
+from lamella.data.dataset import Dataset, changed, noted
+from lamella.data.encoders.base import Bare, Encoded
 from lamella.data.encoders.image import ImageEncoder
+from lamella.data.encoders.table import Column
+from lamella.data.encoders.text import TextEncoder
+from lamella.data.notices import quoted
 from lamella.data.options import Reading
-from lamella.data.sources.origin import Origin
+from lamella.data.sources.origin import Data, Origin, locate
 from lamella.errors import DataError, FileError, ModelFileError, SpecError
 from lamella.fitting.plan import Plan
+from lamella.model.reading import read_for
+from lamella.network import Network
 from lamella.workflows.options import Options
+from lamella.workflows.reading import only_input, read
 
 if TYPE_CHECKING:
     from lamella.data.images.photographs import Sample
@@ -49,7 +55,9 @@ def with_backbone(options: Options, origin: Origin) -> tuple[Options, list[str]]
         pictures = not unasked or (sample.photographs and not small)
     if method.backbone is None and not pictures:
         if method.fine_tune:
-            raise SpecError("--fine-tune (fine_tune=) trains a pretrained network. Name one with --backbone.")
+            raise SpecError(
+                "--fine-tune (fine_tune=) needs a pretrained network. Name one with --backbone, as minilm for text."
+            )
         return options, []
     try:
         backbone = _opened(method.backbone or FOR_PICTURES, reading)
@@ -72,14 +80,24 @@ def with_backbone(options: Options, origin: Origin) -> tuple[Options, list[str]]
 def conformed(data: Dataset, backbone: "Backbone", origin: Origin) -> Dataset:
     """Data that was not read for the backbone, such as arrays of pictures, in its form."""
     port, schema = backbone.port, data.schema
+    if backbone.tokeniser and data.texts is not None:  # It has been given the backbone's tokeniser.
+        return data
     if schema and schema.picture and (own := _picture_schema(backbone)):
         return data if origin.files and readers.kind_of(origin) else own.conform(data)
-    if schema is None and math.prod(data.shape[1:]) == math.prod(
-        size or data.shape[1] for size in port.shape
+    if (
+        schema is None
+        and not backbone.tokeniser
+        and math.prod(data.shape[1:]) == math.prod(size or data.shape[1] for size in port.shape)
     ):
         return data
     plain = schema and schema.features and all(feature.offset == 0 for feature in schema.features)
-    if schema and plain and len(schema.features) == port.shape[-1] and len(data.shape[1:]) == len(port.shape):
+    if (
+        schema
+        and plain
+        and data.texts is None
+        and len(schema.features) == port.shape[-1]
+        and len(data.shape[1:]) == len(port.shape)
+    ):
         names = port.columns or tuple(feature.name for feature in port.features)
         if names in ((), tuple(feature.name for feature in schema.features)):
             return data
@@ -87,6 +105,35 @@ def conformed(data: Dataset, backbone: "Backbone", origin: Origin) -> Dataset:
     raise DataError(
         f"The backbone {backbone.name} takes {takes}, and the examples in {origin.name} are not like those. "
         "Choose another, or leave out --backbone (backbone=)."
+    )
+
+
+def read_any_prose(network: Network, source: Data, reading: Reading) -> Encoded:
+    """For a text encoder that has learned no columns: those called text and label, or else any of prose."""
+    try:
+        return read(network, source, reading)
+    except DataError as refusal:
+        try:
+            found = readers.learn(
+                origin := locate(source), replace(reading, target=False, keep=(), splits=True)
+            )[0].schema
+        except DataError:
+            raise refusal from None
+        port, tokens = only_input(network), network.blueprint.tokeniser
+        if not (isinstance(found, TextEncoder) and tokens):
+            raise
+    columns = tuple(
+        own if own in found.prose else Column(own.name, "dropped", "it is no text") for own in found.columns
+    )
+    schema = msgspec.structs.replace(found, columns=columns, tokens=tokens)
+    data, names = read_for(
+        network.blueprint,
+        msgspec.structs.replace(port, schema=schema),
+        origin,
+        replace(reading, targets=False),
+    )
+    return Encoded(
+        noted(changed(data, schema=port.schema), f"Took the text from {quoted(found.prose_names)}."), names
     )
 
 

@@ -19,6 +19,7 @@ from lamella.labels import counted
 from lamella.model.trunk import BACKBONE
 from lamella.network import Network
 from lamella.workflows.anomalies import is_autoencoder
+from lamella.workflows.backbones import read_any_prose
 from lamella.workflows.columns import Columns, as_array, beside
 from lamella.workflows.reading import OF_NEW_DATA, only_input, read
 
@@ -89,6 +90,9 @@ def _read(
 ) -> tuple[base.Encoded, bool]:
     """The examples, and whether the first kept column is the one to colour by, in which gaps do no harm."""
     schema = only_input(network).schema
+    if network.blueprint.tokeniser and network.note(BACKBONE) and not network.blueprint.outputs:
+        reading = reading if target is None else replace(reading, targets=False, keep=(target, *reading.keep))
+        return read_any_prose(network, source, reading), target is not None
     if target is not None:
         return read(network, source, replace(reading, targets=False, keep=(target, *reading.keep))), True
     if schema and schema.target and schema.form == "table":

@@ -1,7 +1,7 @@
 """Bringing texts to the form that the chosen network takes, and starting one from word vectors."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _VECTORS_KEPT = 30_000
 _SPREAD = 0.4
+_FEW_TEXTS, _FEW_FOR_A_CLASS = 2000, 50
 
 
 def with_vectors(method: "Method") -> "Method":
@@ -51,6 +52,8 @@ def for_network(data: Dataset, method: "Method") -> Dataset:
 
 
 def _tokeniser(method: "Method") -> Tokens | None:
+    if method.backbone:
+        return cast(Tokens | None, method.backbone.tokeniser)
     if method.vectors is not None:
         given = list(_by_word(method.vectors, _VECTORS_KEPT))
         return Words("\n".join(given), given=len(given), most=len(given) + Words().most)
@@ -81,6 +84,17 @@ def starting_params(
     found = vectors.vectors[places[places >= 0]]
     table[places >= 0] = found * (_SPREAD / max(float(np.sqrt(np.square(found).mean())), 1e-12))
     return {f"{zoo.TOKENS}.weight": table}
+
+
+def suggestion(train: Dataset, spec: Spec) -> list[str]:
+    """For a few texts, the pretrained network that is likely to do better."""
+    few = len(train) <= max(_FEW_TEXTS, _FEW_FOR_A_CLASS * len(train.classes or ()))
+    if train.texts is None or "backbone" in spec or not few:
+        return []
+    return [
+        f"With only {len(train):,} texts to learn from, a pretrained sentence encoder is often more accurate. Try "
+        "--backbone minilm for English, or --backbone minilm-multilingual."
+    ]
 
 
 def notices_on(train: Dataset, spec: Spec) -> list[str]:
