@@ -29,6 +29,7 @@ def train(
     /,
     *more: str,
     out: Path | None = None,
+    start_from: Annotated[Path | None, Parameter(name="--from")] = None,
     runs: Path | None = None,
     no_report: Flag = False,
     resume: Flag = False,
@@ -53,6 +54,8 @@ def train(
     out
         Where to save the model. By default it is named after DATA, in the current folder, and an earlier model
         of that name is kept under a number.
+    start_from
+        A model to go on from, with its columns, and any new categories and classes. It is left as it is.
     runs
         Where to record the run, for the board. By default in the folder runs, beside the model.
     no_report
@@ -73,8 +76,9 @@ def train(
     if together and print_spec:
         raise SpecError("--print-spec is for one process.")
     settings = flags.settings(bool(together)) | network.settings()
-    settings |= {"stream": stream or None, "buffer": buffer, "folds": folds}
-    place = destination(out, default_output(data), runs)
+    settings |= {"stream": stream or None, "buffer": buffer, "folds": folds, "start_from": start_from}
+    usual = out or default_output(data, start_from)
+    place = destination(out, usual, runs)
     with together.joined() as rank, ExitStack() as stack:
         if not (print_spec or rank):
             check_output(place.path, [data, *more, network.spec])
@@ -88,7 +92,7 @@ def train(
         if print_spec:
             print(as_json(setup.spec) if json else msgspec.toml.encode(setup.spec).decode().rstrip())
             return
-        if place.path != (usual := out or default_output(data)):
+        if place.path != usual:
             notify([f"Another run is training {usual}, so this one is {place.path}."])
         stack.enter_context(remembering(FeatureLines(setup)))
         companions = None if no_report else Companions(place.path, runs)

@@ -76,17 +76,20 @@ def read_sequences(
     return sequences_of(locate(source), reading, schema).data
 
 
+def table_of(origin: Origin, reading: Reading, schema: TableEncoder) -> Table:
+    """The rows of new data for a model, which may take a file for each sequence."""
+    files = origin.files and schema.steps == Sequences("files", FILE)
+    return _open_files(origin, reading, schema) if files else open_table(origin, reading, schema)
+
+
 def sequences_of(origin: Origin, reading: Reading, schema: TableEncoder | None) -> Encoded:
     """As `read_sequences`, with any columns to keep."""
     if schema is None:
         files = origin.form == "folder" and not are_shards(origin.files)
-    else:
-        files = bool(origin.files) and schema.steps == Sequences("files", FILE)
-    table = _open_files(origin, reading, schema) if files else open_table(origin, reading, schema)
-    if schema is None:
+        table = _open_files(origin, reading, None) if files else open_table(origin, reading)
         scan, kept = _learn(table, reading, files), {}
     else:
-        matched = Matched(table, schema)
+        matched = Matched(table := table_of(origin, reading, schema), schema)
         scan, kept = matched.whole(reading.targets if reading.labels is None else False), matched.kept()
     data = _examples(scan, reading.targets if schema else True)
     if schema is None and reading.id is not None and data.shape[1] == 1:

@@ -15,6 +15,7 @@ from lamella.fitting.checkpoints import Identity
 from lamella.fitting.plan import Plan, SpecSource, override
 from lamella.model.targets import ClassWeights
 from lamella.network import Network
+from lamella.nn.record import SavedModel
 from lamella.training.control import Checkpoint, TimeBudget
 from lamella.training.loop import check_listeners
 from lamella.training.run import History
@@ -62,6 +63,7 @@ def train_spec(
     held_out: Dataset | None = None,
     backbone: object = None,
     params: Mapping[str, ArrayLike] | None = None,
+    untrained: SavedModel | None = None,
     engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Trained:
@@ -73,6 +75,7 @@ def train_spec(
     time_budget: seconds after which training ends with what it has.
     held_out: rows that are set aside already. A spec that would hold some out only to calibrate takes these.
     backbone: the one that the spec names, if it is open already.
+    untrained: the model of this spec to start from, if it has weights and preprocessing already.
     params: parameters to start from, by name.
     """
     plan = Plan.of(spec)
@@ -86,8 +89,8 @@ def train_spec(
     if checkpoint is not None:
         watching.append(Checkpoint(checkpoint))
     saved = identity.read(start) if start else None
-    if saved:
-        network = Network.from_saved(saved, engine, threads)
+    if begun := saved or untrained:
+        network = Network.from_saved(begun, engine, threads)
     elif plan.backbone:
         from lamella.pretrained.backbone import Backbone
 

@@ -21,7 +21,7 @@ from lamella.fitting.session import Show
 from lamella.graph.random import stream_key
 from lamella.model.collecting import is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
-from lamella.model.resuming import UNFINISHED, under, within, without_unfinished
+from lamella.model.resuming import PLAN, UNFINISHED, under, within, without_unfinished
 from lamella.model.state import Model
 from lamella.nn.record import Progress, SavedModel
 from lamella.resources import thread_count
@@ -203,8 +203,14 @@ def _for_members(request: Request) -> Request:
 
 
 def _untrained(model: Model, count: int) -> list[SavedModel]:
-    """Members that share the preprocessing and classes of all the rows, and any parameters that were given."""
+    """Members that share the preprocessing and classes of all the rows, and any parameters that were given.
+
+    Those that go on from an earlier ensemble each have their own, in the plan's notes.
+    """
     blueprint, given = model.blueprint, model.given_params()
     seeds = [stream_key(blueprint.spec.seed, f"member {number}") % (1 << 31) for number in range(count)]
     specs = [blueprint.spec.replace(seed=seed) for seed in seeds]
-    return [SavedModel(dataclasses.replace(blueprint, spec=spec), given) for spec in specs]
+    own = [note.arrays for note in within(model.notes, PLAN).values()] or [given] * count
+    return [
+        SavedModel(dataclasses.replace(blueprint, spec=spec), x) for spec, x in zip(specs, own, strict=True)
+    ]

@@ -60,7 +60,7 @@ def divide(
     # A test set that the user brings may be full of anomalies, so it cannot say what is ordinary.
     validates = method.chooses_threshold or (task == "autoencode" and scoring.holdout != 0)
     train, validation = set_aside(examples, method, origin.name) if validates else (examples, None)
-    train, validation, test = learned_from(train, validation, own_test)
+    train, validation, test = learned_from(train, validation, own_test, method.start_from)
     tested_on, shared = "its own test set", []
     if scoring.test is not None:
         outside = locate(scoring.test)
@@ -89,7 +89,7 @@ def _holding_out(origin: Origin, examples: Dataset, task: str, options: Options)
         HOLDOUT if scoring.holdout is None else scoring.holdout, method.seed
     )
     train, validation = set_aside(train, method, origin.name) if method.chooses_threshold else (train, None)
-    train, validation, held_out = learned_from(train, validation, test)
+    train, validation, held_out = learned_from(train, validation, test, method.start_from)
     assert held_out is not None
     division = Division(train, held_out if task == "autoencode" else validation, held_out, how, [])
     if examples.times is None:
@@ -115,13 +115,16 @@ def set_aside(train: Dataset, method: Method, name: str) -> tuple[Dataset, Datas
 
 
 def learned_from(
-    train: Dataset, validation: Dataset | None, test: Dataset | None
+    train: Dataset, validation: Dataset | None, test: Dataset | None, start_from: object = None
 ) -> tuple[Dataset, Dataset | None, Dataset | None]:
     """The same parts, with a schema that has only the categories and classes that occur in `train`.
 
     A table is parsed once, before it is split. After this a category that only held-out rows have is as new to the
     model as it would be in another file. Fills and scales are fitted later, on `train` alone.
+    A model to `start_from` keeps all that it knows.
     """
+    if start_from:
+        return train, validation, test
     if train.classes and (y := labels_of(train)) is not None:
         present = set(y.labels[y.counts() > 0].tolist())
         train = changed(train, classes=tuple(label for label in train.classes if label in present))

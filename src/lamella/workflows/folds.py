@@ -86,7 +86,7 @@ def cross_validate(
     method, evaluations, duplicates = setup.method, [], 0
     for rest, held_out in setup.examples.folds(folds, method.seed):
         rows, aside = set_aside(rest, method, setup.name) if method.chooses_threshold else (rest, None)
-        rows, aside, test = learned_from(rows, aside, held_out)
+        rows, aside, test = learned_from(rows, aside, held_out, setup.method.start_from)
         assert test is not None
         network = method.fit(method.spec_for(rows, setup.task), setup.task, rows, aside, listeners).network
         evaluations.append(score(network, test))

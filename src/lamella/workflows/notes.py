@@ -9,6 +9,7 @@ from lamella.data.audit import Fingerprint
 from lamella.errors import ModelFileError
 from lamella.model.histograms import POINTS, Histograms
 from lamella.model.portrait import Portrait
+from lamella.model.targets import ClassWeights
 from lamella.network import Network
 
 _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -63,14 +64,26 @@ class Answers(msgspec.Struct, frozen=True):
         return Histograms(points, shares, kinds, self.examples)
 
 
-Memo = TypeVar("Memo", Origin, AnomalyThreshold, Answers)
+class Choices(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The settings that apply again when training goes on from the model. `class_weights` may be pairs."""
 
-_KEYS = {Origin: "origin", AnomalyThreshold: "anomaly threshold", Answers: "answers"}
+    threshold: float | str | None = None
+    class_weights: str | tuple[tuple[int | float | bool | str, float], ...] | None = None
+    false_alarms: float | None = None
+
+    def weights(self) -> ClassWeights:
+        """As `fit` takes them."""
+        return dict(self.class_weights) if isinstance(self.class_weights, tuple) else self.class_weights  # type: ignore[return-value]
+
+
+Memo = TypeVar("Memo", Origin, AnomalyThreshold, Answers, Choices)
+
+NAMES = {Origin: "origin", AnomalyThreshold: "anomaly threshold", Answers: "answers", Choices: "choices"}
 
 
 def remember(network: Network, memo: Memo) -> None:
     """Keep `memo` with the network, in its file too."""
-    network.set_note(_KEYS[type(memo)], msgspec.to_builtins(memo))
+    network.set_note(NAMES[type(memo)], msgspec.to_builtins(memo))
 
 
 def portrait_of(network: Network) -> Portrait | None:
@@ -80,8 +93,8 @@ def portrait_of(network: Network) -> Portrait | None:
 
 def recall(network: Network, kind: type[Memo]) -> Memo | None:
     """The memo of this kind, if the network has one."""
-    note = network.note(_KEYS[kind])
+    note = network.note(NAMES[kind])
     try:
         return None if note is None else msgspec.convert(note, kind)
     except msgspec.ValidationError as error:
-        raise ModelFileError(f"The model's note on its {_KEYS[kind]} is damaged: {error}.") from error
+        raise ModelFileError(f"The model's note on its {NAMES[kind]} is damaged: {error}.") from error

@@ -60,6 +60,7 @@ class Method:
         photographs get one. `prepare` puts the open one in its place.
     fine_tune: after the head, train the backbone's last blocks too.
     vectors: word vectors, or their file, for a network for text to start from. That is by default text_cnn.
+    start_from: a model file or a Network to go on from. `prepare` puts an `Earlier` in its place.
     epochs, batch_size, lr, seed: override the spec's. The seed also decides what is held out.
     class_weights: "balanced", or a dict by class.
     positive: of two classes, the one sought.
@@ -74,6 +75,7 @@ class Method:
     backbone: Any = None
     fine_tune: bool = False
     vectors: Any = None
+    start_from: Any = None
     epochs: int | None = None
     batch_size: int | None = None
     lr: float | None = None
@@ -150,7 +152,9 @@ class Method:
     def spec_for(self, train: Dataset, task: str) -> Spec:
         """The spec to train on these rows, with the overrides."""
         spec = self.spec
-        if spec is None and self.model is not None:
+        if self.start_from:
+            spec = self.start_from.spec_for(train)
+        elif spec is None and self.model is not None:
             width = None if self.vectors is None else self.vectors.size
             spec = defaults.named(self.model, train, task=task, seed=self.seed, width=width)
         elif spec is None:
@@ -195,6 +199,7 @@ class Method:
             class_weights=self.class_weights,
             held_out=validation,
             backbone=self.backbone,
+            untrained=self.start_from and self.start_from.start(defaults.Plan.of(spec), rows),
             params=starting_params(self.vectors, rows, self.seed),
             engine=with_precision(self.engine, self.precision),
             threads=self.threads,

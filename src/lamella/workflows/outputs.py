@@ -13,8 +13,11 @@ _NOT_CSV = ".gz .html .json .lamella .npy .npz .ods .onnx .parquet .png .svg .xl
 _ANSWERS = re.compile(rb'$|"?(?:prediction|reconstruction_error|unit 0|column,importance)"?[,\r\n]')
 
 
-def default_output(source: StrPath) -> Path:
-    """A model file in the current folder, named after the data: iris.lamella for data/iris.csv.gz."""
+def default_output(source: StrPath, earlier: StrPath | None = None) -> Path:
+    """A model file in the current folder, named after the data: iris.lamella for data/iris.csv.gz.
+
+    It is never the `earlier` model that training goes on from.
+    """
     # A link keeps the name that the user knows it by.
     path = Path(os.path.abspath(public_name(os.fspath(source))))  # noqa: PTH100
     name = path.name
@@ -23,6 +26,8 @@ def default_output(source: StrPath) -> Path:
     if "*" in str(path) and not os.path.lexists(path):  # A glob is named after the folder that it searches.
         name = next((folder.name for folder in path.parents if "*" not in str(folder)), "")
     out = Path(f"{name or 'model'}.lamella")
+    if earlier and _same_file(out, earlier):
+        return out.with_suffix(".retrained.lamella")
     return out.with_suffix(".model.lamella") if _same_file(out, source) else out
 
 

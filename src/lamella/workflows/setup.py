@@ -18,6 +18,7 @@ from lamella.labels import counted, listed
 from lamella.workflows import texts
 from lamella.workflows.backbones import conformed, with_backbone
 from lamella.workflows.division import Division, divide
+from lamella.workflows.earlier import Earlier
 from lamella.workflows.options import Method, Options
 from lamella.workflows.reading import LARGE_BYTES, require_targets
 
@@ -81,6 +82,7 @@ class Setup:
             headed(
                 {
                     "Split": ", ".join(split),
+                    "From": self.method.start_from and self.method.start_from.name,
                     "Backbone": self._backbone_text(plan),
                     "Network": _network_text(plan),
                 }
@@ -104,10 +106,14 @@ def prepare(source: Data, **settings: object) -> Setup:
         raise SpecError("--folds and --time-budget are for one process.")
     with (team or Team()).jointly("list of files"):
         origin = locate(source)
-    options, of_backbone = with_backbone(_for_origin(options, origin), origin)
+    options = _for_origin(options, origin)
+    earlier = None if options.method.start_from is None else Earlier(options.method.start_from)
+    options, of_backbone = (
+        (earlier.settled(options), earlier.notices) if earlier else with_backbone(options, origin)
+    )
     options = options._replace(method=texts.with_vectors(options.method))
     reading, method, scoring = options
-    examples, own_test = readers.learn(origin, reading)
+    examples, own_test = (earlier.read if earlier else readers.learn)(origin, reading)
     examples, own_test = texts.for_network(examples, method), own_test and texts.for_network(own_test, method)
     if method.backbone:
         examples = conformed(examples, method.backbone, origin)

@@ -29,7 +29,7 @@ from lamella.workflows.division import Division
 from lamella.workflows.drift import remember_answers
 from lamella.workflows.evaluate import Scored, duplicates_note, giveaway_note, score
 from lamella.workflows.folds import CrossValidation, cross_validate
-from lamella.workflows.notes import Origin, remember
+from lamella.workflows.notes import Choices, Origin, remember
 from lamella.workflows.outputs import check_output
 from lamella.workflows.setup import Setup, as_setup
 
@@ -50,6 +50,7 @@ class TrainingResult(Scored):
     path: where the network was saved, if it was.
     cross_validation: each fold's scores, if `folds` were asked for.
     unseen: if an input may mark subjects, the scores for new values of it. The others are then for known ones.
+    earlier: the scores, on the same rows, of the model that training went on from, if it did.
     """
 
     setup: Setup
@@ -61,6 +62,7 @@ class TrainingResult(Scored):
     path: Path | None
     cross_validation: CrossValidation | None = None
     unseen: Summary | None = None
+    earlier: Summary | None = None
 
     @property
     def train(self) -> Dataset:
@@ -84,6 +86,7 @@ class TrainingResult(Scored):
             "model": self.path and str(self.path),
             **({"cross_validation": self.cross_validation.to_mapping()} if self.cross_validation else {}),
             **({"unseen": self.unseen.metrics} if self.unseen else {}),
+            **({"earlier": self.earlier.metrics} if self.earlier else {}),
         }
 
     def __repr__(self) -> str:
@@ -100,8 +103,13 @@ class TrainingResult(Scored):
 
     @property
     def lead(self) -> str | None:
-        """The scores for new values of a column that may mark subjects, which come before any other."""
-        return _lead(self.setup, self.unseen) if self.unseen else None
+        """The scores that come first: for new values of a column that may mark subjects, and the earlier model's."""
+        parts = [_lead(self.setup, self.unseen)] if self.unseen else []
+        if self.earlier:
+            parts.append(
+                f"The earlier model: {self.earlier.headline()} The new one follows, on the same examples."
+            )
+        return " ".join(parts) or None
 
 
 def train(
@@ -209,6 +217,8 @@ def _scored(
             f"An example whose mean squared error passes {found.threshold:.4g} is an anomaly. That threshold "
             f"comes from {len(setup.validation):,} held-out examples.{flags}"
         )
+    if setup.method.start_from and held_out:
+        notes += setup.method.start_from.seen_note(setup.test)
     headline = evaluation.headline() if held_out else f"{evaluation.headline()} {_NONE_HELD_OUT}"
     headline = f"{_lead(setup, unseen)} {headline}" if unseen else headline
     remember(
@@ -216,6 +226,7 @@ def _scored(
         Origin(fingerprint(setup.train), len(setup.train), headline, evaluation.metrics, network.step),
     )
     remember_answers(network, setup.test, held_out)
+    _remember_choices(network, setup)
     return TrainingResult(
         network=network,
         scored=network,
@@ -231,6 +242,7 @@ def _scored(
         seconds=seconds,
         path=None,
         unseen=unseen,
+        earlier=setup.method.start_from and setup.method.start_from.score(setup.test),
     )
 
 
@@ -256,7 +268,21 @@ def _trained_again(result: TrainingResult, whole: Division, listeners: Sequence[
         network, Origin(fingerprint(whole.train), len(whole.train), headline, result.metrics, network.step)
     )
     remember_answers(network, whole.train, held_out=False)
+    _remember_choices(network, setup)
     return network
+
+
+def _remember_choices(network: Network, setup: Setup) -> None:
+    method, weights = setup.method, setup.method.class_weights
+    threshold = method.threshold if isinstance(method.threshold, str | None) else float(method.threshold)
+    pairs = (
+        weights
+        if isinstance(weights, str | None)
+        else tuple((np.asarray(k).item(), float(v)) for k, v in weights.items())
+    )
+    chosen = Choices(threshold, pairs, float(method.false_alarms) if setup.task == "autoencode" else None)
+    if chosen != Choices():
+        remember(network, chosen)
 
 
 def _save(network: Network, place: Destination) -> None:

@@ -102,6 +102,14 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         """Without whatever `train` does not show, and the change of codes that goes with that."""
         return self, {}
 
+    def widened(self, origin: "Origin", reading: "Reading", data: Dataset) -> Self:
+        """With the categories that are new in `data`, which this has read from `origin`, after its own."""
+        return self
+
+    def with_classes(self, classes: tuple[Label, ...]) -> Self:
+        """With these classes, if it keeps any."""
+        return self
+
     def with_vocabulary(self, train: Dataset) -> Self:
         """With the terms of these texts and no others, if it reads text."""
         return self

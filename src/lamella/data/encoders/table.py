@@ -244,6 +244,14 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         classes = train.classes if self.classes and self.task != "autoencode" else self.classes
         return msgspec.structs.replace(self, columns=tuple(columns), classes=classes), recoding
 
+    def widened(self, origin: "Origin", reading: Reading, data: "Dataset") -> Self:
+        from lamella.data.tables.widening import widened_columns
+
+        return msgspec.structs.replace(self, columns=widened_columns(self, origin, reading, data))
+
+    def with_classes(self, classes: tuple[Label, ...]) -> Self:
+        return msgspec.structs.replace(self, classes=classes) if self.classes else self
+
     def describe(self) -> dict[str, object]:
         example = "row of a table" if self.steps is None else "sequence"
         if isinstance(self.steps, Windows):
