@@ -32,6 +32,7 @@ from lamella.workflows.folds import CrossValidation, cross_validate
 from lamella.workflows.notes import Choices, Origin, remember
 from lamella.workflows.outputs import check_output
 from lamella.workflows.setup import Setup, as_setup
+from lamella.workflows.texts import suggestion
 
 _FEW_TO_TEST = 30
 _BEFORE_THE_LATEST = "That is on the latest rows, before the network was trained again with them."
@@ -206,6 +207,7 @@ def _scored(
         notes.append(
             "So few test examples make these scores rough. Cross-validation (train --folds 5) steadies them."
         )
+    notes += suggestion(setup.train, setup.spec)
     if setup.task == "autoencode" and setup.validation is not None:
         found = find_anomalies(network, setup.test)
         flags = (

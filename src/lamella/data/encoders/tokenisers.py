@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 import msgspec
 import numpy as np
 
-from lamella.data.store import Scratch, Stored
+from lamella.data.store import Ragged, Scratch, Stored
 
 if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
@@ -76,8 +76,8 @@ class Tokeniser(msgspec.Struct, frozen=True, dict=True):
         """What the network takes."""
         raise NotImplementedError
 
-    def cut_short(self, texts: "Texts") -> int:
-        """How many of the texts are longer than what the network reads of them."""
+    def cut_short(self, texts: "Texts", x: Stored) -> int:
+        """How many of the texts are longer than what the network reads of them, which is `x`."""
         return 0
 
     def summary(self) -> str:
@@ -150,7 +150,7 @@ class Words(Tokeniser, frozen=True, tag="words", forbid_unknown_fields=True):
 
         return word_numbers(texts, self.numbers, self.steps, scratch)
 
-    def cut_short(self, texts: "Texts") -> int:
+    def cut_short(self, texts: "Texts", x: Stored) -> int:
         counts = np.sum([prose.codes.counts(texts.rows) for prose in texts.columns], axis=0)
         return int(np.count_nonzero(counts > self.steps))
 
@@ -179,6 +179,9 @@ class Subwords(Tokeniser, frozen=True, tag="subwords", forbid_unknown_fields=Tru
         from lamella.data.text.numbering import subword_numbers
 
         return subword_numbers(texts, self.tokenizer, self.steps, scratch)
+
+    def cut_short(self, texts: "Texts", x: Stored) -> int:
+        return int((x.lengths >= self.steps).sum()) if isinstance(x, Ragged) else 0
 
     def summary(self) -> str:
         return f"its first {self.steps:,} tokens, by the pretrained network's own tokeniser"

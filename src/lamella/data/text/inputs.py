@@ -34,7 +34,7 @@ def tokenised(data: Dataset, schema: TextEncoder) -> Dataset:
         data = with_inputs(data, dict(zip(INPUT_NAMES, (data.held["x"], x), strict=True)))
     else:
         data = changed(data, x=x, lengths=x.lengths if isinstance(x, Ragged) else None)
-    if count := tokens.cut_short(texts):
+    if count := tokens.cut_short(texts, x):
         data = noted(data, f"Read only the start of {counted(count, 'text')}. A text is {tokens.summary()}.")
     return changed(data, schema=schema)
 
