@@ -3,10 +3,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from PIL import Image
-from pretrained_models import photo_folder, scenes
+from pretrained_models import MEAN, STD, photo_folder, scenes
 
 import lamella as lm
 from lamella import pretrained, workflows
@@ -249,3 +250,37 @@ def test_a_model_of_ones_own_is_a_backbone(photos):
     )
     with pytest.raises(lm.FileError):
         workflows.train(photos, backbone="own.lamella", out="own.lamella")
+
+
+def onnx_of_pictures(side):
+    """A convolution with ReLU, its mean, and a classifier, as PyTorch exports them. Gives the first weights."""
+    random, make = np.random.default_rng(0), onnx.helper
+    weights = {
+        "w": random.normal(size=(8, 3, 1, 1)).astype("f4"),
+        "v": random.normal(size=(8, 4)).astype("f4"),
+    }
+    steps = [("Conv", "x w", "a"), ("Relu", "a", "b"), ("GlobalAveragePool", "b", "c"), ("Flatten", "c", "d")]
+    nodes = [
+        make.make_node(op, reads.split(), [gives]) for op, reads, gives in [*steps, ("MatMul", "d v", "y")]
+    ]
+    x, y = (
+        make.make_tensor_value_info(n, 1, shape) for n, shape in [("x", ["n", 3, *side]), ("y", ["n", 4])]
+    )
+    arrays = [onnx.numpy_helper.from_array(array, name) for name, array in weights.items()]
+    onnx.save(make.make_model(make.make_graph(nodes, "net", [x], [y], arrays)), "net.onnx")
+    return weights["w"].reshape(8, 3).T
+
+
+@pytest.mark.parametrize(
+    ("side", "size", "said"),
+    [((20, 20), 20, "from 0 to 1"), ((96, 96), 96, "ImageNet"), ("hw", 224, "ImageNet")],
+)
+def test_an_onnx_model_is_a_backbone_at_the_scale_that_is_named(photos, side, size, said):
+    weight = onnx_of_pictures(side)
+    result = workflows.train(photos, backbone="net.onnx", epochs=100)
+    assert said in result.notices[0]
+    assert result.test.shape[1:] == (size, size, 3)
+    x = (result.test.x / 255 - MEAN) / STD if said == "ImageNet" else result.test.x / 255
+    expected = np.maximum(x @ weight, 0).mean(axis=(1, 2))
+    np.testing.assert_allclose(workflows.encode(result.network, result.test).values, expected, atol=1e-3)
+    assert result.metrics["accuracy"] == 1

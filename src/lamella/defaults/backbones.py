@@ -28,7 +28,7 @@ def on_backbone(data: Profile, source: object, fine_tune: bool, table: Plan | No
     output = data.output.replace(init=Constant(0), l2=float(f"{3 / data.rows:.2g}"), backtest=False)
     # Of a few features, none can be spared, and their mean and spread say something too.
     layers: list[Layer] = [BatchNorm()] if backbone.width < _FEW_FEATURES else [LayerNorm(), Dropout(0.3)]
-    updater, fit = head_training(data.rows, data.outputs)
+    updater, fit = head_training(data.rows, backbone.width, data.outputs)
     calibrate, validation = data.task == "classify" and data.divisible, None
     if fine_tune:
         rate = 0.0003 if data.kind == "images" else 0.0001

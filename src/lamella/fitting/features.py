@@ -32,12 +32,14 @@ _FOLDS = 5
 _ENOUGH_TO_CALIBRATE = 400
 
 
-def head_training(rows: int, outputs: int) -> tuple[Adam, Fit]:
-    """What suits a head on so many rows of standardised features. Many classes each get fewer updates."""
+def head_training(rows: int, features: int, outputs: int) -> tuple[Adam, Fit]:
+    """What suits a head on so many rows of standardised features. Few features need larger weights, and
+    many classes each get fewer updates."""
     size = 32 if rows < 5000 else 128
     steps = 600 * max(rows / 2000, 1) ** 0.3
     epochs = max(math.ceil(steps / math.ceil(rows / size)), 5)
-    return Adam(OneCycle(0.004 if outputs > 10 else 0.0015), beta2=0.99), Fit(epochs, size)
+    rate = (0.004 if outputs > 10 else 0.0015) * max(math.sqrt(384 / features), 1)
+    return Adam(OneCycle(round(rate, 4)), beta2=0.99), Fit(epochs, size)
 
 
 def passed(
@@ -103,7 +105,7 @@ def train_head(model: Model, examples: Examples, feeds: Feeds, weights: ClassWei
         return
     feeds = passed(trunk, model, examples, feeds, weights)
     width = max(model.graph.values[key].width for key in wiring.outputs)
-    updater, options = head_training(row_count(feeds), width)
+    updater, options = head_training(row_count(feeds), model.graph.values[end].size, width)
     steps = options.epochs * math.ceil(row_count(feeds) / options.batch_size)
     head, updater = Beyond(model, trunk), updater.replace(lr=rates.bounded(updater.lr, Progress(), 0, steps))
     head.lowered((), training=True)  # A change of rates reaches the graphs that there are.

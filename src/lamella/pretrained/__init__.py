@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -17,7 +16,6 @@ from lamella.pretrained.names import NAMES, hub_name
 from lamella.pretrained.repository import CONFIG, HubRepository, Repository
 
 _LIKE_BERT = ("bert", "distilbert", "roberta", "xlm-roberta")
-_USUAL_SIZE = 224, 224
 _OF_MODEL_FILES = (".lamella", ".onnx", ".keras", ".h5", ".hdf5", ".zip", ".json", ".bin", ".safetensors")
 
 
@@ -42,43 +40,11 @@ def read(name: StrPath, **options: Unpack[formats.LoadOptions]) -> SavedModel:
             "or a model file will do too."
         )
     title = repository.name if isinstance(repository, HubRepository) else path.resolve().name
-    return _marked(saved, title)
+    return marked(saved, title)
 
 
-def read_as_backbone(source: Any, size: tuple[int, int] | None) -> tuple[SavedModel, list[str]]:
-    """As `read`, or from a Network; with notices of what had to be assumed."""
-    options: dict[str, Any] = {}
-    if hasattr(source, "saved"):
-        saved = _marked(source.saved(), "network")
-    else:
-        try:
-            saved = read(source)
-        except (ModelFileError, ShapeError) as error:
-            if "input_shape" not in str(error):
-                raise
-            options["input_shape"] = (*(size or _USUAL_SIZE), 3)  # The file leaves the pictures' size open.
-            saved = read(source, **options)
-    port = saved.blueprint.inputs[0]
-    if not port.unstated or len(port.shape) != 3:
-        return saved, []
-    if hasattr(source, "saved"):
-        raise SpecError(port.unstated)
-    # A head can be trained on any scale, and its score is honest, so this guess can only cost accuracy.
-    with suppress(SpecError):  # Only the order of its colours is unstated.
-        saved = read(source, **{**options, "scale": 1 / 255})
-        options["scale"] = 1 / 255
-    if saved.blueprint.inputs[0].unstated:
-        options["channel_order"] = "bgr"
-        saved = read(source, **options)
-    assumed = {"scale": "pixels from 0 to 1", "channel_order": "colours as BGR"}
-    return saved, [
-        f"{source} does not say how it takes pictures, so it is given "
-        f"{' and '.join(words for name, words in assumed.items() if name in options)}. If it was trained otherwise, "
-        "state that to lamella convert, and use what that writes as the backbone."
-    ]
-
-
-def _marked(saved: SavedModel, name: str) -> SavedModel:
+def marked(saved: SavedModel, name: str) -> SavedModel:
+    """With the note that says that it is pretrained."""
     own = saved.notes[BACKBONE].data if BACKBONE in saved.notes else {}
     return replace(saved, notes=saved.notes | {BACKBONE: Notes(own | {"name": name})})
 

@@ -20,7 +20,7 @@ from lamella.nn.encoding import Encoding
 from lamella.nn.layers import Activation, Augment, BatchNorm, Concat, Dropout, GlobalAvgPool, Layer
 from lamella.nn.record import Arrays, InputPort, Notes, SavedModel
 from lamella.nn.spec import NetworkSpec, Wiring, wire
-from lamella.pretrained import read_as_backbone
+from lamella.pretrained.assumptions import read_as_backbone
 
 # No mirror, as in the other recipes: it can turn one class into another.
 _AUGMENT = Augment(shift=0.08, rotation=10, zoom=0.15, name="augment")
