@@ -6,6 +6,7 @@ from functools import cache
 import keras_files
 import numpy as np
 import pandas as pd
+import reviews
 from onnx_graphs import RECORDED
 from PIL import Image
 
@@ -148,6 +149,16 @@ def pictures_by_class(path):
     for label, name in enumerate(["cat", "dog"]):
         for take in range(10):
             picture(path / name / f"{take}.png", label, take)
+
+
+@makes("reviews.csv", "new-reviews.csv")
+def reviews_table(path):
+    reviews.write(path, reviews.reviews())
+
+
+@makes("reviews.vec")
+def reviews_vectors(path):
+    path.write_text("2 4\nlovely 1 0 0 1\nawful 0 1 1 0\n")
 
 
 @makes("split")

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 from PIL import Image
+from reviews import reviews, write_folder
 
 import lamella as lm
 from lamella.data.encoders import KINDS, Schema
@@ -30,7 +31,11 @@ def pictures(folder):
     return folder
 
 
-SAMPLES = {"table": table, "images": pictures}
+def texts(folder):
+    return write_folder(folder, {"text": reviews(12)["text"], "label": ["a", "b"] * 6})
+
+
+SAMPLES = {"table": table, "text": texts, "images": pictures}
 
 
 @pytest.fixture(params=KINDS)
@@ -50,10 +55,10 @@ def test_a_stored_encoder_reads_the_training_files_as_training_did(learned):
     _, origin, data = learned
     schema = msgspec.json.decode(msgspec.json.encode(data.schema), type=Schema)
     again = schema.read(origin, Reading(targets=True), data.classes).data
-    np.testing.assert_equal((again.x, again.y), (data.x, data.y))
+    np.testing.assert_equal((np.asarray(again.x), again.y), (np.asarray(data.x), data.y))
     pieces = schema.encode(origin, Reading(targets=False), Notices())
-    np.testing.assert_equal(np.concatenate([piece.data.x for piece in pieces]), data.x)
-    np.testing.assert_equal(schema.conform(data).x, data.x)
+    np.testing.assert_equal(np.concatenate([piece.data.x for piece in pieces]), np.asarray(data.x))
+    np.testing.assert_equal(np.asarray(schema.conform(data).x), np.asarray(data.x))
 
 
 def test_a_kind_describes_itself_and_has_a_recipe(learned):

@@ -96,7 +96,7 @@ def test_a_forecast_follows_a_trend_past_every_level_that_it_saw(horizon):
     assert np.mean(errors**2) < np.mean(repeating**2)
 
 
-@pytest.mark.parametrize("name", zoo.MODELS)
+@pytest.mark.parametrize("name", [name for name in zoo.MODELS if name not in zoo.FOR_TEXT])
 def test_every_ready_network_trains_by_name(name):
     data = KINDS["sequences"] if name == "lstm" else pictures(16, 16)
     spec = defaults.named(name, data)

@@ -173,7 +173,7 @@ def test_float32_does_not_blur_a_column(read, values):
         ("doors", ["2", "3", "4", "5more"] * 10, "category"),
         ("slip", ["07", *range(100, 139)], "number"),
         ("constant", [7] * 40, "number"),
-        ("story", [f"once upon a time {i}" for i in range(40)], "text"),
+        ("story", [f"Once Upon A Time {i}" for i in range(40)], "text"),
         ("town", [f"town {i % 1001}" for i in range(3003)], "category"),
         ("nothing", [""] * 40, "empty"),
     ],
