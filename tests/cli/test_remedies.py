@@ -130,6 +130,10 @@ BY_ROW = {"t.csv": pd.DataFrame({"a": A, "b": B, "c": C}), "y.txt": LINES}
 SPLIT = {"t.csv": table(), "u.csv": table()[:10]}
 FOLDERS = pictures(*(f"p/{label}/{n}.png" for label in "ab" for n in range(5)))
 PARTS = {f"d/year={year}/part-0.csv": table().to_csv(header=False, index=False) for year in (2020, 2021)}
+PROSE = [f"this is the {word} story of row {row}" for row, word in enumerate(LABEL)]
+FOR_TEXT = 'layers = [{type = "embedding", vocabulary = 50, units = 4}, "global_avg_pool", "output"]'
+# UTF-8 for longer than its encoding is judged by.
+MIXED_UP = {f"d/{'ab'[n % 2]}/{n}.txt": "a café ".encode() * 10_000 + b"caf\xe9" for n in range(6)}
 
 # fmt: off
 CASES = [
@@ -221,6 +225,12 @@ CASES = [
          f"{TABLE} --test u.csv", lambda r: r.group == "patient_id" and r.json["duplicates"] == 0),
     Case("Cross-validation (train", table(), TABLE, lambda r: "cross_validation" in r.json),
     Case("leave out --resume", table(), f"{TABLE} --resume --drop b", lambda r: list(r.kinds) == ["a"], first=TABLE),
+    # Text
+    Case("Name a column with", table(c=[f"Name {word}" for word in ROW]), f"train t.csv {QUICK} text_cnn",
+         lambda r: r.prose_names == ("c",), "c=text"),
+    Case("Leave them out with", {"t.csv": table(c=PROSE), "s.toml": FOR_TEXT}, f"train t.csv {USUAL} --spec s.toml",
+         lambda r: r.lone_text == "c", "a,b"),
+    Case("Name its encoding with", MIXED_UP, f"train d {USUAL}", lambda r: r.examples == 6, "cp1252"),
     # Sequences and series
     Case("Leave out --id", table(c=MIXED), f"{TABLE} --id c", lambda r: r.steps is None),
     Case("Name the column that says", runs(c=["x", "y"] * 30), f"{STEPS} --sequences",
@@ -246,7 +256,7 @@ CASES = [
 # These say what a flag takes or that it does not apply, and offer nothing.
 REFUSALS = (
     "is a number of rows", "is a share", "are for one process", "are for two classes", "Give either",
-    "are the labels of --test", "a table, not as",
+    "is for text, and the data has none", "starts --model text_cnn", "are the labels of --test", "a table, not as",
 )  # fmt: skip
 # These need other programs' files, other processes or a full disk, which their own tests have.
 ELSEWHERE = ("board/", "cli/", "engines/", "formats/", "model/reading.py", "data/notices.py")
