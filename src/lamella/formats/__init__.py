@@ -140,10 +140,10 @@ def _read_with(path: StrPath, kind: str, model: SavedModel | None, options: dict
         raise SpecError(f"It is no DL4J file. Leave out {', '.join(_OF_THE_FILE)}.")
     if release is not None:
         raise SpecError("It is no DL4J file. Leave out release.")
-    if model is not None:
-        return replace(model, blueprint=describing.described(model.blueprint, description, normalizer))
-    model = _reader(kind)(path, params=params, input_shape=shape)
-    return replace(model, blueprint=describing.described_as_rgb(model.blueprint, description, normalizer))
+    model = model or _reader(kind)(path, params=params, input_shape=shape)
+    if not (options or normalizer):
+        return model
+    return replace(model, blueprint=describing.described(model.blueprint, description, normalizer))
 
 
 def _reader(kind: str) -> Callable[..., SavedModel]:

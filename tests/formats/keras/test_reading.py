@@ -1,7 +1,9 @@
 """Keras's files open as networks that answer as Keras did, or are refused by the layer's name."""
 
 import base64
+import itertools
 import marshal
+import os
 import zipfile
 
 import h5py
@@ -197,6 +199,14 @@ def test_hdf5_that_leads_elsewhere_or_is_vast(make, message, tmp_path):
         make(group, "bias:0", other)
     with pytest.raises(lm.ModelFileError, match=message):
         lm.load(path)
+
+
+@pytest.mark.parametrize("mishap", [os.abort, lambda: sum(itertools.repeat(0))], ids=["crash", "hang"])
+def test_what_a_damaged_file_does_to_the_hdf5_library_ends_in_an_error(mishap, tmp_path, monkeypatch):
+    monkeypatch.setattr("lamella.formats.keras.hdf5._SECONDS_A_MEMBER", 0.1)
+    monkeypatch.setattr(h5py, "File", lambda *_: mishap())
+    with pytest.raises(lm.ModelFileError, match="HDF5 is damaged"):
+        lm.load(unpacked("2.3.1/mlp.h5", tmp_path))
 
 
 @pytest.mark.parametrize("name", ["2.3.1/mlp.h5", "3.16.0/mlp.keras", "3.16.0/mlp.json"])

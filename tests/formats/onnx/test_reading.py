@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnx_graphs import RECORDED, Graph, outputs, recording, run
+from PIL import Image
 
 import lamella as lm
 
@@ -162,8 +163,6 @@ def test_a_new_head_takes_the_place_of_the_last_dense_layer():
 
 
 def test_pictures_are_read_only_at_a_known_scale(tmp_path):
-    from PIL import Image
-
     pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
     Image.fromarray(pixels).save(file := tmp_path / "picture.png")
     with pytest.raises(lm.DataError, match="--scale"):
@@ -174,6 +173,19 @@ def test_pictures_are_read_only_at_a_known_scale(tmp_path):
     graph.Flatten(graph.GlobalAveragePool(graph.Div("x", 255.0)))
     np.testing.assert_allclose(
         lm.load(graph.saved(tmp_path)).output(file)[0], pixels.mean((0, 1)) / 255, **CLOSE
+    )
+
+
+def test_a_square_that_is_flattened_is_a_grey_picture_and_colours_may_be_reordered(tmp_path):
+    (graph := Graph("rows", 8, 8)).MatMul(graph.Flatten("x"), noise(64, 2))
+    net = lm.load(graph.saved(tmp_path), scale=0.5)
+    Image.fromarray(pixels := np.arange(64, dtype=np.uint8).reshape(8, 8)).save(
+        file := tmp_path / "picture.png"
+    )
+    np.testing.assert_allclose(net.output(file)[0], pixels.ravel() / 2 @ noise(64, 2), **CLOSE)
+    path, x = RECORDED / "lenet.script.onnx", noise(2, 8, 8, 3)
+    np.testing.assert_array_equal(
+        lm.load(path, channel_order="bgr").output(x), lm.load(path).output(x[..., ::-1])
     )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lamella.errors import ModelFileError
 from lamella.formats.dl4j import training
 from lamella.formats.dl4j.readers.registry import ACTIVATIONS
-from lamella.formats.dl4j.training import Notices
+from lamella.formats.importing.builder import Notices
 from lamella.graph.value import Value
 from lamella.nn import layers
 from lamella.nn.lowering import Graph

@@ -132,7 +132,7 @@ def chosen(net: Builder, condition: Operand, a: Operand, b: Operand) -> Operand:
         for x, taken in ((a, condition.all()), (b, not condition.any())):
             if taken and x.shape == shape:
                 return x
-    parts = []
+    parts: list[Operand] = []
     for x, mask in ((a, condition), (b, negated(net, condition))):
         if isinstance(x, Tensor):
             parts.append(combined(net, "keep", x, mask, frozen=True))

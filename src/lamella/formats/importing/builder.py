@@ -161,7 +161,7 @@ class Builder:
 
     def needed(self, outputs: Sequence[int]) -> list[int]:
         """The layers that lead to an output. Outputs come last, in their order, unless something reads them."""
-        needed, read = set(outputs), set()
+        needed, read = set(outputs), set[int | str]()
         for position in reversed(range(len(self.built))):
             if position in needed:
                 sources = self.built[position].sources

@@ -61,6 +61,11 @@ def channels_are_unstated(port: InputPort) -> bool:
     return colour and port.magnitudes is None and port.encoding is not None and port.encoding.numbers is None
 
 
+def in_rgb(port: InputPort) -> InputPort:
+    """The input of a format whose models take colours in the usual order, unless the user says otherwise."""
+    return _ordered(port, "rgb") if port.shape[2:] == (3,) else port
+
+
 def taking_pixels(port: InputPort) -> InputPort:
     """The input of a model that scales pixels from 0 to 255 by itself."""
     return _scaled(port, Scaling.of([0], 1, 0))
@@ -100,22 +105,6 @@ def described(blueprint: Blueprint, description: Description, normalizer: Normal
     if description.columns is not None:
         blueprint = _with_columns(blueprint, description.columns)
     return replace(blueprint, inputs=tuple(_readable(port, blueprint.outputs) for port in blueprint.inputs))
-
-
-def described_as_rgb(
-    blueprint: Blueprint, description: Description, normalizer: Normalizer | None
-) -> Blueprint:
-    """For a format whose models take colours in the usual order, unless the user says otherwise."""
-    is_open = any(port.unstated and channels_are_unstated(port) for port in blueprint.inputs)
-    if is_open and description.channel_order is None:
-        description = description.replace(channel_order="rgb")
-    if (
-        normalizer is None
-        and description == Description()
-        and not any(port.unstated for port in blueprint.inputs)
-    ):
-        return blueprint
-    return described(blueprint, description, normalizer)
 
 
 def _with_normalizer(blueprint: Blueprint, normalizer: Normalizer) -> Blueprint:
@@ -162,19 +151,26 @@ def _fitted(scaling: Scaling, width: int) -> Scaling:
 
 
 def _with_channel_order(blueprint: Blueprint, order: str) -> Blueprint:
-    if not any(map(channels_are_unstated, blueprint.inputs)):
+    def is_open(port: InputPort) -> bool:
+        is_assumed = (
+            port.magnitudes is None
+            and port.encoding is not None
+            and port.encoding.numbers == CHANNEL_ORDERS["rgb"]
+        )
+        return channels_are_unstated(port) or (is_assumed and len(port.shape) == 3)
+
+    if not any(map(is_open, blueprint.inputs)):
         raise SpecError(
             "channel_order is for a model of colour images that does not state its own. Leave it out."
         )
-    inputs = (
-        msgspec.structs.replace(
-            port, encoding=msgspec.structs.replace(port.encoding or Encoding(), numbers=CHANNEL_ORDERS[order])
-        )
-        if channels_are_unstated(port)
-        else port
-        for port in blueprint.inputs
+    return replace(
+        blueprint, inputs=tuple(_ordered(port, order) if is_open(port) else port for port in blueprint.inputs)
     )
-    return replace(blueprint, inputs=tuple(inputs))
+
+
+def _ordered(port: InputPort, order: str) -> InputPort:
+    encoding = msgspec.structs.replace(port.encoding or Encoding(), numbers=CHANNEL_ORDERS[order])
+    return msgspec.structs.replace(port, encoding=encoding)
 
 
 def _with_classes(

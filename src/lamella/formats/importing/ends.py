@@ -1,6 +1,7 @@
 """Where an imported ONNX or Keras graph begins and ends, and the saved-model record that it becomes."""
 
 import collections
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from lamella.errors import ModelFileError, ShapeError, unknown, warn
 from lamella.formats.checks import check_model
 from lamella.formats.importing import builder, describing, heads, tensor
-from lamella.formats.importing.builder import Array, Builder, OpenShape
+from lamella.formats.importing.builder import Array, Builder, Built, OpenShape
 from lamella.formats.importing.tensor import Factor, Tensor, TiedError
 from lamella.nn import layers
 from lamella.nn.lowering import lower
@@ -22,6 +23,8 @@ from lamella.nn.settings import Count, checked
 _STAND_INS = (((3, 211), (7, 223)), ((3, 11), (7, 13)), ((3, 4099), (7, 4111)))
 # A model that divides its pixels by more than this does its own scaling.
 _PIXEL_SCALE = 100
+# A square input of at least this side that is flattened or reshaped at once is a grey picture.
+_LEAST_SIDE = 8
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,14 @@ def imported(
         if notices:
             warn(f"{path}: {' '.join(notices)}")
         return model
-    raise next((error for error in errors if isinstance(error, TiedError)), errors[0])
+    if tied := next((error for error in errors if isinstance(error, TiedError)), None):
+        raise tied
+    advice = (
+        " If the size that its input leaves free is not a number of steps, give input_shape."
+        if free_steps
+        else ""
+    )
+    raise type(errors[0])(f"{errors[0]}{advice}")
 
 
 @dataclass(frozen=True)
@@ -133,8 +143,11 @@ def _drafted(ports: Sequence[Inlet], reading: Reading, rows: int, steps: int, ac
         outlets = reading(net, rows, steps)
         ends = [(_leaving(net, outlet), outlet.name, outlet.training) for outlet in outlets]
         outputs = heads.ended(net, ends, across)
-    read = {source for position in net.needed(outputs) for source in net.built[position].sources}
-    used = [_port(net, inlet, outputs) for inlet in ports if inlet.name in read]
+    readers = collections.defaultdict(list)
+    for position in net.needed(outputs):
+        for source in net.built[position].sources:
+            readers[source].append(position)
+    used = [_port(inlet, _first_steps(net, inlet.name, readers)) for inlet in ports if readers[inlet.name]]
     whole = builder.assemble(net, used, outputs)
     params = {
         f"{key}.{name}": array
@@ -156,34 +169,38 @@ def _leaving(net: Builder, outlet: Outlet) -> builder.Node:
         return tensor.held_as(net, x, range(1, x.ndim))
 
 
-def _port(net: Builder, inlet: Inlet, outputs: Sequence[int]) -> InputPort:
-    """A picture is read from a file only when the scale of its pixels is known."""
-    is_picture = len(inlet.shape) > 2 and inlet.shape[-1] in (1, 3, 4)
-    port = builder.port(inlet.name, inlet.shape, inlet.sequence, describing.UNSCALED if is_picture else None)
-    if is_picture and _scales_pixels(net, inlet.name, outputs):
-        return describing.taking_pixels(port)
-    return port
+def _port(inlet: Inlet, first: Sequence[Built]) -> InputPort:
+    """A picture is read from a file only when the scale of its pixels is known. `first` is what scales or shapes it."""
+    shape, sequence = inlet.shape, inlet.sequence
+    is_square = len(shape) == 2 and shape[0] == shape[1] and (shape[0] or 0) >= _LEAST_SIDE
+    if is_square and any(isinstance(built.layer, layers.Flatten | layers.Reshape) for built in first):
+        shape, sequence = (*shape, 1), False
+    if len(shape) < 3 or shape[-1] not in (1, 3, 4):
+        port = builder.port(inlet.name, shape, sequence, None)
+    else:
+        port = describing.in_rgb(builder.port(inlet.name, shape, sequence, describing.UNSCALED))
+    factors = [built.layer.factor for built in first if isinstance(built.layer, layers.ScaleShift)]
+    factors += [abs(built.params["weight"]).max() for built in first if "weight" in built.params]
+    return (
+        describing.taking_pixels(port)
+        if port.unstated and abs(math.prod(factors)) < 1 / _PIXEL_SCALE
+        else port
+    )
 
 
-def _scales_pixels(net: Builder, name: str, outputs: Sequence[int]) -> bool:
-    readers = collections.defaultdict(list)
-    for position in net.needed(outputs):
-        for source in net.built[position].sources:
-            readers[source].append(position)
-    source: int | str = name
+def _first_steps(net: Builder, source: int | str, readers: Mapping[int | str, list[int]]) -> list[Built]:
+    """The layers that do nothing but scale and reshape an input."""
+    steps: list[Built] = []
+    is_image = net.built[readers[source][0]].inputs[0].value.shape[2:] != ()
     while len(readers[source]) == 1:
         built = net.built[source := readers[source][0]]
-        if isinstance(built.layer, layers.ScaleShift):
-            factor = abs(built.layer.factor)
-        elif isinstance(built.layer, layers.LearnedScale):
-            factor = float(abs(built.params.get("weight", np.ones(1))).max())
-        elif isinstance(built.layer, layers.Reshape | layers.Flatten):
-            continue
-        else:
-            return False
-        if factor < 1 / _PIXEL_SCALE:
-            return True
-    return False
+        is_by_channel = is_image and isinstance(built.layer, layers.LearnedScale)
+        if not (
+            is_by_channel or isinstance(built.layer, layers.ScaleShift | layers.Reshape | layers.Flatten)
+        ):
+            break
+        steps.append(built)
+    return steps
 
 
 def _agreed(twins: Sequence[_Draft], free_steps: bool) -> tuple[SavedModel, builder.Notices]:
@@ -198,7 +215,7 @@ def _agreed(twins: Sequence[_Draft], free_steps: bool) -> tuple[SavedModel, buil
     if not is_same:
         raise tensor.MixesExamplesError("Its answers depend on the number of examples in a batch.")
     with np.errstate(over="ignore"):
-        params = {name: np.ascontiguousarray(array, np.float32) for name, array in first.params.items()}
+        params = {name: np.array(array, np.float32, order="C") for name, array in first.params.items()}
     blueprint = first.blueprint if first.is_open else describing.with_outputs(first.blueprint)
-    check_model(model := SavedModel(blueprint, params))
+    check_model(model := SavedModel(describing.described(blueprint, describing.Description(), None), params))
     return model, first.notices

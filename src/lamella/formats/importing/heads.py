@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,15 +82,10 @@ def _head(dense: layers.Dense | None, function: str, training: Training | None) 
     return layers.Output(**settings) if dense else layers.Loss(**settings)
 
 
-def _is_lone_bias(first: Built, layer: layers.Layer) -> TypeGuard[layers.ScaleShift]:
+def _is_lone_bias(first: Built, layer: layers.ScaleShift) -> bool:
     """The bias of a single unit is one number, and so was taken for a constant."""
     is_single = first.params["weight"].shape[-1] == 1 and not isinstance(first.layer, layers.DepthwiseConv2D)
-    return (
-        is_single
-        and "bias" not in first.params
-        and isinstance(layer, layers.ScaleShift)
-        and layer.factor == 1
-    )
+    return is_single and "bias" not in first.params and layer.factor == 1
 
 
 def _merged(first: Built, second: Built) -> Built | None:
@@ -104,7 +99,7 @@ def _merged(first: Built, second: Built) -> Built | None:
         layer: layers.Layer = a.replace(activation=b.activation)
     elif isinstance(a, Recurrent) and isinstance(b, layers.LastStep):
         layer = a.replace(sequences=False)
-    elif type(a) in _WITH_BIAS and is_plain and _is_lone_bias(first, b):
+    elif type(a) in _WITH_BIAS and is_plain and isinstance(b, layers.ScaleShift) and _is_lone_bias(first, b):
         layer, params = a.replace(bias=0.0), {"bias": np.array([b.offset])}
     elif not isinstance(b, layers.LearnedScale) or not is_plain or a.frozen != b.frozen:
         return None

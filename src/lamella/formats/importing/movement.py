@@ -72,6 +72,7 @@ def selected(net: Builder, x: Tensor, axis: int, positions: Sequence[int] | Arra
     inner = factor.stride // math.prod(x.held[held + 1 :])
     outer = x.held[held] // (inner * factor.size)
     ops.check_listed(outer * len(chosen) * inner)
+    net.afford([outer * len(chosen) * inner, 4])
     places = (np.arange(outer)[:, None, None] * factor.size + chosen[:, None]) * inner + np.arange(inner)
     return tensor.resized(x, _taken(net, x.node, held, places.ravel()), axis, factor, len(chosen))
 
@@ -106,7 +107,7 @@ def joined(net: Builder, parts: Sequence[Operand], axis: int) -> Tensor:
     lead = max((part for part in parts if isinstance(part, Tensor)), key=lambda x: x.shape[axis])
     if len(parts) == 1:
         return lead
-    lead, factor, _ = _located(net, lead, axis)
+    lead, factor, held = _located(net, lead, axis)
     # Every part is laid out like the lead, with one axis for each of the lead's factors.
     flat = [own for at, factors in enumerate(lead.axes) for own in ([factor] if at == axis else factors)]
     place = sum(map(len, lead.axes[:axis]))
@@ -132,7 +133,9 @@ def joined(net: Builder, parts: Sequence[Operand], axis: int) -> Tensor:
             fine = tensor.arranged(net, fine, [order])
         nodes.append(tensor.shaped(net, fine.node, shape))
     size = sum(part.shape[axis] for part in parts)
-    return tensor.resized(lead, net.append(layers.Concat(), *nodes), axis, factor, size)
+    node = net.append(layers.Concat(), *nodes)
+    shape = (*lead.held[:held], lead.held[held] // factor.size * size, *lead.held[held + 1 :])
+    return tensor.resized(lead, tensor.shaped(net, node, shape), axis, factor, size)
 
 
 def reduced(net: Builder, x: Tensor, function: Reduction, axes: Sequence[int]) -> Tensor:
@@ -181,7 +184,10 @@ def softmax(net: Builder, x: Tensor, axis: int, log: bool = False) -> Tensor:
 def _located(net: Builder, x: Tensor, axis: int, alone: bool = False) -> tuple[Tensor, Factor, int]:
     """The tensor with an axis as one factor, and the held axis that has the factor: `alone`, or among others."""
     if len(x.own(axis)) > 1:
-        x = tensor.in_order(net, x)
+        fastest, others = min(factor.stride for factor in x.axes[axis]), x.stored(axis)
+        slower = [factor for factor in others if factor.stride > fastest]
+        together = tensor.arranged(net, x, [[*slower, *x.axes[axis], *others[len(slower) :]]])
+        x = replace(together, node=tensor.shaped(net, together.node, x.held))
     if x.axes[axis]:
         (factor,) = x.axes[axis]
     else:  # An axis of one value may be put anywhere: where the held shape has one, else where its order says.
@@ -199,8 +205,9 @@ def _located(net: Builder, x: Tensor, axis: int, alone: bool = False) -> tuple[T
         within = factor.stride % low == 0 and high % (factor.stride * factor.size) == 0
         if (low, high) == (factor.stride, factor.stride * factor.size) or (within and not alone):
             return x, factor, held
-    shape = (x.node.value.size // (factor.stride * factor.size), factor.size, factor.stride)
-    return replace(x, node=tensor.shaped(net, x.node, shape)), factor, 1
+    before = x.node.value.size // (factor.stride * factor.size)
+    shape = (before, factor.size, factor.stride)[before == 1 :]
+    return replace(x, node=tensor.shaped(net, x.node, shape)), factor, len(shape) - 2
 
 
 def _taken(net: Builder, node: Node, axis: int, places: Array) -> Node:

@@ -91,9 +91,14 @@ def convolved(
     if x.ndim == 3 and (groups > 1 or _frames(x)):
         return _without(convolved(net, _with_axis(x, 1), kernel[:, None], bias, _as_2d(window), groups), 1)
     if x.ndim == 5 and groups > 1:
-        runs, biases = np.split(np.arange(channels), groups), [None] * groups if bias is None else np.split(bias, groups)
-        parts = zip(runs, np.split(kernel, groups, axis=-1), biases, strict=True)
-        results = [convolved(net, movement.selected(net, x, 1, run), *own, window) for run, *own in parts]
+        results = []
+        for run, own in zip(
+            *(np.split(np.arange(count), groups) for count in (channels, filters)), strict=True
+        ):
+            part = movement.selected(net, x, 1, run)
+            results.append(
+                convolved(net, part, kernel[..., own], None if bias is None else bias[own], window)
+            )
         return movement.joined(net, results, 1)
     x, padding = _bordered(net, x, window)
     settings: dict[str, Any] = {

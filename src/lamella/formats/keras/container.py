@@ -52,8 +52,12 @@ def opened(path: StrPath, params: StrPath | None) -> Stored:
         if not (data := bounds.read_file(params)).startswith(HDF5):
             raise SpecError(f"{params} is not an HDF5 file of weights, as model.save_weights writes one.")
         weights = hdf5.read(data)
-    # Only Keras 3 leaves its version out of JSON, and only it writes a batch_shape.
-    version = version or model.get("keras_version") or ("3" if b'"batch_shape"' in text else "1")
+    # Only Keras 3 leaves its version out of JSON, and no earlier one that does writes these keys.
+    version = (
+        version
+        or model.get("keras_version")
+        or ("3" if re.search(b'"(batch_shape|registered_name)"', text) else "1")
+    )
     numbers = tuple(map(int, re.findall(r"\d{1,4}", str(version))[:3]))
     return Stored(model, training or model.get("compile_config"), numbers, weights)
 

@@ -1,11 +1,21 @@
-"""An HDF5 file as plain groups and arrays. Nothing outside the file is read."""
+"""An HDF5 file as plain groups and arrays. Nothing outside the file is read.
 
+The HDF5 library can crash on a damaged file, or loop for ever, so it runs in a child process.
+"""
+
+import faulthandler
 import io
 import math
-from dataclasses import dataclass, field
-from typing import Any
+import os
+import resource
+import signal
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
-import h5py
+import h5py  # type: ignore[import-untyped]
+import msgspec
 import numpy as np
 
 from lamella.errors import ModelFileError
@@ -15,19 +25,26 @@ from lamella.graph.value import MAX_VALUES
 
 _MOST_MEMBERS = 100_000
 _MOST_LEVELS = 64
+# Of the processor's time, and so whatever else the machine does. A sound member takes a thousandth of this.
+_SECONDS_A_MEMBER = 2
+_BYTES_A_SECOND = 10 << 20
 # An updater's state, which is not carried over.
 _SKIPPED = ("optimizer", "optimizer_weights")
 # HDF5 would look for a library that knows any other.
 _FILTERS = (h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF)
 
 
-@dataclass
-class Group:
+class Group(msgspec.Struct):
     """`texts` has each attribute as a list of strings."""
 
-    texts: dict[str, list[str]] = field(default_factory=dict)
-    groups: dict[str, "Group"] = field(default_factory=dict)
-    arrays: dict[str, Array] = field(default_factory=dict)
+    texts: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    groups: dict[str, "Group"] = msgspec.field(default_factory=dict)
+    packed: dict[str, tuple[tuple[int, ...], bytes]] = msgspec.field(default_factory=dict)
+
+    def array(self, name: str) -> Array:
+        """One of its arrays, as float32."""
+        shape, data = self.packed[name]
+        return np.frombuffer(data, np.float32).reshape(shape)
 
     def text(self, name: str) -> str:
         """An attribute that is one string; empty if there is none."""
@@ -48,14 +65,47 @@ class Group:
 
 def read(data: bytes) -> Group:
     """The whole file."""
+    readable, writable = os.pipe()
+    # Python and JAX warn of a fork beside threads. This child takes none of their locks.
+    with warnings.catch_warnings(action="ignore"):
+        child = os.fork()
+    if not child:
+        _answer(data, writable)
     try:
-        with h5py.File(io.BytesIO(data), "r") as file:
-            return _Reader(len(data)).group(file, 0)
-    except ModelFileError:
-        raise
-    # HDF5's errors arrive as any of these.
-    except (OSError, RuntimeError, ValueError, LookupError, TypeError, OverflowError, MemoryError) as error:
-        raise ModelFileError(f"Its HDF5 is cut short or damaged: {error}.") from error
+        os.close(writable)
+        with os.fdopen(readable, "rb") as pipe:
+            answer: Group | str = msgspec.msgpack.decode(pipe.read(), type=Group | str)
+    except msgspec.DecodeError:
+        answer = "Its HDF5 is damaged: the library that reads it crashed, or did not finish."
+    finally:
+        with suppress(OSError):
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+    if isinstance(answer, str):
+        raise ModelFileError(answer)
+    return answer
+
+
+def _answer(data: bytes, writable: int) -> NoReturn:
+    """In the child: send the file's root, or what is wrong with it."""
+    try:
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS_A_MEMBER)
+        answer: Group | str
+        try:
+            with np.errstate(over="ignore"):
+                answer = _Reader(len(data)).group(h5py.File(io.BytesIO(data), "r"), 0)
+        except ModelFileError as error:
+            answer = str(error)
+        except Exception as error:
+            answer = f"Its HDF5 is cut short or damaged: {error}."
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        with os.fdopen(writable, "wb") as pipe:
+            pipe.write(msgspec.msgpack.encode(answer))
+    finally:
+        os._exit(0)
 
 
 @dataclass
@@ -68,6 +118,7 @@ class _Reader:
         group = Group({name: _texts(value) for name, value in stored.attrs.items()})
         for name in stored:
             self.members += 1
+            signal.setitimer(signal.ITIMER_PROF, _SECONDS_A_MEMBER)
             if self.members > _MOST_MEMBERS or level > _MOST_LEVELS:
                 raise ModelFileError("Its HDF5 has too many members, or groups that hold themselves.")
             if not level and name in _SKIPPED:
@@ -82,13 +133,13 @@ class _Reader:
             for part in path:
                 holder = holder.groups.setdefault(part, Group())
             if isinstance(member, h5py.Dataset):
-                holder.arrays[last] = self.array(member)
+                holder.packed[last] = self.array(member)
             else:
                 found, own = self.group(member, level + 1), holder.groups.setdefault(last, Group())
-                own.texts, own.arrays, own.groups = found.texts, found.arrays, own.groups | found.groups
+                own.texts, own.packed, own.groups = found.texts, found.packed, own.groups | found.groups
         return group
 
-    def array(self, stored: Any) -> Array:
+    def array(self, stored: Any) -> tuple[tuple[int, ...], bytes]:
         layout = stored.id.get_create_plist()
         if stored.external or stored.is_virtual:
             raise ModelFileError(f"Its array {stored.name} has its data outside the file, which is not read.")
@@ -101,9 +152,11 @@ class _Reader:
             )
         if stored.dtype.kind not in "fiub":
             raise ModelFileError(f"Its array {stored.name} does not hold ordinary numbers.")
-        return np.asarray(stored[()])
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS_A_MEMBER + stored.nbytes / _BYTES_A_SECOND)
+        return stored.shape, np.asarray(stored[()], np.float32).tobytes()
 
 
 def _texts(value: Any) -> list[str]:
     items = value.ravel().tolist() if isinstance(value, np.ndarray) else [value]
-    return [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in items]
+    encoded = (item if isinstance(item, bytes) else str(item).encode(errors="replace") for item in items)
+    return [item.decode(errors="replace") for item in encoded]

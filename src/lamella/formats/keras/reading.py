@@ -85,7 +85,8 @@ def _inlet(model: Layer, ref: Ref, channels_first: bool, stated: Any) -> Inlet:
             model.conf.fields.get("build_input_shape"),
             (model.conf.plain.get("build_config") or {}).get("input_shape"),
         ]
-        first.conf.only("sparse", False), first.conf.only("ragged", False)
+        first.conf.only("sparse", False)
+        first.conf.only("ragged", False)
         if first.conf.fields.get("dtype") == "string":
             raise ModelFileError("it takes text, and Lamella imports only networks of numbers.")
         shape = next((plain_value(shape)[1:] for shape in shapes if shape), None)

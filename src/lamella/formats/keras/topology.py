@@ -138,7 +138,7 @@ def place_weights(model: Layer, weights: Group) -> None:
         group = weights.at(name)
         with blamed(layers[name].conf.title):
             paths = [path.rpartition("/") for path in group.names("weight_names")]
-            _by_name(layers[name], [("".join(path), group.at(path[0]).arrays[path[2]]) for path in paths])
+            _by_name(layers[name], [("".join(path), group.at(path[0]).array(path[2])) for path in paths])
     # Keras 1 does not name its back end, but TensorFlow's names for weights end in a number.
     listed = [path for name in names for path in weights.at(name).names("weight_names")]
     is_theano = weights.text("backend") == "theano" or (
@@ -202,7 +202,7 @@ def _by_class(layer: Layer, group: Group) -> None:
 
 
 def _arrays(group: Group) -> list[Array]:
-    own = group.at("vars").arrays
-    found = [own[name] for name in sorted(own, key=lambda name: (len(name), name))]
+    own = group.at("vars")
+    found = [own.array(name) for name in sorted(own.packed, key=lambda name: (len(name), name))]
     parts = (group.groups.get(name) or group.groups.get(f"_{name}") for name in _PARTS)
     return [*found, *(array for part in parts if part for array in _arrays(part))]

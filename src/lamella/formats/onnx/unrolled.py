@@ -52,16 +52,18 @@ def _chain(
             for name, value in zip(node.input[1:], values, strict=True)
         )
 
-    node, chain = makers.get(name), []
+    node, chain = makers.get(name), list[NodeProto]()
     if not (node and has(node, "Unsqueeze", 0)):
         return None
-    while (node := makers.get(node.input[0])) and node.op_type in _BY_STEP and node.input and len(chain) < 16:
+    name = node.input[0]
+    while (node := makers.get(name)) and node.op_type in _BY_STEP and node.input and len(chain) < 16:
         fits = all(
             name in constants and constants[name].ndim <= _BY_STEP[node.op_type] for name in node.input[1:]
         )
         if not fits or _attributes(node) not in ({}, {"axis": -1}):
             return None
         chain.append(node)
+        name = node.input[0]
     cut = makers.get(node.input[0]) if node and has(node, "Squeeze", 0) else None
     return [cut, *reversed(chain)] if cut and chain and has(cut, "Slice", step, step + 1, 0) else None
 

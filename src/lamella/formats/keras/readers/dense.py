@@ -1,6 +1,7 @@
 """Dense layers, activations, normalisation, and layers that only move values."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from lamella.errors import ModelFileError
 from lamella.formats.importing import arithmetic, movement, products, tensor
 from lamella.formats.importing.arithmetic import combined
-from lamella.formats.importing.builder import Builder
+from lamella.formats.importing.builder import Array, Builder
 from lamella.formats.importing.tensor import Tensor, applied, axis_of
 from lamella.formats.keras.conf import Conf
 from lamella.formats.keras.readers.walk import BY_STEP, reads_by_step, reads_whole
@@ -122,7 +123,9 @@ def _prelu(net: Builder, conf: Conf, x: Tensor) -> Tensor:
 
 @reads_by_step("BatchNormalization")
 def _batch_norm(net: Builder, conf: Conf, x: Tensor) -> Tensor:
-    conf.only("renorm", False), conf.only("mode", 0), conf.ignore("renorm_momentum", "renorm_clipping")
+    conf.only("renorm", False)
+    conf.only("mode", 0)
+    conf.ignore("renorm_momentum", "renorm_clipping")
     if conf.version < (1, 1):
         raise ModelFileError(
             "before Keras 1.1, a file does not say whether it holds variances or deviations."
@@ -130,10 +133,10 @@ def _batch_norm(net: Builder, conf: Conf, x: Tensor) -> Tensor:
     gamma, beta, mean, variance = conf.take(
         conf.get("scale", bool, True), conf.get("center", bool, True), True, True
     )
-    params = {"mean": mean, "variance": variance} | _gains(gamma, beta, mean.shape)
+    params = {"mean": mean, "variance": variance} | _gains([gamma, beta], mean.shape)
     decay = conf.get("momentum", float)
     layer = layers.BatchNorm(decay if 0 <= decay < 1 else 0.99, conf.get("epsilon", float))
-    return products.normalised(net, x, *_axes(conf, x, most=1), layer, **params)
+    return products.normalised(net, x, _axes(conf, x, most=1)[0], layer, **params)
 
 
 @reads_by_step("LayerNormalization")
@@ -141,14 +144,14 @@ def _layer_norm(net: Builder, conf: Conf, x: Tensor) -> Tensor:
     conf.only("rms_scaling", False)
     axes = _axes(conf, x)
     shape = [x.shape[axis] if axis in axes else 1 for axis in range(axes[0], x.ndim)]
-    gains = _gains(*conf.take(conf.get("scale", bool), conf.get("center", bool)), shape)
+    gains = _gains(conf.take(conf.get("scale", bool), conf.get("center", bool)), shape)
     return products.layer_norm(net, x, axes, conf.get("epsilon", float), *gains.values())
 
 
 @reads_whole("GroupNormalization")
 def _group_norm(net: Builder, conf: Conf, x: Tensor) -> Tensor:
     (axis,), groups = _axes(conf, x, most=1), conf.get("groups", int)
-    gains = _gains(*conf.take(conf.get("scale", bool), conf.get("center", bool)), [x.shape[axis]])
+    gains = _gains(conf.take(conf.get("scale", bool), conf.get("center", bool)), [x.shape[axis]])
     groups = x.shape[axis] if groups == -1 else groups
     normal = products.group_norm(
         net, tensor.moved(x, axis, 1), groups, conf.get("epsilon", float), *gains.values()
@@ -214,7 +217,8 @@ def _axes(conf: Conf, x: Tensor, most: int = 3) -> list[int]:
     return axes
 
 
-def _gains(gamma: Any, beta: Any, shape: Any) -> dict[str, Any]:
+def _gains(stored: list[Any], shape: Sequence[int]) -> dict[str, Array]:
+    gamma, beta = stored
     return {
         "gamma": np.ones(shape) if gamma is None else gamma.reshape(shape),
         "beta": np.zeros(shape) if beta is None else beta.reshape(shape),

@@ -53,7 +53,8 @@ def _convolution(net: Builder, conf: Conf, x: Tensor) -> Tensor:
 def _depthwise(net: Builder, conf: Conf, x: Tensor) -> Tensor:
     is_separable, window = conf.kind.startswith("Separable"), _window(net, conf, x, "kernel_size")
     kernel, pointwise, bias = conf.take(True, is_separable, conf.get("use_bias", bool, True))
-    conf.only("groups", 1), conf.only("depth_multiplier", kernel.shape[-1])
+    conf.only("groups", 1)
+    conf.only("depth_multiplier", kernel.shape[-1])
     kernel = kernel.reshape(*kernel.shape[:-2], 1, -1)
     x = windows.convolved(net, x, kernel, None if is_separable else bias, window, x.shape[1])
     if not is_separable:
@@ -65,7 +66,8 @@ def _depthwise(net: Builder, conf: Conf, x: Tensor) -> Tensor:
 @_spatial("Conv{}Transpose")
 def _transposed_convolution(net: Builder, conf: Conf, x: Tensor) -> Tensor:
     kernel, bias = conf.take(True, conf.get("use_bias", bool, True))
-    conf.only("groups", 1), conf.only("filters", kernel.shape[-2])
+    conf.only("groups", 1)
+    conf.only("filters", kernel.shape[-2])
     window, is_same = _window(net, conf, x, "kernel_size"), conf.only("padding", "valid", "same") == "same"
     margins = []
     for reach, step in zip(window.reach, window.stride, strict=True):
@@ -101,7 +103,8 @@ def _upsampling(net: Builder, conf: Conf, x: Tensor) -> Tensor:
 def _resizing(net: Builder, conf: Conf, x: Tensor) -> Tensor:
     for key in ("crop_to_aspect_ratio", "pad_to_aspect_ratio", "antialias"):
         conf.only(key, False)
-    conf.only("interpolation", "bilinear"), conf.ignore("fill_mode", "fill_value")
+    conf.only("interpolation", "bilinear")
+    conf.ignore("fill_mode", "fill_value")
     return _resized(net, x, [conf.get("height", int), conf.get("width", int)], nearest=False)
 
 

@@ -17,6 +17,7 @@ _PAIRINGS: dict[str, Pairing] = {
     "Minimum": "minimum", "Divide": "divide", "TrueDivide": "divide",
 }  # fmt: skip
 _OLD_MODES = {"sum": "Add", "ave": "Average", "mul": "Multiply", "max": "Maximum", "concat": "Concatenate"}
+_REDUCTIONS: dict[str, movement.Reduction] = {"Mean": "mean", "Sum": "sum", "Max": "max"}
 _TENSORFLOW = {
     "__operators__.add": "Add", "math.add": "Add", "math.subtract": "Subtract", "math.multiply": "Multiply",
     "math.truediv": "Divide",
@@ -34,8 +35,8 @@ def _pairing(step: Step, kind: str | None = None) -> Tensor:
     result = functools.reduce(
         functools.partial(arithmetic.either, step.net, _PAIRINGS[kind], frozen=True), operands
     )
-    if not isinstance(result, Tensor):
-        raise ModelFileError("it reads no layer.")
+    if not isinstance(result, Tensor) or (not is_layer and (kind == "Average" or len(operands) != 2)):
+        raise ModelFileError("Lamella runs it only on two or more inputs.")
     return arithmetic.scaled(step.net, result, 1 / len(operands)) if kind == "Average" else result
 
 
@@ -80,11 +81,11 @@ def _softmax(step: Step) -> Tensor:
     return movement.softmax(step.net, x, axis_of(x, step.conf.get("axis", int)))
 
 
-@reads("Mean", "Sum", "Max")
+@reads(*_REDUCTIONS)
 def _reduce(step: Step) -> Tensor:
-    x, function = step.flow.plain(), step.conf.kind.lower()
+    x, function = step.flow.plain(), _REDUCTIONS[step.conf.kind]
     axes = [axis_of(x, axis) for axis in np.ravel(step.conf.get("axis", int | list[int])).tolist()]
-    reduced = movement.reduced(step.net, x, function, axes)  # type: ignore[arg-type]
+    reduced = movement.reduced(step.net, x, function, axes)
     return reduced if step.conf.get("keepdims", bool) else tensor.without(reduced, axes)
 
 

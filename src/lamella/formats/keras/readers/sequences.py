@@ -48,7 +48,8 @@ def _not_equal(step: Step) -> Mask:
 
 @reads("Any")
 def _any(step: Step) -> Mask:
-    step.conf.only("axis", -1, [-1]), step.conf.only("keepdims", False)
+    step.conf.only("axis", -1, [-1])
+    step.conf.only("keepdims", False)
     if not isinstance(mask := step.args[0], Mask):
         raise ModelFileError("Lamella runs it only as part of a mask.")
     return mask
@@ -80,10 +81,12 @@ def _bidirectional(step: Step) -> Flow:
     if {forward.kind, backward.kind} - _GATES.keys() or forward.is_custom or backward.is_custom:
         raise ModelFileError(f"Lamella has no counterpart of {forward.kind}.")
     sequences = forward.get("return_sequences", bool)
-    forward.only("go_backwards", False), backward.ignore("go_backwards")
+    forward.only("go_backwards", False)
+    backward.ignore("go_backwards")
     cells = []
     for own in (forward, backward):
-        own.only("return_sequences", sequences), own.only("return_state", False)
+        own.only("return_sequences", sequences)
+        own.only("return_state", False)
         cells.append(_cell(own))
         own.check_read()
     mode = _MODES[conf.only("merge_mode", *_MODES) if conf.get("merge_mode", str) else ""]
@@ -114,7 +117,8 @@ def _multi_head_attention(step: Step) -> Tensor:
     parts = [step.unmasked(flow) for flow in flows]
     if len(parts) < 2 or any(x.ndim != 3 for x in parts):
         raise ModelFileError("Lamella runs it only on a query and a value that are sequences.")
-    conf.only("attention_axes", [1], 1, [-2]), conf.only("use_gate", False)
+    conf.only("attention_axes", [1], 1, [-2])
+    conf.only("use_gate", False)
     conf.ignore("query_shape", "key_shape", "value_shape", "flash_attention")
     has_bias = conf.get("use_bias", bool)
     weights = conf.take(*[True, has_bias] * 4)
@@ -139,7 +143,8 @@ def _multi_head_attention(step: Step) -> Tensor:
 def _attention(step: Step) -> Tensor:
     conf, net = step.conf, step.net
     query, value, *others = (step.unmasked(flow) for flow in step.flows())
-    conf.only("score_mode", "dot"), conf.ignore("dropout")
+    conf.only("score_mode", "dot")
+    conf.ignore("dropout")
     (scale,) = conf.take(conf.get("use_scale", bool))
     causal = conf.get("causal", bool, False) | bool(step.kwargs.pop("use_causal_mask", False))
     query = query if scale is None else arithmetic.scaled(net, query, float(scale))
@@ -160,7 +165,8 @@ def _sequence(step: Step) -> Tensor:
 
 
 def _cell(conf: Conf) -> Cell:
-    conf.only("stateful", False), conf.only("time_major", False)
+    conf.only("stateful", False)
+    conf.only("time_major", False)
     conf.ignore("dropout", "recurrent_dropout", "zero_output_for_mask", "use_cudnn")
     gates, resets_first = _GATES[conf.kind], conf.kind == "GRU" and not conf.get("reset_after", bool, False)
     if len(conf.weights) == 3 * len(gates) > 3:  # Keras 1 has three arrays for each gate.

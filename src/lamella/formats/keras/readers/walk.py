@@ -153,6 +153,7 @@ class Walk:
             return list(map(filled, value)) if isinstance(value, list) else value
 
         while pending:
+            self.net.afford([len(pending), 16])
             waiting = []
             for layer, number, call in pending:
                 if not all(ref[:2] in results for ref in refs(call)):

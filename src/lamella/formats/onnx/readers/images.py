@@ -1,6 +1,7 @@
 """Convolution, pooling and resizing."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from lamella.formats.onnx.readers.walk import Operator, reads
 from lamella.graph import ops
 from lamella.nn import layers
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,
@@ -32,7 +33,8 @@ def _convolution(op: Operator) -> Tensor:
 
 @reads("ConvTranspose")
 def _transposed_convolution(op: Operator) -> Tensor:
-    op.only("group", 1), op.only("auto_pad", "NOTSET", "VALID")
+    op.only("group", 1)
+    op.only("auto_pad", "NOTSET", "VALID")
     x, kernel = op.tensor(), op.array(1)
     window = _window(op, kernel.shape[2:])
     extra = op.get("output_padding", [0] * len(window.size))
@@ -100,7 +102,8 @@ def _depth_to_space(op: Operator) -> Tensor:
 @reads("Resize", "Upsample")
 def _resize(op: Operator) -> Tensor:
     x, is_old = op.tensor(), op.kind == "Upsample" or op.walk.version < 11
-    op.only("antialias", 0), op.only("keep_aspect_ratio_policy", "stretch")
+    op.only("antialias", 0)
+    op.only("keep_aspect_ratio_policy", "stretch")
     for name in ("cubic_coeff_a", "exclude_outside", "extrapolation_value"):  # Of modes that are refused.
         op.get(name, None)
     mode, axes = op.only("mode", "nearest", "linear"), op.get("axes", range(x.ndim))

@@ -122,7 +122,7 @@ def _symbolic(op: Operator, body: GraphProto, known: dict[str, Any], source: Ten
     """The body's outputs."""
 
     def read(inner: Operator) -> Any:
-        a, b = (*inner.inputs, None)[:2]
+        a, b = [*inner.inputs, ()][:2]
         if inner.kind == "Identity":
             return a
         if inner.kind == "Gather" and a is source and np.array_equal(b, np.arange(source.shape[0])):

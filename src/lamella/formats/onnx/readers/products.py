@@ -48,7 +48,8 @@ def _attention_operator(op: Operator) -> Tensor:
     net, parts = op.net, [op.tensor(at) for at in range(3)]
     if any(map(op.given, range(3, 7))):
         raise ModelFileError("Lamella cannot run it with a mask or a cache.")
-    op.only("softcap", 0.0), op.only("qk_matmul_output_mode", 0)
+    op.only("softcap", 0.0)
+    op.only("qk_matmul_output_mode", 0)
     counts, shape = [op.get(f"{name}_num_heads", 0) for name in ("q", "kv", "kv")], parts[0].shape
     if len(shape) == 3:
         split = (
@@ -66,7 +67,8 @@ def _attention_operator(op: Operator) -> Tensor:
 
 @reads("BatchNormalization")
 def _batch_norm(op: Operator) -> Tensor:
-    op.only("spatial", 1), op.only("training_mode", 0)
+    op.only("spatial", 1)
+    op.only("training_mode", 0)
     if not op.get("is_test", op.walk.version > 6) or any(op.node.output[1:]):
         raise ModelFileError(
             "it uses the batch's statistics even outside training. Export the model in eval mode."
@@ -129,25 +131,20 @@ def _attention(op: Operator) -> Tensor | None:
         return None
     if Operator(walk, node, []).get("axis", 1 if walk.version < 13 else -1) not in (-1, value.ndim - 1):
         return None
-    scale, causal = 1.0, False
-    while (node := _maker(walk, node.input[_varying(walk, node)])) and node.op_type != "MatMul":
+    scale, causal, source = 1.0, False, node.input[0]
+    while (node := _maker(walk, source)) and node.op_type in ("Mul", "Div", "Add", "Where"):
         constants = [x for name in node.input if not isinstance(x := walk.value(name), Tensor)]
         if len(constants) != len(node.input) - 1:
             return None
-        if (
-            node.op_type in ("Mul", "Div")
-            and constants[0].size == 1
-            and not (node.op_type == "Div" and _varying(walk, node))
-        ):
-            factor = float(constants[0].item()) ** (1 if node.op_type == "Mul" else -1)
-            scale *= factor
-        elif scale == 1 and _is_causal(
-            node, constants, _varying(walk, node), walk.value(node.output[0]).shape
-        ):
+        varying = next(at for at, name in enumerate(node.input) if isinstance(walk.value(name), Tensor))
+        if constants[0].size == 1 and (node.op_type == "Mul" or (node.op_type, varying) == ("Div", 0)):
+            scale *= float(constants[0].item()) ** (1 if node.op_type == "Mul" else -1)
+        elif scale == 1 and _is_causal(node, constants, varying, walk.value(source).shape):
             causal = True
         else:
             return None
-    if node is None or not 0 < scale < math.inf:
+        source = node.input[varying]
+    if node is None or node.op_type != "MatMul" or not 0 < scale < math.inf:
         return None
     query, key = map(walk.value, node.input)
     if not all(isinstance(x, Tensor) and x.shape[:-2] == value.shape[:-2] for x in (query, key)):
@@ -171,11 +168,6 @@ def _is_same(walk: Walk, *names: str) -> bool:
     return isinstance(a, Tensor) and a == b
 
 
-def _varying(walk: Walk, node: NodeProto) -> int:
-    """Which input depends on the data."""
-    return next((at for at, name in enumerate(node.input) if isinstance(walk.value(name), Tensor)), 0)
-
-
 def _is_causal(node: NodeProto, constants: list[Array], varying: int, shape: tuple[int, ...]) -> bool:
     """Whether an operator hides each step's later ones, and does nothing else."""
     if node.op_type == "Add":
@@ -185,5 +177,5 @@ def _is_causal(node: NodeProto, constants: list[Array], varying: int, shape: tup
     else:
         return False
     return bool(
-        is_clean and hidden.shape[-2:] == shape[-2:] and (hidden != np.tri(*shape[-2:], dtype=bool)).all()
+        is_clean and hidden.shape[-2:] == shape[-2:] and (hidden != np.tri(shape[-2], shape[-1])).all()
     )

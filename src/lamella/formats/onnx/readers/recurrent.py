@@ -21,7 +21,8 @@ CELL_STATE = Missing("an LSTM's cell state")
 @reads(*_KINDS)
 def _recurrent(op: Operator) -> tuple[Result, ...]:
     x, net = op.tensor(), op.net
-    op.only("input_forget", 0), op.get("output_sequence", 0)
+    op.only("input_forget", 0)
+    op.get("output_sequence", 0)
     time_first, direction = (
         not op.only("layout", 0, 1),
         op.only("direction", "forward", "reverse", "bidirectional"),

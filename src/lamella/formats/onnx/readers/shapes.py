@@ -71,7 +71,8 @@ def _if(op: Operator) -> tuple[Result, ...]:
 @reads("Cast", "CastLike")
 def _cast(op: Operator) -> Operand:
     x, net = op.operand(), op.net
-    op.get("saturate", 1), op.get("round_mode", "up")  # They concern only floats of 8 bits.
+    op.get("saturate", 1)
+    op.get("round_mode", "up")  # They concern only floats of 8 bits.
     if op.kind == "Cast":
         to = op.get("to")
     elif isinstance(like := op.operand(1), Tensor):
