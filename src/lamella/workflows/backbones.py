@@ -1,8 +1,9 @@
 """Choosing a pretrained network for the data, and reading the data as that network needs it."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
@@ -11,7 +12,7 @@ from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders.base import Bare, Encoded
 from lamella.data.encoders.image import ImageEncoder
 from lamella.data.encoders.table import Column
-from lamella.data.encoders.text import TextEncoder
+from lamella.data.images.formats import are_pictures
 from lamella.data.notices import quoted
 from lamella.data.options import Reading
 from lamella.data.sources.origin import Data, Origin, locate
@@ -38,103 +39,63 @@ _FROM_SCRATCH = (
 
 def with_backbone(options: Options, origin: Origin) -> tuple[Options, list[str]]:
     """The options with their backbone open, if they have one, and with the reading that suits it; and notices."""
-    reading, method, _ = options
-    shape = Plan.of(method.spec).network.input_shape if method.spec and method.backbone else None
-    if shape and len(shape) == 3 and shape[0] and shape[1] and reading.size is None:
-        reading = replace(reading, size=(shape[0], shape[1]))
+    reading, method, scoring = options
     unasked = method.backbone is None and not method.fine_tune
     if method.backbone == "none" or (unasked and not _is_left_open(options)):
-        return options._replace(method=replace(method, backbone=None)), []
-    pictures, count, sample = readers.kind_of(origin) is ImageEncoder, len(origin.files), None
-    if pictures:
-        from lamella.data.images.photographs import SMALLEST_SIDE, sampled
-        from lamella.data.images.read import checked_size
+        return Options(reading, replace(method, backbone=None), scoring), []
+    size, sample = _size(options), None
+    if readers.kind_of(origin) and are_pictures(origin.files):
+        from lamella.data.images.photographs import sampled
 
-        sample = sampled(origin)
-        small = reading.size is not None and min(checked_size(reading.size)) < SMALLEST_SIDE
-        pictures = not unasked or (sample.photographs and not small)
-    if method.backbone is None and not pictures:
-        if method.fine_tune:
-            raise SpecError(
-                "--fine-tune (fine_tune=) needs a pretrained network. Name one with --backbone, as minilm for text."
-            )
+        sample = sampled(origin, size)
+    if unasked and not (sample and sample.photographs):
         return options, []
+    if method.backbone is None and not sample:
+        raise SpecError(
+            "--fine-tune needs a pretrained network. Name one with --backbone, such as minilm for text."
+        )
     try:
-        backbone = _opened(method.backbone or FOR_PICTURES, reading)
+        backbone = _opened(method.backbone or FOR_PICTURES, size, reading.channels)
     except (FileError, ModelFileError) as error:
         if not unasked:
             raise
         return options, [_FROM_SCRATCH.format(error)]
-    if reading.channels not in (None, backbone.port.shape[-1]):
-        raise SpecError(f"{backbone.name} sets the channels itself. Leave out --channels (channels=).")
     reading = replace(reading, size=None, channels=None)
     if sample:
         schema = _for_pictures(backbone, sample, origin)
-        large = count * math.prod(schema.shape) > _MOST_BYTES_IN_MEMORY
+        large = len(origin.files) * math.prod(schema.shape) > _MOST_BYTES_IN_MEMORY
         reading = replace(reading, like=schema, stream=reading.stream or large)
-    return options._replace(reading=reading, method=replace(method, backbone=backbone)), list(
-        backbone.notices
-    )
+    return Options(reading, replace(method, backbone=backbone), scoring), list(backbone.notices)
 
 
 def conformed(data: Dataset, backbone: "Backbone", origin: Origin) -> Dataset:
     """Data that was not read for the backbone, such as arrays of pictures, in its form."""
-    port, schema = backbone.port, data.schema
-    if backbone.tokeniser and data.texts is not None:  # It has been given the backbone's tokeniser.
-        return data
-    if schema and schema.picture and (own := _picture_schema(backbone)):
-        return data if origin.files and readers.kind_of(origin) else own.conform(data)
-    if (
-        schema is None
-        and not backbone.tokeniser
-        and math.prod(data.shape[1:]) == math.prod(size or data.shape[1] for size in port.shape)
-    ):
-        return data
-    plain = schema and schema.features and all(feature.offset == 0 for feature in schema.features)
-    if (
-        schema
-        and plain
-        and data.texts is None
-        and len(schema.features) == port.shape[-1]
-        and len(data.shape[1:]) == len(port.shape)
-    ):
-        names = port.columns or tuple(feature.name for feature in port.features)
-        if names in ((), tuple(feature.name for feature in schema.features)):
-            return data
-    takes = port.schema.noun if port.schema else f"numbers of shape {port.shape}"
-    raise DataError(
-        f"The backbone {backbone.name} takes {takes}, and the examples in {origin.name} are not like those. "
-        "Choose another, or leave out --backbone (backbone=)."
-    )
+    if data.schema and data.schema.picture and (own := _picture_schema(backbone)):
+        return data if readers.kind_of(origin) else own.conform(data)
+    if not _suits(data, backbone):
+        raise _unsuited(backbone, origin)
+    return data
 
 
 def read_any_prose(network: Network, source: Data, reading: Reading) -> Encoded:
     """For a text encoder that has learned no columns: those called text and label, or else any of prose."""
+    origin, port, names = None, only_input(network), tuple[str, ...]()
     try:
         return read(network, source, reading)
-    except DataError as refusal:
-        try:
+    except DataError:
+        with suppress(DataError):
             found = readers.learn(
                 origin := locate(source), replace(reading, target=False, keep=(), splits=True)
-            )[0].schema
-        except DataError:
-            raise refusal from None
-        port, tokens = only_input(network), network.blueprint.tokeniser
-        if not (isinstance(found, TextEncoder) and tokens):
+            )[0]
+            names = found.schema.prose_names if found.schema else ()
+        if not (origin and names and port.schema):
             raise
-    columns = tuple(
-        own if own in found.prose else Column(own.name, "dropped", "it is no text") for own in found.columns
+    schema = msgspec.structs.replace(
+        port.schema, columns=tuple(Column(name, "text") for name in names), target=None
     )
-    schema = msgspec.structs.replace(found, columns=columns, tokens=tokens)
-    data, names = read_for(
-        network.blueprint,
-        msgspec.structs.replace(port, schema=schema),
-        origin,
-        replace(reading, targets=False),
-    )
-    return Encoded(
-        noted(changed(data, schema=port.schema), f"Took the text from {quoted(found.prose_names)}."), names
-    )
+    own = msgspec.structs.replace(port, schema=schema)
+    data, kept = read_for(network.blueprint, own, origin, replace(reading, targets=False))
+    return Encoded(noted(changed(data, schema=port.schema), f"Took the text from {quoted(names)}."), kept)
 
 
 def _is_left_open(options: Options) -> bool:
@@ -144,31 +105,59 @@ def _is_left_open(options: Options) -> bool:
     return not (own_network or reading.channels == 1 or method.team)
 
 
-def _opened(source: object, reading: Reading) -> "Backbone":
+def _size(options: Options) -> tuple[int, int] | None:
+    """That of pictures, if the user or their spec has one."""
+    reading, method, _ = options
+    if reading.size is not None:
+        from lamella.data.images.read import checked_size
+
+        return checked_size(reading.size)
+    shape = Plan.of(method.spec).network.input_shape if method.spec else None
+    return (shape[0], shape[1]) if shape and len(shape) == 3 and shape[0] and shape[1] else None
+
+
+def _opened(source: object, size: tuple[int, int] | None, channels: int | None) -> "Backbone":
     from lamella.pretrained.backbone import Backbone
 
-    if reading.size is None:
-        return Backbone.open(source)
-    from lamella.data.images.read import checked_size
+    backbone = Backbone.open(source, size)
+    shape = backbone.port.shape
+    if channels not in (None, shape[-1]) or (size and len(shape) != 3):
+        option = "channels" if channels else "size"
+        raise SpecError(f"{backbone.name} sets the {option} itself. Leave out --{option} ({option}=).")
+    return backbone.resized(size) if size else backbone
 
-    backbone = Backbone.open(source, size := checked_size(reading.size))
-    if len(backbone.port.shape) != 3:
-        raise SpecError(f"{backbone.name} sets the size itself. Leave out --size (size=).")
-    return backbone.resized(size)
+
+def _suits(data: Dataset, backbone: "Backbone") -> bool:
+    """Whether both are of text, or the data's numbers are as many as the backbone takes and mean the same."""
+    port, features = backbone.port, data.schema.features if data.schema else ()
+    if backbone.tokeniser or data.texts is not None:
+        return bool(backbone.tokeniser) and data.texts is not None
+    names = port.columns or tuple(feature.name for feature in port.features)
+    if features and (
+        any(own.offset != 0 for own in features) or names not in ((), tuple(own.name for own in features))
+    ):
+        return False
+    return math.prod(data.shape[1:]) == math.prod(size or math.prod(data.shape[1:2]) for size in port.shape)
+
+
+def _unsuited(backbone: "Backbone", origin: Origin) -> DataError:
+    port = backbone.port
+    takes = port.schema.noun if port.schema else f"numbers of shape {port.shape}"
+    return DataError(
+        f"The backbone {backbone.name} takes {takes}, and the examples in {origin.name} are not like those. "
+        "Choose another, or leave out --backbone (backbone=)."
+    )
 
 
 def _picture_schema(backbone: "Backbone") -> ImageEncoder | None:
     if (schema := backbone.port.schema) is not None:
-        return schema if isinstance(schema, ImageEncoder) else None
+        return cast(ImageEncoder, schema) if schema.picture else None
     return ImageEncoder.assumed(Bare(tuple(size or 0 for size in backbone.port.shape), None, None, False))
 
 
 def _for_pictures(backbone: "Backbone", sample: "Sample", origin: Origin) -> ImageEncoder:
     """The margin that ImageNet's networks cut off is kept, since the user's subject may lie there."""
     if (schema := _picture_schema(backbone)) is None:
-        raise DataError(
-            f"The backbone {backbone.name} takes no pictures, and {origin.name} holds pictures. Try {FOR_PICTURES}."
-        )
-    shorter, longer = sample.sides
-    crops = schema.crop and schema.height == schema.width and longer <= _LONGEST_CROPPED * shorter
+        raise _unsuited(backbone, origin)
+    crops = schema.crop and schema.height == schema.width and sample.aspect <= _LONGEST_CROPPED
     return msgspec.structs.replace(schema, crop=1.0 if crops else msgspec.UNSET)

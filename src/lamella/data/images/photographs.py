@@ -16,8 +16,7 @@ from lamella.data.sources.folder import labelled
 from lamella.data.sources.origin import Origin
 from lamella.errors import DataError
 
-SMALLEST_SIDE = 48
-
+_SMALLEST_SIDE = 48
 _SAMPLE = 16
 _SIDE = 48
 _LEVELS = 32
@@ -27,14 +26,17 @@ _LEAST_LIKENESS = 0.5
 
 
 class Sample(NamedTuple):
-    """What is typical of some pictures. `sides` are the shorter and the longer."""
+    """What is typical of some pictures. `aspect` is the longer side over the shorter."""
 
     photographs: bool = False
-    sides: tuple[float, float] = (1, 1)
+    aspect: float = 1.0
 
 
-def sampled(origin: Origin) -> Sample:
-    """Photographs are not tiny, have many tones, unlike digits and drawings, and are smooth, unlike noise."""
+def sampled(origin: Origin, size: tuple[int, int] | None = None) -> Sample:
+    """Photographs are not tiny, have many tones, unlike digits and drawings, and are smooth, unlike noise.
+
+    `size` is the one that they are to be read at, if that is settled.
+    """
     files, found = labelled(origin, PICTURES)[0].files, []
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
@@ -45,7 +47,8 @@ def sampled(origin: Origin) -> Sample:
         return Sample()
     shorter, longer, levels, colours, likeness = np.median(found, axis=0).tolist()
     many_tones = levels >= _FEWEST_LEVELS or colours >= _FEWEST_COLOURS
-    return Sample(shorter >= SMALLEST_SIDE and many_tones and likeness >= _LEAST_LIKENESS, (shorter, longer))
+    large = min([shorter, *(size or ())]) >= _SMALLEST_SIDE
+    return Sample(large and many_tones and likeness >= _LEAST_LIKENESS, longer / shorter)
 
 
 def _tones(file: File) -> tuple[int, int, float]:
