@@ -1,10 +1,14 @@
 """Lamella against the real DL4J. `make test-dl4j` runs this file; its name keeps it out of `make test`."""
 
+import base64
+
 import dl4j_java
 import numpy as np
 import pytest
 from dl4j_exports import EXPORTS, trained
 from dl4j_recordings import FAULTY_STEPS, TOLERANCE, Recording, add_arrays, check_recording
+
+import lamella as lm
 
 pytestmark = pytest.mark.parametrize("release", dl4j_java.RELEASES, scope="module")
 
@@ -39,3 +43,24 @@ def test_lamella_follows_fresh_recordings(release, tmp_path):
     )
     for path in fresh:
         check_recording(path, release)
+
+
+def test_word_vectors_pass_both_ways(release, tmp_path):
+    texts = ["Das Mädchen isst 3 Äpfel", "好吃 isn't bad", "the cat sat"] * 5
+    words = lm.Word2Vec(size=12, min_count=1).fit(texts)
+    documents = lm.Doc2Vec(size=12, min_count=1).fit(texts, ["two words", "b", "Ü"] * 5)
+    for name in ("words.vec", "words.bin", "words.zip"):
+        words.save(tmp_path / name)
+    documents.save(tmp_path / "documents.zip")
+    seen = {}
+    for line in dl4j_java.run(release, "vectors", tmp_path).splitlines():
+        source, word, is_label, *numbers = line.split()
+        seen.setdefault(source, {})[base64.b64decode(word).decode(), is_label == "true"] = np.float32(numbers)
+    expected = dict.fromkeys(["words.vec", "words.bin", "words.zip", "extended"], words)
+    expected |= {"documents.zip": documents, "own.zip": lm.read_vectors(tmp_path / "own.zip")}
+    for source, vectors in expected.items():
+        parts = {False: vectors, True: getattr(vectors, "documents", ())}
+        own = {(word, is_label): part[word] for is_label, part in parts.items() for word in part}
+        assert seen[source].keys() == own.keys(), source
+        for key, vector in own.items():
+            np.testing.assert_allclose(seen[source][key], vector, rtol=1e-6, err_msg=source)

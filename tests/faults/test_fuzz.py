@@ -236,3 +236,33 @@ def test_idx_files(count, tmp_path):
         lm.read_idx(path)
 
     fuzz(attempt, count)
+
+
+@counts(400, 20_000)
+def test_files_of_word_vectors(count, tmp_path):
+    """What opens must answer, and be saved as it is."""
+    texts, path = ["the café is open today", "the shop is shut"] * 3, tmp_path / "vectors"
+    documents = lm.Doc2Vec(5, min_count=1, epochs=1).fit(texts, ["the", "b"] * 3)
+    documents.save(whole := tmp_path / "v.zip")
+    forms = []
+    for name in ("v.vec", "v.bin"):
+        lm.WordVectors(documents.words, documents.vectors).save(tmp_path / name)
+        forms.append((tmp_path / name).read_bytes())
+    forms += [forms[0].partition(b"\n")[2], gzip.compress(forms[1], mtime=0), whole.read_bytes()]
+
+    def attempt(rng):
+        if (kind := rng.random()) < 0.6:
+            path.write_bytes(mutated_bytes(rng, rng.choice(forms)))
+        elif kind < 0.85:
+            member = rng.choice(["syn0", "syn1Neg", "frequencies", "labels", "lamella"])
+            rewritten(whole, path, **{member: lambda data: mutated_bytes(rng, data)})
+        else:
+            rewritten(whole, path, lamella=lambda text: mutated_json(rng, text))
+        found = lm.read_vectors(path)
+        found.nearest(found.words[0])
+        if isinstance(found, lm.DocumentVectors):
+            found.infer(texts)
+        found.save(again := tmp_path / "again.zip")
+        np.testing.assert_array_equal(lm.read_vectors(again).vectors, found.vectors)
+
+    fuzz(attempt, count)

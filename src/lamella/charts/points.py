@@ -77,7 +77,7 @@ def named_points(points: ArrayLike, names: Sequence[str], title: str, noun: str)
     rows = zip(map(printable, names), plane.tolist(), strict=True)
     return Chart.of(
         title,
-        _subtitle(len(values), *values.shape, noun),
+        _subtitle(len(values), len(values), values.shape[1], noun),
         [{"name": name, "x": x, "y": y} for name, (x, y) in rows],
         height=theme.HEIGHT,
         encoding=axes,

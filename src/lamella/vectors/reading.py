@@ -5,12 +5,14 @@ import numpy as np
 from lamella.data.notices import Notices, few, quoted
 from lamella.data.sources.files import File, is_hidden
 from lamella.data.sources.origin import locate
-from lamella.errors import DataError, warn
+from lamella.errors import DataError, SpecError, warn
 from lamella.files import StrPath
 from lamella.labels import counted
 from lamella.nn.settings import Count, checked, checked_path
+from lamella.vectors.document_vectors import DocumentVectors
 from lamella.vectors.formats import binary, dl4j, text
 from lamella.vectors.formats.rows import Rows
+from lamella.vectors.settings import Settings
 from lamella.vectors.word_vectors import RepeatedWordsError, WordVectors
 
 # How the files start that are often taken for vectors.
@@ -47,9 +49,28 @@ def read_vectors(path: StrPath, *, limit: int | None = None, threads: int | None
             f"{origin.name} is not UTF-8, and was read as Windows-1252. If words look wrong, save it as UTF-8."
         )
     try:
-        return WordVectors(*archive.rows, archive.counts)
+        settings = Settings.of("its model", archive.settings or {})
+    except SpecError as error:
+        raise DataError(f"{origin.name} is damaged: {error}") from None
+    if archive.documents:
+        return _with_documents(archive, archive.documents, settings, origin.name)
+    try:
+        vectors = WordVectors(*archive.rows, archive.counts)
     except RepeatedWordsError:
-        return _without_repeats(archive, origin.name)
+        vectors = _without_repeats(archive, origin.name)
+    vectors.split = settings.split
+    return vectors
+
+
+def _with_documents(archive: dl4j.Archive, documents: Rows, settings: Settings, name: str) -> DocumentVectors:
+    if archive.outputs is not None and (archive.counts is None or settings.size != archive.outputs.shape[1]):
+        raise DataError(f"{name} is damaged: its settings or counts do not go with its vectors.")
+    try:
+        return DocumentVectors(
+            *archive.rows, archive.counts, WordVectors(*documents), archive.outputs, settings
+        )
+    except RepeatedWordsError as error:
+        raise DataError(f"{name} is damaged. {error}") from None
 
 
 def _read_file(file: File, limit: int | None, threads: int | None, notices: Notices) -> Rows:

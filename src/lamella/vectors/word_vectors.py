@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamella.data.notices import quoted
+from lamella.data.store import Array
 from lamella.errors import DataError, ShapeError, SpecError
 from lamella.files import StrPath, replacing
 from lamella.labels import counted
 from lamella.nn.settings import Count, checked, checked_path
+from lamella.vectors.corpus import END, Coded
 from lamella.vectors.formats import binary, dl4j, text
 from lamella.vectors.formats.rows import Rows, check_finite
+from lamella.vectors.settings import Split
+from lamella.vectors.texts import given_texts
 
 if TYPE_CHECKING:
     from lamella.charts import Chart
@@ -41,6 +46,8 @@ class WordVectors:
         vectors: (words, size) numbers, which are kept as read-only float32.
         counts: (words,) how often each word occurred, if that is known.
     """
+
+    split: Split = "words"
 
     def __init__(self, words: Iterable[str], vectors: ArrayLike, counts: ArrayLike | None = None) -> None:
         self.words = list(words)
@@ -90,6 +97,21 @@ class WordVectors:
         wanted = self._direction(b) - self._direction(a) + self._direction(c)
         return self._nearest(self._direction(wanted), [a, b, c], n)
 
+    def encode(self, texts: Iterable[Any], split: Split | None = None) -> list[NDArray[np.int32]]:
+        """For each text, the rows of its words, which an `Embedding` takes. Words without a vector are left out.
+
+        Args:
+            texts: Strings, or lists of words.
+            split: How strings are split, as for `Word2Vec`. By default as in training, or else by "words".
+        """
+        found: list[NDArray[np.int32]] = []
+        for codes, rows in self._coded(texts, checked(split or self.split, Split, "split")):
+            taken = rows[codes]
+            ends = np.cumsum(taken >= 0)[codes == END].tolist()
+            taken = taken[taken >= 0]
+            found += [taken[start:end] for start, end in pairwise([0, *ends])]
+        return found
+
     def chart(self, words: Iterable[str] | None = None) -> "Chart":
         """Draw words on the plane that best shows their directions: by default the first 50, and at most 1,000."""
         from lamella.charts.points import named_points
@@ -113,10 +135,9 @@ class WordVectors:
                 _WRITERS[suffix](file, rows)
 
     def __getitem__(self, word: str | Sequence[str]) -> Floats:
-        rows = (
-            list(map(self.index, word)) if isinstance(word, list | tuple | np.ndarray) else self.index(word)
-        )
-        return self.vectors[rows]
+        if isinstance(word, str) or not isinstance(word, Iterable):
+            return np.asarray(self.vectors[self.index(word)])
+        return self.vectors[list(map(self.index, word))]
 
     def __contains__(self, word: object) -> bool:
         return isinstance(word, str) and word in self._rows
@@ -130,8 +151,20 @@ class WordVectors:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({counted(len(self), 'word')}, size {self.size})"
 
+    def _coded(self, texts: Iterable[Any], split: Split) -> Iterator[tuple[Array, Array]]:
+        """Batches of whole texts as a corpus holds them, each with the row of every code, or -1."""
+        codes: list[Array] = []
+        rows: list[int] = [-1]
+        for batch in given_texts(texts):
+            coded = Coded.of(batch, split)
+            codes.append(np.where(coded.codes == END, END, coded.codes + len(rows) - 1))
+            rows += map(self._rows.get, coded.words, repeat(-1))
+            if not batch.unfinished:
+                yield np.concatenate(codes, dtype=np.int32), np.array(rows, np.int32)
+                codes, rows = [], [-1]
+
     def _archive(self) -> dl4j.Archive:
-        return dl4j.Archive(Rows(self.words, self.vectors), self.counts)
+        return dl4j.Archive(Rows(self.words, self.vectors), self.counts, settings={"split": self.split})
 
     @cached_property
     def _inverse_lengths(self) -> Floats:

@@ -37,7 +37,8 @@ def read_binary(file: File, limit: int | None) -> Rows:
     # A record, or else the rest of the block, so that the search never skips a byte.
     record = re.compile(rb"([^ ]{0,%d} ).{%d}|.+" % (MAX_WORD_BYTES, width), re.DOTALL)
     words: list[str] = []
-    numbers, rest = bytearray(), b""
+    # The header is not trusted with memory: only a packed file has more than its size allows, and then this grows.
+    numbers, rest = np.empty((min(wanted, (file.size or 0) // width), header.size), np.float32), b""
 
     def place(row: int) -> str:
         return f"{file.name}, word {len(words) + row + 1:,}"
@@ -57,15 +58,17 @@ def read_binary(file: File, limit: int | None) -> Rows:
             vectors = sliding_window_view(np.frombuffer(block, np.uint8), width)[ends - width].view("<f4")
             rows = Rows(decoded(_words(found, header.size, place), place), vectors)
             check_finite(rows, place)
+            if (end := len(words) + len(found)) > len(numbers):
+                numbers.resize((min(wanted, 2 * end), header.size), refcheck=False)
+            numbers[len(words) : end] = vectors
             words += rows.words
-            numbers += vectors.data
             rest = block[ends[-1] :]
         if wanted == header.words and (rest + stream.read(_BLOCK_BYTES)).strip():
             raise DataError(
                 f"{place(0)}: there is more than the {header.words:,} words of {header.size:,} numbers that the "
                 "header gives. The file is damaged. Copy or download it again."
             )
-    return Rows(words, np.frombuffer(numbers, "<f4").reshape(-1, header.size))
+    return Rows(words, numbers)
 
 
 def _words(found: list[bytes], size: int, place: Callable[[int], str]) -> list[bytes]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from lamella.data import arrow
 from lamella.data.notices import Notices, quoted
 from lamella.data.sources.files import File
-from lamella.data.sources.text import utf8_chunks
+from lamella.data.sources.text import not_text, utf8_chunks
 from lamella.data.store import Array, spans
 from lamella.errors import DataError
 from lamella.labels import counted
@@ -71,7 +71,8 @@ def read_text(
 def _blocks(file: File, notices: Notices) -> Iterator[tuple[int, bytes]]:
     """Whole lines, with the number of the first."""
     line, rest = 1, b""
-    for chunk, last in _chunks(file, notices):
+    otherwise = f"{file.name} is neither text nor word2vec's binary. {_FORMATS}"
+    for chunk, last in text_chunks(file, None, _BLOCK_BYTES, notices, otherwise):
         block = rest + chunk
         if b"\n" not in block:
             block = block[:-1].replace(b"\r", b"\n") + block[-1:]
@@ -85,13 +86,16 @@ def _blocks(file: File, notices: Notices) -> Iterator[tuple[int, bytes]]:
             )
 
 
-def _chunks(file: File, notices: Notices) -> Iterator[tuple[bytes, bool]]:
+def text_chunks(
+    file: File, encoding: str | None, size: int, notices: Notices, otherwise: str
+) -> Iterator[tuple[bytes, bool]]:
+    """As `utf8_chunks`, which takes its file for a table. `otherwise` is the message for a file that is not text."""
     try:
-        yield from utf8_chunks(file, None, _BLOCK_BYTES, notices)
+        yield from utf8_chunks(file, encoding, size, notices)
     except DataError as error:
-        if "encoding=" not in str(error):
+        if error.args != not_text(file.name).args:
             raise
-        raise DataError(f"{file.name} is neither text nor word2vec's binary. {_FORMATS}") from None
+        raise DataError(otherwise) from None
 
 
 def _first_size(name: str, line: int, block: bytes, named: bool) -> int:
@@ -132,7 +136,7 @@ class _Parser:
         numbers = fields.take(arrow.from_numpy(chosen.ravel())).view(arrow.TEXT)
         if len(filled) and filled[-1] == len(ends) and not block[-1:].isspace():
             _check_last(numbers, place(-1))
-        rows = Rows(_plain(decoded(words, place), block, place), self._numbers(numbers, place))
+        rows = Rows(_plain(decoded(words, place), place), self._numbers(numbers, place))
         check_finite(rows, place)
         return rows, numbered
 
@@ -168,13 +172,13 @@ class _Parser:
 
 def _check_last(numbers: pa.Array, place: str) -> None:
     """A file without a last line break may end within a number, which is then shorter than all the others."""
-    lengths = np.diff(arrow.view(numbers, np.int32, len(numbers) + 1))
+    lengths = arrow.view(pc.binary_length(pc.ascii_ltrim(numbers, "-")), np.int32)
     if len(lengths) > 100 and lengths[-1] < lengths[:-1].min():
         raise DataError(f"{place} ends within a number. {_CUT} If it is whole, end it with a line break.")
 
 
-def _plain(words: list[str], block: bytes, place: Callable[[int], str]) -> list[str]:
-    if BASE64.encode() not in block:
+def _plain(words: list[str], place: Callable[[int], str]) -> list[str]:
+    if BASE64 not in "".join(words):
         return words
     return [from_base64(word, partial(place, row)) for row, word in enumerate(words)]
 

@@ -3,7 +3,7 @@ package lamella;
 import java.io.File;
 import java.util.Arrays;
 
-/** record FOLDER [CASE...] | replay FOLDER | time RECIPE IMAGES LABELS BATCH PASSES */
+/** record FOLDER [CASE...] | replay FOLDER | vectors FOLDER | time RECIPE IMAGES LABELS BATCH PASSES */
 public final class Main {
   public static void main(String[] arguments) throws Exception {
     switch (arguments[0]) {
@@ -12,6 +12,9 @@ public final class Main {
         break;
       case "replay":
         Recorder.replayAll(new File(arguments[1]));
+        break;
+      case "vectors":
+        Vectors.exchange(new File(arguments[1]));
         break;
       case "time":
         Timing.print(arguments[1], new File(arguments[2]), new File(arguments[3]),

@@ -1,0 +1,186 @@
+"""Learning vectors of words and of documents."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from lamella.data.cells import cell_text
+from lamella.data.notices import Notices
+from lamella.data.options import ColumnKey
+from lamella.data.store import Array
+from lamella.errors import DataError, SpecError, warn
+from lamella.labels import counted
+from lamella.nn.settings import Count, checked
+from lamella.vectors import training
+from lamella.vectors.corpus import Corpus
+from lamella.vectors.document_vectors import DocumentVectors
+from lamella.vectors.progress import Report, reporting
+from lamella.vectors.settings import Settings, Split
+from lamella.vectors.texts import Choices, read_texts
+from lamella.vectors.word_vectors import WordVectors
+
+# What gensim and DL4J call the settings.
+_ALSO_CALLED = {
+    "vector_size": "size=", "layer_size": "size=", "workers": "threads=", "alpha": "lr=", "sg": "cbow=",
+    "dm": "cbow=", "iter": "epochs=", "window_size": "window=", "min_word_frequency": "min_count=",
+    "sentences": "fit(corpus)", "documents": "fit(corpus)", "corpus_file": "fit(corpus)",
+}  # fmt: skip
+_DOCUMENT_EPOCHS = 10
+
+
+class _Learner:
+    """The settings, and the steps, that both kinds share."""
+
+    _epochs = Settings().epochs
+
+    def __init__(
+        self,
+        size: int = 100,
+        *,
+        window: int = 5,
+        negative: int = 5,
+        min_count: int = 5,
+        epochs: int | None = None,
+        cbow: bool = False,
+        lr: float | None = None,
+        sample: float = 0.001,
+        split: Split = "words",
+        seed: int = 0,
+        threads: int | None = None,
+        **unexpected: object,
+    ) -> None:
+        name = type(self).__name__
+        if not isinstance(size, int | float | np.number):
+            raise SpecError(
+                f"{name} takes the settings, and its fit the corpus: {name}(size=100).fit(corpus)."
+            )
+        for other in sorted(unexpected.keys() & _ALSO_CALLED):
+            raise SpecError(f"{name} has no setting {other!r}. Use {_ALSO_CALLED[other]}.")
+        given = {"size": size, "window": window, "negative": negative, "min_count": min_count, "cbow": cbow}
+        others = {"lr": lr, "sample": sample, "split": split, "seed": seed}
+        epochs = self._epochs if epochs is None else epochs
+        self.settings = Settings.of(name, {**given, **others, "epochs": epochs, **unexpected})
+        self.threads: int | None = checked(threads, Count | None, f"{name}'s threads")
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in msgspec.structs.asdict(self.settings).items())
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def _read(self, source: object, choices: Choices, report: Report) -> tuple[Corpus, Array]:
+        """The corpus, and the codes of the words that get vectors."""
+        notices = Notices()
+        corpus = Corpus.of(read_texts(source, choices, notices), self.settings.split, self.threads, report)
+        for notice in notices.worded():
+            warn(notice)
+        return corpus, corpus.frequent(self.settings.min_count)
+
+
+class Word2Vec(_Learner):
+    """Learns a vector for each word from the words around it, by negative sampling.
+
+    Args:
+        size: How many numbers a vector has.
+        window: How many words on each side are a word's context, at most.
+        negative: How many random words each word is told apart from.
+        min_count: Words that occur less often are left out.
+        epochs: Passes over the corpus: by default 5.
+        cbow: Predict a word from the mean of its context, and not from each word of it (skip-gram).
+        lr: The first learning rate, which falls to 0: by default 0.04, or 0.07 with `cbow`.
+        sample: Words whose share of the corpus is well above this are often skipped. 0 skips none.
+        split: "words" takes the words in lower case, without punctuation, and each character of a script
+            without spaces. "spaces" takes what stands between spaces as it is.
+        seed: It gives the same vectors on any number of threads.
+        threads: By default every core that is available. Training uses up to 16.
+
+    >>> vectors = Word2Vec(size=8, min_count=1).fit(["The cat sat.", "The dog sat."])
+    >>> vectors.words, vectors["cat"].shape
+    (['the', 'sat', 'cat', 'dog'], (8,))
+    """
+
+    def fit(
+        self,
+        corpus: object,
+        *,
+        column: ColumnKey | None = None,
+        encoding: str | None = None,
+        progress: bool | Report = True,
+    ) -> WordVectors:
+        """Read the corpus, once, and learn its words' vectors. No context reaches from one text into the next.
+
+        Args:
+            corpus: Text files with a text on each line, plain or gzipped: a path, a folder, a glob, an archive or
+                a list of those. Or a table, as a file or a frame. Or any iterable of strings or of lists of words.
+            column: The table's column of text. By default its only column of prose.
+            encoding: That of the files, if it is not UTF-8, UTF-16 or Windows-1252.
+            progress: Whether to draw a bar on a terminal; or a function, which is given the `stage`, and the
+                `words` that are done of the `total`, several times a second.
+        """
+        with reporting(progress) as report:
+            read, codes = self._read(corpus, Choices(column, None, encoding), report)
+            if not read.has_neighbours:
+                raise DataError(
+                    "No text of the corpus has two words, so no word has a context. Give whole sentences: one on "
+                    "each line, or as a list of lists of words."
+                )
+            weights = training.train(read, codes, None, self.settings, self.threads, report)
+        vectors = WordVectors(read.spelled(codes), weights.vectors.copy(), weights.counts)
+        vectors.split = self.settings.split
+        return vectors
+
+
+class Doc2Vec(_Learner):
+    """Learns a vector for each document together with those of the words: DL4J's ParagraphVectors.
+
+    It takes the arguments of `Word2Vec`, with 10 epochs by default. A document's vector joins the context of each
+    of its words, which makes skip-gram the method called DBOW, and `cbow` the one called DM.
+    """
+
+    _epochs = _DOCUMENT_EPOCHS
+
+    def fit(
+        self,
+        corpus: object,
+        labels: ColumnKey | Iterable[Any] | None = None,
+        *,
+        column: ColumnKey | None = None,
+        encoding: str | None = None,
+        progress: bool | Report = True,
+    ) -> DocumentVectors:
+        """As `Word2Vec.fit`. A document is a row, an item, a line of the only file, or each of several files.
+
+        Args:
+            labels: One for each document, or the table's column that has them. Documents with one label share
+                a vector. By default a file's path below the folder, or else DOC_0, DOC_1 and so on.
+        """
+        if isinstance(labels, str | int):
+            label_column, given = labels, None
+        elif labels is None or isinstance(labels, Iterable):
+            label_column, given = None, None if labels is None else _label_texts(labels)
+        else:
+            raise DataError(f"labels is a column, or a list with a label for each document, not {labels!r}.")
+        with reporting(progress) as report:
+            read, codes = self._read(corpus, Choices(column, label_column, encoding, True), report)
+            if given is not None and len(given) != read.texts:
+                raise DataError(
+                    f"There are {counted(len(given), 'label')} for {counted(read.texts, 'document')}."
+                )
+            names, numbers = _numbered(given or read.labels or list(map("DOC_{}".format, range(read.texts))))
+            weights = training.train(read, codes, numbers, self.settings, self.threads, report)
+        documents = WordVectors(names, weights.documents.copy())
+        learned = weights.vectors.copy(), weights.counts, documents, weights.outputs.copy()
+        return DocumentVectors(read.spelled(codes), *learned, self.settings)
+
+
+def _label_texts(labels: Iterable[Any]) -> list[str]:
+    texts = [label if type(label) is str else cell_text(label) for label in labels]
+    if "" in texts:
+        raise DataError(f"Document {texts.index('')} (from 0) has no label. Give it one, or leave it out.")
+    return texts
+
+
+def _numbered(labels: list[str]) -> tuple[list[str], Array]:
+    """The different labels as they first occur, and each one's place among those."""
+    places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+    return list(places), np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
