@@ -14,6 +14,7 @@
 #include "kernels/sums.h"
 #include "kernels/update.h"
 #include "kernels/windows.h"
+#include "kernels/word_vectors.h"
 #include "kernels/winograd.h"
 
 namespace {
@@ -60,6 +61,7 @@ constexpr lamella::Kernel kernels[] = {
     ENTRY(gather), ENTRY(copy), ENTRY(take), ENTRY(untake), ENTRY(lookup), ENTRY(lookup_gradient), ENTRY(warp),
     ENTRY(gather_spans), ENTRY(padded_spans), ENTRY(bag), ENTRY(scatter_entries),
     ENTRY(bin_entries), ENTRY(list_used), ENTRY(sum_used), ENTRY(count_idle), ENTRY(tick), ENTRY(update_used),
+    ENTRY(learn_stretch), ENTRY(merge_copies), ENTRY(infer_document),
     ENTRY(uniform), ENTRY(dropout), ENTRY(row_order),
     ENTRY(permute), ENTRY(products), ENTRY(attend), ENTRY(attend_gradient),
     ENTRY(layer_norm), ENTRY(layer_norm_gradient), ENTRY(gamma_gradient),

@@ -109,6 +109,26 @@ def trips(path):
     _write(path, {"trip": trip, "second": second, "speed": speed, "mode": np.where(trip % 2, "bus", "walk")})
 
 
+def _sentences(path, count):
+    words = ["the", "a", "and", "king", "queen", "man", "woman", "cat", "dog", "two", "three", "four"]
+    return [" ".join(row) for row in _random(path).choice(words, (count, 12))]
+
+
+@makes("corpus.txt")
+def corpus(path):
+    path.write_text("\n".join(_sentences(path, 100)))
+
+
+@makes("articles.csv")
+def articles(path):
+    _write(path, {"title": [f"Article {number}" for number in range(30)], "text": _sentences(path, 30)})
+
+
+@makes("glove.6B.50d.txt")
+def glove(path):
+    path.write_text("the 0.418 0.24968\nof 0.70853 0.57088\n")
+
+
 @makes("gestures/")
 def gestures(path):
     random = _random(path)

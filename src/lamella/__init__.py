@@ -158,16 +158,21 @@ if TYPE_CHECKING:
     from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
     from lamella.report import Recorder, Report, TensorBoard
     from lamella.tuning import tune
+    from lamella.vectors import Doc2Vec, DocumentVectors, Word2Vec, WordVectors, read_vectors
 
 
 # What needs further libraries, or is not needed for training, is imported on first use, from these modules.
 _ON_FIRST_USE = {
+    "Doc2Vec": "lamella.vectors",
+    "DocumentVectors": "lamella.vectors",
     "Evaluation": "lamella.evaluation",
     "MultiLabelEvaluation": "lamella.evaluation",
     "RegressionEvaluation": "lamella.evaluation",
     "Recorder": "lamella.report",
     "Report": "lamella.report",
     "TensorBoard": "lamella.report",
+    "Word2Vec": "lamella.vectors",
+    "WordVectors": "lamella.vectors",
     "charts": "lamella.charts",
     "datasets": "lamella.data.datasets",
     "defaults": "lamella.defaults",
@@ -177,6 +182,7 @@ _ON_FIRST_USE = {
     "read_sequences": "lamella.data.sequences",
     "read_series": "lamella.data.series",
     "read_table": "lamella.data.tables.read",
+    "read_vectors": "lamella.vectors",
     "stream_images": "lamella.data.streams",
     "stream_table": "lamella.data.streams",
     "tune": "lamella.tuning",
@@ -225,6 +231,8 @@ __all__ = [
     "DepthwiseConv2D",
     "Distance",
     "DivergenceError",
+    "Doc2Vec",
+    "DocumentVectors",
     "Dropout",
     "EarlyStopping",
     "Elementwise",
@@ -324,6 +332,8 @@ __all__ = [
     "Upsample2D",
     "Value",
     "Variational",
+    "Word2Vec",
+    "WordVectors",
     "Xavier",
     "XavierLegacy",
     "XavierUniform",
@@ -341,6 +351,7 @@ __all__ = [
     "read_sequences",
     "read_series",
     "read_table",
+    "read_vectors",
     "stream_images",
     "stream_table",
     "tune",

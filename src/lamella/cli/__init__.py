@@ -24,6 +24,7 @@ COMMANDS = {
     "encode": "Write one layer's values as CSV, and draw them.",
     "inspect": "Show a model's layers, and the data that it expects.",
     "convert": "Write a model in another format: Lamella, ONNX or DL4J.",
+    "vectors": "Learn word vectors from text, or look into a file of them.",
     "tune": "Search for a better network and settings.",
     "board": "Watch runs, compare them and try models, in a browser.",
 }

@@ -13,6 +13,7 @@ from lamella.workflows.reading import open_data, open_for
 from lamella.workflows.serve import Server, serve
 from lamella.workflows.setup import Setup, prepare
 from lamella.workflows.train import TrainingResult, train
+from lamella.workflows.vectors import vectors
 
 __all__ = [
     "Anomalies", "CrossValidation", "Drift", "Encoded", "Explanation", "Explanations", "Importance",
@@ -21,5 +22,5 @@ __all__ = [
     "TrainingResult", "cross_validate", "drift", "encode", "evaluate", "evaluate_pieces", "explain", "find_anomalies",
     "inspect",
     "open_data", "open_for", "predict", "predict_pieces", "prepare", "serve",
-    "train", "with_anomaly_threshold",
+    "train", "vectors", "with_anomaly_threshold",
 ]  # fmt: skip
