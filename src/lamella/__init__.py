@@ -115,7 +115,7 @@ from lamella.nn.layers import (
     YoloBoxes,
 )
 from lamella.nn.names import unknown_name
-from lamella.nn.preprocessing import MinMax, Quantiles, Rescale, Standardize
+from lamella.nn.preprocessing import MaxAbs, MinMax, Quantiles, Rescale, Standardize
 from lamella.nn.schedules import (
     CosineSchedule,
     ExponentialSchedule,
@@ -268,6 +268,7 @@ __all__ = [
     "Loss",
     "MapSchedule",
     "MatMul",
+    "MaxAbs",
     "MaxPool1D",
     "MaxPool2D",
     "MaxPool3D",

@@ -9,6 +9,7 @@ from lamella import zoo
 from lamella.data.dataset import Dataset
 from lamella.defaults import texts
 from lamella.defaults.profile import Profile
+from lamella.defaults.sparse import for_sparse, is_sparse_matrix
 from lamella.errors import DataError, SpecError, unknown
 from lamella.fitting.plan import Plan, Spec
 from lamella.nn.initializers import Constant
@@ -55,6 +56,13 @@ def recipe(
     With a `backbone`, as `zoo.pretrained` takes it, the spec is for a head on that, and may `fine_tune` it.
     """
     profile = Profile.of(data, task)
+    if (
+        is_sparse_matrix(data)
+        and profile.task != "autoencode"
+        and backbone in (None, "none")
+        and not fine_tune
+    ):
+        return _seeded(for_sparse(data, profile), seed)
     if backbone not in (None, "none"):
         from lamella.defaults.backbones import on_backbone
 

@@ -20,6 +20,7 @@ from lamella.model.frames import offsets_of
 from lamella.model.numbers import LARGEST, quick_magnitude
 from lamella.model.padding import stacked
 from lamella.model.ranges import Ranges, has_ranges
+from lamella.model.sequences import sequence_shortcut
 from lamella.model.state import Model, row_count
 from lamella.model.transcript import Transcript, needs_transcript
 from lamella.model.trunk import Trunk
@@ -83,7 +84,9 @@ def shortcut(model: Model) -> Shortcut | None:
     """
     (port, *others), wiring = model.blueprint.inputs, model.blueprint.wiring
     takes_codes = any(layer.reads == "codes" for layer in wiring.layers.values())
-    if others or port.sequence or takes_codes or len(wiring.outputs) > 1:
+    if port.sequence and not others and len(wiring.outputs) == 1:
+        return sequence_shortcut(model)
+    if others or takes_codes or len(wiring.outputs) > 1:
         return None
     name, shape, predictor = port.name, port.shape, model.predictor(())
     if has_ranges(port):
