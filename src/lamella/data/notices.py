@@ -142,6 +142,9 @@ _ACROSS_COLUMNS: dict[str, Callable[[dict[str, Tally]], str]] = {
 }
 _WORDINGS: dict[str, Callable[[str, Tally], str]] = {
     "files": _of_files,
+    "totals": lambda _, tally: (
+        f"Skipped {counted(tally.count, 'row')} of totals, starting with {tally.examples[0]}."
+    ),
     "empty rows": lambda _, tally: f"Skipped {counted(tally.count, 'empty row')}.",
     "header again": lambda _, tally: f"Skipped {counted(tally.count, 'repetition')} of the header.",
     "respelled": lambda column, tally: (

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import openpyxl
 import pytest
+import xlwt
 from numpy.testing import assert_array_equal
 
 from lamella.data.tables.read import read_table, read_text
@@ -256,12 +257,47 @@ def test_small_counts_are_never_taken_for_subtotals(write):
         assert len(read_text(write(as_csv([["kind", "a", "b", "c"], *rows]), "t.csv"), ["a"])["a"]) == size
 
 
-def test_subtotals_in_a_file_of_many_blocks_are_refused(write, monkeypatch):
+@pytest.mark.parametrize("above", [False, True])
+@pytest.mark.parametrize("label", ["{} Total", ""])
+def test_subtotals_in_a_file_of_many_blocks(write, monkeypatch, label, above):
+    monkeypatch.setattr("lamella.data.sources.csv.BLOCK_BYTES", 1000)
+    monkeypatch.setattr("lamella.data.sources.csv._BYTES_FOR_A_COLUMN", 1)
+    (header, *rows), sales = report(label, above=above)
+    data = read_table(path := write(as_csv([header, *rows * 10])), "sales")
+    assert data.y.tolist() == read_table(path, schema=data.schema).y.tolist() == sales * 10
+    assert f"Skipped {10 * len(REGIONS)} rows of totals" in data.notices[-1]
+
+
+def test_a_later_row_that_is_only_marked_as_a_subtotal_is_refused(write, monkeypatch):
     monkeypatch.setattr("lamella.data.sources.csv.BLOCK_BYTES", 1000)
     monkeypatch.setattr("lamella.data.sources.csv._BYTES_FOR_A_COLUMN", 1)
     (header, *rows), _ = report("{} Total")
-    with pytest.raises(DataError, match="line 8 holds a subtotal"):
-        read_table(write(as_csv([header, *rows * 10])), "sales")
+    lines = [header, *rows * 9, rows[0], ["Total Wine", 3, 5.5], *rows[1:]]
+    with pytest.raises(DataError, match=f"line {9 * len(rows) + 3} is marked as the file's subtotals are"):
+        read_table(write(as_csv(lines)), "sales")
+
+
+@pytest.mark.parametrize("label", ["{} Average", "Mittelwert"])
+def test_rows_of_averages_are_no_examples(book, write, label):
+    rows, sales = report(label)
+    ends = [at for at, row in enumerate(rows) if row[0] not in (*REGIONS, "region")]
+    for at, count in zip(ends, REGIONS.values(), strict=True):
+        rows[at][1:] = [round(total / count, 1) for total in rows[at][1:]]
+    for source in (write(as_csv(rows)), book(rows)):
+        assert read_table(source, "sales").y.tolist() == sales
+
+
+def test_an_old_workbook_shows_its_percentages_and_merges(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Sales")
+    for column, name in enumerate(["region", "discount", "label"]):
+        sheet.write(0, column, name)
+    sheet.write_merge(1, 2, 0, 0, "north")
+    for row, (share, label) in enumerate([(0.07, "a"), (0.125, "b")], 1):
+        sheet.write(row, 1, share, xlwt.easyxf(num_format_str="0.0%"))
+        sheet.write(row, 2, label)
+    book.save(path := tmp_path / "book.xls")
+    assert read_table(path).x.tolist() == [[0, 7], [0, 12.5]]
 
 
 def test_a_model_of_the_first_edition_answers_for_subtotals_as_it_did(write):

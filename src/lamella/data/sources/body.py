@@ -13,7 +13,7 @@ from lamella.data.cells import VALUE_GAPS, fold, is_number
 from lamella.data.dates import is_date
 from lamella.data.notices import Notices, quoted
 from lamella.data.source import Batch
-from lamella.data.sources.totals import TOTAL, subtotals
+from lamella.data.sources.totals import TOTAL, Mark, subtotals
 from lamella.data.store import Array
 from lamella.errors import DataError
 from lamella.labels import counted
@@ -29,7 +29,7 @@ class Body(NamedTuple):
 
     delimiter: None for a sheet. padded_width: the width with the empty cells that end every row.
     header: its cells, if a repetition of them can be told from data. known: a model's folded categories.
-    summed: subtotals are looked for.
+    summed: subtotals are looked for. marks: theirs, if the first batch has any. So that one is made before the others.
     """
 
     name: str
@@ -40,6 +40,7 @@ class Body(NamedTuple):
     header: list[str] | None
     known: frozenset[str]
     summed: bool
+    marks: list[Mark]
 
     @property
     def unit(self) -> str:
@@ -94,18 +95,27 @@ class Body(NamedTuple):
         batch = Batch(columns, lambda row: f"{self.name}, {self.unit} {line(row)}", self.delimiter).sliced(
             0, end
         )
-        found = subtotals(batch.columns, self.known) if self.summed and first else []
-        if not found:
+        if not len(found := self._subtotals(batch, first, last)):
             return batch
-        if not last:
-            raise DataError(
-                f"{batch.place(found[0])} holds a subtotal, in a file too long to set those aside. Remove them."
-            )
-        where = f"{counted(len(found), self.unit)} of totals, starting with {self.unit} {line(found[0])}"
-        notices.say("totals", f"Skipped {where}.")
+        notices.count("totals", "", len(found), [f"{self.unit} {line(found[0])}"])
         rest = np.delete(np.arange(end), found)
         columns = [cells.take(arrow.from_numpy(rest)) for cells in batch.columns]
         return Batch(columns, lambda row: batch.place(rest[row]), self.delimiter)
+
+    def _subtotals(self, batch: Batch, first: bool, last: bool) -> Sequence[int] | Array:
+        """Those of the first batch are found by their figures, and show how the later ones are marked."""
+        found: list[int] = []
+        if first and self.summed:
+            found, mark = subtotals(batch.columns, self.known, last)
+            self.marks[:] = [mark] if mark else []
+        if not self.marks or (first and last):
+            return found
+        if len(wrong := self.marks[0].misfits(batch.columns)):
+            raise DataError(
+                f"{batch.place(wrong[0])} is marked as the file's subtotals are, but does not sum up its rows. "
+                "Remove the subtotals."
+            )
+        return np.union1d(np.flatnonzero(self.marks[0].rows(batch.columns)), np.array(found, np.intp))
 
     def _before_notes(self, columns: list[Cells], line: Callable[[int], int], notices: Notices) -> int:
         """How many rows come before the lone phrases that stand apart at the end, as "Source: the census" does."""

@@ -57,12 +57,30 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     padded = delimiter[0] != " " and 2 * last.count(f"{delimiter} ") > last.count(delimiter)
     splitter = _Splitter(body, delimiter, padded, [cells for line, cells in first if line >= body.first_line])
 
+    first_batch: list[Piece] = []
+
     def parts() -> Iterator[list[Piece]]:
         found = Notices()
         for block in cut(max(BLOCK_BYTES, _BYTES_FOR_A_COLUMN * body.width), found):
-            yield [partial(splitter.batch, block, found.worded())]
+            piece = partial(splitter.batch, block, found.worded())
+            if block.line <= body.first_line and not block.last:
+                first_batch[:] = first_batch or [_made(piece)]
+                yield first_batch
+            else:
+                yield [piece]
 
     return Source(heading, parts, notices)
+
+
+def _made(piece: Piece) -> Piece:
+    """The same piece, with its work done now."""
+    batch = piece(own := Notices())
+
+    def again(notices: Notices) -> Batch:
+        notices.merge(own)
+        return batch
+
+    return again
 
 
 def _records(name: str, block: Block, delimiter: str) -> Iterator[Record]:

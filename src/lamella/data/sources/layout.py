@@ -74,7 +74,7 @@ def lay_out(
         second = quoted(filled(rows[start + 1]), 3)
         notices.say("units", f"Skipped {unit} {head[start + 1][0]} ({second}), a second heading.")
     body = Body(
-        name, delimiter, first_line, width, max(width, usual), repeated, known, expected.use.edition > 1
+        name, delimiter, first_line, width, max(width, usual), repeated, known, expected.use.edition > 1, []
     )
     return Heading(name, names, header, delimiter), body, notices
 

@@ -1,5 +1,6 @@
 """What a sheet says beyond its values, and calamine does not tell: merges, percentages and unsaved formulas."""
 
+import io
 import re
 import zipfile
 from collections import Counter
@@ -58,6 +59,29 @@ def _percent_styles(archive: zipfile.ZipFile) -> list[bytes]:
     }
     used = (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/*"))
     return [b"%d" % at for at, code in enumerate(used) if "%" in _LITERAL.sub("", code)]
+
+
+def of_old_excel(content: bytes, name: str) -> Marks:
+    """Of a sheet in an .xls file, in which a formula always has a value."""
+    import xlrd  # type: ignore[import-untyped]
+
+    try:
+        book = xlrd.open_workbook(
+            file_contents=content, formatting_info=True, on_demand=True, logfile=io.StringIO()
+        )
+        sheet = book.sheet_by_name(name)
+    except Exception as error:  # Damage shows as anything from an assertion to an error of struct.
+        raise LookupError(error) from error
+    codes = (
+        getattr(book.format_map.get(style.format_key), "format_str", None) or "" for style in book.xf_list
+    )
+    styles = {at for at, code in enumerate(codes) if "%" in _LITERAL.sub("", code)}
+    cells = ((at, cell) for at in range(sheet.ncols if styles else 0) for cell in sheet.col(at))
+    percents = Counter(
+        at for at, cell in cells if cell.ctype == xlrd.XL_CELL_NUMBER and cell.xf_index in styles
+    )
+    merged = [((top, left), (bottom - 1, right - 1)) for top, bottom, left, right in sheet.merged_cells]
+    return Marks(merged, percents, [])
 
 
 def _cell(reference: bytes) -> Cell:

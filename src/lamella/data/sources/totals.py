@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,33 +17,75 @@ TOTAL = re.compile(
     r"(?:(?:grand |overall |sub-?)?totals?|sum|average|avg|mean|total g[ée]n[ée]ral|totale|totaal|totalt|somme|"
     r"summa|(?:gesamt)?summe|gesamt(?:ergebnis)?|razem)\s*(?:\(.*\))?\s*:?"
 )
-_NO_SUMS = ("average", "avg", "mean")
+_AVERAGE = re.compile(r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|m[eé]dia|gemiddelde")
 _COLUMNS, _LABELS, _CELLS = 24, 4, 30_000
 _FEWEST_ROWS = 8
 _ROUNDING = 1e-3
 
 
-def subtotals(columns: Sequence[Cells], known: frozenset[str]) -> list[int]:
-    """The rows that share a word or a blank in one column, and in another hold the sums of the runs between them.
+class Mark(NamedTuple):
+    """Subtotals have a `word`, or a blank, in the column `label`, and in the column `figure` a sum or a `mean`.
 
-    known: a model's folded categories, none of which marks a total.
+    step: 1 if each follows its rows, and -1 if it stands above them, as a pivot table's may.
     """
-    labels, figures, half = [], [], _COLUMNS // 2
-    for cells in columns if len(columns) <= _COLUMNS else [*columns[:half], *columns[-half:]]:
-        first = [text for text in arrow.texts(cells.slice(0, 5)) if text.strip().lower() not in VALUE_GAPS]
+
+    label: int
+    word: str
+    figure: int
+    step: int
+    mean: bool
+
+    def rows(self, columns: Sequence[Cells]) -> Array:
+        """A mask of the rows that bear it."""
+        if self.word:
+            return arrow.mask(pc.match_substring(columns[self.label], self.word))
+        return ~arrow.mask(pc.not_equal(pc.utf8_trim_whitespace(columns[self.label]), arrow.literal("")))
+
+    def misfits(self, columns: Sequence[Cells]) -> Array:
+        """The rows that bear it, after a whole run of rows whose figures they do not hold."""
+        values, rows = (
+            _figures(columns[self.figure])[:: self.step],
+            np.flatnonzero(self.rows(columns)[:: self.step]),
+        )
+        sizes = np.diff(rows) - 1
+        sums = np.diff(np.cumsum(values)[rows]) - values[rows[1:]]
+        expected = sums / np.maximum(sizes, 1) if self.mean else sums
+        fits = (
+            (sizes == 0) | (values[rows[1:]] == expected) | _are_close(values[rows[1:]], expected, self.mean)
+        )
+        return np.sort(np.arange(len(values))[:: self.step][rows[1:][~fits]])
+
+
+def subtotals(columns: Sequence[Cells], known: frozenset[str], whole: bool) -> tuple[list[int], Mark | None]:
+    """The rows that share a word or a blank in one column, and in another sum up the runs between them.
+
+    known: a model's folded categories, none of which marks a total. whole: no more rows follow.
+    """
+    labels, figures, half, width = [], [], _COLUMNS // 2, len(columns)
+    for at in range(width) if width <= _COLUMNS else [*range(half), *range(width - half, width)]:
+        first = [
+            text for text in arrow.texts(columns[at].slice(0, 5)) if text.strip().lower() not in VALUE_GAPS
+        ]
         if first and all(map(is_number, first)):
-            figures.append(cells)
+            figures.append(at)
         elif first:
-            labels.append(cells)
+            labels.append(at)
     # A column of years may hold the labels. Of a long table, only the last figures are worth the time.
     labels = (labels + figures[:1])[:_LABELS]
-    for cells in figures[: -1 - max(_CELLS // max(len(columns[0]), 1), 2) : -1]:
-        values = _figures(cells)
-        for step in (1, -1):  # A pivot table may put each total above its rows.
-            for marked, named in _suspects(values[::step], labels, step, known):
-                if found := _verified(values[::step], marked[::step], named):
-                    return sorted(np.arange(len(values))[::step][found].tolist())
-    return []
+    for figure in figures[: -1 - max(_CELLS // max(len(columns[0]), 1), 2) : -1]:
+        values = _figures(columns[figure])
+        for mark in _suspects(columns, values, labels, figure, known):
+            own, marked = values[:: mark.step], mark.rows(columns)[:: mark.step]
+            if mark.mean:
+                runs = np.count_nonzero(np.diff(np.flatnonzero(marked), prepend=-1) > 2)
+                found = np.flatnonzero(marked).tolist() if runs > 1 and not len(mark.misfits(columns)) else []
+            else:
+                cut = 0 if whole or mark.step == 1 else int(marked.argmax()) + 1  # The last run may go on.
+                named = bool(TOTAL.fullmatch(fold(mark.word)))
+                found = [row + cut for row in _verified(own[cut:], marked[cut:], named)]
+            if found:
+                return sorted(np.arange(len(values))[:: mark.step][found].tolist()), mark
+    return [], None
 
 
 def _figures(cells: Cells) -> Array:
@@ -59,20 +102,33 @@ def _figures(cells: Cells) -> Array:
 
 
 def _suspects(
-    values: Array, labels: list[Cells], step: int, known: frozenset[str]
-) -> Iterator[tuple[Array, bool]]:
-    """For each mark of a row that adds up all before it: the rows that bear it, and whether it means total."""
-    for row in np.flatnonzero(_are_close(values[1:], np.cumsum(values[:-1])))[:4].tolist():
-        at = row + 1 if step == 1 else len(values) - row - 2
-        for cells in labels:
-            own, before = ((cells[place].as_py() or "").strip() for place in (at, at - step))
-            if before and not own:
-                yield ~arrow.mask(pc.not_equal(pc.utf8_trim_whitespace(cells), arrow.literal(""))), False
-            words = re.findall(r"[^\W\d_]+|[*=]", own)
-            for word in dict.fromkeys(words[:1] + words[-1:]):
-                if word not in before and fold(own) not in known:
-                    named = bool(TOTAL.fullmatch(fold(word))) and fold(word) not in _NO_SUMS
-                    yield arrow.mask(pc.match_substring(cells, word)), named
+    columns: Sequence[Cells], values: Array, labels: list[int], figure: int, known: frozenset[str]
+) -> Iterator[Mark]:
+    """The marks of the rows that add up all before them, or after them. Only its word tells an average."""
+    for step, mean in ((1, False), (-1, False), (1, True)):
+        own = values[::step]
+        before = np.cumsum(own[:-1]) / np.arange(1, len(own)) if mean else np.cumsum(own[:-1])
+        rows = np.flatnonzero(_are_close(own[1:], before, mean))[:4] + 1
+        places = (rows if step == 1 else len(values) - 1 - rows).tolist()
+        if step == -1:  # The first total may lie under a grand one.
+            places += [
+                at
+                for at in (0, 1)[: len(values)]
+                if _are_close(values[at], np.cumsum(values[at + 1 :])).any()
+            ]
+        for at in places:
+            for label in labels:
+                text, last = ((columns[label][place].as_py() or "").strip() for place in (at, at - step))
+                if last and not text and not mean:
+                    yield Mark(label, "", figure, step, mean)
+                words = re.findall(r"[^\W\d_]+|[*=]", text)
+                for word in dict.fromkeys(words[:1] + words[-1:]):
+                    if (
+                        word not in last
+                        and fold(text) not in known
+                        and bool(_AVERAGE.fullmatch(fold(word))) == mean
+                    ):
+                        yield Mark(label, word, figure, step, mean)
 
 
 def _verified(values: Array, marked: Array, named: bool) -> list[int]:
@@ -103,5 +159,7 @@ def _verified(values: Array, marked: Array, named: bool) -> list[int]:
     return found if (named or plain) and 2 * several > len(sums) - 1 > misses else []
 
 
-def _are_close(values: Array | float, sums: Array | float) -> Array:
-    return np.asarray(np.abs(values - sums) < _ROUNDING * np.abs(values))
+def _are_close(values: Array | float, sums: Array | float, rounded: bool = False) -> Array:
+    """A mean is `rounded` to a tenth, or to a whole number if it is large."""
+    slack = np.where(np.abs(values) < 100, 0.051, 0.51) if rounded else 0
+    return np.asarray(np.abs(values - sums) < np.maximum(_ROUNDING * np.abs(values), slack))

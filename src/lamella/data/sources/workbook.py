@@ -105,6 +105,9 @@ def _marks(file: File, book: python_calamine.CalamineWorkbook, name: str) -> mar
                     return markup.of_excel(archive, book.sheet_names.index(name))
                 if "content.xml" in archive.namelist():
                     return markup.of_open_document(archive, name)
+        stream.seek(0)
+        if (content := stream.read()).startswith(b"\xd0\xcf\x11\xe0"):
+            return markup.of_old_excel(content, name)
     return markup.Marks(
         book.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges, Counter(), []
     )
