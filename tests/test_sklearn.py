@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_iris
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -12,7 +14,10 @@ import lamella as lm
 from lamella.sklearn import Classifier, Regressor
 
 QUICK = {"ensemble": 1, "epochs": 15, "learning_rate": 0.02, "threads": 1}
-MINIBATCHES = {"check_sample_weight_equivalence_on_dense_data": "a repeated row changes the minibatches"}
+MINIBATCHES = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "a repeated row changes the minibatches"
+    for kind in ("dense", "sparse")
+}
 
 
 @pytest.mark.filterwarnings("ignore::lamella.errors.LamellaWarning")
@@ -81,3 +86,21 @@ def test_a_prepared_column_that_counts_up_is_a_feature(frame):
 def test_labels_that_a_file_would_merge_stay_apart():
     x, y = pd.DataFrame({"sort": ["a", "b", "c"] * 40}), ["NA", "Yes", "yes"] * 40
     assert Classifier(**QUICK).fit(x, y).predict(x).tolist() == y
+
+
+@pytest.mark.parametrize("fitted_on", [sparse.csc_array, np.asarray], ids=["sparse", "dense"])
+def test_sparse_and_dense_rows_get_the_same_answers_gaps_and_all(fitted_on):
+    random = np.random.default_rng(0)
+    x = random.random((300, 12)) * (random.random((300, 12)) < 0.3) * [1e4, *[1] * 11]
+    y = x[:, 0] / 1e4 + x[:, 1]
+    x[5], x[7, 3] = 0, np.nan
+    model = Regressor(**QUICK | {"epochs": 40}).fit(fitted_on(x), y)
+    np.testing.assert_allclose(model.predict(sparse.coo_matrix(x)), model.predict(x), atol=1e-5)
+    assert model.score(sparse.csr_array(x), y) > 0.95
+
+
+def test_tf_idf_features_in_a_pipeline(shared_data):
+    """A linear support vector machine scores 0.878 on these features."""
+    train, test = (pd.read_csv(shared_data / "text" / f"{name}.csv.gz") for name in ("trec", "trec_test"))
+    model = make_pipeline(TfidfVectorizer(), Classifier(threads=1)).fit(train.text, train.label)
+    assert model.score(test.text, test.label) > 0.86

@@ -23,17 +23,22 @@ struct Bags {
     template <class Visit>
     INLINE void each(Span span, Visit&& visit) const {
         static constexpr float one = 1;
+        constexpr Bits minus_zero = 1u << 31;
         Int code_at = Int(base) + span.codes, weight_at = weight_step ? Int(base) + span.weights : Int(&one);
-        const auto run = [&]<class Code, class Wide>() __attribute__((always_inline)) {
-            const Wide end = Wide(vocabulary);
+        // Floats from 0 up are in the order of their bits, and all others come after them.
+        const float bound = float(vocabulary);
+        const Bits end =
+            whole ? Bits(vocabulary) : __builtin_bit_cast(Bits, bound) + (Int(bound) < vocabulary);
+        const auto run = [&]<class Code>() __attribute__((always_inline)) {
             for (Int i = 0; i < span.count; ++i, code_at += code_step, weight_at += weight_step) {
-                const Wide code = *reinterpret_cast<const Code*>(code_at);
-                const float weight = *reinterpret_cast<const float*>(weight_at);
-                if (__builtin_expect(code >= 0 && code < end && __builtin_bit_cast(Bits, weight) << 1, 1))
-                    visit(i, Int(code), weight);
+                const Bits bits = *reinterpret_cast<const Bits*>(code_at);
+                if (__builtin_expect(bits >= end, 0) && (whole || bits != minus_zero)) continue;
+                if (__builtin_expect(*reinterpret_cast<const Bits*>(weight_at) << 1 == 0, 0)) continue;
+                visit(i, Int(*reinterpret_cast<const Code*>(code_at)),
+                      *reinterpret_cast<const float*>(weight_at));
             }
         };
-        whole ? run.template operator()<Offset, Int>() : run.template operator()<float, double>();
+        whole ? run.template operator()<Bits>() : run.template operator()<float>();
     }
 };
 
@@ -145,19 +150,33 @@ KERNEL(bin_entries, const char* base, Int code_step, Int weight_step, Int whole,
     const Bags bags{base, code_step, weight_step, whole, vocabulary};
     const Int last_bin = (1 << bin_bits) - 1, low = (1 << low_bits) - 1, own = places > 0;
     Bits next[most_bins] = {}, count = 0;
-    for (Int row = 0; row < rows; ++row)
-        bags.each(spans[row], [&](Int, Int code, float) { ++next[code >> low_bits & last_bin]; });
+    for (Int row = 0; row < rows; ++row) {
+        if (bin_bits == 0)
+            next[0] += Bits(spans[row].count);
+        else
+            bags.each(spans[row], [&](Int, Int code, float) { ++next[code >> low_bits & last_bin]; });
+    }
     for (Int bin = 0; bin <= last_bin; ++bin) count += next[bin];
     bounds[0] = Bits(rows), bounds[1] = __atomic_fetch_add(taken, count, __ATOMIC_RELAXED);
     for (Int bin = 0; bin <= last_bin; ++bin)
         bounds[bin + 2] = bounds[bin + 1] + next[bin], next[bin] = bounds[bin + 1];
-    for (Int row = 0; row < rows; ++row) {
-        const Int source = (first_row + row) * most<Int>(places, 1);
-        bags.each(spans[row], [&](Int i, Int code, float weight) __attribute__((always_inline)) {
+    const auto sort = [&](auto&& put) __attribute__((always_inline)) {
+        for (Int row = 0; row < rows; ++row) {
+            const Int source = (first_row + row) * most<Int>(places, 1);
+            bags.each(spans[row], [&](Int i, Int code, float weight) __attribute__((always_inline)) {
+                put(code, Bits(source + own * i), weight);
+            });
+        }
+    };
+    if (bin_bits) {
+        return sort([&](Int code, Bits source, float weight) {
             const Bits place = Bits((code >> bin_bits & ~low) | (code & low));
-            binned[next[code >> low_bits & last_bin]++] = {place, Bits(source + own * i), weight};
+            binned[next[code >> low_bits & last_bin]++] = {place, source, weight};
         });
     }
+    Binned* end = binned + next[0];
+    sort([&](Int code, Bits source, float weight) { *end++ = {Bits(code), source, weight}; });
+    bounds[2] = Bits(end - binned);
 }
 
 template <class Visit>

@@ -16,6 +16,8 @@ from lamella.data.encoders.table import Column, TableEncoder
 from lamella.data.offsets import offset_for
 from lamella.data.options import Reading, Task
 from lamella.data.sources.origin import locate
+from lamella.data.sparse import Sparse, is_matrix
+from lamella.data.store import spans
 from lamella.data.tables.ids import named_as_id
 from lamella.data.tables.read import learn_rows
 from lamella.data.text.inputs import without_text
@@ -36,10 +38,17 @@ __all__ = ["Classifier", "Regressor"]
 
 # An estimator makes no split of its own, and is documented to take gaps.
 _ROUTINE = ("gaps", "time", "groups", "offset")
-_ARRAYS: dict[str, object] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
+_ARRAYS: dict[str, object] = {
+    "dtype": (np.float64, np.float32),
+    "ensure_all_finite": "allow-nan",
+    "accept_sparse": "csr",
+}
+_VALUES_AT_ONCE = 1 << 24
 
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
+    _sparse = False  # whether it was fitted on a sparse matrix
+
     def __init__(
         self,
         hidden_layer_sizes: Sequence[int] | int | None = None,
@@ -67,7 +76,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -77,15 +86,19 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         """The inputs as a table, and the checked targets."""
         if not _is_frame(X):
             x, y = validation.validate_data(self, X, y, **_ARRAYS, **checks)
+            self._sparse = is_matrix(x)
+            if self._sparse:
+                self._offsets: NDArray[Any] | None = None
+                return Dataset(_without_gaps(x)), y.toarray() if is_matrix(y) else y
             offsets = [offset_for(column.astype(np.float64)) or 0.0 for column in x.T]
             columns = (Column(f"x{place}", "number", offset=offset) for place, offset in enumerate(offsets))
-            self._offsets: NDArray[Any] | None = np.array(offsets)
+            self._offsets = np.array(offsets)
             schema = TableEncoder(columns=tuple(columns), header=False)
             return Dataset(_narrowed(x, self._offsets), schema=schema), y
         validation.validate_data(self, X, y, skip_check_array=True)
         target = str(getattr(y, "name", None) or "target")
         _, y = validation.check_X_y(np.zeros((len(X), 1)), y, **checks)
-        self._names, self._offsets = [str(name) for name in X.columns], None
+        self._names, self._offsets, self._sparse = [str(name) for name in X.columns], None, False
         while target in self._names:
             target += "_"
         # With its targets, a frame gives the columns, groups and notices that `read_table` gives.
@@ -110,8 +123,19 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         columns = (column for _, column in X.items()) if hasattr(X, "iloc") else X.get_columns()
         return dict(zip(self._names, columns, strict=True))
 
-    def _inputs(self, X: Any) -> Any:
+    def _answers(self, X: Any, method: str) -> NDArray[np.float64]:
+        """What a method of the network gives. One that was fitted on dense rows takes sparse ones in pieces."""
         validation.check_is_fitted(self)
+        answer = getattr(self.network_, method)
+        if self._sparse or not is_matrix(X):
+            return np.asarray(answer(self._inputs(X)), np.float64)
+        X = validation.check_array(X, **_ARRAYS)
+        pieces = (X[some].toarray() for some in spans(X.shape[0], max(_VALUES_AT_ONCE // X.shape[1], 1)))
+        return np.concatenate([answer(self._inputs(piece)) for piece in pieces], dtype=np.float64)
+
+    def _inputs(self, X: Any) -> Any:
+        if self._sparse:
+            return _without_gaps(validation.validate_data(self, X, reset=False, **_ARRAYS))
         if self._offsets is not None:
             return _narrowed(validation.validate_data(self, X, reset=False, **_ARRAYS), self._offsets)
         if _is_frame(X):
@@ -221,7 +245,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X: (rows, columns), an array or a data frame, with gaps if need be. y, sample_weight: (rows,)."""
+        """X: (rows, columns), an array, a sparse matrix or a frame, with gaps if need be. y, sample_weight: (rows,)."""
         data, y = self._examples(X, y, "classify")
         multiclass.check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -242,8 +266,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """(rows, classes), in the order of `classes_`."""
-        inputs = self._inputs(X)
-        found = np.asarray(self.network_.output(inputs), np.float64)
+        found = self._answers(X, "output")
         found = np.hstack([1 - found, found]) if found.shape[1] == 1 else found
         return np.asarray(found / found.sum(axis=1, keepdims=True))
 
@@ -270,14 +293,13 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X: (rows, columns), an array or a data frame. y: (rows,) or (rows, targets). sample_weight: (rows,)."""
+        """X: as for `Classifier`. y: (rows,) or (rows, targets). sample_weight: (rows,)."""
         data, y = self._examples(X, y, "regress", multi_output=True, y_numeric=True)
         return self._train(data.replace(y=y), "regress", _weights(data, sample_weight))
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """(rows,) or (rows, targets), as y was."""
-        inputs = self._inputs(X)
-        return np.asarray(self.network_.predict(inputs), np.float64)
+        return self._answers(X, "predict")
 
 
 def _narrowed(x: NDArray[Any], offsets: NDArray[Any]) -> NDArray[np.float32]:
@@ -285,6 +307,15 @@ def _narrowed(x: NDArray[Any], offsets: NDArray[Any]) -> NDArray[np.float32]:
     narrow = np.empty(x.shape, np.float32)
     np.subtract(x, offsets, out=narrow)
     return narrow
+
+
+def _without_gaps(x: Any) -> Sparse:
+    """In sparse rows, what is missing is 0."""
+    rows = Sparse.of_matrix(x, "X") if is_matrix(x) else Sparse.of_array(x)
+    assert rows.weights is not None
+    if not (gaps := np.isnan(rows.weights)).any():
+        return rows
+    return msgspec.structs.replace(rows, weights=np.where(gaps, np.float32(0), rows.weights))
 
 
 def _is_frame(X: Any) -> bool:

@@ -120,6 +120,29 @@ def test_other_first_steps_see_dense_batches(layers, settings):
     np.testing.assert_allclose(nets[0].output(x), nets[1].output(x.toarray()), atol=1e-6)
 
 
+@pytest.mark.parametrize("preprocess", [lm.MaxAbs(), lm.MaxAbs(enlarge=False), lm.MinMax()], ids=repr)
+def test_a_scaling_that_keeps_zeros_keeps_the_rows_sparse(preprocess):
+    dense = np.abs(matrix().toarray())
+    dense[:, 3] = 0
+    largest = dense.max(axis=0)
+    divisor = (
+        np.maximum(largest, 1) if preprocess == lm.MaxAbs(enlarge=False) else np.where(largest, largest, 1)
+    )
+    nets = [lm.Network([lm.Dense(5), lm.Output()], preprocess=own) for own in (preprocess, None)]
+    for net, x in zip(nets, (dense, dense / divisor), strict=True):
+        net.fit(sparse.csr_array(x), labels(60, classes=3), batch_size=4, validation=0)
+    np.testing.assert_allclose(nets[0].output(dense), nets[1].output(dense / divisor), atol=1e-5)
+    np.testing.assert_allclose(
+        nets[0].activations(sparse.csr_array(dense), "input"), dense / divisor, rtol=1e-6
+    )
+    assert "0.weight:last_use" in nets[0].saved().moments
+
+
+def test_a_column_without_zeros_has_its_own_range():
+    x = Sparse.of_matrix(sparse.csr_array(np.array([[2, 0, -1, 0], [3, -4, -5, 0]])))
+    assert x.extremes().tolist() == [[2, -4, -5, 0], [3, 0, -1, 0]]
+
+
 def test_an_autoencoder_gives_dense_rows_back():
     x, net = matrix(), lm.Network([lm.Dense(8), lm.Output(loss="mse")])
     net.fit(x, x)

@@ -115,3 +115,16 @@ def test_a_run_resumes_within_an_epoch():
         net.fit(x, y, batch_size=16, listeners=[Stop()])
     net.fit(x, y, resume=True)
     assert np.array_equal(net.output(x), unbroken.output(x))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.int16, np.float32])
+def test_a_second_call_with_codes_is_checked_and_answered_as_the_first(dtype):
+    net = lm.Network([lm.Embedding(5, 3), lm.Conv1D(2, 3), lm.GlobalAvgPool()])
+    x = labels(4, 6, classes=5).astype(dtype)
+    assert np.array_equal(net.output(x), net.output(x))
+    for wrong in (5, -1, *([1.5, np.nan] if dtype is np.float32 else [])):
+        x[2, 1] = wrong
+        with pytest.raises(lm.DataError, match="row 2"):
+            net.output(x)
+    with pytest.raises(lm.ShapeError, match="2 steps"):
+        net.output(x[:1, :2])

@@ -67,7 +67,7 @@ class Dataset:
         feature_names: tuple[str, ...] | None = None,
         texts: "Texts | None" = None,
     ) -> None:
-        named = dict(x) if isinstance(x, Mapping) and x else {"": x}
+        named = dict(x) if isinstance(x, Mapping) and not is_matrix(x) and x else {"": x}
         x, *further = named.values()
         arrays = [*zip(_PER_ROW, (x, y, lengths, weights, groups, times), strict=True), ("texts", texts)]
         arrays += [(_FURTHER + name, own) for name, own in zip(list(named)[1:], further, strict=True)]

@@ -174,6 +174,23 @@ class Sparse(Entries, frozen=True):
         np.add.at(array, rows * math.prod(self.example) + columns, values)
         return array.reshape(self.shape)
 
+    def extremes(self) -> NDArray[np.float32]:
+        """(2, columns) each column's lowest and highest value, leaving out NaN."""
+        own, width = self.copy(), math.prod(self.example)
+        assert own.weights is not None
+        ends = np.zeros((2, width), np.float32)
+        ends[:, np.bincount(own.codes, minlength=width) >= len(self)] = [[np.inf], [-np.inf]]
+        known = ~np.isnan(own.weights)
+        for end, join in zip(ends, (np.minimum, np.maximum), strict=True):
+            join.at(end, own.codes[known], own.weights[known])
+        return np.where(np.isinf(ends), np.nan, ends)
+
+    def scaled(self, factors: NDArray[np.float32]) -> Self:
+        """With each column multiplied by its factor."""
+        own = self if 2 * self.counts.sum() > len(self.codes) else self.copy()
+        assert own.weights is not None
+        return replace(own, weights=own.weights * factors[own.codes])
+
     def tocsr(self) -> Any:
         """A copy as SciPy's `csr_array`."""
         from scipy.sparse import csr_array  # type: ignore[import-untyped]

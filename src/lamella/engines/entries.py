@@ -48,12 +48,14 @@ class Form(NamedTuple):
 Forms = tuple[Form, ...]
 
 
-def with_entries(outputs: Sequence[Value], forms: Forms) -> list[Value]:
+def with_entries(outputs: Sequence[Value], forms: Forms, prescaled: bool = True) -> list[Value]:
     """The graph with an `entries` op for each such input. A product with it becomes a `bag` of the weight's rows.
 
     Any other op that reads a sparse input gets its batch made dense, by a `scattered` op.
+    prescaled: a scaling that keeps zeros has been applied to the feed, and is left out.
     """
     by_name, readers = {form.name: form for form in forms}, _readers(outputs)
+    scales = _scales(outputs) if prescaled else {}
 
     def rule(node: Value, _: object) -> Value:
         first = node.inputs[0] if node.inputs else node
@@ -62,12 +64,11 @@ def with_entries(outputs: Sequence[Value], forms: Forms) -> list[Value]:
             return Value("scattered", (entries,), node.shape) if form.sparse else entries
         if node.op == "bag" and first.op == "entries":
             return replace(node, inputs=node.inputs[:2])
-        if node.op == "matmul" and len(readers[node.inputs[1]]) == 1:
-            factor = _factor(first)
-            source = first if factor is None else first.inputs[0]
-            if source.op == "scattered":
-                product = Value("bag", (source.inputs[0], node.inputs[1]), node.shape, {"lazy": True})
-                return sum(node.inputs[2:], product if factor is None else product * factor)
+        if node.op == "affine" and first.op == "scattered" and node.inputs[2] in scales:
+            return first
+        if node.op == "matmul" and first.op == "scattered" and len(readers[node.inputs[1]]) == 1:
+            product = Value("bag", (first.inputs[0], node.inputs[1]), node.shape, {"lazy": True})
+            return sum(node.inputs[2:], product)
         return node
 
     return rewrite(outputs, rule)
@@ -99,12 +100,15 @@ def _readers(outputs: Sequence[Value]) -> dict[Value, list[Value]]:
     return readers
 
 
-def _factor(node: Value) -> float | None:
-    """The one number by which a scaling multiplies every column, if that is all it does."""
-    if node.op != "affine" or any(vector.op != "constant" for vector in node.inputs[1:]):
-        return None
-    shift, scale, offset = (vector.attrs["array"] for vector in node.inputs[1:])
-    return None if shift.any() or offset.any() or np.ptp(scale) else float(scale[0])
+def _scales(outputs: Sequence[Value]) -> dict[Value, str]:
+    """The factors by which an input's columns are multiplied, if that is its only use, with its name."""
+    found = {}
+    for node, readers in _readers(outputs).items():
+        if node.op == "input" and len(node.shape) == len(readers) == 1 and readers[0].op == "affine":
+            vectors = [vector.attrs["array"] for vector in readers[0].inputs[1:] if vector.op == "constant"]
+            if len(vectors) == 3 and not vectors[0].any() and not vectors[2].any():
+                found[readers[0].inputs[2]] = node.attrs["name"]
+    return found
 
 
 class _Planner:
@@ -123,9 +127,17 @@ class _Planner:
         }
 
     def listed(self, feeds: "Feeds") -> "Feeds":
-        """With entries for the inputs that are declared sparse. Keep them for as long as their addresses are used."""
+        """With entries for inputs that are declared sparse, and scaled. Keep them while their addresses are used."""
         dense = (name for name in self.declared if not isinstance(feeds[name], Entries))
-        return {**feeds, **{name: Sparse.of_array(feeds[name]).load() for name in dense}}
+        listed = {**feeds, **{name: Sparse.of_array(feeds[name]).load() for name in dense}}
+        for name, factors in self._factors.items():
+            if isinstance(feed := listed[name], Sparse):
+                listed[name] = feed.scaled(factors).load()
+        return listed
+
+    @functools.cached_property
+    def _factors(self) -> dict[str, NDArray[np.float32]]:
+        return {name: x.attrs["array"].astype(np.float32) for x, name in _scales(self.outputs).items()}
 
     def __call__(self, feeds: "Feeds", batch: int) -> tuple[Forms, "Feeds"]:
         forms, fed = list[Form](), dict(feeds)

@@ -14,6 +14,7 @@ from lamella.labels import Codes
 TOP_K, BINS = 5, 10
 
 _BLOCK = 1 << 18  # scores that are worked on together
+_TURNED = 1 << 21
 
 
 def likeliest(scores: Scores) -> Codes:
@@ -88,8 +89,15 @@ class Ranking:
 
     def _occurring(self) -> Iterator[tuple[NDArray[np.bool_], Scores]]:
         """The truth and the scores (rows,) of each class that has examples."""
-        for column in np.flatnonzero(np.bincount(self.actual)[: self.scores.shape[1]]):
-            yield self.actual == column, np.ascontiguousarray(self.scores[:, column])
+        columns = np.flatnonzero(np.bincount(self.actual)[: self.scores.shape[1]])
+        # Neighbours share their cache lines, so they are taken out together.
+        count = min(max(_TURNED // len(self.actual), 1), 16)
+        for start in range(0, len(columns), count):
+            some = columns[start : start + count]
+            for column, scores in zip(
+                some, np.ascontiguousarray(self.scores.take(some, axis=1).T), strict=True
+            ):
+                yield self.actual == column, scores
 
     def _of_actual(self, rows: slice) -> Scores:
         scores, actual = self.scores[rows], self.actual[rows]

@@ -133,7 +133,7 @@ def _judge_scale(port: InputPort, name: str, largest: float, count: int) -> None
 
 
 def _check_codes(x: NDArray[Any], vocabulary: int, name: str) -> None:
-    if x.min() >= 0 and x.max() < vocabulary and (x.dtype.kind != "f" or _are_whole(x)):
+    if are_codes(x, vocabulary):
         return
     wrong = (x != np.floor(x)) | (x < 0) | (x > vocabulary - 1.0)
     for place in np.argwhere(wrong)[:1]:
@@ -143,8 +143,14 @@ def _check_codes(x: NDArray[Any], vocabulary: int, name: str) -> None:
         )
 
 
-def _are_whole(x: NDArray[Any]) -> bool:
-    return all((np.rint(x[some]) == x[some]).all() for some in spans(len(x), max(_PIECE // x[0].size, 1)))
+def are_codes(x: NDArray[Any], vocabulary: int) -> bool:
+    """Whether all are whole numbers from 0 to below `vocabulary`."""
+    if x.dtype == np.int64:  # Without a sign, a negative number is huge.
+        return bool(x.view(np.uint64).max() < vocabulary)
+    if x.dtype.kind not in "iuf" or not (x.min() >= 0 and float(x.max()) < vocabulary):
+        return False
+    pieces = (x[some] for some in spans(len(x), max(_PIECE // x[0].size, 1)))
+    return x.dtype.kind != "f" or all((np.rint(piece) == piece).all() for piece in pieces)
 
 
 def _check_lengths(model: Model, feeds: Feeds) -> None:

@@ -179,7 +179,10 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
     if whole is not None:
         rows = rows // len(x) * len(whole) if whole.lengths is None else int(whole.lengths.sum())
     columns = Columns(
-        lambda: (p for part, _ in shaped() for p in steps_in(part)), rows, tuple(range(x.shape[-1]))
+        lambda: (p for part, _ in shaped() for p in steps_in(part)),
+        rows,
+        tuple(range(x.shape[-1])),
+        x if isinstance(x, Sparse) and whole is None and x.ndim == 2 else None,
     )
     magnitudes = (_small_example(x), max(most for _, most in shaped())) if fit else None
     over = min((layer.over for layer in _embedders(blueprint, port).values()), default=math.inf)

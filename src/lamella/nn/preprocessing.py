@@ -69,6 +69,21 @@ class MinMax(Preprocess):
         return Encoding(scaling=Scaling.of(low, scale, np.where(scale != 0, self.low, 0)))
 
 
+class MaxAbs(Preprocess):
+    """Divide each column by its largest absolute value. Zeros stay zeros, so sparse input stays sparse.
+
+    Args:
+        enlarge: If False, a column that already lies between -1 and 1 is left as it is.
+    """
+
+    enlarge: bool = True
+
+    def fit(self, columns: Columns) -> Encoding:
+        largest = np.abs(columns.range).max(axis=0)
+        scale = reciprocal(largest if self.enlarge else np.maximum(largest, 1))
+        return Encoding(scaling=None if (scale == 1).all() else Scaling.of(0, scale, 0))
+
+
 class Quantiles(Preprocess):
     """For tables with skew and outliers: each number appears scaled, and again as ramps over quantile bins.
 

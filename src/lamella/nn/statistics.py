@@ -8,6 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.sparse import Sparse
+
 Floats = NDArray[np.float64]
 
 _SAMPLE, _FEWEST_SAMPLED = 100_000, 2000
@@ -23,6 +25,8 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
     values: Callable[[], Iterator[NDArray[Any]]]
     count: int
     positions: tuple[int, ...]
+    # The same rows, if they are sparse. Their range then takes no dense piece.
+    sparse: Sparse | None = None
 
     def pieces(self) -> Iterator[NDArray[Any]]:
         """The values, as (some, len(positions)) arrays."""
@@ -33,7 +37,9 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
     def range(self) -> tuple[Floats, Floats]:
         """The lowest and the highest value, as the float32 that a network would see; 0 where there is none."""
         low = high = np.full(len(self.positions), np.nan)
-        for piece in self.pieces():
+        for piece in (
+            self.pieces() if self.sparse is None else [self.sparse.extremes()[:, list(self.positions)]]
+        ):
             low, high = np.fmin(low, np.fmin.reduce(piece)), np.fmax(high, np.fmax.reduce(piece))
         return np.nan_to_num(np.float32([low, high])).astype(np.float64)  # type: ignore[arg-type,return-value]
 

@@ -19,7 +19,7 @@ def on_tokens(blueprint: Blueprint, values: list[Value]) -> list[Value]:
     """The values as they are computed from the inputs of `declare_tokens`."""
     if blueprint.tokeniser is None or blueprint.tokeniser.sequence:
         return values
-    return with_entries(values, (Form(blueprint.inputs[-1].name, 8, 8, False, True, 1, 0),))
+    return with_entries(values, (Form(blueprint.inputs[-1].name, 8, 8, False, True, 1, 0),), prescaled=False)
 
 
 def _entries(build: Builder, source: Value, x: str, lengths: str | None, end: int) -> tuple[str, str]:

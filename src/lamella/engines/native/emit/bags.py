@@ -17,6 +17,8 @@ from lamella.nn.objective import last_use_name
 _SPAN, _BINNED = 6, 3  # the sizes of those structs, in numbers
 _MOST_BIN_BITS = 5
 _SMALLEST_BIN = 400_000  # in multiply-adds
+# Below this, sorting a narrow table's entries costs more than further threads give back.
+_SMALLEST_NARROW_SORT = 4_000_000
 
 
 class _Strip(NamedTuple):
@@ -92,7 +94,8 @@ class _Bins(NamedTuple):
     @classmethod
     def of(cls, plan: Builder, node: Value) -> "_Bins":
         x, table, capacity = node.inputs[0], node.attrs["table"], plan.division.capacity
-        wanted = int(node.attrs["step_cost"] * capacity // _SMALLEST_BIN)
+        cost = node.attrs["step_cost"] * capacity
+        wanted = 1 if table.width < LINE and cost < _SMALLEST_NARROW_SORT else int(cost // _SMALLEST_BIN)
         # A narrow table's rows go in groups that fill cache lines, so that no two threads write to one.
         low_bits = 4 if table.width < LINE else 0
         most = x.attrs["form"].most if x.op == "entries" else capacity * node.attrs["entries"]
