@@ -6,26 +6,26 @@ import sys
 from pathlib import Path
 
 from bench import machine
-from bench.contenders import CONTENDERS
+from bench.contenders import PEERS
 from bench.families import FAMILIES
 from bench.processes import CACHE
-from bench.sections import accuracy, avx2, memory, plans, sharing, speed, startup, sweep
+from bench.sections import accuracy, avx2, bfloat16, memory, plans, sharing, speed, startup, sweep
 from bench.workloads import WORKLOADS
 from lamella.files import replacing
 from lamella.resources import thread_count
 
 SECTIONS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (speed, accuracy, startup, memory, avx2, sharing, sweep, plans)
+    for module in (speed, accuracy, startup, memory, avx2, sharing, sweep, plans, bfloat16)
 }
 _PARTS = ["step", "inference"]
 # Their cases can be run a few at a time, and add up in the JSON.
-_IN_PARTS = ("speed", "sweep")
+_IN_PARTS = ("speed", "sweep", "bfloat16")
 
 
 def parse():
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    add, peers = parser.add_argument, list(CONTENDERS)[1:]
+    add, peers = parser.add_argument, PEERS
     add("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all, or with --only the first two")
     add("--only", nargs="+", choices=WORKLOADS, metavar="NAME", help=f"workloads: {', '.join(WORKLOADS)}")
     add(

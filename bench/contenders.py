@@ -18,6 +18,7 @@ class Contender:
     enters: Callable[[Job], bool] = lambda job: True
     options: dict = field(default_factory=dict)
     one_core: bool = False
+    exact: bool = True
 
 
 def _small(job):
@@ -33,7 +34,7 @@ def _plain_classifier(job):
     return job.loss == "cross_entropy" and job.kinds in ({"dense", "relu"}, {"dense", "tanh"})
 
 
-CONTENDERS = {
+_IN_FLOAT32 = {
     "lamella": Contender("Lamella", "native"),
     "torch": Contender("PyTorch", "pytorch"),
     "torch-one": Contender("PyTorch, one thread", "pytorch", _small, one_core=True),
@@ -62,5 +63,14 @@ CONTENDERS = {
     "onnxruntime": Contender("ONNX Runtime", "ort", lambda job: not job.trains),
     "onnxruntime-one": Contender(
         "ONNX Runtime, one thread", "ort", lambda job: not job.trains and _small(job), one_core=True
+    ),
+}
+PEERS = list(_IN_FLOAT32)[1:]
+CONTENDERS = _IN_FLOAT32 | {
+    "lamella-bfloat16": Contender(
+        "Lamella, bfloat16", "native", options={"precision": "bfloat16"}, exact=False
+    ),
+    "torch-autocast": Contender(
+        "PyTorch, autocast", "pytorch", options={"channels_last": True, "autocast": True}, exact=False
     ),
 }

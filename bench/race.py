@@ -10,7 +10,7 @@ from bench.contenders import CONTENDERS
 from bench.processes import Process
 
 _CHECKED_ROWS = 256
-_OUTPUT_TOLERANCE = 1e-4
+_OUTPUT_TOLERANCE, _BFLOAT16_TOLERANCE = 1e-4, 2e-2
 _LOSS_TOLERANCE = 0.05
 _LOSS_TOLERANCE_WITH_DROPOUT = 0.2  # Each library drops other values.
 # A peer this many times slower than the fastest peer cannot win, so it is timed only once.
@@ -49,7 +49,7 @@ def race(field, job, rounds, label, peak_gflops=None):
     results = {
         name: spread([seconds / job.count for seconds in times[name]])
         | {"warm_up": max(first[name] - statistics.median(times[name]), 0)}
-        | _compared(job, checks[name], checks["lamella"])
+        | _compared(job, checks[name], checks["lamella"], CONTENDERS[name].exact)
         for name in names
     }
     share = peak_gflops and job.flops / results["lamella"]["median"] / 1e9 / peak_gflops
@@ -88,8 +88,10 @@ def _still_running(times):
     return [name for name in times if name == "lamella" or best[name] <= _FAR_BEHIND * fastest]
 
 
-def _compared(job, outputs, expected):
-    alike = bool(np.abs(outputs[0] - expected[0]).max() <= _OUTPUT_TOLERANCE)
+def _compared(job, outputs, expected, exact):
+    alike = bool(
+        np.abs(outputs[0] - expected[0]).max() <= (_OUTPUT_TOLERANCE if exact else _BFLOAT16_TOLERANCE)
+    )
     if not job.trains:
         return {"alike": alike}
     (before, after), goal = (_loss(job, output) for output in outputs), _loss(job, expected[1])

@@ -107,15 +107,15 @@ def to_99_percent(seed=0, batches=None):
 
 
 WORKLOADS = {
-    "mlp": Workload("784-1000-10 on MNIST, batch 128", 2, mlp),
+    "mlp": Workload("784-1000-10 on MNIST, batch 128", 3.5, mlp),
     "mlp-standardised": Workload("The same, standardised pixels", 1.3, lambda: mlp(standardised=True)),
-    "lenet": Workload("LeNet on MNIST, batch 64", 2.5, lenet),
+    "lenet": Workload("LeNet on MNIST, batch 64", 3.5, lenet),
     "convolutions": Workload("Three 3×3 convolutions on 32×32×3, batch 64", 1.5, convolutions),
-    "table": Workload("54-128-64-7, Adam, batch 32", 1.8, table),
+    "table": Workload("54-128-64-7, Adam, batch 32", 2.5, table),
     "iris": Workload("4-100-50-3, tanh, batch 150", 2, iris),
     "autoencoder": Workload("4-2-4 autoencoder, batch 150", 2, autoencoder),
     "lstm": Workload("LSTM(64), 60 steps of 8, batch 32", 3, lstm),
-    "resnet": Workload("Small ResNet on 32×32×3, batch 64", 1.3, resnet),
+    "resnet": Workload("Small ResNet on 32×32×3, batch 64", 2, resnet),
     "output-row": Workload(
         "Output, one row of 54-128-64-7",
         2,

@@ -5,12 +5,13 @@ from bench.runners import Base
 
 
 class Runner(Base):
-    def __init__(self, job):
+    def __init__(self, job, precision=None):
         super().__init__(job)
-        self.net = lm.Network.from_spec(job.spec)
+        self.precision = precision
+        self.net = lm.Network.from_spec(job.spec, precision=precision)
 
     def restart(self, params, seed):
-        self.net = lm.Network.from_spec(self.job.spec | {"seed": seed})
+        self.net = lm.Network.from_spec(self.job.spec | {"seed": seed}, precision=self.precision)
         self.net.set_params(params)
 
     def train(self, order):

@@ -12,8 +12,8 @@ torch.set_flush_denormal(True)
 
 
 class Runner(Base):
-    def __init__(self, job, channels_last=False, compiled=False, sparse=False):
-        self.channels_last, self.sparse = channels_last, sparse
+    def __init__(self, job, channels_last=False, compiled=False, sparse=False, autocast=False):
+        self.channels_last, self.sparse, self.autocast = channels_last, sparse, autocast
         super().__init__(job)
         self.y = torch.tensor(job.y) if job.trains else None
         self.tensors = {name: self._tensor(name, array) for name, array in job.params.items()}
@@ -23,6 +23,10 @@ class Runner(Base):
         loss = functional.mse_loss if job.loss == "mse" else cross_entropy
         self.loss = lambda x, y: loss(learning(x), y)
         self.answer = answering if job.loss == "mse" else lambda x: answering(x).softmax(-1)
+        if autocast:
+            in_bfloat16 = torch.autocast("cpu", torch.bfloat16)
+            self.loss, answer = in_bfloat16(self.loss), in_bfloat16(self.answer)
+            self.answer = lambda x: answer(x).float()
         if compiled:
             torch.compiler.reset()
             if job.trains:
@@ -84,7 +88,11 @@ class Runner(Base):
             return super().output(x)
 
     def infer(self):
-        with torch.inference_mode():
+        # Within one autocast, weights are converted once. Inference mode would not keep them.
+        with (
+            torch.no_grad() if self.autocast else torch.inference_mode(),
+            torch.autocast("cpu", enabled=self.autocast),
+        ):
             super().infer()
 
     def _laid_out(self, array):
@@ -105,7 +113,7 @@ class Runner(Base):
         elif step.kind == "dense" and part == "weight" and not self.channels_last:
             array = channels_first_weight(step, self.job.steps, array)
         tensor = self._laid_out(array.transpose(3, 2, 0, 1) if array.ndim == 4 else array.T)
-        trained = self.job.trains and part not in ("mean", "variance")
+        trained = (self.job.trains or self.autocast) and part not in ("mean", "variance")
         return torch.nn.Parameter(tensor, requires_grad=trained)
 
     def _network(self, training):

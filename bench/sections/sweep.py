@@ -33,7 +33,7 @@ def jobs_of(family, seed):
     """A drawn network's title, and its jobs: training steps, and the answers for many rows."""
     net, drawn = families.draw(family, seed)
     step = Job.of(net, *families.examples(drawn, drawn.batch), batch=drawn.batch)
-    seconds = 3e-4 + step.flops / 2e11
+    seconds = 3e-4 + step.flops / 2e11 + sum(array.size for array in step.params.values()) / 2e9
     steps = max(round(_SECONDS_IN_A_ROUND / seconds), 3)
     fewest, most = _ROWS_TO_ANSWER
     rows = min(max(steps * drawn.batch, fewest), most)
