@@ -32,7 +32,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(_core PRIVATE LAMELLA_X86)
   add_kernels(baseline 4 16)
   add_kernels(avx2 8 16 -mavx2 -mfma -mbmi -mtune=haswell)
-  add_kernels(avx512 16 32 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512bf16 -mfma -mbmi
+  add_kernels(avx512 16 32 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512bf16 -mfma -mbmi -mprfchw
     -mprefer-vector-width=512)
 else()
   add_kernels(baseline 4 32)

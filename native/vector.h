@@ -154,6 +154,12 @@ INLINE Bits nonzero_lanes(Vec v) {
 #endif
 }
 
+INLINE bool any_nonzero(const float* x, Int count) {
+    Bits found = 0;
+    for (Int i = 0; i < count; i += lanes) found |= nonzero_lanes(first(load(x + i), count - i));
+    return found;
+}
+
 INLINE Vec absolute(Vec v) { return Vec(Ints(v) & 0x7FFFFFFF); }
 
 INLINE Vec sign(Vec v) { return v > 0 ? splat(1) : v < 0 ? splat(-1) : Vec{}; }

@@ -22,7 +22,7 @@ CHOICES(Mode, write, resume, scatter);
 struct Product {
     const float* a;
     const Offset *a_rows, *a_steps;
-    const float *b, *next_b;
+    const float *b, *next_b, *claim;
     Int b_step, steps;
     float* c;
     const Offset* c_rows;
@@ -75,6 +75,10 @@ __attribute__((noinline)) void multiply_tiles(const Product& p, Int row, Int til
                 UNROLLED(r, Rows) sums[r][v] = bias;
             }
         }
+        if (lanes == 16 && p.claim) {
+            UNROLLED(r, Rows)
+                UNROLLED(v, Vectors) __builtin_prefetch(p.claim + p.c_rows[row + r] + v * lanes, 1);
+        }
         const float* b = p.b;
         const Int b_step = p.b_step;
         // Each tile fetches one vector of each row of B's next part, which may lie in a distant cache.
@@ -115,10 +119,12 @@ void multiply_panel(const Product& p, Int rows) {
 // C (m, n) from A (m, k) and B (k, n), `depth` steps of k at a time so that B's part stays in the cache.
 // zero_padding: C has whole panels, and the columns past n become 0. pairs: A and B hold pairs along k.
 // more: so many further products follow, each `a_next`, `b_next` and `c_next` on from the one before.
+// claim: laid out like C, and about to be written. Taking its lines from other cores' caches is several times
+// slower than reading them, so that goes on during the arithmetic.
 KERNEL(matmul, const float* a, const Offset* a_rows, const Offset* a_steps, const float* b, Int b_step,
        Int b_panel, float* c, const Offset* c_rows, Int c_panel, Int m, Int n, Int k, Int width, Int depth,
        Mode mode, Int pairs = {}, Int zero_padding = {}, Int more = {}, Int a_next = {}, Int b_next = {},
-       Int c_next = {}, FINISH_PARAMETERS) {
+       Int c_next = {}, FINISH_PARAMETERS, const float* claim = {}) {
     if (pairs) k = (k + 1) / 2;
     // Where C's rows adjoin, a row's last vector may spill into the next row, which is written afterwards.
     // That is why the last panel goes first.
@@ -149,6 +155,7 @@ KERNEL(matmul, const float* a, const Offset* a_rows, const Offset* a_steps, cons
                                 .a_steps = a_steps + done,
                                 .b = right + done * b_step,
                                 .next_b = last ? next : right + (done + depth) * b_step,
+                                .claim = claim && last ? claim + place(number, c_panel) : nullptr,
                                 .b_step = b_step,
                                 .steps = least(depth, k - done),
                                 .c = to,

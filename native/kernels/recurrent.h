@@ -123,12 +123,6 @@ INLINE bool any_running(const float* lengths, Int rows, Int time) {
     return false;
 }
 
-INLINE bool any_nonzero(const float* x, Int count) {
-    Bits found = 0;
-    for (Int i = 0; i < count; i += lanes) found |= nonzero_lanes(first(load(x + i), count - i));
-    return found;
-}
-
 // C (rows, n) from A (rows, k), whose rows lie `a_row` apart, and B in panels of `width`. If there is room
 // for A in `pairs`, B holds pairs. Then `a_rows` is about that room.
 INLINE void step_product(const float* a, Int a_row, const Offset* a_rows, float* pairs,

@@ -58,6 +58,8 @@ struct MarkedPart {
     Int b_step, b_panel;
     float* c;
     Int c_row, c_panel, columns;
+    const float* claim;
+    Int claim_panel;
     Finish finish;
     bool resume;
 };
@@ -89,6 +91,10 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
             UNROLLED(line, part_depth / 16) __builtin_prefetch(a + rows_ahead * p.a_row + 16 * line);
         }
         Vec sums[Vectors];
+        if (lanes == 16 && p.claim) {
+            along_row<PerPanel>(sums, p.claim + (c - p.c), p.claim_panel,
+                                [](Vec&, const float* at, int) { __builtin_prefetch(at, 1); });
+        }
         if (p.resume) {
             along_row<PerPanel>(sums, c, p.c_panel, [](Vec& sum, float* at, int) { sum = load(at); });
         } else {
@@ -119,9 +125,10 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
 // is marks[i * mark_row + w * mark_word]. C's rows lie `c_row` apart, and a panel has two vectors or more. It
 // takes `group` columns at a time, which are whole panels of at most `widest_group` vectors. resume: the sums
 // start from C. With a function other than ReLU, C must be a plain matrix.
+// claim: as for `matmul`, in panels that lie `claim_panel` apart.
 KERNEL(skipping_matmul, const float* a, Int a_row, Int a_step, const Bits* marks, Int mark_row, Int mark_word,
        const float* b, Int b_step, Int b_panel, float* c, Int c_row, Int c_panel, Int m, Int n, Int k,
-       Int width, Int group, Int resume, FINISH_PARAMETERS) {
+       Int width, Int group, Int resume, const float* claim, Int claim_panel, FINISH_PARAMETERS) {
     for (Int column = 0, panel = 0; column < n; column += group, panel += group / width) {
         const Int columns = least(group, n - column), vectors = (columns + lanes - 1) / lanes;
         void (*multiply)(const MarkedPart&, Int) = nullptr;
@@ -144,6 +151,8 @@ KERNEL(skipping_matmul, const float* a, Int a_row, Int a_step, const Bits* marks
                       .c_row = c_row,
                       .c_panel = c_panel,
                       .columns = columns,
+                      .claim = claim && !done ? claim + panel * claim_panel : nullptr,
+                      .claim_panel = claim_panel,
                       .finish = done + part_depth >= k ? finish : finish.unfinished(),
                       .resume = resume || done},
                      m);

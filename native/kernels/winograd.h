@@ -134,25 +134,51 @@ KERNEL(into_tiles, const float* x, Int images, Int image_size, const Offset* pla
     });
 }
 
+// A bit for each pixel of a block that has a number other than 0.
+std::uint64_t occupied_pixels(const float* x, const Offset* places, Int pixels, Int channels) {
+    std::uint64_t bits = 0;
+    for (Int i = 0; i < pixels; ++i)
+        bits |= std::uint64_t(places[i] >= 0 && any_nonzero(x + places[i], channels)) << i;
+    return bits;
+}
+
 // The other way, and then finished. add: in place of `added`, the result adds to what `out` holds.
+// source: the convolution's input, as `into_tiles` was given it. With that, a window of nothing but zeros
+// gives exactly 0 while a bias is 0, as it is before the first update. Rounding errors would open the ReLU
+// there.
 KERNEL(from_tiles, const float* x, Int tile_step, Int point_step, Int square, Int size, float* out,
        Int images, Int image_size, const Offset* places, Int tiles, Int channels, Int add,
+       const float* source, Int source_size, const Offset* source_places, Int source_channels,
        FINISH_PARAMETERS) {
+    bool exact = false;
+    for (Int i = 0; source && i < channels; i += lanes)
+        exact |= nonzero_lanes(first(load(bias + i), channels - i, 1)) + 1 != 1u << lanes;
     if (add) added = out;
     with_block(square, size, [=]<bool Square, int Points, int Size>() __attribute__((noinline)) {
         constexpr int area = Square ? Size * Size : Size;
+        constexpr int span = Square ? Points * Points : Points, taps = Points + 1 - Size;
+        std::uint64_t window = (1 << taps) - 1;
+        for (int row = 1; Square && row < taps; ++row) window |= window << Points;
         const float* tile = x;
         for (Int image = 0; image < images && Size < Points; ++image) {
             const Finish finish = FINISH.from(0, image * image_size);
             float* const to = out + image * image_size;
             const Offset* at = places;
             for (Int t = 0; t < tiles; ++t, at += area, tile += tile_step) {
+                const std::uint64_t occupied =
+                    exact ? occupied_pixels(source + image * source_size, source_places + t * span, span,
+                                            source_channels)
+                          : 0;
                 for (Int i = 0; i < channels; i += lanes) {
                     const Vec start = finish.start(i);
                     transform_block<Square, Points, Size, from_points<Points, Size>>(
                         [&](int point) { return load(tile + i + point * point_step); },
                         [&](int pixel, Vec* row) __attribute__((always_inline)) {
                             const Offset* here = at + pixel;
+                            if (__builtin_expect(exact, 0)) {
+                                UNROLLED(j, Size)
+                                    if (!(occupied >> (pixel / Size * Points + j) & window)) row[j] = Vec{};
+                            }
                             UNROLLED(j, Size) row[j] += start;
                             finish.in_registers([&](auto body) __attribute__((always_inline)) {
                                 UNROLLED(j, Size) body(row[j], i, most(here[j], 0) + i);

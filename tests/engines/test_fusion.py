@@ -1,8 +1,18 @@
 """The planner's cheaper ways to the same numbers, each against the float64 reference and seen to be taken."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
-from agreement import INSTRUCTION_SETS, assert_engines_agree, labels, normal, ragged
+from agreement import (
+    GRADIENT_KEEPER,
+    INSTRUCTION_SETS,
+    assert_close,
+    assert_engines_agree,
+    labels,
+    normal,
+    ragged,
+)
 
 import lamella as lm
 from lamella.engines.native import fusion, recomputing
@@ -33,6 +43,36 @@ def test_winograd_in_all_three_passes(plans, kernel, padding, shape, channels, f
     assert plans.kernels().count("from_tiles") >= 3
 
 
+@pytest.mark.parametrize("kernel", [3, 5, (3, 1)])
+def test_a_blank_window_opens_no_relu_while_the_biases_are_zero(plans, kernel):
+    x = np.zeros((4, 12, 12, 64), np.float32)
+    x[:, 5, 6] = normal(4, 64)
+    net = lm.Network(
+        [lm.Conv2D(64, kernel, padding="same"), lm.GlobalAvgPool(), MSE], updater=GRADIENT_KEEPER
+    )
+    net.fit(x, normal(4, 2))
+    assert "from_tiles" in plans.kernels()
+    plain = lm.Network.from_spec(net.spec)
+    with mock.patch.object(fusion, "_CLEAR_GAIN", 0):
+        plain.fit(x, normal(4, 2))
+    assert_close(
+        net.saved().moments["0.bias:mean"], plain.saved().moments["0.bias:mean"], "the bias's gradient"
+    )
+
+
+def test_a_sequence_gets_the_same_bits_however_far_it_is_padded(plans):
+    net, x = lm.Network([lm.Conv1D(96, 5), lm.GlobalAvgPool(), lm.Output(2)]), ragged([5, 24], 96)
+    np.testing.assert_array_equal(net.output(x[:1]), net.output(x)[:1])
+    assert "from_tiles" in plans.kernels(0)
+
+
+def test_no_step_of_a_causal_convolution_feels_a_later_one():
+    net, x = lm.Network([lm.Conv1D(96, 5, padding="causal"), lm.Output(2, "mse")]), normal(1, 24, 96)
+    expected = net.output(x)[:, :9]
+    x[:, 9] *= 100
+    np.testing.assert_array_equal(net.output(x)[:, :9], expected)
+
+
 def test_a_transformed_weight_follows_every_change():
     layers = [lm.Conv2D(32, 3, padding="same"), lm.GlobalAvgPool(), lm.Output(2)]
     net, x = lm.Network(layers, updater=lm.Sgd(0.1)), normal(4, 8, 8, 32)
@@ -55,7 +95,7 @@ def test_a_picture_gets_the_same_bits_alone_among_others_and_in_bands(monkeypatc
         lm.Conv2D(32, 3, padding="same", activation="identity", name="change"),
         lm.Add(inputs=["stem", "change"]),
         lm.DepthwiseConv2D(3, 1, "same"),
-        lm.Conv2D(100, 1, activation="gelu"),
+        lm.Conv2D(108, 1, activation="gelu"),
         lm.Conv2D(100, 3, 3),
         lm.Conv2D(100, 3, padding="same"),
         lm.Output(3),

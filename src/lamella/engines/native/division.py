@@ -17,8 +17,9 @@ _ALWAYS_DIVIDED_STEP = 3_000_000
 _MOST_ROW_TASKS = 16
 # A pass takes so many rows that its largest value has about this many numbers, to stay in the L2 cache.
 _NUMBERS_IN_A_PASS = 48 * 1024
-# A recurrent cell multiplies one step of a pass at a time, which needs this many rows to fill the registers.
-_FEWEST_RECURRENT_ROWS = 8
+# So many rows fill the registers in a dense layer, or in one step of a recurrent one. With ample rows it costs
+# little that a weight comes from a distant cache, as from the core that has updated it.
+_FEWEST_ROWS, _AMPLE_RECURRENT_ROWS, _AMPLE_DENSE_ROWS = 8, 24, 48
 # Weights of more numbers than that cache holds come from afar in each pass, which this many steps make up for.
 _CACHED_WEIGHTS, _STEPS_THAT_HIDE_WEIGHTS = 256 * 1024, 256
 
@@ -64,6 +65,17 @@ def batch_cost(node: Value, rows: int) -> float:
     return cost(node) * (rows if node.batched or any(x.batched for x in node.inputs) else 1)
 
 
+def _fewest_rows(nodes: Sequence[Value], capacity: int, trains: bool) -> int:
+    """How many rows a task should have, where a row meets a weight only once at a time."""
+    recurrent = max((node.inputs[1].size for node in nodes if node.op == "recurrent"), default=0)
+    if recurrent:
+        is_distant = recurrent > _CACHED_WEIGHTS or not trains
+        return max(min(_AMPLE_RECURRENT_ROWS if is_distant else 0, capacity // 2), _FEWEST_ROWS)
+    if all(len(node.shape) == 1 for node in nodes if node.op in ("matmul", "conv2d", "winograd")):
+        return _AMPLE_DENSE_ROWS if trains and capacity >= 2 * _AMPLE_DENSE_ROWS else _FEWEST_ROWS
+    return 1
+
+
 def _fewest_for_attention(nodes: Sequence[Value]) -> int:
     steps = max((node.shape[0] for node in nodes if node.op == "attention"), default=0)
     weights = sum(node.inputs[1].size for node in nodes if node.op == "matmul")
@@ -91,10 +103,7 @@ class Division(msgspec.Struct, frozen=True):
         parallel = total >= min(
             _SMALLEST_DIVIDED_STEP + weights * _COST_OF_SHARING_A_WEIGHT, _ALWAYS_DIVIDED_STEP
         )
-        recurs = any(node.op == "recurrent" for node in nodes)
-        fewest = _FEWEST_RECURRENT_ROWS if recurs else 1
-        if all(len(node.shape) == 1 for node in nodes if node.op in ("matmul", "conv2d", "winograd")):
-            fewest = max(fewest, 8)
+        fewest = _fewest_rows(nodes, capacity, trains=weights > 0)
         wanted = min(max(total // _SMALLEST_TASK, 2), _MOST_ROW_TASKS, capacity // fewest) if parallel else 1
         block = -(-capacity // (1 << max(int(wanted), 1).bit_length() - 1))
         widest = max(node.size for node in nodes if node.batched and node.op not in ("saved", "patch_rows"))

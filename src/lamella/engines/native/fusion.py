@@ -14,7 +14,7 @@ from lamella.engines.native.maxima import pooled_early
 from lamella.engines.native.patches import Pair, Patches
 from lamella.engines.native.recomputing import recompute
 from lamella.engines.native.sparsity import is_half_zeros
-from lamella.engines.native.winograd import Tiling
+from lamella.engines.native.winograd import Tiling, can_tile
 from lamella.graph import ops
 from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value
@@ -23,7 +23,8 @@ ReadOnce = Callable[[Value], bool]
 
 # What a term of a gradient behind a max pool costs, beside one of a plain product.
 _COST_OF_A_POOLED_TERM = 2.5
-_FULL_ENOUGH = 0.9
+_FULL_ENOUGH, _CLEAR_GAIN = 0.9, 0.85
+_ANY_LENGTH = 420  # Tiles of every size fill it.
 _FEWEST_FILTERS_TO_SKIP, _LARGEST_COPIED = 96, 1 << 20
 # With fewer rows, the projection does better as a product of its own, which threads can share.
 _FEWEST_ROWS_TO_PROJECT = 8
@@ -165,15 +166,25 @@ def _cropped(crop: Value) -> Value:
 def _by_winograd(node: Value, rows: int | None) -> Value | None:
     """A convolution or one of its gradients by Winograd's method, if that is the cheapest way."""
     patches, (first, second) = node.attrs.get("patches") or Patches.of(node), node.inputs[:2]
-    if patches.is_plain:
+    is_sequence = node.op == "conv2d" and node.lengths is not None
+    if not can_tile(patches) or (patches.is_plain and not is_sequence):
         return None
     flipped = node.op == "input_gradient"
     g, result = first if flipped else second, second if node.op == "weight_gradient" else node
-    rival = min(_COST_OF_A_POOLED_TERM / math.prod(g.attrs["stride"]), 1) if _is_pooled(g) else 1
     # The margins of an input's gradient are about to be cropped.
-    height, width, _ = patches.unpadded if flipped else result.shape
-    tiling = Tiling.that_gains(patches, (height, width), (first.width, result.width), rows, rival)
-    if tiling is None:
+    (height, width, _), windows = patches.unpadded if flipped else result.shape, patches.count
+    if is_sequence:
+        if first.op == "pad" and first.attrs["amounts"][0][1] == 0:
+            return None  # It is causal, so no step may feel a later one, even in its rounding.
+        height, windows = (
+            _ANY_LENGTH,
+            _ANY_LENGTH * width,
+        )  # A sequence's bits do not go by how far it is padded.
+    rival = windows * len(patches.cells) * first.width * round_up(result.width, LINE)
+    if _is_pooled(g):
+        rival *= min(_COST_OF_A_POOLED_TERM / math.prod(g.attrs["stride"]), 1)
+    tiling = Tiling(patches.taps, (height, width))
+    if tiling.price((first.width, result.width), rows) > _CLEAR_GAIN * rival:
         return None
     x, before = (first, (patches.taps[0] - 1, patches.taps[1] - 1)) if flipped else _unpadded(first)
     tiling = replace(tiling, counts=result.shape[:2])

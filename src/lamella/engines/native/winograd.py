@@ -5,6 +5,7 @@ gets the same bits whatever rows come with it.
 """
 
 import functools
+import math
 
 import msgspec
 import numpy as np
@@ -17,7 +18,12 @@ from lamella.graph.value import Shape
 _TRANSFORM, _WEIGHT_TRANSFORM, _FETCH = 7, 16, 2
 # In numbers: a transformed weight that is larger comes from a distant cache, and a far larger one is not made.
 _CACHED, _LARGEST = 1 << 18, 1 << 24
-_CLEAR_GAIN = 0.85
+
+
+def can_tile(patches: Patches) -> bool:
+    """Whether the kernels have transforms for such windows."""
+    height, width = patches.taps
+    return 2 <= height <= 5 and width in (1, height) and patches.stride == patches.dilation == (1, 1)
 
 
 class Tiling(msgspec.Struct, frozen=True):
@@ -26,23 +32,16 @@ class Tiling(msgspec.Struct, frozen=True):
     taps: Pair
     counts: Pair
 
-    @classmethod
-    def that_gains(
-        cls, patches: Patches, counts: Pair, channels: Pair, rows: int | None, rival: float = 1
-    ) -> "Tiling | None":
-        """The tiling for a convolution between so many channels, if it beats `rival` times the plain cost.
+    def price(self, channels: Pair, rows: int | None) -> float:
+        """What an example costs between so many channels, with its share of the weight.
 
-        rows: those of a training step, which share the work of transforming the weight. None outside training.
+        rows: those of a training step, which transforms the weight anew. None outside training.
         """
-        (height, width), tiling = patches.taps, cls(patches.taps, counts)
-        fits = 2 <= height <= 5 and width in (1, height) and patches.stride == patches.dilation == (1, 1)
-        weights = tiling.points * channels[0] * channels[1]
-        if not fits or weights > _LARGEST:
-            return None
+        weights = self.points * channels[0] * round_up(channels[1], LINE)
+        if weights > _LARGEST:
+            return math.inf
         for_weights = _WEIGHT_TRANSFORM / rows if rows else _FETCH * (weights > _CACHED)
-        products = channels[0] * round_up(channels[1], LINE)
-        cost = tiling.cost(*channels) + tiling.points * for_weights * products
-        return tiling if cost < _CLEAR_GAIN * rival * patches.count * height * width * products else None
+        return self.cost(*channels) + weights * for_weights
 
     @property
     def is_square(self) -> bool:

@@ -186,6 +186,10 @@ class Builder:
         waits = [self[source.inputs[1]] for source in node.inputs if source.op == "after"]
         self.add_work(Work("rows" if over_rows else "once", list(calls), waits=waits))
 
+    def claim(self, place: Pointer) -> Pointer | None:
+        """Memory that a product is to take from other threads' caches ahead of time, if there are any."""
+        return place if self.division.parallel and self.threads > 1 else None
+
     def bands(self, most: int) -> int:
         """Into how many bands to cut each example, where there are too few examples for the threads."""
         capacity = self.division.capacity

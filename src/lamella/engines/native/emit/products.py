@@ -42,6 +42,7 @@ _ROWS_LOST_TO_A_BAND = 8
 # A band with fewer rows, or fewer multiply-adds, does not earn back the panel's journey to another core.
 _FEWEST_ROWS_IN_A_BAND, _SMALLEST_BAND = 16, 200_000
 _FEWEST_PIXELS_IN_A_BAND = 48
+_VALUES_WORTH_A_WEIGHT = 1.5
 
 
 def panel_arguments(panels: Panels) -> dict[str, Argument]:
@@ -62,7 +63,15 @@ def _goes_by_columns(plan: Builder, panels: Panels, windows: int) -> bool:
 def _outweighs_a_pass(plan: Builder, panels: Panels, windows: int) -> bool:
     """A shallow weight is more readily borne, since by panels its result would be written in thin stripes."""
     enough = _ROWS_THAT_HIDE_A_WEIGHT // (1 if panels.rows >= _SHALLOWEST_SPLIT_WEIGHT else 3)
-    return panels.size >= _SMALLEST_SPLIT_WEIGHT and plan.division.tile * windows < enough
+    division = plan.division
+    # By rows the whole weight passes between the cores after each update, and by panels the batch's values do.
+    travels_more = panels.size > _VALUES_WORTH_A_WEIGHT * division.capacity * windows * (
+        panels.rows + panels.columns
+    )
+    is_heavy = division.job().tile * windows < enough or (
+        plan.trains and travels_more and division.tasks < 16
+    )
+    return panels.size >= _SMALLEST_SPLIT_WEIGHT and is_heavy
 
 
 def _column_jobs(
@@ -86,7 +95,7 @@ def _column_jobs(
 def _band_height(plan: Builder, tiles: int, windows: int, tile_size: int) -> int:
     """How many examples a task takes, so that the busiest thread is done soonest."""
     capacity = plan.division.capacity
-    if tiles >= plan.threads:
+    if tiles >= 4 * plan.threads or tiles % plan.threads == 0:
         return capacity
 
     def time(height: int) -> int:
@@ -104,6 +113,11 @@ def _narrowed(plan: Builder, flipped: Panels) -> Panels:
     if flipped.count < plan.threads and flipped.width == 4 * plan.isa.lanes:
         return replace(flipped, width=flipped.width // 2)
     return flipped
+
+
+def _claim(plan: Builder, patches: Patches, group: int, out: Pointer) -> dict[str, Argument]:
+    """A dense layer's result is mostly read by other threads, and an image by the one that wrote it."""
+    return {"claim": plan.claim(out)} if patches.count == 1 and plan.trains and not group else {}
 
 
 def _left(plan: Builder, x: Value, patches: Patches, examples: int, pairs: bool) -> dict[str, Argument]:
@@ -140,7 +154,7 @@ def _product(plan: Builder, node: Value) -> None:
 
     def calls(first: Number, columns: int, rows: Number) -> list[Call]:
         part = {"b": right + first * panels.rows + top * panels.width, "c": out + first, "n": columns}
-        part |= finish(plan, node, first)
+        part |= finish(plan, node, first) | _claim(plan, patches, group, out + first)
         return [Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **part, **shared)]
 
     def band(first: int, pixels: int) -> list[Call]:
@@ -200,7 +214,10 @@ def transposed(
     panels, run, division = plan.store.panels[weight.attrs["name"]], flipped.columns, plan.division
     flipped = flipped.paired if pairs else flipped
     small = panels.size < _SMALLEST_SPLIT_WEIGHT
-    out = Buffer(panels.rows // run * flipped.size, local=small and division.capacity <= 2 * division.tile)
+    out = Buffer(
+        panels.rows // run * flipped.size,
+        local=division.capacity <= 2 * division.job().tile and panels.size <= 8 * _CACHED,
+    )
 
     def calls(first: Number, rows: int) -> list[Call]:
         return [
@@ -250,6 +267,7 @@ def _input_gradient(plan: Builder, node: Value) -> None:
 
     def product(right: Pointer, first: Number, columns: int, rows: Number) -> Call:
         part = {"b": right, "c": out + first, "n": columns, **finish(plan, node, first)}
+        part |= _claim(plan, patches, group, out + first)
         return Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **part, **shared)
 
     if by_columns:

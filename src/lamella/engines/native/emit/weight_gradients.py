@@ -3,6 +3,7 @@
 from math import gcd
 
 import numpy as np
+from msgspec.structs import replace
 
 from lamella.engines.native.emit import bfloat16
 from lamella.engines.native.emit.builder import Builder, Consumer, Parts, emitter
@@ -32,6 +33,8 @@ _CACHE_WAY = 1024
 _SMALLEST_TASK = 200_000
 _CACHED_PART = 24 * 1024
 _FEWEST_ROWS_FOR_A_PART = 16
+# A large gradient in fewer parts would leave many cores idle.
+_FEWEST_LARGE_PARTS = 8
 # From here on, it pays to transpose the input once rather than read it across its rows for each panel.
 _PANELS_THAT_REPAY_PACKING = 4
 
@@ -44,7 +47,10 @@ def goes_in_parts(plan: Builder, node: Value) -> bool:
     worthwhile = (
         node.size <= _CACHED_PART or division.tile * node.attrs["patches"].count >= _FEWEST_ROWS_FOR_A_PART
     )
-    return not division.parallel or (division.tasks > 1 and smaller_than_its_rows and worthwhile)
+    # A wide one can also be cut by panels.
+    pieces = division.tasks * (node.attrs["panels"].count if node.attrs["patches"].count > 1 else 1)
+    divides = division.tasks > 1 and (node.size <= _CACHED_PART or pieces >= _FEWEST_LARGE_PARTS)
+    return not division.parallel or (divides and smaller_than_its_rows and worthwhile)
 
 
 def is_consumed_in_tiles(plan: Builder, node: Value) -> bool:
@@ -58,18 +64,17 @@ def is_consumed_in_tiles(plan: Builder, node: Value) -> bool:
 
 @emitter("weight_gradient")
 def _weight_gradient(plan: Builder, node: Value) -> None:
-    if goes_in_parts(plan, node):
-        parts = plan.parts[node] = plan.new_parts(node.size)
-        plan.add(
-            node,
-            *(
-                _paired_part(plan, node, parts)
-                or skipping_part(plan, node, parts)
-                or _part(plan, node, parts)
-            ),
-        )
-    elif not is_consumed_in_tiles(plan, node):
-        plan.split(in_tiles(plan, node, None))
+    if not goes_in_parts(plan, node):
+        if not is_consumed_in_tiles(plan, node):
+            plan.split(in_tiles(plan, node, None))
+        return
+    parts = plan.parts[node] = plan.new_parts(node.size)
+    whole = _paired_part(plan, node, parts) or skipping_part(plan, node, parts)
+    pieces = [whole] if whole else _part(plan, node, parts)
+    if plan.division.finer:  # The tasks that sum are too few for the threads, so each panel gets its own.
+        plan.split([replace(plan.division.job(sums=True), calls=calls) for calls in pieces])
+    else:
+        plan.add(node, *(call for calls in pieces for call in calls))
 
 
 def _takes_pairs(plan: Builder, node: Value) -> bool:
@@ -119,7 +124,8 @@ def _paired_part(plan: Builder, node: Value, parts: Parts) -> list[Call]:
     ]
 
 
-def _part(plan: Builder, node: Value, parts: Parts) -> list[Call]:
+def _part(plan: Builder, node: Value, parts: Parts) -> list[list[Call]]:
+    """The calls that add a pass's rows to their task's part, in pieces that may run side by side."""
     (x, g), patches, panels = node.inputs, node.attrs["patches"], node.attrs["panels"]
     left = {
         "a": plan[x],
@@ -136,33 +142,22 @@ def _part(plan: Builder, node: Value, parts: Parts) -> list[Call]:
         **_into_panels(plan, panels),
     }
     steps = plan.division.tile * patches.count
-    if steps * gcd(g.width, _CACHE_WAY) <= 4 * _CACHE_WAY or g.width <= 2 * panels.width or panels.rows < 24:
-        return [
-            Call("matmul", b=plan[g], b_step=g.width, b_panel=panels.width, c=parts.own, n=g.width, **shared)
-        ]
-    packed, calls = Buffer(steps * panels.width, local=True), []
-    for first in range(0, g.width, panels.width):
-        columns = min(panels.width, g.width - first)
-        calls += [
-            Call(
-                "pack",
-                x=plan[g] + first,
-                step=g.width,
-                out=packed,
-                rows=depth,
-                columns=columns,
-                width=panels.width,
-            ),
-            Call(
-                "matmul",
-                b=packed,
-                b_step=panels.width,
-                c=parts.own + first * panels.rows,
-                n=columns,
-                **shared,
-            ),
-        ]
-    return calls
+    in_place = (
+        steps * gcd(g.width, _CACHE_WAY) <= 4 * _CACHE_WAY or g.width <= 2 * panels.width or panels.rows < 24
+    )
+    packed, pieces = Buffer(steps * panels.width, local=True), []
+    breadth = g.width if in_place and not plan.division.finer else panels.width
+    for first in range(0, g.width, breadth):
+        right, columns = plan[g] + first, min(breadth, g.width - first)
+        target = {"c": parts.own + first * panels.rows, "n": columns, **shared}
+        if in_place:
+            pieces.append([Call("matmul", b=right, b_step=g.width, b_panel=panels.width, **target)])
+        else:
+            packing = Call(
+                "pack", x=right, step=g.width, out=packed, rows=depth, columns=columns, width=breadth
+            )
+            pieces.append([packing, Call("matmul", b=packed, b_step=breadth, **target)])
+    return pieces
 
 
 def _into_panels(plan: Builder, panels: Panels) -> dict[str, Argument]:
@@ -197,7 +192,8 @@ def in_tiles(plan: Builder, node: Value, consume: Consumer | None) -> list[Job]:
             )
             sizes = {"m": rows, "n": columns, "k": depth, "b_step": tile, **width_arguments(tile)}
             part = {**left, "a_rows": left["a_rows"] + top, **_into_panels(plan, panels)}
-            product = Call("matmul", b=packed_g, c=target, **part, **sizes)
+            claim = plan.claim(plan.array(node.attrs["weight"]) + start if consume else target)
+            product = Call("matmul", b=packed_g, c=target, claim=claim, **part, **sizes)
             return [packing, product, *(consume(start, rows * tile, target) if consume else [])]
 
         return tiled(panels.columns, tile, calls)

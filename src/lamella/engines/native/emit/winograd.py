@@ -53,6 +53,15 @@ class _Tiles:
     def into(self, node: Value, band: slice) -> Call:
         places = self.tiling.places(node.shape, self.tiling.yields)[band]
         shared = self._layout(node, places) | finish(self.plan, node)
+        if self.plan.trains and "bias" in shared:
+            x = node.inputs[0]
+            read = self.plan.table(self.tiling.places(x.shape, self.tiling.span, node.attrs["before"])[band])
+            shared |= {
+                "source": self.plan[x],
+                "source_size": x.size,
+                "source_places": read,
+                "source_channels": x.width,
+            }
         return Call("from_tiles", x=self.own, out=self.plan[node], size=self.tiling.yields[0], **shared)
 
     def _layout(self, image: Value, places: Offsets) -> dict[str, Argument]:
@@ -164,7 +173,7 @@ def _convolution(plan: Builder, node: Value) -> None:
             a=given.buffer + first * given.point,
             a_rows=given.rows,
             a_steps=plan.spaced(x.width),
-            **{"b": right + first * point, **panel_arguments(panels)},
+            b=right + first * point,
             c=made.buffer + first * made.point,
             c_rows=made.rows,
             c_panel=panels.width,
@@ -175,6 +184,7 @@ def _convolution(plan: Builder, node: Value) -> None:
             a_next=given.point,
             b_next=point,
             c_next=made.point,
+            **panel_arguments(panels),
         )
 
     calls = [
