@@ -1,5 +1,6 @@
 """A pretrained model's files: in a folder, or on the Hugging Face Hub."""
 
+from http import HTTPStatus
 from pathlib import Path
 from typing import TypeVar
 
@@ -72,6 +73,11 @@ class HubRepository(Repository):
                 "Check the name; for a private model, set HF_TOKEN."
             ) from error
         except Exception as error:  # Those of the client's HTTP library, which differs between its releases.
+            if (
+                getattr(getattr(error.__cause__, "response", None), "status_code", None)
+                == HTTPStatus.NOT_FOUND
+            ):
+                return None  # A mirror does not say that it is the file that is missing, as the Hub does.
             raise self._unavailable(str(error).strip().partition("\n")[0] or type(error).__name__) from error
 
     def _unavailable(self, reason: str) -> FileError:
