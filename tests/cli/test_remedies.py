@@ -259,7 +259,10 @@ REFUSALS = (
     "is for text, and the data has none", "starts --model text_cnn", "are the labels of --test", "a table, not as",
 )  # fmt: skip
 # These need other programs' files, other processes or a full disk, which their own tests have.
-ELSEWHERE = ("board/", "cli/", "engines/", "formats/", "model/reading.py", "data/notices.py")
+ELSEWHERE = (
+    "board/", "cli/", "engines/", "formats/", "model/reading.py", "data/notices.py",
+    "vectors/", "workflows/vectors.py",  # They make no model, so test_vectors.py has their cases.
+)  # fmt: skip
 NEED_MORE = (
     "Another run is training", "Starting afresh", "Make room", "or fewer pictures", "Train one with",
 )  # fmt: skip
