@@ -19,6 +19,7 @@ def words(texts, **options):
     [
         ("FREE entry, reply now!!", ["free", "entry", ",", "reply", "now", "!", "!"]),
         ("It’s 'fine'", ["it's", "'", "fine", "'"]),
+        ("“so” – so", ['"', "so", '"', "-", "so"]),
         ("Cafe\u0301 ＣＡＦÉ", ["café", "café"]),
         ("很好吃，wifi快", ["很", "好", "吃", ",", "wifi", "快"]),
         ("ดีมาก", ["ดี", "ม", "า", "ก"]),

@@ -48,7 +48,7 @@ def split(
 def spans(texts: pa.Array, lower: bool = True, punctuation: bool = True, characters: bool = True) -> Spans:
     """As `split`, with the words left where they are."""
     cells = [(cell or "").replace(_END, " ") for cell in texts.to_pylist()]
-    whole = unicodedata.normalize("NFKC", _END.join(["", *cells, ""])).replace("’", "'")
+    whole = _plain(unicodedata.normalize("NFKC", _END.join(["", *cells, ""])))
     points = code_points(whole.lower() if lower else whole)
     starts, ends = _bounds(points, punctuation, characters)
     return Spans(points, starts, ends, np.diff(np.searchsorted(starts, np.flatnonzero(points == ord(_END)))))
@@ -56,8 +56,15 @@ def spans(texts: pa.Array, lower: bool = True, punctuation: bool = True, charact
 
 def places(text: str) -> list[tuple[int, int]]:
     """Where each word of one text starts and ends, as it was written."""
-    starts, ends = _bounds(code_points(f" {text.replace('’', chr(39))} "), True, True)
+    starts, ends = _bounds(code_points(_plain(f" {text} ")), True, True)
     return list(zip((starts - 1).tolist(), (ends - 1).tolist(), strict=True))
+
+
+def _plain(text: str) -> str:
+    """With the quotes and dashes of a keyboard, for those that word processors put in their place."""
+    for curly, straight in zip("‘’“”–—", "''\"\"--", strict=True):
+        text = text.replace(curly, straight)
+    return text
 
 
 def _bounds(points: Array, punctuation: bool, characters: bool) -> tuple[Array, Array]:
