@@ -56,6 +56,10 @@ def test_a_saved_model_answers_for_texts_in_any_form(trained, tmp_path):
     assert lm.workflows.predict(net, NEW)["p(good)"].tolist() == expected[:, 1].tolist()
 
 
+def test_encode_gives_a_linear_model_s_answers_and_not_its_many_inputs(trained):
+    assert len(lm.workflows.encode(trained.network, NEW).held) == 2
+
+
 def test_a_text_of_a_megabyte(trained):
     assert trained.network.predict(["a superb dress " * 70_000, "x" * 1_000_000])[0] == "good"
 

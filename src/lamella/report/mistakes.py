@@ -93,6 +93,7 @@ def mistakes_card(answers: Answers) -> Card | None:
         remark,
         "full",
         table=[["Example", "Actual", "Predicted", size, *prose, *shown], *rows],
+        prose=tuple(range(4, 4 + len(prose))),
     )
 
 

@@ -50,7 +50,10 @@ class Box(msgspec.Struct, frozen=True):
 
 
 class Card(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A titled box that holds one of: a chart's Vega-Lite; a table, header first; layers by their depth."""
+    """A titled box that holds one of: a chart's Vega-Lite; a table, header first; layers by their depth.
+
+    prose: the table's columns that hold running text.
+    """
 
     title: str
     remark: str = ""
@@ -58,6 +61,7 @@ class Card(msgspec.Struct, frozen=True, omit_defaults=True):
     chart: dict[str, Any] | None = None
     table: list[list[str]] | None = None
     layers: list[list[Box]] | None = None
+    prose: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, chart: Chart, width: Width = "half") -> "Card":

@@ -47,4 +47,4 @@ def words_card(answers: Answers) -> Card | None:
     remark = "The words of the test data that move the answer furthest by themselves. Commoner words count for more."
     heading = "Class" if isinstance(answers.result, Evaluation) else "Answer"
     rows = [[name, " ".join(words)] for name, words in found.items()]
-    return Card("The words that weigh most", remark, "full", table=[[heading, "Words"], *rows])
+    return Card("The words that weigh most", remark, "full", table=[[heading, "Words"], *rows], prose=(1,))

@@ -113,7 +113,9 @@ def _default_layer(network: Network) -> str:
     counts = {row.key: row.parameters for row in network.summary().layers}
     while wiring.sources[key] and not counts[key]:
         key = wiring.sources[key][0]
-    return (wiring.sources[key] or (key,))[0]
+    source = (wiring.sources[key] or (key,))[0]
+    # The weights of a text's terms are tens of thousands, and nearly all 0.
+    return key if network.blueprint.tokeniser and source in wiring.inputs else source
 
 
 def _colours(cells: list[str]) -> NDArray[Any]:
