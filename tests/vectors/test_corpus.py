@@ -102,6 +102,9 @@ def test_what_a_document_is(monkeypatch):
         ["DOC_0", "DOC_1", "DOC_2"],
         [True, False, True],
     )
+    written("c/caf\udce9.txt", TEXTS[1])
+    learned("c", lm.Doc2Vec).save("d.zip")
+    assert lm.read_vectors("d.zip").documents.words[2] == r"caf\udce9.txt"
     assert learned(SOURCES["csv"](), lm.Doc2Vec, labels="id").documents.words == FRAME["id"]
     assert learned(FRAME, lm.Doc2Vec, labels="stars").documents.words == ["1", "5"]
     assert learned(TEXTS, lm.Doc2Vec, labels=np.array(FRAME["stars"])).documents.words == ["1", "5"]

@@ -183,4 +183,6 @@ def _label_texts(labels: Iterable[Any]) -> list[str]:
 def _numbered(labels: list[str]) -> tuple[list[str], Array]:
     """The different labels as they first occur, and each one's place among those."""
     places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
-    return list(places), np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
+    # A file's name need not be UTF-8, and then could not be saved.
+    names = [label.encode(errors="backslashreplace").decode() for label in places]
+    return names, np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
