@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lamella as lm
+from lamella.vectors import training
 
 TEXTS = [f"the {animal} {verb} today" for animal in ("cat", "dog") for verb in ("sat", "ran")] * 6
 
@@ -66,3 +67,23 @@ def test_mistakes_cost_nothing(line, message, lamella):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in lamella(f"vectors {line}", status=2).said
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "offered", "remedy"),
+    [
+        ("t.csv --size 1", "Name it, as in --column a", "--column a"),
+        ("a.txt --size 1 --min-count 99", "lower --min-count", "--min-count 2"),
+        ("a.txt --size 4096", "or lower --size", "--size 8"),
+        ("long.txt --size 8 --window 20 --sample 0 --lr 1", "Lower --lr", "--lr 0.02"),
+        ("--load huge.vec", "with --limit N", "--limit 5"),
+    ],
+)
+def test_the_flag_that_a_message_offers_works(line, offered, remedy, lamella, write, monkeypatch):
+    monkeypatch.setattr(training, "memory_size", lambda: 100_000)
+    write("t.csv", {"a": TEXTS, "b": TEXTS})
+    Path("long.txt").write_text(" ".join(TEXTS * 100))
+    Path("huge.vec").write_text("90000000 3\n" + Path("v.vec").read_text())
+    assert offered in lamella(f"vectors {line} --out x.vec", status=2).said
+    lamella(f"vectors {line.partition(remedy.split()[0])[0]} {remedy} --out x.vec")
+    assert len(lm.read_vectors("x.vec")) >= 4
