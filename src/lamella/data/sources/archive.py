@@ -37,10 +37,12 @@ def _zipped(file: File) -> list[File] | None:
             if file.suffix == ".zip":
                 raise
             return None
+        except (NotImplementedError, ValueError) as error:  # A version or a name that makes no sense.
+            raise zipfile.BadZipFile(error) from error
     if _OF_WORKBOOKS.intersection(archive.namelist()):
         archive.close()
         return None
-    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    entries = [entry for entry in archive.infolist() if entry.filename and not entry.is_dir()]
     check_count(len(entries), file.name)
     check_unpacking(file.size or 0, sum(entry.file_size for entry in entries), file.name)
 
@@ -49,6 +51,8 @@ def _zipped(file: File) -> list[File] | None:
             return archive.open(entry)
         except RuntimeError as error:  # Encrypted, or packed in a way that zipfile lacks.
             raise DataError(f"Cannot unpack {file.name}: {error}. Unpack it yourself.") from error
+        except ValueError as error:
+            raise zipfile.BadZipFile(error) from error
 
     found = [
         File(f"{file.name}/{name}", _parts(name), entry.file_size, partial(member, entry), True)
