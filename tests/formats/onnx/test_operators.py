@@ -145,6 +145,57 @@ def test_chains_of_operators_on_any_axes(count, tmp_path):
             net.fit(x, net.output(x) + 0.25)
 
 
+def along_time(graph, random, x):
+    """One operator on (rows, 3, time), which gives the same form."""
+    size, stride, before, after = (int(n) for n in random.integers([2, 1, 0, 0], [4, 3, 2, 2]))
+    padding = [{"pads": [before, after]}, {"auto_pad": "SAME_UPPER"}][random.integers(2)]
+    window = {"kernel_shape": [size], "strides": [stride], **padding}
+    turned = graph.Transpose(x, perm=[0, 2, 1])
+    moves = [
+        lambda: graph.Conv(x, random.standard_normal((3, 3, size)), random.standard_normal(3), **window),
+        lambda: graph.MaxPool(x, **window),
+        lambda: graph.AveragePool(
+            x, **window, count_include_pad=before, ceil_mode=after * ("pads" in window)
+        ),
+        lambda: graph.Slice(x, [before], [-after or 2**62], [2], [stride]),
+        lambda: graph.Slice(x, [-1], [-(2**62)], [2], [-1]),
+        lambda: graph.Pad(x, [before, after], float(stride - 1), [2], mode=["constant", "edge"][size - 2]),
+        lambda: graph.Sub(
+            x, getattr(graph, random.choice(["ReduceMean", "ReduceMax", "ReduceL2"]))(x, [stride])
+        ),
+        lambda: graph.Mul(x, graph.Slice(x, [-before], [2**62 if before else 1], [2])),
+        lambda: graph.Softmax(x, axis=stride),
+        lambda: graph.Log(graph.Add(graph.Abs(x), random.random((3, 1)) + 1)),
+        lambda: graph.Concat(x, graph.Tanh(x), axis=2),
+        lambda: graph.Resize(x, "", [1, 1, 2.0], mode=["nearest", "linear"][before]),
+        lambda: graph.InstanceNormalization(
+            x, random.standard_normal(3), random.standard_normal(3), epsilon=0.1
+        ),
+        lambda: graph.Transpose(graph.MatMul(graph.Softmax(graph.MatMul(turned, x)), turned), perm=[0, 2, 1]),
+    ]
+    return moves[random.integers(len(moves))]()
+
+
+@counts(50, 2000)
+def test_free_time_is_right_for_sequences_of_any_lengths_or_is_asked_for(count, tmp_path):
+    opened = 0
+    for seed in range(count):
+        random, graph = np.random.default_rng(seed), Graph("rows", "time", 3, opset=19)
+        x = graph.Transpose("x", perm=[0, 2, 1])
+        graph.Transpose(graph.Neg(along_time(graph, random, along_time(graph, random, x))), perm=[0, 2, 1])
+        try:
+            net = lm.load(path := graph.saved(tmp_path), threads=1)
+        except lm.ModelFileError as error:
+            assert "Give input_shape" in str(error), seed
+            continue
+        opened, rows = opened + 1, [random.standard_normal((steps, 3), np.float32) for steps in (9, 14, 12)]
+        for row, found in zip(rows, net.output(rows), strict=True):
+            (expected,) = run(path, row[None])
+            np.testing.assert_allclose(found[: len(expected)], expected, 2e-4, 2e-5, err_msg=f"Seed {seed}")
+            assert not found[len(expected) :].any(), seed
+    assert opened >= count / 4
+
+
 @counts(60, 3000)
 def test_windows(count, tmp_path):
     for seed in range(count):

@@ -42,8 +42,8 @@ def blamed(part: str) -> Iterator[None]:
     except LamellaError as error:
         kind = type(error) if isinstance(error, ModelFileError) else ModelFileError
         raise kind(f"{part}: {error}") from None
-    # NumPy finds what the readers do not look for, in a file that contradicts itself.
-    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+    # Python and NumPy find what the readers do not look for, in a file that contradicts itself.
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise ModelFileError(
             f"{part}: its settings, weights and input do not fit together ({error})."
         ) from error

@@ -21,8 +21,8 @@ from lamella.nn.settings import Count, checked
 # Stand-ins for the sizes that a file leaves free, as (rows, steps). They are primes, which nothing can split. A model
 # is read with both of a pair, and must come out the same. A short table or a long window needs a later pair.
 _STAND_INS = (((3, 211), (7, 223)), ((3, 11), (7, 13)), ((3, 4099), (7, 4111)))
-# A model that divides its pixels by more than this does its own scaling.
-_PIXEL_SCALE = 100
+# A model that divides its pixels by more than this, as by 255 and then by 0.22, scales them itself.
+_PIXEL_SCALE = 30
 # A square input of at least this side that is flattened or reshaped at once is a grey picture.
 _LEAST_SIDE = 8
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
+
 from lamella.errors import ModelFileError
 from lamella.formats.importing.builder import Array, blamed
 from lamella.formats.keras.conf import MODELS, Conf, plain_value
@@ -116,7 +118,7 @@ def _call(node: Any) -> Call:
         return Call(_with_refs(node["args"]), dict(_with_refs(node["kwargs"])))
     # Before Keras 3, it lists the tensors of the first argument, each perhaps with the other arguments.
     listed = [node] if isinstance(node[0], str) else node
-    first = [item[2] if item[0] == "_CONSTANT_VALUE" else Ref(*item[:3]) for item in listed]
+    first = [item[2] if item[0] == "_CONSTANT_VALUE" else msgspec.convert(item[:3], Ref) for item in listed]
     return Call([first if first[1:] else first[0]], dict(_with_refs(listed[0][3]) if listed[0][3:] else {}))
 
 
