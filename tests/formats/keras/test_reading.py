@@ -82,6 +82,11 @@ def test_names_losses_and_frozen_layers_carry_over(version, tmp_path):
     assert opened(f"{version}/sequences.h5", tmp_path).blueprint.spec.layers[-1].loss == "mae"
 
 
+def test_layers_keep_their_names_and_kinds(tmp_path):
+    layers = opened("2.15.0/images.keras", tmp_path).blueprint.wiring.layers
+    assert (type(layers["separable_conv2d"]), type(layers["flatten"])) == (lm.SeparableConv2D, lm.Flatten)
+
+
 def test_a_classifier_predicts_classes_and_takes_a_new_head(tmp_path):
     net, ((x,), (y,)) = (
         opened("3.16.0/mlp.keras", tmp_path, classes=list("abc")),

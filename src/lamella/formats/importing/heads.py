@@ -97,6 +97,13 @@ def _merged(first: Built, second: Built) -> Built | None:
         if b.activation == "softmax" and not isinstance(a, layers.Dense):
             return None
         layer: layers.Layer = a.replace(activation=b.activation)
+    elif isinstance(a, layers.DepthwiseConv2D) and type(b) is layers.Conv2D and first.origin == second.origin:
+        settings = a.kernel, a.stride, a.padding, a.dilation, a.multiplier, b.activation, b.bias
+        params = {"depthwise": first.params["weight"], **second.params}
+        params["pointwise"] = params.pop("weight")
+        return replace(
+            first, layer=layers.SeparableConv2D(b.filters, *settings, frozen=a.frozen), params=params
+        )
     elif isinstance(a, Recurrent) and isinstance(b, layers.LastStep):
         layer = a.replace(sequences=False)
     elif type(a) in _WITH_BIAS and is_plain and isinstance(b, layers.ScaleShift) and _is_lone_bias(first, b):

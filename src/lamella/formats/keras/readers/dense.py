@@ -188,7 +188,8 @@ def _normalization(net: Builder, conf: Conf, x: Tensor) -> Tensor:
 def _flatten(net: Builder, conf: Conf, x: Tensor) -> Tensor:
     if conf.only("data_format", "channels_last", "channels_first") == "channels_first" and x.ndim > 1:
         x = tensor.moved(x, 1, -1)
-    return tensor.reshaped(net, x, (x.shape[0], math.prod(x.shape[1:])))
+    # It stays a layer, since users take features from it by its name.
+    return tensor.in_order(net, tensor.reshaped(net, x, (x.shape[0], math.prod(x.shape[1:]))))
 
 
 @reads_whole("Reshape")
