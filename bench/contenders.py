@@ -19,6 +19,7 @@ class Contender:
     options: dict = field(default_factory=dict)
     one_core: bool = False
     exact: bool = True
+    same_rule: Callable[[Job], bool] = lambda job: True
 
 
 def _small(job):
@@ -46,6 +47,8 @@ _IN_FLOAT32 = {
         "pytorch",
         lambda job: job.trains and "embed" in job.kinds,
         {"channels_last": True, "sparse": True},
+        # SparseAdam drops the steps in which a row had no gradient, and Lamella makes up for them.
+        same_rule=lambda job: job.updater.type_name() == "sgd",
     ),
     "torch-compile": Contender(  # The compiler leaves nn.LSTM to the eager kernel.
         "PyTorch, compiled",

@@ -35,9 +35,13 @@ def play(process, job, round_):
     return (process.call("train", job.order(round_)) if job.trains else process.call("infer"))[1]
 
 
-def race(field, job, rounds, label, peak_gflops=None):
+def race(field, job, rounds, label, peak_gflops=None, left_out=()):
     """For each contender: seconds a step or call, warm-up, and whether its results are Lamella's."""
-    names = [name for name in field.names if CONTENDERS[name].enters(job)]
+    names = [
+        name
+        for name in field.names
+        if CONTENDERS[name].enters(job) and CONTENDERS[name].runner not in left_out
+    ]
     first, checks = {}, {}
     for name in names:
         print(f"{label}: {name}".ljust(60), end="\r" if sys.stderr.isatty() else "\n", file=sys.stderr)
@@ -49,7 +53,7 @@ def race(field, job, rounds, label, peak_gflops=None):
     results = {
         name: spread([seconds / job.count for seconds in times[name]])
         | {"warm_up": max(first[name] - statistics.median(times[name]), 0)}
-        | _compared(job, checks[name], checks["lamella"], CONTENDERS[name].exact)
+        | _compared(job, checks[name], checks["lamella"], CONTENDERS[name])
         for name in names
     }
     share = peak_gflops and job.flops / results["lamella"]["median"] / 1e9 / peak_gflops
@@ -88,11 +92,12 @@ def _still_running(times):
     return [name for name in times if name == "lamella" or best[name] <= _FAR_BEHIND * fastest]
 
 
-def _compared(job, outputs, expected, exact):
+def _compared(job, outputs, expected, contender):
     alike = bool(
-        np.abs(outputs[0] - expected[0]).max() <= (_OUTPUT_TOLERANCE if exact else _BFLOAT16_TOLERANCE)
+        np.abs(outputs[0] - expected[0]).max()
+        <= (_OUTPUT_TOLERANCE if contender.exact else _BFLOAT16_TOLERANCE)
     )
-    if not job.trains:
+    if not job.trains or not contender.same_rule(job):
         return {"alike": alike}
     (before, after), goal = (_loss(job, output) for output in outputs), _loss(job, expected[1])
     tolerance = _LOSS_TOLERANCE_WITH_DROPOUT if "dropout" in job.kinds else _LOSS_TOLERANCE

@@ -7,15 +7,15 @@ from bench.contenders import CONTENDERS
 from bench.job import Job
 from bench.race import Field, race
 
-# Keras runs JAX's kernels, and scikit-learn has few of these layers.
-_LEFT_OUT = ("keras", "sklearn")
+# Keras runs JAX's kernels, and scikit-learn has few of these layers. Inference is against PyTorch and ONNX Runtime.
+_LEFT_OUT = {"step": ("keras_jax", "scikit"), "inference": ("keras_jax", "scikit", "xla")}
 _SECONDS_IN_A_ROUND = 0.1
 _ROWS_TO_ANSWER = 256, 4096
 
 
 def measure(options):
     results = {}
-    with Field([name for name in options.contenders if name not in _LEFT_OUT], options.cores) as field:
+    with Field(options.contenders, options.cores) as field:
         for seed in options.seeds:
             for family in options.families:
                 title, jobs = jobs_of(family, seed)
@@ -24,7 +24,12 @@ def measure(options):
                 )
                 for part in options.parts:
                     case[part] = race(
-                        field, jobs[part], options.rounds, f"{family} {seed}, {part}", options.peak
+                        field,
+                        jobs[part],
+                        options.rounds,
+                        f"{family} {seed}, {part}",
+                        options.peak,
+                        _LEFT_OUT[part],
                     )
     return results
 

@@ -109,7 +109,8 @@ class Division(msgspec.Struct, frozen=True):
         widest = max(node.size for node in nodes if node.batched and node.op not in ("saved", "patch_rows"))
         # A forward pass keeps nothing for later, so more of it fits.
         numbers = _NUMBERS_IN_A_PASS * (1 if weights else 2)
-        passes = -(-block // max(numbers // widest, fewest, _fewest_for_attention(nodes)))
+        passes = -(-block // max(numbers // widest, 1, _fewest_for_attention(nodes)))
+        passes = max(min(passes, block // fewest), 1)
         finer = -(-capacity // max(min(int(total // _SMALLEST_TASK), threads), 1))
         gains = parallel and finer < block and 2 * finer <= block + 1
         return cls(capacity, block, -(-block // passes), parallel, finer=finer if gains else 0)

@@ -4,6 +4,8 @@ Only one pixel of each window has a gradient, and a different one for each chann
 along a patch's contiguous runs, with the weight transposed, and visit only the chosen pixels.
 """
 
+from functools import partial
+
 import numpy as np
 
 from lamella.engines.native.emit.builder import Builder, emitter
@@ -54,7 +56,8 @@ def _input_gradient(plan: Builder, node: Value) -> None:
 def _weight_gradient(plan: Builder, node: Value) -> None:
     (x, g, choices), patches = node.inputs, node.attrs["patches"]
     (starts, _), (which, within, padded) = patches.runs, _vectors(plan, patches)
-    length, windows = len(starts) * padded, g.size // g.width
+    # A part is (runs, channels, padded), so that each run can be added up by a task of its own.
+    block, windows = g.width * padded, g.size // g.width
     capacity = plan.division.tile * windows + 1
     lists = {
         "entries": Buffer(2 * g.width * capacity, local=True),
@@ -62,9 +65,9 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
         "capacity": capacity,
     }
     sizes = {"image_size": x.size, "images": COUNT, "windows": windows, "channels": g.width}
-    parts = plan.new_parts(g.width * length)
-    row = _strips(plan, starts[which] + within, which * padded + within, plan.isa.lanes)
-    target = {"c": parts.own, "c_rows": plan.spaced(g.width, length), "add": parts.add}
+    parts = plan.new_parts(len(starts) * block)
+    row = _strips(plan, starts[which] + within, which * block + within, plan.isa.lanes)
+    target = {"c": parts.own, "c_rows": plan.spaced(g.width, padded), "add": parts.add}
     plan.add(
         node,
         Call(
@@ -78,29 +81,20 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
         Call("sparse_matmul", lists=g.width, b=plan[x], **lists, **row, **target),
     )
     panels, out, run = node.attrs["panels"], plan.result(node), patches.runs[1]
-    total = Buffer(panels.width * length, local=True)
+    total = Buffer(panels.width * padded, local=True)
 
-    def into_panels(first: Number, channels: int) -> list[Call]:
-        x, step = parts.buffer + first * length, parts.stride
-        calls = [
-            Call(
-                "sum",
-                term="plain",
-                x=x,
-                out=total,
-                outer=1,
-                count=ROW_TASKS,
-                step=step,
-                inner=channels * length,
-            )
+    def into_panels(part: int, first: Number, channels: int) -> list[Call]:
+        x, sizes = (
+            parts.buffer + part * block + first * padded,
+            {"count": ROW_TASKS, "inner": channels * padded},
+        )
+        panel = {"out": out + first * panels.rows + part * run * panels.width, "out_width": panels.width}
+        return [
+            Call("sum", term="plain", x=x, out=total, outer=1, step=parts.stride, **sizes),
+            Call("transpose", x=total, x_width=padded, rows=channels, columns=run, **panel),
         ]
-        for part in range(len(starts)):
-            panel = {"out": out + first * panels.rows + part * run * panels.width, "out_width": panels.width}
-            calls.append(
-                Call(
-                    "transpose", x=total + part * padded, x_width=length, rows=channels, columns=run, **panel
-                )
-            )
-        return calls
 
-    plan.add_work(Work("split", jobs=tiled(g.width, panels.width, into_panels), cost=8 * parts.buffer.size))
+    jobs = [
+        job for part in range(len(starts)) for job in tiled(g.width, panels.width, partial(into_panels, part))
+    ]
+    plan.add_work(Work("split", jobs=jobs, cost=8 * parts.buffer.size))
