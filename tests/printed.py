@@ -57,7 +57,7 @@ def check_well_formed(words, out, err):
         _check_csv(out, Path(words[2]))
     elif command == "convert":
         assert words[2] in err and Path(words[2]).stat().st_size
-    elif command in ("train", "evaluate", "tune") and "--print-spec" not in words:
+    elif command in ("train", "evaluate", "tune") and not {"--print-spec", "--find-lr"} & {*words}:
         assert _HEADLINE.search(out) and "Baseline" in out, out
         if command != "evaluate":
             assert lm.load(re.search(r"\bas (\S+\.lamella)", err)[1]).step

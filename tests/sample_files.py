@@ -77,6 +77,12 @@ def readings(path):
     _write(path, {"id": range(150), "pressure": 5 + load, "heat": 60 + 3 * load + noise, "flow": 9 - noise})
 
 
+@makes("machines.csv")
+def machines(path):
+    heat, wear = _random(path).normal(size=(2, 300))
+    _write(path, {"heat": heat, "wear": wear, "fault": np.where(heat + wear > 1.5, "yes", "no")})
+
+
 @makes("sales/")
 def shards_of_sales(path):
     random = _random(path)

@@ -121,6 +121,7 @@ LOG, SHUFFLED = table(c=DAYS), table(c=DAYS[MIXED])
 SALES = pd.DataFrame({"day": DAYS, "target": A})
 SHOPS = pd.DataFrame({"day": DAYS[ROW // 2], "shop": ["north", "south"] * 30, "target": A})
 MONTHS = pd.DataFrame({"year": 2001 + ROW // 12, "month": 1 + ROW % 12, "target": A})
+RARE = pd.DataFrame({"a": np.sin(np.arange(400)), "label": np.where(np.arange(400) % 10, "no", "yes")})
 TWO_COLUMNS = "price\n" + "".join(f"{row},{row % 2 + 1}\n" for row in ROW)
 DOUBTFUL = "x,3.5,2.5\n" + table()[["a", "b"]].assign(c=C).to_csv(header=False, index=False)
 CITIES = table(c=["Москва", "Казань"] * 30).to_csv(index=False)
@@ -137,6 +138,8 @@ MIXED_UP = {f"d/{'ab'[n % 2]}/{n}.txt": "a café ".encode() * 10_000 + b"caf\xe9
 
 # fmt: off
 CASES = [
+    Case("To find more", RARE, TABLE.replace("--epochs 1", "--epochs 10"),
+         lambda r: r.network.blueprint.outputs[0].threshold < 0.5),
     # Cells
     Case("Where a gap is meant", table(c=ending(C, "unknown", "not given")), TABLE,
          lambda r: r.reads(ending(C, np.nan, np.nan))),
@@ -255,6 +258,7 @@ CASES = [
 
 # These say what a flag takes or that it does not apply, and offer nothing.
 REFUSALS = (
+    "is a model file or a network", "counts from 1", "is above 0 and at most 2048", "from 1 to 1000",
     "is a number of rows", "is a share", "are for one process", "are for two classes", "Give either",
     "is for text, and the data has none", "starts --model text_cnn", "are the labels of --test", "a table, not as",
 )  # fmt: skip
@@ -264,6 +268,8 @@ ELSEWHERE = (
     "vectors/", "workflows/vectors.py",  # They make no model, so test_vectors.py has their cases.
 )  # fmt: skip
 NEED_MORE = (
+    "it needs a token", "does not answer to the name", "is busy", "give some typical data", "To build on its layers",
+    "Train a new one, without --from", "the network and its columns are those of",
     "Another run is training", "Starting afresh", "Make room", "or fewer pictures", "Train one with",
 )  # fmt: skip
 

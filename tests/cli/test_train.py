@@ -180,7 +180,7 @@ def test_a_first_row_can_be_declared_a_header_or_data(lamella):
 def test_class_weights_move_the_answers(lamella, plants):
     def share_of_yes(flags):
         lamella(f"train plants.csv --spec small.toml --drop light {flags}")
-        return np.mean(lamella("predict plants.lamella plants.csv").column("p(Yes)", float))
+        return lamella("predict plants.lamella plants.csv").column("prediction").count("Yes") / 300
 
     assert share_of_yes("--class-weights Yes=20") > share_of_yes("--class-weights balanced") + 0.2
 

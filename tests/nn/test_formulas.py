@@ -69,6 +69,11 @@ LOSSES = [
     (lm.Output(loss="binary_cross_entropy", activation="softmax"), lambda z, y: binary(softmax(z), y)),
     (lm.Output(loss="mse"), lambda z, y: ((z - y) ** 2).mean(1)),
     (lm.Output(loss="mse", activation="tanh", weight=3), lambda z, y: 3 * ((np.tanh(z) - y) ** 2).mean(1)),
+    (
+        lm.Output(loss="focal", gamma=1.5),
+        lambda z, y: -(y * (1 - softmax(z)) ** 1.5 * np.log(softmax(z))).sum(1),
+    ),
+    (lm.Output(loss="quantile", quantile=0.8), lambda z, y: np.maximum(0.8 * (y - z), 0.2 * (z - y)).mean(1)),
     (lm.Output(loss="mae"), lambda z, y: abs(z - y).mean(1)),
     (lm.Output(loss="huber", delta=0.7), lambda z, y: huber(z - y, 0.7).mean(1)),
 ]

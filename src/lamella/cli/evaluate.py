@@ -15,6 +15,7 @@ def evaluate(
     /,
     *more: str,
     labels: Path | None = None,
+    threshold: float | None = None,
     report: Path | None = None,
     stream: Flag = False,
     json: Flag = False,
@@ -32,6 +33,8 @@ def evaluate(
         Further files of the same table.
     labels
         A file with the labels of sequences, arrays or IDX pictures.
+    threshold
+        Of two classes, the probability from which the positive one is predicted, in place of the model's.
     report
         Also write a report, as this HTML file.
     stream
@@ -46,13 +49,13 @@ def evaluate(
         check_name(report)
     network = flags.open(model, reads=[data, *more, labels], page=report)
     result = workflows.evaluate(
-        network, [data, *more], labels=labels, stream=stream or None, **flags.settings()
+        network, [data, *more], threshold=threshold, labels=labels, stream=stream or None, **flags.settings()
     )
     notify(result.notices)
     show(result, json)
     if report:
         made = Report(
-            network,
+            result.network,
             result.test,
             evaluation=result.evaluation,
             title=f"{model.name} on {Path(public_name(data)).name}",

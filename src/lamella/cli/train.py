@@ -37,6 +37,7 @@ def train(
     stream: Flag = False,
     buffer: Count | None = None,
     print_spec: Flag = False,
+    find_lr: Path | None = None,
     json: Flag = False,
     flags: LearnFlags = LearnFlags(),
     network: TrainingFlags = TrainingFlags(),
@@ -70,17 +71,21 @@ def train(
         How many rows of a stream are shuffled together. By default 30 MB of them, and at most 131,072.
     print_spec
         Print the network as a spec to edit, and do not train.
+    find_lr
+        Look for a learning rate, draw the search as .png, .svg or .html, and do not train.
     json
         Print the results as JSON.
     """
-    if together and print_spec:
-        raise SpecError("--print-spec is for one process.")
+    if together and (print_spec or find_lr):
+        raise SpecError("--print-spec is for one process, and so is --find-lr.")
+    if find_lr:
+        check_output(find_lr, [data, *more])
     settings = flags.settings(bool(together)) | network.settings()
     settings |= {"stream": stream or None, "buffer": buffer, "folds": folds, "start_from": start_from}
     usual = out or default_output(data, start_from)
     place = destination(out, usual, runs)
     with together.joined() as rank, ExitStack() as stack:
-        if not (print_spec or rank):
+        if not (print_spec or find_lr or rank):
             check_output(place.path, [data, *more, network.spec])
             check_destination(place.path)
             stack.enter_context(place.claimed(resume))
@@ -91,6 +96,11 @@ def train(
         introduce(setup)
         if print_spec:
             print(as_json(setup.spec) if json else msgspec.toml.encode(setup.spec).decode().rstrip())
+            return
+        if find_lr:
+            (search := workflows.find_learning_rate(setup)).chart().save(find_lr)
+            say(f"Drew {find_lr}.")
+            show(search, json)
             return
         if place.path != usual:
             notify([f"Another run is training {usual}, so this one is {place.path}."])

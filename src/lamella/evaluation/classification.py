@@ -14,7 +14,7 @@ from lamella.evaluation.curves import Calibration, PrecisionRecallCurve, RocCurv
 from lamella.evaluation.inputs import class_columns, same_length
 from lamella.evaluation.ranking import BINS, TOP_K, Ranking
 from lamella.evaluation.summary import SHOWN_ROWS, Table, finite
-from lamella.evaluation.thresholds import decisions, positive_position
+from lamella.evaluation.thresholds import Rule, best_cut, decisions, positive_position
 from lamella.evaluation.weights import Weights, checked_weights, weights_at, weights_note
 from lamella.labels import (
     Codes,
@@ -30,6 +30,7 @@ from lamella.labels import (
 )
 
 MAX_CONFUSION_CLASSES = 16_384
+_RARE = 0.25
 _MOST_COPIED_BYTES = 16 << 20
 _TITLES = {
     "accuracy": "Accuracy",
@@ -91,11 +92,13 @@ class Evaluation(ClassCounts):
         positive: Label | None = None,
         threshold: float | None = None,
         weights: ArrayLike | None = None,
+        class_weights: ArrayLike | None = None,
     ) -> "Evaluation":
         """Compare labels (rows,), or one-hot rows, with probabilities (rows, classes).
 
         With two classes, `positive` names the one sought (the second by default), and it is predicted where
         its probability reaches `threshold`. One column will do for two classes: that of the second.
+        With `class_weights` (classes,), the class is predicted whose probability times its weight is the greatest.
         Probabilities of more than 16 MiB are kept without a copy, so do not overwrite them.
         """
         known = as_classes(classes)
@@ -106,7 +109,9 @@ class Evaluation(ClassCounts):
             positive_position(known, positive)  # It refuses more than two classes.
         if scores.nbytes <= _MOST_COPIED_BYTES:
             scores = scores.copy()
-        guesses = decisions(scores, index, threshold)
+        guesses = decisions(
+            scores if class_weights is None else scores * np.asarray(class_weights), index, threshold
+        )
         counts = cls._count(codes, guesses, labels, weights)
         return replace(
             counts,
@@ -293,9 +298,34 @@ class Evaluation(ClassCounts):
                 f"Average precision is that of {self.positive!r}, the common class, so it is high for any "
                 f"model. To seek {rare!r}, train with --positive."
             )
+        notes += self._better_threshold(missed)
         if self.threshold is not None:
             notes.append(f"{self.positive!r} is predicted at a probability of {self.threshold:.4g} or more.")
         return self.with_notes(*notes)
+
+    def _better_threshold(self, missed: list[Label]) -> list[str]:
+        """For a class that is mostly missed, what a lower bar would give."""
+        ranking, sizes = self._ranking, self._tally.actual
+        if ranking is None or self.threshold is not None or not ranking.are_probabilities:
+            return []
+        rare = [self.classes[int(sizes[:2].argmin())]] if self.positive is not None else missed[:1]
+        if (
+            not rare
+            or not 0 < sizes[at := self._column(rare[0])] < sizes.sum() * _RARE
+            or self.class_recall[at] >= 0.5
+        ):
+            return []
+        cut = best_cut(ranking.sweep(at), Rule("f1"))
+        if cut.recall <= self.class_recall[at]:
+            return []
+        remedy = "To find more, train with " + (
+            "--threshold f1" if rare[0] == self.positive else "--class-weights balanced"
+        )
+        return [
+            f"{self.class_recall[at]:.0%} of {rare[0]!r} is found. From a probability of {cut.threshold:.3g}, "
+            f"{cut.recall:.0%} would be, and {cut.precision:.0%} of those so named would be right. "
+            f"{remedy}."
+        ]
 
     def _scores(self) -> Ranking:
         if self._ranking is None:

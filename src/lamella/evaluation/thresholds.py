@@ -1,6 +1,8 @@
 """Turning probabilities into decisions, and choosing where to cut between two classes."""
 
+import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +13,10 @@ from lamella.evaluation.inputs import check_probabilities, class_columns, same_l
 from lamella.evaluation.ranking import likeliest
 from lamella.evaluation.weights import checked_weights
 from lamella.labels import Codes, Label, as_classes, encode_actual, position_of
+
+METRICS = ("f1", "balanced_accuracy", "accuracy")
+_AIMS = {"recall": "recall=0.8", "precision": "precision=0.9", "cost": "cost=5"}
+_ROUNDING = 1e-12
 
 
 def positive_position(classes: tuple[Label, ...], positive: Label | None) -> int:
@@ -62,8 +68,9 @@ def choose_threshold(
 ) -> float:
     """The threshold that scores best on validation labels (rows,) and probabilities (rows, 2).
 
-    `metric` is the positive class's "f1", "balanced_accuracy" or "accuracy". The threshold lies midway
-    between two neighbouring probabilities, and of equally good ones it is the nearest to 0.5.
+    `metric` is the positive class's "f1", "balanced_accuracy" or "accuracy"; "recall=0.8" or "precision=0.9", for
+    the best that reaches that; or "cost=5", for the least cost where a miss costs as much as 5 false alarms. The
+    threshold lies midway between two neighbouring probabilities.
     `weights` (rows,) say how much each example counts.
     """
     known = as_classes(classes)
@@ -73,21 +80,69 @@ def choose_threshold(
     _, codes = encode_actual(actual, known)
     same_length(codes, scores)
     sweep = Sweep.of(codes == index, scores, checked_weights(weights, len(codes)))
-    true, false = np.append(0, sweep.true), np.append(0, sweep.false)
-    if not (true[-1] and false[-1]):
+    if not (sweep.true[-1] and sweep.false[-1]):
         counting = "" if weights is None else ", with weights above 0"
         raise DataError(
             f"Choosing a threshold needs examples of both {known[0]!r} and {known[1]!r}{counting}."
         )
-    merits = {
+    return best_cut(sweep, Rule.of(metric)).threshold
+
+
+class Rule(NamedTuple):
+    """How to choose a threshold: by one of `METRICS`, or for a "recall", a "precision" or a "cost" of `value`."""
+
+    name: str
+    value: float = 0.0
+
+    @classmethod
+    def of(cls, text: object) -> "Rule":
+        """From the likes of "f1" and "recall=0.8"."""
+        name, sign, written = (part.strip() for part in str(text).partition("="))
+        if name in METRICS and not sign:
+            return cls(name)
+        if name not in _AIMS:
+            raise SpecError(unknown("threshold", text, [*METRICS, *_AIMS.values()]))
+        try:
+            value = float(written)
+        except ValueError:
+            value = math.nan
+        if not (0 < value < math.inf if name == "cost" else 0 < value <= 1):
+            kind = "what a miss costs in false alarms" if name == "cost" else "a share above 0 and at most 1"
+            raise SpecError(f"The threshold's {name} is {kind}, as in {_AIMS[name]}; not {text!r}.")
+        return cls(name, value)
+
+
+class Cut(NamedTuple):
+    """A threshold, and what it gives on the examples that it was chosen on."""
+
+    threshold: float
+    recall: float
+    precision: float
+
+
+def best_cut(sweep: Sweep, rule: Rule) -> Cut:
+    """For examples of both classes."""
+    edges = np.concatenate([[1], sweep.thresholds, [0]])
+    first = int(edges[1] >= 1)  # No threshold can turn down a probability of 1.
+    cuts = ((edges[:-1] + edges[1:]) / 2)[first:]
+    true, false = np.append(0, sweep.true)[first:], np.append(0, sweep.false)[first:]
+    recall, precision = true / true[-1], true / np.where(true + false > 0, true + false, 1)
+    if rule.name == "precision" and precision.max() < rule.value - _ROUNDING:
+        raise DataError(
+            f"No threshold gives a precision of {rule.value:g}: the highest on the validation examples is "
+            f"{precision.max():.3f}. Ask for less."
+        )
+    merit = {
         "f1": true / (true + false + true[-1]),
         "balanced_accuracy": true * false[-1] - false * true[-1],
         "accuracy": true - false,
-    }
-    if str(metric) not in merits:
-        raise SpecError(unknown("metric", metric, merits))
-    edges = np.concatenate([[1], sweep.thresholds, [0]])
-    first = int(edges[1] >= 1)  # No threshold can turn down a probability of 1.
-    cuts, merit = ((edges[:-1] + edges[1:]) / 2)[first:], merits[metric][first:]
-    best = cuts[merit == merit.max()]
-    return float(best[np.abs(best - 0.5).argmin()])
+        "cost": rule.value * true - false,
+        # The fewest false alarms, or the most finds; and then the best in the other.
+        "recall": np.where(recall >= rule.value - _ROUNDING, recall * _ROUNDING - false / false[-1], -2),
+        "precision": np.where(
+            precision >= rule.value - _ROUNDING, recall - false / false[-1] * _ROUNDING, -2
+        ),
+    }[rule.name]
+    best = np.flatnonzero(merit == merit.max())
+    at = best[np.abs(cuts[best] - (1 / (1 + rule.value) if rule.name == "cost" else 0.5)).argmin()]
+    return Cut(float(cuts[at]), float(recall[at]), float(precision[at]))

@@ -63,6 +63,7 @@ class Session:
         batches = _batches_of(request, self.options)
         prepared = prepare(model, request, batches.sample if batches else None)
         model, examples, self.feeds, held_out, self.held_out = prepared
+        self._held_examples = held_out
         check_trainable(model, self.feeds, self.options.truncate)
         check_batch(model, self.feeds, self.options)
         self.sample = examples[:: -(-len(examples) // _SAMPLED_EXAMPLES)].inputs
@@ -105,6 +106,7 @@ class Session:
         run = Run(network, self.start, self.last_epoch, last_step, bool(validator), self._snapshot)
         run.history.first_step, run.sample = self.start.step, self.sample
         run.metrics = validator.metrics if validator else ()
+        run.evaluate = self._evaluation if validator else None
         self._loop = Loop(run, self.course, model.engine, self.audience, self._moved, validator)
         try:
             self._loop.train(self.bookmark)
@@ -115,6 +117,12 @@ class Session:
         finally:
             del self._loop  # It refers back to this session, and a cycle would keep the model and the data.
         return run.history
+
+    def _evaluation(self) -> object:
+        from lamella.model.answers import evaluations  # Few fits need it.
+
+        assert self._held_examples and self.held_out
+        return next(iter(evaluations(self.model, self._held_examples, self.held_out).values()))
 
     def _moved(self, progress: Progress) -> None:
         self.model.progress = progress

@@ -33,6 +33,7 @@ def _output_fits(port: OutputPort, width: int) -> bool:
         and (port.scaling is None or {len(part) for part in msgspec.structs.astuple(port.scaling)} == {width})
         and (port.trend is None or (port.task == "values" and len(port.trend.slopes) == width))
         and port.positive in (None, *classes)
+        and (port.class_weights is None or len(port.class_weights) == len(classes) == width)
         and 0 <= (port.threshold or 0) <= 1
     )
 

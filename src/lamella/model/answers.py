@@ -65,7 +65,8 @@ def class_codes(port: OutputPort, output: NDArray[Any]) -> NDArray[np.intp]:
     """The position of the class that is predicted at each place."""
     classes, scores = port.classes or (), output.reshape(-1, output.shape[-1])
     if port.threshold is None and scores.shape[1] > 1:
-        return np.asarray(output.argmax(axis=-1))
+        weighed = output if port.class_weights is None else output * np.array(port.class_weights)
+        return np.asarray(weighed.argmax(axis=-1))
     index = (
         None
         if port.positive is None and port.threshold is None
@@ -173,6 +174,7 @@ def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
             meant.classes,
             positive=meant.positive,
             threshold=meant.threshold,
+            class_weights=meant.class_weights,
             weights=weights,
         )
     if (latest := found.get((port.name, "baseline"))) is not None:

@@ -100,6 +100,8 @@ def _port(
     if task == "values":
         real = answer.present(answer.real(y))
         scaling = _standardising(real) if _scales(model, answer, data, real) else None
+        if answer.head.is_for_amounts and answer.head.scale_target is not False:  # Their zero must stay.
+            scaling = Scaling.of(0, reciprocal(np.abs(real).mean(axis=0, dtype=np.float64)), 0)
         _check_reachable(answer, real if scaling is None else scaling.apply(real))
         floor = 0.0 if answer.head.keep_sign else None
         return OutputPort(
@@ -135,7 +137,10 @@ def _scales(model: Model, answer: Answer, data: Dataset, y: NDArray[Any]) -> boo
 def _check_reachable(answer: Answer, y: NDArray[Any]) -> None:
     activation = answer.head.final_activation
     low, high = _RANGES.get(activation, (-math.inf, math.inf))
-    if not answer.head.takes_probabilities and ((y < low - 1) | (y > high + 1)).mean() > 0.5:
+    if (
+        not (answer.head.takes_probabilities or answer.head.is_for_amounts)
+        and ((y < low - 1) | (y > high + 1)).mean() > 0.5
+    ):
         raise DataError(
             f"{answer.title}: {activation} gives values from {low:g} to {high:g}, but the targets run from "
             f"{y.min():g} to {y.max():g}. Leave out the activation."

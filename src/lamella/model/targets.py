@@ -71,6 +71,11 @@ def _target(
     real = answer.real(y)
     if answer.head.takes_probabilities:
         _check_probabilities(answer, real, add_up=port.task == "classes")
+    if answer.head.is_for_amounts:
+        for row, *_ in np.argwhere(real < 0)[:1]:
+            raise DataError(
+                f"Row {row} of y is below 0, and the {answer.head.loss} loss is for counts and amounts."
+            )
     # Scaling comes before the engine's float32, which would ruin a target that is large beside its spread.
     return real if port.scaling is None else as_feed(port.scaling.apply(real))
 
@@ -112,9 +117,14 @@ def _class_weights(
     classes: tuple[Label, ...], answer: Answer, target: NDArray[Any], given: ClassWeights
 ) -> NDArray[Any]:
     codes = target.astype(np.intp) if target.shape[-1] == 1 else target.argmax(axis=-1, keepdims=True)
+    counts = np.bincount(answer.present(codes).ravel(), minlength=len(classes))
+    return np.asarray(weights_by_class(classes, counts, given)[codes])
+
+
+def weights_by_class(classes: tuple[Label, ...], counts: NDArray[Any], given: ClassWeights) -> NDArray[Any]:
+    """(classes,) weights, for classes of so many examples."""
     if isinstance(given, str) and given == "balanced":
-        counts = np.bincount(answer.present(codes).ravel(), minlength=len(classes))
-        return np.asarray(counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)[codes])
+        return np.asarray(counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1))
     if not isinstance(given, Mapping):
         raise SpecError(f'class_weights is "balanced" or a dict from class to weight, not {given!r}.')
     weights = np.ones(len(classes))
@@ -122,4 +132,4 @@ def _class_weights(
         if not isinstance(weight, int | float | np.number) or not 0 <= weight < math.inf:
             raise SpecError(f"The weight of class {label!r} must be a number from 0 up, not {weight!r}.")
         weights[position_of(label, classes)] = weight
-    return weights[codes]
+    return weights

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -69,6 +69,7 @@ class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     positive, threshold: of two classes, the one predicted when its probability reaches the threshold.
     columns: their names, if the targets were a data frame of several. Later frames are matched by them.
     floor: no real answer is lower.
+    class_weights: of more than two classes, the one is predicted whose probability times its weight is the greatest.
     """
 
     name: str
@@ -81,6 +82,7 @@ class OutputPort(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     columns: tuple[str, ...] | None = None
     floor: float | None = None
     trend: Trend | None = None
+    class_weights: tuple[Annotated[float, msgspec.Meta(ge=0)], ...] | None = None
 
     def in_own_units(self, output: NDArray[Any]) -> NDArray[Any]:
         """The real answers that a network's (..., columns) output stands for."""

@@ -1,6 +1,8 @@
 """Listeners that steer training: stopping it early, limiting its time, and keeping it safe from a crash."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
@@ -10,44 +12,60 @@ from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Arrays, Notes
 from lamella.nn.settings import Count, NonNegative, Positive, checked, checked_path
 from lamella.training.listeners import Listener
-from lamella.training.run import METRICS, Run
+from lamella.training.run import ERRORS, METRICS, SCORES, Run
 
 
 class EarlyStopping(Listener):
     """Stops once a validation metric has not improved by more than `min_delta` for `patience` epochs.
 
     The network ends with the weights of its best epoch, also when the epoch limit or a time budget comes first.
-    `metric` is "loss", "accuracy" or "r2".
+    `metric` is "loss"; any of an evaluation's `metrics`, such as "roc_auc" or "mae"; or a function from the
+    evaluation to a number, of which more is better.
     """
 
     def __init__(
-        self, patience: int = 5, metric: str = "loss", min_delta: float = 0.0, **unexpected: object
+        self,
+        patience: int = 5,
+        metric: str | Callable[[Any], float] = "loss",
+        min_delta: float = 0.0,
+        **unexpected: object,
     ) -> None:
         refuse_unknown("EarlyStopping setting", unexpected, ("patience", "metric", "min_delta"))
         self.patience: int = checked(patience, Count, "EarlyStopping's patience")
         self.min_delta: float = checked(min_delta, NonNegative, "EarlyStopping's min_delta")
-        refuse_unknown("metric", [metric], METRICS)
-        self.metric = metric
+        if not callable(metric):
+            refuse_unknown("metric", [metric], (*METRICS, *SCORES, *ERRORS))
+        self.metric, self._name = metric, "score" if callable(metric) else metric
 
     def on_start(self, run: Run) -> None:
         if not run.validates:
             raise SpecError("EarlyStopping needs validation data. Pass validation=0.1, say, to fit.")
-        if self.metric not in run.metrics:
-            raise SpecError(f"This network has no {self.metric}. Stop by its {' or '.join(run.metrics)}.")
+        if self.metric not in run.metrics and (
+            run.evaluate is None or not (callable(self.metric) or self.metric in run.evaluate().metrics)
+        ):
+            raise SpecError(f"This network has no {self._name}. Stop by its {' or '.join(run.metrics)}.")
         self._best, self._best_epoch, self._waited = math.inf, 0, 0
         self._params: Arrays = {}
 
     def on_epoch(self, run: Run) -> None:
         measured = run.history.validation[-1]
-        badness = measured[self.metric] * (1 if self.metric == "loss" else -1)
+        badness = self._measure(run) * (1 if self.metric in ("loss", *ERRORS) else -1)
         self._waited = 0 if badness < self._best - self.min_delta else self._waited + 1
         if badness < self._best and math.isfinite(measured["loss"]):
             self._best, self._best_epoch, self._params = badness, run.epoch, run.network.params
         run.history.best_epoch = self._best_epoch or None
 
+    def _measure(self, run: Run) -> float:
+        if self.metric in run.metrics or run.evaluate is None:
+            return run.history.validation[-1][self._name]
+        if not math.isfinite(run.history.validation[-1]["loss"]):
+            return math.nan
+        value = self.metric(run.evaluate()) if callable(self.metric) else run.evaluate().metrics[self.metric]
+        return math.nan if value is None else float(value)
+
     def on_pause(self, run: Run) -> None:
         if self._waited >= self.patience and not run.over:
-            run.stop(f"the validation {self.metric} has not improved for {self.patience} epochs")
+            run.stop(f"the validation {self._name} has not improved for {self.patience} epochs")
 
     def on_end(self, run: Run) -> None:
         restores = bool(self._params) and not run.failed

@@ -16,6 +16,9 @@ from lamella.labels import counted
 from lamella.nn.record import Progress, SavedModel
 
 METRICS = ("loss", "accuracy", "r2")
+SCORES = ("balanced_accuracy", "precision", "recall", "f1", "roc_auc", "average_precision", "top_5_accuracy")
+ERRORS = ("log_loss", "calibration_error", "mse", "rmse", "mae")
+"""The other figures of an evaluation: those of which more is better, and those of which less is."""
 
 
 class History(msgspec.Struct):
@@ -66,6 +69,7 @@ class Run(msgspec.Struct, eq=False):
     resumable: whether `save_checkpoint` may be called: not after divergence, nor a Ctrl-C within a step.
     metrics: what validation measures, such as ("loss", "accuracy").
     sample: up to 256 training examples, evenly spread, as `network.activations` takes them.
+    evaluate: gives the first output's whole evaluation on the validation data, unless this is an ensemble's run.
     """
 
     network: Any
@@ -79,6 +83,7 @@ class Run(msgspec.Struct, eq=False):
     resumable: bool = True
     metrics: tuple[str, ...] = METRICS
     sample: Any = None
+    evaluate: Callable[[], Any] | None = None
     began: float = msgspec.field(default_factory=time.monotonic)
 
     @property

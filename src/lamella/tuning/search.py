@@ -13,6 +13,7 @@ import msgspec
 from lamella.data.dataset import Dataset
 from lamella.data.sources.origin import Data
 from lamella.errors import DataError, SpecError, require, unknown
+from lamella.evaluation import Summary
 from lamella.files import StrPath
 from lamella.fitting.checkpoints import checksum
 from lamella.fitting.plan import Plan, Spec, SpecSource
@@ -23,6 +24,7 @@ from lamella.network import Network
 from lamella.nn.settings import Count, Positive, Share, checked, checked_path, to_plain
 from lamella.resources import thread_count
 from lamella.training.listeners import Listener
+from lamella.training.run import ERRORS, SCORES
 from lamella.tuning import space as spaces
 from lamella.tuning.result import Trial, TuningResult
 from lamella.workflows.evaluate import score
@@ -33,9 +35,8 @@ from lamella.workflows.train import train as train_finally
 TRIALS = 30
 STUDY = "lamella-study.db"
 
-_LOWER_IS_BETTER = ("log_loss", "mse", "rmse", "mae")
 _METRICS = {
-    "classify": ("log_loss", "accuracy", "balanced_accuracy", "f1", "roc_auc"),
+    "classify": ("log_loss", "accuracy", "calibration_error", *SCORES),
     "regress": ("rmse", "mse", "mae", "r2"),
     "autoencode": ("mse", "rmse", "mae"),
 }
@@ -49,7 +50,7 @@ def tune(
     trials: int | None = None,
     seconds: float | None = None,
     jobs: int = 1,
-    metric: str | None = None,
+    metric: str | Callable[[Summary], float] | None = None,
     validation: float = 0.2,
     prune: bool = True,
     study: StrPath = STUDY,
@@ -86,7 +87,8 @@ def tune(
         check_destination(out)
     if "://" not in str(study):
         check_output(study, [*setup.sources, spec])
-    metric = _metric(metric, setup)
+    own = metric if callable(metric) else None
+    metric = f"{getattr(own, '__name__', 'score')}()" if callable(metric) else _metric(metric, setup)
     rows, held_out = setup.train.split(validation, setup.method.seed)
     method = replace(setup.method, threads=max(thread_count(setup.method.threads) // jobs, 1))
 
@@ -95,7 +97,7 @@ def tune(
         return method.fit(spec, setup.task, rows, thresholds, [watch]).network
 
     def measure(network: Network) -> float:
-        return _measured(network, held_out, metric)
+        return float(own(score(network, held_out))) if own else _measured(network, held_out, metric)
 
     name = _study_name(space, metric, setup, rows, held_out)
     planned = [spaces.first_values(space)]
@@ -103,7 +105,7 @@ def tune(
         random.Random(method.seed).shuffle(points)
         planned = sorted(points, key=lambda point: not planned[0].items() <= point.items())
         trials = min(trials or len(points), len(points))
-    with open_study(study, name, metric, metric in _LOWER_IS_BETTER, method.seed) as record:
+    with open_study(study, name, metric, metric in ERRORS, method.seed) as record:
         if on_start:
             on_start(setup)
         deadline = time.monotonic() + (seconds or math.inf)

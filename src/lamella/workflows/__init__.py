@@ -8,6 +8,7 @@ from lamella.workflows.explain import Explanations, Importance, explain
 from lamella.workflows.explaining.explanation import Explanation
 from lamella.workflows.folds import CrossValidation, cross_validate
 from lamella.workflows.inspect import Inspection, inspect
+from lamella.workflows.learning_rate import RateSearch, find_learning_rate
 from lamella.workflows.predict import Predictions, predict, predict_pieces
 from lamella.workflows.reading import open_data, open_for
 from lamella.workflows.serve import Server, serve
@@ -17,10 +18,11 @@ from lamella.workflows.vectors import vectors
 
 __all__ = [
     "Anomalies", "CrossValidation", "Drift", "Encoded", "Explanation", "Explanations", "Importance",
-    "Inspection", "Predictions", "Scored", "Server",
+    "Inspection", "Predictions", "RateSearch",
+    "Scored", "Server",
     "Setup",
     "TrainingResult", "cross_validate", "drift", "encode", "evaluate", "evaluate_pieces", "explain", "find_anomalies",
-    "inspect",
+    "find_learning_rate", "inspect",
     "open_data", "open_for", "predict", "predict_pieces", "prepare", "serve",
     "train", "vectors", "with_anomaly_threshold",
 ]  # fmt: skip

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from lamella.workflows.options import Options
 
 _TASKS = {"classes": "classify", "labels": "classify", "values": "regress", "input": "autoencode"}
-_OF_THE_NETWORK = ("spec", "model", "backbone", "fine_tune", "vectors")
+_OF_THE_NETWORK = ("spec", "model", "backbone", "fine_tune", "vectors", "loss")
 _OF_THE_COLUMNS = ("kinds", "group", "time", "id", "sequences", "window", "horizon", "size", "channels")
 _SHARE_OF_THE_RATE = 0.3
 _FEWEST_TO_VALIDATE, _FEWEST_STEPS = 100, 200
@@ -83,8 +83,9 @@ class Earlier:
                 f"Leave out --{flag} ({name}=)."
             )
         chosen = notes.recall(self.network, notes.Choices) or notes.Choices()
-        threshold = self._output.threshold if chosen.threshold is None else chosen.threshold
-        if method.threshold is None and chosen.threshold is None and threshold is not None:
+        threshold = None if method.class_weights else chosen.threshold
+        is_unexplained = chosen == notes.Choices() and not method.class_weights
+        if is_unexplained and method.threshold is None and (threshold := self._output.threshold) is not None:
             self.notices.append(
                 f"The threshold stays at {threshold:.4g}, since the model does not say how it was chosen. "
                 "To choose it again, give --threshold f1 or another rule."
@@ -177,7 +178,7 @@ class Earlier:
     def start(self, plan: Plan, train: Dataset) -> SavedModel:
         """An untrained model of this plan, but for its weights, preprocessing and classes."""
         first, *_ = members = self._grown(train)
-        output = with_fields(first.blueprint.outputs[0], threshold=None, positive=None)
+        output = with_fields(first.blueprint.outputs[0], threshold=None, positive=None, class_weights=None)
         blueprint = replace(first.blueprint, spec=plan.network, outputs=(output,))
         kept = {
             name: x

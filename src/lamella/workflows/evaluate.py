@@ -15,6 +15,7 @@ from lamella.labels import listed
 from lamella.network import Network
 from lamella.nn.encoding import Encoding
 from lamella.workflows.anomalies import is_autoencoder
+from lamella.workflows.decisions import with_threshold
 from lamella.workflows.notes import Origin, recall
 from lamella.workflows.reading import open_for, require_targets
 
@@ -61,9 +62,14 @@ class Scored:
         return self.evaluation._repr_html_()
 
 
-def evaluate(network: Network, source: Data, **settings: object) -> Scored:
-    """Score a network on any source of `open_data`, noticing its own training data and giveaway columns."""
+def evaluate(network: Network, source: Data, *, threshold: float | None = None, **settings: object) -> Scored:
+    """Score a network on any source of `open_data`, noticing its own training data and giveaway columns.
+
+    Args:
+        threshold: Of two classes, the probability from which the positive one is predicted, in place of the model's.
+    """
     autoencodes, found = is_autoencoder(network), locate(source)
+    network = with_threshold(network, threshold)
     data = open_for(network, found, targets=not autoencodes, **settings)
     if not autoencodes:
         require_targets(data, found.name)
@@ -82,7 +88,7 @@ def evaluate(network: Network, source: Data, **settings: object) -> Scored:
 
 def evaluate_pieces(network: Network, source: Data, **settings: object) -> Scored:
     """As `evaluate` with `stream=True`: the examples lie in a temporary file, and only their answers in memory."""
-    return evaluate(network, source, **{"stream": True, **settings})
+    return evaluate(network, source, **{"stream": True, **settings})  # type: ignore[arg-type]
 
 
 def score(network: Network, data: Dataset) -> Summary:

@@ -73,7 +73,7 @@ class Choices(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def weights(self) -> ClassWeights:
         """As `fit` takes them."""
-        return dict(self.class_weights) if isinstance(self.class_weights, tuple) else self.class_weights  # type: ignore[return-value]
+        return dict(self.class_weights) if isinstance(self.class_weights, tuple) else self.class_weights
 
 
 Memo = TypeVar("Memo", Origin, AnomalyThreshold, Answers, Choices)

@@ -11,10 +11,11 @@ from lamella.data.options import Reading, given
 from lamella.data.processes import Team
 from lamella.data.sources.origin import Data
 from lamella.data.streams import check_holdout
+from lamella.defaults.losses import loss_settings, with_loss
 from lamella.engines import EngineChoice, team_of, with_precision
 from lamella.engines.options import Precision
 from lamella.errors import DataError, SpecError, unknown
-from lamella.evaluation.thresholds import check_threshold, positive_position
+from lamella.evaluation.thresholds import Rule, check_threshold, positive_position
 from lamella.fitting.plan import Spec, SpecSource
 from lamella.labels import Label
 from lamella.model.state import Placement
@@ -23,10 +24,9 @@ from lamella.nn.layers import Head, Layer
 from lamella.nn.settings import checked
 from lamella.training.control import TimeBudget
 from lamella.workflows.anomalies import FALSE_ALARMS, check_false_alarms, set_anomaly_threshold
+from lamella.workflows.decisions import class_weights_for, weigh_decisions
 from lamella.workflows.reading import OF_TRAINING_DATA
 from lamella.workflows.texts import starting_params
-
-THRESHOLD_METRICS = ("f1", "balanced_accuracy", "accuracy")
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,11 @@ class Method:
     vectors: word vectors, or their file, for a network for text to start from. That is by default text_cnn.
     start_from: a model file or a Network to go on from. `prepare` puts an `Earlier` in its place.
     epochs, batch_size, lr, seed: override the spec's. The seed also decides what is held out.
-    class_weights: "balanced", or a dict by class.
+    class_weights: "balanced", or a dict by class. They weigh the decisions, and leave the probabilities true.
+    loss: the output's, in place of the spec's: such as "poisson", "quantile=0.9", "tweedie=1.5" or "focal=2".
     positive: of two classes, the one sought.
-    threshold: its probability from which it is predicted; or "f1", "balanced_accuracy" or "accuracy", to
-        choose the best for that on validation rows, which are neither trained nor tested on.
+    threshold: its probability from which it is predicted; or a metric of `choose_threshold`, such as "recall=0.8", to
+        choose it on validation rows, which are neither trained nor tested on.
     false_alarms: the share of ordinary held-out examples that an autoencoder may flag.
     time_budget: seconds after which training ends with what it has.
     """
@@ -80,6 +81,7 @@ class Method:
     batch_size: int | None = None
     lr: float | None = None
     seed: int = 0
+    loss: str | None = None
     class_weights: ClassWeights = None
     positive: Label | None = None
     threshold: float | str | None = None
@@ -103,11 +105,11 @@ class Method:
             method = replace(method, model=method.model or "text_cnn")
         if method.model not in (None, *zoo.MODELS):
             raise SpecError(unknown("model", method.model, zoo.MODELS))
-        if isinstance(method.threshold, str) and method.threshold not in THRESHOLD_METRICS:
-            raise SpecError(
-                unknown("threshold", method.threshold, ["a number from 0 to 1", *THRESHOLD_METRICS])
-            )
-        if not isinstance(method.threshold, str | None):
+        if method.loss is not None:
+            loss_settings(method.loss)
+        if isinstance(method.threshold, str):
+            Rule.of(method.threshold)
+        elif method.threshold is not None:
             check_threshold(method.threshold)
         if method.time_budget is not None:
             TimeBudget(method.time_budget)
@@ -166,7 +168,8 @@ class Method:
         overridden = defaults.override(
             spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr, seed=self.seed
         )
-        return defaults.Plan.of(overridden).spec()
+        plan = defaults.Plan.of(overridden)
+        return (plan if self.loss is None else with_loss(plan, self.loss)).spec()
 
     @property
     def team(self) -> Team | None:
@@ -189,6 +192,7 @@ class Method:
         resume: bool | Path = False,
     ) -> defaults.Trained:
         """Train on `rows`, and set any threshold on `validation`."""
+        by_class = class_weights_for(self.class_weights, rows) if task == "classify" else None
         trained = defaults.train_spec(
             spec,
             changed(rows, y=None, classes=None) if task == "autoencode" else rows,
@@ -196,7 +200,7 @@ class Method:
             checkpoint=checkpoint,
             resume=resume,
             time_budget=self.time_budget,
-            class_weights=self.class_weights,
+            class_weights=None if by_class else self.class_weights,
             held_out=validation,
             backbone=self.backbone,
             untrained=self.start_from and self.start_from.start(defaults.Plan.of(spec), rows),
@@ -210,6 +214,8 @@ class Method:
             trained.network.set_threshold(self.threshold, self.positive)
         elif task == "autoencode" and validation is not None:
             set_anomaly_threshold(trained.network, [validation, rows], self.false_alarms)
+        if by_class and self.threshold is None:
+            weigh_decisions(trained.network, by_class)
         return trained
 
     def check_classes(self, task: str, classes: tuple[Label, ...] | None) -> None:

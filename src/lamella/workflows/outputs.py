@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lamella.data.binary import opened
@@ -39,15 +39,20 @@ def check_output(path: StrPath, inputs: Iterable[object]) -> None:
             raise FileError(f"Cannot write {path}: it would replace the input {source}. Choose another name.")
 
 
-def check_answers(path: StrPath) -> None:
-    """Refuse to write CSV under another format's name, or over a file that holds anything but earlier answers."""
+def check_answers(path: StrPath, header: Sequence[str] | None = None) -> None:
+    """Refuse to write CSV under another format's name, or over a file that holds anything but earlier answers.
+
+    Those may have this `header` in place of the usual one.
+    """
     file = expanded(path)
     if file.suffix.lower() in _NOT_CSV.split():
         raise FileError(f"Cannot write {path}: the answers are CSV. End the name in .csv.")
     check_writable(file)
     if file.is_file():
         with opened(file) as earlier:
-            if not _ANSWERS.match(earlier.read(40)):
+            start = earlier.read(4096)
+            first = start.partition(b"\n")[0].decode(errors="replace").strip()
+            if not (_ANSWERS.match(start) or (header and first == ",".join(header))):
                 raise FileError(
                     f"Cannot write {path}: the file that is there holds no answers. Choose another name."
                 )

@@ -22,8 +22,9 @@ from lamella.network import Network
 from lamella.nn.record import OutputPort
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import Columns, beside, joined
+from lamella.workflows.decisions import with_threshold
 from lamella.workflows.drift import Watch
-from lamella.workflows.reading import only_input
+from lamella.workflows.reading import check_network, only_input
 
 if TYPE_CHECKING:
     from lamella.data.tables.write import Values
@@ -47,6 +48,8 @@ def predict(
     *sources: Data,
     keep: str | Iterable[ColumnKey] = (),
     latest: bool = False,
+    threshold: float | None = None,
+    name: str | None = None,
     **settings: object,
 ) -> Predictions:
     """Answer for every example of every source, each read as the network's training data was.
@@ -54,22 +57,34 @@ def predict(
     Args:
         keep: Columns of a table to copy, as they are spelled.
         latest: For a series, only the forecast past its end, and not one from every window.
+        threshold: Of two classes, the probability from which the positive one is predicted, in place of the model's.
+        name: For a submission file: give only the kept columns, and then the prediction under this name.
         settings: How the files are written, as for `read_table`.
     """
-    pieces = list(predict_pieces(network, *sources, keep=keep, latest=latest or None, **settings))
+    pieces = list(
+        predict_pieces(
+            network, *sources, keep=keep, latest=latest or None, threshold=threshold, name=name, **settings
+        )
+    )
     columns = (joined(list(parts)) for parts in zip(*(piece.held.values() for piece in pieces), strict=True))
     return replace(pieces[-1], held=dict(zip(pieces[0].held, columns, strict=True)))
 
 
 def predict_pieces(
-    network: Network, *sources: Data, keep: str | Iterable[ColumnKey] = (), **settings: object
+    network: Network,
+    *sources: Data,
+    keep: str | Iterable[ColumnKey] = (),
+    threshold: float | None = None,
+    name: str | None = None,
+    **settings: object,
 ) -> Iterator[Predictions]:
     """As `predict`, in pieces of bounded size. The last piece has the notices of all."""
     reading, notices = Reading.of(settings, _SETTINGS, keep=keep), list[str]()
     reading = replace(reading, latest=reading.latest or None)
-    last, rows, flagged = None, 0, 0
+    check_network(network)
+    network, last, rows, flagged = with_threshold(network, threshold), None, 0, 0
     try:
-        for piece in _pieces(network, sources, reading, notices):
+        for piece in _pieces(network, sources, reading, notices, name):
             if last and len(last.held) != len(piece.held):
                 raise DataError(
                     "These sources are of different kinds, so their rows differ. Give one kind at a time."
@@ -89,13 +104,13 @@ def predict_pieces(
         notices.append("The last row of a series is the forecast past its end. For that alone, use --latest.")
     if is_autoencoder(network) and "anomaly" in last.held:
         notices.append(f"Flagged {flagged:,} of {rows:,} as anomalies.")
-    elif is_autoencoder(network):
+    elif is_autoencoder(network) and name is None:
         notices.append("Nothing is flagged, since the model has no threshold from held-out data.")
     yield replace(last, notices=tuple(notices))
 
 
 def _pieces(
-    network: Network, sources: tuple[Data, ...], reading: Reading, notices: list[str]
+    network: Network, sources: tuple[Data, ...], reading: Reading, notices: list[str], name: str | None
 ) -> Iterator[Predictions]:
     port = only_input(network)
     origins = [located(source, port.schema) for source in sources]
@@ -113,11 +128,25 @@ def _pieces(
             for some in spans(len(data) or 1, size):
                 answers = _answers(network, data if len(data) <= size else data[some])
                 answers = _likeliest(answers, network.classes or ()) if _is_borrowed(network) else answers
-                yield Predictions(held=beside(answers, {name: v[some] for name, v in names.items()}))
+                kept = {column: values[some] for column, values in names.items()}
+                yield Predictions(
+                    held=beside(answers, kept) if name is None else _submitted(answers, kept, name)
+                )
             watch.glance(data)
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
     notices += watch.notices(notices)
+
+
+def _submitted(answers: "dict[str, Values]", kept: "dict[str, Values]", name: str) -> "dict[str, Values]":
+    if not name or name in kept:
+        raise SpecError(f"The predictions need a name that no kept column has, and {name!r} is not one.")
+    further = {
+        f"{name}{key.removeprefix('prediction')}": x
+        for key, x in answers.items()
+        if key.startswith("prediction ")
+    }
+    return kept | {name: next(iter(answers.values()))} | further
 
 
 def _answers(network: Network, data: Dataset) -> "dict[str, Values]":

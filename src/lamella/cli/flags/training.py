@@ -40,13 +40,15 @@ class TrainingFlags:
         It decides the split, the first weights and the shuffling.
     time_budget
         End training after so many seconds.
+    loss
+        Such as mae, huber, poisson, tweedie=1.5, quantile=0.9 or focal=2.
     class_weights
         balanced, or CLASS=WEIGHT,...
     positive
         Of two classes, the one sought.
     threshold
-        The probability from which it is predicted; or f1, balanced_accuracy or accuracy, to choose the best on
-        validation rows.
+        The probability from which it is predicted; or recall=0.8, precision=0.9, cost=5, f1, balanced_accuracy or
+        accuracy, to choose it on validation rows.
     false_alarms
         The share of ordinary rows that an autoencoder may flag. By default 0.01.
     """
@@ -61,6 +63,7 @@ class TrainingFlags:
     lr: float | None = None
     seed: int | None = None
     time_budget: float | None = None
+    loss: str | None = None
     class_weights: Words = ()
     positive: Word | None = None
     threshold: str | None = None

@@ -198,7 +198,7 @@ def _notices(blueprint: Blueprint, description: Mapping[str, Any], out: Listing)
     ] * bool(out.notices)
     if description.get("channel_order") == "rgb":
         notices.append("It takes colours as RGB, and DL4J's image loader gives BGR: convert them there.")
-    if any(port.threshold is not None for port in blueprint.outputs):
+    if any(port.threshold is not None or port.class_weights for port in blueprint.outputs):
         notices.append("The decision threshold is left out.")
     if any(port.floor is not None for port in blueprint.outputs):
         notices.append("Its answers can be negative there: raise those to 0.")

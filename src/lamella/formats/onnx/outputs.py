@@ -60,6 +60,8 @@ def declare_choice(build: Builder, name: str, port: OutputPort, x: str, shape: S
     assert port.classes
     if shape[-1] == 1:
         x = build.node("Concat", build.node("Sub", build.constant(1), x), x, axis=-1)
+    if port.class_weights:
+        x = build.node("Mul", build.cast(x, np.float64), build.constant(port.class_weights, np.float64))
     if port.threshold is None:
         codes = build.node("ArgMax", x, axis=-1, keepdims=0)
     else:

@@ -1,6 +1,8 @@
 """The layers that a network ends in, and their losses."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+import msgspec
 
 from lamella.errors import SpecError
 from lamella.graph import compose, ops
@@ -10,9 +12,17 @@ from lamella.nn.layers.dense import dense
 from lamella.nn.scope import Scope
 from lamella.nn.settings import Count, NonNegative, Positive, Share
 
-LossName = Literal["cross_entropy", "binary_cross_entropy", "squared_hinge", "mse", "mae", "huber"]
+LossName = Literal[
+    "cross_entropy", "binary_cross_entropy", "squared_hinge", "focal", "mse", "mae", "huber", "quantile", "poisson",
+    "tweedie",
+]  # fmt: skip
 
-_FROM_LOGITS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid", "squared_hinge": "softmax"}
+_FROM_LOGITS = {
+    "cross_entropy": "softmax",
+    "binary_cross_entropy": "sigmoid",
+    "squared_hinge": "softmax",
+    "focal": "softmax",
+}
 _SMALLEST_PROBABILITY = 1e-10
 _SOFTMAX_OF_ONE = (
     'A softmax over one output is always 1. Use loss="mse" for a real target, and two outputs '
@@ -26,6 +36,9 @@ class Head(Layer, kw_only=True):
     weight: how much its loss counts beside the other outputs'.
     label_smoothing: the share of each label's probability that is spread evenly over the classes.
     delta: where the huber loss turns from square to straight.
+    quantile: the share of the targets that the quantile loss wants below the answer.
+    power: the tweedie loss's, between Poisson's 1 and the gamma distribution's 2.
+    gamma: how little the focal loss cares about examples that are right already. 0 is cross_entropy.
     scale_target: train on standardised real targets and answer in their own units. When the activation is
         identity, that is the default for tables and series, and for large targets of a frame or of scaled input.
     keep_sign: if no real target in training is negative, no answer is.
@@ -44,6 +57,9 @@ class Head(Layer, kw_only=True):
     weight: NonNegative = 1.0
     label_smoothing: Share = 0.0
     delta: Positive = 1.0
+    quantile: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.5
+    power: Annotated[float, msgspec.Meta(gt=1, lt=2)] = 1.5
+    gamma: NonNegative = 2.0
     scale_target: bool | None = None
     keep_sign: bool = False
     backtest: bool = False
@@ -63,6 +79,11 @@ class Head(Layer, kw_only=True):
         return _FROM_LOGITS.get(self.loss) == "softmax"
 
     @property
+    def is_for_amounts(self) -> bool:
+        """Whether its targets are never below 0, and its answers always above."""
+        return self.loss in ("poisson", "tweedie")
+
+    @property
     def has_temperature(self) -> bool:
         """Whether it has trained parameters of its own that scale the logits of its probabilities."""
         usual = self.final_activation == _FROM_LOGITS.get(self.loss)
@@ -71,28 +92,45 @@ class Head(Layer, kw_only=True):
     @property
     def final_activation(self) -> str:
         """The activation, which follows the loss unless it is given."""
-        return self.activation or _FROM_LOGITS.get(self.loss, "identity")
+        return self.activation or _FROM_LOGITS.get(
+            self.loss, "softplus" if self.is_for_amounts else "identity"
+        )
 
     def losses(self, output: Value, target: Value) -> tuple[Value, float]:
         """Terms whose sum, times the factor beside them, is an example's loss."""
         if self.label_smoothing:
             classes = output.width if self.loss == "cross_entropy" else 2
             target = target * (1 - self.label_smoothing) + self.label_smoothing / classes
-        if self.takes_probabilities:
-            return self._log_losses(output, target), self.weight
+        if not self.takes_probabilities:
+            return self.errors(output, target), self.weight / output.width
+        losses = self._log_losses(output, target)
+        if self.loss == "focal":
+            losses *= _power(1.0 - compose.mean(output * target, -1) * output.width, self.gamma)
+        return losses, self.weight
+
+    def errors(self, output: Value, target: Value) -> Value:
+        """The loss of each real value. A subclass defines a loss of its own by replacing this."""
         error = output - target
         if self.loss == "mse":
-            return ops.unary("square", error), self.weight / output.width
+            return ops.unary("square", error)
+        if self.loss == "quantile":
+            return ops.unary("relu", error) - error * self.quantile
+        if self.loss == "poisson":
+            return error + target * (_log(target) - _log(output))
+        if self.loss == "tweedie":
+            low, high = 1 - self.power, 2 - self.power
+            own = target * _power(target, low) * (1 / (low * high))
+            return own + _power(output, low) * (output * (1 / high) - target * (1 / low))
         distance = ops.unary("abs", error)
         if self.loss == "huber":
             near = ops.binary("minimum", distance, self.delta)
             distance = near * (distance - near * 0.5)
-        return distance, self.weight / output.width
+        return distance
 
     def _log_losses(self, output: Value, target: Value) -> Value:
         if self.final_activation == _FROM_LOGITS[self.loss]:
             logits = output.inputs[0]
-            if self.loss == "cross_entropy":
+            if self.loss in ("cross_entropy", "focal"):
                 return ops.cross_entropy(logits, target)
             if self.loss == "squared_hinge":
                 short, over = (
@@ -110,13 +148,19 @@ def _log(probability: Value) -> Value:
     return ops.unary("log", ops.binary("maximum", probability, _SMALLEST_PROBABILITY))
 
 
+def _power(x: Value, exponent: float) -> Value:
+    return ops.unary("exp", _log(x) * exponent)
+
+
 class Output(Head):
     """A dense layer with a loss: to (units,), or to (time, units) for a sequence.
 
-    `units` can be left to the first `fit`. The activation follows the loss: softmax for cross_entropy
-    and squared_hinge, sigmoid for binary_cross_entropy, else identity. Parameters: weight (in, units), bias (units,).
+    `units` can be left to the first `fit`. The activation follows the loss: softmax for cross_entropy, focal
+    and squared_hinge, sigmoid for binary_cross_entropy, softplus for poisson and tweedie, else identity.
+    Parameters: weight (in, units), bias (units,).
 
     weight: how much its loss counts beside other outputs'. delta: where the huber loss turns straight.
+    quantile, power, gamma: the settings of the quantile, tweedie and focal losses.
     label_smoothing: the share of each label's probability that is spread evenly over the classes.
     scale_target: train on standardised real targets, and answer in their own units.
     keep_sign: if no real target in training is negative, no answer is.

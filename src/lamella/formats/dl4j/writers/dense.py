@@ -7,12 +7,10 @@ from lamella.formats.dl4j.writers.registry import weighted, writes
 from lamella.nn import layers
 
 _LOSSES = {
-    "squared_hinge": "MCXENT",
     "cross_entropy": "MCXENT",
     "binary_cross_entropy": "BinaryXENT",
     "mse": "MSE",
     "mae": "MAE",
-    "huber": "MSE",
 }
 _SUMMED_LOSSES = {"mse": "L2", "mae": "L1"}
 
@@ -39,13 +37,13 @@ def _loss(out: Listing, layer: layers.Loss, x: Signal) -> Signal:
 
 def _loss_json(out: Listing, head: layers.Head, width: int) -> Json:
     summed = head.weight == width > 1 and head.loss in _SUMMED_LOSSES
-    if stand_in := {"huber": "mse", "squared_hinge": "cross_entropy"}.get(head.loss):
+    if stand_in := None if head.loss in _LOSSES else "cross_entropy" if head.picks_one else "mse":
         out.notices.add(f"the loss {stand_in} takes the place of {head.loss}")
     if head.label_smoothing:
         out.notices.add("label_smoothing is left out")
     if head.weight != 1 and not summed:
         out.notices.add("an output's weight is left out")
-    name = (_SUMMED_LOSSES if summed else _LOSSES)[head.loss]
+    name = (_SUMMED_LOSSES if summed else _LOSSES)[stand_in or head.loss]
     clips = {"MCXENT": {"softmaxClipEps": 1e-10}, "BinaryXENT": {"clipEps": 1e-5}}
     return java("loss", f"Loss{name}", **clips.get(name, {}))
 
