@@ -78,7 +78,7 @@ class Tiling(msgspec.Struct, frozen=True):
         return _places(self, shape, size, before)
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(16)
 def _places(tiling: Tiling, shape: Shape, size: Pair, before: Pair) -> Offsets:
     down, across = (
         np.arange(0, tiling.counts[axis], tiling.yields[axis])[:, None] + np.arange(size[axis]) - before[axis]

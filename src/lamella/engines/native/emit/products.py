@@ -57,7 +57,7 @@ def width_arguments(width: int) -> dict[str, Argument]:
 
 def _goes_by_columns(plan: Builder, panels: Panels, windows: int) -> bool:
     divisible = plan.division.parallel and panels.count > 1
-    return divisible and (plan.division.tasks == 1 or _outweighs_a_pass(plan, panels, windows))
+    return divisible and (plan.division.tasks == 1 < plan.threads or _outweighs_a_pass(plan, panels, windows))
 
 
 def _outweighs_a_pass(plan: Builder, panels: Panels, windows: int) -> bool:
@@ -170,9 +170,10 @@ def _product(plan: Builder, node: Value) -> None:
         plan.add_bands(node, [band(first, size) for first, size in cut(patches.count, bands)])
     elif by_columns:
         plan.split(_column_jobs(plan, panels, group, patches.count, calls))
-    elif apart:  # One panel cannot be shared out, but it can meet a task's rows all at once.
+    elif apart:  # One panel cannot be shared out, but it can meet many rows at once.
         job = plan.division.job()
-        plan.split([replace(job, calls=calls(0, node.width, COUNT), tile=job.block)])
+        rows = max(job.block, min(-(-examples // plan.threads), _ROWS_THAT_HIDE_A_WEIGHT))
+        plan.split([replace(job, calls=calls(0, node.width, COUNT), block=rows, tile=rows)])
     else:
         plan.add(node, *calls(0, node.width, COUNT))
 

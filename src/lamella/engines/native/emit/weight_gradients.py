@@ -31,6 +31,7 @@ from lamella.resources import MOST_USEFUL_THREADS
 # In numbers: addresses this far apart share a set of the L1 cache, so rows of such lengths are better packed.
 _CACHE_WAY = 1024
 _SMALLEST_TASK = 200_000
+_STEPS_THAT_REPAY_ALIGNING = 128
 _CACHED_PART = 24 * 1024
 _FEWEST_ROWS_FOR_A_PART = 16
 # A large gradient in fewer parts would leave many cores idle.
@@ -142,9 +143,10 @@ def _part(plan: Builder, node: Value, parts: Parts) -> list[list[Call]]:
         **_into_panels(plan, panels),
     }
     steps = plan.division.tile * patches.count
-    in_place = (
-        steps * gcd(g.width, _CACHE_WAY) <= 4 * _CACHE_WAY or g.width <= 2 * panels.width or panels.rows < 24
+    repays_packing = steps * gcd(g.width, _CACHE_WAY) > 4 * _CACHE_WAY or (
+        steps > _STEPS_THAT_REPAY_ALIGNING and g.width % LINE > 0
     )
+    in_place = not repays_packing or g.width <= 2 * panels.width or panels.rows < 24
     packed, pieces = Buffer(steps * panels.width, local=True), []
     breadth = g.width if in_place and not plan.division.finer else panels.width
     for first in range(0, g.width, breadth):

@@ -34,6 +34,7 @@ _NUMBERS_IN_A_BAND, _FEWEST_IN_A_BAND = 64 * 1024, 48
 # For a transformed weight of up to so many numbers, the tiles that a pass needs to make up for fetching it.
 _ENOUGH_TILES = {64 * 1024: 1, 1 << 20: 12, 1 << 22: 48}
 _FEWEST_FOR_A_THREAD = 12
+_MOST_BANDS = 64  # Each has to be planned.
 
 
 class _Tiles:
@@ -86,7 +87,7 @@ def _band_size(plan: Builder, tiling: Tiling, panels: Panels) -> int:
     if plan.division.tile > 1:
         return tiling.count
     most = max(_NUMBERS_IN_A_BAND // (tiling.points * (panels.rows + panels.columns)), _FEWEST_IN_A_BAND)
-    return -(-tiling.count // max(round(tiling.count / most), 1))
+    return -(-tiling.count // min(max(round(tiling.count / most), 1), _MOST_BANDS))
 
 
 def _bands(tiling: Tiling, size: int) -> Iterator[tuple[slice, Number]]:
