@@ -78,10 +78,10 @@ def torch_model(name):
     """It gives a picture's logits, or the mean of a text's tokens."""
     import timm
     import torch
-    import transformers
 
     if not is_text(name):
         return timm.create_model(f"hf-hub:{NAMES[name]}", pretrained=True).eval()
+    import transformers
 
     class Pooled(torch.nn.Module):
         def __init__(self):
@@ -199,36 +199,36 @@ def fine_tuning(names, threads, rounds):
     return markdown.table([f"A step of {BATCH}", "Lamella", "PyTorch", "Ratio"], rows)
 
 
-def job(names, threads, rounds):
+def job(names, threads, rounds, copies=1, zoom=1):
     """From a folder to a score, start-up included, and for Lamella the model file and the report."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        zipfile.ZipFile(PHOTOS).extractall(Path(folder, "small"))
-        for file in Path(folder, "small").glob("*/*/*"):
-            large = Path(folder, "large", *file.parts[-3:]).with_suffix(".jpg")
-            large.parent.mkdir(parents=True, exist_ok=True)
-            with Image.open(file) as picture:
-                picture.convert("RGB").resize((4 * picture.width, 4 * picture.height), 2).save(
-                    large, quality=90
-                )
+        count = _photographs(Path(folder, "photos"), copies, zoom)
         for name in (name for name in names if not is_text(name)):
-            for photos in ("small", "large"):
-                commands = [
-                    [sys.executable, "-m", "lamella", "train", photos, "--backbone", name],
-                    [sys.executable, "-c", PEER_SCRIPT, photos, NAMES[name]],
-                ]
-                times = [[_seconds(command, folder) for command in commands] for _ in range(rounds)]
-                seconds = np.median(times, axis=0)
-                title = "ants_bees" if photos == "small" else "The same, four times as wide"
-                rows.append(
-                    [
-                        title,
-                        f"`{name}`",
-                        *map(markdown.duration, seconds),
-                        markdown.ratio(seconds[1] / seconds[0]),
-                    ]
-                )
-    return markdown.table(["Photographs", "Backbone", "Lamella", "timm and scikit-learn", "Ratio"], rows)
+            commands = [
+                [sys.executable, "-m", "lamella", "train", "photos", "--backbone", name],
+                [sys.executable, "-c", PEER_SCRIPT, "photos", NAMES[name]],
+            ]
+            seconds = np.median(
+                [[_seconds(command, folder) for command in commands] for _ in range(rounds)], 0
+            )
+            ratio = markdown.ratio(seconds[1] / seconds[0])
+            rows.append([f"{count:,}", 256 * zoom, f"`{name}`", *map(markdown.duration, seconds), ratio])
+    header = ["Photographs", "Shorter side", "Backbone", "Lamella", "timm and scikit-learn", "Ratio"]
+    return markdown.table(header, rows)
+
+
+def _photographs(folder, copies, zoom):
+    """Those of ants_bees, perhaps enlarged. Each copy is turned a little further, so that no two are alike."""
+    zipfile.ZipFile(PHOTOS).extractall(folder)
+    files = list(folder.glob("*/*/*"))
+    for file in files if copies * zoom > 1 else ():
+        picture = Image.open(file).convert("RGB")
+        picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.BILINEAR)
+        file.unlink()
+        for copy in range(copies):
+            picture.rotate(2 * copy).save(file.with_name(f"{file.stem}-{copy}.jpg"), quality=90)
+    return len(files) * copies
 
 
 def _seconds(command, folder):
@@ -276,6 +276,7 @@ SECTIONS = {
     "inference": inference,
     "step": fine_tuning,
     "job": job,
+    "long-job": lambda *arguments: job(*arguments, copies=5, zoom=2),
     "accuracy": accuracy,
     "fine-tuned": lambda *arguments: accuracy(*arguments, fine_tune=True),
 }

@@ -1,4 +1,4 @@
-"""Records what timm and transformers answer. Run it with the benchmark's peers installed:
+"""Records what timm and transformers answer. Run it with the benchmark's peers and transformers installed:
 
 PYTHONPATH=tests .venv-bench/bin/python tests/pretrained/record.py
 """
