@@ -268,6 +268,9 @@ ELSEWHERE = (
     "vectors/", "workflows/vectors.py",  # They make no model, so test_vectors.py has their cases.
 )  # fmt: skip
 NEED_MORE = (
+    # A pretrained network, as in tests/pretrained.
+    "Training from scratch", "sentence encoder is often", "are not like those", "needs a pretrained network",
+    "trains from scratch, so", "so they take no --backbone", "has no use for a backbone", "let the default head",
     "it needs a token", "does not answer to the name", "is busy", "give some typical data", "To build on its layers",
     "Train a new one, without --from", "the network and its columns are those of",
     "Another run is training", "Starting afresh", "Make room", "or fewer pictures", "Train one with",
