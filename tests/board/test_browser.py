@@ -159,3 +159,19 @@ def test_a_row_is_filled_in_and_names_stay_text(visit, board):
     page.get_by_role("button", name="Predict").click()
     assert until(page, page.locator("#try output").inner_text) == HOSTILE[0]
     assert set(page.locator(".chances li span:first-child").all_inner_texts()) == set(HOSTILE)
+
+
+def test_a_text_is_typed_in(visit, tmp_path):
+    rows = [
+        {"review": f"the {thing} was {word} on day {day}", "label": label}
+        for day in range(20)
+        for thing in ("film", "play")
+        for word, label in (("superb", "good"), ("dull", "bad"))
+    ]
+    lm.workflows.train(rows, kinds={"review": "text"}, threads=1, out=tmp_path / "reviews.lamella")
+    with Board(tmp_path, port=0) as board:
+        page = visit(board.url + "model?name=reviews.lamella")
+        page.get_by_label("review").fill("What a\nsuperb film")
+        page.get_by_role("button", name="Predict").click()
+        assert until(page, page.locator("#try output").inner_text) == "good"
+        page.goto("about:blank")

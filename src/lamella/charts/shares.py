@@ -140,7 +140,7 @@ def over_picture(pixels: NDArray[Any], grid: NDArray[Any], *, title: str, subtit
         }
         for (down, across), share in zip(np.ndindex(grid.shape), rounded(grid.ravel()), strict=True)
     ]
-    grey = 128 + pixels[..., : 3 if pixels.shape[2] > 2 else 1].mean(axis=2) / 2
+    grey = 170 + pixels[..., : 3 if pixels.shape[2] > 2 else 1].mean(axis=2) / 3
     both = [{"url": data_url(x, 256), "x": left, "top": 0} for x, left in ((pixels, 0), (grey, width + 10))]
     image = {
         "type": "image",

@@ -11,7 +11,7 @@ from lamella.cli.console import notify, say
 from lamella.cli.flags.models import UseFlags
 from lamella.cli.flags.values import Count, Flag, Word, Words, items
 from lamella.workflows.columns import write_pieces
-from lamella.workflows.explain import Explanations, Importance, explain_pieces
+from lamella.workflows.explanations import Explanations, Importance, explain_pieces
 
 
 def explain(

@@ -29,7 +29,7 @@ from lamella.workflows.serving.question import Question, Row, Rows, check_count
 Reply = dict[str, Any]
 
 _FEW_ROWS = FEWEST_FOR_A_NOTICE - 1
-_MOST_EXPLAINED = 1000
+_MOST_EXPLAINED, _ROWS_WATCHED = 1000, 128
 _ROWS = msgspec.json.Decoder(Rows)
 
 
@@ -73,7 +73,17 @@ class Served:
         if question.rows and quick and (output := quick(question.rows)) is not None:
             if len(output) > _FEW_ROWS and self._read_row:
                 watch.glance(
-                    Dataset(np.array(list(map(self._read_row, self._checked(question.rows))), np.float32))
+                    Dataset(
+                        np.array(
+                            list(
+                                map(
+                                    self._read_row,
+                                    self._checked(question.rows[:: -(-len(output) // _ROWS_WATCHED)]),
+                                )
+                            ),
+                            np.float32,
+                        )
+                    )
                 )
             return self._of_output(output) | {"notices": list(map(str, watch.notices([])))}
         with gathered_warnings() as warned:
