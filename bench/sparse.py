@@ -1,4 +1,4 @@
-"""Sparse input against scikit-learn's MLPClassifier, on TF-IDF features; then a step's time by its table's size."""
+"""Sparse input against scikit-learn's MLPClassifier, on TF-IDF features; then lazy tables against whole ones."""
 
 import argparse
 import time
@@ -84,6 +84,27 @@ def by_vocabulary(options):
         yield f"{words:,}", *times
 
 
+def by_rule(options):
+    """Test accuracy after 10 epochs with vectors of 32, as the mean of three seeds."""
+    readers = {
+        "mean": [lm.GlobalAvgPool()],
+        "convolution": [lm.Conv1D(32, 3, padding="same"), lm.GlobalMaxPool()],
+    }
+    for name in ("trec", "sst2"):
+        parts = [pd.read_csv(options.data / f"{name}{part}.csv.gz") for part in ("", "_test")]
+        words = [part.text.str.lower().str.findall(r"\w+|$") for part in parts]
+        codes = {word: code for code, word in enumerate(words[0].explode().unique(), 1)}
+        x, test = ([[codes.get(word, 0) for word in text] for text in own] for own in words)
+        for reader, layers in readers.items():
+            found = np.zeros((2, 3))
+            for rule, seed in np.ndindex(found.shape):
+                table = lm.Embedding(len(codes) + 1, 32, lazy=not rule)
+                net = lm.Network([table, *layers, lm.Output()], seed=seed, threads=options.threads)
+                net.fit(x, parts[0].label, epochs=10)
+                found[rule, seed] = net.evaluate(test, parts[1].label).accuracy
+            yield f"{name}, {reader}", *(f"{accuracy:.3f}" for accuracy in found.mean(axis=1))
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.sparse", description=__doc__)
     parser.add_argument(
@@ -95,6 +116,7 @@ def main():
     heading = ["Set", "Training rows", "Lamella", "Accuracy", "MLPClassifier", "Its accuracy", "Ratio"]
     print(markdown.table(heading, list(against_the_peer(options))))
     print(markdown.table(["Words", "A step", "With `lazy=False`"], list(by_vocabulary(options))))
+    print(markdown.table(["Texts", "Accuracy", "With `lazy=False`"], list(by_rule(options))))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 // Compiled once for each instruction set. LAMELLA_TABLE names the one symbol that a build exports.
 #include "kernels/attention.h"
 #include "kernels/axes.h"
+#include "kernels/bag_updates.h"
 #include "kernels/bags.h"
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
@@ -62,6 +63,7 @@ constexpr lamella::Kernel kernels[] = {
     ENTRY(gather_spans), ENTRY(padded_spans), ENTRY(bag), ENTRY(scatter_entries),
     ENTRY(bin_entries), ENTRY(list_used), ENTRY(sum_used), ENTRY(count_idle), ENTRY(tick), ENTRY(update_used),
     ENTRY(learn_stretch), ENTRY(merge_copies), ENTRY(infer_document),
+    ENTRY(list_changed), ENTRY(keep_changed),
     ENTRY(uniform), ENTRY(dropout), ENTRY(row_order),
     ENTRY(permute), ENTRY(products), ENTRY(attend), ENTRY(attend_gradient),
     ENTRY(layer_norm), ENTRY(layer_norm_gradient), ENTRY(gamma_gradient),

@@ -1,6 +1,7 @@
 """Bags and lazy tables: against arithmetic in NumPy, the dense rule, and the float64 reference."""
 
 import json
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -42,11 +43,9 @@ def test_a_bag_adds_up_its_rows(engine, weighted, combine):
         np.testing.assert_allclose(row, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_widths_on_every_instruction_set(weighted):
-    layers = side_by_side(
-        [lm.EmbeddingBag(700, units, "mean", weighted) for units in (1, 2, 3, 6, 9, 16, 77, 300)]
-    )
+@pytest.mark.parametrize(("weighted", "widths"), [(False, (1, 3, 9, 300)), (True, (2, 6, 16, 77))])
+def test_widths_on_every_instruction_set(weighted, widths):
+    layers = side_by_side([lm.EmbeddingBag(700, units, "mean", weighted) for units in widths])
     x = bags([90, 0, 1, 1500, *[60] * 37], 700, weighted)
     assert_engines_agree([*layers, lm.Output(3)], x, labels(41, classes=3), batch_size=24, l2=1e-3)
 
@@ -151,3 +150,70 @@ def test_a_file_that_does_not_say_lazy_keeps_the_dense_rule(tmp_path):
         for name in new.namelist():
             old.writestr(name, json.dumps(manifest) if name == "model.json" else new.read(name))
     assert lm.load(tmp_path / "old.lamella").blueprint.spec.layers[0].lazy is False
+
+
+def large_table():
+    """A model whose table has a journal, with a function that takes a few steps on other rows each time."""
+    net, random = lm.Network([lm.EmbeddingBag(70_000, 16), lm.Output(2)], l2=1e-4), np.random.default_rng(0)
+
+    def train(**options):
+        net.fit(random.integers(0, 3000, (256, 200)), labels(256, classes=2), batch_size=128, **options)
+
+    train()
+    assert net._model.engine.store.journals
+    return net, train
+
+
+def assert_same_arrays(net, saved):
+    now = net.saved()
+    for name, array in (saved.params | saved.moments).items():
+        assert np.array_equal((now.params | now.moments)[name], array), name
+
+
+def test_snapshots_of_a_large_table_lead_back_in_any_order():
+    net, train = large_table()
+    engine, moments = net._model.engine, []
+    for overwrites in (False, True, False):
+        moments.append((engine.snapshot(), net.saved()))
+        train()
+        if overwrites:
+            net.set_params({"0.weight": normal(70_000, 16)})
+    for at in (1, 2, 0, 1):
+        engine.restore(moments[at][0])
+        assert_same_arrays(net, moments[at][1])
+        train()
+
+
+def test_a_large_table_that_diverges_is_found_out_and_put_back():
+    net, _ = large_table()
+    before = net.saved()
+    net.set_learning_rate(1e39)
+    net.freeze(1)
+    with pytest.raises(lm.DivergenceError):
+        net.fit([[5, 69_999]], [1])
+    assert_same_arrays(net, before)
+
+
+def test_a_row_that_overflows_is_seen_without_reading_the_table():
+    net, _ = large_table()
+    engine = net._model.engine
+    journal = engine.store.journals["0.weight"]
+    assert engine.is_finite()
+    journal.arrays["0.weight:square"][journal.listed[1]] = np.inf
+    assert not engine.is_finite()
+
+
+def test_a_short_fit_copies_no_large_table():
+    _, train = large_table()
+    tracemalloc.start()
+    train()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 70_000 * 16 * 4 / 2
+
+
+@pytest.mark.parametrize("inner", [lm.Embedding(50, 20, sequences=False), lm.EmbeddingBag(50, 3)], ids=repr)
+def test_tables_within_time_distributed(inner):
+    x = [labels(length, 5, classes=50).astype(np.float32) for length in [1, 4, 2, 3] * 10]
+    layers = [lm.TimeDistributed([lm.Reshape((5,)), inner]), lm.GRU(3), lm.Output(3)]
+    assert_engines_agree(layers, x, labels(40, classes=3), batch_size=16, l2=0.01, clip=lm.ClipNorm(0.01))

@@ -259,3 +259,11 @@ def test_bad_bags_are_refused():
     ]:
         with pytest.raises(error, match=message):
             net.output(x)
+
+
+def test_sparse_rows_go_through_the_workflow_and_the_report(tmp_path):
+    data = lm.Dataset(*wide(300, 2000))
+    result = lm.workflows.train(data)
+    assert result.metrics["accuracy"] > 0.9
+    lm.Report(result.network, data).save(tmp_path / "report.html")
+    assert "Accuracy" in (tmp_path / "report.html").read_text()

@@ -12,6 +12,7 @@ from lamella.data.chunks import loaded
 from lamella.data.copies import hashes_of
 from lamella.data.dataset import Dataset
 from lamella.data.keys import among, midranks, shuffled
+from lamella.data.sparse import Entries
 from lamella.data.store import Array, spans
 from lamella.data.sums import terms_of
 
@@ -98,12 +99,13 @@ def giveaways(data: Dataset) -> list[str]:
 def leaks_in(data: Dataset) -> Leaks:
     """What gives the target away, on rows that it has not seen.
 
-    Only (rows, features) data with one target, two or more columns and 20 or more rows is examined.
+    Only dense (rows, features) data with one target, two or more columns and 20 or more rows is examined.
     """
     if (
         "y" not in data.held
         or math.prod(data.held["y"].shape[1:]) != 1
         or len(data.shape) != 2
+        or isinstance(data.held["x"], Entries)
         or (data.texts is not None and not (data.schema and data.schema.features))
         or len(data) < _FEWEST_ROWS
     ):

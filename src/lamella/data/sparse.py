@@ -51,15 +51,19 @@ class Entries(Stored, frozen=True, dict=True):
         return math.prod(self.shape)
 
     def take(self, rows: Rows, scratch: Scratch) -> Self:
-        return self[rows]
+        return cast(Self, self[rows])
 
     def load(self) -> Array:
         return cast(Array, self)
 
-    def __getitem__(self, rows: Any) -> Self:
-        if isinstance(rows, int | np.integer | tuple):
+    def __getitem__(self, rows: Any) -> Any:
+        """Some rows, as entries; or one row, or a place in it, as the array gives it."""
+        row, *place = rows if isinstance(rows, tuple) else (rows,)
+        if isinstance(row, int | np.integer):
+            return self[[row]].toarray()[0, *place]
+        if place:
             raise TypeError("Index sparse rows with a slice, a mask or row numbers, or use their toarray().")
-        return replace(self, starts=self.starts[rows], counts=self.counts[rows])
+        return replace(self, starts=self.starts[row], counts=self.counts[row])
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.toarray(), dtype)

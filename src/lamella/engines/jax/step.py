@@ -9,7 +9,6 @@ from jax import Array
 
 from lamella.engines.jax.interpreter import Interpreter
 from lamella.engines.jax.tables import idle_steps, rows_of, used_gradient
-from lamella.graph import ops
 from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value
 from lamella.nn.objective import Objective, Rule, last_use_name, lazy_readers, moment_names
@@ -33,19 +32,20 @@ def train_step(
     wanted = _probed([objective.loss, *objective.updates.values(), *objective.outputs], readers)
 
     def loss(trained: State, probes: State) -> tuple[Array, list[Array]]:
-        first, *others = interpreter({**state, **trained}, {**batch, **probes}, step, dtype).evaluate(wanted)
+        first, *others = interpreter({**state, **trained, **probes}, batch, step, dtype).evaluate(wanted)
         return first, others
 
     trained = {name: state[name] for name in objective.rules if name not in readers}
-    rows = len(next(iter(batch.values())))
-    probes = {name: jnp.zeros((rows, *node.shape), dtype) for name, node in readers.items()}
+    evaluate = interpreter(state, batch, step, dtype).evaluate
+    read = {name: evaluate(_read_by(node)) for name, node in readers.items()}
+    probes = {
+        _probe(name): jnp.zeros((len(read[name][0]), *node.shape), dtype) for name, node in readers.items()
+    }
     (score, others), (gradients, probed) = jax.value_and_grad(loss, (0, 1), has_aux=True)(trained, probes)
     used: State = {}
     for name, node in readers.items():
-        source = node.inputs[0]
-        lengths = node.inputs[2:] if node.op == "bag" else [source.lengths] if source.lengths else []
-        x, *known = interpreter(state, batch, step, dtype).evaluate([source, *lengths])
-        used[name], gradients[name] = used_gradient(node, x, next(iter(known), None), probed[name])
+        x, *lengths = read[name]
+        used[name], gradients[name] = used_gradient(node, x, next(iter(lengths), None), probed[_probe(name)])
     after = {**state, **dict(zip(objective.updates, others, strict=False))}
     updaters = objective.updaters
     for name, gradient in _limited(objective, gradients).items():
@@ -108,12 +108,22 @@ def _reach(updater: Updater, moments: list[Array], rate: Array, eps: Array) -> A
     return rate / (jnp.sqrt(moments[-1]) + eps)
 
 
+def _read_by(node: Value) -> list[Value]:
+    """The codes of a lookup or a bag, and their lengths if they have any."""
+    x, _, *lengths = node.inputs
+    return [x, x.lengths] if node.op == "lookup" and x.lengths else [x, *lengths]
+
+
+def _probe(table: str) -> str:
+    return f"{table}:probe"
+
+
 def _probed(values: list[Value], readers: Mapping[str, Value]) -> list[Value]:
-    """Add an input of zeros, named as the table, to what each reader gives. Its gradient is far smaller."""
+    """Add a variable of zeros to what each reader gives. Its gradient is far smaller than the table's."""
 
     def rule(node: Value, _: object) -> Value:
         if node.attrs.get("lazy") and (name := node.inputs[1].attrs["name"]) in readers:
-            return node + ops.input_(name, node.shape)
+            return node + Value("variable", (), node.shape, {"name": _probe(name)})
         return node
 
     return rewrite(values, rule) if readers else values

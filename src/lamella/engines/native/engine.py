@@ -19,7 +19,7 @@ from lamella.engines.native.ramps import with_ramps
 from lamella.engines.native.schedule import Stage, schedule
 from lamella.engines.native.sparsity import SparsityProbe, mark_sparse
 from lamella.engines.native.step import handed_back, training_step
-from lamella.engines.native.store import Store
+from lamella.engines.native.store import Snapshot, Store
 from lamella.engines.native.tables import with_bags
 from lamella.engines.protocol import Batching, Feeds, Predictor, Trainer, coefficient_table
 from lamella.errors import warn
@@ -67,8 +67,7 @@ class NativeEngine:
 
     def restore(self, snapshot: object) -> None:
         with self.store.changing():
-            for name, array in cast(Arrays, snapshot).items():
-                self.store.arrays[name][:] = array
+            self.store.restore(cast(Snapshot, snapshot))
 
     def predictor(self, outputs: Sequence[Value]) -> Predictor:
         return predicting(lambda values: _Predictor(self, with_bags(values)), outputs, addressed=True)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines.native import _core
+from lamella.engines.native.journal import Bookmark, Journal
 from lamella.engines.native.layout import Panels, allocate
 from lamella.engines.native.machine import InstructionSet
 from lamella.errors import SpecError
@@ -18,6 +19,7 @@ from lamella.nn.objective import last_use_name
 from lamella.nn.record import Arrays
 
 T = TypeVar("T")
+Snapshot = tuple[Arrays, dict[Journal, Bookmark]]
 
 _MULTIPLIERS = ("matmul", "conv2d", "recurrent")
 
@@ -40,6 +42,7 @@ class Store:
         self.arrays: dict[str, NDArray[np.float32]] = {}
         self.shapes: dict[str, Shape] = {}
         self.panels: dict[str, Panels] = {}
+        self.journals: dict[str, Journal] = {}
         self._lock, self._changes = ProcessLock(), 0  # The count is odd while a change is under way.
         other_uses = set()
         for node in ancestry(outputs):
@@ -83,6 +86,7 @@ class Store:
 
     def write(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Set arrays from their public layouts."""
+        self._will_overwrite(arrays)
         for name, array in arrays.items():
             panels = self._panels(name)
             if name not in self.arrays:
@@ -105,18 +109,36 @@ class Store:
             copies[name] = (panels.unpack(array) if panels else array.copy()).reshape(self.shapes[name])
         return copies
 
-    def snapshot(self) -> Arrays | None:
-        """Copies of all arrays, or None if a number is not finite. Fresh moments, all zeros, take no room."""
-        magnitude = _core.tables[self.isa.name].magnitude
-        largest = {name: magnitude(array) for name, array in self.arrays.items()}
-        if not all(map(math.isfinite, largest.values())):
+    def snapshot(self) -> Snapshot | None:
+        """What `restore` takes, or None if a number is not finite."""
+        if not self.is_finite():
             return None
-        return {name: (array if largest[name] else array[:1]).copy() for name, array in self.arrays.items()}
+        copies = {name: array.copy() for name, array in self._without_journals().items()}
+        return copies, {journal: journal.bookmark() for journal in self.journals.values()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to how the arrays were."""
+        copies, bookmarks = snapshot
+        self._will_overwrite(copies)
+        for name, array in copies.items():
+            self.arrays[name][:] = array
+        for journal, bookmark in bookmarks.items():
+            journal.go_back(bookmark)
 
     def is_finite(self) -> bool:
         """Whether every stored number is finite."""
         magnitude = _core.tables[self.isa.name].magnitude
-        return all(math.isfinite(magnitude(array)) for array in self.arrays.values())
+        plain = all(math.isfinite(magnitude(array)) for array in self._without_journals().values())
+        return plain and all(journal.is_finite(magnitude) for journal in self.journals.values())
+
+    def _without_journals(self) -> Arrays:
+        followed = {name for journal in self.journals.values() for name in journal.arrays}
+        return {name: array for name, array in self.arrays.items() if name not in followed}
+
+    def _will_overwrite(self, arrays: Mapping[str, object]) -> None:
+        for journal in self.journals.values():
+            if not journal.arrays.keys().isdisjoint(arrays):
+                journal.will_overwrite()
 
     def _panels(self, name: str) -> Panels | None:
         parameter = name.partition(":")[0]

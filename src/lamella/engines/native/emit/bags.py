@@ -1,14 +1,17 @@
 """Bags, and the steps of tables that change only where they were read. native/kernels/bags.h says how."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from lamella.engines.native.assembly import Slot
 from lamella.engines.native.division import batch_cost
 from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.movement import row_order, zeros
 from lamella.engines.native.emit.updates import SCORING, UPDATING, collect_penalties, update_arguments
-from lamella.engines.native.layout import LINE, round_up
+from lamella.engines.native.journal import Journal
+from lamella.engines.native.layout import LINE, address_of, round_up
 from lamella.engines.native.plan import COUNT, ROWS, START, Argument, Buffer, Call, Job, Work
 from lamella.errors import ModelFileError
 from lamella.graph.value import Value
@@ -156,6 +159,26 @@ def _used_squares(plan: Builder, node: Value) -> None:
     plan.add_work(Work("once", [Call("sum", term="plain", x=parts, out=plan.result(node), **sizes)]))
 
 
+def _journalled(plan: Builder, node: Value, used: Buffer) -> list[Call]:
+    """The calls that keep what the used rows held, if the table has a journal."""
+    name, (rows, width) = node.attrs["name"], node.inputs[0].attrs["table"].shape
+    if name in plan.store.panels or not Journal.pays(rows, width):
+        return []
+    journal = plan.store.journals.get(name) or plan.store.journals.setdefault(name, Journal(rows, width))
+    lists = {"listed": _at(journal.listed), "added": Buffer(2, local=True)}
+    calls = [Call("list_changed", used=used, marks=_at(journal.marks), **lists)]
+    for own in (name, *node.attrs["moments"]):
+        journal.follow(own, plan.store.arrays[own])
+        calls.append(
+            Call("keep_changed", table=plan.array(own), before=_at(journal.before[own]), width=width, **lists)
+        )
+    return calls
+
+
+def _at(array: NDArray[Any]) -> Buffer:
+    return Buffer(0, address=address_of(array))
+
+
 @emitter("update_used")
 def _update_used(plan: Builder, node: Value) -> None:
     """Inputs: the binned entries, the gradient of what they gave, and perhaps a factor for it."""
@@ -170,6 +193,7 @@ def _update_used(plan: Builder, node: Value) -> None:
         own = {parameter: array + strip.first for parameter, array in arrays.items()}
         rows = {"stride": strip.stride, "width": strip.width, "used": used, "idle": idle}
         calls = [summing, Call("update_used", gradient=gradient, **own, **rows, **settings)]
+        calls[1:1] = _journalled(plan, node, used)
         if last_use and idle and not strip.left:
             idle.size, clock = used.size, last_use + (last_use.size - 1)
             calls.insert(0, Call("count_idle", used=used, clock=clock, last_use=last_use, idle=idle))
