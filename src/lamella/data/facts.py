@@ -23,7 +23,7 @@ def facts_text(
 ) -> str:
     """The same for people, but for what an example is, naming at most `limit` columns or classes on a line."""
     named = f"{len(classes):,}: {quoted(classes, limit)}" if classes else None
-    lines = {"Task": task, "Target": schema and schema.target, "Classes": named}
+    lines = {"Task": task, "Target": schema and ", ".join(schema.targets), "Classes": named}
     return headed(lines | (schema.lines(limit) if schema else {}))
 
 

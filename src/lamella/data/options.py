@@ -52,6 +52,7 @@ class Reading:
     """The settings of all readers. What is left at None is found from the data.
 
     The readers' docstrings explain them, but for these:
+    more_targets: those after the first, if `target` was given as a list.
     keep: columns to copy beside a model's answers.
     stream, buffer: hold the rows in a temporary file, and train on so many of them at a time.
     team: the processes that share the reading.
@@ -70,6 +71,9 @@ class Reading:
     missing: tuple[str, ...] = ()
 
     target: ColumnKey | None = None
+    more_targets: tuple[ColumnKey, ...] = ()
+    tags: str | None = None
+    weights: ColumnKey | None = None
     task: Task | None = None
     drop: tuple[ColumnKey, ...] = ()
     kinds: Mapping[ColumnKey, str] = field(default_factory=dict)
@@ -113,6 +117,10 @@ class Reading:
             chosen["delimiter"] = delimiter = _DELIMITER_NAMES.get(delimiter, delimiter)
             if len(delimiter) != 1 or delimiter in '"\r\n':
                 raise DataError(f"delimiter must be one character, 'tab' or 'space', not {delimiter!r}.")
+        if isinstance(chosen.get("target"), list | tuple):
+            chosen["target"], chosen["more_targets"] = chosen["target"][0], tuple(chosen["target"][1:])
+        if not isinstance(tags := chosen.get("tags", ","), str) or not tags:
+            raise DataError(f'tags is what parts the labels in a cell, such as ";", and not {tags!r}.')
         chosen |= {name: _several(chosen.get(name, ())) for name in ("drop", "keep")}
         chosen["missing"] = tuple(map(str, _several(chosen.get("missing", ()))))
         return cls(**chosen)
@@ -122,6 +130,8 @@ class Reading:
         for name in (own.name for own in fields(self)):
             value = getattr(self, name)
             if not (_is_unset(value) or name in allowed or name in _ALWAYS_APPLY):
+                if name == "more_targets":
+                    raise DataError(f"{source} is read as {what}, which takes one target.")
                 flag = "kind" if name == "kinds" else name.replace("_", "-")
                 raise DataError(
                     f"--{'no-' if value is False else ''}{flag} ({name}=) does not apply: {source} is read as "
@@ -150,7 +160,8 @@ class Reading:
     @property
     def columns(self) -> list[ColumnKey]:
         """The columns that the settings name, which help to recognise a header."""
-        keys = (self.target, self.group, self.time, self.id, *self.keep)
+        keys = (self.target, *self.more_targets, self.weights, self.group, self.time, self.id, *self.keep)
+        keys += tuple(self.target.split(",")) if isinstance(self.target, str) and "," in self.target else ()
         return [key for key in keys if key is not None and key is not False]
 
 

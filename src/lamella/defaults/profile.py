@@ -136,5 +136,6 @@ def _output(data: Dataset, task: str) -> Output:
         return Output(loss="mse", scale_target=True, keep_sign=True)
     y = data.held["y"]
     several = len(y.shape) == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf"
-    several = several and not np.allclose(np.asarray(data.y).sum(axis=1), 1)
+    said = data.schema and data.schema.several_labels
+    several = several and bool(said or not np.allclose(np.asarray(data.y).sum(axis=1), 1))
     return Output(loss="binary_cross_entropy") if several else Output()

@@ -182,5 +182,6 @@ def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
         repeated = np.broadcast_to(np.where(np.isnan(latest), usual, latest)[:, None], actual.shape)
         ahead = [f"{target} +{step + 1}" for step in range(actual.shape[1])]
         return RegressionEvaluation.from_values(actual, predicted, ahead, baseline=repeated, weights=weights)
-    names = meant.columns if target is None else [target] if actual.shape[1] == 1 else None
+    names = source.schema.targets if source.schema and target is not None else meant.columns
+    names = names if names and len(names) == actual.shape[1] else None
     return RegressionEvaluation.from_values(actual, predicted, names, weights=weights)

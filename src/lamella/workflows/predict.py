@@ -161,11 +161,15 @@ def _answers(network: Network, data: Dataset) -> "dict[str, Values]":
             "The network answers for each step or pixel, which is no table. Use its predict method."
         )
     port = blueprint.meaning(blueprint.wiring.outputs[0], output.shape[1])
+    schema = blueprint.inputs[0].schema
+    targets = schema.targets if schema else ()
     if port.classes is None:
         values = _rounded(port, decoded(port, output).reshape(len(output), -1))
         ahead = "+" if data.schema and data.schema.form == "series" else ""
         names = ["prediction", *(f"prediction {ahead}{n}" for n in range(2, values.shape[1] + 1))]
-        return dict(zip(names, values.T, strict=True))
+        return dict(zip(targets if len(targets) == len(names) > 1 else names, values.T, strict=True))
+    if port.task == "labels" and schema and (spelled := schema.spelled(decoded(port, output))):
+        return spelled | {f"p({label})": p for label, p in zip(port.classes, output.T, strict=True)}
     if port.task == "labels":
         chosen = (
             "; ".join(str(port.classes[at]) for at in np.flatnonzero(row)) for row in decoded(port, output)

@@ -14,7 +14,7 @@ OF_NEW_DATA = (*OF_FILES, "labels", "stream", "threads")
 """The settings on how data is read for a model."""
 
 OF_TRAINING_DATA = (
-    *(*OF_NEW_DATA, "target", "task", "drop", "kinds", "group", "time", "buffer"),
+    *(*OF_NEW_DATA, "target", "task", "drop", "kinds", "group", "time", "tags", "weights", "buffer"),
     *("id", "sequences", "window", "horizon", "size", "channels"),
 )
 """Those of `read_table`, `read_sequences`, `read_series`, `read_images` and the streams."""

@@ -21,7 +21,11 @@ class DataFlags:
     ----------
     target
         The column to predict: a name, or a position from 0. By default the one called target, label or class,
-        or without a header the last.
+        or without a header the last. Several, as a,b, are all numbers or all yes and no.
+    tags
+        What parts the labels, such as ";", if a cell of the target may have several.
+    weights
+        The column that says how much each row counts.
     task
         By default it follows from the target.
     drop
@@ -53,6 +57,8 @@ class DataFlags:
     """
 
     target: Word | None = None
+    tags: str | None = None
+    weights: Word | None = None
     task: Task | None = None
     drop: Words = ()
     kind: Words = ()

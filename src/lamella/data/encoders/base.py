@@ -141,6 +141,20 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return ()
 
     @property
+    def targets(self) -> tuple[str, ...]:
+        """The names of all the columns to predict."""
+        return () if self.target is None else (self.target,)
+
+    @property
+    def several_labels(self) -> bool:
+        """Whether an example may have any number of the classes."""
+        return False
+
+    def spelled(self, labels: "Array") -> "dict[str, Array] | None":
+        """(rows, classes) of 0 and 1 as the user's own columns would have them, if `several_labels`."""
+        return None
+
+    @property
     def subject(self) -> str | None:
         """The input that also makes the groups, since new examples may or may not bring its values again."""
         return None

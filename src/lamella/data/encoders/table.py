@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lamella.data.dataset import Dataset
     from lamella.data.notices import Notices
     from lamella.data.sources.origin import Origin
-    from lamella.data.store import Recoding
+    from lamella.data.store import Array, Recoding
 
 Kind = Literal["number", "category", "boolean", "date", "id", "text", "empty", "dropped"]
 DatePart = Literal["trend", "year", "week", "day"]
@@ -112,6 +112,8 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     """Everything needed to read another table as this one was read.
 
     columns: all of the source's, in its order. `target` and `group` are names among them.
+    more_targets: further columns to predict. If they hold yes and no, the `classes` are the targets' names.
+    tags: what parts the labels in a cell of the target, if it may have several. weights: the column of those.
     time: the column that puts rows in order, as it is read for that purpose.
     time_parts: the columns that make it finer, as the month does a year.
     classes: the labels, when the target holds labels.
@@ -134,12 +136,34 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     steps: Sequences | Windows | None = None
     edition: int = 1
     time_parts: tuple[tuple[str, TimeUnit], ...] = ()
+    more_targets: tuple[str, ...] = ()
+    tags: str | None = None
+    weights: str | None = None
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
         """The columns that `Dataset.x` is made from. The past of a series' target is one of them."""
-        target = None if isinstance(self.steps, Windows) else self.target
-        return tuple(c for c in self.columns if c.kind in INPUT_KINDS and c.name != target)
+        targets = () if isinstance(self.steps, Windows) else self.targets
+        return tuple(c for c in self.columns if c.kind in INPUT_KINDS and c.name not in targets)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (*super().targets, *self.more_targets)
+
+    @property
+    def several_labels(self) -> bool:
+        return bool(self.classes and (self.tags or self.more_targets))
+
+    def spelled(self, labels: "Array") -> "dict[str, Array] | None":
+        if self.tags and self.classes:
+            names = np.array(self.classes, str)
+            return {"prediction": np.array([self.tags.join(names[row > 0]) for row in labels])}
+        words = {column.name: np.array(column.categories) for column in self.columns}
+        return (
+            {name: words[name][own] for name, own in zip(self.targets, labels.T, strict=True)}
+            if self.several_labels
+            else None
+        )
 
     @cached_property
     def prose(self) -> tuple[Column, ...]:
@@ -261,6 +285,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
             "takes": "table" if self.steps else "row",
             "task": self.task,
             "target": self.target,
+            **({"targets": list(self.targets)} if self.more_targets else {}),
             "classes": None if self.classes is None else list(self.classes),
             "group": self.group,
             "time": self.time.name if self.time else None,

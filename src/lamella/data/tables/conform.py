@@ -171,6 +171,10 @@ def _targets(dataset: Dataset, terms: _Terms) -> tuple[Array | None, tuple[Label
     y, target = dataset.y, at.get(schema.target or "")
     if y is None or schema.task == "autoencode":
         return y, dataset.classes
+    if schema.more_targets or schema.tags or own.more_targets or own.tags:
+        if (own.targets, own.classes) != (schema.targets, schema.classes):
+            raise _lost("its targets or their labels are other ones")
+        return y, dataset.classes
     if (target and target.name) != own.target:
         if target is None and any(at[column.name].name == own.target for column in schema.inputs):
             return None, None

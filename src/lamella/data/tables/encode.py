@@ -16,6 +16,7 @@ from lamella.data.tables.groups import Ids
 from lamella.data.tables.number import Numbers
 from lamella.data.tables.reader import Reader, Verbatim, Written
 from lamella.data.tables.scan import Scan
+from lamella.data.tables.several import Several, Tags, read_weights
 from lamella.data.tables.table import Table
 from lamella.data.tables.target import Targets, match_labels
 from lamella.errors import DataError
@@ -58,8 +59,11 @@ def _by_position(heading: Heading, schema: TableEncoder) -> dict[str, int]:
             f"{heading.name} has the keys {quoted(heading.names)}, and the model was trained on columns without "
             f"names. Give it a table with its columns in order, or use the keys {quoted(_needed(schema))}."
         )
-    optional = None if schema.target in _needed(schema) else schema.target
-    for names in (every, [name for name in every if name != optional]):
+    optional = {*schema.targets} - {*_needed(schema)}
+    for names in (
+        every,
+        *([name for name in every if name not in own] for own in (optional, {*optional, schema.weights})),
+    ):
         if len(names) == len(heading.names):
             return {name: index for index, name in enumerate(names)}
     raise DataError(
@@ -103,22 +107,34 @@ class Matched:
     def whole(self, wanted: bool | None) -> Scan:
         """All rows. `wanted`: True needs the target column, and False ignores it."""
         table, schema, at = self._table, self._schema, self._at
-        target = group = clock = None
-        if schema.target in at and wanted is not False:
-            target = self._reader(next(c for c in schema.columns if c.name == schema.target), exact=True)
-        elif wanted and schema.task != "autoencode":
-            raise DataError(
-                f"{table.name} lacks the target column {schema.target!r}, so there are no answers."
-            )
+        target = group = clock = weights = None
+        several: Several | Tags | None = None
+        absent = [name for name in schema.targets or [None] if name not in at]
+        if absent and wanted and schema.task != "autoencode":
+            raise DataError(f"{table.name} lacks the target column {absent[0]!r}, so there are no answers.")
+        if not absent and wanted is not False:
+            indices = [at[name] for name in schema.targets]
+            if schema.more_targets:
+                several = Several(table, indices, schema.task, schema)
+            elif schema.tags:
+                several = Tags(table, indices[0], schema.tags, schema)
+            else:
+                target = self._reader(next(c for c in schema.columns if c.name == schema.target), exact=True)
+            if schema.weights in at:
+                weights = Numbers(table, at[schema.weights], exact=True)
+            elif schema.weights:
+                table.notices.say(
+                    "no weights", f"There is no column {schema.weights!r}, so all rows count alike."
+                )
         if schema.group in at and wanted is not False:
             group = Ids(table, at[schema.group])
         if schema.time and schema.time.name in at and (wanted is not False or schema.steps):
             own = self._inputs.get(schema.time.name)
             clock = own if isinstance(own, Dates) else self._reader(schema.time, exact=True)
-        scan = self._scan(
-            table.read(filter(None, [*self._inputs.values(), *self._kept.values(), target, group, clock]))
-        )
-        scan.targets = self._targets(target, wanted) if target else None
+        others = [target, group, clock, weights, *(several.readers if several else ())]
+        scan = self._scan(table.read(filter(None, [*self._inputs.values(), *self._kept.values(), *others])))
+        scan.targets = self._targets(target, wanted) if target else several.finish()[1] if several else None
+        scan.weights = read_weights(weights) if weights else None
         scan.groups = group.codes() if group else None
         # Rows that stand by themselves can be scored without their times.
         if clock and (schema.steps or not np.isnan(clock.whole()).any()):

@@ -50,7 +50,11 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
         if train.form == "folder" and not (reading.sequences or reading.prefers_sequences):
             _refuse_lone_classes(train, data)
     else:
-        reading.only((*_OF_TABLES, "task", "group", "sequences"), origin.name, "a table, not as --sequences")
+        reading.only(
+            (*_OF_TABLES, "task", "group", "sequences", "more_targets", "tags", "weights"),
+            origin.name,
+            "a table, not as --sequences",
+        )
         data = learn_rows(train, reading)
     assert isinstance(data.schema, TableEncoder)
     return data, read_as(data.schema, test, reading.for_test(test)).data if test else None
@@ -145,7 +149,9 @@ def overlap(schema: TableEncoder, group: str, train: Origin, test: Origin, readi
 
 def _check(schema: TableEncoder) -> None:
     names = {column.name: column.kind for column in schema.columns}
-    named = {schema.target, schema.group, schema.steps and schema.steps.id, *dict(schema.time_parts)} - {None}
+    named = {*schema.targets, schema.group, schema.steps and schema.steps.id, *dict(schema.time_parts)} - {
+        None
+    }
     if (
         not (schema.inputs or schema.prose)
         or not named <= names.keys()

@@ -21,6 +21,7 @@ from lamella.data.tables.number import Numbers
 from lamella.data.tables.reader import Reader, Written
 from lamella.data.tables.roles import Roles
 from lamella.data.tables.scan import Scan
+from lamella.data.tables.several import Several, Tags, read_weights
 from lamella.data.tables.subjects import Evidence
 from lamella.data.tables.table import Table
 from lamella.data.tables.target import SPELLINGS, Target, Targets
@@ -69,7 +70,8 @@ class _Learning:
 
     def __init__(self, table: Table, roles: Roles, examples: str) -> None:
         self.table, self.roles, self.task = table, roles, roles.task
-        self.inputs = [index for index in range(len(table.names)) if index != roles.target]
+        self.answers = () if roles.target is None else (roles.target, *roles.more_targets)
+        self.inputs = [index for index in range(len(table.names)) if index not in self.answers]
         self.free = [index for index in self.inputs if index not in roles.fixed]
         self.columns = detect.judge(table, self.free, runs=examples == "sequences") | roles.fixed
         self.takes_text = examples == "rows" and roles.task != "autoencode"
@@ -112,7 +114,9 @@ class _Learning:
         table, roles, columns = self.table, self.roles, self.columns
         # The rows of an id that was dropped are no less alike for that. What is wrong with it does not matter.
         notices, table.notices = table.notices, Notices()
-        dropped = detect.judge(table, [i for i, column in roles.fixed.items() if column.kind == "dropped"])
+        dropped = detect.judge(
+            table, [i for i, c in roles.fixed.items() if c.kind == "dropped" and i != roles.weights]
+        )
         table.notices = notices
         self.keys += [i for i, column in dropped.items() if column.kind == "id" and roles.group is None]
         people = [index for index in self.free if ids.named_as_id(table.names[index])]
@@ -161,18 +165,22 @@ class _Learning:
         """The one pass, and what each column then proves to be."""
         table, roles = self.table, self.roles
         told = [index for index, column in roles.fixed.items() if column.kind == "number"]
-        detect.find_units(
-            table, [*told, roles.target] if roles.task == "regress" and roles.target is not None else told
-        )
+        detect.find_units(table, [*told, *self.answers] if roles.task == "regress" else told)
         self.readers = {index: reader for index in self.inputs if (reader := self._reader(index))}
         for index, reader in self.readers.items():
             reader.any_kind = index != roles.time
         keyed = {} if roles.by_rows else {index: Ids(table, index) for index in self.keys}
-        self.target = None if roles.target is None else Target(table, roles.target, roles.task)
+        self.target = self._target()
+        weights = None if roles.weights is None else Numbers(table, roles.weights, exact=True)
         self.clock = None if roles.time is None else self._clock(roles.time)
-        others = [*keyed.values(), *(self.target.readers if self.target else ()), *filter(None, [self.clock])]
+        others = [
+            *keyed.values(),
+            *(self.target.readers if self.target else ()),
+            *filter(None, [self.clock, weights]),
+        ]
         self.sizes = table.read([*self.readers.values(), *others])
         self.times = read_times(self.clock) if self.clock else None
+        self.weights = read_weights(weights) if weights else None
         for index, reader in self.readers.items():
             column = self._finished(reader, self.columns[index], index in roles.fixed)
             was_id = index in self.like_ids and self.like_ids[index].kind == "id"
@@ -185,9 +193,18 @@ class _Learning:
             self.columns[index] = column
         self.codes = {index: reader.codes() for index, reader in keyed.items()}
         self.group = roles.group if roles.group is not None else groups.group_among(table, self.codes)
-        if self.target and roles.target is not None:
-            self.columns[roles.target], self.targets = self.target.finish()
+        if self.target:
+            finished, self.targets = self.target.finish()
+            self.columns |= dict(zip(self.answers, finished, strict=True))
             self.task = self.task or ("regress" if self.targets.classes is None else "classify")
+
+    def _target(self) -> Target | Several | Tags | None:
+        table, task = self.table, self.roles.task
+        if len(self.answers) > 1:
+            return Several(table, self.answers, task)
+        if self.answers and table.reading.tags:
+            return Tags(table, self.answers[0], table.reading.tags)
+        return Target(table, self.answers[0], task) if self.answers else None
 
     def find_time(self) -> None:
         """Failing groups, the dates that the rows are sorted by."""
@@ -201,7 +218,12 @@ class _Learning:
 
     def spare_the_classes(self) -> None:
         """Give up a group or a time that nobody named, if the classes could then not be both learned and tested."""
-        if self.task != "classify" or self.targets is None or not self.targets.present.any():
+        if (
+            self.task != "classify"
+            or self.targets is None
+            or self.targets.y.ndim > 1
+            or not self.targets.present.any()
+        ):
             return
         table, known = self.table, slice(None) if self.targets.present.all() else self.targets.present
         labels = self.targets.y[known]
@@ -237,13 +259,27 @@ class _Learning:
             group=None if self.group is None else table.names[self.group],
             time=time,
             edition=EDITION,
+            more_targets=tuple(table.names[index] for index in roles.more_targets),
+            tags=table.reading.tags,
+            weights=None if roles.weights is None else table.names[roles.weights],
         )
         if left_out := [index for index in self.free if self.columns[index].reason]:
             _notice_left_out(table, [self.columns[i] for i in left_out], self._usable_as(left_out[0]))
-        readers = [*self.readers.values(), *filter(None, [self.target.numbers if self.target else None])]
+        readers = [
+            *self.readers.values(),
+            *(own for own in (self.target.readers if self.target else ()) if isinstance(own, Numbers)),
+        ]
         codes = None if self.group is None else self.codes[self.group]
         return Scan(
-            table, schema, {r.name: r for r in readers}, self.sizes, self.targets, codes, self.times, clock
+            table,
+            schema,
+            {r.name: r for r in readers},
+            self.sizes,
+            self.targets,
+            codes,
+            self.times,
+            clock,
+            self.weights,
         )
 
     def _usable_as(self, index: int) -> str | None:

@@ -1,6 +1,6 @@
 """A table as a Dataset, with one example for each row."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +26,7 @@ _READERS = {"table": "read_table", "sequences": "read_sequences", "series": "rea
 
 def read_table(
     source: Data,
-    target: ColumnKey | None = None,
+    target: ColumnKey | Sequence[ColumnKey] | None = None,
     *,
     task: Task | None = None,
     schema: TableEncoder | None = None,
@@ -35,6 +35,8 @@ def read_table(
     kinds: Mapping[Any, str] | None = None,
     group: ColumnKey | None = None,
     time: ColumnKey | None = None,
+    tags: str | None = None,
+    weights: ColumnKey | None = None,
     **options: object,
 ) -> Dataset:
     """Read a table: a file, several files, a data frame or dicts. A column is a name or a position from 0.
@@ -45,7 +47,8 @@ def read_table(
     Args:
         source: CSV or other text, Parquet, a workbook or JSON; a list, a glob, a folder or an archive of those;
             a pandas, Polars or Arrow frame; a dict of columns, or a list of dicts.
-        target: By default the last column, or with a header the one called target, label or class.
+        target: By default the last column, or with a header the one called target, label or class. Several,
+            in a list or between commas, are all numbers or all yes and no, and `y` has a column for each.
         task: classify, regress or autoencode. By default it follows from the target.
         schema: Read as a model's training table was read, instead of learning the columns anew.
         targets: With a schema, True skips rows without a target, False ignores the target, and None keeps
@@ -54,6 +57,8 @@ def read_table(
         kinds: Columns mapped to number, category, boolean, date, id or text.
         group: The column whose rows stay together in a split. By default an id that repeats. False takes none.
         time: The column whose latest rows are held out. By default the dates that the rows are sorted by.
+        tags: What parts the labels, if a cell of the target may have several. `y` is then 0 or 1 for each class.
+        weights: The column that says how much each row counts, in training and in scores.
         options: sheet, header, delimiter, encoding, decimal, date_order and missing, where the file leaves doubt.
 
     >>> data = read_table({"size": [1.5, 2.0], "colour": ["red", "blue"], "label": ["a", "b"]})
@@ -61,7 +66,16 @@ def read_table(
     ([[1.5, 1.0], [2.0, 0.0]], ('a', 'b'))
     """
     reading = Reading.of(
-        options, target=target, task=task, targets=targets, drop=drop, kinds=kinds, group=group, time=time
+        options,
+        target=target,
+        task=task,
+        targets=targets,
+        drop=drop,
+        kinds=kinds,
+        group=group,
+        time=time,
+        tags=tags,
+        weights=weights,
     )
     if schema is None:
         return learn_rows(locate(source), reading)
@@ -116,7 +130,19 @@ def check_schema(schema: object, form: str, reading: Reading) -> None:
         raise DataError(f"schema must come from a model that was trained on a table; it is {schema!r}.")
     if schema.form != form:
         raise DataError(f"This schema was made by {_READERS[schema.form]}. Use that to read the new data.")
-    for name in ("target", "task", "drop", "kinds", "group", "time", "id", "window", "horizon"):
+    for name in (
+        "target",
+        "task",
+        "drop",
+        "kinds",
+        "group",
+        "time",
+        "id",
+        "window",
+        "horizon",
+        "tags",
+        "weights",
+    ):
         saved = schema.time and schema.time.name if name == "time" else getattr(schema, name, None)
         if getattr(reading, name) not in (None, (), {}, saved, getattr(schema.steps, name, None)):
             raise DataError(f"{name} cannot be set together with schema, which has settled it. Leave it out.")

@@ -3,7 +3,7 @@
 from typing import NamedTuple, get_args
 
 from lamella.data.encoders.table import INPUT_KINDS, Column, Kind
-from lamella.data.options import Reading, Task
+from lamella.data.options import ColumnKey, Reading, Task
 from lamella.data.tables.table import Table
 from lamella.errors import DataError, unknown
 
@@ -23,11 +23,14 @@ class Roles(NamedTuple):
     fixed: dict[int, Column]
     by_rows: bool
     undated: bool
+    more_targets: tuple[int, ...] = ()
+    weights: int | None = None
 
 
 def assign_roles(table: Table, reading: Reading) -> Roles:
     """Check the user's choices against the table and against each other."""
-    task, keys = reading.task, (reading.target, reading.group, reading.time)
+    target, *more = _targets(table, reading)
+    task, keys = reading.task, (target, reading.group, reading.time)
     at = [None if key is None or key is False else table.index(key) for key in keys]
     fixed = {}
     for key, kind in reading.kinds.items():
@@ -37,6 +40,21 @@ def assign_roles(table: Table, reading: Reading) -> Roles:
         fixed[table.index(key)] = Column(table.names[table.index(key)], _SETTABLE[kind], reason)
     for index in map(table.index, reading.drop):
         fixed[index] = Column(table.names[index], "dropped", "it was dropped")
+    others = tuple(map(table.index, more))
+    weights = None if reading.weights is None else table.index(reading.weights)
+    for index in (*others, weights):
+        if index is not None and (index in (*at, *fixed) or (*others, weights).count(index) > 1):
+            raise DataError(
+                f"{table.names[index]!r} is named twice. A target or the weights can be nothing else."
+            )
+    if reading.tags and (more or task not in (None, "classify")):
+        raise DataError(
+            "Several labels in a cell are classes of one target. Name one, and leave out the task."
+        )
+    if more and task == "autoencode":
+        raise DataError("An autoencoder takes one column as its labels. Drop the others.")
+    if weights is not None:
+        fixed[weights] = Column(table.names[weights], "dropped", "it holds the weights")
     if at[1] is not None:
         fixed[at[1]] = Column(table.names[at[1]], "id", "it names the groups")
     if at[0] is not None and at[0] in fixed:
@@ -47,5 +65,13 @@ def assign_roles(table: Table, reading: Reading) -> Roles:
             )
         task = task or ("regress" if column.kind == "number" else "classify")
     return Roles(
-        task, at[0], at[1], at[2], fixed, by_rows=reading.group is False, undated=reading.time is False
+        task, at[0], at[1], at[2], fixed, reading.group is False, reading.time is False, others, weights
     )
+
+
+def _targets(table: Table, reading: Reading) -> list[ColumnKey | None]:
+    """Names between commas are several, unless one column is called so."""
+    first = reading.target
+    if isinstance(first, str) and "," in first and table.heading.find(first) is None:
+        return [*(name.strip() for name in first.split(",")), *reading.more_targets]
+    return [first, *reading.more_targets]

@@ -37,6 +37,7 @@ class Scan:
     groups: Array | None = None
     times: Array | None = None
     clock: Reader | None = None
+    weights: Array | None = None
 
     def matrix(self, kept: Array | None = None) -> Array:
         """(rows, features) float32, of all rows or of those in the mask `kept`. Their gaps are counted."""
@@ -76,7 +77,13 @@ class Scan:
         """One example for each row. See `settle_targets` for `wanted`."""
         table, scratch = self.table, self.table.scratch
         kept, found = settle_targets(table, self.schema, self.targets, wanted, "row")
-        if wanted and found and found.classes is None and (last := _total_among(found)) is not None:
+        if (
+            wanted
+            and found
+            and found.classes is None
+            and found.y.ndim == 1
+            and (last := _total_among(found)) is not None
+        ):
             target = self.schema.target
             table.notices.say(
                 "totals", f"Skipped the last row, whose {target!r} is the sum of all the others."
@@ -85,12 +92,15 @@ class Scan:
             kept[last] = False
         x, rows = self.matrix(kept), slice(None) if kept is None else kept
         y, classes = (None, None) if found is None else (targets_at(found, rows, table), found.classes)
-        groups, times = (
-            None if array is None else scratch.take(array, rows) for array in (self.groups, self.times)
+        groups, times, weights = (
+            None if array is None else scratch.take(array, rows)
+            for array in (self.groups, self.times, self.weights)
         )
         texts, notices = self.texts(), table.notices.worded()
         texts = texts and texts.take(rows, scratch)
-        data = Dataset(x, y, classes, groups=groups, times=times, notices=notices, texts=texts)
+        data = Dataset(
+            x, y, classes, weights=weights, groups=groups, times=times, notices=notices, texts=texts
+        )
         return self.schema.applied(as_read(data, table.reading))
 
 
@@ -131,7 +141,8 @@ def settle_targets(
             return None, found
         classes = (*map(str, found.classes), "")
         return None, Targets(np.where(found.present, found.y, len(found.classes)), found.present, classes)
-    lacking = f"{counted(int(absent), noun)} without a value in the target {schema.target!r}"
+    which = "one of the targets" if schema.more_targets else f"the target {schema.target!r}"
+    lacking = f"{counted(int(absent), noun)} without a value in {which}"
     if not wanted:
         advice = "To skip those and evaluate, use targets=True."
         table.notices.say("no target", f"Kept {lacking}, so there is no y. {advice}", schema.target)

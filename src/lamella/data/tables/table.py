@@ -69,7 +69,7 @@ def expected(reading: Reading, schema: TableEncoder | None) -> Expected:
     return Expected(
         names,
         values | set(map(fold, schema.missing)),
-        (width, width - (schema.target is not None)),
+        (width, width - len(schema.targets)),
         named.use,
     )
 

@@ -30,7 +30,10 @@ _DIGITS = re.compile(r"[-+−]?\d{1,40}")
 
 
 class Targets(NamedTuple):
-    """y: (rows,) numbers, or the codes of `classes`; meaningful where `present`."""
+    """y: (rows,) numbers, or the codes of `classes`; meaningful where `present`.
+
+    Of several targets or labels, it has a column for each.
+    """
 
     y: Array
     present: Array
@@ -52,7 +55,11 @@ class Targets(NamedTuple):
     @property
     def held(self) -> Array | Coded:
         """As a Dataset holds them."""
-        return self.y if self.classes is None else Coded(self.y, np.array(self.classes or (0,)))
+        return (
+            self.y
+            if self.classes is None or self.y.ndim > 1
+            else Coded(self.y, np.array(self.classes or (0,)))
+        )
 
 
 def named_target(table: Table) -> int | None:
@@ -102,11 +109,11 @@ class Target:
             self._labels = Spellings(table, index, SPELLINGS * MAX_CLASSES, self._too_many())
         self.readers: list[Reader] = [reader for reader in (self.numbers, self._labels) if reader]
 
-    def finish(self) -> tuple[Column, Targets]:
+    def finish(self) -> tuple[list[Column], Targets]:
         """The target's column and values, once its readers have seen the whole table."""
         table, name, task, labels = self._table, self._name, self._task, self._labels
         if self.numbers and not (labels and self._are_labels(self.numbers, labels)):
-            return self.numbers.column(), Targets.of_numbers(self.numbers.whole())
+            return [self.numbers.column()], Targets.of_numbers(self.numbers.whole())
         assert labels
         blank = [text for text in labels.spellings if self.numbers and fold(text) in table.gaps.values]
         names, codes = learn(labels, blank)
@@ -128,7 +135,7 @@ class Target:
                 name,
             )
         classes = tuple(map(int, names)) if all(map(_WHOLE.fullmatch, names)) else names
-        return Column(name, "category"), Targets.of_labels(classes, codes, labels.whole(), table.scratch)
+        return [Column(name, "category")], Targets.of_labels(classes, codes, labels.whole(), table.scratch)
 
     def _are_labels(self, numbers: Numbers, labels: Spellings) -> bool:
         """A sum of money or a percentage is a quantity, whatever its values."""

@@ -1,0 +1,99 @@
+"""Several targets, several labels in a cell, and a column of weights."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from reviews import reviews
+
+import lamella as lm
+from lamella.cli import main
+from lamella.errors import DataError
+
+A, B = np.random.default_rng(0).normal(size=(2, 300)).round(2)
+NUMBERS = pd.DataFrame({"a": A, "sum": A + B, "b": B, "gap": 1000 + 100 * (A - B)})
+TRUTHS = pd.DataFrame({"a": A, "b": B, "high": np.where(A > 0, "Yes", "No"), "wide": (B > 0).astype(int)})
+NEW = {"a": [1.0, -1.0], "b": [-1.0, -1.0]}
+
+
+def test_several_numbers_have_their_own_scores_and_columns(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    NUMBERS.to_csv("t.csv", index=False)
+    assert main(["train", "t.csv", "--target", "sum,gap"]) == 0
+    assert "sum, gap" in capsys.readouterr().err
+    net = lm.load("t.lamella")
+    assert lm.workflows.evaluate(net, "t.csv").evaluation.columns == ("sum", "gap")
+    found = lm.workflows.predict(net, NEW)
+    assert list(found.held) == ["sum", "gap"]
+    np.testing.assert_allclose(found["sum"], [0, -2], atol=0.2)
+    np.testing.assert_allclose(found["gap"], [1200, 1000], atol=20)
+
+
+def test_a_row_without_one_of_its_targets_is_skipped():
+    data = lm.read_table(NUMBERS.assign(gap=NUMBERS["gap"].mask(A > 1)), ["sum", "gap"])
+    np.testing.assert_array_equal(data.y, NUMBERS.loc[A <= 1, ["sum", "gap"]])
+    assert [feature.name for feature in data.schema.features] == ["a", "b"]
+
+
+def test_a_column_whose_name_has_a_comma_is_one_target():
+    assert lm.read_table(NUMBERS.rename(columns={"gap": "a,b"}), "a,b").y.shape == (300,)
+
+
+def test_columns_of_yes_and_no_are_labels():
+    result = lm.workflows.train(TRUTHS, target="high,wide")
+    assert isinstance(result.evaluation, lm.MultiLabelEvaluation) and result.metrics["micro_f1"] > 0.9
+    found = lm.workflows.predict(result.network, NEW)
+    assert list(found.held) == ["high", "wide", "p(high)", "p(wide)"]
+    assert (found["high"].tolist(), found["wide"].tolist()) == (["Yes", "No"], ["0", "0"])
+    assert (
+        lm.workflows.evaluate(result.network, TRUTHS.replace({"Yes": "true", "No": "F"})).metrics["micro_f1"]
+        > 0.9
+    )
+
+
+def test_tags_are_labels_whatever_their_case_and_spacing():
+    cells = ["sport; Politics", "", "politics", "SPORT;politics;", "sport", "['sport'; 'arts']"]
+    data = lm.read_table({"a": A[:6], "label": cells}, tags=";")
+    assert data.classes == ("arts", "politics", "sport")
+    assert data.y.tolist() == [[0, 1, 1], [0, 0, 0], [0, 1, 0], [0, 1, 1], [0, 0, 1], [1, 0, 1]]
+    new = lm.read_table({"a": A[:2], "label": ["Arts;cookery", "sport"]}, schema=data.schema)
+    assert new.y.tolist() == [[1, 0, 0], [0, 0, 1]]
+    assert "'cookery'" in new.notices[0]
+
+
+def test_tags_of_texts():
+    columns = reviews(400)
+    columns["label"] = [
+        f"{label}|parcel" if "box" in text else label for text, label in zip(*columns.values(), strict=True)
+    ]
+    net = lm.workflows.train(columns, tags="|").network
+    texts = ["the box was awful with my order", "the dress was superb with my order"]
+    assert lm.workflows.predict(net, texts)["prediction"].tolist() == ["bad|parcel", "good"]
+
+
+def test_weights_count_in_training_and_in_scores():
+    wrong = np.arange(300) % 2 == 0
+    rows = pd.DataFrame({"a": A, "w": np.where(wrong, 0, 5), "target": np.where(wrong, 10, A)})
+    result = lm.workflows.train(rows, weights="w")
+    assert result.metrics["rmse"] < 0.3
+    assert result.network.predict({"a": 0.5})[0] == pytest.approx(0.5, abs=0.3)
+    assert lm.workflows.evaluate(result.network, rows).metrics["rmse"] < 0.3
+    alike = lm.workflows.evaluate(result.network, rows.drop(columns="w"))
+    assert alike.metrics["rmse"] > 5 and "all rows count alike" in alike.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        (TRUTHS, {"target": "a,high"}, "cannot include 'high'"),
+        (NUMBERS, {"target": "sum,sum"}, "named twice"),
+        (NUMBERS, {"target": "sum,gap", "weights": "gap"}, "named twice"),
+        (NUMBERS, {"target": ["sum", "gap"], "window": 3}, "takes one target"),
+        (NUMBERS, {"target": "sum,gap", "tags": ";"}, "classes of one target"),
+        (NUMBERS, {"target": "sum", "weights": "a"}, "holds '-0.13'. A weight is a number from 0 up"),
+        (NUMBERS.assign(w=[1.0] * 299 + [None]), {"target": "sum", "weights": "w"}, "299.*A weight is"),
+        (NUMBERS.assign(label="one"), {"tags": ";"}, "has 1 different"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused(rows, settings, message):
+    with pytest.raises(DataError, match=message):
+        lm.workflows.prepare(rows, **settings)
