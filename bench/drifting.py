@@ -28,7 +28,7 @@ CHANGES = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table")
-    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--samples", type=int, default=10, help="of each size in each round")
     options = parser.parse_args()
     frame, found = pd.read_csv(options.table, na_values=[" "]), Counter()

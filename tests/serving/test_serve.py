@@ -120,6 +120,7 @@ def test_each_request_has_its_own_notices(server):
         ("/predict", ({"rows": [ROW, {"water": 1}]},), 400, "Row 1 lacks"),
         ("/predict", ({"rows": [ROW, ROW | {"water": {}}]},), 400, "in row 1"),
         ("/predict", ({"rows": [ROW] * 1201},), 400, "from 1 to 1,200"),
+        ("/predict", ({"rows": [ROW | {"water": float("nan")}]},), 400, "give null"),
         ("/predict", (b'{"rows": [{',), 400, "cannot be read"),
         ("/predict", (b'{"rows": [{"water": "\xff"}]}',), 400, "cannot be read"),
         ("/predict", (b"water,light,soil,owner\n" + b"1,2,clay,Owner 3\n" * 1201,), 400, "at most 1,200"),

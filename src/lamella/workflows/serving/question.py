@@ -111,7 +111,8 @@ def _from_json(body: bytes, max_rows: int) -> Question:
         else:
             question.x = parsed(sent.x or [], _EXAMPLE)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise DataError(f"The request cannot be read{place}: {error}. {_FORMS}") from error
+        advice = "JSON has no NaN: give null where a value is unknown." if b"NaN" in body else _FORMS
+        raise DataError(f"The request cannot be read{place}: {error}. {advice}") from error
     return question
 
 
