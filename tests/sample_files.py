@@ -3,6 +3,7 @@
 import zipfile
 from functools import cache
 
+import clips
 import keras_files
 import numpy as np
 import pandas as pd
@@ -175,6 +176,10 @@ def pictures_by_class(path):
     for label, name in enumerate(["cat", "dog"]):
         for take in range(10):
             picture(path / name / f"{take}.png", label, take)
+
+
+makes("gestures")(clips.sliding_folder)
+makes("lamps")(clips.lamps_folder)
 
 
 @makes("reviews.csv", "new-reviews.csv")

@@ -115,6 +115,15 @@ def test_transfer_digits(run):
     np.testing.assert_array_equal(adapted.params["0.weight"], known.params["0.weight"])
 
 
+@pytest.mark.parametrize(
+    ("clips", "epochs", "least"), [(3, 1, 0), pytest.param(500, None, 0.90, marks=pytest.mark.slow)]
+)
+def test_video_shapes(run, clips, epochs, least):
+    result = run("video_shapes", clips, epochs=epochs)
+    assert result["train"].shape[1:] == (150, 130, 130, 3) and result["evaluation"].accuracy >= least
+    assert sum(array.size for array in result["net"].params.values()) == 56_694
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["text_generator", "text_transformer"])
 def test_writing_text(run, name):

@@ -82,6 +82,7 @@ from lamella.nn.layers import (
     MaxPool1D,
     MaxPool2D,
     MaxPool3D,
+    Motion,
     MultiHeadAttention,
     Multiply,
     Nonlinearity,
@@ -155,6 +156,7 @@ if TYPE_CHECKING:
     from lamella.data.series import read_series
     from lamella.data.streams import stream_images, stream_table
     from lamella.data.tables.read import read_table
+    from lamella.data.video.read import read_videos
     from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
     from lamella.report import Recorder, Report, TensorBoard
     from lamella.tuning import tune
@@ -179,6 +181,7 @@ _ON_FIRST_USE = {
     "read_arrays": "lamella.data.arrays",
     "read_idx": "lamella.data.idx",
     "read_images": "lamella.data.images.read",
+    "read_videos": "lamella.data.video.read",
     "read_sequences": "lamella.data.sequences",
     "read_series": "lamella.data.series",
     "read_table": "lamella.data.tables.read",
@@ -276,6 +279,7 @@ __all__ = [
     "MinMax",
     "MissingExtraError",
     "ModelFileError",
+    "Motion",
     "MultiHeadAttention",
     "MultiLabelEvaluation",
     "Multiply",
@@ -353,6 +357,7 @@ __all__ = [
     "read_series",
     "read_table",
     "read_vectors",
+    "read_videos",
     "stream_images",
     "stream_table",
     "tune",

@@ -268,6 +268,7 @@ ELSEWHERE = (
     "vectors/", "workflows/vectors.py",  # They make no model, so test_vectors.py has their cases.
 )  # fmt: skip
 NEED_MORE = (
+    "A backbone answers for a whole clip",
     # A pretrained network, as in tests/pretrained.
     "Training from scratch", "sentence encoder is often", "are not like those", "needs a pretrained network",
     "trains from scratch, so", "so they take no --backbone", "has no use for a backbone", "let the default head",

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from clips import sliding_folder
 from PIL import Image
 from reviews import reviews, write_folder
 
@@ -35,7 +36,13 @@ def texts(folder):
     return write_folder(folder, {"text": reviews(12)["text"], "label": ["a", "b"] * 6})
 
 
-SAMPLES = {"table": table, "text": texts, "images": pictures}
+def clips(folder):
+    for direction, label in zip(sorted(sliding_folder(folder).iterdir()), "ab", strict=True):
+        direction.rename(folder / label)
+    return folder
+
+
+SAMPLES = {"table": table, "text": texts, "images": pictures, "video": clips}
 
 
 @pytest.fixture(params=KINDS)

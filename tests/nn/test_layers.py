@@ -170,6 +170,21 @@ class Case(NamedTuple):
     formula: object
 
 
+def motion(x, p):
+    """Frames of 4 by 5 have one scale, and the 2 by 3 pixels inside them make four quarters of 1 by 2."""
+    grey = x.mean(-1)
+    change, level = (grey[:-1] - grey[1:])[:, 1:-1, 1:-1], (grey[:-1] + grey[1:]) / 2
+    down, across = (
+        (slope[:, 1:-1, 1:-1] for slope in np.gradient(level, axis=(1, 2))) if len(x) > 1 else [change] * 2
+    )
+    products = np.stack([change * across, change * down, change**2, across**2 + down**2], -1)
+    right, lower, changes, edges = np.moveaxis((products[:, :, :2] + products[:, :, 1:]) / 2, -1, 0)
+    edges = edges + 1e-4
+    size = np.sqrt((changes + edges / 100 + 1e-4) * edges)
+    found = np.stack([right / size, lower / size, changes / (changes + edges)], -1).reshape(-1, 12)
+    return 2 * np.pad(found, [(1, 0), (0, 0)])
+
+
 def case(kind, shape, formula, /, **settings):
     return Case({"type": kind, **settings}, shape, formula)
 
@@ -190,6 +205,7 @@ CASES = [
     case("conv3d", CLIP, conv3d, filters=3, kernel=2),
     case("max_pool3d", CLIP, lambda x, p: cubes(x)[::2, ::2, ::2].max((4, 5, 6))),
     case("avg_pool3d", CLIP, lambda x, p: cubes(x)[::3, :, ::2].mean((4, 5, 6)), stride=[3, 1, 2]),
+    case("motion", CLIP, motion, factor=2),
     case("time_distributed", CLIP, each_frame, layers=[{"type": "conv2d", "filters": 2, "kernel": 3}, "flatten"]),
     case("permute", IMAGE, lambda x, p: x.transpose(2, 0, 1), axes=[2, 0, 1]),
     case("dense", ROW, lambda x, p: relu(x @ p["weight"] + p["bias"]), units=5),

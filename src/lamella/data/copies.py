@@ -51,6 +51,10 @@ def hashes_of(data: Dataset) -> NDArray[np.uint64]:
         return data.texts.hashes() if columns is None else data.texts.hashes() + hashes_of(columns)
     if data.input_names:
         return functools.reduce(lambda a, b: mixed(a) + b, map(hashes_of, data.inputs.values()))
+    if len(data.shape) == 5 and data.held["x"].dtype == np.uint8:
+        from lamella.data.video.shelf import digests_of
+
+        return digests_of(data)
     hashes = scratch_for(data).empty((len(data),), np.uint64)
     for rows, chunk in chunks(data):
         hashes[rows] = row_hashes(chunk.x, chunk.lengths)

@@ -86,6 +86,9 @@ class Reading:
     labels: "ArrayLike | StrPath | None" = None
     size: int | tuple[int, int] | None = None
     channels: int | None = None
+    start: int | None = None
+    frames: int | None = None
+    step: int | None = None
 
     targets: bool | None = None
     keep: tuple[ColumnKey, ...] = ()

@@ -2,6 +2,7 @@
 
 import math
 
+from lamella.data.encoders.video import NO_BACKBONE
 from lamella.defaults.profile import Profile
 from lamella.defaults.texts import joined
 from lamella.errors import SpecError, warn
@@ -24,6 +25,8 @@ def on_backbone(data: Profile, source: object, fine_tune: bool, table: Plan | No
     """
     if data.task == "autoencode":
         raise SpecError("An autoencoder has no use for a backbone. Leave out --backbone (backbone=).")
+    if data.each_step:
+        raise SpecError(NO_BACKBONE)
     backbone = Backbone.open(source)
     output = data.output.replace(init=Constant(0), l2=float(f"{3 / data.rows:.2g}"), backtest=False)
     # Of a few features, none can be spared, and their mean and spread say something too.
@@ -31,9 +34,9 @@ def on_backbone(data: Profile, source: object, fine_tune: bool, table: Plan | No
     updater, fit = head_training(data.rows, backbone.width, data.outputs)
     calibrate, validation = data.task == "classify" and data.divisible, None
     if fine_tune:
-        rate = 0.0003 if data.kind == "images" else 0.0001
+        rate = 0.0003 if data.kind in ("images", "clips") else 0.0001
         epochs = min(max(round(300 / math.sqrt(data.rows)), 2), 10)
-        updater, fit = Adam(OneCycle(rate), beta2=0.99), Fit(epochs, 32)
+        updater, fit = Adam(OneCycle(rate), beta2=0.99), Fit(epochs, 4 if data.kind == "clips" else 32)
         validation = min(max(round(4 / math.sqrt(data.rows), 3), 0.001), 0.1) if calibrate else None
     own = backbone.port.shape
     shape = data.shape if data.kind == "images" and data.pixels and data.shape[2:] == own[2:] else None
@@ -42,7 +45,8 @@ def on_backbone(data: Profile, source: object, fine_tune: bool, table: Plan | No
             f"These pictures are {shape[0]} by {shape[1]} pixels, and {backbone.name} does far better on {own[0]} by "
             f"{own[1]}. If their files are larger, read them with size={own[0]}."
         )
-    network = NetworkSpec([*layers, output], input_shape=shape, updater=updater, fit=fit)
+    taken = (None, *data.shape[1:]) if data.kind == "clips" and len(own) == 3 else shape
+    network = NetworkSpec([*layers, output], input_shape=taken, updater=updater, fit=fit)
     plan = Plan(
         network, validation=validation, calibrate=calibrate, backbone=backbone.name, fine_tune=fine_tune
     )

@@ -28,6 +28,7 @@ class Profile:
     divisible: there are rows, groups and times enough to hold a tenth out for validation.
     past_target: in a series, the target's own past's place among the numbers. horizon: the steps forecast.
     outputs: how many values an answer has. tokens: how text becomes the last input, if there is text.
+    each_step: there is a target for each frame of a clip.
     words_tell: text that stands beside other columns has to do with the target.
     """
 
@@ -47,6 +48,7 @@ class Profile:
     outputs: int
     tokens: Tokens | None
     words_tell: bool
+    each_step: bool
 
     @property
     def has_columns(self) -> bool:
@@ -75,13 +77,15 @@ class Profile:
         forecast = schema.target if schema and kind == "series" and task == "regress" else None
         dated = kind == "table" and any(own.name == f"{own.column} (days)" for own in features)
         uneven = data.lengths is not None and len(bands(data)) > 1
+        each_step = kind == "clips" and _has_step_targets(data)
+        output = Output() if each_step and task == "classify" else _output(data, task)
         return cls(
             kind=kind,
             task=task,
             rows=len(data),
             shape=shape,
             steps=int(np.quantile(np.asarray(data.lengths), 0.95)) if uneven else shape[0],
-            output=_output(data, task).replace(backtest=dated),
+            output=output.replace(backtest=dated),
             numbers=len(numbers) + (0 if schema and schema.tokeniser else shape[-1] - len(features)),
             categories=max((len(feature.categories or ()) for feature in features), default=0),
             pixels=bool(schema and schema.scale is not None),
@@ -92,6 +96,7 @@ class Profile:
             outputs=_outputs(data, task),
             tokens=schema.tokeniser if schema else None,
             words_tell=bool(features) and _words_tell(data),
+            each_step=each_step,
         )
 
 
@@ -105,6 +110,15 @@ def _divisible(data: Dataset) -> bool:
     except DataError:  # Windows whose targets all reach into the last tenth.
         return False
     return True
+
+
+def _has_step_targets(data: Dataset) -> bool:
+    """One-hot rows may be as wide as a clip is long."""
+    if (y := data.held.get("y")) is None or y.shape[1:2] != data.shape[1:2]:
+        return False
+    if data.schema or y.shape[2:] or y.dtype.kind not in "biuf":
+        return True
+    return not np.allclose(np.asarray(data.y).sum(axis=1), 1)
 
 
 def _words_tell(data: Dataset) -> bool:
@@ -124,6 +138,8 @@ def _outputs(data: Dataset, task: str) -> int:
 def _kind(data: Dataset) -> Form:
     if data.schema and data.schema.form == "series":
         return "series"
+    if len(data.shape) == 5:
+        return "clips"
     if data.lengths is not None or (len(data.shape) == 3 and not (data.schema and data.schema.picture)):
         return "sequences"
     return "images" if len(data.shape) > 2 else "table"

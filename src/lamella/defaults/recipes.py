@@ -7,7 +7,7 @@ from typing import Any
 
 from lamella import zoo
 from lamella.data.dataset import Dataset
-from lamella.defaults import texts
+from lamella.defaults import clips, texts
 from lamella.defaults.profile import Profile
 from lamella.defaults.sparse import for_sparse, is_sparse_matrix
 from lamella.errors import DataError, SpecError, unknown
@@ -73,6 +73,7 @@ def recipe(
     recipes = {
         "table": _text if profile.tokens else _table,
         "images": _images,
+        "clips": _clips,
         "sequences": _sequences,
         "series": _series,
     }
@@ -95,7 +96,7 @@ def named(
         given = "a table" if kind == "table" else kind
         raise DataError(f"{name} is made for {_MADE_FOR[name]}, but the data is {given}. Try mlp.")
     layers = list(zoo.MODELS[name](output=profile.output).blueprint.spec.layers)
-    if name == "mlp" and kind == "sequences":
+    if name == "mlp" and kind in ("sequences", "clips"):
         layers.insert(0, Flatten())
     if kind == "images" and profile.task == "classify" and profile.rows < 10_000:
         layers.insert(0, _AUGMENT)
@@ -160,6 +161,10 @@ def _images(data: Profile) -> Plan:
     return _calibrated(Plan(_network(layers, 0.003, Fit(epochs, 32 if data.rows < 10_000 else 64))), data)
 
 
+def _clips(data: Profile) -> Plan:
+    return _calibrated(clips.from_scratch(data), data)
+
+
 def _digits(data: Profile) -> Plan:
     """Small centred marks are learned from about 60,000 looks, so a large set needs just one epoch."""
     epochs = min(math.ceil(60_000 / data.rows), 100)
@@ -217,7 +222,7 @@ def _autoencoder(data: Profile) -> Plan:
     size = math.prod(data.shape)
     code = min(max(round(math.sqrt(size)), 1), 32)
     layers = list(zoo.autoencoder((64, 32) if size <= 32 else (256, 64), code).blueprint.spec.layers)
-    if data.kind in ("sequences", "series"):
+    if data.kind in ("sequences", "series", "clips"):
         layers.insert(0, Flatten())
     fit = _fit(data, steps=2 * _steps(data), least_epochs=5)
     return Plan(_network(layers, 0.004, fit, preprocess=None if data.pixels else Standardize()))

@@ -7,21 +7,20 @@ import numpy as np
 
 from lamella.data import chunks
 from lamella.data.dataset import Dataset, changed, labels_of
-from lamella.data.store import Coded
+from lamella.data.store import Coded, spans
 from lamella.engines.protocol import Batching, Feeds
-from lamella.errors import SpecError
-from lamella.graph.random import stream_key
-from lamella.model.batches import Turn, TurnCourse
+from lamella.graph.random import shuffled, stream_key
+from lamella.model.batches import Turn, TurnCourse, train_on_batch
 from lamella.model.collecting import collect
 from lamella.model.feeds import renumbered
 from lamella.model.preparing import training_feeds
 from lamella.model.resuming import Checksum, checksum
-from lamella.model.state import Model
+from lamella.model.state import Model, row_count
 from lamella.model.targets import ClassWeights
 from lamella.nn.record import Progress
 from lamella.nn.spec import Fit
 from lamella.resources import in_order
-from lamella.training.course import Course
+from lamella.training.course import BatchCourse, Course
 
 
 def chunk_feeds(
@@ -50,14 +49,13 @@ class Chunks:
     """A Supply. A stream has as many steps in an epoch as it would in memory."""
 
     def __init__(self, data: Dataset, options: Fit, class_weights: ClassWeights, seed: int) -> None:
-        if options.truncate:
-            raise SpecError("truncate needs its sequences in memory, with a target for each step.")
         self._data, self._bands, self._class_weights = (
             data,
             chunks.bands(data),
             overall_weights(data, class_weights),
         )
         self._size, self._key = options.batch_size, stream_key(seed, "shuffle") if options.shuffle else None
+        self._truncate = options.truncate
         self.per_epoch = sum(-(-band.size // self._size) for band in self._bands)
 
     def checksum(self, feeds: Feeds) -> Checksum:
@@ -65,11 +63,25 @@ class Chunks:
         return len(self._data), (checksum(feeds) or (0, 0))[1] ^ self._bands[0].per_chunk // self._size
 
     def steps_between(self, model: Model, start: Progress, last_epoch: int) -> int:
-        return max((last_epoch - start.epoch) * self.per_epoch - start.batch, 0)
+        pieces = -(-self._data.shape[1] // self._truncate) if self._truncate else 1
+        return max((last_epoch - start.epoch) * self.per_epoch - start.batch, 0) * pieces
 
     def course(self, model: Model, last_epoch: int) -> Course:
         model.start_moments()
+        if self._truncate:
+            return BatchCourse(
+                partial(self._batches, model), partial(train_on_batch, model, truncate=self._truncate)
+            )
         return TurnCourse(model, partial(self.turns, model, last_epoch=last_epoch), self.per_epoch)
+
+    def _batches(self, model: Model, start: Progress) -> Iterator[Feeds]:
+        """The rest of an epoch's batches, in the order in which an engine would take them."""
+        for feeds, batching, first in self.turns(model, start, start.epoch + 1):
+            order = np.arange(rows := row_count(feeds))
+            if self._key is not None:
+                order = shuffled(self._key, start.epoch, order, rows).astype(np.intp)
+            for some in list(spans(rows, batching.size))[max(start.batch - first, 0) :]:
+                yield feeds if rows <= batching.size else {name: x[order[some]] for name, x in feeds.items()}
 
     def turns(self, model: Model, start: Progress, last_epoch: int) -> Iterator[Turn]:
         """The chunk that `start` lies in, and all that follow it."""

@@ -86,6 +86,9 @@ def measures_of(port: InputPort, words: Vocabulary) -> list[Measure]:
     if port.schema and port.schema.picture:
         colours = _COLOURS if port.schema.picture[2] >= 3 else ()
         return [Measure(name) for name in ("brightness", "contrast", "detail", *colours)]
+    if port.schema and port.schema.form == "clips":
+        colours = _COLOURS if port.shape[-1] == 3 else ()
+        return [Measure(name) for name in ("brightness", "contrast", "detail", *colours, "motion")]
     own = feature_measures(port)
     if not (own and port.sequence):
         return own
@@ -106,6 +109,8 @@ def measured(port: InputPort, data: Dataset, words: Vocabulary) -> Floats:
         return np.hstack([*([data.x] if port.features else []), *of_texts], dtype=np.float32)
     if port.schema and port.schema.picture:
         return _of_pictures(np.asarray(data.x).reshape(len(data), *port.schema.picture))
+    if port.schema and port.schema.form == "clips":
+        return _of_clips(data)
     x = np.asarray(data.x, np.float32)
     if not port.sequence:
         return x.reshape(len(x), -1)
@@ -142,6 +147,15 @@ def _of_texts(prose: "Prose", rows: NDArray[np.intp], common: Sequence[str]) -> 
     tally = np.bincount(cells, minlength=len(rows) * (_COMMON_WORDS + 1)).reshape(len(rows), -1)
     share = 1 - tally[:, -1] / np.maximum(counts, 1)
     return np.column_stack([counts, share, tally[:, : min(len(common), _WORDS_COUNTED)]])
+
+
+def _of_clips(data: Dataset) -> Floats:
+    """Those of each clip's middle frame, and how much that differs from the one before."""
+    rows = np.arange(len(data))
+    middles = (data.shape[1] if data.lengths is None else data.lengths) // 2
+    now, before = data.x[rows, middles], data.x[rows, np.maximum(middles - 1, 0)]
+    motion = np.abs(np.subtract(now, before, dtype=np.float32)).mean((1, 2, 3))
+    return np.column_stack([_of_pictures(now), motion])
 
 
 def _of_pictures(pixels: NDArray[np.generic]) -> Floats:

@@ -21,6 +21,7 @@ from lamella.nn.layers import Activation, Augment, BatchNorm, Concat, Dropout, G
 from lamella.nn.record import Arrays, InputPort, Notes, SavedModel
 from lamella.nn.spec import NetworkSpec, Wiring, wire
 from lamella.pretrained.assumptions import read_as_backbone
+from lamella.pretrained.clips import on_frames
 
 # No mirror, as in the other recipes: it can turn one class into another.
 _AUGMENT = Augment(shift=0.08, rotation=10, zoom=0.15, name="augment")
@@ -94,6 +95,13 @@ class Backbone:
 
     def under(self, plan: Plan, schema: Schema | None = None) -> SavedModel:
         """The untrained network in which the plan's layers read the features. `schema` is that of its data."""
+        tuned, shape = self._last_blocks() if plan.fine_tune else set(), plan.network.input_shape
+        if len(self.port.shape) == 3 and shape and len(shape) == 4:
+            of_a_frame = replace(self, port=self._port(plan.network.replace(input_shape=shape[1:]), None))
+            return on_frames(of_a_frame, tuned)._under(plan, schema, {"frames"} if tuned else set())
+        return self._under(plan, schema, tuned)
+
+    def _under(self, plan: Plan, schema: Schema | None, tuned: set[str | None]) -> SavedModel:
         head, port = wire(plan.network), self._port(plan.network, schema)
         beside = self.tokeniser is not None and tuple(head.inputs) == INPUT_NAMES
         if plan.network.preprocess is not None or not (beside or list(head.inputs) == ["input"]):
@@ -108,10 +116,7 @@ class Backbone:
             ports = [InputPort(name=INPUT_NAMES[0], shape=(1,), schema=port.schema), of_text]
         if plan.fine_tune and len(port.shape) == 3:
             layers.append(_AUGMENT)
-        tuned, first = (
-            self._last_blocks() if plan.fine_tune else set(),
-            _AUGMENT.name if _AUGMENT in layers else source,
-        )
+        first = _AUGMENT.name if _AUGMENT in layers else source
         layers += [_reading(own, str(first)).replace(frozen=own.name not in tuned) for own in self.layers]
         features, taken = str(layers[-1].name), {*_RESERVED, *(str(layer.name) for layer in layers)}
         names = _names([key for key in head.positions if key not in head.inputs], "head", taken)
@@ -134,7 +139,7 @@ class Backbone:
                     f"{self.name} takes examples of shape {port.shape}, so input_shape cannot be {shape}."
                 )
             port = self.resized((shape[0], shape[1])).port
-        if schema and port.schema and schema.picture == port.shape:
+        if schema and (schema.form == "clips" or (port.schema and schema.picture == port.shape)):
             return msgspec.structs.replace(port, schema=schema)
         return port
 

@@ -12,10 +12,12 @@ from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders.base import Bare, Encoded
 from lamella.data.encoders.image import ImageEncoder
 from lamella.data.encoders.table import Column
+from lamella.data.encoders.video import VideoEncoder
 from lamella.data.images.formats import are_pictures
 from lamella.data.notices import quoted
 from lamella.data.options import Reading
 from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.video.formats import are_clips
 from lamella.errors import DataError, FileError, ModelFileError, SpecError
 from lamella.fitting.plan import Plan
 from lamella.model.reading import read_for
@@ -44,7 +46,11 @@ def with_backbone(options: Options, origin: Origin) -> tuple[Options, list[str]]
     if method.backbone == "none" or (unasked and not _is_left_open(options)):
         return Options(reading, replace(method, backbone=None), scoring), []
     size, sample = _size(options), None
-    if readers.kind_of(origin) and are_pictures(origin.files):
+    if clips := bool(readers.kind_of(origin) and are_clips(origin.files)):
+        from lamella.data.video.read import sampled_frames
+
+        sample = sampled_frames(origin, reading, size)
+    elif readers.kind_of(origin) and are_pictures(origin.files):
         from lamella.data.images.photographs import sampled
 
         sample = sampled(origin, size)
@@ -61,7 +67,9 @@ def with_backbone(options: Options, origin: Origin) -> tuple[Options, list[str]]
             raise
         return options, [_FROM_SCRATCH.format(error)]
     reading = replace(reading, size=None, channels=None)
-    if sample:
+    if clips:
+        reading = replace(reading, like=_for_clips(backbone, origin))
+    elif sample:
         schema = _for_pictures(backbone, sample, origin)
         large = len(origin.files) * math.prod(schema.shape) > _MOST_BYTES_IN_MEMORY
         reading = replace(reading, like=schema, stream=reading.stream or large)
@@ -72,7 +80,8 @@ def conformed(data: Dataset, backbone: "Backbone", origin: Origin) -> Dataset:
     """Data that was not read for the backbone, such as arrays of pictures, in its form."""
     if data.schema and data.schema.picture and (own := _picture_schema(backbone)):
         return data if readers.kind_of(origin) else own.conform(data)
-    if not _suits(data, backbone):
+    of_clips = len(data.shape) == 5 and backbone.port.shape[2:][-1:] == data.shape[-1:]
+    if not (of_clips or _suits(data, backbone)):
         raise _unsuited(backbone, origin)
     return data
 
@@ -113,7 +122,7 @@ def _size(options: Options) -> tuple[int, int] | None:
 
         return checked_size(reading.size)
     shape = Plan.of(method.spec).network.input_shape if method.spec else None
-    return (shape[0], shape[1]) if shape and len(shape) == 3 and shape[0] and shape[1] else None
+    return (shape[-3], shape[-2]) if shape and len(shape) >= 3 and shape[-3] and shape[-2] else None
 
 
 def _opened(source: object, size: tuple[int, int] | None, channels: int | None) -> "Backbone":
@@ -153,6 +162,13 @@ def _picture_schema(backbone: "Backbone") -> ImageEncoder | None:
     if (schema := backbone.port.schema) is not None:
         return cast(ImageEncoder, schema) if schema.picture else None
     return ImageEncoder.assumed(Bare(tuple(size or 0 for size in backbone.port.shape), None, None, False))
+
+
+def _for_clips(backbone: "Backbone", origin: Origin) -> VideoEncoder:
+    height, width, channels = (0, 0, 0, *backbone.port.shape)[-3:]
+    if not (height and width and channels in (1, 3)):
+        raise _unsuited(backbone, origin)
+    return VideoEncoder(height=height, width=width, channels=channels)
 
 
 def _for_pictures(backbone: "Backbone", sample: "Sample", origin: Origin) -> ImageEncoder:

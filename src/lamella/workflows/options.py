@@ -165,6 +165,8 @@ class Method:
             )
         elif self.backbone and train.schema and train.schema.picture:
             spec = defaults.Plan.of(spec).spec() | {"input_shape": list(train.schema.picture)}
+        elif self.backbone and len(train.shape) == 5:
+            spec = defaults.Plan.of(spec).spec() | {"input_shape": [None, *train.shape[2:]]}
         overridden = defaults.override(
             spec, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr, seed=self.seed
         )

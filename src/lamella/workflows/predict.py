@@ -1,7 +1,7 @@
 """A model's answers for new files."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ from lamella.model.trunk import BACKBONE
 from lamella.network import Network
 from lamella.nn.record import OutputPort
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
-from lamella.workflows.columns import Columns, beside, joined
+from lamella.workflows.columns import Columns, as_array, beside, joined
 from lamella.workflows.decisions import with_threshold
 from lamella.workflows.drift import Watch
 from lamella.workflows.reading import check_network, only_input
@@ -39,6 +39,7 @@ class Predictions(Columns):
 
     The answers are "prediction" and "p(CLASS)" for each class; for a horizon past 1, "prediction",
     "prediction +2" and so on; for an autoencoder, "reconstruction_error", "anomaly" and "worst_column".
+    A model that labels each frame of a clip gives a row for each, with its "file", "frame" and "time".
     Of ImageNet's classes, a pretrained network gives the five likeliest: "prediction", "probability" and so on.
     """
 
@@ -125,10 +126,12 @@ def _pieces(
     watch = Watch(network)
     for origin in origins:
         for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
+            each_step = len(data.shape) == 5 and "frame" in names
             for some in spans(len(data) or 1, size):
-                answers = _answers(network, data if len(data) <= size else data[some])
+                answers = _answers(network, data if len(data) <= size else data[some], each_step)
                 answers = _likeliest(answers, network.classes or ()) if _is_borrowed(network) else answers
                 kept = {column: values[some] for column, values in names.items()}
+                kept = _by_frame(kept, len(next(iter(answers.values())))) if each_step else kept
                 yield Predictions(
                     held=beside(answers, kept) if name is None else _submitted(answers, kept, name)
                 )
@@ -149,13 +152,19 @@ def _submitted(answers: "dict[str, Values]", kept: "dict[str, Values]", name: st
     return kept | {name: next(iter(answers.values()))} | further
 
 
-def _answers(network: Network, data: Dataset) -> "dict[str, Values]":
+def _by_frame(names: "Mapping[str, Values]", count: int) -> "dict[str, Values]":
+    """From the names of one clip, of which some are lists with an item for each frame."""
+    return {name: np.resize(as_array(values)[0], count) for name, values in names.items()}
+
+
+def _answers(network: Network, data: Dataset, each_step: bool) -> "dict[str, Values]":
     if is_autoencoder(network):
         found = find_anomalies(network, data)
         flags = {} if found.threshold is None else {"anomaly": found.flagged}
         error = np.minimum(found.error, np.finfo(np.float32).max).astype(np.float32)
         return {"reconstruction_error": error, **flags, "worst_column": found.worst_column}
     output, blueprint = network.output(data), network.blueprint
+    output = output[0] if each_step else output
     if output.ndim > 2:
         raise SpecError(
             "The network answers for each step or pixel, which is no table. Use its predict method."

@@ -15,9 +15,9 @@ OF_NEW_DATA = (*OF_FILES, "labels", "stream", "threads")
 
 OF_TRAINING_DATA = (
     *(*OF_NEW_DATA, "target", "task", "drop", "kinds", "group", "time", "tags", "weights", "buffer"),
-    *("id", "sequences", "window", "horizon", "size", "channels"),
+    *("id", "sequences", "window", "horizon", "size", "channels", "start", "frames", "step"),
 )
-"""Those of `read_table`, `read_sequences`, `read_series`, `read_images` and the streams."""
+"""Those of `read_table`, `read_sequences`, `read_series`, `read_images`, `read_videos` and the streams."""
 
 LARGE_BYTES = 1 << 25
 
@@ -77,6 +77,8 @@ def require_targets(data: Dataset, name: str, advice: str = "") -> None:
         remedy = "Give them with --labels FILE"
         if data.schema and data.schema.picture:
             remedy = "Put the pictures in a subfolder for each class, or give arrays their --labels FILE"
+        elif data.schema and data.schema.form == "clips":
+            remedy = "Put the clips in a subfolder for each class, or each frame's label in a .txt file beside them"
         elif data.schema and data.schema.form == "sequences":
             remedy = "Name their column with --target, or give them with --labels FILE"
         raise DataError(f"There are no labels or targets in {name}. {remedy}.{advice}")

@@ -87,6 +87,7 @@ SEQUENCES = [
 CLIPS = [
     [lm.TimeDistributed([lm.Conv2D(4, 3), lm.BatchNorm(), lm.MaxPool2D(2), lm.Dense(3)]), lm.LSTM(2, True)],
     [lm.TimeDistributed([lm.Reshape((-1, 2)), lm.TransformerBlock(1), lm.GlobalAvgPool()]), lm.LastStep()],
+    [lm.Motion(2), lm.LSTM(2, True)],
     [lm.Conv3D(4, 3, padding="same"), lm.MaxPool3D(), lm.GlobalAvgPool()],
     [lm.Conv3D(3, 2, 2, 1, 2), lm.AvgPool3D(2, 1, "same"), lm.GlobalMaxPool()],
 ]

@@ -51,9 +51,15 @@ class DataFlags:
     labels
         A file with the labels of sequences, arrays or IDX pictures.
     size
-        The side, or HEIGHTxWIDTH, that pictures are resized to.
+        The side, or HEIGHTxWIDTH, that pictures and frames are resized to.
     channels
         1 for grey pictures, 3 for colour.
+    start
+        The first frame of each clip to take, from 0.
+    frames
+        How many frames of each clip to take. Without --step they are evenly spread, by default 16.
+    step
+        Take every so many frames of a clip, in a row. With a label for each frame, by default 1.
     """
 
     target: Word | None = None
@@ -73,6 +79,9 @@ class DataFlags:
     labels: Path | None = None
     size: str | None = None
     channels: int | None = None
+    start: int | None = None
+    frames: int | None = None
+    step: int | None = None
 
     def settings(self) -> dict[str, Any]:
         """As the workflows take them."""

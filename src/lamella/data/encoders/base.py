@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lamella.data.sources.origin import Origin
     from lamella.data.store import Array, Recoding
 
-Form = Literal["table", "images", "sequences", "series"]
+Form = Literal["table", "images", "clips", "sequences", "series"]
 
 
 class Feature(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from lamella.nn.layers.embedding import EmbedCategories, Embedding, EmbeddingBag
 from lamella.nn.layers.grids import ConvTranspose2D, YoloBoxes
 from lamella.nn.layers.heads import Head, Loss, Output
 from lamella.nn.layers.merging import Add, Average, Concat, Input, Maximum, Multiply, Subtract
+from lamella.nn.layers.motion import Motion
 from lamella.nn.layers.normalization import BatchNorm, LayerNorm
 from lamella.nn.layers.pointwise import Activation, Augment, Dropout
 from lamella.nn.layers.pooling import AvgPool1D, AvgPool2D, GlobalAvgPool, GlobalMaxPool, MaxPool1D, MaxPool2D
@@ -95,6 +96,7 @@ __all__ = [
     "MaxPool2D",
     "MaxPool3D",
     "Maximum",
+    "Motion",
     "MultiHeadAttention",
     "Multiply",
     "Nonlinearity",

@@ -131,7 +131,7 @@ class Conv3D(_ClipLayer):
             )
 
     def lower(self, x: Value, scope: Scope) -> Value:
-        x = _as_clip(x)
+        x = as_clip(x)
         (depth, kernel), (step, stride), (gap, dilation) = map(
             _split, (self.kernel, self.stride, self.dilation)
         )
@@ -173,7 +173,7 @@ class _Pool3D(_ClipLayer):
         return [self.parts[0](size[0], stride[0], padding[0]), self.parts[1](size[1], stride[1], padding[1])]
 
     def lower(self, x: Value, scope: Scope) -> Value:
-        x, (in_time, in_frames) = _as_clip(x), self._pools()
+        x, (in_time, in_frames) = as_clip(x), self._pools()
         frames = in_frames.lower(fold(x), scope)
         return _framed(in_time.lower(_flat(unfold(frames, x.shape[0], x.lengths)), scope), frames)
 
@@ -205,7 +205,8 @@ def _as_sequence(x: Value) -> Value:
     return x if x.lengths else ops.reshape(x, x.shape, ops.filled((1,), x.shape[0]))
 
 
-def _as_clip(x: Value) -> Value:
+def as_clip(x: Value) -> Value:
+    """A value that has to be a clip, with its lengths."""
     if len(x.shape) != 4:
         raise ShapeError(f"expected shape (time, height, width, channels), but got shape {x.shape}.")
     return _as_sequence(x)

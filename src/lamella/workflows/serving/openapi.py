@@ -66,7 +66,9 @@ def _predict(name: str, served: Served, max_rows: int) -> Schema:
     content = {"application/json": {"schema": question}}
     if facts["takes"] != "array":
         content["multipart/form-data"] = {"schema": _object({"file": _list(_FILE)})}
-        content["text/csv" if columns else "image/*"] = {"schema": _FILE}
+        content["text/csv" if columns else "video/*" if facts["takes"] == "clip" else "image/*"] = {
+            "schema": _FILE
+        }
     switches = [switch for switch in _SWITCHES if switch != "latest" or facts["takes"] == "table"]
     failure = {"application/json": {"schema": _object({"error": _STRING})}}
     return {
