@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_iris
@@ -104,3 +105,40 @@ def test_tf_idf_features_in_a_pipeline(shared_data):
     train, test = (pd.read_csv(shared_data / "text" / f"{name}.csv.gz") for name in ("trec", "trec_test"))
     model = make_pipeline(TfidfVectorizer(), Classifier(threads=1)).fit(train.text, train.label)
     assert model.score(test.text, test.label) > 0.86
+
+
+@pytest.mark.parametrize("form", [pa.table, lambda columns: np.array(list(columns.values()), object).T])
+def test_text_in_arrow_tables_and_object_arrays(form):
+    y = ["good", "bad"] * 60
+    texts = [
+        f"the film of day {day} was {'superb' if own == 'good' else 'dull'}" for day, own in enumerate(y)
+    ]
+    x = form({"review": texts, "size": [float(row % 7) for row in range(120)]})
+    assert Classifier(n_jobs=-1).fit(x, y).predict(x).tolist() == y
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_partial_fit_learns_from_batches(form):
+    x = np.random.default_rng(0).normal(size=(6000, 3))
+    y = np.where(x[:, 0] > 2.2, "far", np.where(x[:, 1] > 0, "up", "down"))
+    y[:200][y[:200] == "far"] = "up"
+    classifier, regressor = Classifier(threads=1), Regressor(threads=1)
+    for rows in np.tile(np.arange(5000).reshape(-1, 200), (3, 1)):
+        classifier.partial_fit(form(x[rows]), y[rows], classes=["up", "down", "far"])
+        regressor.partial_fit(form(x[rows]), 100 + 30 * x[rows, 2])
+    assert classifier.score(form(x[5000:]), y[5000:]) > 0.95 and classifier.classes_.tolist() == [
+        "down",
+        "far",
+        "up",
+    ]
+    assert regressor.score(form(x[5000:]), 100 + 30 * x[5000:, 2]) > 0.9
+    with pytest.raises(ValueError, match="needs classes"):
+        Classifier().partial_fit(form(x), y)
+
+
+def test_partial_fit_goes_on_from_fit():
+    x = np.random.default_rng(0).normal(size=(500, 2))
+    model = Regressor(ensemble=2, epochs=5, threads=1).fit(x, x[:, 0])
+    for _ in range(20):
+        model.partial_fit(x, x[:, 1])
+    assert model.score(x, x[:, 1]) > 0.9

@@ -13,16 +13,21 @@ from lamella import defaults
 from lamella.data.cells import cell_text
 from lamella.data.dataset import Dataset
 from lamella.data.encoders.table import Column, TableEncoder
+from lamella.data.matrices import holds_text, is_frame, is_numeric, narrowed, without_gaps
 from lamella.data.offsets import offset_for
 from lamella.data.options import Reading, Task
 from lamella.data.sources.origin import locate
-from lamella.data.sparse import Sparse, is_matrix
+from lamella.data.sparse import is_matrix
 from lamella.data.store import spans
 from lamella.data.tables.ids import named_as_id
 from lamella.data.tables.read import learn_rows
 from lamella.data.text.inputs import without_text
 from lamella.errors import DataError, SpecError, require, warn
+from lamella.model.rates import with_rates
 from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer
+from lamella.nn.schedules import Schedule
+from lamella.nn.updaters import Rate
+from lamella.resources import thread_count
 
 require("sklearn", "sklearn", "lamella.sklearn")
 
@@ -62,6 +67,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         ensemble: int | None = None,
         random_state: Any = 0,
         threads: int | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.layers = layers
@@ -73,6 +79,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         self.ensemble = ensemble
         self.random_state = random_state
         self.threads = threads
+        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -82,29 +89,38 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
+    def _threads(self) -> int | None:
+        """As in joblib, -1 is every core, and -2 all but one."""
+        asked = self.n_jobs if self.threads is None else self.threads
+        return max(thread_count(None) + 1 + asked, 1) if isinstance(asked, Integral) and asked < 0 else asked
+
     def _examples(self, X: Any, y: Any, task: Task, **checks: bool) -> tuple[Dataset, NDArray[Any]]:
         """The inputs as a table, and the checked targets."""
-        if not _is_frame(X):
+        if not (is_frame(X) or holds_text(X)):
             x, y = validation.validate_data(self, X, y, **_ARRAYS, **checks)
             self._sparse = is_matrix(x)
             if self._sparse:
                 self._offsets: NDArray[Any] | None = None
-                return Dataset(_without_gaps(x)), y.toarray() if is_matrix(y) else y
+                return Dataset(without_gaps(x)), y.toarray() if is_matrix(y) else y
             offsets = [offset_for(column.astype(np.float64)) or 0.0 for column in x.T]
             columns = (Column(f"x{place}", "number", offset=offset) for place, offset in enumerate(offsets))
             self._offsets = np.array(offsets)
             schema = TableEncoder(columns=tuple(columns), header=False)
-            return Dataset(_narrowed(x, self._offsets), schema=schema), y
+            return Dataset(narrowed(x, self._offsets), schema=schema), y
         validation.validate_data(self, X, y, skip_check_array=True)
         target = str(getattr(y, "name", None) or "target")
         _, y = validation.check_X_y(np.zeros((len(X), 1)), y, **checks)
-        self._names, self._offsets, self._sparse = [str(name) for name in X.columns], None, False
+        names = getattr(X, "column_names", None) or getattr(X, "columns", None)
+        self._names = (
+            [f"x{at}" for at in range(self.n_features_in_)] if names is None else list(map(str, names))
+        )
+        self._offsets, self._sparse = None, False
         while target in self._names:
             target += "_"
         # With its targets, a frame gives the columns, groups and notices that `read_table` gives.
-        table, reading = self._table(X), Reading(targets=False, threads=self.threads)
+        table, reading = self._table(X), Reading(targets=False, threads=self._threads())
         # Whoever passes numbers alone has prepared each as a feature, even one that counts up.
-        if all(map(_is_numeric, X.dtypes)):
+        if is_frame(X) and all(map(is_numeric, X.dtypes if hasattr(X, "dtypes") else X.schema.types)):
             reading = replace(reading, kinds={name: "number" for name in table if not named_as_id(name)})
         if y.ndim == 1:
             # Classes go as codes, since scikit-learn keeps apart labels that a file's reader would merge.
@@ -120,7 +136,12 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         """A frame's columns without its index, which is never an input."""
         if len(set(self._names)) < len(self._names):
             raise DataError("X has two columns of one name. Give each its own.")
-        columns = (column for _, column in X.items()) if hasattr(X, "iloc") else X.get_columns()
+        if not is_frame(X):
+            columns = np.asarray(X, object).T.tolist()
+        elif hasattr(X, "iloc"):
+            columns = [column for _, column in X.items()]
+        else:
+            columns = X.columns if hasattr(X, "column_names") else X.get_columns()
         return dict(zip(self._names, columns, strict=True))
 
     def _answers(self, X: Any, method: str) -> NDArray[np.float64]:
@@ -135,17 +156,17 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
 
     def _inputs(self, X: Any) -> Any:
         if self._sparse:
-            return _without_gaps(validation.validate_data(self, X, reset=False, **_ARRAYS))
+            return without_gaps(validation.validate_data(self, X, reset=False, **_ARRAYS))
         if self._offsets is not None:
-            return _narrowed(validation.validate_data(self, X, reset=False, **_ARRAYS), self._offsets)
-        if _is_frame(X):
+            return narrowed(validation.validate_data(self, X, reset=False, **_ARRAYS), self._offsets)
+        if is_frame(X) or holds_text(X):
             return self._table(validation.validate_data(self, X, reset=False, skip_check_array=True))
         x = validation.validate_data(
             self, X, reset=False, **_ARRAYS | {"dtype": None, "ensure_all_finite": False}
         )
         return dict(zip(self._names, x.T, strict=True))
 
-    def _train(self, data: Dataset, task: str, weights: NDArray[Any] | None) -> Self:
+    def _train(self, data: Dataset, task: str, weights: NDArray[Any] | None, once: bool = False) -> Self:
         if weights is not None:
             if not weights.any():
                 raise DataError("Every sample weight is zero, so there is nothing to learn from.")
@@ -155,8 +176,24 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             data = without_text(data)
             warn(f"{data.notices[-1]} To use it, leave the layers at their defaults.")
         self.spec_ = self._spec(data, task)
-        trained = defaults.train_spec(self.spec_, data, threads=self.threads)
+        if once:  # One network, one pass, and a rate that does not run out.
+            plan = defaults.Plan.of(self.spec_)
+            network = with_rates(plan.network, _steady).replace(fit=plan.network.fit.replace(epochs=1))
+            self.spec_ = defaults.Plan(network).spec()
+        trained = defaults.train_spec(self.spec_, data, threads=self._threads())
         self.network_, self.histories_ = trained.network, trained.histories
+        return self
+
+    def _train_on(self, X: Any, y: Any, sample_weight: Any, factors: Any = None) -> Self:
+        """One more pass of the fitted network."""
+        x, y = self._inputs(X), validation.check_array(y, ensure_2d=False, dtype=None)
+        if sample_weight is not None:
+            factors = np.multiply(sample_weight, np.ones(len(y)) if factors is None else factors)
+        if factors is not None and (factors > 0).any():
+            factors = factors / factors[factors > 0].mean()
+        if isinstance(rate := self.network_.blueprint.spec.updater.lr, Schedule):
+            self.network_.set_learning_rate(_steady(rate))
+        self.histories_ = (self.network_.fit(x, y, epochs=1, weights=factors),)
         return self
 
     def _spec(self, data: Dataset, task: str) -> dict[str, Any]:
@@ -211,6 +248,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
     epochs, batch_size, learning_rate: the last is the peak of the schedule.
     ensemble: how many networks are averaged.
     class_weight: "balanced", or a dict by class.
+    threads, n_jobs: two names for how many cores to use. By default, and with -1, all.
 
     After `fit`: `classes_`, `network_` (a Network), `spec_` and `histories_`.
     """
@@ -229,6 +267,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: Any = 0,
         threads: int | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         super().__init__(
             hidden_layer_sizes,
@@ -241,14 +280,35 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
             ensemble=ensemble,
             random_state=random_state,
             threads=threads,
+            n_jobs=n_jobs,
         )
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X: (rows, columns), an array, a sparse matrix or a frame, with gaps if need be. y, sample_weight: (rows,)."""
+        return self._fit(X, y, sample_weight, None)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One pass over these rows, going on from any earlier `fit`. The first call needs all the `classes`."""
+        if self.class_weight == "balanced":
+            raise SpecError('partial_fit sees too few rows for class_weight="balanced". Give a dict.')
+        if not self.__sklearn_is_fitted__():
+            if classes is None:
+                raise SpecError("The first call of partial_fit needs classes, which lists them all.")
+            return self._fit(X, y, sample_weight, np.unique(classes))
+        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise SpecError(f"classes must be those of the first call, {self.classes_.tolist()}.")
+        y = validation.column_or_1d(y, warn=True)
+        by_class = self.class_weight and np.array([self.class_weight.get(own, 1.0) for own in y.tolist()])  # type: ignore[union-attr]
+        return self._train_on(X, y, sample_weight, by_class if self.class_weight else None)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: NDArray[Any] | None) -> Self:
         data, y = self._examples(X, y, "classify")
         multiclass.check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.classes_ = np.unique(y) if classes is None else classes
+        if not np.isin(y, self.classes_).all():
+            raise DataError(f"y has labels that are not among the classes, {self.classes_.tolist()}.")
+        codes = np.searchsorted(self.classes_, y)
         if len(self.classes_) < 2:
             raise DataError(
                 f"y has just one class, {self.classes_.tolist()[0]!r}. Give examples of two or more."
@@ -262,7 +322,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         if data.schema and data.schema.target:  # So that the saved network can score a file.
             spelled = tuple(label if type(label) is int else cell_text(label) for label in labels.tolist())
             data = data.replace(schema=msgspec.structs.replace(data.schema, classes=spelled))
-        return self._train(data, "classify", weights)
+        return self._train(data, "classify", weights, classes is not None)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """(rows, classes), in the order of `classes_`."""
@@ -297,34 +357,21 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         data, y = self._examples(X, y, "regress", multi_output=True, y_numeric=True)
         return self._train(data.replace(y=y), "regress", _weights(data, sample_weight))
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One pass over these rows, going on from any earlier `fit`."""
+        if self.__sklearn_is_fitted__():
+            return self._train_on(X, y, sample_weight)
+        data, y = self._examples(X, y, "regress", multi_output=True, y_numeric=True)
+        return self._train(data.replace(y=y), "regress", _weights(data, sample_weight), once=True)
+
     def predict(self, X: Any) -> NDArray[np.float64]:
         """(rows,) or (rows, targets), as y was."""
         return self._answers(X, "predict")
 
 
-def _narrowed(x: NDArray[Any], offsets: NDArray[Any]) -> NDArray[np.float32]:
-    """As float32, less the offsets without which that would blur a column, such as one of timestamps."""
-    narrow = np.empty(x.shape, np.float32)
-    np.subtract(x, offsets, out=narrow)
-    return narrow
-
-
-def _without_gaps(x: Any) -> Sparse:
-    """In sparse rows, what is missing is 0."""
-    rows = Sparse.of_matrix(x, "X") if is_matrix(x) else Sparse.of_array(x)
-    assert rows.weights is not None
-    if not (gaps := np.isnan(rows.weights)).any():
-        return rows
-    return msgspec.structs.replace(rows, weights=np.where(gaps, np.float32(0), rows.weights))
-
-
-def _is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
-
-
-def _is_numeric(dtype: Any) -> bool:
-    """Of a column of pandas or Polars."""
-    return bool(dtype.kind in "iuf" if hasattr(dtype, "kind") else dtype.is_numeric())
+def _steady(rate: Rate) -> Rate:
+    """A constant rate in the place of a schedule's, low enough to go on at for ever."""
+    return float(getattr(rate, "lr", 0.005)) / 5 if isinstance(rate, Schedule) else rate
 
 
 def _weights(data: Dataset, given: Any) -> NDArray[Any] | None:
