@@ -261,6 +261,7 @@ REFUSALS = (
     "is a model file or a network", "counts from 1", "is above 0 and at most 2048", "from 1 to 1000",
     "is a number of rows", "is a share", "are for one process", "are for two classes", "Give either",
     "is for text, and the data has none", "starts --model text_cnn", "are the labels of --test", "a table, not as",
+    "is for a model that predicts numbers",
 )  # fmt: skip
 # These need other programs' files, other processes or a full disk, which their own tests have.
 ELSEWHERE = (

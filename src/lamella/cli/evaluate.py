@@ -16,6 +16,7 @@ def evaluate(
     *more: str,
     labels: Path | None = None,
     threshold: float | None = None,
+    interval: float | None = None,
     report: Path | None = None,
     stream: Flag = False,
     json: Flag = False,
@@ -35,6 +36,8 @@ def evaluate(
         A file with the labels of sequences, arrays or IDX pictures.
     threshold
         Of two classes, the probability from which the positive one is predicted, in place of the model's.
+    interval
+        The level of the intervals whose coverage is reported. By default 0.9.
     report
         Also write a report, as this HTML file.
     stream
@@ -49,7 +52,13 @@ def evaluate(
         check_name(report)
     network = flags.open(model, reads=[data, *more, labels], page=report)
     result = workflows.evaluate(
-        network, [data, *more], threshold=threshold, labels=labels, stream=stream or None, **flags.settings()
+        network,
+        [data, *more],
+        threshold=threshold,
+        interval=interval,
+        labels=labels,
+        stream=stream or None,
+        **flags.settings(),
     )
     notify(result.notices)
     show(result, json)

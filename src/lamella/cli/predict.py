@@ -18,6 +18,7 @@ def predict(
     keep: Words = (),
     latest: Flag = False,
     threshold: float | None = None,
+    interval: float | None = None,
     name: Word | None = None,
     stream: Flag = False,
     out: Path | None = None,
@@ -37,6 +38,8 @@ def predict(
         For a series, give only the forecast past its end.
     threshold
         Of two classes, the probability from which the positive one is predicted, in place of the model's.
+    interval
+        For numbers, add the columns lower and upper, which hold this share of the true values, such as 0.9.
     name
         For a submission file: write only the kept columns, and then the prediction under this name.
     stream
@@ -48,5 +51,7 @@ def predict(
     if out:
         check_answers(out, None if name is None else [*items(keep), name])
     settings = flags.settings() | {"latest": latest or None, "stream": stream or None}
-    pieces = predict_pieces(network, *data, keep=items(keep), threshold=threshold, name=name, **settings)
+    pieces = predict_pieces(
+        network, *data, keep=items(keep), threshold=threshold, interval=interval, name=name, **settings
+    )
     notify(write_pieces(pieces, out or sys.stdout, flags.engine.threads))

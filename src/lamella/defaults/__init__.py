@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from numpy.typing import ArrayLike
 
 from lamella.data.dataset import Dataset
@@ -13,6 +14,8 @@ from lamella.errors import SpecError
 from lamella.files import StrPath
 from lamella.fitting.checkpoints import Identity
 from lamella.fitting.plan import Plan, SpecSource, override
+from lamella.fitting.residuals import Residuals
+from lamella.model.intervals import INTERVALS
 from lamella.model.targets import ClassWeights
 from lamella.network import Network
 from lamella.nn.record import SavedModel
@@ -83,7 +86,8 @@ def train_spec(
     if resume and not start:
         raise SpecError("resume needs the checkpoint to go on from.")
     identity = Identity(plan, data, class_weights)
-    watching = [identity, *check_listeners(listeners)]
+    residuals = Residuals()
+    watching = [identity, *check_listeners(listeners), residuals]
     if time_budget is not None:
         watching.append(TimeBudget(time_budget))
     if checkpoint is not None:
@@ -107,4 +111,6 @@ def train_spec(
     history = network.fit(
         data, validation=validation, listeners=watching, class_weights=class_weights, resume=saved is not None
     )
+    intervals = residuals.intervals(network._model)
+    network.set_note(INTERVALS, intervals and msgspec.to_builtins(intervals))
     return Trained(network, history.members or (history,), history)

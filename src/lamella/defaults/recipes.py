@@ -62,12 +62,12 @@ def recipe(
         and backbone in (None, "none")
         and not fine_tune
     ):
-        return _seeded(for_sparse(data, profile), seed)
+        return _seeded(_measured(for_sparse(data, profile), profile), seed)
     if backbone not in (None, "none"):
         from lamella.defaults.backbones import on_backbone
 
         table = _table(profile) if profile.tokens and profile.has_columns else None
-        return _seeded(on_backbone(profile, backbone, fine_tune, table), seed)
+        return _seeded(_measured(on_backbone(profile, backbone, fine_tune, table), profile), seed)
     if fine_tune:
         raise SpecError('fine_tune trains a pretrained network. Name one, as backbone="mobilenet".')
     recipes = {
@@ -77,7 +77,8 @@ def recipe(
         "sequences": _sequences,
         "series": _series,
     }
-    return _seeded((_autoencoder if profile.task == "autoencode" else recipes[profile.kind])(profile), seed)
+    plan = (_autoencoder if profile.task == "autoencode" else recipes[profile.kind])(profile)
+    return _seeded(_measured(plan, profile), seed)
 
 
 def named(
@@ -256,9 +257,18 @@ def _validated(network: NetworkSpec, data: Profile, wanted: bool = True) -> Plan
 def _calibrated(plan: Plan, data: Profile, most: float = 0.15) -> Plan:
     """With a temperature, fitted to the validation rows; if there are none yet, to as few as will do."""
     if data.task != "classify" or not data.divisible:
-        return plan
+        return _measured(plan, data)
     share = plan.validation or min(max(_rounded(4 / math.sqrt(data.rows)), 0.001), most)
     return replace(plan, validation=share, calibrate=True)
+
+
+def _measured(plan: Plan, data: Profile) -> Plan:
+    """With unseen rows for a regression's intervals. Heads on a frozen backbone are trained again for those."""
+    if data.task != "regress" or plan.validation or not data.divisible:
+        return plan
+    if plan.backbone and not plan.fine_tune:
+        return plan
+    return replace(plan, validation=min(max(_rounded(10 / math.sqrt(data.rows)), 0.001), 0.1))
 
 
 def _seeded(plan: Plan, seed: int) -> Spec:

@@ -1,8 +1,8 @@
 """The evaluation of predicted numbers."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,7 @@ class RegressionEvaluation(Summary):
 
     column_mse, column_mae, column_r2: (columns,). Overall figures are their means; `rmse` is `mse`'s root.
     baseline: the same figures for a trivial prediction, and its "strategy" in words.
+    interval: if the model has intervals, their "level", "coverage" and mean "width".
     """
 
     columns: tuple[str, ...]
@@ -31,6 +32,7 @@ class RegressionEvaluation(Summary):
     column_mae: Floats
     column_r2: Floats
     baseline: dict[str, Any]
+    interval: dict[str, float] | None = None
 
     @classmethod
     def from_values(
@@ -85,6 +87,12 @@ class RegressionEvaluation(Summary):
             baseline={"strategy": strategy, **{name: finite(value) for name, value in figures.items()}},
         )
 
+    def with_interval(self, level: float, actual: Floats, lower: Floats, upper: Floats) -> Self:
+        """The same, with how often the (rows, columns) values lie within the intervals of this level."""
+        each = ((lower <= actual) & (actual <= upper), upper - lower)
+        coverage, width = (float(np.average(own.mean(axis=1), weights=self.weights)) for own in each)
+        return replace(self, interval={"level": level, "coverage": coverage, "width": width})
+
     @property
     def mse(self) -> float:
         """The mean squared error."""
@@ -122,7 +130,9 @@ class RegressionEvaluation(Summary):
     @property
     def metrics(self) -> dict[str, Any]:
         figures = {name: finite(value) for name, value in self._figures.items()}
-        return {"examples": self.examples, **figures, "baseline": dict(self.baseline)}
+        figures |= {"coverage": self.interval["coverage"]} if self.interval else {}
+        further = {"interval": dict(self.interval)} if self.interval else {}
+        return {"examples": self.examples, **figures, **further, "baseline": dict(self.baseline)}
 
     def headline(self) -> str:
         return (
@@ -133,7 +143,17 @@ class RegressionEvaluation(Summary):
     def tables(self) -> list[Table]:
         rows = [[title, self._figures[name], self._trivial(name)] for name, title in _TITLES.items()]
         overall = Table("Overall", [["", "Model", "Baseline"], *rows])
-        return [overall] if len(self.columns) == 1 else [overall, self._column_table()]
+        return [overall, *self._interval_tables(), *([self._column_table()] if len(self.columns) > 1 else [])]
+
+    def _interval_tables(self) -> list[Table]:
+        if not self.interval:
+            return []
+        row = [
+            f"{100 * self.interval['level']:g}%",
+            f"{self.interval['coverage']:.1%}",
+            self.interval["width"],
+        ]
+        return [Table("Intervals", [["", "Coverage", "Mean width"], row])]
 
     def _column_table(self) -> Table:
         title, shown = "By column", np.arange(len(self.columns))

@@ -71,9 +71,10 @@ class Ensemble:
         free = threading.Semaphore(cores)
         placement = model.placement.replace(threads=max(cores // len(starts), 1))
         inside = [listener.for_member() for listener in listeners if hasattr(listener, "for_member")]
+        gatherers = [listener for listener in listeners if hasattr(listener, "on_unseen")]
         self.members: list[Member] = []
         for start in starts:
-            own = replace(request, listeners=[*plan.stopping(), *inside])
+            own = replace(request, listeners=[*plan.stopping(), *inside, *gatherers])
             self.members.append(Member(Model.from_saved(start, placement), own, show, free))
             inside = []
 

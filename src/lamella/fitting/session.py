@@ -96,6 +96,7 @@ class Session:
             unseen = lambda: ((measured, feeds) for feeds in validator.pieces())  # noqa: E731
         elif features:
             unseen = functools.partial(features.out_of_fold, self.model)
+        self._unseen, self._gatherers = unseen, [x for x in listeners if hasattr(x, "on_unseen")]
         if request.calibrate and unseen:  # The last listener ends first, so the others see its work.
             self.audience = Audience([*listeners, Calibrating(self.model, unseen)])
 
@@ -116,6 +117,8 @@ class Session:
             raise
         finally:
             del self._loop  # It refers back to this session, and a cycle would keep the model and the data.
+        for gatherer in self._gatherers if self._unseen and run.step else ():
+            gatherer.on_unseen(model, self._unseen)
         return run.history
 
     def _evaluation(self) -> object:

@@ -10,11 +10,12 @@ from lamella.engines.protocol import Feeds
 from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation, Summary
 from lamella.evaluation.inputs import class_columns
 from lamella.evaluation.thresholds import decisions, positive_position
-from lamella.evaluation.weights import checked_weights, mean
+from lamella.evaluation.weights import Weights, checked_weights, mean
 from lamella.labels import Label
 from lamella.model.examples import Examples
 from lamella.model.forward import forward, over_chunks
 from lamella.model.heads import Answer
+from lamella.model.intervals import Intervals
 from lamella.model.outputs import with_outputs
 from lamella.model.scores import with_classifiers
 from lamella.model.state import Model
@@ -127,6 +128,8 @@ def _compared(model: Model, ports: tuple[OutputPort, ...], examples: Examples, f
         elif meant.classes is None:
             actual = answer.present(answer.real(answer.targets(examples)))
             predicted = meant.in_own_units(predicted)
+            if (intervals := Intervals.of(model)) and intervals.level <= intervals.highest:
+                found[key, "lower"], found[key, "upper"] = intervals.around(model, predicted, feeds)
             if source.schema and source.schema.form == "series":
                 found[key, "baseline"] = _latest(source, feeds[source.name])
         else:
@@ -177,7 +180,18 @@ def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
             class_weights=meant.class_weights,
             weights=weights,
         )
-    if (latest := found.get((port.name, "baseline"))) is not None:
+    scores = _of_numbers(source, meant, target, found, weights)
+    if (port.name, "lower") in found and (intervals := Intervals.of(model)):
+        ends = found[port.name, "lower"], found[port.name, "upper"]
+        return scores.with_interval(intervals.level, actual, *ends)
+    return scores
+
+
+def _of_numbers(
+    source: InputPort, meant: OutputPort, target: str | None, found: Compared, weights: Weights
+) -> RegressionEvaluation:
+    actual, predicted = found[meant.name, "actual"], found[meant.name, "predicted"]
+    if (latest := found.get((meant.name, "baseline"))) is not None:
         usual = actual.mean() if weights is None else mean(actual, weights)
         repeated = np.broadcast_to(np.where(np.isnan(latest), usual, latest)[:, None], actual.shape)
         ahead = [f"{target} +{step + 1}" for step in range(actual.shape[1])]

@@ -16,6 +16,7 @@ from lamella.network import Network
 from lamella.nn.encoding import Encoding
 from lamella.workflows.anomalies import is_autoencoder
 from lamella.workflows.decisions import with_threshold
+from lamella.workflows.intervals import with_interval
 from lamella.workflows.notes import Origin, recall
 from lamella.workflows.reading import open_for, require_targets
 
@@ -62,14 +63,22 @@ class Scored:
         return self.evaluation._repr_html_()
 
 
-def evaluate(network: Network, source: Data, *, threshold: float | None = None, **settings: object) -> Scored:
+def evaluate(
+    network: Network,
+    source: Data,
+    *,
+    threshold: float | None = None,
+    interval: float | None = None,
+    **settings: object,
+) -> Scored:
     """Score a network on any source of `open_data`, noticing its own training data and giveaway columns.
 
     Args:
         threshold: Of two classes, the probability from which the positive one is predicted, in place of the model's.
+        interval: The level of the intervals whose coverage is reported. By default 0.9, if the model has any.
     """
     autoencodes, found = is_autoencoder(network), locate(source)
-    network = with_threshold(network, threshold)
+    network = with_interval(with_threshold(network, threshold), interval)
     data = open_for(network, found, targets=not autoencodes, **settings)
     if not autoencodes:
         require_targets(data, found.name)

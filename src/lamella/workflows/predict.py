@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lamella.data.dataset import Dataset
+from lamella.data.encoders import Schema
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.reading import kind_of, located
@@ -24,6 +25,7 @@ from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import Columns, as_array, beside, joined
 from lamella.workflows.decisions import with_threshold
 from lamella.workflows.drift import Watch
+from lamella.workflows.intervals import bounded, with_interval
 from lamella.workflows.reading import check_network, only_input
 
 if TYPE_CHECKING:
@@ -50,6 +52,7 @@ def predict(
     keep: str | Iterable[ColumnKey] = (),
     latest: bool = False,
     threshold: float | None = None,
+    interval: float | None = None,
     name: str | None = None,
     **settings: object,
 ) -> Predictions:
@@ -59,12 +62,20 @@ def predict(
         keep: Columns of a table to copy, as they are spelled.
         latest: For a series, only the forecast past its end, and not one from every window.
         threshold: Of two classes, the probability from which the positive one is predicted, in place of the model's.
+        interval: For numbers, also give "lower" and "upper", between which this share of the true values lie.
         name: For a submission file: give only the kept columns, and then the prediction under this name.
         settings: How the files are written, as for `read_table`.
     """
     pieces = list(
         predict_pieces(
-            network, *sources, keep=keep, latest=latest or None, threshold=threshold, name=name, **settings
+            network,
+            *sources,
+            keep=keep,
+            latest=latest or None,
+            threshold=threshold,
+            interval=interval,
+            name=name,
+            **settings,
         )
     )
     columns = (joined(list(parts)) for parts in zip(*(piece.held.values() for piece in pieces), strict=True))
@@ -76,6 +87,7 @@ def predict_pieces(
     *sources: Data,
     keep: str | Iterable[ColumnKey] = (),
     threshold: float | None = None,
+    interval: float | None = None,
     name: str | None = None,
     **settings: object,
 ) -> Iterator[Predictions]:
@@ -83,9 +95,10 @@ def predict_pieces(
     reading, notices = Reading.of(settings, _SETTINGS, keep=keep), list[str]()
     reading = replace(reading, latest=reading.latest or None)
     check_network(network)
+    network = with_interval(network, interval)
     network, last, rows, flagged = with_threshold(network, threshold), None, 0, 0
     try:
-        for piece in _pieces(network, sources, reading, notices, name):
+        for piece in _pieces(network, sources, reading, notices, name, interval):
             if last and len(last.held) != len(piece.held):
                 raise DataError(
                     "These sources are of different kinds, so their rows differ. Give one kind at a time."
@@ -111,7 +124,12 @@ def predict_pieces(
 
 
 def _pieces(
-    network: Network, sources: tuple[Data, ...], reading: Reading, notices: list[str], name: str | None
+    network: Network,
+    sources: tuple[Data, ...],
+    reading: Reading,
+    notices: list[str],
+    name: str | None,
+    interval: float | None,
 ) -> Iterator[Predictions]:
     port = only_input(network)
     origins = [located(source, port.schema) for source in sources]
@@ -128,7 +146,8 @@ def _pieces(
         for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
             each_step = len(data.shape) == 5 and "frame" in names
             for some in spans(len(data) or 1, size):
-                answers = _answers(network, data if len(data) <= size else data[some], each_step)
+                some_data = data if len(data) <= size else data[some]
+                answers = _answers(network, some_data, each_step, interval)
                 answers = _likeliest(answers, network.classes or ()) if _is_borrowed(network) else answers
                 kept = {column: values[some] for column, values in names.items()}
                 kept = _by_frame(kept, len(next(iter(answers.values())))) if each_step else kept
@@ -149,7 +168,8 @@ def _submitted(answers: "dict[str, Values]", kept: "dict[str, Values]", name: st
         for key, x in answers.items()
         if key.startswith("prediction ")
     }
-    return kept | {name: next(iter(answers.values()))} | further
+    ends = {key: x for key, x in answers.items() if key.startswith(("lower", "upper"))}
+    return beside(kept | {name: next(iter(answers.values()))} | further, ends)
 
 
 def _by_frame(names: "Mapping[str, Values]", count: int) -> "dict[str, Values]":
@@ -157,7 +177,10 @@ def _by_frame(names: "Mapping[str, Values]", count: int) -> "dict[str, Values]":
     return {name: np.resize(as_array(values)[0], count) for name, values in names.items()}
 
 
-def _answers(network: Network, data: Dataset, each_step: bool) -> "dict[str, Values]":
+def _answers(network: Network, data: Dataset, each_step: bool, interval: float | None) -> "dict[str, Values]":
+    if interval is not None:
+        ends = bounded(network, data, interval)
+        return _numbers(network.blueprint.outputs[0], network.blueprint.inputs[0].schema, ends)
     if is_autoencoder(network):
         found = find_anomalies(network, data)
         flags = {} if found.threshold is None else {"anomaly": found.flagged}
@@ -171,12 +194,8 @@ def _answers(network: Network, data: Dataset, each_step: bool) -> "dict[str, Val
         )
     port = blueprint.meaning(blueprint.wiring.outputs[0], output.shape[1])
     schema = blueprint.inputs[0].schema
-    targets = schema.targets if schema else ()
     if port.classes is None:
-        values = _rounded(port, decoded(port, output).reshape(len(output), -1))
-        ahead = "+" if data.schema and data.schema.form == "series" else ""
-        names = ["prediction", *(f"prediction {ahead}{n}" for n in range(2, values.shape[1] + 1))]
-        return dict(zip(targets if len(targets) == len(names) > 1 else names, values.T, strict=True))
+        return _numbers(port, schema, {"prediction": decoded(port, output).reshape(len(output), -1)})
     if port.task == "labels" and schema and (spelled := schema.spelled(decoded(port, output))):
         return spelled | {f"p({label})": p for label, p in zip(port.classes, output.T, strict=True)}
     if port.task == "labels":
@@ -191,6 +210,19 @@ def _answers(network: Network, data: Dataset, each_step: bool) -> "dict[str, Val
         "prediction": answers,
         **{f"p({label})": p for label, p in zip(port.classes, output.T, strict=True)},
     }
+
+
+def _numbers(port: OutputPort, schema: Schema | None, found: dict[str, Array]) -> "dict[str, Values]":
+    """A column for each of those of the (rows, outputs) arrays."""
+    ahead = "+" if schema and schema.form == "series" else ""
+    count, targets = found["prediction"].shape[1], schema.targets if schema else ()
+    columns: dict[str, Values] = {}
+    for name, values in found.items():
+        names = [name, *(f"{name} {ahead}{number}" for number in range(2, count + 1))]
+        if len(targets) == count > 1:
+            names = [target if name == "prediction" else f"{name} {target}" for target in targets]
+        columns = beside(columns, dict(zip(names, _rounded(port, values).T, strict=True)))
+    return columns
 
 
 def _is_borrowed(network: Network) -> bool:

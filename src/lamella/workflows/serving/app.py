@@ -21,7 +21,7 @@ from lamella.workflows.serving import openapi
 from lamella.workflows.serving.desk import Desk
 from lamella.workflows.serving.guards import Guard
 from lamella.workflows.serving.metrics import Metrics
-from lamella.workflows.serving.question import SWITCHES
+from lamella.workflows.serving.question import SETTINGS
 from lamella.workflows.serving.watched import LOG, Watched
 
 _PREDICT = re.compile(r"(?:/models/([^/]+))?/predict/?")
@@ -107,8 +107,8 @@ class App:
 
 def _query(text: bytes) -> dict[str, str]:
     query = dict(parse_qsl(text.decode("latin-1"), keep_blank_values=True))
-    for name in query.keys() - {"model", *SWITCHES}:
-        raise HTTPException(400, unknown("parameter", name[:100], ["model", *SWITCHES]))
+    for name in query.keys() - {"model", *SETTINGS}:
+        raise HTTPException(400, unknown("parameter", name[:100], ["model", *SETTINGS]))
     return query
 
 

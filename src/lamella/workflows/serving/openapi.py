@@ -23,6 +23,12 @@ _SWITCHES = {
     "explain": "Also say why each example got its answer.",
     "latest": "Of a series, give only the forecast past its end.",
 }
+_INTERVAL = {
+    "name": "interval",
+    "in": "query",
+    "description": "Also give lower and upper, between which this share of the true values lie.",
+    "schema": _NUMBER | {"exclusiveMinimum": 0, "exclusiveMaximum": 1},
+}
 _FAILURES = {
     "400": "The model cannot take this input.",
     "401": "The token is missing or wrong.",
@@ -77,7 +83,8 @@ def _predict(name: str, served: Served, max_rows: int) -> Schema:
         "parameters": [
             {"name": switch, "in": "query", "description": _SWITCHES[switch], "schema": _BOOLEAN}
             for switch in switches
-        ],
+        ]
+        + ([_INTERVAL] if _gives_numbers(served) else []),
         "requestBody": {"required": True, "content": content},
         "responses": {
             "200": {
@@ -87,6 +94,10 @@ def _predict(name: str, served: Served, max_rows: int) -> Schema:
             **{status: {"description": text, "content": failure} for status, text in _FAILURES.items()},
         },
     }
+
+
+def _gives_numbers(served: Served) -> bool:
+    return [port.task for port in served.network.blueprint.outputs] == ["values"]
 
 
 def _cell(column: Mapping[str, Any]) -> Schema:
@@ -112,6 +123,8 @@ def _reply(served: Served) -> Schema:
         ),
         "examples": {"type": "object", "description": "Each example's file, id or time, where there is one."},
     }
+    if _gives_numbers(served):
+        optional |= {"lower": predictions, "upper": predictions}
     if classes:
         optional |= {
             "classes": {"const": classes},

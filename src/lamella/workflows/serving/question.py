@@ -24,11 +24,13 @@ _Array = _Axis[_Axis[_Axis[list[float | bool | None]]]]
 
 SWITCHES = ("explain", "latest")
 """What a request may turn on: in its query, its JSON or its form."""
+SETTINGS = (*SWITCHES, "interval")
+"""All that it may set there."""
 
 _FORMS = 'Send {"rows": [{"column": value}]} or {"x": [[numbers]]}.'
 _UPLOAD = "the upload"
 _MARK = b"\xef\xbb\xbf"
-_STARTS_A_QUESTION = re.compile(rb'\s*\{\s*"(?:(?:rows|x)"\s*:\s*[\[{]|(?:explain|latest)"\s*:)')
+_STARTS_A_QUESTION = re.compile(rb'\s*\{\s*"(?:(?:rows|x)"\s*:\s*[\[{]|(?:explain|latest|interval)"\s*:)')
 _TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
@@ -45,6 +47,7 @@ class _Json(msgspec.Struct, forbid_unknown_fields=True):
     x: list[msgspec.Raw] | dict[str, list[msgspec.Raw]] | None = None
     explain: bool = False
     latest: bool = False
+    interval: float | None = None
 
 
 class Question(msgspec.Struct, kw_only=True):
@@ -55,12 +58,13 @@ class Question(msgspec.Struct, kw_only=True):
     files: Origin | None = None
     explain: bool = False
     latest: bool = False
+    interval: float | None = None
 
     @classmethod
     def of(cls, body: bytes, content_type: str, query: Mapping[str, str], max_rows: int) -> "Question":
         """The content decides as well as the type, since `curl -d` calls everything a form."""
         kind, options = parse_options_header(content_type)
-        switches = {name: _truth(name, value) for name, value in query.items() if name in SWITCHES}
+        switches = {name: _setting(name, value) for name, value in query.items() if name in SETTINGS}
         if kind.lower() == b"multipart/form-data":
             question = _from_form(body, options.get(b"boundary"))
         elif kind.lower() == b"application/json" or _STARTS_A_QUESTION.match(body[:99].removeprefix(_MARK)):
@@ -76,7 +80,12 @@ def check_count(count: int, max_rows: int) -> None:
         raise DataError(f"A request may have at most {max_rows:,} examples. Send fewer at a time.")
 
 
-def _truth(name: str, value: str) -> bool:
+def _setting(name: str, value: str) -> bool | float:
+    if name not in SWITCHES:
+        try:
+            return float(value)
+        except ValueError:
+            raise DataError(f"{name} is a share such as 0.9, not {value[:40]!r}.") from None
     if value.lower() not in _TRUTHS:
         raise DataError(f"{name} is true or false, not {value[:40]!r}.")
     return _TRUTHS[value.lower()]
@@ -99,7 +108,7 @@ def _from_json(body: bytes, max_rows: int) -> Question:
 
     try:
         sent = msgspec.json.decode(body, type=_Json)
-        question = Question(explain=sent.explain, latest=sent.latest)
+        question = Question(explain=sent.explain, latest=sent.latest, interval=sent.interval)
         if (sent.rows is None) == (sent.x is None):
             raise DataError(_FORMS)
         if sent.rows is not None:
@@ -117,15 +126,15 @@ def _from_json(body: bytes, max_rows: int) -> Question:
 
 
 def _from_form(body: bytes, boundary: bytes | None) -> Question:
-    uploads, switches, ended = list[Origin](), dict[str, bool](), list[bool]()
+    uploads, switches, ended = list[Origin](), dict[str, bool | float](), list[bool]()
 
     def on_field(field: Field) -> None:
         name = (field.field_name or b"").decode(errors="replace")
-        if name not in SWITCHES:
+        if name not in SETTINGS:
             raise DataError(
-                f"{unknown('field', name[:40], SWITCHES)} Send a file as curl -F file=@NAME does."
+                f"{unknown('field', name[:40], SETTINGS)} Send a file as curl -F file=@NAME does."
             )
-        switches[name] = _truth(name, (field.value or b"").decode(errors="replace"))
+        switches[name] = _setting(name, (field.value or b"").decode(errors="replace"))
 
     def on_file(part: Part) -> None:
         name = re.split(r"[/\\]", (part.file_name or b"").decode(errors="replace"))[-1]

@@ -24,6 +24,7 @@ from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import as_array
 from lamella.workflows.drift import FEWEST_FOR_A_NOTICE, Watch
 from lamella.workflows.explaining.explainer import Explainer
+from lamella.workflows.intervals import bounded
 from lamella.workflows.serving.question import Question, Row, Rows, check_count
 
 Reply = dict[str, Any]
@@ -69,7 +70,8 @@ class Served:
     def answer(self, question: Question, max_rows: int) -> Reply:
         """The predictions, with the notices, for anything that the model can take."""
         reply, notices, count = Reply(), Notices(), 0
-        watch, quick = Watch(self.network), None if question.explain else self._shortcut
+        plain = not question.explain and question.interval is None
+        watch, quick = Watch(self.network), self._shortcut if plain else None
         if question.rows and quick and (output := quick(question.rows)) is not None:
             if len(output) > _FEW_ROWS and self._read_row:
                 watch.glance(
@@ -90,7 +92,10 @@ class Served:
             for x, names in self._batches(question, notices):
                 count += max(map(len, x.values()), default=0) if isinstance(x, dict) else len(x)
                 check_count(count, max_rows)
-                part = self._anomalies(x) if self._autoencodes else self._predictions(x)
+                if question.interval is not None:
+                    part = self._with_intervals(x, question.interval)
+                else:
+                    part = self._anomalies(x) if self._autoencodes else self._predictions(x)
                 if question.explain:
                     part["explanations"] = self._explanations(x, count)
                 if isinstance(x, Dataset):
@@ -153,6 +158,11 @@ class Served:
             return {"predictions": _plain(self.network.predict(x))}
         reply = self._of_output(output := self.network.output(x))
         return reply if output.ndim == 2 else reply | {"predictions": _plain(self.network.predict(x))}
+
+    def _with_intervals(self, x: Any, level: float) -> Reply:
+        ends = bounded(self.network, x, level).values()
+        lists = ((own[:, 0] if self._port.flat else own).tolist() for own in ends)
+        return dict(zip(("predictions", "lower", "upper"), lists, strict=True))
 
     def _of_output(self, output: NDArray[np.float32]) -> Reply:
         predictions = decoded(self._port, output).tolist()
