@@ -46,7 +46,7 @@ MISTAKES = [
     (lambda: lm.Network(HEAD, engine="torch"), "native, jax"),
     (lambda: lm.Network(HEAD, threads=0), "Network's threads cannot be 0"),
     (lambda: lm.Network(HEAD, classes=["a", "a"]), "each class once"),
-    (lambda: lm.Network(HEAD, input_shape=(2, 2, 2, 2)), "none of"),
+    (lambda: lm.Network(HEAD, input_shape=(2, 2, 2, 2, 2)), "none of"),
     (lambda: lm.Network(HEAD, input_shape=4, init=lm.Normal(1e39)).params, "too large for float32"),
     (lambda: lm.Network([lm.Dense(1 << 20)], input_shape=1 << 20), "must hold between"),
     (

@@ -91,7 +91,7 @@ def test_each_block_of_one_file_is_split_by_one(frame, tmp_path, monkeypatch, sm
     for found in together(2, lambda team: table(whole, team=team)):
         found.result()
     first, second = split.values()
-    assert len(first) > 2 < len(second) and not first & second
+    assert len(first) > 2 < len(second) and first & second == {1}  # It shows how subtotals are marked.
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

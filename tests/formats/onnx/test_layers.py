@@ -238,7 +238,8 @@ def test_what_a_file_would_get_wrong_is_refused(export, tmp_path, formula, messa
 @pytest.mark.parametrize("name", zoo.MODELS)
 def test_the_zoo(export, name):
     x = noise(8, *{"mlp": (5,), "autoencoder": (5,), "lstm": (6, 2)}.get(name, (16, 16, 3)))
-    net = zoo.MODELS[name]()
+    x = np.abs(noise(8, 6) * 9).round() if name in zoo.FOR_TEXT else x
+    net = zoo.FOR_TEXT[name](100) if name in zoo.FOR_TEXT else zoo.MODELS[name]()
     net.fit(x, x if name == "autoencoder" else np.arange(8) % 3, epochs=2)
     export(net).gives(net.output(x), input=x)
 

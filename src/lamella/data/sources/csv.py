@@ -57,17 +57,15 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     padded = delimiter[0] != " " and 2 * last.count(f"{delimiter} ") > last.count(delimiter)
     splitter = _Splitter(body, delimiter, padded, [cells for line, cells in first if line >= body.first_line])
 
-    first_batch: list[Piece] = []
+    made: dict[int, Piece] = {}
 
     def parts() -> Iterator[list[Piece]]:
         found = Notices()
         for block in cut(max(BLOCK_BYTES, _BYTES_FOR_A_COLUMN * body.width), found):
             piece = partial(splitter.batch, block, found.worded())
             if block.line <= body.first_line and not block.last:
-                first_batch[:] = first_batch or [_made(piece)]
-                yield first_batch
-            else:
-                yield [piece]
+                piece = made[block.line] = made.get(block.line) or _made(piece)
+            yield [piece]
 
     return Source(heading, parts, notices)
 
