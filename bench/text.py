@@ -1,6 +1,7 @@
 """From a CSV of texts to a score, each contender in a process of its own: python -m bench.text FILE...
 
-A file has the columns text and label, and perhaps others. It is scored on NAME_test beside it, or else on a fifth of its rows.
+A file has the columns text and label, and perhaps others. It is scored on NAME_test beside it, or else on a
+fifth of its rows.
 """
 
 import argparse

@@ -15,8 +15,8 @@
 #include "kernels/sums.h"
 #include "kernels/update.h"
 #include "kernels/windows.h"
-#include "kernels/word_vectors.h"
 #include "kernels/winograd.h"
+#include "kernels/word_vectors.h"
 
 namespace {
 

@@ -62,7 +62,7 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     def parts() -> Iterator[list[Piece]]:
         found = Notices()
         for block in cut(max(BLOCK_BYTES, _BYTES_FOR_A_COLUMN * body.width), found):
-            piece = partial(splitter.batch, block, found.worded())
+            piece: Piece = partial(splitter.batch, block, found.worded())
             if block.line <= body.first_line and not block.last:
                 piece = made[block.line] = made.get(block.line) or _made(piece)
             yield [piece]

@@ -40,10 +40,11 @@ def assign_roles(table: Table, reading: Reading) -> Roles:
         fixed[table.index(key)] = Column(table.names[table.index(key)], _SETTABLE[kind], reason)
     for index in map(table.index, reading.drop):
         fixed[index] = Column(table.names[index], "dropped", "it was dropped")
-    others = tuple(map(table.index, more))
+    others = tuple(table.index(key) for key in more if key is not None)
     weights = None if reading.weights is None else table.index(reading.weights)
-    for index in (*others, weights):
-        if index is not None and (index in (*at, *fixed) or (*others, weights).count(index) > 1):
+    apart = [*others] if weights is None else [*others, weights]
+    for index in apart:
+        if index in (*at, *fixed) or apart.count(index) > 1:
             raise DataError(
                 f"{table.names[index]!r} is named twice. A target or the weights can be nothing else."
             )

@@ -187,7 +187,7 @@ class Index:
         """Each row's terms in order, their weights, and how many it has. Each kind's weights have one length."""
         bits = self.size.bit_length()
         narrow = np.uint32 if len(sizes) << bits < 1 << 32 else np.uint64  # Sorting takes most of the time.
-        firsts = (np.arange(len(sizes) + 1) << bits).astype(narrow)
+        firsts: Array = (np.arange(len(sizes) + 1) << bits).astype(narrow)
         words, owners = known[codes], np.repeat(firsts[:-1], sizes)
         keys, of_pair = _pairs(words, sizes, len(self._words))
         pairs, (parts, counts) = self._pairs.find(keys), pieces.gathered(codes)
