@@ -1,5 +1,6 @@
 """Lamella networks to write for DL4J: between them every layer and setting that it can express."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from lamella.nn import layers as L
 from lamella.nn import schedules, updaters
 
 ROWS = 5
-FLAT, IMAGE, SEQUENCE = (4,), (7, 6, 2), (9, 3)
+FLAT, IMAGE, SEQUENCE, CLIP = (4,), (7, 6, 2), (9, 3), (4, 5, 6, 2)
 
 
 class Export(NamedTuple):
@@ -46,6 +47,9 @@ _NAMES = (
     "hard_sigmoid",
     "hard_tanh",
     "softmax",
+    "relu6",
+    "selu",
+    "mish",
 )
 _FUNCTIONS = ("selu", "mish", "cube", "rational_tanh", "rectified_tanh", "sigmoid_gelu", "thresholded_relu")
 
@@ -162,6 +166,74 @@ EXPORTS = {
     "blocks": Export([L.Conv2D(2, (2, 1)), L.SpaceToDepth(), L.Output(3)], IMAGE),
     "embedding": Export([L.Embedding(6, 3), L.GlobalAvgPool(), L.Output(3)], (7,)),
     "one-code": Export([L.Embedding(6, 3, sequences=False), L.Output(3)], (1,)),
+    # Wide enough to pass 6, and trained, so that the slopes are compared too.
+    **{
+        name: Export([L.ScaleShift(5), L.Dense(6, name), L.ScaleShift(0.2), L.Output(3)])
+        for name in ("relu6", "selu", "mish")
+    },
+    "attention": Export(
+        [
+            L.MultiHeadAttention(2, 3, units=4, bias=False, name="self"),
+            L.Attend(scale=0.5, name="plain", inputs=["self"] * 3),
+            L.MaxPool1D(3, name="few"),
+            L.MultiHeadAttention(2, bias=False, inputs=["few", "plain", "self"]),
+            L.GlobalAvgPool(),
+            L.Output(3),
+        ],
+        SEQUENCE,
+    ),
+    "attention-learned": Export(
+        [L.LearnedAttention(3, 2, units=6), L.GlobalAvgPool(), L.Output(3)], SEQUENCE
+    ),
+    "attention-recurrent": Export([L.RecurrentAttention(4, 2), L.Output(2)], SEQUENCE),
+    "local-1d": Export(
+        [L.LocallyConnected1D(2, 4, 2, "same", "tanh"), L.GlobalAvgPool(), L.Output(3)], SEQUENCE
+    ),
+    "local-2d": Export(
+        [L.LocallyConnected2D(2, (3, 2), (2, 1), 1, "tanh", by_columns=True), L.Output(3)], IMAGE
+    ),
+    "dilated-pooling": Export(
+        [
+            L.Conv2D(2, 2, activation="tanh"),
+            L.DilatedPool2D("max", 2, 1, "same"),
+            L.DilatedPool2D("mean", 2, 1, 1),
+            L.Output(3),
+        ],
+        IMAGE,
+    ),
+    "zeros": Export([L.Bidirectional(L.MaskedLSTM(2, True)), L.MaskedLSTM(2), L.Output(3)], SEQUENCE),
+    "volume": Export(
+        [
+            L.Pad3D((1, (0, 1), 0)),
+            L.Conv3D(2, (3, 2, 3), (2, 1, 2), "same", activation="tanh"),
+            L.Upsample3D((2, 1, 1)),
+            L.AvgPool3D((3, 2, 2), 1, 1),
+            L.Crop3D(((1, 0), 1, 0)),
+            L.MaxPool3D(),
+            L.Flatten(),
+            L.Output(3),
+        ],
+        CLIP,
+    ),
+    "volume-loss": Export([L.Conv3D(3, 2, activation="identity"), L.Loss()], CLIP),
+    "frames": Export(
+        [
+            L.TimeDistributed([L.Conv2D(3, 2, activation="tanh"), L.MaxPool2D(2), L.Flatten()]),
+            L.Dense(4, "tanh"),
+            L.LSTM(3, sequences=True),
+            L.Output(2),
+        ],
+        CLIP,
+    ),
+    "frames-pooled": Export(
+        [
+            L.TimeDistributed(L.Conv2D(3, 2, activation="tanh")),
+            L.TimeDistributed([L.GlobalAvgPool(), L.Dense(3, "tanh")]),
+            L.LSTM(3),
+            L.Output(2),
+        ],
+        CLIP,
+    ),
 }
 
 
@@ -183,6 +255,13 @@ def trained(name):
     data = lm.Dataset(x[0], schema=ImageEncoder(height=7, width=6, channels=2)) if name == "pixels" else x[0]
     net.fit(x if inputs > 1 else data, y if len(y) > 1 else y[0], epochs=3, batch_size=ROWS)
     return net, x, y
+
+
+def save(net, path):
+    """Without the warning that says which releases a LocallyConnected2D is for."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*needs DL4J 1.0.0-M1")
+        net.save(path)
 
 
 def _targets(head, shape, rng):

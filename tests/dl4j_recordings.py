@@ -19,7 +19,7 @@ TOLERANCE = {"atol": 1e-5, "rtol": 1e-4}
 
 
 def channels_last(array):
-    return np.moveaxis(array, 1, -1).astype(np.float32)
+    return np.moveaxis(array[:, None] if array.ndim == 1 else array, 1, -1).astype(np.float32)
 
 
 def read_array(path):
@@ -78,9 +78,19 @@ class Recording:
         x = self.x
         if self.path.stem.endswith("of-rows"):  # DL4J's rows hold an image channel by channel.
             x = [channels_last(x[0].reshape(-1, 2, 5, 4))]
+        if self.path.stem.startswith("frames"):  # And so do the steps of its clips.
+            x = [np.moveaxis(x[0].reshape(*x[0].shape[:2], 2, 5, -1), 2, -1)]
         if self.lengths is not None:
             x = [lm.Dataset(x[0], lengths=self.lengths)]
         return x if len(x) > 1 else x[0]
+
+    def shapes(self):
+        """The input_shape of a model that may not show its own."""
+        if not (self.x[0].ndim >= 4 or self.path.stem.startswith("keras-embedding")):
+            return None
+        if len(self.x) == 1:
+            return self.x[0].shape[1:]
+        return {f"in{number or ''}": x.shape[1:] for number, x in enumerate(self.x)}
 
     def answers(self, net):
         """What `net` gives for the batch, in the targets' own units, as a list by output."""
@@ -108,27 +118,31 @@ class Recording:
 OTHER_STEPS = {
     "updater-nadam": "DL4J does not correct the bias of the second moment",
     "truncated": "DL4J drifts a little from the exact gradient of the later pieces",
+    **dict.fromkeys(("zeros", "zeros-last", "zeros-inside-last"), "DL4J's gradient ignores the mask"),
     "response-norm": "DL4J's gradient is only close to that of its output",
 }
 OTHER_SCORES = {
+    **dict.fromkeys(("attention-self", "attention-learned"), "DL4J leaves these layers' penalties out"),
     "loss-kld": "DL4J takes the labels' own entropy off",
     "weight-decay-without-rate": "the decay is the same, but its coefficient is divided by the rate",
 }
-# Where a release is at odds with 1.0.0-M2.1, which Lamella follows.
+# Where a release is at odds with the other, which Lamella follows.
 FAULTY_STEPS = {
     ("1.0.0-beta6", name) for name in ("prelu", "prelu-of-images", "convolutions-1d", "upsampling-1d")
-}
-FAULTY_OUTPUTS = {("1.0.0-beta6", "average-pooling-with-padding")}
+} | {
+    # It doubles the gradient in each layer that is defined in SameDiff.
+    ("1.0.0-M2.1", name)
+    for name in (
+        "attention", "attention-first", "attention-self", "attention-recurrent", "attention-vertex",
+        "local-1d", "local-2d",
+    )
+}  # fmt: skip
 
 
 def check_recording(path, release):
     """Lamella gives DL4J's answers, then its scores over ten steps, then its answers again."""
     recording = Recording(path)
-    asks = recording.x[0].ndim == 4 or path.stem.startswith("keras-embedding")
-    net, _ = load(path, input_shape=recording.x[0].shape[1:] if asks else None)
-    if (release, path.stem) in FAULTY_OUTPUTS:
-        assert not np.allclose(recording.answers(net), recording.before, **TOLERANCE)
-        return
+    net, _ = load(path, input_shape=recording.shapes())
     recording.check_answers(net, recording.before)
     if (
         recording.scores is not None

@@ -4,6 +4,7 @@ import zipfile
 from functools import cache
 
 import clips
+import dl4j_recordings
 import keras_files
 import numpy as np
 import pandas as pd
@@ -240,6 +241,18 @@ def dl4j_model(path):
 @makes("conf.json", "coefficients.bin")
 def dl4j_part(path):
     path.write_bytes(_dl4j_members(path, 784, 10)[path.name.replace("conf.", "configuration.")])
+
+
+@makes("iris.csv")
+def iris_table(path):
+    iris = lm.datasets.iris()
+    pd.DataFrame(iris.x).add_prefix("size").assign(label=iris.y).to_csv(path, index=False)
+
+
+@makes("conf.yaml")
+def dl4j_configuration(path):
+    with zipfile.ZipFile(dl4j_recordings.RECORDED / "1.0.0-M2.1" / "written-dense.zip") as file:
+        path.write_bytes(file.read("yaml"))
 
 
 @makes("normalizer.bin")

@@ -103,7 +103,7 @@ class Network:
         threads: int | None = None,
         precision: Precision | None = None,
     ) -> Self:
-        """An untrained network from a dict like `net.spec`, or from TOML or JSON: the text or a file.
+        """An untrained network from a dict like `net.spec`, or from TOML, JSON or YAML: the text or a file.
 
         The spec's `ensemble`, and `validation`, `patience` and `calibrate` in its `fit`, apply to the first training.
         """
@@ -307,7 +307,7 @@ class Network:
         formats.write(self.saved(), checked_path(path))
 
     def save_spec(self, path: StrPath) -> None:
-        """Write `spec`, without any weights, to a .toml or .json file that `from_spec` reads."""
+        """Write `spec`, without any weights, to a .toml, .json or .yaml file that `from_spec` reads."""
         write_spec(self.spec, checked_path(path))
 
     def __repr__(self) -> str:

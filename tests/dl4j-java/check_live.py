@@ -5,12 +5,14 @@ import base64
 import dl4j_java
 import numpy as np
 import pytest
-from dl4j_exports import EXPORTS, trained
+from dl4j_exports import EXPORTS, save, trained
 from dl4j_recordings import FAULTY_STEPS, TOLERANCE, Recording, add_arrays, check_recording
 
 import lamella as lm
 
 pytestmark = pytest.mark.parametrize("release", dl4j_java.RELEASES, scope="module")
+
+CANNOT_RUN = {("1.0.0-beta6", "local-2d"), ("1.0.0-beta6", "zeros"), ("1.0.0-M2.1", "attention-learned")}
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +21,9 @@ def replayed(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("written")
     for name in EXPORTS:
         net, x, y = trained(name)
-        net.save(folder / f"{name}.zip")
+        save(net, folder / f"{name}.zip")
+        if name.startswith("frames"):  # Each step holds a frame, channel by channel.
+            x = [np.moveaxis(x[0], -1, 2).reshape(*x[0].shape[:2], -1)]
         add_arrays(folder / f"{name}.zip", x=x, y=y)
     return folder, dl4j_java.run(release, "replay", folder)
 
@@ -27,6 +31,8 @@ def replayed(release, tmp_path_factory):
 @pytest.mark.parametrize("name", EXPORTS)
 def test_dl4j_runs_and_trains_on_what_lamella_writes(release, replayed, name):
     folder, complaints = replayed
+    if (release, name) in CANNOT_RUN:
+        pytest.skip("This release cannot run such a layer, even one of its own making.")
     assert not [line for line in complaints.splitlines() if line.startswith(f"{name}.zip")]
     recording, (net, _, _) = Recording(folder / f"{name}.zip"), trained(name)
     recording.check_answers(net, recording.before)

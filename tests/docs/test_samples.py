@@ -67,7 +67,7 @@ def test_the_samples_of_a_page(page, supply, capsys):
                 exec(code, namespace)
                 printed = capsys.readouterr().out
                 assert all(value in printed for value in promised(sample.text)), printed
-        elif sample.language in ("toml", "json") and sample.runs:
+        elif sample.language in ("toml", "json", "yaml") and sample.runs:
             build(read_spec(sample.text))
         elif sample.language in ("", "sh", "console"):
             for line, shown in commands(sample):

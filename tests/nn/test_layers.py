@@ -119,6 +119,28 @@ def attend(x, p, heads):
     return dense(np.einsum("hqk,khd->qhd", weights, v).reshape(len(x), -1), p, "output")
 
 
+def attend_to(queries, x, p, heads):
+    q, k, v = (
+        (y @ p[f"{name}.weight"]).reshape(len(y), heads, -1)
+        for name, y in (("query", queries), ("key", x), ("value", x))
+    )
+    weights = softmax(np.einsum("qhd,khd->hqk", q, k) / np.sqrt(q.shape[-1]))
+    return np.einsum("hqk,khd->qhd", weights, v).reshape(len(queries), -1) @ p["output.weight"]
+
+
+def recurrent_attention(x, p):
+    found = []
+    for step in x:
+        seen = attend_to(found[-1][None], x, p, 2)[0] @ p["recurrent"] if found else 0
+        found.append(np.tanh(step @ p["weight"] + seen + p["bias"]))
+    return np.array(found)
+
+
+def local(x, p, size):
+    windows = slide(x, size, (1, 1), lambda window: window.transpose(2, 0, 1).ravel())
+    return relu(np.einsum("hwk,hwkf->hwf", windows, p["weight"].reshape(*windows.shape, -1)) + p["bias"])
+
+
 def standardise(x, p, eps):
     return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + eps) * p["gamma"] + p["beta"]
 
@@ -301,6 +323,16 @@ CASES = [
     case("take", IMAGE, lambda x, p: x[:, [4, 0, 4]], positions=[4, 0, 4], axis=1),
     merge("mat_mul", np.matmul, (2, 3, 3)),
     case("attend", STEPS, lambda x, p: softmax(x @ x.T) @ np.tanh(x), inputs=["input", "input", "other"]),
+    case("learned_attention", STEPS, lambda x, p: attend_to(p["queries"], x, p, 2), queries=4, heads=2, units=6),
+    case("recurrent_attention", (5, 3), recurrent_attention, units=4, heads=2),
+    case("locally_connected2d", IMAGE, lambda x, p: local(x, p, (3, 2)), filters=2, kernel=[3, 2]),
+    case("locally_connected1d", (5, 3), lambda x, p: local(x[:, None], p, (2, 1))[:, 0], filters=2, kernel=2),
+    case("dilated_pool2d", IMAGE, lambda x, p: slide(x, (2, 2), (2, 2), lambda w: w.max((0, 1)), (2, 2))),
+    case("masked_lstm", STEPS, lambda x, p: lstm(x, p)[-1], units=4),
+    case("one_class", ROW, lambda x, p: sigmoid(x @ p["weight"]) @ p["score"], hidden=3),
+    case("pad3d", CLIP, lambda x, p: np.pad(x, [(1, 2), (0, 0), (1, 1), (0, 0)]), amount=[[1, 2], 0, 1]),
+    case("crop3d", CLIP, lambda x, p: x[1:-1, 1:-1, 1:-1], amount=1),
+    case("upsample3d", CLIP, lambda x, p: x.repeat(2, 0).repeat(3, 2), size=[2, 1, 3]),
     case("first_step", STEPS, lambda x, p: x[0]),
     merge("skip_steps", lambda a, b: a),
     merge("restore_steps", lambda a, b: a),

@@ -25,7 +25,7 @@ class SearchFlags:
     Parameters
     ----------
     spec
-        A network in TOML or JSON, with ranges and choices. By default the search is around the usual network.
+        A network in TOML, JSON or YAML, with ranges and choices. By default the search is around the usual network.
     model
         Search around a ready network: mlp, lenet, vgg, resnet, lstm or autoencoder.
     backbone

@@ -54,7 +54,7 @@ class Plan:
 
     @classmethod
     def of(cls, source: "SpecSource | Plan") -> "Plan":
-        """From a mapping, or from TOML or JSON: the text or a file."""
+        """From a mapping, or from TOML, JSON or YAML: the text or a file."""
         if isinstance(source, Plan):
             return source
         spec = read_spec(source)

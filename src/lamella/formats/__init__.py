@@ -18,7 +18,7 @@ InputShape = int | Sequence[int | None]
 
 _OF_THE_FILE = ("params", "input_shape", "release")
 _OTHER_PROGRAMS = (
-    ".csv .tsv .txt .xls .xlsx .parquet .json .toml .npy .npz "
+    ".csv .tsv .txt .xls .xlsx .parquet .json .toml .yaml .yml .npy .npz "
     ".h5 .hdf5 .keras .pb .tflite .pt .pth .safetensors .pkl .pickle .joblib"
 )
 

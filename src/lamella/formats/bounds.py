@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +55,11 @@ def start_of(path: StrPath, count: int) -> bytes:
     """A file's first bytes."""
     with open_file(path) as file:
         return file.read(count)
+
+
+def looks_like_yaml(start: str) -> bool:
+    """Whether a text begins, after any comments, as YAML does and neither TOML nor JSON can."""
+    return bool(re.match(r"""(?:\s|#.*+)*+(?:---|%YAML|- |["']?\w++["']? *+:)""", start))
 
 
 def refuse_pointer(start: bytes, name: object) -> None:

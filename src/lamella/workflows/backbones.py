@@ -44,7 +44,7 @@ def with_backbone(options: Options, origin: Origin) -> tuple[Options, list[str]]
     reading, method, scoring = options
     unasked = method.backbone is None and not method.fine_tune
     if method.backbone == "none" or (unasked and not _is_left_open(options)):
-        return Options(reading, replace(method, backbone=None), scoring), []
+        return Options(_for_own_network(options, origin), replace(method, backbone=None), scoring), []
     size, sample = _size(options), None
     if clips := bool(readers.kind_of(origin) and are_clips(origin.files)):
         from lamella.data.video.read import sampled_frames
@@ -112,6 +112,15 @@ def _is_left_open(options: Options) -> bool:
     reading, method, _ = options
     own_network = method.spec is not None or method.model is not None or reading.task == "autoencode"
     return not (own_network or reading.channels == 1 or method.team)
+
+
+def _for_own_network(options: Options, origin: Origin) -> Reading:
+    """Pictures are read in the shape that a spec states, as far as the flags leave that open."""
+    reading, method, _ = options
+    shape = Plan.of(method.spec).network.input_shape if method.spec else None
+    if not (shape and shape[2:] in ((1,), (3,)) and readers.kind_of(origin) and are_pictures(origin.files)):
+        return reading
+    return replace(reading, size=_size(options), channels=reading.channels or shape[2])
 
 
 def _size(options: Options) -> tuple[int, int] | None:

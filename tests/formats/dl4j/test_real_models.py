@@ -21,8 +21,8 @@ def test_every_model_loads_whole_or_is_refused_by_name(models):
     assert len(rows) > 50
     for row in rows:
         path = models / row["path"]
-        if refused := {"CustomLayer", "Convolution3D"} & set(row["layer_types"].split(",")):
-            with pytest.raises(ModelFileError, match=refused.pop()):
+        if "CustomLayer" in row["layer_types"].split(","):
+            with pytest.raises(ModelFileError, match="CustomLayer"):
                 lm.load(path)
             continue
         options = {"params": path.with_suffix(".bin")} if path.suffix == ".json" else {}

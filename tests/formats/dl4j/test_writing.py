@@ -5,7 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from dl4j_exports import EXPORTS, trained
+from dl4j_exports import EXPORTS, save, trained
 from dl4j_recordings import TOLERANCE, Recording, load, rewritten
 
 import lamella as lm
@@ -25,7 +25,7 @@ def _outputs(net, x):
 def test_what_is_written_gives_the_same_outputs_and_trains_on_alike(name, tmp_path):
     net, x, y = trained(name)
     x, y = (part if len(part) > 1 else part[0] for part in (x, y))
-    net.save(tmp_path / "model.zip")
+    save(net, tmp_path / "model.zip")
     back = lm.load(tmp_path / "model.zip")
     np.testing.assert_allclose(_outputs(back, x), _outputs(net, x), **TOLERANCE)
     if EXPORTS[name].trains:

@@ -40,8 +40,15 @@ ROWS = [
     [lm.Reshape((3, 2)), lm.ClassicGRU(2, True), lm.Scores(3, log=True)],
     [lm.Reshape((3, 2)), lm.Permute((1, 0)), lm.PositionEmbedding(2), lm.TransformerBlock(3)],
     [lm.Reshape((1, 3, 1, 2)), lm.Permute((3, 0, 1, 2))],
+    [lm.Reshape((3, 2)), lm.RecurrentAttention(4, 2), lm.LocallyConnected1D(2, 2)],
+    [lm.OneClass(3)],
 ]
 IMAGES = [
+    [
+        lm.LocallyConnected2D(2, 2, by_columns=True),
+        lm.DilatedPool2D("mean", 2, 1, "same"),
+        lm.DilatedPool2D(),
+    ],
     [lm.Augment(), lm.Conv2D(4, (3, 2), stride=(2, 1)), lm.Dense(3)],
     [lm.Conv2D(4, 2, padding="same", dilation=(2, 3), bias=False), lm.BatchNorm(activation="relu")],
     [lm.DepthwiseConv2D(3, 2, "same", multiplier=2), lm.SeparableConv2D(5, 2, dilation=2)],
@@ -83,8 +90,11 @@ SEQUENCES = [
     [lm.PositionEmbedding(), lm.TransformerBlock(3, norm_first=False, dropout=0.5)],
     [lm.PositionEmbedding(16), lm.TransformerBlock(1, causal=True), lm.LastStep()],
     [lm.MaxPool1D(2), lm.MultiHeadAttention(2, 5, 4, bias=False, inputs=("input", 0))],
+    [lm.LearnedAttention(2, 3)],
+    [lm.Dense(1), lm.MaskedLSTM(1, True), lm.Bidirectional(lm.MaskedLSTM(2))],
 ]
 CLIPS = [
+    [lm.Pad3D(1), lm.Upsample3D((2, 1, 2)), lm.Crop3D(((2, 1), 1, 0))],
     [lm.TimeDistributed([lm.Conv2D(4, 3), lm.BatchNorm(), lm.MaxPool2D(2), lm.Dense(3)]), lm.LSTM(2, True)],
     [lm.TimeDistributed([lm.Reshape((-1, 2)), lm.TransformerBlock(1), lm.GlobalAvgPool()]), lm.LastStep()],
     [lm.Motion(2), lm.LSTM(2, True)],

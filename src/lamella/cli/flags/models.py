@@ -26,7 +26,7 @@ class ModelFlags:
     Parameters
     ----------
     params
-        The file of weights beside a JSON configuration.
+        The file of weights beside a JSON or YAML configuration.
     normalizer
         A normaliser that was saved beside it.
     input_shape
@@ -57,17 +57,22 @@ class ModelFlags:
         """The further files that opening the model reads."""
         return self.params, self.normalizer
 
+    @property
+    def shape(self) -> list[int] | None:
+        """The sizes in `input_shape`."""
+        try:
+            return [int(size) for size in re.split("[,x×]", self.input_shape)] if self.input_shape else None
+        except ValueError as error:
+            raise SpecError("--input-shape takes sizes such as 28,28,1.") from error
+
     def open(self, model: Path, **placement: Any) -> Network:
         """The network in a model file, or the pretrained one of that name."""
         try:
             scale = None if self.scale is None else float(Fraction(self.scale))
-            shape = self.input_shape and [int(size) for size in re.split("[,x×]", self.input_shape)]
         except (ValueError, ArithmeticError) as error:
-            raise SpecError(
-                "--scale takes a number such as 1 or 1/255, and --input-shape sizes such as 28,28,1."
-            ) from error
+            raise SpecError("--scale takes a number such as 1 or 1/255.") from error
         names = {"classes": items(self.classes) or None, "columns": items(self.columns) or None}
-        options = asdict(self) | names | {"scale": scale, "input_shape": shape or None}
+        options = asdict(self) | names | {"scale": scale, "input_shape": self.shape}
         stated: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         if not os.path.isfile(model):  # noqa: PTH113 (Path.is_file can raise)
             from lamella import pretrained

@@ -19,7 +19,7 @@ class TrainingFlags:
     Parameters
     ----------
     spec
-        A network in TOML or JSON. By default one is chosen for the data.
+        A network in TOML, JSON or YAML, or a DL4J configuration. By default one is chosen for the data.
     model
         A ready network: mlp, lenet, vgg, resnet, lstm, autoencoder, text_cnn or transformer.
     backbone

@@ -15,6 +15,7 @@ from lamella.formats.dl4j.pieces import Piece, Placed
 from lamella.formats.dl4j.training import layer_settings
 from lamella.formats.importing import builder
 from lamella.formats.importing.builder import FREE_SIZE, Node
+from lamella.graph import ops
 from lamella.graph.value import Shape, Value
 from lamella.nn import layers
 
@@ -26,21 +27,31 @@ class Flow(Node):
     channels_last: where DL4J has an image's or a sequence's channels; None until a layer has said.
     flat: DL4J has made rows of an image, whether or not Lamella has yet; or of a sequence's steps.
     order: DL4J's column for each of Lamella's, where flattening has made them differ.
+    clip: DL4J has the frames of this clip as examples of their own, and `value` stands for one of them.
+    stacked: those frames are the parts of a StackVertex, not steps in time.
     """
 
     channels_last: bool | None = None
     flat: bool = False
     order: NDArray[Any] | None = None
+    clip: Value | None = None
+    stacked: bool = False
 
     @property
     def rank(self) -> int:
-        """In DL4J's eyes: 1 for a row of features, 2 for a sequence, 3 for an image."""
-        return 2 if self.value.lengths else 1 if self.flat else len(self.value.shape)
+        """In DL4J's eyes: 1 for a row of features, 2 for a sequence, 3 for an image, 4 for a volume."""
+        return (
+            max(len(self.value.shape), 2) if self.value.lengths else 1 if self.flat else len(self.value.shape)
+        )
 
     @property
     def width(self) -> int:
         """How many features or channels DL4J sees."""
         return self.value.size if self.rank == 1 else self.value.width
+
+    def by_frame(self) -> "Flow":
+        """A sequence or a clip, as the one frame that the layers after it see."""
+        return Flow(self.source, ops.input_("frame", self.value.shape[1:]), clip=self.value)
 
 
 @dataclass
@@ -65,6 +76,8 @@ class Builder(builder.Builder):
         self, layer: layers.Layer, *flows: Flow, conf: Conf | None = None, pieces: Sequence[Piece] = ()
     ) -> Flow:
         """Append a layer that reads `flows`. `pieces` are its parameters, which `conf` says how to train."""
+        if any(flow.clip for flow in flows):
+            return self._add_by_frame(layer, flows, conf, pieces)
         position, frozen = len(self.built), conf is not None and self.frozen_by is not None
         value = self.append(layer.replace(frozen=True) if frozen else layer, *flows).value
         if conf and not frozen:
@@ -73,6 +86,38 @@ class Builder(builder.Builder):
             self.place(conf, pieces, position)
         by_step = flows[0].flat and bool(flows[0].value.lengths and value.lengths)
         return Flow(position, value, flows[0].channels_last if len(value.shape) > 1 else None, by_step)
+
+    def _add_by_frame(
+        self, layer: layers.Layer, flows: Sequence[Flow], conf: Conf | None, pieces: Sequence[Piece]
+    ) -> Flow:
+        first = flows[0]
+        if isinstance(layer, layers.Head):
+            return self.add(layer, self.as_steps(first, pieces), conf=conf, pieces=pieces)
+        clips = [
+            Flow(flow.source, flow.clip) for flow in flows if flow.clip and flow.stacked == first.stacked
+        ]
+        if len(clips) < len(flows) or (len(clips) > 1 and isinstance(layer, layers.Distance)):
+            raise ModelFileError("Lamella cannot join these while they are frames or parts of a stack.")
+        if len(clips) == 1:
+            layer = layers.TimeDistributed([layer])
+            pieces = [piece.within("0") for piece in pieces]
+            for position, name in [key for key in self.constants if key[0] == len(self.built)]:
+                self.constants[position, f"0.{name}"] = self.constants.pop((position, name))
+        frame = self.add(layer, *clips, conf=conf, pieces=pieces).by_frame()
+        last = first.channels_last if len(frame.value.shape) > 1 else None
+        return replace(frame, channels_last=last, stacked=first.stacked)
+
+    def as_steps(self, flow: Flow, absorbing: Sequence[Piece] = ()) -> Flow:
+        """Frames as the steps of a sequence again. Weights that are `absorbing` their order need none restored."""
+        if flow.stacked:
+            raise ModelFileError("its input is still stacked, and Lamella needs an UnstackVertex before it.")
+        flow = self.flattened(flow) if absorbing else self.plain(flow)
+        return flow if flow.clip is None else Flow(flow.source, flow.clip)
+
+    def need_steps(self, cause: str) -> None:
+        """Ask for the number of steps, unless it is known."""
+        if not self.steps_known:
+            raise ModelFileError(f"{cause}. Give input_shape, as (time, features).")
 
     def add_elementwise(self, layer: layers.Layer, flow: Flow) -> Flow:
         """Append a layer to which the order of the values is all one."""
@@ -100,7 +145,7 @@ class Builder(builder.Builder):
     def taking(self, conf: Conf, flow: Flow, rank: int | None = None, sized: bool = False) -> Flow:
         """Check that a layer is given what it expects: a `rank` and, if it is `sized`, nIn features."""
         if rank not in (None, flow.rank):
-            wanted = ("a row of features", "a sequence", "an image")[(rank or 1) - 1]
+            wanted = ("a row of features", "a sequence", "an image", "a volume")[(rank or 1) - 1]
             raise ModelFileError(f"it takes {wanted}, but is given shape {shown(flow.value)}.")
         if sized and (wanted_width := conf.get("nIn", int)) != flow.width:
             raise ModelFileError(f"its nIn is {wanted_width}, but it is given shape {shown(flow.value)}.")
@@ -112,8 +157,7 @@ class Builder(builder.Builder):
     def as_rows(self, flow: Flow) -> Flow:
         """The flow as DL4J sees it once flattened. No layer is added until one needs it."""
         if flow.value.lengths:
-            if not self.steps_known:
-                raise ModelFileError("it flattens a sequence. Give input_shape, as (time, features).")
+            self.need_steps("it flattens a sequence")
             shape, flow = (
                 flow.value.shape,
                 replace(self.add(layers.Flatten(), flow), channels_last=flow.channels_last),
@@ -172,4 +216,4 @@ def channels_last(conf: Conf, rank: int) -> bool | None:
 
 def shown(value: Value) -> str:
     """A shape for messages."""
-    return f"(time, {value.width})" if value.lengths else str(value.shape)
+    return f"(time, {value.width})" if value.lengths and len(value.shape) < 3 else str(value.shape)

@@ -1,10 +1,20 @@
-"""The files of a DL4J model: one zip, or the JSON and the parameters side by side."""
+"""The files of a DL4J model: one zip, or the JSON or YAML and the parameters side by side."""
 
+import json
+import re
 from dataclasses import dataclass, field
 
 from lamella.errors import ModelFileError, SpecError
 from lamella.files import StrPath
-from lamella.formats.bounds import MAX_JSON_BYTES, member_names, open_zip, read_file, read_member, start_of
+from lamella.formats.bounds import (
+    MAX_JSON_BYTES,
+    looks_like_yaml,
+    member_names,
+    open_zip,
+    read_file,
+    read_member,
+    start_of,
+)
 
 CONFIGURATION = "configuration.json"
 PARAMETERS = "coefficients.bin"
@@ -30,6 +40,8 @@ def is_model(path: StrPath) -> bool:
     if is_json(path):
         start = start_of(path, MAX_JSON_BYTES)
         return b'"confs"' in start or b'"networkInputs"' in start
+    if _is_yaml(path):
+        return bool(re.search(rb"(?m)^(confs|networkInputs):", start_of(path, MAX_JSON_BYTES)))
     if _is_array(start_of(path, 256)):
         raise ModelFileError(
             f"{path} holds a DL4J array or normaliser, not a model. Open the zip or the JSON, and name this "
@@ -51,10 +63,14 @@ def is_json(path: StrPath) -> bool:
     return start_of(path, 256).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
 
 
+def _is_yaml(path: StrPath) -> bool:
+    return looks_like_yaml(start_of(path, 1 << 16).decode("utf-8-sig", errors="replace"))
+
+
 def open_model(path: StrPath, params: StrPath | None) -> Members:
-    """A zip's members. `params` is the file beside a JSON one, and takes the place of a zip's own."""
+    """A zip's members. `params` is the file beside a configuration, and takes the place of a zip's own."""
     beside = {} if params is None else {PARAMETERS: read_file(params)}
-    if not is_json(path):
+    if not (is_json(path) or _is_yaml(path)):
         members = _unzipped(path)
         return Members(
             {name: part for name, part in members.parts.items() if not (beside and name == STATE)} | beside,
@@ -62,9 +78,20 @@ def open_model(path: StrPath, params: StrPath | None) -> Members:
         )
     if not beside:
         raise SpecError(
-            "It is a DL4J configuration, without weights. Name their file with params= (--params)."
+            "It is a DL4J configuration, without weights. Name their file with params= (--params), or train "
+            "it as a spec."
         )
-    return Members({CONFIGURATION: read_file(path, MAX_JSON_BYTES).removeprefix(b"\xef\xbb\xbf"), **beside})
+    text = read_file(path, MAX_JSON_BYTES).removeprefix(b"\xef\xbb\xbf")
+    return Members({CONFIGURATION: text if is_json(path) else _as_json(text), **beside})
+
+
+def _as_json(text: bytes) -> bytes:
+    from lamella.formats import yaml
+
+    try:
+        return json.dumps(yaml.parse(text.decode(errors="replace"))).encode()
+    except ValueError as error:
+        raise ModelFileError(f"It cannot be read: {error}.") from None
 
 
 def _unzipped(path: StrPath) -> Members:

@@ -87,6 +87,7 @@ _PENALTIES = {
 LAYOUT_KEYS = {
     2: ("rnndataformat", "outputformat", "dataformat"),
     3: ("cnn2ddataformat", "cnn2dformat", "dataformat", "format"),
+    4: ("dataformat",),
 }
 
 
@@ -142,6 +143,11 @@ def modern_layer(fields: Fields) -> Fields:
             {"alpha": fields["leakyrelualpha"]} if name == "leakyrelu" and "leakyrelualpha" in fields else {}
         )
         added["activationfn"] = {"@class": _ACTIVATIONS.get(name, name), **slope}
+    # Layers that are written in SameDiff have a constant for an activation, and another key for the updater.
+    if not fields.get("activationfn") and isinstance(name := fields.get("activation"), str):
+        added["activationfn"] = {"@class": "relu" if name == "LEAKYRELU" else name}
+    if isinstance(fields.get("updater"), dict):
+        added["iupdater"] = fields["updater"]
     if not fields.get("lossfn") and isinstance(name := fields.get("lossfunction"), str):
         added["lossfn"] = {_LOSSES.get(name, name): {}}
     if _is_set(fields.get("dropout")) and not fields.get("idropout"):

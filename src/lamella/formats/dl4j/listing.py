@@ -21,12 +21,13 @@ from lamella.nn.updaters import AdaDelta, Nadam, Sgd, Updater
 
 Json = dict[str, Any]
 # How DL4J holds a value. "steps" are a sequence's steps as the rows of a matrix.
-Form = Literal["rows", "steps", "sequence", "image"]
+Form = Literal["rows", "steps", "sequence", "image", "volume"]
 
 _PACKAGES = {
     "layer": "org.deeplearning4j.nn.conf.layers",
     "vertex": "org.deeplearning4j.nn.conf.graph",
     "preprocessor": "org.deeplearning4j.nn.conf.preprocessor",
+    "one-class": "org.deeplearning4j.nn.conf.ocnn",
     "dropout": "org.deeplearning4j.nn.conf.dropout",
     "init": "org.deeplearning4j.nn.weights",
     "activation": "org.nd4j.linalg.activations.impl",
@@ -40,6 +41,12 @@ _PREPROCESSORS = {
     ("rows", "image"): "FeedForwardToCnnPreProcessor",
     ("sequence", "steps"): "RnnToFeedForwardPreProcessor",
     ("steps", "sequence"): "FeedForwardToRnnPreProcessor",
+    ("volume", "rows"): "Cnn3DToFeedForwardPreProcessor",
+    # The frames of a clip are images, or rows, one after another.
+    ("sequence", "image"): "RnnToCnnPreProcessor",
+    ("sequence", "rows"): "RnnToFeedForwardPreProcessor",
+    ("image", "steps"): "CnnToFeedForwardPreProcessor",
+    ("image", "sequence"): "CnnToRnnPreProcessor",
 }
 
 
@@ -71,17 +78,24 @@ class Signal:
 
 def form_of(value: Value) -> Form:
     """The form that has the same axes as a Lamella value."""
+    if len(value.shape) == 4:
+        return "volume"
     return "sequence" if value.lengths else "image" if len(value.shape) == 3 else "rows"
 
 
 @dataclass(frozen=True)
 class Node:
-    """One vertex. `body` is a layer if there is a `prefix`, which its parameters have in Lamella."""
+    """One vertex. `prefix` is what any parameters have in Lamella."""
 
     sources: tuple[str, ...]
     body: Json
     preprocessor: Json | None = None
-    prefix: str | None = None
+    prefix: str = ""
+
+    @property
+    def is_layer(self) -> bool:
+        """Whether `body` is a layer, which a graph wraps in a vertex."""
+        return not self.body["@class"].startswith(_PACKAGES["vertex"])
 
 
 def _layer_conf(name: str, body: Json) -> Json:
@@ -97,8 +111,9 @@ def _named(name: str, body: Json) -> Json:
 
 @dataclass
 class Listing:
-    """`key` is that of the Lamella layer being written.
+    """`key` is that of the Lamella layer being written, and `part` the prefix of a layer inside it.
 
+    cautions: what its user must know to get the same outputs.
     selections: the reorderings of columns that reading this back may rightly make.
     reordered: by a Dense layer's key, the column that DL4J needs each of its outputs in.
     """
@@ -106,8 +121,10 @@ class Listing:
     graph: Graph
     progress: Progress
     key: str = ""
+    part: str = ""
     nodes: dict[str, Node] = field(default_factory=dict)
     notices: Notices = field(default_factory=Notices)
+    cautions: Notices = field(default_factory=Notices)
     selections: set[tuple[int, ...]] = field(default_factory=set)
     reordered: dict[str, NDArray[Any]] = field(default_factory=dict)
 
@@ -120,14 +137,16 @@ class Listing:
         inner = body.get("fwd") or body.get("underlying") or body
         if layer.frozen and "iupdater" in inner and not isinstance(layer, layers.Head):
             body = self._frozen(body, layer)
-        return self._add(Node((signal.name,), body, preprocessor, self.key + part), gives or form)
+        return self._add(Node((signal.name,), body, preprocessor, self.key + self.part + part), gives or form)
 
     def vertex(
         self, name: str, signals: list[Signal], gives: Form | None = None, /, **settings: Any
     ) -> Signal:
         """Add a vertex, which takes its `signals` in their own forms."""
         settled = [self.settled(signal) for signal in signals]
-        node = Node(tuple(signal.name for signal in settled), java("vertex", name, **settings))
+        node = Node(
+            tuple(signal.name for signal in settled), java("vertex", name, **settings), None, self.key
+        )
         return self._add(node, gives or settled[0].form)
 
     def settled(self, signal: Signal) -> Signal:
@@ -140,8 +159,9 @@ class Listing:
 
     def trained(self) -> Json:
         """The settings that every DL4J layer with parameters has."""
+        declared = self.graph.ledger.declarations.items()
         rules = [
-            one.rule for one in self.graph.ledger.declarations.values() if one.layer == self.key and one.rule
+            one.rule for name, one in declared if name.startswith(f"{self.key}{self.part}.") and one.rule
         ]
         rule = max(
             rules, key=lambda rule: rule.l1 + rule.l2 + rule.weight_decay, default=Rule(self.key, Sgd(0.0))
@@ -204,7 +224,7 @@ class Listing:
             "vertexInputs": {name: node.sources for name, node in self.nodes.items()},
             "vertices": {
                 name: node.body
-                if node.prefix is None
+                if not node.is_layer
                 else java("vertex", "LayerVertex", layerConf=confs[name], preProcessor=node.preprocessor)
                 for name, node in self.nodes.items()
             },
@@ -221,7 +241,7 @@ class Listing:
 
     def _is_chain(self, names: list[str]) -> bool:
         pairs = zip(names, self.nodes.values(), strict=False)
-        return all(node.prefix is not None and node.sources == (previous,) for previous, node in pairs)
+        return all(node.is_layer and node.sources == (previous,) for previous, node in pairs)
 
     def _add(self, node: Node, form: Form) -> Signal:
         name = self.key
@@ -229,22 +249,27 @@ class Listing:
             name = f"{self.key}:{len(self.nodes)}"
         self.nodes[name] = node
         value = self.graph.values[self.key]
-        return Signal(name, form, value, value.shape if form == "image" else ())
+        return Signal(name, form, value, {"image": value.shape[-3:], "volume": value.shape}.get(form, ()))
 
     def _preprocessor(self, signal: Signal, form: Form) -> Json | None:
         # On an input's images this one changes nothing, but states their shape.
-        states_shape = form == "image" and signal.name in self.graph.blueprint.wiring.inputs
+        states_shape = signal.form == form == "image" and signal.name in self.graph.blueprint.wiring.inputs
         if signal.form == form and not states_shape:
             return None
         name = _PREPROCESSORS.get(("rows" if form == signal.form else signal.form, form))
-        if name is None:
+        # Only a frame, which has no lengths of its own, can be taken out of a sequence.
+        if name is None or (signal.form == "sequence" and form != "steps" and signal.value.lengths):
             raise ModelFileError(f"DL4J cannot give it its input, of shape {signal.value.shape}.")
-        shape = signal.value.shape if form == "image" else signal.image if form == "rows" else ()
-        return java(
-            "preprocessor",
-            name,
-            **dict(zip(("inputHeight", "inputWidth", "numChannels"), shape, strict=False)),
+        shape = signal.value.shape if form == "image" else signal.image if name.startswith("Cnn") else ()
+        keys = ("inputDepth", "inputHeight", "inputWidth", "numChannels")[-len(shape) :]
+        layout = (
+            {"isNCDHW": True, "ncdhw": True}
+            if len(shape) == 4
+            else {"rnnDataFormat": "NCW"}
+            if shape and "Rnn" in name
+            else {}
         )
+        return java("preprocessor", name, **dict(zip(keys, shape, strict=False)), **layout)
 
     def _updater(self, updater: Updater) -> Json:
         for name, (kind, keys) in training.UPDATERS.items():

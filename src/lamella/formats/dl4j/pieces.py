@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +35,10 @@ class Piece:
     def size(self) -> int:
         """How many numbers it holds."""
         return math.prod(self.shape)
+
+    def within(self, part: str) -> "Piece":
+        """The same, for a layer whose parameters are named `part.name` inside another."""
+        return replace(self, arrange={f"{part}.{name}": arrange for name, arrange in self.arrange.items()})
 
 
 def as_is(array: Array) -> Array:

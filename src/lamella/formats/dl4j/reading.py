@@ -51,7 +51,7 @@ def read(
         noted.fields.pop("scale", None)
     normalizer, notices = (normalizer, []) if normalizer else _own_normalizer(members, stated)
     shapes = inlets(topology, input_shape)
-    flat, net = _parameters(members, release)
+    flat, net = _parameters(members, release or noted.get("release", str, None))
     normalizer, as_rows = _per_pixel(normalizer, shapes, net)
     outputs = translation.build(topology, shapes, net, as_rows)
     placed = _counted(net.placed, len(flat))

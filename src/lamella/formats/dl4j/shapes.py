@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lamella.errors import ModelFileError, SpecError, unknown
 from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.readers.images import borders, window
 from lamella.formats.dl4j.readers.preprocessors import stated_image
+from lamella.formats.dl4j.readers.volumes import stated_volume
 from lamella.formats.dl4j.topology import Topology, Vertex, innermost
 from lamella.nn.settings import ExampleShape, checked
 
@@ -16,6 +17,7 @@ OpenShape = tuple[int | None, ...]
 
 _WINDOWS = ("ConvolutionLayer", "SeparableConvolution2D", "DepthwiseConvolution2D", "SubsamplingLayer")
 _FLATTENS = ("CnnToFeedForwardPreProcessor", "TensorFlowCnnToFeedForwardPreProcessor", "CnnToRnnPreProcessor")
+_WINDOWS_3D = ("Convolution3D", "Subsampling3DLayer")
 _DENSE = (
     "DenseLayer",
     "OutputLayer",
@@ -23,10 +25,11 @@ _DENSE = (
     "AutoEncoder",
     "RBM",
     "VariationalAutoencoder",
+    "OCNNOutputLayer",
 )
 _EMBEDDINGS = ("EmbeddingLayer", "EmbeddingSequenceLayer")
 
-# What a class takes, where that is one thing: 1 a row of features, 2 a sequence, 3 an image.
+# What a class takes, where that is one thing: 1 a row of features, 2 a sequence, 3 an image, 4 a volume.
 _RANKS = {
     **dict.fromkeys((*_DENSE, "EmbeddingLayer", "ElementWiseMultiplicationLayer", "RepeatVector"), 1),
     **dict.fromkeys(
@@ -34,23 +37,40 @@ _RANKS = {
             "LSTM", "GravesLSTM", "GravesBidirectionalLSTM", "SimpleRnn", "RnnOutputLayer", "RnnLossLayer",
             "Convolution1DLayer", "Subsampling1DLayer", "ZeroPadding1DLayer", "Cropping1D", "Upsampling1D",
             "EmbeddingSequenceLayer", "RnnToFeedForwardPreProcessor", "FeedForwardToRnnPreProcessor",
-            "LastTimeStepVertex", "ReverseTimeSeriesVertex", "TimeDistributed",
+            "LastTimeStepVertex", "ReverseTimeSeriesVertex", "TimeDistributed", "LocallyConnected1D",
+            "SelfAttentionLayer", "LearnedSelfAttentionLayer", "RecurrentAttentionLayer", "AttentionVertex",
         ),
         2,
     ),
     **dict.fromkeys(
         (
             *_WINDOWS, *_FLATTENS, "Deconvolution2D", "ZeroPaddingLayer", "Cropping2D", "Upsampling2D",
-            "LocalResponseNormalization", "SpaceToDepthLayer", "FeedForwardToCnnPreProcessor",
+            "LocalResponseNormalization", "SpaceToDepthLayer", "FeedForwardToCnnPreProcessor", "LocallyConnected2D",
         ),
         3,
+    ),
+    **dict.fromkeys(
+        (
+            *_WINDOWS_3D, "ZeroPadding3DLayer", "Cropping3D", "Upsampling3D", "RnnToCnnPreProcessor",
+            "Cnn3DToFeedForwardPreProcessor", "FeedForwardToCnn3DPreProcessor",
+        ),
+        4,
     ),
 }  # fmt: skip
 
 # Past these the number of features or channels is no longer the input's, and past the second nor is the size.
 _KERAS = ("ReshapePreprocessor", "PermutePreprocessor")
 _RESHAPES = ("GlobalPoolingLayer", "ReshapeVertex", "L2Vertex", "DuplicateToTimeSeriesVertex", *_KERAS)
-_CHANGES_WIDTH = ("MergeVertex", "SubsetVertex", "SpaceToDepthLayer", *_FLATTENS, *_RESHAPES[1:])
+_CHANGES_WIDTH = (
+    "MergeVertex", "SubsetVertex", "SpaceToDepthLayer", "AttentionVertex", "Cnn3DToFeedForwardPreProcessor",
+    "RnnToCnnPreProcessor", *_FLATTENS, *_RESHAPES[1:],
+)  # fmt: skip
+# The layers that state their number of steps, with its key; and those that change it.
+_STEPS = {"LocallyConnected1D": "inputSize", "RecurrentAttentionLayer": "timeSteps"}
+_CHANGES_STEPS = (
+    "Convolution1DLayer", "Subsampling1DLayer", "ZeroPadding1DLayer", "Cropping1D", "Upsampling1D",
+    "LocallyConnected1D", "LearnedSelfAttentionLayer", "AttentionVertex", "RepeatVector",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -62,8 +82,11 @@ class Inlet:
     notice: str | None = None
 
 
-def inlets(topology: Topology, given: Any) -> dict[str, Inlet]:
-    """Each input's shape. `given` is the user's: one shape, or a dict by input name."""
+def inlets(topology: Topology, given: Any, side: int | None = None) -> dict[str, Inlet]:
+    """Each input's shape. `given` is the user's: one shape, or a dict by input name.
+
+    An image whose size nothing shows is refused, unless there is a `side` to stand in for it.
+    """
     if not isinstance(given, Mapping):
         if given is not None and len(topology.inputs) > 1:
             raise SpecError(f"input_shape must be a dict, with keys among {list(topology.inputs)}.")
@@ -71,17 +94,20 @@ def inlets(topology: Topology, given: Any) -> dict[str, Inlet]:
     for name in given.keys() - set(topology.inputs):
         raise SpecError(unknown("input", name, topology.inputs))
     return {
-        name: _inlet(topology, name, checked(given.get(name), ExampleShape, "input_shape"))
+        name: _inlet(topology, name, checked(given.get(name), ExampleShape, "input_shape"), side)
         for name in topology.inputs
     }
 
 
-def _inlet(topology: Topology, name: str, given: OpenShape | None) -> Inlet:
+def _inlet(topology: Topology, name: str, given: OpenShape | None, side: int | None) -> Inlet:
     paths = list(_paths(topology, name))
     rank = next((_RANKS[path[-1].kind] for path in paths if _first_to_have_a_rank(path)), None)
     codes = any(len(path) <= 2 and path[-1].kind in _EMBEDDINGS for path in paths)
     width = 1 if codes else next((path[-1].get("nIn", int) for path in paths if _states_width(path)), None)
-    image = next((stated_image(path[-1]) for path in paths if _states_image(path)), None)
+    image = next((_expected(path[-1]) for path in paths if _states_image(path)), None)
+    steps = next(filter(None, map(_stated_steps, paths)), None)
+    if rank == 4 or len(given or ()) == 4:
+        return _volume(paths, given, width, image)
     if given:
         return _stated(given, rank, width, image, codes)
     if image:
@@ -89,16 +115,54 @@ def _inlet(topology: Topology, name: str, given: OpenShape | None) -> Inlet:
     if paths and paths[0][0].kind == "ReshapePreprocessor" and len(row := _reshaped_from(paths[0][0])) == 1:
         return Inlet(row)
     if codes and rank == 2:
-        return Inlet((None,), sequence=True)
+        return Inlet((steps,), sequence=True)
     if width and rank != 3 and (rank or not any(path[-1].kind in _RESHAPES for path in paths)):
-        return Inlet((None, width), sequence=True) if rank == 2 else Inlet((width,))
+        return Inlet((steps, width), sequence=True) if rank == 2 else Inlet((width,))
     if width and (found := next(filter(None, (_worked_back(path, width) for path in paths)), None)):
         return found
+    if width and side and rank == 3:
+        return Inlet((side, side, width))
     form = {1: "(features,)", 2: "(time, features)", 3: f"(height, width, {width or 'channels'})"}.get(
         rank or 0, "one example's"
     )
     which = f"its input {name!r}" if len(topology.inputs) > 1 else "its input"
     raise ModelFileError(f"It does not say the shape of {which}. Give input_shape (--input-shape): {form}.")
+
+
+def _volume(
+    paths: list[list[Conf]], given: OpenShape | None, width: int | None, stated: OpenShape | None
+) -> Inlet:
+    """A volume, or a clip of frames. Lamella has either as a sequence."""
+    if given:
+        if len(given) != 4 or None in given[1:] or (stated and given[1:] != stated[1:]):
+            expected = (
+                f"(time, {', '.join(map(str, stated[1:]))})" if stated else "(depth, height, width, channels)"
+            )
+            raise SpecError(f"input_shape is {given}, but the model takes {expected}, channels last.")
+        return Inlet(given, True)
+    if stated:
+        return Inlet(stated, True)
+    if width and (found := next(filter(None, (_worked_back(path, width, 3) for path in paths)), None)):
+        return replace(found, sequence=True)
+    raise ModelFileError(
+        "It does not say the shape of its volumes. Give input_shape (--input-shape): "
+        f"(depth, height, width, {width or 'channels'})."
+    )
+
+
+def _expected(step: Conf) -> OpenShape | None:
+    """The image, volume or clip that a step says it is given."""
+    if step.kind == "LocallyConnected2D":
+        return (*step.sizes("inputSize", 2), step.get("nIn", int))
+    if step.kind == "RnnToCnnPreProcessor":
+        return (frame := stated_image(step)) and (None, *frame)
+    return stated_volume(step) or stated_image(step)
+
+
+def _stated_steps(path: list[Conf]) -> int | None:
+    if path[-1].kind not in _STEPS or any(step.kind in _CHANGES_STEPS for step in path[:-1]):
+        return None
+    return max(int(path[-1].get(_STEPS[path[-1].kind], int, 0)), 0) or None
 
 
 def _reshaped_from(step: Conf) -> OpenShape:
@@ -164,19 +228,24 @@ def _states_width(path: list[Conf]) -> bool:
 
 def _states_image(path: list[Conf]) -> bool:
     unchanged = not any(step.kind in _CHANGES_WIDTH for step in path[:-1])
-    return unchanged and _first_to_have_a_rank(path) and stated_image(path[-1]) is not None
+    return unchanged and _first_to_have_a_rank(path) and _expected(path[-1]) is not None
 
 
-def _worked_back(path: list[Conf], channels: int) -> Inlet | None:
-    """The image that gives the size which the path's last step expects. Strides can leave several."""
+def _worked_back(path: list[Conf], channels: int, axes: int = 2) -> Inlet | None:
+    """The image or volume that gives the size which the path's last step expects. Strides can leave several."""
     *earlier, last = path
     if any(step.kind in _KERAS for step in earlier):
         return None
-    if last.kind in _FLATTENS and (stated := stated_image(last)):
-        sides, square = stated[:2], False
-    elif last.kind in _DENSE and not any(step.kind in (*_FLATTENS, *_CHANGES_WIDTH) for step in earlier):
+    states = (*_FLATTENS, "LocallyConnected2D") if axes == 2 else ("Cnn3DToFeedForwardPreProcessor",)
+    if last.kind in states and (stated := _expected(last)):
+        sides, square = [size or 0 for size in stated[:axes]], False
+    elif (
+        axes == 2
+        and last.kind in _DENSE
+        and not any(step.kind in (*_FLATTENS, *_CHANGES_WIDTH) for step in earlier)
+    ):
         depth = next((step.get("nOut", int) for step in reversed(earlier) if _is_sized(step)), channels)
-        sides, square = (math.isqrt(max(last.get("nIn", int), 0) // max(depth, 1)),) * 2, True
+        sides, square = [math.isqrt(max(last.get("nIn", int), 0) // max(depth, 1))] * 2, True
     else:
         return None
     ranges = []
@@ -189,13 +258,14 @@ def _worked_back(path: list[Conf], channels: int) -> Inlet | None:
                 _before(step, axis, most)[2],
             )
         ranges.append((least, exact, most))
-    shape = (ranges[0][1], ranges[1][1], channels)
+    shape = (*(exact for _, exact, _ in ranges), channels)
     if min(shape) < 1:
         return None
     if not square and all(least == most for least, _, most in ranges):
         return Inlet(shape)
     notice = (
-        f"It does not say its images' size, which is taken to be {shape[0]} by {shape[1]}. "
+        f"It does not say its {'images' if axes == 2 else 'volumes'}' size, which is taken to be "
+        f"{' by '.join(map(str, shape[:-1]))}. "
         "For another, give input_shape."
     )
     return Inlet(shape, notice=notice)
@@ -203,8 +273,8 @@ def _worked_back(path: list[Conf], channels: int) -> Inlet | None:
 
 def _before(step: Conf, axis: int, side: int) -> tuple[int, int, int]:
     """The sides that a step turns into `side`: the least, the one that leaves no remainder, and the most."""
-    if step.kind in (*_WINDOWS, "Deconvolution2D"):
-        geometry = window(step)
+    if step.kind in (*_WINDOWS, *_WINDOWS_3D, "Deconvolution2D"):
+        geometry = window(step, 3 if step.kind in _WINDOWS_3D else 2)
         stride, padding = geometry["stride"][axis], geometry["padding"]
         reach = (geometry["kernel"][axis] - 1) * geometry["dilation"][axis] + 1
         reach -= 0 if isinstance(padding, str) else 2 * padding[axis]
@@ -215,10 +285,10 @@ def _before(step: Conf, axis: int, side: int) -> tuple[int, int, int]:
         else:
             side = (side - 1) * stride + reach
             return side, side, side + (stride - 1) * (step.get("convolutionMode", str, "") != "Strict")
-    elif step.kind in ("ZeroPaddingLayer", "Cropping2D"):
-        side += sum(borders(step)[2 * axis : 2 * axis + 2]) * (1 if step.kind == "Cropping2D" else -1)
-    elif step.kind == "Upsampling2D":
-        side //= step.sizes("size", 2)[axis]
+    elif step.kind in ("ZeroPaddingLayer", "Cropping2D", "ZeroPadding3DLayer", "Cropping3D"):
+        side += sum(borders(step)[2 * axis : 2 * axis + 2]) * (1 if "Cropping" in step.kind else -1)
+    elif step.kind in ("Upsampling2D", "Upsampling3D"):
+        side //= step.sizes("size", axis + 1)[axis]
     elif step.kind == "SpaceToDepthLayer":
         side *= step.sizes("blockSize", 1)[0]
     elif step.kind == "PoolHelperVertex":

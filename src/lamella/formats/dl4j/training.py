@@ -74,7 +74,7 @@ def layer_settings(layer: Conf, notices: Notices) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "updater": updater,
         "clip": _clip(layer),
-        "init": init and INITIALIZERS.get(init.kind),
+        "init": init and initializer(init),
     }
     settings |= _penalties(layer, updater, notices)
     if layer.child("biasUpdater") not in (None, layer.child("iUpdater")):
@@ -89,6 +89,21 @@ def layer_settings(layer: Conf, notices: Notices) -> dict[str, Any]:
     if layer.get("oldStep", bool, False) and (updater.moments or settings["clip"]):
         notices.add("gradients are averaged before the updater and any clipping, not after")
     return settings
+
+
+def initializer(init: Conf) -> initializers.Initializer | None:
+    """The counterpart of a weightInitFn, if there is one."""
+    if init.kind == "WeightInitConstant":
+        return initializers.Constant(init.get("value", float, 0.0))
+    if init.kind != "WeightInitDistribution":
+        return INITIALIZERS.get(init.kind)
+    drawn = Conf.plain(init.get("distribution", dict, {}))
+    kind = drawn.get("type", str, drawn.get("@class", str, "")).rpartition(".")[2]
+    if kind in ("NormalDistribution", "GaussianDistribution") and drawn.get("std", float) > 0:
+        return initializers.Normal(drawn.get("std", float), drawn.get("mean", float))
+    if kind == "UniformDistribution" and drawn.get("lower", float) < drawn.get("upper", float):
+        return initializers.Uniform(drawn.get("lower", float), drawn.get("upper", float))
+    return initializers.Constant(drawn.get("value", float)) if kind == "ConstantDistribution" else None
 
 
 def network_notices(settings: Conf, notices: Notices) -> None:

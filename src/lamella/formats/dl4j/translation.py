@@ -14,11 +14,9 @@ from lamella.formats.importing.builder import Assembly
 from lamella.formats.importing.describing import UNSCALED
 from lamella.graph import ops
 from lamella.nn import layers
-from lamella.nn.lowering import lower
+from lamella.nn.lowering import lower, nominal_steps
 from lamella.nn.record import Blueprint, InputPort
 from lamella.nn.spec import Fit
-
-_NOMINAL_STEPS = 1024
 
 
 def check_known(topology: Topology) -> None:
@@ -57,7 +55,7 @@ def _layouts(topology: Topology) -> dict[int, bool]:
 
 
 def _entering(net: Builder, name: str, inlet: Inlet, as_rows: bool) -> Flow:
-    shape = tuple(size or _NOMINAL_STEPS for size in inlet.shape)
+    shape = tuple(size or nominal_steps(InputPort(name=name, shape=inlet.shape)) for size in inlet.shape)
     flow = Flow(name, net.enter(name, shape, inlet.sequence).value)
     net.origin = f"{name}_image"
     return net.add(layers.Reshape(flow.value.shape), flow) if as_rows else flow
@@ -65,7 +63,7 @@ def _entering(net: Builder, name: str, inlet: Inlet, as_rows: bool) -> Flow:
 
 def _leaving(net: Builder, flow: Flow, outputs: int) -> Flow:
     """Lamella's outputs are its layers with a loss or, if there are none, its last layer."""
-    flow = net.plain(flow)
+    flow = net.as_steps(flow)
     own = isinstance(flow.source, int) and net.built[flow.source].origin == net.origin
     if own and (outputs == 1 or isinstance(net.built[int(flow.source)].layer, layers.Head)):
         return flow

@@ -1,6 +1,7 @@
 """A saved-model record as a zip for DL4J 1.0.0-beta6 and later."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -65,7 +66,7 @@ def _members(model: SavedModel) -> tuple[dict[str, bytes], list[str]]:
     if normalizer:
         several = len(blueprint.inputs) > 1 or len(blueprint.wiring.outputs) > 1
         members[container.NORMALIZER] = normalizer_bytes(
-            normalizer, len(blueprint.inputs[0].shape) == 3, several
+            normalizer, len(blueprint.inputs[0].shape) >= 3, several
         )
     description = _description(blueprint, normalizer is not None)
     members[container.DESCRIPTION] = msgspec.json.encode(description)
@@ -98,15 +99,24 @@ def _places(text: bytes, out: Listing) -> tuple[list[Placed], pieces.Prefix]:
         name: Inlet(port.shape, port.sequence)
         for name, port in zip(topology.inputs, blueprint.inputs, strict=True)
     }
-    net = Builder(sum(one.value.size for one in out.graph.ledger.declarations.values()))
+    net = Builder(sum(one.value.size for one in out.graph.ledger.declarations.values()), from_m1_on=True)
     translation.build(topology, inlets, net)
     nodes = dict(zip((vertex.name for vertex in topology.vertices), out.nodes.values(), strict=True))
     for built in net.built:
-        if isinstance(built.layer, layers.SelectColumns) and built.layer.columns not in out.selections:
+        layer = built.layer.layers[0] if isinstance(built.layer, layers.TimeDistributed) else built.layer
+        if isinstance(layer, layers.SelectColumns) and layer.columns not in out.selections:
             raise ModelFileError(
                 "DL4J would Flatten in another order, which only a Dense layer after it can make up for."
             )
-    return net.placed, lambda one: str(nodes[one.vertex].prefix)
+    return [_unwrapped(one, net) for one in net.placed], lambda one: nodes[one.vertex].prefix
+
+
+def _unwrapped(one: Placed, net: Builder) -> Placed:
+    """Reading gives each layer on frames a TimeDistributed of its own, which the network need not have."""
+    if not isinstance(net.built[one.position].layer, layers.TimeDistributed):
+        return one
+    arrange = {name.removeprefix("0."): function for name, function in one.piece.arrange.items()}
+    return replace(one, piece=replace(one.piece, arrange=arrange))
 
 
 def _reordered(arrays: Arrays, out: Listing) -> Arrays:
@@ -146,6 +156,10 @@ def _identity(width: int) -> Scaling:
     return Scaling.of(np.zeros(width), 1, 0)
 
 
+def _is_uniform(scaling: Scaling | None) -> bool:
+    return scaling is None or len({*zip(scaling.shift, scaling.scale, scaling.offset, strict=True)}) == 1
+
+
 def _input_scaling(port: InputPort) -> Scaling | None:
     encoding = port.encoding or Encoding()
     columns = port.schema.inputs if isinstance(port.schema, TableEncoder) else ()
@@ -153,6 +167,7 @@ def _input_scaling(port: InputPort) -> Scaling | None:
         "one-hot encode categories": encoding.categories or encoding.embedded,
         "bend numbers or bin them, as Quantiles does": encoding.bins or encoding.soft_limit,
         "fill and flag gaps": encoding.flagged,
+        "scale a clip's channels differently": len(port.shape) == 4 and not _is_uniform(encoding.scaling),
         "read dates": any(column.kind == "date" for column in columns),
         "keep the digits of numbers too large for float32": any(column.offset for column in columns),
         "leave columns out": len(encoding.sources(port.shape[-1] or 1)) != (port.shape[-1] or 1),
@@ -169,6 +184,7 @@ def _description(blueprint: Blueprint, normalised: bool) -> dict[str, Any]:
     stated = all(port.schema or (port.encoding and port.encoding.scaling) for port in ports)
     description: dict[str, Any] = {
         "input_shape": [port.shape for port in ports],
+        "release": "1.0.0-M1",
         "scale": 1 if stated and not normalised else None,
         "classes": [port.classes for port in blueprint.outputs]
         or [blueprint.spec.classes] * len(blueprint.wiring.heads),
@@ -195,7 +211,7 @@ def _names_plain_numbers(schema: TableEncoder) -> bool:
 def _notices(blueprint: Blueprint, description: Mapping[str, Any], out: Listing) -> list[str]:
     notices = [
         f"It gives the same outputs in DL4J, but trains on differently: {'; '.join(out.notices)}."
-    ] * bool(out.notices)
+    ] * bool(out.notices) + list(out.cautions)
     if description.get("channel_order") == "rgb":
         notices.append("It takes colours as RGB, and DL4J's image loader gives BGR: convert them there.")
     if any(port.threshold is not None or port.class_weights for port in blueprint.outputs):

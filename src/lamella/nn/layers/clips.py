@@ -50,7 +50,7 @@ class TimeDistributed(Layer):
         if not self.layers:
             raise SpecError("TimeDistributed needs a layer to run.")
         for layer in self.layers:
-            if isinstance(layer, Head | Input | TimeDistributed | _ClipLayer):
+            if isinstance(layer, Head | Input | TimeDistributed | ClipLayer):
                 raise SpecError(f"{layer.title()} cannot go inside TimeDistributed. Put it before or after.")
             if layer.updater or layer.clip:
                 raise SpecError("Set updater and clip on TimeDistributed itself, not on a layer inside it.")
@@ -95,7 +95,9 @@ def _inner(scope: Scope, key: str, layer: Layer) -> Scope:
     return replace(scope.within(key), rule=replace(scope.rule, **penalties), init=init, frozen=frozen)
 
 
-class _ClipLayer(SequenceLayer):
+class ClipLayer(SequenceLayer):
+    """A layer for (time, height, width, channels)."""
+
     abstract: ClassVar[bool] = True
 
     @property
@@ -103,7 +105,7 @@ class _ClipLayer(SequenceLayer):
         return "clip"
 
 
-class Conv3D(_ClipLayer):
+class Conv3D(ClipLayer):
     """A convolution over a clip or a volume: (time, height, width, channels) to (time', height', width', filters).
 
     Args:
@@ -125,15 +127,13 @@ class Conv3D(_ClipLayer):
     bias: float | bool = 0.0
 
     def check(self) -> None:
-        if _split(self.kernel)[0] > _MOST_FRAMES:
-            raise SpecError(
-                f"Conv3D's kernel may span {_MOST_FRAMES} frames, not {_split(self.kernel)[0]:,}."
-            )
+        if split(self.kernel)[0] > _MOST_FRAMES:
+            raise SpecError(f"Conv3D's kernel may span {_MOST_FRAMES} frames, not {split(self.kernel)[0]:,}.")
 
     def lower(self, x: Value, scope: Scope) -> Value:
         x = as_clip(x)
         (depth, kernel), (step, stride), (gap, dilation) = map(
-            _split, (self.kernel, self.stride, self.dilation)
+            split, (self.kernel, self.stride, self.dilation)
         )
         in_time, around = _split_padding(self.padding)
         flat = Conv2D(self.filters, kernel, stride, around, dilation, self.activation, self.bias)
@@ -153,7 +153,7 @@ class Conv3D(_ClipLayer):
         return _framed(along_time(_flat(x), in_time, reach, step, slide), made[0])
 
 
-class _Pool3D(_ClipLayer):
+class _Pool3D(ClipLayer):
     abstract: ClassVar[bool] = True
     parts: ClassVar[tuple[type[MaxPool1D | AvgPool1D], type[MaxPool2D | AvgPool2D]]]
 
@@ -166,8 +166,8 @@ class _Pool3D(_ClipLayer):
 
     def _pools(self) -> list[Layer]:
         size, stride, padding = (
-            _split(self.size),
-            _split(self.stride or self.size),
+            split(self.size),
+            split(self.stride or self.size),
             _split_padding(self.padding),
         )
         return [self.parts[0](size[0], stride[0], padding[0]), self.parts[1](size[1], stride[1], padding[1])]
@@ -190,13 +190,13 @@ class AvgPool3D(_Pool3D):
     parts: ClassVar[tuple[type[AvgPool1D], type[AvgPool2D]]] = AvgPool1D, AvgPool2D
 
 
-def _split(size: int | Sequence[int]) -> tuple[int, ops.Pair]:
+def split(size: int | Sequence[int]) -> tuple[int, ops.Pair]:
     """Along time, and within a frame."""
     return (size, (size, size)) if isinstance(size, int) else (size[0], (size[1], size[2]))
 
 
 def _split_padding(padding: ClipPadding) -> tuple[SequencePadding, Padding]:
-    return (padding, padding) if isinstance(padding, str) else _split(padding)
+    return (padding, padding) if isinstance(padding, str) else split(padding)
 
 
 def _as_sequence(x: Value) -> Value:

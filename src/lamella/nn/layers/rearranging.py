@@ -78,7 +78,7 @@ class ReverseSteps(SequenceLayer):
 class CentredSteps(SequenceLayer):
     """Every `stride`th step, after a layer with `padding="same"`, stride 1 and a window of `reach` steps.
 
-    (time, features) to (ceil(time / stride), features).
+    (time, ...) to (ceil(time / stride), ...).
     The steps are those whose windows overhang both ends of the sequence equally, so they depend on its
     length. That is how DL4J and TensorFlow read "same" with a stride.
     """
@@ -91,7 +91,7 @@ class CentredSteps(SequenceLayer):
         kept = ops.unary("floor", (lengths + (stride - 1)) / stride)
         overhang = ops.binary("maximum", self.reach - (lengths - (kept - 1.0) * stride), 0.0)
         first = (self.reach - 1) // 2 - ops.unary("floor", overhang * 0.5)
-        column = ops.reshape(compose.masked(x), (x.shape[0], 1, x.width), lengths)
+        column = ops.reshape(compose.masked(x), (x.shape[0], 1, x.size // x.shape[0]), lengths)
 
         def starting_at(step: int) -> Value:
             # Padding first leaves something to crop of the shortest sequence.
@@ -101,4 +101,4 @@ class CentredSteps(SequenceLayer):
 
         steps = range(min(stride, (self.reach + 1) // 2))
         chosen = functools.reduce(operator.add, map(starting_at, steps))
-        return ops.reshape(chosen, (chosen.shape[0], x.width), kept)
+        return ops.reshape(chosen, (chosen.shape[0], *x.shape[1:]), kept)

@@ -38,7 +38,7 @@ class Recurrent(SequenceLayer):
         projected = ops.matmul(x, weight, scope.parameter("bias", (width,), self._bias_start()))
         run = ops.recurrent(
             self.cell,
-            projected,
+            self._gated(x, projected),
             recurrent,
             scope.starting_state(self.units * (1 + (self.cell == "lstm"))),
             extra=self._extra(scope),
@@ -47,7 +47,13 @@ class Recurrent(SequenceLayer):
             reverse=reverse,
         )
         scope.carry(ops.final_state(run))
-        return run if self.sequences else compose.step_at(run, 0.0 if reverse else lengths - 1.0)
+        return run if self.sequences else compose.step_at(run, self._last(x, scope, reverse))
+
+    def _gated(self, x: Value, projected: Value) -> Value:
+        return projected
+
+    def _last(self, x: Value, scope: Scope, reverse: bool) -> Value | float:
+        return 0.0 if reverse else compose.lengths_of(x) - 1.0
 
     def _bias_start(self) -> list[float]:
         return [0.0]

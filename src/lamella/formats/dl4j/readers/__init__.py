@@ -3,10 +3,32 @@
 from lamella.errors import ModelFileError
 from lamella.formats.dl4j.builder import Builder, Flow
 from lamella.formats.dl4j.conf import Conf
-from lamella.formats.dl4j.readers import dense, images, preprocessors, sequences, vertices
+from lamella.formats.dl4j.readers import (
+    attention,
+    dense,
+    images,
+    local,
+    preprocessors,
+    sequences,
+    stacks,
+    vertices,
+    volumes,
+)
 from lamella.formats.dl4j.readers.registry import MERGES, READERS, read, refusal
 
-__all__ = ["dense", "images", "preprocessors", "read_step", "refusal", "sequences", "vertices"]
+__all__ = [
+    "attention",
+    "dense",
+    "images",
+    "local",
+    "preprocessors",
+    "read_step",
+    "refusal",
+    "sequences",
+    "stacks",
+    "vertices",
+    "volumes",
+]
 
 
 def read_step(net: Builder, conf: Conf, flows: list[Flow]) -> Flow:

@@ -10,7 +10,15 @@ from lamella.errors import ModelFileError, SpecError
 from lamella.formats.dl4j.builder import Builder, Flow, channels_last
 from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.pieces import Piece, as_is, vector
-from lamella.formats.dl4j.readers.registry import activated, activation, dropped, followed, read, reads
+from lamella.formats.dl4j.readers.registry import (
+    activated,
+    activation,
+    dropped,
+    followed,
+    own_activation,
+    read,
+    reads,
+)
 from lamella.nn import layers
 from lamella.nn.layers.heads import LossName
 
@@ -31,7 +39,7 @@ _HIDDEN_UNITS = {"BINARY": "sigmoid", "RECTIFIED": "relu", "IDENTITY": "identity
 
 def bias_of(conf: Conf) -> float | bool:
     """The `bias` setting of a layer's counterpart."""
-    return 0.0 if conf.get("hasBias", bool, True) else False
+    return float(conf.get("biasInit", float, 0.0)) if conf.get("hasBias", bool, True) else False
 
 
 def _weights(net: Builder, conf: Conf, flow: Flow, units: int) -> tuple[Flow, list[Piece]]:
@@ -126,7 +134,19 @@ def _output(net: Builder, conf: Conf, flow: Flow) -> Flow:
     return net.add(layers.Loss(activation="identity", **head), flow) if net.is_output else flow
 
 
-@reads("LossLayer", "RnnLossLayer", "CnnLossLayer")
+@reads("OCNNOutputLayer")
+def _one_class(net: Builder, conf: Conf, flow: Flow) -> Flow:
+    flow, hidden = (
+        dropped(net, conf, net.taking(conf, net.as_rows(flow), sized=True)),
+        net.count(conf, "hiddenSize"),
+    )
+    net.notices.add("there is no counterpart of the one-class loss")
+    pieces = [Piece((hidden, 1), {"score": as_is}), _pair(flow, hidden)[0], vector("boundary", 1, "weight")]
+    layer = layers.OneClass(hidden, own_activation(conf), conf.get("nu", float, 0.04))
+    return net.add(layer, flow, conf=conf, pieces=pieces)
+
+
+@reads("LossLayer", "RnnLossLayer", "CnnLossLayer", "Cnn3DLossLayer")
 def _loss(net: Builder, conf: Conf, flow: Flow) -> Flow:
     flow = net.plain(net.taking(conf, flow))
     if not net.is_output:

@@ -98,8 +98,10 @@ def _separable(net: Builder, conf: Conf, flow: Flow) -> Flow:
 def pooling_window(conf: Conf, axes: int) -> tuple[str, dict[str, Any]]:
     """A pooling layer's type, and its size, stride and padding."""
     geometry, kind = window(conf, axes), conf.get("poolingType", str, "MAX")
-    if max(geometry.pop("dilation")) > 1:
-        raise ModelFileError("Lamella's pooling has no dilation.")
+    if max(geometry["dilation"]) == 1:
+        del geometry["dilation"]
+    elif axes != 2:
+        raise ModelFileError(f"Lamella's {axes}-D pooling has no dilation.")
     if kind not in ("MAX", "AVG", "PNORM"):
         raise ModelFileError(f"Lamella has no counterpart of the poolingType {kind}.")
     return kind, {"size": geometry.pop("kernel"), **geometry}
@@ -128,10 +130,15 @@ def norm_pooled(net: Builder, conf: Conf, flow: Flow, pooling: list[layers.Layer
 def _pooling(net: Builder, conf: Conf, flow: Flow) -> Flow:
     flow, (kind, geometry) = net.taking(conf, flow, IMAGE), pooling_window(conf, 2)
     if counts_padding(conf, kind):
-        margins = image_margins(flow.value, geometry["padding"], geometry["size"], geometry["stride"])[:2]
+        sizes = geometry["size"], geometry["stride"], geometry.get("dilation", (1, 1))
+        margins = image_margins(flow.value, geometry["padding"], *sizes)[:2]
         flow = net.add(layers.Pad2D(tuple(margins)), flow) if np.any(margins) else flow
         geometry["padding"] = "valid"
-    layer = (layers.MaxPool2D if kind == "MAX" else layers.AvgPool2D)(**brief(geometry))
+    if "dilation" in geometry:
+        net.afford((*geometry["size"], 1024))  # Each pixel of the window has ops of its own.
+        layer: layers.Layer = layers.DilatedPool2D("max" if kind == "MAX" else "mean", **brief(geometry))
+    else:
+        layer = (layers.MaxPool2D if kind == "MAX" else layers.AvgPool2D)(**brief(geometry))
     if kind == "PNORM":
         return norm_pooled(net, conf, flow, [layer, layers.ScaleShift(math.prod(geometry["size"]))])
     return net.add(layer, flow)
@@ -168,8 +175,10 @@ def _borders(net: Builder, conf: Conf, flow: Flow) -> Flow:
 
 
 def borders(conf: Conf) -> tuple[int, ...]:
-    """How much is added or cut: top, bottom, left and right."""
-    return conf.sizes("padding" if conf.kind == "ZeroPaddingLayer" else "cropping", 4, least=0)
+    """How much is added or cut, before and after along each axis: for an image top, bottom, left and right."""
+    return conf.sizes(
+        "cropping" if "Cropping" in conf.kind else "padding", 6 if "3D" in conf.kind else 4, least=0
+    )
 
 
 @reads("Upsampling2D")

@@ -88,12 +88,12 @@ def _in_shape(net: Builder, rows: Flow, shape: Shape) -> Flow:
     return net.shaped(rows, shape if last else (*shape[1:], shape[0]), last)
 
 
-@reads("FeedForwardToCnnPreProcessor")
+@reads("FeedForwardToCnnPreProcessor", "RnnToCnnPreProcessor")
 def _unflatten(net: Builder, conf: Conf, flow: Flow) -> Flow:
+    """Each step of a sequence becomes an image. An input that is a clip has them already."""
+    flow = flow.by_frame() if flow.value.lengths else flow
     if flow.rank == 3:
-        return flow
-    if flow.rank == 2:
-        raise ModelFileError("Lamella cannot run image layers on each step of a sequence.")
+        return flow if flow.clip is None else _checked(conf, flow)
     if (shape := stated_image(conf)) is None:
         raise ModelFileError(f"its {conf.kind} states no shape.")
     return net.shaped(flow, shape, last=False)
@@ -107,6 +107,8 @@ def _by_step(net: Builder, conf: Conf, flow: Flow) -> Flow:
 @reads("FeedForwardToRnnPreProcessor", "CnnToRnnPreProcessor")
 def _as_steps(net: Builder, conf: Conf, flow: Flow) -> Flow:
     """Rows that did not come from a sequence become sequences of one step."""
-    if flow.rank != 2:
+    if flow.clip:
+        flow = net.as_steps(net.as_rows(_checked(conf, flow)))
+    elif flow.rank != 2:
         flow = net.shaped(_checked(conf, flow), (1, flow.value.size), last=False)
     return replace(flow, channels_last=channels_last(conf, 2), flat=False)

@@ -47,8 +47,6 @@ def refusal(kind: str) -> str | None:
     """Why a class cannot be read, if it cannot."""
     if kind in READERS or kind in MERGES:
         return None
-    if "3D" in kind or "Attention" in kind:
-        return f"Lamella does not read DL4J's 3-D and attention layers, so it cannot run {kind}."
     return f"Lamella has no counterpart of {kind}, and cannot run custom Java layers. Run this model in DL4J."
 
 
@@ -95,6 +93,15 @@ def activation(
     if name not in others:
         raise ModelFileError(f"Lamella has no counterpart of the activation {function.kind}.")
     return "identity", [others[name]]
+
+
+def own_activation(conf: Conf, key: str = "activationFn") -> str:
+    """The activation of a layer that no other can follow to apply it, such as a recurrent cell's."""
+    name, following = activation(conf, key, "sigmoid")
+    if following or (name == "softmax" and conf.has("activation")):
+        kind = Conf.typed(conf.get(key, dict)).kind
+        raise ModelFileError(f"this layer or its cell cannot use {kind} as it is set.")
+    return name
 
 
 def followed(net: Builder, flow: Flow, following: list[layers.Layer]) -> Flow:

@@ -1,7 +1,6 @@
 """Layers for sequences."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,14 @@ from lamella.formats.dl4j.conf import Conf
 from lamella.formats.dl4j.dialects import has_reversed_kernel
 from lamella.formats.dl4j.pieces import Array, Piece, as_is, vector
 from lamella.formats.dl4j.readers import images
-from lamella.formats.dl4j.readers.registry import activation, dropped, read, reads
+from lamella.formats.dl4j.readers.registry import dropped, own_activation, read, reads
 from lamella.nn import layers
 from lamella.nn.layers.recurrent import Recurrent
 
 SEQUENCE = 2
 CELLS = ("LSTM", "GravesLSTM", "SimpleRnn")
 MODES = {"CONCAT": "concat", "ADD": "add", "MUL": "multiply", "AVERAGE": "average"}
+_MASK = "maskingvalue"
 
 # DL4J stores candidate, forget, output, input; and the peepholes of forget, output, input.
 _GATES, _PEEPHOLES = [3, 1, 2, 0], [2, 0, 1]
@@ -26,8 +26,10 @@ _GATES, _PEEPHOLES = [3, 1, 2, 0], [2, 0, 1]
 
 def _cell(net: Builder, conf: Conf, features: int, sequences: bool) -> tuple[Recurrent, list[Piece]]:
     units = net.count(conf, "nOut")
-    name = _cell_activation(conf, "activationFn")
+    name = own_activation(conf)
     if conf.kind == "SimpleRnn":
+        if conf.has(_MASK):
+            raise ModelFileError("Lamella has no counterpart of a MaskZeroLayer around SimpleRnn.")
         if conf.get("hasLayerNorm", bool, False):
             raise ModelFileError("Lamella's SimpleRnn has no counterpart of hasLayerNorm.")
         weights = [
@@ -48,16 +50,29 @@ def _cell(net: Builder, conf: Conf, features: int, sequences: bool) -> tuple[Rec
         Piece((units, 4 * units + 3 * peepholes), recurrent, "F"),
         Piece((4 * units,), {"bias": gates}, role="bias"),
     ]
-    return layers.LSTM(units, sequences, name, _cell_activation(conf, "gateActivationFn"), peepholes), pieces
+    gate, forget = own_activation(conf, "gateActivationFn"), conf.get("forgetGateBiasInit", float, 1.0)
+    if conf.has(_MASK):
+        return layers.MaskedLSTM(
+            units, sequences, name, gate, peepholes, forget, conf.get(_MASK, float)
+        ), pieces
+    return layers.LSTM(units, sequences, name, gate, peepholes, forget), pieces
 
 
-def _cell_activation(conf: Conf, key: str) -> str:
-    name, following = activation(conf, key, "sigmoid")
-    if following:
-        raise ModelFileError(
-            f"a recurrent cell cannot use {Conf.typed(conf.get(key, dict)).kind} as it is set."
-        )
-    return name
+def _inside(wrapper: Conf, key: str = "underlying") -> Conf:
+    """The layer in a wrapper. A MaskZeroLayer's value is handed down to the cell."""
+    inner = wrapper.layer(key)
+    if inner.kind == "MaskZeroLayer":
+        return _inside(inner)
+    if not wrapper.has(_MASK):
+        return inner
+    if inner.kind not in (*CELLS, "LastTimeStep", "Bidirectional", "GravesBidirectionalLSTM"):
+        raise ModelFileError(f"Lamella has no counterpart of a MaskZeroLayer around {inner.kind}.")
+    return Conf(inner.kind, inner.fields | {_MASK: wrapper.get(_MASK, float)})
+
+
+@reads("MaskZeroLayer")
+def _mask_zero(net: Builder, conf: Conf, flow: Flow) -> Flow:
+    return read(net, _inside(conf), flow)
 
 
 @reads(*CELLS)
@@ -70,28 +85,28 @@ def _recurrent(net: Builder, conf: Conf, flow: Flow, sequences: bool = True) -> 
 @reads("Bidirectional", "GravesBidirectionalLSTM")
 def _bidirectional(net: Builder, conf: Conf, flow: Flow) -> Flow:
     inner, mode = (
-        (conf.layer("fwd"), conf.get("mode", str)) if conf.kind == "Bidirectional" else (conf, "ADD")
+        (_inside(conf, "fwd"), conf.get("mode", str)) if conf.kind == "Bidirectional" else (conf, "ADD")
     )
     sequences = inner.kind != "LastTimeStep"
-    inner = inner if sequences else inner.layer("underlying")
+    inner = inner if sequences else _inside(inner)
     if mode not in MODES or (inner is not conf and inner.kind not in CELLS):
         raise ModelFileError(f"Lamella cannot run {inner.kind} both ways in the mode {mode}.")
     flow = net.taking(inner, flow, SEQUENCE, sized=True)
     flow = flow if inner is conf else dropped(net, inner, flow)
     cell, pieces = _cell(net, inner, flow.width, sequences)
-    both = [
-        replace(piece, arrange={f"{way}.{name}": arrange for name, arrange in piece.arrange.items()})
-        for way in ("forward", "backward")
-        for piece in pieces
-    ]
+    both = [piece.within(way) for way in ("forward", "backward") for piece in pieces]
     return net.add(layers.Bidirectional(cell, MODES[mode]), flow, conf=inner, pieces=both)  # type: ignore[arg-type]
 
 
 @reads("LastTimeStep")
 def _last_step(net: Builder, conf: Conf, flow: Flow) -> Flow:
-    inner = conf.layer("underlying")
+    inner = _inside(conf)
     if inner.kind in CELLS:
         return _recurrent(net, inner, flow, sequences=False)
+    if inner.has(_MASK):
+        raise ModelFileError(
+            f"Lamella has no counterpart of a MaskZeroLayer on the last step of {inner.kind}."
+        )
     return net.add(layers.LastStep(), read(net, inner, flow))
 
 

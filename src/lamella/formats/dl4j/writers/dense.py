@@ -29,10 +29,22 @@ def _output(out: Listing, layer: layers.Output, x: Signal) -> Signal:
 
 @writes(layers.Loss)
 def _loss(out: Listing, layer: layers.Loss, x: Signal) -> Signal:
-    kind = {"rows": "LossLayer", "sequence": "RnnLossLayer", "image": "CnnLossLayer"}[form_of(x.value)]
-    return out.layer(
-        weighted(out, kind, layer, 0, 0, lossFn=_loss_json(out, layer, x.value.width)), x, form_of(x.value)
-    )
+    form = form_of(x.value)
+    kind = {
+        "rows": "LossLayer",
+        "sequence": "RnnLossLayer",
+        "image": "CnnLossLayer",
+        "volume": "Cnn3DLossLayer",
+    }[form]
+    body = weighted(out, kind, layer, 0, 0, lossFn=_loss_json(out, layer, x.value.width))
+    return out.layer(body | ({"dataFormat": "NCDHW"} if form == "volume" else {}), x, form)
+
+
+@writes(layers.OneClass)
+def _one_class(out: Listing, layer: layers.OneClass, x: Signal) -> Signal:
+    settings = {"hiddenSize": layer.hidden, "nu": layer.nu, "windowSize": 10_000, "configureR": False}
+    body = weighted(out, "", layer, _features(x), 1, **settings)
+    return out.layer(body | java("one-class", "OCNNOutputLayer"), x, "rows")
 
 
 def _loss_json(out: Listing, head: layers.Head, width: int) -> Json:

@@ -51,6 +51,13 @@ def _pooling(out: Listing, layer: layers.MaxPool2D, x: Signal) -> Signal:
     return out.layer(pooled("SubsamplingLayer", layer, settings), x, "image")
 
 
+@writes(layers.DilatedPool2D)
+def _dilated_pooling(out: Listing, layer: layers.DilatedPool2D, x: Signal) -> Signal:
+    settings = window(layer.size, layer.stride or layer.size, layer.padding, layer.dilation)
+    plain = layers.MaxPool2D() if layer.function == "max" else layers.AvgPool2D()
+    return out.layer(pooled("SubsamplingLayer", plain, settings), x, "image")
+
+
 @writes(layers.GlobalMaxPool, layers.GlobalAvgPool, layers.GlobalSumPool)
 def _global_pooling(out: Listing, layer: layers.Layer, x: Signal) -> Signal:
     body = java(

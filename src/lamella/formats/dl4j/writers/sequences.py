@@ -16,7 +16,7 @@ from lamella.nn.layers.windows import pair
 def _cell(out: Listing, layer: Recurrent, features: int) -> Json:
     if type(layer) is layers.SimpleRnn:
         return weighted(out, "recurrent.SimpleRnn", layer, features, layer.units)
-    if type(layer) is not layers.LSTM:
+    if type(layer) is not layers.LSTM and type(layer) is not layers.MaskedLSTM:
         raise ModelFileError(f"DL4J has no {type(layer).__name__}.")
     settings = {
         "gateActivationFn": activation_json(layer.gate_activation),
@@ -27,11 +27,17 @@ def _cell(out: Listing, layer: Recurrent, features: int) -> Json:
     )
 
 
-@writes(layers.LSTM, layers.SimpleRnn)
+def _masked(body: Json, layer: Recurrent) -> Json:
+    if not isinstance(layer, layers.MaskedLSTM):
+        return body
+    return java("layer", "util.MaskZeroLayer", underlying=body, maskingValue=layer.mask_value)
+
+
+@writes(layers.LSTM, layers.MaskedLSTM, layers.SimpleRnn)
 def _recurrent(out: Listing, layer: Recurrent, x: Signal, part: str = "") -> Signal:
     cell = _cell(out, layer, x.value.width)
     body = cell if layer.sequences else java("layer", "recurrent.LastTimeStep", underlying=cell)
-    return out.layer(body, x, "sequence", "sequence" if layer.sequences else "rows", part)
+    return out.layer(_masked(body, layer), x, "sequence", "sequence" if layer.sequences else "rows", part)
 
 
 @writes(layers.Bidirectional)
@@ -41,9 +47,8 @@ def _bidirectional(out: Listing, layer: layers.Bidirectional, x: Signal) -> Sign
             _cell(out, layer.layer, x.value.width),
             next(k for k, v in MODES.items() if v == layer.mode),
         )
-        return out.layer(
-            java("layer", "recurrent.Bidirectional", fwd=cell, bwd=cell, mode=mode), x, "sequence"
-        )
+        body = java("layer", "recurrent.Bidirectional", fwd=cell, bwd=cell, mode=mode)
+        return out.layer(_masked(body, layer.layer), x, "sequence")
     # In 1.0.0-beta6 Bidirectional cannot give each direction's own last step.
     backwards = replace(_over_time(out, layers.ReverseSteps(), x), value=x.value)
     both = [_recurrent(out, layer.layer, x, ".forward"), _recurrent(out, layer.layer, backwards, ".backward")]

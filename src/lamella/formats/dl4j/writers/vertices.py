@@ -59,7 +59,7 @@ def _reshape(out: Listing, layer: layers.Layer, x: Signal) -> Signal:
         _reorder_source(out, order)
     if len(x.value.shape) == 1 and x.form == "rows" and not value.lengths:
         return replace(x, value=value)
-    if x.form == "image" and len(value.shape) == 1:
+    if x.form in ("image", "volume") and len(value.shape) == 1:
         return replace(x, value=value)
     shape = [-1, value.width, *value.shape[:-1]]
     return out.vertex("ReshapeVertex", [x], form_of(value), newShape=shape, reshapeOrder="c")

@@ -15,6 +15,8 @@ final class Case {
   int vocabulary;
   boolean ragged;
   boolean channelsLast;
+  boolean gaps;
+  boolean yaml;
 
   Case(Supplier<Model> model, long[]... shapes) {
     this.model = model;
@@ -38,6 +40,17 @@ final class Case {
 
   Case ragged() {
     ragged = true;
+    return this;
+  }
+
+  /** Some steps are all zeros: the first ones and, unless it is trained, later ones too. */
+  Case gaps() {
+    gaps = true;
+    return this;
+  }
+
+  Case yaml() {
+    yaml = true;
     return this;
   }
 

@@ -52,6 +52,7 @@ class Catalogue {
     imageLayers();
     sequenceLayers();
     graphs();
+    Special.add();
     try {
       Class.forName("lamella.Newer").getDeclaredMethod("add").invoke(null);
     } catch (ClassNotFoundException builtForBeta6) {

@@ -49,6 +49,11 @@ final class Net {
     return model.score();
   }
 
+  String yaml() {
+    if (model instanceof ComputationGraph) return ((ComputationGraph) model).getConfiguration().toYaml();
+    return ((MultiLayerNetwork) model).getLayerWiseConfigurations().toYaml();
+  }
+
   static DataSet single(MultiDataSet data) {
     INDArray y = data.getLabels() == null ? null : data.getLabels(0);
     return new DataSet(data.getFeatures(0), y, data.getFeaturesMaskArray(0), data.getLabelsMaskArray(0));

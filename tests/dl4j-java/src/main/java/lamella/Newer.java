@@ -38,7 +38,10 @@ final class Newer extends Catalogue {
     chain("layer-norm", FLAT, () -> layers(new DenseLayer.Builder().nOut(4).hasLayerNorm(true).build(), output()));
     sideBySide("relu-settings", new ActivationReLU(2.0, null, null), new ActivationReLU(null, null, 0.3),
         new ActivationReLU(3.0, 0.5, 0.1)).targets(NONE);
+    chain("local-oblong", InputType.convolutional(5, 4, 2), () -> layers(
+        new LocallyConnected2D.Builder().kernelSize(3, 2).nOut(2).hasBias(true).build(), output())).targets(NONE);
     keras();
+    Special.newer();
   }
 
   /** What models that were imported from Keras hold. Its preprocessors guess at types, so sizes are given. */

@@ -33,6 +33,7 @@ final class Recorder {
 
   /** Builds each case, trains it a little so that it has updater state, saves it and records it. */
   static void recordAll(File folder, List<String> only) throws Exception {
+    withoutMklDnn();
     for (Map.Entry<String, Case> entry : Catalogue.all().entrySet()) {
       if (only.isEmpty() || only.contains(entry.getKey())) {
         attempt(entry.getKey(), () -> record(entry.getValue(), new File(folder, entry.getKey() + ".zip")));
@@ -41,10 +42,21 @@ final class Recorder {
   }
 
   /** Makes a recording of each zip in a folder, which holds a model and its data already. */
-  static void replayAll(File folder) {
+  static void replayAll(File folder) throws Exception {
+    withoutMklDnn();
     for (File file : folder.listFiles()) {
       attempt(file.getName(), () -> replay(members(java.nio.file.Files.readAllBytes(file.toPath())), file));
     }
+  }
+
+  /** The MKL-DNN in 1.0.0-beta6 aborts on AMD Zen 5, so on every machine that release runs its own kernels. */
+  private static void withoutMklDnn() throws ReflectiveOperationException {
+    if (Recorder.class.getResource("Newer.class") != null) return;
+    Nd4j.scalar(0); // Loads the native library.
+    Class<?> type = Class.forName("org.nd4j.nativeblas.Nd4jCpu$Environment");
+    Object environment = type.getMethod("getInstance").invoke(null);
+    type.getMethod("setUseMKLDNN", boolean.class).invoke(environment, false);
+    type.getMethod("allowHelpers", boolean.class).invoke(environment, false);
   }
 
   private interface Work {
@@ -52,12 +64,16 @@ final class Recorder {
   }
 
   private static void attempt(String name, Work work) {
+    java.io.PrintStream complaints = System.out;
+    System.setOut(new java.io.PrintStream(java.io.OutputStream.nullOutputStream())); // SameDiff prints as it works.
     try {
       work.run();
     } catch (Exception | AssertionError failure) {
       Throwable cause = failure;
       while (cause.getCause() != null) cause = cause.getCause();
-      System.out.println(name + ": " + cause + " at " + cause.getStackTrace()[0]);
+      complaints.println(name + ": " + cause + " at " + cause.getStackTrace()[0]);
+    } finally {
+      System.setOut(complaints);
     }
   }
 
@@ -80,6 +96,7 @@ final class Recorder {
     if (spec.normalizer != null) ModelSerializer.addNormalizerToModel(file, spec.normalizer);
     Map<String, byte[]> members = members(java.nio.file.Files.readAllBytes(file.toPath()));
     file.delete();
+    if (spec.yaml) members.put("yaml", net.yaml().getBytes(java.nio.charset.StandardCharsets.UTF_8));
     put(members, "x", data.getFeatures());
     put(members, "y", data.getLabels());
     put(members, "mask", data.getFeaturesMaskArrays());
@@ -118,6 +135,10 @@ final class Recorder {
       } else {
         x[input] = filled(shape, () -> spec.normalizer == null ? random.nextGaussian() : random.nextInt(256));
       }
+    }
+    int[][] gaps = {{0, 0}, {0, 1}, {3, 0}, {1, 5}, {1, 6}, {3, 6}, {2, 3}, {3, 2}};
+    for (int gap = 0; spec.gaps && gap < (spec.targets == Case.Targets.NONE ? gaps.length : 3); gap++) {
+      for (int feature = 0; feature < x[0].size(1); feature++) x[0].putScalar(gaps[gap][0], feature, gaps[gap][1], 0);
     }
     INDArray[] mask = null;
     if (spec.ragged) {

@@ -1,0 +1,52 @@
+"""Pooling over windows with gaps."""
+
+import functools
+import itertools
+import math
+from typing import Literal
+
+from lamella.errors import SpecError
+from lamella.graph import ops
+from lamella.graph.value import Value
+from lamella.nn.layers.base import ImageLayer
+from lamella.nn.layers.windows import Padding, Size, image_margins, pair
+from lamella.nn.scope import Scope
+
+# Of a window. Each takes ops of its own.
+_MOST_PIXELS = 256
+_LOWEST = -1e38
+
+
+class DilatedPool2D(ImageLayer):
+    """The largest value or the mean of pixels with gaps: (height, width, channels) to (height', width', channels).
+
+    The stride defaults to the size, and padding never counts.
+    """
+
+    function: Literal["max", "mean"] = "max"
+    size: Size = 2
+    stride: Size | None = None
+    padding: Padding = "valid"
+    dilation: Size = 2
+
+    def check(self) -> None:
+        if math.prod(pair(self.size)) > _MOST_PIXELS:
+            raise SpecError(f"A dilated window may have {_MOST_PIXELS} pixels, not {self.size}.")
+
+    def lower(self, x: Value, scope: Scope) -> Value:
+        if self.function == "max":
+            return self._joined(x, "maximum", _LOWEST)
+        counts = self._joined(ops.filled((*x.shape[:-1], 1), 1.0), "add", 0.0)
+        return self._joined(x, "add", 0.0) / ops.binary("maximum", counts, 1.0)
+
+    def _joined(self, x: Value, function: str, fill: float) -> Value:
+        size, stride, dilation = pair(self.size), pair(self.stride or self.size), pair(self.dilation)
+        padded = ops.pad(x, image_margins(x, self.padding, size, stride, dilation), fill)
+        ops.window_counts(padded, size, stride, dilation)
+        cuts = [
+            [(-at * gap, (at + 1 - count) * gap) for at in range(count)]
+            for count, gap in zip(size, dilation, strict=True)
+        ]
+        shifted = (ops.pad(padded, [*cut, (0, 0)]) for cut in itertools.product(*cuts))
+        taps = (tap if stride == (1, 1) else ops.pool("sum", tap, (1, 1), stride) for tap in shifted)
+        return functools.reduce(functools.partial(ops.binary, function), taps)

@@ -1,0 +1,44 @@
+"""An LSTM that finds its padding by value, as under DL4J's MaskZeroLayer."""
+
+import numpy as np
+
+from lamella.errors import SpecError
+from lamella.graph import compose, ops
+from lamella.graph.value import Value
+from lamella.nn.layers.pooling import GlobalMaxPool
+from lamella.nn.layers.recurrent import LSTM
+from lamella.nn.scope import Scope
+
+# Far below anything that the state adds to a gate.
+_SHUT = -1e6
+
+
+class MaskedLSTM(LSTM):
+    """An LSTM for which a step is padding if all of its features are `mask_value`.
+
+    (time, features) to (units,), or with `sequences=True` to (time, units). Such a step gives zeros and clears the
+    state, and the last step is the last that is not one. The parameters are an LSTM's.
+    """
+
+    mask_value: float = 0.0
+
+    def check(self) -> None:
+        if self.gate_activation not in ("sigmoid", "hard_sigmoid"):
+            raise SpecError(f"MaskedLSTM needs sigmoid or hard_sigmoid gates, not {self.gate_activation}.")
+
+    def _gated(self, x: Value, projected: Value) -> Value:
+        """Shutting the three gates clears the cell and the output."""
+        kept = self._kept(x)
+        return ops.binary("keep", projected, kept) + (1.0 - kept) * np.repeat([_SHUT] * 3 + [0.0], self.units)
+
+    def _last(self, x: Value, scope: Scope, reverse: bool) -> Value | float:
+        place = ops.step_index(x)
+        if reverse:
+            lengths = compose.lengths_of(x)
+            return lengths - GlobalMaxPool().lower(self._kept(x) * (lengths - place), scope)
+        return GlobalMaxPool().lower(self._kept(x) * place, scope)
+
+    def _kept(self, x: Value) -> Value:
+        """Of shape (time, 1): 1 at the steps that count, and else 0."""
+        differing = ops.sum_(1.0 - ops.binary("equal", x, self.mask_value), -1)
+        return ops.reshape(ops.binary("less", 0.0, differing), differing.shape, x.lengths)
