@@ -21,7 +21,7 @@ from lamella.model import editing, rates
 from lamella.model.collecting import collect
 from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds, warn_of_ranges
-from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, over_chunks, shortcut
+from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, over_chunks, shortcut, warn_of_drift
 from lamella.model.inputs import with_inputs
 from lamella.model.resuming import without_unfinished
 from lamella.model.state import Model, Placement
@@ -390,6 +390,7 @@ class Network:
             model = model.derive(blueprint)
         feeds = input_feeds(model, examples)
         warn_of_ranges(model, examples)
+        warn_of_drift(model, x, examples)
         if model is not before:
             _ = model.engine  # Opening it checks the parameters' shapes before anything is kept.
             if self._model is before:  # Otherwise another thread's fit has settled more.

@@ -40,7 +40,7 @@ def test_the_printed_recipe_trains_to_the_default_model(form, tmp_path):
     net.save(tmp_path / "a.lamella")
     defaults.train_spec(spec, DATA).network.save(tmp_path / "b.lamella")
     assert (tmp_path / "a.lamella").read_bytes() == (tmp_path / "b.lamella").read_bytes()
-    assert net.saved().notes == {}
+    assert list(net.saved().notes) == ["training data"]
 
 
 def test_validation_and_patience_are_those_of_fit():
@@ -97,7 +97,7 @@ def test_fit_resumes_after_ctrl_c_and_from_a_checkpoint(spec, tmp_path, monkeypa
     for stopped in (net, lm.load(tmp_path / "run")):
         assert stopped.fit(DATA, resume=True).first_step >= 12
         assert_same_state(stopped, trained(spec))
-        assert stopped.saved().notes == {}
+        assert list(stopped.saved().notes) == ["training data"]
 
 
 def test_what_an_ensemble_cannot_do_is_refused():

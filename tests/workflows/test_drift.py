@@ -66,7 +66,7 @@ def test_the_column_that_changed_is_named(net, column, change, words):
     assert np.array([shares for _, *shares in found.columns[0].bins]).sum(axis=0) == pytest.approx(
         1, abs=1e-3
     )
-    assert f"training data in {column!r}" in predict(net, frame).notices[-1]
+    assert (f"training data in {column!r}" in predict(net, frame).notices[-1]) == (column != "plan")
 
 
 def test_predict_is_silent_for_a_mild_drift_or_a_few_rows(net):
@@ -84,6 +84,16 @@ def test_the_server_gives_the_notice_too(net, rows):
         assert (
             "differ strongly" in ask(server, "/predict", {"rows": frame.to_dict("records")})[1]["notices"][-1]
         )
+
+
+def test_every_interface_gives_the_same_notice(net):
+    frame = customers(60, 1).assign(visits=1, town="town 1", day="2020-03-04", age=30, spend=20)
+    (notice,) = predict(net, frame).notices
+    assert lm.workflows.evaluate(net, frame).notices == (notice,)
+    for source in (frame, *[frame.to_dict("records")] * 2):  # The second time, rows may take a shortcut.
+        with pytest.warns(lm.LamellaWarning) as said:
+            net.predict(source)
+        assert [str(each.message) for each in said] == [notice]
 
 
 def test_the_p_value_is_that_of_a_g_test():

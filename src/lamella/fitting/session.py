@@ -15,6 +15,7 @@ from lamella.model.batches import Rows, StreamSupply, Supply, check_batch, check
 from lamella.model.beyond import Attached
 from lamella.model.chunks import Chunks
 from lamella.model.collecting import is_iterable_of_batches
+from lamella.model.examples import Examples
 from lamella.model.preparing import Request, prepare
 from lamella.model.resuming import Unfinished, checksum, pending_plan, without_unfinished
 from lamella.model.state import Model
@@ -107,7 +108,8 @@ class Session:
         run = Run(network, self.start, self.last_epoch, last_step, bool(validator), self._snapshot)
         run.history.first_step, run.sample = self.start.step, self.sample
         run.metrics = validator.metrics if validator else ()
-        run.evaluate = self._evaluation if validator else None
+        if self._held_examples and self.held_out:
+            run.evaluate = functools.partial(_evaluation, model, self._held_examples, self.held_out)
         self._loop = Loop(run, self.course, model.engine, self.audience, self._moved, validator)
         try:
             self._loop.train(self.bookmark)
@@ -116,16 +118,11 @@ class Session:
                 model.notes = self._notes()
             raise
         finally:
+            run.evaluate = None  # A listener may keep the run, and must not keep the data with it.
             del self._loop  # It refers back to this session, and a cycle would keep the model and the data.
         for gatherer in self._gatherers if self._unseen and run.step else ():
             gatherer.on_unseen(model, self._unseen)
         return run.history
-
-    def _evaluation(self) -> object:
-        from lamella.model.answers import evaluations  # Few fits need it.
-
-        assert self._held_examples and self.held_out
-        return next(iter(evaluations(self.model, self._held_examples, self.held_out).values()))
 
     def _moved(self, progress: Progress) -> None:
         self.model.progress = progress
@@ -148,6 +145,12 @@ class Session:
         if not self.model.engine.is_finite():
             return None
         return replace(self.model.saved(), notes=self._notes())
+
+
+def _evaluation(model: Model, examples: Examples, feeds: Feeds) -> object:
+    from lamella.model.answers import evaluations  # Few fits need it.
+
+    return next(iter(evaluations(model, examples, feeds).values()))
 
 
 def _batches_of(request: Request, options: Fit) -> StreamSupply | None:

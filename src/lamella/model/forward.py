@@ -1,7 +1,7 @@
 """Running a model on the caller's data."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from operator import le
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds, Predictor
-from lamella.errors import DataError
+from lamella.errors import DataError, warn
 from lamella.model import memo
 from lamella.model.beyond import Attached
 from lamella.model.collecting import collect
@@ -24,7 +24,6 @@ from lamella.model.sequences import sequence_shortcut
 from lamella.model.state import Model, row_count
 from lamella.model.transcript import Transcript, needs_transcript
 from lamella.model.trunk import Trunk
-from lamella.nn.record import InputPort
 
 K = TypeVar("K")
 Shortcut = Callable[[object], NDArray[np.float32] | None]
@@ -91,7 +90,7 @@ def shortcut(model: Model) -> Shortcut | None:
     name, shape, predictor = port.name, port.shape, model.predictor(())
     if has_ranges(port):
         return (
-            _of_table(port, predictor)
+            _of_table(model, predictor)
             if len(port.features) == math.prod(size or 0 for size in shape)
             else None
         )
@@ -106,7 +105,23 @@ def shortcut(model: Model) -> Shortcut | None:
     return None if any(offsets_of(port)) else output
 
 
-def _of_table(port: InputPort, predictor: Predictor) -> Shortcut:
+def warn_of_drift(model: Model, x: object, examples: Examples) -> None:
+    """For data that a reader has just read. Arrays are spared the time that this takes."""
+    data = examples.first if examples.whole is None else examples.whole
+    parts = x.values() if isinstance(x, Mapping) else [x]
+    if data.vetted and len(data) >= _FEW_ROWS and not any(isinstance(part, Dataset) for part in parts):
+        for notice in _drift(model, data):
+            warn(notice)
+
+
+def _drift(model: Model, data: Dataset) -> Sequence[str]:
+    from lamella.model.watch import Watch  # One row needs none of it.
+
+    return Watch(model).glance(data).notices()
+
+
+def _of_table(model: Model, predictor: Predictor) -> Shortcut:
+    port = model.blueprint.inputs[0]
     read, ranges = port.schema.row_reader() if port.schema else None, Ranges.of(port)
     low, high = np.maximum(ranges.low, -LARGEST), np.minimum(ranges.high, LARGEST)
     takes_arrays, filled = not any(offsets_of(port)), np.zeros(len(low), bool)
@@ -125,9 +140,9 @@ def _of_table(port: InputPort, predictor: Predictor) -> Shortcut:
             x = np.array(found)
             if len(x) == 1 and all(map(le, lows, found[0])) and all(map(le, found[0], highs)):
                 return predictor({port.name: x})[0]  # NumPy takes longer to compare one row.
-            if (
-                len(x) >= _FEW_ROWS
-                and ((np.abs(x - ranges.typical) > ranges.reach).sum(0) >= _FEW_ROWS).any()
+            if len(x) >= _FEW_ROWS and (
+                ((np.abs(x - ranges.typical) > ranges.reach).sum(0) >= _FEW_ROWS).any()
+                or _drift(model, Dataset(x))
             ):
                 return None
         elif (

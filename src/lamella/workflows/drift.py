@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +16,9 @@ from lamella.data.sources.origin import Data
 from lamella.errors import DataError, SpecError
 from lamella.labels import counted, listed, printable
 from lamella.model.histograms import GAP, NEW, POINTS, Difference, Histograms, Tally
-from lamella.model.measures import Floats, Measure, measured, measures_of, some_of
-from lamella.model.portrait import Portrait
+from lamella.model.measures import Floats, Measure, measures_of, some_of
 from lamella.model.reading import encode_for
+from lamella.model.watch import FALSE_ALARMS, FEWEST_FOR_A_NOTICE, Watch, is_strong
 from lamella.network import Network
 from lamella.nn.record import InputPort
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
@@ -28,11 +28,6 @@ from lamella.workflows.reading import only_input
 if TYPE_CHECKING:
     from lamella.charts import Chart
 
-FALSE_ALARMS = 0.02
-"""At most this share of samples from the training data's own source has any column called drifted."""
-
-_STRONG_EFFECT, _STRONG_FALSE_ALARMS = 0.4, 0.001
-FEWEST_FOR_A_NOTICE = 30
 _CHARTED, _DETAILED = 20, 4
 _PREDICTIONS = "(predictions)"
 
@@ -130,57 +125,6 @@ class Drift:
         return [*self.columns[:most], *filter(None, [self.predictions])]
 
 
-class Watch:
-    """Compares examples with a model's training data, a batch at a time, by samples of at most `most` of each."""
-
-    def __init__(self, network: Network, most: int = 512) -> None:
-        self._network, self._port, self._most = network, network.blueprint.inputs[0], most
-        self._portrait: Portrait | None = None
-        self._tally: Tally | None = None
-
-    def add(self, data: Dataset) -> Dataset | None:
-        """Take in a batch, and give the sample of it that was measured."""
-        if self._tally is None or self._portrait is None:
-            if (portrait := portrait_of(self._network)) is None:
-                return None
-            self._portrait, self._tally = portrait, Tally(portrait.histograms)
-        some = some_of(data, self._most << 7, self._most // 8, self._most)
-        self._tally.add(measured(self._port, some, self._portrait.words), len(data))
-        return some
-
-    def glance(self, data: Dataset) -> None:
-        """As `add`, for `notices`. A few rows cannot show drift, and a series is expected to move."""
-        is_series = self._port.schema and self._port.schema.form == "series"
-        if len(data) >= (1 if self._tally else FEWEST_FOR_A_NOTICE) and not is_series:
-            self.add(data)
-
-    def changes(self, only_strong: bool = False) -> list[Change]:
-        """One for each column: that of its measure which differs most."""
-        if self._tally is None or self._portrait is None:
-            return []
-        measures, found = measures_of(self._port, self._portrait.words), dict[str, Change]()
-        tests = sum(measure.compared for measure in measures) + 1  # The predictions are one more.
-        differences = self._tally.differences(self._portrait.alike, FALSE_ALARMS / tests)
-        shares, old = self._tally.shares, self._tally.histograms
-        for at, (measure, difference) in enumerate(zip(measures, differences, strict=True)):
-            if measure.compared and (not only_strong or _is_strong(difference, tests)):
-                names = [_shown(self._port, measure, point) for point in old.points[at].tolist()]
-                change = _change(measure, difference, tests, names, old.shares[at], shares[at])
-                found[measure.column] = min(change, found.get(measure.column, change), key=_order)
-        return sorted(found.values(), key=_order)
-
-    def notices(self, others: Sequence[str]) -> list[str]:
-        """Of a strong drift, in columns that none of the `others` is about."""
-        said = {getattr(notice, "column", None) for notice in others if getattr(notice, "code", "") == "far"}
-        if not (strong := [change for change in self.changes(True) if change.column not in said]):
-            return []
-        text = (
-            f"These examples differ strongly from the training data in {listed([c.column for c in strong])}, so the "
-            f"answers may be less accurate. In {strong[0].column!r}, {strong[0].detail}. See lamella drift."
-        )
-        return [Notice(text, "drift")]
-
-
 def drift(network: Network, source: Data, **settings: object) -> Drift:
     """Compare any source of `open_data` with the summary of its training data that a network keeps.
 
@@ -194,7 +138,7 @@ def drift(network: Network, source: Data, **settings: object) -> Drift:
             "The model keeps no summary of its training data: it is imported, or of an earlier release, or was "
             "trained on bare arrays of pixels or codes. Train it again, on files or a table, to compare data with it."
         )
-    watch, memo = Watch(network, 8192), recall(network, Answers)
+    watch, memo = Watch(network._model, 8192), recall(network, Answers)
     answers = Tally(memo.histograms()) if memo and memo.step == network.step else None
     for data, _ in encode_for(network.blueprint, port, located(source, port.schema), reading, notices):
         if len(data):
@@ -204,7 +148,7 @@ def drift(network: Network, source: Data, **settings: object) -> Drift:
                 answers.add(_answers(network, some, memo.held_out)[1], len(data))
     if not examples:
         raise DataError("The data has no rows.")
-    columns, said = watch.changes(), list(notices.worded())
+    columns, said = _changes(port, watch), list(notices.worded())
     if passed := list(dict.fromkeys(own.column for own in measures_of(port, ()) if not own.compared)):
         said.append(
             Notice(f"Not compared, since new dates and subjects are to be expected: {listed(passed)}.")
@@ -252,8 +196,16 @@ def _answers(network: Network, data: Dataset, held_out: bool) -> tuple[Measure, 
     return Measure(_PREDICTIONS, categorical=True), codes.astype(np.float32)[:, None]
 
 
-def _is_strong(difference: Difference, tests: int) -> bool:
-    return difference.effect >= _STRONG_EFFECT and difference.p_value * tests < _STRONG_FALSE_ALARMS
+def _changes(port: InputPort, watch: Watch) -> list[Change]:
+    """One for each column: that of its measure which differs most."""
+    assert watch.tally is not None
+    (differences, tests), found = watch.differences(), dict[str, Change]()
+    shares, old = watch.tally.shares, watch.tally.histograms
+    for at, measure, difference in differences:
+        names = [_shown(port, measure, point) for point in old.points[at].tolist()]
+        change = _change(measure, difference, tests, names, old.shares[at], shares[at])
+        found[measure.column] = min(change, found.get(measure.column, change), key=_order)
+    return sorted(found.values(), key=_order)
 
 
 def _order(change: Change) -> tuple[bool, float]:
@@ -278,7 +230,7 @@ def _change(
     bins = tuple(_bins(measure.categorical, names, old.tolist(), new.tolist()))
     detail = f"{said}, against {before:.0%} before"
     return Change(
-        measure.column, abs(now - before), p_value, drifted, _is_strong(difference, tests), detail, bins
+        measure.column, abs(now - before), p_value, drifted, is_strong(difference, tests), detail, bins
     )
 
 

@@ -12,6 +12,7 @@ from lamella.data.sources.origin import Data, locate
 from lamella.errors import DataError
 from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
 from lamella.labels import listed
+from lamella.model.watch import Watch
 from lamella.network import Network
 from lamella.nn.encoding import Encoding
 from lamella.workflows.anomalies import is_autoencoder
@@ -91,7 +92,7 @@ def evaluate(
         evaluation=score(network, data).with_notes(*_trained_on_note(share or 0), *giveaway_note(leaks)),
         giveaways=leaks.columns,
         training_share=share,
-        notices=data.notices,
+        notices=(*data.notices, *Watch(network._model).glance(data).notices()),
     )
 
 

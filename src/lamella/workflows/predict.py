@@ -19,12 +19,12 @@ from lamella.labels import Label
 from lamella.model.answers import class_codes, decoded, label_array
 from lamella.model.reading import encode_for
 from lamella.model.trunk import BACKBONE
+from lamella.model.watch import Watch
 from lamella.network import Network
 from lamella.nn.record import OutputPort
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import Columns, as_array, beside, joined
 from lamella.workflows.decisions import with_threshold
-from lamella.workflows.drift import Watch
 from lamella.workflows.intervals import bounded, with_interval
 from lamella.workflows.reading import check_network, only_input
 
@@ -141,7 +141,7 @@ def _pieces(
     ):
         origins = [locate(origins)]
     size = max(_ANSWERS_AT_ONCE // len(network.classes or "1"), 1)
-    watch = Watch(network)
+    watch = Watch(network._model)
     for origin in origins:
         for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
             each_step = len(data.shape) == 5 and "frame" in names
@@ -157,7 +157,7 @@ def _pieces(
             watch.glance(data)
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
-    notices += watch.notices(notices)
+    notices += watch.notices()
 
 
 def _submitted(answers: "dict[str, Values]", kept: "dict[str, Values]", name: str) -> "dict[str, Values]":

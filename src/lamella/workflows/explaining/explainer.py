@@ -140,8 +140,8 @@ class Explainer:
             )
         if self._typical is None:
             raise SpecError(
-                "The model keeps no summary of its training data: it is imported, or of an earlier release. Train it "
-                "again, or give some typical data as --background (background=)."
+                "The model keeps no summary of its training data: it is imported, or of an earlier release, or of "
+                "sparse input. Train it again, or give some typical data as --background (background=)."
             )
         if not self._port.sequence:
             return Parts.of_row(x, self._owners, self._typical)

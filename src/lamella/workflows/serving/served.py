@@ -19,10 +19,10 @@ from lamella.model.answers import decoded
 from lamella.model.collecting import collect
 from lamella.model.forward import shortcut
 from lamella.model.reading import encode_for
+from lamella.model.watch import FEWEST_FOR_A_NOTICE, Watch
 from lamella.network import Network
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import as_array
-from lamella.workflows.drift import FEWEST_FOR_A_NOTICE, Watch
 from lamella.workflows.explaining.explainer import Explainer
 from lamella.workflows.intervals import bounded
 from lamella.workflows.serving.question import Question, Row, Rows, check_count
@@ -30,7 +30,7 @@ from lamella.workflows.serving.question import Question, Row, Rows, check_count
 Reply = dict[str, Any]
 
 _FEW_ROWS = FEWEST_FOR_A_NOTICE - 1
-_MOST_EXPLAINED, _ROWS_WATCHED = 1000, 128
+_MOST_EXPLAINED = 1000
 _ROWS = msgspec.json.Decoder(Rows)
 
 
@@ -53,7 +53,6 @@ class Served:
         self.output_axes = len(model.graph.values[key].shape)
         quick = self.facts["takes"] == "row" and self.output_axes == 1 and not self._autoencodes
         self._shortcut = shortcut(model) if quick else None
-        self._read_row = (schema := network.blueprint.inputs[0].schema) and schema.row_reader()
 
     def quick_answer(self, body: bytes) -> Reply | None:
         """The answer for a few plain rows in JSON, in less time than a thread takes to wake. None for all else."""
@@ -71,23 +70,9 @@ class Served:
         """The predictions, with the notices, for anything that the model can take."""
         reply, notices, count = Reply(), Notices(), 0
         plain = not question.explain and question.interval is None
-        watch, quick = Watch(self.network), self._shortcut if plain else None
+        watch, quick = Watch(self.network._model), self._shortcut if plain else None
         if question.rows and quick and (output := quick(question.rows)) is not None:
-            if len(output) > _FEW_ROWS and self._read_row:
-                watch.glance(
-                    Dataset(
-                        np.array(
-                            list(
-                                map(
-                                    self._read_row,
-                                    self._checked(question.rows[:: -(-len(output) // _ROWS_WATCHED)]),
-                                )
-                            ),
-                            np.float32,
-                        )
-                    )
-                )
-            return self._of_output(output) | {"notices": list(map(str, watch.notices([])))}
+            return self._of_output(output) | {"notices": []}
         with gathered_warnings() as warned:
             for x, names in self._batches(question, notices):
                 count += max(map(len, x.values()), default=0) if isinstance(x, dict) else len(x)
@@ -101,7 +86,7 @@ class Served:
                 if isinstance(x, Dataset):
                     watch.glance(x)
                 _extend(reply, part | {"examples": names} if names else part)
-        said = [*(worded := notices.worded()), *warned, *watch.notices(worded)]
+        said = [*notices.worded(), *warned, *watch.notices()]
         return reply | {"notices": list(dict.fromkeys(map(str, said)))}
 
     @cached_property
