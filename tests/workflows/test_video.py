@@ -156,7 +156,7 @@ def test_without_the_backbone_footage_trains_from_scratch(pans, monkeypatch, tmp
 
 
 def test_a_backbone_is_refused_for_labelled_frames(lamps, mobilenet):
-    with pytest.raises(SpecError, match="these have a label for each frame"):
+    with pytest.raises(SpecError, match="not for each frame"):
         lm.workflows.prepare(lamps[0], backbone=mobilenet)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lamella.data.sources.origin import Origin
 
 MAX_FRAMES = 10_000_000
-NO_BACKBONE = "A backbone answers for a whole clip, and these have a label for each frame. Leave out --backbone (backbone=)."
+NO_BACKBONE = "A backbone answers for a whole clip, not for each frame. Leave out --backbone (backbone=)."
 
 _Side = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIDE)]
 _Count = Annotated[int, msgspec.Meta(ge=1, le=MAX_FRAMES)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -173,17 +173,15 @@ def _by_number(
 
 def _pixels(frames: Iterator[av.VideoFrame], count: int, shape: Shape | None) -> Array:
     """A phone stores its frames as the sensor lay, with the angle by which to turn them."""
-    reformatter, pixels, turns = av.video.reformatter.VideoReformatter(), np.empty(0, np.uint8), 0
-    for at, frame in enumerate(frames):
-        if not at:
-            turns = round(frame.rotation / 90) % 4
-            shape = shape or ((frame.width, frame.height, 3) if turns % 2 else (frame.height, frame.width, 3))
-            pixels = np.empty((count, *shape), np.uint8)
-        stored = np.rot90(pixels[at], -turns)
-        height, width, channels = stored.shape
-        form = "rgb24" if channels == 3 else "gray"
-        stored[:] = (
-            reformatter.reformat(frame, width, height, form, threads=1).to_ndarray().reshape(stored.shape)
+    first, reformatter = next(frames), av.video.reformatter.VideoReformatter()
+    turns = round(first.rotation / 90) % 4
+    shape = shape or ((first.width, first.height, 3) if turns % 2 else (first.height, first.width, 3))
+    pixels, form = np.empty((count, *shape), np.uint8), av.VideoFormat("rgb24" if shape[2] == 3 else "gray")
+    stored = np.rot90(pixels, -turns, (1, 2))
+    height, width = stored.shape[1:3]
+    for frame, place in zip(chain([first], frames), stored, strict=True):
+        place[:] = (
+            reformatter.reformat(frame, width, height, form, threads=1).to_ndarray().reshape(place.shape)
         )
     return pixels
 
