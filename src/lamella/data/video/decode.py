@@ -176,7 +176,7 @@ def _pixels(frames: Iterator[av.VideoFrame], count: int, shape: Shape | None) ->
     first, reformatter = next(frames), av.video.reformatter.VideoReformatter()
     turns = round(first.rotation / 90) % 4
     shape = shape or ((first.width, first.height, 3) if turns % 2 else (first.height, first.width, 3))
-    pixels, form = np.empty((count, *shape), np.uint8), av.VideoFormat("rgb24" if shape[2] == 3 else "gray")
+    pixels, form = np.empty((count, *shape), np.uint8), "rgb24" if shape[2] == 3 else "gray"
     stored = np.rot90(pixels, -turns, (1, 2))
     height, width = stored.shape[1:3]
     for frame, place in zip(chain([first], frames), stored, strict=True):
