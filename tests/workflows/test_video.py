@@ -12,6 +12,7 @@ from pretrained_models import timm_folder
 import lamella as lm
 from lamella.data.dataset import changed
 from lamella.errors import DataError, ShapeError, SpecError
+from lamella.model import pieces
 from lamella.workflows import backbones
 from lamella.workflows.serving.question import Question
 from lamella.workflows.serving.served import Served
@@ -168,6 +169,16 @@ def test_truncation_is_the_same_on_a_stream(lamps, buffer):
         network.fit(rows, epochs=2, batch_size=2, shuffle=False, truncate=4)
         params.append((network.step, network.params))
     np.testing.assert_equal(*params)
+
+
+def test_long_clips_are_answered_in_pieces_as_they_are_whole(monkeypatch):
+    monkeypatch.setattr(pieces, "_VALUES_IN_A_PIECE", 1)
+    x, lengths = np.random.default_rng(0).random((3, 21, 6, 6, 1), np.float32), np.array([21, 8, 13])
+    layers = [lm.Motion(), lm.LSTM(3, sequences=True), lm.GRU(2, sequences=True)]
+    data, network = lm.Dataset(x, lengths=lengths), lm.Network(layers)
+    whole = lm.Network([*layers, lm.Pad1D(0)]).output(data)  # That layer needs whole sequences.
+    assert_allclose(network.output(data), whole, atol=1e-6)
+    assert [key[1] for key in network._model._remembered if key[0] == "pieces"] == [(("input", 8),)]
 
 
 def test_motion_has_the_sign_of_the_move_and_carries_on_between_pieces():

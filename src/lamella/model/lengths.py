@@ -11,6 +11,7 @@ from lamella.engines import is_native
 from lamella.engines.native.division import cost
 from lamella.engines.protocol import Feeds
 from lamella.graph.value import ancestry
+from lamella.model.pieces import in_pieces
 from lamella.nn.lowering import lengths_name, target_name, weights_name
 
 if TYPE_CHECKING:
@@ -124,6 +125,8 @@ def groups(model: "Model", feeds: Feeds) -> Iterator[tuple[Whole | None, Feeds]]
 
 def by_length(model: "Model", keys: tuple[str, ...], feeds: Feeds) -> list[NDArray[np.float32]]:
     """What `model.padded_predictor` gives, a group at a time."""
+    if (whole := in_pieces(model, keys, feeds)) is not None:
+        return whole
     results: list[NDArray[np.float32]] = []
     for rows, some in groups(model, feeds):
         parts = model.padded_predictor(model.steps_of(some), keys)(some)
