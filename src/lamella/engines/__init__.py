@@ -19,7 +19,7 @@ EngineChoice = Literal["native", "jax"] | Jax | Native
 
 def is_native(name: EngineChoice) -> bool:
     """Whether this is the native engine, in any precision."""
-    return name == "native" or isinstance(name, Native)
+    return isinstance(name, Native) or (isinstance(name, str) and name == "native")
 
 
 def with_precision(name: EngineChoice, precision: Precision | None) -> EngineChoice:
