@@ -246,7 +246,6 @@ CASES = [
          lambda r: r.examples == 3 * 17, "3"),
     Case("To forecast it", runs(label=C, run=ROW // 20), f"{STEPS} --id run", lambda r: r.examples == 3 * 17, "3"),
     Case("give the id as", runs(label=LABEL), f"{TABLE} --id run", lambda r: r.examples == ROWS, "run", without="--id"),
-    Case("A forecast needs", SALES, f"{STEPS} --horizon 2", lambda r: r.examples == ROWS - 4, "3"),
     Case("To sort them", pd.DataFrame({"c": MIXED, "target": A}), SERIES, lambda r: r.time.name == "c", "c"),
     Case("For the file's order", MONTHS, SERIES, lambda r: r.time is None),
     Case("Name the one that puts", SALES.assign(c=DAYS[MIXED]), SERIES, lambda r: r.time.name == "day", "day"),

@@ -224,7 +224,7 @@ def test_a_numbered_time_is_no_feature_and_windows_conform():
     [
         (SHOPS, {"window": 2}, "occurs twice.*--id NAME"),
         (days(5), {"window": 5}, "needs 6 rows"),
-        (days(5), {}, "--window"),
+        (days(5), {"window": 0}, "--window"),
         (days(5), {"window": 2, "horizon": 0}, "--horizon"),
         (days(5).assign(cost=1.5), {"window": 2}, "--target NAME"),
     ],

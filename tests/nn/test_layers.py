@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from typing import NamedTuple
 
 import msgspec
@@ -51,6 +52,27 @@ def scatter(x, kernel, stride):
     for i, j in np.ndindex(x.shape[:2]):
         total[i * stride : i * stride + size, j * stride : j * stride + size] += x[i, j] @ kernel
     return total
+
+
+def forecast(x, p):
+    """Two steps of feature 0 from five, with a season of 2. Feature 1 tells the time, and 2 is known ahead."""
+
+    def gelu(x):
+        return x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2
+
+    level, scale = x[:, 0].mean(), np.abs(x[:, 0] - x[:, 0].mean()).mean()
+    z, answers = (x[:, 0] - level) / scale, []
+    summary = np.array([*z[1:], *(z[2:] - z[:3]), z.mean()])
+    context = summary @ p["summary"] + np.tanh(x[-1] / 2) @ p["latest"]
+    for step in (0, 1):
+        lags = z[[3 + step, 1 + step]]
+        usual = lags.mean() - z[1:].mean()
+        known = x[[3 + step, 2 + step, 2, 1 + step, 0], 2] / 2
+        own = np.array([*lags, usual, x[3 + step, 1], *known])
+        hidden = gelu(gelu(own @ p["steps"] + context + p["places"][step]) @ p["hidden"] + p["bias"])
+        learned = usual + np.append(hidden, own) @ p["correction"][:, 0] + summary @ p["direct"][:, step]
+        answers.append(p["blend"] @ [learned, z[-1], lags[0]])
+    return level + scale * np.array(answers)
 
 
 def yolo(x, p):
@@ -333,6 +355,7 @@ CASES = [
     case("pad3d", CLIP, lambda x, p: np.pad(x, [(1, 2), (0, 0), (1, 1), (0, 0)]), amount=[[1, 2], 0, 1]),
     case("crop3d", CLIP, lambda x, p: x[1:-1, 1:-1, 1:-1], amount=1),
     case("upsample3d", CLIP, lambda x, p: x.repeat(2, 0).repeat(3, 2), size=[2, 1, 3]),
+    case("forecast", (5, 3), forecast, horizon=2, seasons=[2], calendar=[1], ahead=[2], units=4),
     case("first_step", STEPS, lambda x, p: x[0]),
     merge("skip_steps", lambda a, b: a),
     merge("restore_steps", lambda a, b: a),

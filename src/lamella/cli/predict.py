@@ -17,6 +17,7 @@ def predict(
     *data: str,
     keep: Words = (),
     latest: Flag = False,
+    long: Flag = False,
     threshold: float | None = None,
     interval: float | None = None,
     name: Word | None = None,
@@ -36,6 +37,8 @@ def predict(
         Columns to copy beside the answers, as id,name.
     latest
         For a series, give only the forecast past its end.
+    long
+        For a series, write a row for each date that is forecast.
     threshold
         Of two classes, the probability from which the positive one is predicted, in place of the model's.
     interval
@@ -50,7 +53,7 @@ def predict(
     network = flags.open(model, reads=data, page=out)
     if out:
         check_answers(out, None if name is None else [*items(keep), name])
-    settings = flags.settings() | {"latest": latest or None, "stream": stream or None}
+    settings = flags.settings() | {"latest": latest or None, "long": long or None, "stream": stream or None}
     pieces = predict_pieces(
         network, *data, keep=items(keep), threshold=threshold, interval=interval, name=name, **settings
     )

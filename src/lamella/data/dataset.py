@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lamella.data.encoders import Schema
     from lamella.data.text.texts import Texts
 
-_PER_ROW = ("x", "y", "lengths", "weights", "groups", "times")
+_PER_ROW = ("x", "y", "lengths", "weights", "groups", "times", "series")
 _FACTS = ("classes", "schema", "notices", "feature_names")
 _FURTHER = "x:"  # Before the name of each input but the first, among those that are held.
 
@@ -32,6 +32,7 @@ class Dataset:
     weights: (rows,) how much each example counts in training and in scores.
     groups: (rows,) examples with one group stay on one side of every split.
     times: (rows,) splits hold out the latest examples. (rows, 2) gives the first and last time of a target.
+    series: (rows,) which series each window of a forecast is from. It has no part in splits.
     notices: what the reader left out, filled in or assumed, as sentences.
     feature_names: those of the columns of `x`, if it came as a data frame. Later frames are matched by them.
     texts: of a data set of text, what was written. `texts.load()` gives (rows, columns) strings.
@@ -66,10 +67,14 @@ class Dataset:
         notices: Sequence[str] = (),
         feature_names: tuple[str, ...] | None = None,
         texts: "Texts | None" = None,
+        series: ArrayLike | Stored | None = None,
     ) -> None:
         named = dict(x) if isinstance(x, Mapping) and not is_matrix(x) and x else {"": x}
         x, *further = named.values()
-        arrays = [*zip(_PER_ROW, (x, y, lengths, weights, groups, times), strict=True), ("texts", texts)]
+        arrays = [
+            *zip(_PER_ROW, (x, y, lengths, weights, groups, times, series), strict=True),
+            ("texts", texts),
+        ]
         arrays += [(_FURTHER + name, own) for name, own in zip(list(named)[1:], further, strict=True)]
         if classes is not None:
             classes = tuple(label.item() if isinstance(label, np.generic) else label for label in classes)
@@ -90,6 +95,7 @@ class Dataset:
         weights: Array | None
         groups: Array | None
         times: Array | None
+        series: Array | None
     else:
 
         def __getattr__(self, name: str) -> Array | None:
@@ -300,7 +306,7 @@ def _check(data: Dataset) -> None:
     for name, array in data.held.items():
         if len(array) != len(x):
             raise DataError(f"x has {len(x)} rows and {name} has {len(array)}. They must be as many.")
-        if name in ("lengths", "weights", "groups") and array.shape[1:]:
+        if name in ("lengths", "weights", "groups", "series") and array.shape[1:]:
             raise DataError(f"{name} must have the shape ({len(x)},), not {array.shape}.")
     if x.dtype.kind not in "biuf":
         raise DataError(f"x must hold numbers, not {x.dtype}. Read text and dates with read_table.")

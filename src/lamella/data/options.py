@@ -31,7 +31,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _ALWAYS_APPLY = (
     *("stream", "buffer", "threads", "team", "targets"),
-    *("prefers_numbers", "prefers_sequences", "like", "splits"),
+    *("prefers_numbers", "prefers_sequences", "prefers_ids", "like", "splits"),
 )
 
 
@@ -54,10 +54,12 @@ class Reading:
     The readers' docstrings explain them, but for these:
     more_targets: those after the first, if `target` was given as a list.
     keep: columns to copy beside a model's answers.
+    long: a forecast's times are given for every step.
     stream, buffer: hold the rows in a temporary file, and train on so many of them at a time.
     team: the processes that share the reading.
     prefers_numbers: a target of whole numbers is a quantity, since the network ends in one number.
     prefers_sequences: a table holds sequences unless it is said not to, since the network reads those.
+    prefers_ids: the id of series is an input too, since the network is made for that.
     like: the form that a pretrained network takes, which is then not chosen from the data.
     splits: the caller learns a vocabulary once the rows are split, so none is learned from them all.
     """
@@ -83,6 +85,7 @@ class Reading:
     sequences: bool | None = None
     window: int | None = None
     horizon: int | None = None
+    known: tuple[ColumnKey, ...] = ()
     labels: "ArrayLike | StrPath | None" = None
     size: int | tuple[int, int] | None = None
     channels: int | None = None
@@ -93,6 +96,7 @@ class Reading:
     targets: bool | None = None
     keep: tuple[ColumnKey, ...] = ()
     latest: bool | None = None
+    long: bool | None = None
 
     stream: bool | None = None
     buffer: int | None = None
@@ -100,6 +104,7 @@ class Reading:
     team: "Team | None" = None
     prefers_numbers: bool = False
     prefers_sequences: bool = False
+    prefers_ids: bool = False
     like: "Encoder | None" = None
     splits: bool = False
 
@@ -124,7 +129,7 @@ class Reading:
             chosen["target"], chosen["more_targets"] = chosen["target"][0], tuple(chosen["target"][1:])
         if not isinstance(tags := chosen.get("tags", ","), str) or not tags:
             raise DataError(f'tags is what parts the labels in a cell, such as ";", and not {tags!r}.')
-        chosen |= {name: _several(chosen.get(name, ())) for name in ("drop", "keep")}
+        chosen |= {name: _several(chosen.get(name, ())) for name in ("drop", "keep", "known")}
         chosen["missing"] = tuple(map(str, _several(chosen.get("missing", ()))))
         return cls(**chosen)
 

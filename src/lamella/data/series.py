@@ -8,11 +8,14 @@ from typing import Any
 import msgspec
 
 from lamella.data.dataset import Dataset, changed
-from lamella.data.encoders.table import Column, TableEncoder, Windows
+from lamella.data.encoders.table import MAX_ONE_HOT, Column, TableEncoder, Windows
 from lamella.data.notices import setting
 from lamella.data.offsets import offset_for
 from lamella.data.options import OF_FILES, ColumnKey, Reading
+from lamella.data.seasons import LONGEST
 from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.tables import category
+from lamella.data.tables.ahead import choose_ahead
 from lamella.data.tables.clock import find_clock
 from lamella.data.tables.date import Dates
 from lamella.data.tables.detect import judge, run_column
@@ -33,6 +36,7 @@ def read_series(
     *,
     window: int | None = None,
     horizon: int | None = None,
+    known: ColumnKey | Iterable[ColumnKey] = (),
     id: ColumnKey | None = None,
     time: ColumnKey | None = None,
     schema: TableEncoder | None = None,
@@ -49,7 +53,10 @@ def read_series(
     and ends, by which `split` keeps every held-out value out of training.
 
     target: by default the only column of numbers, or else as for `read_table`.
-    id: the column that tells series apart; by default an id that repeats.
+    window: by default a few of the seasons that the series shows.
+    known: columns that are known ahead. Each row then also holds their values `horizon` rows later.
+    id: the column that tells series apart; by default an id that repeats. If `kinds` makes it a category,
+        it is a feature too.
     time: puts the rows in order; by default a column that plainly holds times, or else the file's order,
         as with False.
     targets: False gives every window, up to the one that forecasts past the end, with no `y` and with each
@@ -57,7 +64,7 @@ def read_series(
     latest: as `targets=False`, but only the last window of each series.
     The other settings are those of `read_table`.
     """
-    named = {"target": target, "window": window, "horizon": horizon, "id": id, "time": time}
+    named = {"target": target, "window": window, "horizon": horizon, "known": known, "id": id, "time": time}
     reading = Reading.of(
         options, OF_FILES, targets=targets, latest=latest or None, drop=drop, kinds=kinds, **named
     )
@@ -78,16 +85,25 @@ def windows_of(origin: Origin, reading: Reading, schema: TableEncoder | None) ->
 
 
 def _learn(origin: Origin, reading: Reading) -> Scan:
-    steps = Windows(
-        _count("window", reading.window), _count("horizon", 1 if reading.horizon is None else reading.horizon)
-    )
+    horizon = _count("horizon", 1 if reading.horizon is None else reading.horizon)
+    # Until the seasons are known, the default is as long as it may become.
+    window = _count("window", 2 * LONGEST + horizon if reading.window is None else reading.window)
+    if reading.known and window < horizon:
+        raise DataError(
+            f"With columns known ahead, the window must be as long as the horizon: {horizon:,} rows or more."
+        )
+    steps = Windows(window, horizon)
     table = open_table(origin, reading)
     id = run_column(table) if reading.id is None else reading.id
     time, parts = find_clock(table, reading.time, id, reading.target, series=True)
     if time is None and reading.time is None:
         advice = f"To sort them, use {setting('time', 'NAME')}."
         table.notices.say("time", f"Took the rows to be in order of time. {advice}")
-    target = _default_target(table, id, time, *dict(parts)) if reading.target is None else reading.target
+    target = (
+        _default_target(table, id, time, *dict(parts), *reading.known)
+        if reading.target is None
+        else reading.target
+    )
     roles = assign_roles(table, replace(reading, task="regress", target=target, group=id, time=time))
     if roles.target == roles.time:
         raise DataError(f"{table.names[table.index(target)]!r} cannot be both the time and the target.")
@@ -95,12 +111,32 @@ def _learn(origin: Origin, reading: Reading) -> Scan:
     if id is None and scan.schema.group:
         table.notices.say("runs", f"Rows that share {scan.schema.group!r} belong together.")
     scan.schema = msgspec.structs.replace(_as_series(scan, steps), time_parts=parts)
+    if scan.schema.steps and scan.schema.steps.id:
+        _add_id(scan, scan.schema.steps.id)
+    steps = msgspec.structs.replace(
+        steps, id=scan.schema.steps and scan.schema.steps.id, ahead=choose_ahead(table, scan.schema)
+    )
+    scan.schema = msgspec.structs.replace(scan.schema, steps=steps)
     return scan
 
 
+def _add_id(scan: Scan, name: str) -> None:
+    """Make an input of the id, if that is wanted and there are not too many series."""
+    table, index = scan.table, scan.table.index(name)
+    kinds = {table.index(key): kind for key, kind in table.reading.kinds.items()}
+    wanted = kinds[index] == "category" if index in kinds else table.reading.prefers_ids
+    if not wanted or index in map(table.index, table.reading.drop):
+        return
+    table.read([reader := category.Spellings(table, index)])
+    names, codes = category.learn(reader, ids=True)
+    if 1 < len(names) <= MAX_ONE_HOT:
+        reader.values, scan.readers[name] = category.as_feature(codes), reader
+        columns = list(scan.schema.columns)
+        columns[index] = Column(name, "category", categories=names)
+        scan.schema = msgspec.structs.replace(scan.schema, columns=tuple(columns))
+
+
 def _count(name: str, value: object) -> int:
-    if value is None:
-        raise DataError("A forecast needs --window (window=), the number of rows that it is made from.")
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
         raise DataError(f"--{name} ({name}=) must be a whole number of rows, 1 or more, not {value!r}.")
     return int(value)

@@ -8,8 +8,9 @@ import msgspec
 from numpy.typing import ArrayLike
 
 from lamella.data.dataset import Dataset
+from lamella.defaults import series
 from lamella.defaults.recipes import named, recipe
-from lamella.engines import EngineChoice
+from lamella.engines import EngineChoice, team_of
 from lamella.errors import SpecError
 from lamella.files import StrPath
 from lamella.fitting.checkpoints import Identity
@@ -85,6 +86,8 @@ def train_spec(
     start = checkpoint if resume is True else resume
     if resume and not start:
         raise SpecError("resume needs the checkpoint to go on from.")
+    forecasts = series.forecasts(plan, data)
+    given, data = data, series.with_equal_series(plan, data) if forecasts else data
     identity = Identity(plan, data, class_weights)
     residuals = Residuals()
     watching = [identity, *check_listeners(listeners), residuals]
@@ -112,5 +115,7 @@ def train_spec(
         data, validation=validation, listeners=watching, class_weights=class_weights, resume=saved is not None
     )
     intervals = residuals.intervals(network._model)
-    network.set_note(INTERVALS, intervals and msgspec.to_builtins(intervals))
+    if forecasts and not (plan.validation or history.stopped or team_of(engine)):
+        intervals = series.backtest(network, plan, given, engine, threads)
+    network.set_note(INTERVALS, None if intervals is None else msgspec.to_builtins(intervals))
     return Trained(network, history.members or (history,), history)

@@ -9,18 +9,17 @@ from lamella import zoo
 from lamella.data.dataset import Dataset
 from lamella.defaults import clips, texts
 from lamella.defaults.profile import Profile
+from lamella.defaults.series import forecaster
 from lamella.defaults.sparse import for_sparse, is_sparse_matrix
 from lamella.errors import DataError, SpecError, unknown
 from lamella.fitting.plan import Plan, Spec
 from lamella.nn.initializers import Constant
 from lamella.nn.layers import (
     LSTM,
-    Add,
     Augment,
     Concat,
     Conv1D,
     Conv2D,
-    Crop1D,
     Dense,
     Dropout,
     EmbedCategories,
@@ -28,12 +27,7 @@ from lamella.nn.layers import (
     GlobalAvgPool,
     LastStep,
     Layer,
-    Loss,
-    MaxPool1D,
     MaxPool2D,
-    Reshape,
-    Subtract,
-    Upsample1D,
 )
 from lamella.nn.preprocessing import Quantiles, Standardize
 from lamella.nn.schedules import OneCycle
@@ -70,12 +64,14 @@ def recipe(
         return _seeded(_measured(on_backbone(profile, backbone, fine_tune, table), profile), seed)
     if fine_tune:
         raise SpecError('fine_tune trains a pretrained network. Name one, as backbone="mobilenet".')
+    if profile.past_target is not None:
+        return _seeded(forecaster(data, profile), seed)
     recipes = {
         "table": _text if profile.tokens else _table,
         "images": _images,
         "clips": _clips,
         "sequences": _sequences,
-        "series": _series,
+        "series": _sequences,
     }
     plan = (_autoencoder if profile.task == "autoencode" else recipes[profile.kind])(profile)
     return _seeded(_measured(plan, profile), seed)
@@ -190,33 +186,6 @@ def _sequences(data: Profile) -> Plan:
     ]
     fit = _fit(data, steps=_steps(data), least_epochs=8)
     return replace(_validated(_network(layers, 0.01, fit, clip=ClipNorm(1)), data), members=2)
-
-
-def _series(data: Profile) -> Plan:
-    """A correction to repeating the latest value, made from changes, so that it holds at levels never seen."""
-    if data.past_target is None or data.shape[0] < 2:
-        return _sequences(data)
-    layers: list[Layer] = [
-        Crop1D((1, 0), name="later"),
-        Crop1D((0, 1), name="earlier", inputs="input"),
-        Subtract(name="changes", inputs=("later", "earlier")),
-        LSTM(32, name="history"),
-        LastStep(name="latest", inputs="input"),
-        Concat(inputs=("history", "latest")),
-        Dense(data.horizon, "identity", init=Constant(0), name="correction"),
-        *_column("latest", data.past_target),
-        Upsample1D(data.horizon),
-        Flatten(name="repeated"),
-        Add(inputs=("repeated", "correction")),
-        Loss("mse", scale_target=True, keep_sign=True),
-    ]
-    fit = _fit(data, steps=_steps(data), least_epochs=5)
-    return replace(_validated(_network(layers, 0.01, fit, clip=ClipNorm(1)), data), members=2)
-
-
-def _column(source: str, place: int) -> list[Layer]:
-    """One column of a row, as a sequence of one step: lay the row out in time, and keep the step at `place`."""
-    return [Reshape((-1, 1), inputs=source), Crop1D((place, 0)), MaxPool1D(1, stride=1_000_000)]
 
 
 def _autoencoder(data: Profile) -> Plan:

@@ -10,8 +10,9 @@ from lamella.engines.protocol import Feeds
 from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation, Summary
 from lamella.evaluation.inputs import class_columns
 from lamella.evaluation.thresholds import decisions, positive_position
-from lamella.evaluation.weights import Weights, checked_weights, mean
+from lamella.evaluation.weights import Weights, checked_weights
 from lamella.labels import Label
+from lamella.model import forecasts
 from lamella.model.examples import Examples
 from lamella.model.forward import forward, over_chunks
 from lamella.model.heads import Answer
@@ -23,7 +24,7 @@ from lamella.model.targets import check_autoencodes
 from lamella.nn.record import InputPort, OutputPort
 
 Compared = dict[tuple[str, str], NDArray[Any]]
-"""By head, (answers, ...) arrays: "actual", "predicted", any "weights", and for a forecast its "baseline"."""
+"""By head, (answers, ...) arrays: "actual", "predicted", any "weights", and for a forecast its `parts_of`."""
 
 
 def predictions(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Any]:
@@ -131,7 +132,8 @@ def _compared(model: Model, ports: tuple[OutputPort, ...], examples: Examples, f
             if (intervals := Intervals.of(model)) and intervals.level <= intervals.highest:
                 found[key, "lower"], found[key, "upper"] = intervals.around(model, predicted, feeds)
             if source.schema and source.schema.form == "series":
-                found[key, "baseline"] = _latest(source, feeds[source.name])
+                parts = forecasts.parts_of(source, examples.first, feeds, actual.shape[1])
+                found |= {(key, part): x for part, x in parts.items()}
         else:
             actual = answer.present(y := answer.targets(examples))
             if meant.task == "classes" and actual.shape[-1] == len(meant.classes):
@@ -143,14 +145,6 @@ def _compared(model: Model, ports: tuple[OutputPort, ...], examples: Examples, f
             each = examples.weights.repeat(output[0, ..., 0].size).reshape(*output.shape[:-1], 1)
             found[key, "weights"] = answer.present(each)[:, 0]
     return found
-
-
-def _latest(port: InputPort, x: NDArray[Any]) -> NDArray[np.float64]:
-    """(rows,) the latest value of a series' target that is known, which a forecast is held against."""
-    at = next(at for at, own in enumerate(port.features) if port.schema and own.name == port.schema.target)
-    past = x[:, :, at]
-    latest = past[np.arange(len(past)), -1 - np.isfinite(past[:, ::-1]).argmax(axis=1)].astype(np.float64)
-    return np.asarray(latest + (port.features[at].offset or 0.0))
 
 
 def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
@@ -191,11 +185,9 @@ def _of_numbers(
     source: InputPort, meant: OutputPort, target: str | None, found: Compared, weights: Weights
 ) -> RegressionEvaluation:
     actual, predicted = found[meant.name, "actual"], found[meant.name, "predicted"]
-    if (latest := found.get((meant.name, "baseline"))) is not None:
-        usual = actual.mean() if weights is None else mean(actual, weights)
-        repeated = np.broadcast_to(np.where(np.isnan(latest), usual, latest)[:, None], actual.shape)
-        ahead = [f"{target} +{step + 1}" for step in range(actual.shape[1])]
-        return RegressionEvaluation.from_values(actual, predicted, ahead, baseline=repeated, weights=weights)
+    if (meant.name, "scale") in found:
+        parts = {part: x for (key, part), x in found.items() if key == meant.name}
+        return forecasts.summary_of(parts, str(target), weights)
     names = source.schema.targets if source.schema and target is not None else meant.columns
     names = names if names and len(names) == actual.shape[1] else None
     return RegressionEvaluation.from_values(actual, predicted, names, weights=weights)

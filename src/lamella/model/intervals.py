@@ -21,6 +21,7 @@ INTERVALS = "intervals"
 """The name of the model's note."""
 
 _FEWEST, _MOST_ERRORS, _MOST_KEPT, _MOST_COLUMNS = 10, 20_000, 1000, 500
+_ROUNDING = 3e-7
 _Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
@@ -64,8 +65,9 @@ class Intervals(msgspec.Struct, frozen=True):
         some = np.random.default_rng(0).permutation(residuals.size)[:_MOST_ERRORS]
         places = np.unravel_index(np.sort(some), residuals.shape)
         scaled = (residuals / unit)[places]
+        repeats = min(max(len(scaled) / len(residuals), 1), 3) if _is_series(port) else 1
         spread, expected = Spread.fit(
-            [np.broadcast_to(own, residuals.shape)[places] for own in drivers], np.abs(scaled)
+            [np.broadcast_to(own, residuals.shape)[places] for own in drivers], np.abs(scaled), repeats
         )
         quantiles = np.quantile(shrink * scaled / expected, np.linspace(0, 1, min(len(scaled), _MOST_KEPT)))
         kept = tuple(float(f"{value:.5g}") for value in quantiles)
@@ -108,7 +110,7 @@ class Intervals(msgspec.Struct, frozen=True):
 
     def around(self, model: Model, predicted: Floats, feeds: Feeds) -> tuple[Floats, Floats]:
         """The lower and upper ends for (rows, outputs) answers, which they always include."""
-        port, floor = model.blueprint.inputs[0], model.blueprint.outputs[0].floor
+        port, output = model.blueprint.inputs[0], model.blueprint.outputs[0]
         clues = clues_in(port, feeds)[:, : self.clues]
         unit, drivers = _drivers(port, predicted, clues, np.array(self.units))
         if len(self.units) not in (1, predicted.shape[1]) or any(
@@ -119,8 +121,13 @@ class Intervals(msgspec.Struct, frozen=True):
         tail = ((self.count + 1) * (1 - self.level) / 2 - 1) / (self.count - 1)
         low, high = np.interp([tail, 1 - tail], np.linspace(0, 1, len(self.quantiles)), self.quantiles)
         width = unit * self.spread.at(drivers)
-        lower = np.maximum(predicted + min(low, 0) * width, -np.inf if floor is None else floor)
-        return lower, predicted + max(high, 0) * width
+        # Where a model makes no errors, float32 still does.
+        least = _ROUNDING * np.array(output.scaling.inverse().scale) if output.scaling else 0.0
+        lower, upper = (
+            predicted - np.maximum(-low * width, least),
+            predicted + np.maximum(high * width, least),
+        )
+        return lower if output.floor is None else np.maximum(lower, output.floor), upper
 
 
 def bounds(model: Model, examples: Examples, feeds: Feeds, intervals: Intervals) -> dict[str, Floats]:

@@ -17,6 +17,7 @@ from lamella.model.portrait import Portrait
 from lamella.model.scores import with_classifiers
 from lamella.model.state import Model
 from lamella.model.targets import ClassWeights, target_feeds
+from lamella.nn.layers import Forecast
 from lamella.nn.record import Blueprint
 
 
@@ -94,6 +95,10 @@ def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> P
         _check_losses(blueprint)
         model = with_classifiers(model, examples, feeds)
         model = model.derive(with_outputs(model, examples, feeds))
+        if any(isinstance(layer, Forecast) for layer in blueprint.spec.layers):
+            from lamella.model.forecasts import with_scale_of_past  # It would slow `import lamella`.
+
+            model = model.derive(with_scale_of_past(model.blueprint))
         if (
             blueprint.wiring.heads[(port := model.blueprint.outputs[0]).name].backtest
             and port.task != "input"

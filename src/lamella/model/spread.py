@@ -46,8 +46,13 @@ class Spread(msgspec.Struct, frozen=True):
         return np.asarray(np.exp(np.clip(logs, *self.bounds)))
 
     @classmethod
-    def fit(cls, drivers: Sequence[NDArray[Any]], sizes: Floats) -> tuple[Self, Floats]:
-        """The spread of (rows,) `sizes`, and for each row what a spread that was fitted without it expects."""
+    def fit(
+        cls, drivers: Sequence[NDArray[Any]], sizes: Floats, repeats: float = 1.0
+    ) -> "tuple[Spread, Floats]":
+        """The spread of (rows,) `sizes`, and for each row what a spread that was fitted without it expects.
+
+        repeats: how many rows tell of one event, as the forecasts of one day from several windows do.
+        """
         knots = [_knots(driver) for driver in drivers]
         bins = [
             np.where(np.isnan(x), len(own), np.searchsorted((own[1:] + own[:-1]) / 2, x))
@@ -56,9 +61,9 @@ class Spread(msgspec.Struct, frozen=True):
         sizes = np.minimum(sizes, np.quantile(sizes, 0.995) or np.inf)  # One wild error is no pattern.
         sizes = np.maximum(sizes, 1e-3 * sizes.mean() or 1e-30)
 
-        def fitted(rows: NDArray[np.bool_]) -> Self:
-            chosen = _telling([own[rows] for own in bins], sizes[rows])
-            return cls._regressed({at: (drivers[at][rows], knots[at]) for at in chosen}, sizes[rows])
+        def fitted(rows: NDArray[np.bool_]) -> "Spread":
+            chosen = _telling([own[rows] for own in bins], sizes[rows], repeats)
+            return cls._regressed({at: (drivers[at][rows], knots[at]) for at in chosen}, sizes[rows], repeats)
 
         # Folds are stretches, since neighbouring rows of a series have like errors.
         fold, expected = np.arange(len(sizes)) * _FOLDS // len(sizes), np.empty(len(sizes))
@@ -67,11 +72,13 @@ class Spread(msgspec.Struct, frozen=True):
         return fitted(fold >= 0), expected
 
     @classmethod
-    def _regressed(cls, chosen: dict[int, tuple[NDArray[Any], Floats]], sizes: Floats) -> Self:
+    def _regressed(
+        cls, chosen: dict[int, tuple[NDArray[Any], Floats]], sizes: Floats, repeats: float
+    ) -> Self:
         """A gamma regression with a log link. Its weights are constant, so one inverse serves every round."""
         blocks = [_ramps(x, knots) for x, knots in chosen.values()]
         design = np.column_stack([np.ones(len(sizes)), *blocks])
-        penalty = np.append(0.0, np.full(design.shape[1] - 1, _PENALTY))
+        penalty = np.append(0.0, np.full(design.shape[1] - 1, _PENALTY * repeats))
         inverse = np.linalg.inv(design.T @ design + np.diag(penalty))
         weights = inverse @ (design.T @ np.log(sizes))
         weights[0] += np.log(np.mean(sizes * np.exp(-design @ weights)))
@@ -109,7 +116,7 @@ def _ramps(x: NDArray[Any], knots: Floats) -> Floats:
     return np.column_stack([np.nan_to_num(rises), np.isnan(x)])
 
 
-def _telling(bins: list[NDArray[Any]], sizes: Floats) -> list[int]:
+def _telling(bins: list[NDArray[Any]], sizes: Floats, repeats: float) -> list[int]:
     """The drivers between whose bins the sizes' ranks differ by more than chance, by Kruskal and Wallis's test."""
     order = np.sort(sizes)
     ranks = (np.searchsorted(order, sizes) + np.searchsorted(order, sizes, "right")) / len(sizes) - 1
@@ -117,5 +124,7 @@ def _telling(bins: list[NDArray[Any]], sizes: Floats) -> list[int]:
     for at, own in enumerate(bins):
         counts, sums = np.bincount(own), np.bincount(own, ranks)
         if freedom := np.count_nonzero(counts) - 1:
-            scores[at] = (3 * (sums**2 / np.maximum(counts, 1)).sum() - freedom) / (2 * freedom) ** 0.5
+            scores[at] = (3 / repeats * (sums**2 / np.maximum(counts, 1)).sum() - freedom) / (
+                2 * freedom
+            ) ** 0.5
     return [int(at) for at in np.argsort(-scores, kind="stable")[:_MOST_EFFECTS] if scores[at] > 3]

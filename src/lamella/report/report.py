@@ -21,6 +21,7 @@ from lamella.network import Network
 from lamella.report import curves, findings, probes, results, sections
 from lamella.report.answers import Answers
 from lamella.report.events import PAGE, Layers
+from lamella.report.forecast import forecast_chart
 from lamella.report.importance import importance_chart
 from lamella.report.mistakes import mistakes_card, mistakes_chart
 from lamella.report.page import Card, Finding, Page, Section
@@ -32,6 +33,7 @@ from lamella.workflows.notes import Origin, recall
 _OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
     "confusion": results.confusion,
     "roc": results.roc,
+    "forecast": forecast_chart,
     "predicted": results.predicted,
     "encoding": results.encoding,
     "reconstructions": results.reconstructions,

@@ -84,7 +84,13 @@ def result_figures(result: Summary, autoencodes: bool) -> list[Figure]:
     """The chief metrics, each with the baseline's. An autoencoder's R² would be ruled by near-constant columns."""
     metrics, figures = result.metrics, []
     labels = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "micro_f1": "F1 (micro)"}
-    labels |= {"roc_auc": "ROC area", "r2": "R²", "rmse": "RMSE", "mae": "Mean absolute error"}
+    labels |= {
+        "roc_auc": "ROC area",
+        "r2": "R²",
+        "rmse": "RMSE",
+        "mae": "Mean absolute error",
+        "mase": "MASE",
+    }
     for name, label in labels.items():
         if metrics.get(name) is not None and not (autoencodes and name == "r2"):
             say, trivial = percent if name.endswith("accuracy") else number, metrics["baseline"].get(name)

@@ -40,7 +40,18 @@ if TYPE_CHECKING:
 
 _TASKS = {"classes": "classify", "labels": "classify", "values": "regress", "input": "autoencode"}
 _OF_THE_NETWORK = ("spec", "model", "backbone", "fine_tune", "vectors", "loss")
-_OF_THE_COLUMNS = ("kinds", "group", "time", "id", "sequences", "window", "horizon", "size", "channels")
+_OF_THE_COLUMNS = (
+    "kinds",
+    "group",
+    "time",
+    "id",
+    "sequences",
+    "window",
+    "horizon",
+    "known",
+    "size",
+    "channels",
+)
 _SHARE_OF_THE_RATE = 0.3
 _FEWEST_TO_VALIDATE, _FEWEST_STEPS = 100, 200
 
@@ -69,7 +80,7 @@ class Earlier:
         reading, method, _ = options
         schema, task = self._port.schema, _TASKS[self._output.task]
         given = [name for name in _OF_THE_NETWORK if getattr(method, name)]
-        given += [name for name in _OF_THE_COLUMNS if getattr(reading, name) not in (None, {})]
+        given += [name for name in _OF_THE_COLUMNS if getattr(reading, name) not in (None, {}, ())]
         used = {feature.column for feature in self._port.features} | {*(schema.prose_names if schema else ())}
         given += (
             ["drop"] if used & {*reading.drop} or not all(isinstance(x, str) for x in reading.drop) else []

@@ -11,6 +11,7 @@ from lamella.data.encoders.base import Feature
 from lamella.data.sources.origin import Data, locate
 from lamella.errors import DataError
 from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
+from lamella.evaluation.forecasts import ForecastEvaluation
 from lamella.labels import listed
 from lamella.model.watch import Watch
 from lamella.network import Network
@@ -54,6 +55,8 @@ class Scored:
             if len(self.evaluation.classes) <= 100:
                 plain["classes"] = list(self.evaluation.classes)
                 plain["confusion"] = self.evaluation.confusion.tolist()
+        if isinstance(self.evaluation, ForecastEvaluation):
+            plain |= {"per_step": self.evaluation.per_step, "per_series": self.evaluation.per_series}
         audit = {"giveaways": list(self.giveaways), "training_share": self.training_share}
         return plain | audit | {"notes": list(self.evaluation.notes), "notices": list(map(str, self.notices))}
 

@@ -26,6 +26,7 @@ _SHOWN = {
     "r2": "R²",
     "rmse": "RMSE",
     "mae": "MAE",
+    "mase": "MASE",
 }
 
 

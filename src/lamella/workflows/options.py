@@ -20,7 +20,7 @@ from lamella.fitting.plan import Spec, SpecSource
 from lamella.labels import Label
 from lamella.model.state import Placement
 from lamella.model.targets import ClassWeights
-from lamella.nn.layers import Head, Layer
+from lamella.nn.layers import Forecast, Head, Layer
 from lamella.nn.settings import checked
 from lamella.training.control import TimeBudget
 from lamella.workflows.anomalies import FALSE_ALARMS, check_false_alarms, set_anomaly_threshold
@@ -252,5 +252,6 @@ class Options(NamedTuple):
             of_reading.setdefault("task", "autoencode")
         reads = next((layer.reads for layer in method.layers if layer.reads != "anything"), None)
         preferences = {"prefers_numbers": method.wants_numbers, "prefers_sequences": reads == "sequence"}
+        preferences["prefers_ids"] = not method.layers or isinstance(method.layers[0], Forecast)
         reading = Reading.of(of_reading, OF_TRAINING_DATA, **preferences, splits=True)
         return cls(reading, method, Scoring(**of_scoring))

@@ -31,7 +31,7 @@ from lamella.workflows.reading import check_network, only_input
 if TYPE_CHECKING:
     from lamella.data.tables.write import Values
 
-_SETTINGS = (*OF_FILES, "latest", "stream", "threads")
+_SETTINGS = (*OF_FILES, "latest", "long", "stream", "threads")
 _ANSWERS_AT_ONCE = 1 << 22
 _MANY_CLASSES, _GUESSES = 1000, 5
 
@@ -51,6 +51,7 @@ def predict(
     *sources: Data,
     keep: str | Iterable[ColumnKey] = (),
     latest: bool = False,
+    long: bool = False,
     threshold: float | None = None,
     interval: float | None = None,
     name: str | None = None,
@@ -61,6 +62,7 @@ def predict(
     Args:
         keep: Columns of a table to copy, as they are spelled.
         latest: For a series, only the forecast past its end, and not one from every window.
+        long: For a series, one row for each step of a forecast, with its time and its "step".
         threshold: Of two classes, the probability from which the positive one is predicted, in place of the model's.
         interval: For numbers, also give "lower" and "upper", between which this share of the true values lie.
         name: For a submission file: give only the kept columns, and then the prediction under this name.
@@ -72,6 +74,7 @@ def predict(
             *sources,
             keep=keep,
             latest=latest or None,
+            long=long or None,
             threshold=threshold,
             interval=interval,
             name=name,
@@ -93,7 +96,7 @@ def predict_pieces(
 ) -> Iterator[Predictions]:
     """As `predict`, in pieces of bounded size. The last piece has the notices of all."""
     reading, notices = Reading.of(settings, _SETTINGS, keep=keep), list[str]()
-    reading = replace(reading, latest=reading.latest or None)
+    reading = replace(reading, latest=reading.latest or None, long=reading.long or None)
     check_network(network)
     network = with_interval(network, interval)
     network, last, rows, flagged = with_threshold(network, threshold), None, 0, 0
@@ -114,7 +117,7 @@ def predict_pieces(
         raise
     assert last is not None, "every source has rows"
     schema = network.blueprint.inputs[0].schema
-    if schema and schema.form == "series" and not reading.latest:
+    if schema and schema.form == "series" and not (reading.latest or any(map(_lacks_the_future, notices))):
         notices.append("The last row of a series is the forecast past its end. For that alone, use --latest.")
     if is_autoencoder(network) and "anomaly" in last.held:
         notices.append(f"Flagged {flagged:,} of {rows:,} as anomalies.")
@@ -151,6 +154,7 @@ def _pieces(
                 answers = _likeliest(answers, network.classes or ()) if _is_borrowed(network) else answers
                 kept = {column: values[some] for column, values in names.items()}
                 kept = _by_frame(kept, len(next(iter(answers.values())))) if each_step else kept
+                answers, kept = _by_step(answers, kept) if reading.long else (answers, kept)
                 yield Predictions(
                     held=beside(answers, kept) if name is None else _submitted(answers, kept, name)
                 )
@@ -158,6 +162,25 @@ def _pieces(
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
     notices += watch.notices()
+
+
+def _lacks_the_future(notice: str) -> bool:
+    return getattr(notice, "code", "") == "not foreseen"
+
+
+def _by_step(
+    answers: "dict[str, Values]", kept: "dict[str, Values]"
+) -> "tuple[dict[str, Values], dict[str, Values]]":
+    """Forecasts with a row for each step. The last of the kept columns has the times of all steps."""
+    *ids, (time, times) = ((name, as_array(values)) for name, values in kept.items())
+    rows, horizon = times.shape
+    columns = list(map(as_array, answers.values()))
+    long: dict[str, Values] = {
+        name: np.column_stack(columns[at : at + horizon]).ravel()
+        for at, name in list(enumerate(answers))[::horizon]
+    }
+    named = {name: values.repeat(horizon) for name, values in ids} | {time: times.ravel()}
+    return long, beside(named, {"step": np.tile(np.arange(1, horizon + 1), rows)})
 
 
 def _submitted(answers: "dict[str, Values]", kept: "dict[str, Values]", name: str) -> "dict[str, Values]":

@@ -15,7 +15,7 @@ OF_NEW_DATA = (*OF_FILES, "labels", "stream", "threads")
 
 OF_TRAINING_DATA = (
     *(*OF_NEW_DATA, "target", "task", "drop", "kinds", "group", "time", "tags", "weights", "buffer"),
-    *("id", "sequences", "window", "horizon", "size", "channels", "start", "frames", "step"),
+    *("id", "sequences", "window", "horizon", "known", "size", "channels", "start", "frames", "step"),
 )
 """Those of `read_table`, `read_sequences`, `read_series`, `read_images`, `read_videos` and the streams."""
 

@@ -213,6 +213,11 @@ def test_embedding_bag(export, weighted):
     export(net).gives(net.output(lm.Dataset(x, lengths=lengths)), input=x, lengths=lengths)
 
 
+def test_a_forecast(export):
+    net = stirred(lm.Network([lm.Forecast(3, 1, (2, 4), (0,), (2,), units=4)], input_shape=(9, 3)))
+    export(net).gives(net.output(noise(2, 9, 3)), input=noise(2, 9, 3))
+
+
 def test_a_flattened_sequence_keeps_its_number_of_steps(export):
     net = lm.Network([lm.Conv1D(2, 3), lm.Flatten(), lm.Output(2)], input_shape=(8, 3))
     file = export(net)
@@ -264,6 +269,7 @@ def test_no_layer_or_op_is_left_out():
     covered = {type(layer) for layers in ROWS + IMAGES + SEQUENCES + CLIPS for layer in layers} | {
         lm.Embedding,
         lm.EmbeddingBag,
+        lm.Forecast,
         lm.ReverseSteps,
     }
     offered = (getattr(lm, name) for name in all_layers.__all__ if name in lm.__all__)

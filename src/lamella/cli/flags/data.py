@@ -45,9 +45,11 @@ class DataFlags:
     sequences
         Read each row of numbers as one sequence.
     window
-        Forecast the target from so many rows before it.
+        Forecast the target from so many rows before it. With --horizon, by default a few seasons.
     horizon
         How many rows ahead to forecast. By default 1.
+    known
+        Of a series, the columns that are known ahead, as holiday,price. Rows after the last target supply them.
     labels
         A file with the labels of sequences, arrays or IDX pictures.
     size
@@ -76,6 +78,7 @@ class DataFlags:
     sequences: Flag = False
     window: int | None = None
     horizon: int | None = None
+    known: Words = ()
     labels: Path | None = None
     size: str | None = None
     channels: int | None = None
@@ -87,6 +90,7 @@ class DataFlags:
         """As the workflows take them."""
         settings = asdict(self) | {
             "drop": items(self.drop),
+            "known": items(self.known),
             "kinds": pairs(self.kind, "--kind", "zip=category"),
             "sequences": self.sequences or None,
             "size": self.size and _sides(self.size),

@@ -155,6 +155,11 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return None
 
     @property
+    def windows(self) -> "Windows | None":
+        """How a series is cut into examples, if the data is one."""
+        return None
+
+    @property
     def subject(self) -> str | None:
         """The input that also makes the groups, since new examples may or may not bring its values again."""
         return None

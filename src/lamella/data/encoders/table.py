@@ -99,13 +99,25 @@ class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("every step is closed")
 
 
+class Ahead(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A feature that is known ahead: a column's value a horizon later, or whether that is one `category`."""
+
+    column: str
+    category: str | None = None
+
+
 class Windows(msgspec.Struct, frozen=True, tag="windows", forbid_unknown_fields=True):
-    """Each example is `window` rows of a series, and its target the `horizon` values that follow."""
+    """Each example is `window` rows of a series, and its target the `horizon` values that follow.
+
+    seasons: after how many rows it repeats itself, the shortest first. ahead: the last features.
+    """
 
     window: _Count
     horizon: _Count
     id: str | None = None
     pace: Pace | None = None
+    seasons: tuple[_Count, ...] = ()
+    ahead: tuple[Ahead, ...] = ()
 
 
 class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unknown_fields=True):
@@ -166,6 +178,18 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         )
 
     @cached_property
+    def ahead(self) -> tuple[Column, ...]:
+        """Of a series, the columns that are made from those known ahead. Their features follow those of `inputs`."""
+        columns = {column.name: column for column in self.columns}
+        return tuple(
+            msgspec.structs.replace(columns[own.column], name=f"{own.column} (ahead)")
+            if own.category is None
+            else Column(f"{own.column} = {own.category} (ahead)", "number")
+            for own in (self.windows.ahead if self.windows else ())
+            if own.column in columns
+        )
+
+    @cached_property
     def prose(self) -> tuple[Column, ...]:
         """The columns of text that are not left out. A table that has any is a `TextEncoder`."""
         return tuple(column for column in self.columns if column.kind == "text" and not column.reason)
@@ -178,7 +202,11 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     def features(self) -> tuple[Feature, ...]:
         if self.steps == Sequences("rows"):
             return (Feature("value", "value"),)
-        return tuple(feature for column in self.inputs for feature in column.features)
+        return tuple(feature for column in (*self.inputs, *self.ahead) for feature in column.features)
+
+    @property
+    def windows(self) -> Windows | None:
+        return self.steps if isinstance(self.steps, Windows) else None
 
     @property
     def subject(self) -> str | None:
@@ -308,6 +336,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
                 [f"{c.name} ({len(c.categories)})" if kind == "category" else c.name for c in chosen]
             )
 
+        windows = self.windows
         by_row = self.steps_are_columns  # Their names say nothing.
         return {
             "Numbers": None if by_row else of_kind("number"),
@@ -317,11 +346,13 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
             "Dates": of_kind("date"),
             "Group": self.group,
             "Time": self.time.name if self.time else None,
+            "Seasons": listed([f"{rows} rows" for rows in windows.seasons]) if windows else None,
+            "Known": listed(list(dict.fromkeys(own.column for own in windows.ahead))) if windows else None,
             "Left out": listed([f"{c.name}: {c.reason}" for c in self.columns if c.reason], "\n" + " " * 12),
         }
 
     def show(self, feature: int, value: float) -> str:
-        column = next(c for c in self.inputs if c.name == self.features[feature].column)
+        column = next(c for c in (*self.inputs, *self.ahead) if c.name == self.features[feature].column)
         if math.isnan(value):
             return ""
         if column.kind == "number":

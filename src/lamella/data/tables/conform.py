@@ -42,6 +42,8 @@ def conform(dataset: Dataset, schema: TableEncoder) -> Dataset:
         return dataset
     if not isinstance(own, TableEncoder) or _shape(own) != _shape(schema):
         raise _lost("it is another kind of data, or is cut into other examples")
+    if schema.ahead:
+        raise _lost("what is known ahead is in other terms")
     dataset = changed(columns_of(dataset), texts=None)
     terms = _Terms(own, schema, _matched(own, schema), Gaps(schema.missing), Notices())
     terms.notices.extend(dataset.notices)

@@ -38,10 +38,12 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
     if origin.files == (IRIS,) and reading.target is None:
         reading = replace(reading, target="species")
     train, test = origin.splits() or (origin, None)
-    if reading.window is not None or reading.horizon is not None:
+    if reading.window is not None or reading.horizon is not None or reading.known:
         reading = replace(reading, task=None) if reading.task == "regress" else reading
         reading.only(
-            (*_OF_TABLES, "id", "window", "horizon", "sequences"), origin.name, "a series to forecast"
+            (*_OF_TABLES, "id", "window", "horizon", "known", "sequences"),
+            origin.name,
+            "a series to forecast",
         )
         data = windows_of(train, reading, None)
     elif reading.id is not None or _holds_sequences(train, reading):
@@ -108,8 +110,8 @@ def read_as(schema: TableEncoder, origin: Origin, reading: Reading) -> Encoded:
         data, names = read_as(schema, splits[1], reading)
         return Encoded(noted(data, f"Took the test set of {origin.name}."), names)
     if isinstance(schema.steps, Windows):
-        reading.only((*OF_FILES, "latest"), origin.name, "a series")
-        return _named_by_time(windows_of(origin, reading, schema), schema, schema.steps)
+        reading.only((*OF_FILES, "latest", "long"), origin.name, "a series")
+        return _named_by_time(windows_of(origin, reading, schema), schema, schema.steps, bool(reading.long))
     if schema.steps is not None:
         return _sequences(schema, schema.steps, origin, reading)
     reading.only((*OF_FILES, "keep"), origin.name, "a table")
@@ -152,8 +154,10 @@ def _check(schema: TableEncoder) -> None:
     named = {*schema.targets, schema.group, schema.steps and schema.steps.id, *dict(schema.time_parts)} - {
         None
     }
+    ahead = schema.windows.ahead if schema.windows else ()
     if (
-        not (schema.inputs or schema.prose)
+        not {own.column for own in ahead} <= {column.name for column in schema.inputs}
+        or not (schema.inputs or schema.prose)
         or not named <= names.keys()
         or names.get(schema.target or "") in ("date", "text")
         or bool(schema.prose) != bool(schema.tokeniser)
@@ -175,12 +179,14 @@ def _sequences(schema: TableEncoder, steps: Sequences, origin: Origin, reading: 
     return Encoded(changed(data, schema=schema), names)
 
 
-def _named_by_time(data: Dataset, schema: TableEncoder, steps: Windows) -> Encoded:
+def _named_by_time(data: Dataset, schema: TableEncoder, steps: Windows, long: bool) -> Encoded:
     assert data.times is not None
     names = {steps.id: data.groups} if steps.id and data.groups is not None else {}
     time, times = schema.time.name if schema.time else "row", _as_days(data.times)
     if schema.time and schema.time.kind == "number" and schema.time_parts:  # No one column held these.
         time = "date"
+    if long:
+        return Encoded(changed(data, times=data.times[:, [0, -1]]), {**names, time: times})
     if steps.horizon == 1:
         return Encoded(data, {**names, time: times[:, 0]})
     return Encoded(data, {**names, f"first {time}": times[:, 0], f"last {time}": times[:, 1]})

@@ -140,6 +140,7 @@ def check_schema(schema: object, form: str, reading: Reading) -> None:
         "id",
         "window",
         "horizon",
+        "known",
         "tags",
         "weights",
     ):

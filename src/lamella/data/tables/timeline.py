@@ -35,9 +35,10 @@ class Timeline(NamedTuple):
         clocks = self.clocks[np.lexsort([self.clocks, self.instants])]
         return self.instants if (clocks[1:] < clocks[:-1]).any() else self.clocks
 
-    def forecast(self, first: Array, horizon: int) -> Array:
-        """(windows, 2) the clocks at which each forecast starts and ends."""
-        runs, spans = self.runs, np.empty((len(first), 2), self.clocks.dtype)
+    def forecast(self, first: Array, steps: Array) -> Array:
+        """(windows, steps) the clocks of these steps of each forecast, which count from 0 and rise."""
+        runs, horizon = self.runs, int(steps[-1]) + 1
+        spans = np.empty((len(first), len(steps)), self.clocks.dtype)
         bounds = np.searchsorted(first - 1, [*runs.starts, len(self.clocks)])
         calendar = self.pace and Calendar(self.pace)
         for run, (start, length) in enumerate(zip(runs.starts, runs.lengths, strict=True)):
@@ -47,7 +48,7 @@ class Timeline(NamedTuple):
                     later = calendar.after(known[-1:].repeat(horizon), np.arange(1, horizon + 1), known)
                 else:
                     later = _continued(known, horizon)
-                spans[mine] = np.concatenate([known, later])[first[mine, None] - start + [0, horizon - 1]]
+                spans[mine] = np.concatenate([known, later])[first[mine, None] - start + steps]
         return spans
 
 

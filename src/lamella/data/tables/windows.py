@@ -7,11 +7,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lamella.data.chunks import as_read
-from lamella.data.dataset import Dataset
+from lamella.data.dataset import Dataset, changed
 from lamella.data.dates import DAY, date_features
 from lamella.data.encoders.table import TableEncoder, Windows
 from lamella.data.notices import quoted
-from lamella.data.store import Array, Picked
+from lamella.data.seasons import default_window, find_seasons
+from lamella.data.store import Array, Coded, Picked
+from lamella.data.tables.ahead import foreseen, with_ahead
 from lamella.data.tables.pace import seconds_of
 from lamella.data.tables.runs import Runs, find_runs, times_of_day
 from lamella.data.tables.scan import Scan
@@ -27,15 +29,22 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     """Every window that has its targets; to `forecast`, every window, or only each series' `latest`."""
     table, schema, steps = scan.table, scan.schema, scan.schema.steps
     assert isinstance(steps, Windows) and scan.targets is not None
-    runs = _up_to_last_target(table, find_runs(scan, steps.id), ~np.isnan(scan.targets.y))
+    runs = _up_to_last_target(table, find_runs(scan, steps.id), ~np.isnan(scan.targets.y), bool(steps.ahead))
     line = timeline(table, runs, steps)
     runs, values = line.runs, np.where(line.absent, np.nan, scan.targets.y[line.runs.order])
-    schema = msgspec.structs.replace(schema, steps=msgspec.structs.replace(steps, pace=line.pace))
-    starts = _starts(table, runs, steps.window + (0 if forecast else steps.horizon), latest)
+    ends = np.maximum.reduceat((runs.steps + 1) * ~np.isnan(values), runs.starts)
+    steps = msgspec.structs.replace(steps, pace=line.pace)
+    steps = _learned(table, steps, values, runs, ends) if table.learning else steps
+    schema = msgspec.structs.replace(schema, steps=steps)
+    if forecast and steps.ahead:
+        ends = foreseen(table, steps.ahead, runs, ends, steps.horizon)
+    starts = _starts(table, runs, ends, steps.window + (0 if forecast else steps.horizon), latest)
     first = starts + steps.window
     y = groups = None
     if forecast:
-        spans = line.forecast(first, steps.horizon)
+        spans = line.forecast(
+            first, np.arange(steps.horizon) if table.reading.long else np.array([0, steps.horizon - 1])
+        )
         groups = runs.names[runs.owners[starts]] if steps.id else None
     else:
         gaps = np.concatenate([[0], np.cumsum(np.isnan(values))])
@@ -52,22 +61,34 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     rows = table.scratch.take(scan.matrix(), runs.order)
     _blank(rows, schema, line)
     _carry_forward(rows, schema, runs, ~np.isnan(values))
+    if steps.ahead:
+        rows = with_ahead(rows, schema, steps.ahead, runs, steps.horizon)
     # Windows that would be too many to copy are cut a buffer at a time, as a stream's are.
     reading = table.reading
     if len(first) * steps.window * rows.shape[1] > _MOST_COPIED:
         reading = replace(reading, stream=True)
     x = _cut(rows, first - steps.window, steps.window, bool(reading.stream))
-    data = Dataset(x, y, None, schema, groups=groups, times=spans, notices=table.notices.worded())
-    return as_read(data, reading)
+    series = Coded(runs.owners[first - 1].astype(np.int32), runs.names) if steps.id and not forecast else None
+    data = Dataset(x, y, None, schema, groups=groups, notices=table.notices.worded(), series=series)
+    return as_read(changed(data, times=spans), reading)
 
 
-def _up_to_last_target(table: Table, runs: Runs, known: Array) -> Runs:
-    """Without the rows that wait at the end of a series, with a time but no target yet."""
+def _learned(table: Table, steps: Windows, values: Array, runs: Runs, ends: Array) -> Windows:
+    """With the seasons, and the window unless it was given."""
+    seasons = find_seasons(values, runs.lengths, steps.pace)
+    window = default_window(seasons, steps.horizon, int(np.median(ends)), bool(steps.ahead))
+    return msgspec.structs.replace(steps, seasons=seasons, window=table.reading.window or window)
+
+
+def _up_to_last_target(table: Table, runs: Runs, known: Array, keeps_later: bool) -> Runs:
+    """Without the rows that wait at the end of a series, with a time but no target yet, unless it `keeps_later`."""
     lengths = np.maximum.reduceat((runs.steps + 1) * known[runs.order], runs.starts)
     if not lengths.any():
         raise DataError(
             f"{table.name}: the target is empty in every row, and a forecast starts from its past."
         )
+    if keeps_later:
+        lengths = runs.lengths * (lengths > 0)
     if waiting := int((runs.lengths - lengths).sum()):
         table.notices.say("waiting", f"Left out {counted(waiting, 'row')} after the last target of a series.")
     kept = runs.order[runs.steps < lengths[runs.owners]]
@@ -85,6 +106,8 @@ def _blank(rows: Array, schema: TableEncoder, line: Timeline) -> None:
             features += date_features(
                 seconds // DAY * DAY if whole_days else seconds, column.parts, column.offset
             )
+        elif schema.steps and column.name == schema.steps.id:
+            features.append(rows[line.absent, len(features)])
         elif [column] == times_of_day(schema) and (seconds % DAY).any():
             features += date_features(seconds % DAY, column.parts, 0.0)
         else:
@@ -99,18 +122,18 @@ def _carry_forward(rows: Array, schema: TableEncoder, runs: Runs, known: Array) 
     past[:] = past[np.maximum.accumulate(np.arange(len(past)) * stays)]
 
 
-def _starts(table: Table, runs: Runs, size: int, latest: bool) -> Array:
-    """Where each stretch of `size` rows that lies within one series begins."""
-    if size > (longest := int(runs.lengths.max())):
+def _starts(table: Table, runs: Runs, ends: Array, size: int, latest: bool) -> Array:
+    """Where each stretch of `size` rows that lies within one series, before its end, begins."""
+    if size > (longest := int(ends.max())):
         raise DataError(
             f"{table.name}: an example needs {size:,} rows of one series, and the longest has {longest:,}. "
             "Give more rows, or train with a shorter window or horizon."
         )
-    if short := runs.names[runs.lengths < size].tolist():
+    if short := runs.names[ends < size].tolist():
         table.notices.say(
             "short", f"Skipped {len(short):,} series of fewer than {size:,} rows: {quoted(short)}."
         )
-    room = np.repeat(runs.lengths, runs.lengths) - runs.steps
+    room = np.repeat(ends, runs.lengths) - runs.steps
     return np.flatnonzero(room == size if latest else room >= size)
 
 

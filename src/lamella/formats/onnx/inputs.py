@@ -54,7 +54,7 @@ def _table(
     build: Builder, schema: TableEncoder, prefix: str, shape: Sizes
 ) -> tuple[str, list[dict[str, Any]]]:
     features, described = [], []
-    for column in schema.inputs:
+    for column in (*schema.inputs, *schema.ahead):
         worded = column.kind in ("category", "boolean")
         x = build.input(prefix + column.name, object if worded else np.float64, shape)
         described.append(

@@ -9,6 +9,7 @@ from lamella.nn.layers.dense import Dense, Variational
 from lamella.nn.layers.dilated import DilatedPool2D
 from lamella.nn.layers.elementwise import LearnedScale, Nonlinearity, PReLU, ScaleShift
 from lamella.nn.layers.embedding import EmbedCategories, Embedding, EmbeddingBag
+from lamella.nn.layers.forecast import Forecast
 from lamella.nn.layers.grids import ConvTranspose2D, YoloBoxes
 from lamella.nn.layers.heads import Head, Loss, Output
 from lamella.nn.layers.local import LocallyConnected1D, LocallyConnected2D
@@ -86,6 +87,7 @@ __all__ = [
     "EmbeddingBag",
     "FirstStep",
     "Flatten",
+    "Forecast",
     "GlobalAvgPool",
     "GlobalMaxPool",
     "GlobalSumPool",
