@@ -4,6 +4,7 @@ import json
 import shutil
 
 import frozen_models as frozen
+import later_models as later
 import numpy as np
 import pytest
 from dl4j_recordings import Recording
@@ -118,9 +119,16 @@ def test_an_ensembles_checkpoint_resumes(tmp_path):
     np.testing.assert_allclose(trained.network.output(data.x), EXPECTED["ensemble.output"], **CLOSE)
 
 
-def test_no_stored_name_has_gone():
+@pytest.mark.parametrize("name", later.MODELS)
+def test_a_model_of_a_later_kind_answers_as_it_did(name):
+    output = lm.load(later.FOLDER / f"{name}.lamella").output(later.MODELS[name][1])
+    np.testing.assert_allclose(output, np.load(later.FOLDER / f"{name}.npy"), **CLOSE)
+
+
+@pytest.mark.parametrize("folder", [VERSION_1, later.FOLDER], ids=["first", "later"])
+def test_no_stored_name_has_gone(folder):
     """More may come: a new field needs a default that does what files without it have always done."""
-    now, then = frozen.stored_names(), json.loads((VERSION_1 / "names.json").read_text())
+    now, then = frozen.stored_names(), json.loads((folder / "names.json").read_text())
     assert [(title, name) for title, names in then.items() for name in names if name not in now[title]] == []
 
 
