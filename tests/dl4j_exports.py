@@ -163,7 +163,7 @@ EXPORTS = {
     "upsampling-1d": Export([L.Conv1D(2, 1), L.Upsample1D(), L.AvgPool1D(3), L.Output(3)], SEQUENCE),
     "frozen-norm": Export([L.Dense(3, "tanh", frozen=True), L.BatchNorm(frozen=True), L.Output(3)]),
     "step-loss": Export([L.LSTM(2, sequences=True), L.Loss()], SEQUENCE),
-    "blocks": Export([L.Conv2D(2, (2, 1)), L.SpaceToDepth(), L.Output(3)], IMAGE),
+    "blocks": Export([L.Conv2D(2, (2, 1)), L.Pad2D(1), L.SpaceToDepth(), L.Output(3)], IMAGE),
     "embedding": Export([L.Embedding(6, 3), L.GlobalAvgPool(), L.Output(3)], (7,)),
     "one-code": Export([L.Embedding(6, 3, sequences=False), L.Output(3)], (1,)),
     # Wide enough to pass 6, and trained, so that the slopes are compared too.

@@ -191,7 +191,9 @@ class Catalogue {
         new LocalResponseNormalization.Builder().alpha(0.3).n(3).k(1.5).build(), output()));
     chain("borders", IMAGE, () -> layers(conv(2, 3).build(), new ZeroPaddingLayer(1, 0, 2, 1), new Cropping2D(0, 2, 1, 3),
         new Upsampling2D.Builder().size(new int[] {1, 2}).build(), output()));
-    chain("space-to-depth", IMAGE, () -> layers(conv(3, 2, 3).build(), new SpaceToDepthLayer.Builder().blocks(2).build(), output()));
+    // Without MKL-DNN, 1.0.0-beta6 gets this wrong straight after a convolution, so padding comes between.
+    chain("space-to-depth", IMAGE, () -> layers(conv(3, 2, 3).build(), new ZeroPaddingLayer.Builder(1, 1).build(),
+        new SpaceToDepthLayer.Builder().blocks(2).build(), output()));
     chain("prelu-of-images", IMAGE, () -> layers(conv(2, 4).build(), prelu().inputShape(2, 4, 3).build(),
         prelu().inputShape(2, 4, 3).sharedAxes(2, 3).build(), output()));
     chain("pixel-classes", IMAGE, () -> layers(conv(3, 3).activation(IDENTITY).build(),
