@@ -50,17 +50,16 @@ def test_a_model_of_sequences_learns_a_new_task():
     assert new.evaluate(x[200:], labels[200:]).accuracy > 0.85
 
 
-def test_a_loaded_model_of_a_series_gives_its_history_and_latest_row(tmp_path):
-    data = lm.read_series(VERSION_1 / "weather.csv", "heat", window=6)
+def test_a_loaded_model_of_a_series_gives_its_members_forecasts(tmp_path):
+    data = lm.read_series(VERSION_1 / "weather.csv", "heat", window=6, horizon=2)
     defaults.train(data).save(tmp_path / "m.lamella")
     old = lm.load(tmp_path / "m.lamella")
-    parts = [f"member{number}_{part}" for number in (1, 2) for part in ("history", "latest")]
-    expected = np.hstack([old.activations(data, part) for part in parts])
+    expected = np.hstack([old.activations(data, f"member{number}_0") for number in (1, 2, 3, 4)])
     new = old.with_head(lm.Output(2))
     np.testing.assert_allclose(new.activations(data, "member_features"), expected, rtol=1e-5, atol=1e-6)
-    rose = data.x[:, -1, 0] > data.x[:, -2, 0]
-    new.fit(data, rose)
-    assert new.evaluate(data, rose).accuracy > 0.85 > max(rose.mean(), 1 - rose.mean())
+    warm = data.y[:, 0] > np.median(data.y[:, 0])
+    new.fit(data, warm)
+    assert new.evaluate(data, warm).accuracy > 0.85 > max(warm.mean(), 1 - warm.mean())
 
 
 def test_a_version_1_file_gives_its_members_second_layers_by_numpy():

@@ -9,6 +9,7 @@ from lamella.data.encoders.table import Pace
 from lamella.data.seasons import calendar_seasons
 from lamella.evaluation.forecasts import ForecastEvaluation, naive_errors, naive_forecasts
 from lamella.report import Report
+from lamella.tuning import space
 
 WEEK = np.array([1.0, 1.1, 1.0, 1.2, 1.4, 0.7, 0.5])
 SIZES = {"kiosk": 5, "market": 300, "port": 200_000}
@@ -128,6 +129,11 @@ def test_intervals_hold_a_series_that_repeats_exactly():
 def test_a_loss_that_the_layer_cannot_answer_in_is_refused():
     with pytest.raises(lm.SpecError, match="one of the losses"):
         lm.workflows.train(shops(60), target="sold", id="shop", horizon=2, loss="poisson")
+
+
+def test_the_default_search_keeps_the_seasons_and_the_known_columns(result):
+    first = space.corner(space.around(result.setup.spec), 0)[0]["layers"][0]
+    assert first == result.setup.spec["layers"][0] | {"dropout": 0.0}
 
 
 def test_the_report_draws_the_forecast_and_its_interval(result):

@@ -23,7 +23,7 @@ from lamella.evaluation.weights import Weights
 from lamella.model.intervals import clues_in, past_of
 from lamella.model.state import Model
 from lamella.nn.encoding import Scaling
-from lamella.nn.layers import Forecast
+from lamella.nn.layers import Forecast, Loss
 from lamella.nn.record import Blueprint, InputPort
 
 Parts = Mapping[str, NDArray[Any]]
@@ -37,14 +37,16 @@ def with_scale_of_past(blueprint: Blueprint) -> Blueprint:
     A scale of its own would be nearly the same, but off by more than all of a small series among large ones.
     """
     (source, *_), (port, *others) = blueprint.inputs, blueprint.outputs
-    layer = next((own for own in blueprint.spec.layers if isinstance(own, Forecast)), None)
-    encoding = source.encoding
-    if layer is None or others or encoding is None or encoding.scaling is None:
+    wiring, encoding = blueprint.wiring, source.encoding
+    layer = wiring.layers[wiring.sources[port.name][0]]
+    if not (isinstance(layer, Forecast) and isinstance(wiring.heads[port.name], Loss)):
+        return blueprint  # Further weights, such as a new head's, answer in units of their own.
+    if others or encoding is None or encoding.scaling is None:
         return blueprint
     scaling, at = encoding.scaling, layer.target
     if at >= len(scaling.scale) or not scaling.scale[at]:
         return blueprint
-    if port.scaling is None or blueprint.wiring.heads[port.name].is_for_amounts:
+    if port.scaling is None or wiring.heads[port.name].is_for_amounts:
         raise SpecError(
             "A Forecast layer answers in the units of its scaled input, so it needs scale_target, and one of the "
             "losses mae, mse, huber and quantile."

@@ -10,10 +10,12 @@ import numpy as np
 
 from lamella.errors import SpecError
 from lamella.fitting.plan import Plan, Spec
+from lamella.nn.layers import Forecast
 
 # A list in one of these settings is its value. Anywhere else a list gives choices.
 _TAKE_LISTS = {"layers", "inputs", "classes", "input_shape", "shape"}
 _TAKE_LISTS |= {"kernel", "size", "stride", "padding", "dilation", "amount"}
+_TAKE_LISTS |= {"seasons", "calendar", "ahead", "ignored"}
 
 
 class Range(msgspec.Struct, forbid_unknown_fields=True):
@@ -170,6 +172,9 @@ def around(spec: Spec) -> Spec:
             layer["units"] = _halved_or_doubled(layer["units"])
         if layer["type"] == "dense" and (own := layer.get("activation", "relu")) in ("relu", "gelu"):
             layer["activation"] = {"choices": ["relu", "gelu"], "first": own}
+        if layer["type"] == "forecast":
+            rate = layer.get("dropout", Forecast().dropout)
+            layer["dropout"] = {"range": [0.0, max(rate, 0.5)], "first": rate}
         if layer.get("l1"):
             layer["l1"] = _by_factor(layer["l1"], 10)
     return space

@@ -10,6 +10,7 @@ from lamella.labels import Label
 
 if TYPE_CHECKING:
     from lamella.data.arrow import Cells
+    from lamella.data.encoders.table import Windows
     from lamella.data.encoders.tokenisers import Tokens
     from lamella.data.notices import Notices
     from lamella.data.options import Reading, Task
