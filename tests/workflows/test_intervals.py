@@ -57,6 +57,22 @@ def test_the_command_and_the_server_give_the_same_ends(network, tmp_path):
     assert_allclose([reply[name] for name in ("predictions", "lower", "upper")], written.to_numpy().T, 1e-5)
 
 
+def test_each_of_several_targets_is_covered():
+    random = np.random.default_rng(0)
+    a = random.normal(size=5000)
+    rows = pd.DataFrame(
+        {"a": a, "u": a + random.normal(size=5000), "v": 100 * a + random.exponential(30, 5000)}
+    )
+    network = lm.workflows.train(rows[:2000], target=["u", "v"], epochs=8, holdout=0, threads=1).network
+    found, new = lm.workflows.predict(network, rows[2000:], interval=0.9), rows[2000:]
+    for name in "uv":
+        assert (
+            0.87
+            < np.mean((found[f"lower {name}"] <= new[name]) & (new[name] <= found[f"upper {name}"]))
+            < 0.93
+        )
+
+
 def test_the_test_rows_have_no_part_in_the_intervals():
     notes = [
         lm.workflows.train(table(150, 0), target="y", test=table(50, seed), epochs=1).network.note(

@@ -21,7 +21,9 @@ INTERVALS = "intervals"
 """The name of the model's note."""
 
 _FEWEST, _MOST_ERRORS, _MOST_KEPT, _MOST_COLUMNS = 10, 20_000, 1000, 500
+_MOST_APART = 32
 _ROUNDING = 3e-7
+_MISFIT = "The model's note on its intervals does not fit its inputs and outputs."
 _Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
@@ -39,6 +41,7 @@ class Intervals(msgspec.Struct, frozen=True):
     quantiles: of the `count` errors, each divided by its unit and its spread; evenly from the least to the greatest.
     units: each output's typical error. For a series, the least that a window's typical change is taken to be.
     clues: how many the spread reads. level: the one whose coverage evaluations report.
+    further: of a few targets that are no series, the intervals of all but the first. Their noise may be unlike.
     """
 
     quantiles: Annotated[tuple[float, ...], msgspec.Meta(min_length=2)]
@@ -48,11 +51,18 @@ class Intervals(msgspec.Struct, frozen=True):
     clues: Annotated[int, msgspec.Meta(ge=0)]
     step: int
     level: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.9
+    further: "tuple[Intervals, ...]" = ()
 
     @classmethod
     def fit(cls, port: InputPort, errors: Errors, step: int, shrink: float = 1.0) -> Self | None:
         """None for too few errors. `shrink`: how large the model's own are, for errors that were its members'."""
         actual, predicted, clues = errors
+        if 1 < actual.shape[1] <= _MOST_APART and not _is_series(port):
+            columns = zip(actual.T[:, :, None], predicted.T[:, :, None], strict=True)
+            first, *rest = (cls.fit(port, Errors(*own, clues), step, shrink) for own in columns)
+            if first is None or None in rest:
+                return None
+            return msgspec.structs.replace(first, further=tuple(rest))
         residuals = actual - predicted
         if residuals.size < _FEWEST or not np.isfinite(residuals).all():
             return None
@@ -111,23 +121,30 @@ class Intervals(msgspec.Struct, frozen=True):
     def around(self, model: Model, predicted: Floats, feeds: Feeds) -> tuple[Floats, Floats]:
         """The lower and upper ends for (rows, outputs) answers, which they always include."""
         port, output = model.blueprint.inputs[0], model.blueprint.outputs[0]
-        clues = clues_in(port, feeds)[:, : self.clues]
-        unit, drivers = _drivers(port, predicted, clues, np.array(self.units))
-        if len(self.units) not in (1, predicted.shape[1]) or any(
-            effect.driver >= len(drivers) for effect in self.spread.effects
-        ):
-            raise ModelFileError("The model's note on its intervals does not fit its inputs and outputs.")
-        # A new error is as likely to fall in any of the count + 1 spaces around those that were seen.
-        tail = ((self.count + 1) * (1 - self.level) / 2 - 1) / (self.count - 1)
-        low, high = np.interp([tail, 1 - tail], np.linspace(0, 1, len(self.quantiles)), self.quantiles)
-        width = unit * self.spread.at(drivers)
+        parts, clues = (self, *self.further), clues_in(port, feeds)[:, : self.clues]
+        if len(parts) not in (1, predicted.shape[1]):
+            raise ModelFileError(_MISFIT)
+        columns = zip(parts, np.hsplit(predicted, len(parts)), strict=True)
+        reaches = [own._reaches(port, some, clues, self.level) for own, some in columns]
         # Where a model makes no errors, float32 still does.
         least = _ROUNDING * np.array(output.scaling.inverse().scale) if output.scaling else 0.0
-        lower, upper = (
-            predicted - np.maximum(-low * width, least),
-            predicted + np.maximum(high * width, least),
-        )
-        return lower if output.floor is None else np.maximum(lower, output.floor), upper
+        down, up = (np.maximum(np.hstack(side), least) for side in zip(*reaches, strict=True))
+        return np.maximum(predicted - down, -np.inf if output.floor is None else output.floor), predicted + up
+
+    def _reaches(
+        self, port: InputPort, predicted: Floats, clues: NDArray[Any], level: float
+    ) -> tuple[Floats, Floats]:
+        """How far the intervals reach below and above the answers."""
+        if len(self.units) not in (1, predicted.shape[1]):
+            raise ModelFileError(_MISFIT)
+        unit, drivers = _drivers(port, predicted, clues, np.array(self.units))
+        if any(effect.driver >= len(drivers) for effect in self.spread.effects):
+            raise ModelFileError(_MISFIT)
+        # A new error is as likely to fall in any of the count + 1 spaces around those that were seen.
+        tail = ((self.count + 1) * (1 - level) / 2 - 1) / (self.count - 1)
+        low, high = np.interp([tail, 1 - tail], np.linspace(0, 1, len(self.quantiles)), self.quantiles)
+        width = unit * self.spread.at(drivers)
+        return -low * width, high * width
 
 
 def bounds(model: Model, examples: Examples, feeds: Feeds, intervals: Intervals) -> dict[str, Floats]:
