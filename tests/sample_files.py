@@ -179,13 +179,21 @@ def pictures_by_class(path):
             picture(path / name / f"{take}.png", label, take)
 
 
-makes("gestures")(clips.sliding_folder)
+makes("swipes")(clips.sliding_folder)
 makes("lamps")(clips.lamps_folder)
 
 
 @makes("reviews.csv", "new-reviews.csv")
 def reviews_table(path):
     reviews.write(path, reviews.reviews())
+
+
+@makes("parcels.csv")
+def parcels(path):
+    weight, distance = _random(path).uniform(1, 50, (2, 60)).round(1)
+    _write(
+        path, {"weight": weight, "distance": distance, "cost": weight * distance / 9, "days": distance**0.5}
+    )
 
 
 @makes("reviews.vec")

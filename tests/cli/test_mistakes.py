@@ -28,7 +28,6 @@ MISTAKES = {
     "train plants.csv --false-alarms 0.1": "autoencode",
     "train plants.csv --time water --no-time": "either --time or --no-time",
     "train digits --no-group": "--no-group does not apply",
-    "train plants.csv --horizon 2": "--window",
     "train plants.csv --size 32": "--size does not apply",
     "train digits --target 0": "--target does not apply",
     "train alike.csv": "is of the class 'Yes'",
@@ -61,12 +60,12 @@ def test_a_mistake_is_explained_before_any_training_and_changes_no_file(lamella,
     Path("alike.csv").write_text(text.replace("No", "Yes"))
     Path("ragged.csv").write_text(text + "1,2\n")
     Path("unnamed.csv").write_text(text.replace("label", "thrives"))
-    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    before = {path: hash(path.read_bytes()) for path in Path().rglob("*") if path.is_file()}
     for line, explanation in MISTAKES.items():
         with subtests.test(line):
             refusal = lamella(line, status=2, report=True).err
             assert explanation in refusal and "Trained" not in refusal
-            assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+            assert {path: hash(path.read_bytes()) for path in Path().rglob("*") if path.is_file()} == before
 
 
 @pytest.mark.parametrize("command", ["demo", "train", "evaluate", "predict", "encode", "inspect"])

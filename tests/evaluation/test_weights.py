@@ -34,6 +34,7 @@ def assert_alike(weighted, repeated):
     ours, theirs = weighted.metrics, repeated.metrics
     json.dumps(ours, allow_nan=False)
     assert ours.pop("baseline") == approx(theirs.pop("baseline"))
+    assert ours.pop("interval", {}) == approx(theirs.pop("interval", {}))
     assert ours == approx(theirs | {"examples": weighted.examples})
     assert WEIGHTED in repr(weighted) and WEIGHTED not in repr(repeated)
 

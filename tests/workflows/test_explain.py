@@ -247,6 +247,7 @@ def reviews(rows=300):
 
 
 @pytest.mark.parametrize("model", [None, "text_cnn"])
+@pytest.mark.filterwarnings("ignore:These examples differ strongly")
 def test_a_text_s_shares_are_those_of_its_words(model):
     frame = reviews().assign(score=lambda frame: frame["score"] > 8).drop(columns="stars")
     net = lm.workflows.train(frame, target="score", model=model, threads=1).network

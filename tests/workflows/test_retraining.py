@@ -67,6 +67,7 @@ def test_the_model_learns_what_has_changed(old):
     assert again.earlier.metrics == result.metrics and "flatters" not in repr(again)
 
 
+@pytest.mark.filterwarnings("ignore:These examples differ strongly")
 def test_each_member_starts_from_its_own_weights_and_keeps_unused_categories(old):
     frame = orders(200, 2)
     result = train(orders(200, 1, ("Birch",)), start_from=old, lr=0, epochs=1, threads=1)

@@ -271,7 +271,7 @@ def test_a_path_that_is_no_file(tmp_path):
         ({"kinds": {"size": "numbr"}}, "Did you mean 'number'"),
         ({"target": "lable"}, "Did you mean 'label'"),
         ({"target": 3}, "from 0 to 2"),
-        ({"target": ["size", "city"]}, "one name or one position"),
+        ({"group": ["size", "city"]}, "one name or one position"),
         ({"drop": "label"}, "is the target"),
     ],
 )
