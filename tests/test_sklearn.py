@@ -43,6 +43,27 @@ def test_frames_with_text_and_gaps(frame, tmp_path):
     assert lm.load(tmp_path / "m.lamella").predict(x).tolist() == y
 
 
+@pytest.mark.parametrize(
+    "inputs", [np.array, sparse.csr_array, lambda x: pd.DataFrame(x, columns=["a", "b"])]
+)
+@pytest.mark.parametrize("labels", [np.array, sparse.csr_array, pd.DataFrame])
+def test_several_labels_a_row(inputs, labels):
+    x = np.random.default_rng(0).choice([-1.0, 1.0], (200, 2))
+    y = np.column_stack([x > 0, x.sum(axis=1) > 0]).astype(int)
+    model = Classifier(**QUICK).fit(inputs(x), labels(y)).partial_fit(inputs(x), labels(y))
+    assert model.predict(inputs(x)).tolist() == y.tolist()
+    assert model.predict_proba(inputs(x)) == pytest.approx(y, abs=0.3)
+
+
+@pytest.mark.parametrize("options", [{}, {"ensemble": 2}, {"hidden_layer_sizes": 16}])
+def test_labels_that_happen_to_be_one_a_row_stay_labels(options):
+    x = np.random.default_rng(0).choice([-1.0, 1.0], (200, 1))
+    y = np.hstack([x > 0, x < 0])
+    model = Classifier(**QUICK | options).fit(x, y)
+    assert model.predict(x).tolist() == y.tolist()
+    assert model.network_.predict(x).shape == y.shape
+
+
 def test_weights_move_the_answer_as_arithmetic_says():
     x, y = np.zeros((80, 1)), np.arange(80) % 4 == 0
     for options, weights, share in [

@@ -24,7 +24,7 @@ from lamella.data.tables.read import learn_rows
 from lamella.data.text.inputs import without_text
 from lamella.errors import DataError, SpecError, require, warn
 from lamella.model.rates import with_rates
-from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer
+from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer, Output
 from lamella.nn.schedules import Schedule
 from lamella.nn.updaters import Rate
 from lamella.resources import thread_count
@@ -53,6 +53,7 @@ _VALUES_AT_ONCE = 1 << 24
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     _sparse = False  # whether it was fitted on a sparse matrix
+    _several = False  # whether a row may have several labels
 
     def __init__(
         self,
@@ -203,6 +204,11 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             spec = defaults.named("mlp", data, task=task, seed=seed)
         else:
             spec = defaults.recipe(data, task=task, seed=seed)
+        if self._several:  # The recipe would take rows that happen to have one label each as one-hot classes.
+            spec["layers"] = [
+                *defaults.Plan.of(spec).network.layers[:-1],
+                Output(loss="binary_cross_entropy"),
+            ]
         if self._has_own_layers():
             spec["layers"] = self._layers(defaults.Plan.of(spec).network.layers)
         if self.ensemble is not None:
@@ -284,8 +290,16 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         )
         self.class_weight = class_weight
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X: (rows, columns), an array, a sparse matrix or a frame, with gaps if need be. y, sample_weight: (rows,)."""
+        """X: (rows, columns), an array, a sparse matrix or a frame, with gaps if need be. sample_weight: (rows,).
+
+        y: (rows,), or (rows, labels) of 0 and 1 where a row may have several labels.
+        """
         return self._fit(X, y, sample_weight, None)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -298,11 +312,16 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
             return self._fit(X, y, sample_weight, np.unique(classes))
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise SpecError(f"classes must be those of the first call, {self.classes_.tolist()}.")
+        if self._several:
+            return self._train_on(X, y.toarray() if is_matrix(y) else y, sample_weight)
         y = validation.column_or_1d(y, warn=True)
         by_class = self.class_weight and np.array([self.class_weight.get(own, 1.0) for own in y.tolist()])  # type: ignore[union-attr]
         return self._train_on(X, y, sample_weight, by_class if self.class_weight else None)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: NDArray[Any] | None) -> Self:
+        self._several = y is not None and multiclass.is_multilabel(y)
+        if self._several:
+            return self._fit_labels(X, y.toarray() if is_matrix(y) else y, sample_weight, classes is not None)
         data, y = self._examples(X, y, "classify")
         multiclass.check_classification_targets(y)
         self.classes_ = np.unique(y) if classes is None else classes
@@ -324,9 +343,21 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
             data = data.replace(schema=msgspec.structs.replace(data.schema, classes=spelled))
         return self._train(data, "classify", weights, classes is not None)
 
+    def _fit_labels(self, X: Any, y: Any, sample_weight: Any, once: bool) -> Self:
+        data, y = self._examples(X, y, "classify", multi_output=True)
+        if not np.isin(y, (0, 1)).all():
+            raise DataError("y has several columns, so each is a label and must hold only 0 and 1.")
+        if self.class_weight is not None:
+            raise SpecError("class_weight needs one class a row. With several labels, give sample_weight.")
+        self.classes_, self._label_type = np.arange(y.shape[1]), y.dtype
+        data = data.replace(y=y.astype(np.float32))
+        return self._train(data, "classify", _weights(data, sample_weight), once)
+
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """(rows, classes), in the order of `classes_`."""
+        """(rows, classes), in the order of `classes_`. With several labels, a row need not sum to 1."""
         found = self._answers(X, "output")
+        if self._several:
+            return found
         found = np.hstack([1 - found, found]) if found.shape[1] == 1 else found
         return np.asarray(found / found.sum(axis=1, keepdims=True))
 
@@ -336,9 +367,11 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """(rows,) the likeliest classes."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
+        """(rows,) the likeliest classes, or (rows, labels) of 0 and 1."""
+        found = self.predict_proba(X)
+        if self._several:
+            return (found >= 0.5).astype(self._label_type)
+        return np.asarray(self.classes_[found.argmax(axis=1)])
 
 
 class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
