@@ -170,7 +170,8 @@ def _by_winograd(node: Value, rows: int | None) -> Value | None:
     if not can_tile(patches) or (patches.is_plain and not is_sequence):
         return None
     if rows and node.op == "conv2d" and patches.taps == (5, 5):
-        return None  # Its rounding would turn max pooling's close choices, and a run from DL4J would go astray.
+        # Its rounding would turn max pooling's close choices, and a run from DL4J would go astray.
+        return None
     flipped = node.op == "input_gradient"
     g, result = first if flipped else second, second if node.op == "weight_gradient" else node
     # The margins of an input's gradient are about to be cropped.
