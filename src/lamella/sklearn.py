@@ -102,7 +102,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             self._sparse = is_matrix(x)
             if self._sparse:
                 self._offsets: NDArray[Any] | None = None
-                return Dataset(without_gaps(x)), y.toarray() if is_matrix(y) else y
+                return Dataset(without_gaps(x)), _dense(y)
             offsets = [offset_for(column.astype(np.float64)) or 0.0 for column in x.T]
             columns = (Column(f"x{place}", "number", offset=offset) for place, offset in enumerate(offsets))
             self._offsets = np.array(offsets)
@@ -171,8 +171,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         if weights is not None:
             if not weights.any():
                 raise DataError("Every sample weight is zero, so there is nothing to learn from.")
-            # Only their proportions count, or they would change the penalties' strength.
-            data = data.replace(weights=weights / weights[weights > 0].mean())[weights > 0]
+            data = data.replace(weights=_proportions(weights))[weights > 0]
         if data.input_names and self._has_own_layers():
             data = without_text(data)
             warn(f"{data.notices[-1]} To use it, leave the layers at their defaults.")
@@ -191,7 +190,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             factors = np.multiply(sample_weight, np.ones(len(y)) if factors is None else factors)
         if factors is not None and (factors > 0).any():
-            factors = factors / factors[factors > 0].mean()
+            factors = _proportions(factors)
         if isinstance(rate := self.network_.blueprint.spec.updater.lr, Schedule):
             self.network_.set_learning_rate(_steady(rate))
         self.histories_ = (self.network_.fit(x, y, epochs=1, weights=factors),)
@@ -313,15 +312,17 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise SpecError(f"classes must be those of the first call, {self.classes_.tolist()}.")
         if self._several:
-            return self._train_on(X, y.toarray() if is_matrix(y) else y, sample_weight)
+            return self._train_on(X, _dense(y), sample_weight)
         y = validation.column_or_1d(y, warn=True)
-        by_class = self.class_weight and np.array([self.class_weight.get(own, 1.0) for own in y.tolist()])  # type: ignore[union-attr]
-        return self._train_on(X, y, sample_weight, by_class if self.class_weight else None)
+        if not self.class_weight:
+            return self._train_on(X, y, sample_weight)
+        by_class = np.array([self.class_weight.get(own, 1.0) for own in y.tolist()])  # type: ignore[union-attr]
+        return self._train_on(X, y, sample_weight, by_class)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: NDArray[Any] | None) -> Self:
         self._several = y is not None and multiclass.is_multilabel(y)
         if self._several:
-            return self._fit_labels(X, y.toarray() if is_matrix(y) else y, sample_weight, classes is not None)
+            return self._fit_labels(X, _dense(y), sample_weight, classes is not None)
         data, y = self._examples(X, y, "classify")
         multiclass.check_classification_targets(y)
         self.classes_ = np.unique(y) if classes is None else classes
@@ -387,19 +388,30 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X: as for `Classifier`. y: (rows,) or (rows, targets). sample_weight: (rows,)."""
-        data, y = self._examples(X, y, "regress", multi_output=True, y_numeric=True)
-        return self._train(data.replace(y=y), "regress", _weights(data, sample_weight))
+        return self._fit(X, y, sample_weight, once=False)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One pass over these rows, going on from any earlier `fit`."""
         if self.__sklearn_is_fitted__():
             return self._train_on(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, once=True)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, once: bool) -> Self:
         data, y = self._examples(X, y, "regress", multi_output=True, y_numeric=True)
-        return self._train(data.replace(y=y), "regress", _weights(data, sample_weight), once=True)
+        return self._train(data.replace(y=y), "regress", _weights(data, sample_weight), once)
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """(rows,) or (rows, targets), as y was."""
         return self._answers(X, "predict")
+
+
+def _dense(y: Any) -> Any:
+    return y.toarray() if is_matrix(y) else y
+
+
+def _proportions(weights: NDArray[Any]) -> NDArray[Any]:
+    """Only the weights' proportions count, or they would change the penalties' strength."""
+    return np.asarray(weights / weights[weights > 0].mean())
 
 
 def _steady(rate: Rate) -> Rate:
