@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from lamella.data import arrow
 from lamella.data.notices import Notices, few, quoted, setting
 from lamella.data.options import ColumnKey, Reading
-from lamella.data.sources.files import File, is_hidden
+from lamella.data.sources.files import File, is_visible
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.store import Array
 from lamella.data.text import words
@@ -171,7 +171,7 @@ def _corpus_files(origin: Origin) -> Sequence[File]:
         raise DataError(f"{origin.name} holds arrays, not text.")
     if origin.form == "file":
         return origin.files
-    listed = (file for file in origin.files if file.below[-1] and not any(map(is_hidden, file.below)))
+    listed = (file for file in origin.files if is_visible(file))
     return [file for file in listed if not _NOTES.fullmatch(file.below[-1])]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from lamella.data.sources.files import File, is_hidden
+from lamella.data.sources.files import File, is_visible
 from lamella.data.sources.folder import Wanted
 from lamella.errors import DataError
 
@@ -27,7 +27,7 @@ def is_picture(file: File) -> bool:
 
 def are_pictures(files: Sequence[File]) -> bool:
     """Pictures often come with a text file each, and tables seldom with a picture each."""
-    visible = [file for file in files if file.below[-1:] != ("",) and not any(map(is_hidden, file.below))]
+    visible = [file for file in files if is_visible(file)]
     some = visible[:: len(visible) // _FILES_LOOKED_AT + 1]
     return 4 * sum(map(is_picture, some)) >= len(some) > 0
 

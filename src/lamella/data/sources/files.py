@@ -97,6 +97,11 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name.casefold() in _SYSTEM_FOLDERS
 
 
+def is_visible(file: File) -> bool:
+    """Whether it is a file, not an empty folder's entry, with nothing hidden on the way to it."""
+    return file.below[-1:] != ("",) and not any(map(is_hidden, file.below))
+
+
 def files_in(folder: Path) -> list[File]:
     """Every file in or below a folder, in order of their names. Links are followed, but not in a circle."""
     found: list[File] = []

@@ -15,7 +15,7 @@ from lamella.data.encoders.text import TextEncoder
 from lamella.data.notices import Notices, quoted
 from lamella.data.options import Reading
 from lamella.data.source import EDITION
-from lamella.data.sources.files import File, is_hidden
+from lamella.data.sources.files import File, is_visible
 from lamella.data.sources.folder import Listing, Wanted, labelled, unlabelled
 from lamella.data.sources.origin import Origin
 from lamella.data.sources.text import utf8_chunks
@@ -36,7 +36,7 @@ _TEXTS = Wanted("texts", lambda file: file.suffix in (".txt", ".text", ".md"), "
 
 def are_documents(files: Sequence[File]) -> bool:
     """Whether most files are named as text, and hold no tables, as those of sequences or of shards do."""
-    shown = [file for file in files if not any(map(is_hidden, file.below)) and file.below[-1:] != ("",)]
+    shown = [file for file in files if is_visible(file)]
     named = list(filter(_TEXTS.includes, shown))
     if 2 * len(named) <= len(shown):
         return False
