@@ -32,9 +32,9 @@ def test_names_in_the_prose_exist(page):
             pkgutil.resolve_name(found[0])
 
 
-def test_the_readme_lists_every_page():
-    listed = {ROOT / link.partition("#")[0] for link in links(ROOT / "README.md")}
-    assert [page.name for page in PAGES[1:] if page not in listed] == []
+def test_the_site_s_menu_lists_every_page():
+    listed = re.findall(r"[\w/-]+\.md$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.MULTILINE)
+    assert sorted(ROOT / "docs" / name for name in listed) == sorted(ROOT.glob("docs/**/*.md"))
 
 
 @cache
