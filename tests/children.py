@@ -2,18 +2,23 @@
 
 import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 import traceback
 import warnings
 from pathlib import Path
 
-_FORK = multiprocessing.get_context("fork")
+import pytest
+
+
+def _forking():
+    if not hasattr(os, "fork"):
+        pytest.skip("this system cannot fork")
+    return multiprocessing.get_context("fork")
 
 
 def started(function, *arguments):
-    child = _FORK.Process(target=function, args=arguments, daemon=True)
+    child = _forking().Process(target=function, args=arguments, daemon=True)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r".*fork\(\)")  # Python and JAX warn of one beside other threads.
         child.start()
@@ -22,7 +27,7 @@ def started(function, *arguments):
 
 def in_child(function, *arguments, seconds=60):
     """What the function returns, or raises, there."""
-    receiver, sender = _FORK.Pipe(duplex=False)
+    receiver, sender = _forking().Pipe(duplex=False)
 
     def report():
         try:
@@ -48,6 +53,8 @@ def in_child(function, *arguments, seconds=60):
 def cap_memory(room):
     """Let this process take only so many more bytes, where the system can say how many it has."""
     if (pages := Path("/proc/self/statm")).exists():
+        import resource
+
         cap = int(pages.read_text().split()[0]) * resource.getpagesize() + room
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 

@@ -3,10 +3,11 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from lamella import system
 from lamella.errors import FileError
 
 StrPath = str | os.PathLike[str]
@@ -40,13 +41,12 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         target = expanded(path).resolve()
         with _part_beside(target) as file:
             if old:
-                with suppress(OSError):  # Only root can give a file away, and some disks keep no permissions.
-                    os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                system.copy_permissions(old, file)
             yield file
             file.flush()
             os.fsync(file.fileno())
-            Path(file.name).replace(target)
+            file.close()
+            system.replace(Path(file.name), target)
 
 
 def check_writable(path: StrPath) -> None:
@@ -76,7 +76,7 @@ def _status_if_writable(path: StrPath) -> os.stat_result | None:
         return None
     if stat.S_ISDIR(status.st_mode):
         raise OSError("it is a folder")
-    if not os.access(expanded(path), os.W_OK, effective_ids=True):
+    if not system.may_write(expanded(path)):
         raise OSError("it is read-only")
     return status
 

@@ -11,6 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
+from lamella import system
 from lamella.errors import SpecError
 
 T = TypeVar("T")
@@ -69,8 +70,7 @@ def thread_count(asked: int | None) -> int:
             raise SpecError(f"LAMELLA_THREADS must be a whole number from 1 up, not {setting!r}.")
         asked = int(setting)
     if asked is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        asked = min(cores, _own_quota())
+        asked = min(system.usable_cores(), _own_quota())
     return min(asked, MOST_USEFUL_THREADS)
 
 
@@ -82,7 +82,7 @@ def _own_quota() -> int:
 @functools.cache
 def memory_size() -> int:
     """The bytes that this process may use: the machine's, or its container's."""
-    return min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), memory_quota(*_OWN_GROUPS))
+    return min(system.physical_memory(), memory_quota(*_OWN_GROUPS))
 
 
 def cpu_quota(mount: Path, membership: Path) -> int:
@@ -107,6 +107,6 @@ def _of_each_group(mount: Path, membership: Path, setting: str) -> list[str]:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text().strip()
+        return path.read_text("utf-8").strip()
     except OSError:
         return ""

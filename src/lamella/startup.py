@@ -23,7 +23,7 @@ def _is_the_command() -> bool:
     program = sys.argv[0] if sys.argv else ""
     if program == "-m":  # So it reads while Python looks for the module.
         return sys.orig_argv[-len(sys.argv) :][:1] in (["lamella"], ["-mlamella"])
-    return program.rpartition("/")[2] == "lamella"
+    return os.path.basename(program) in ("lamella", "lamella.exe")  # noqa: PTH119 (pathlib is slow to import)
 
 
 if _is_the_command() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:

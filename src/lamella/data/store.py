@@ -2,7 +2,6 @@
 
 import math
 import mmap
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from lamella import system
 from lamella.errors import FileError
 
 Array = NDArray[Any]
@@ -82,9 +82,7 @@ def _mapped_file(size: int) -> Array:
 
     try:
         with tempfile.TemporaryFile(prefix="lamella-") as file:
-            if hasattr(os, "posix_fallocate"):  # Else a full disk would kill the process at a later write.
-                os.posix_fallocate(file.fileno(), 0, size)
-            file.truncate(size)
+            system.reserve(file, size)
             return np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
     except OSError as error:
         raise FileError(

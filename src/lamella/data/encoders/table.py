@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
@@ -362,4 +362,5 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
             return column.categories[int(value)] if 0 <= value < len(column.categories) else "(new)"
         if "trend" not in column.parts:
             return "(a time)"
-        return f"{datetime.fromtimestamp(round(column.offset + value * 86_400), UTC):%Y-%m-%d}"
+        since_1970 = timedelta(seconds=round(column.offset + value * 86_400))
+        return f"{datetime(1970, 1, 1) + since_1970:%Y-%m-%d}"  # Windows has no timestamps before then.

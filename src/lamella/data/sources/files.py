@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 from urllib.parse import unquote, urlsplit
 
+from lamella import system
 from lamella.data.binary import worded
 from lamella.errors import DataError, FileError, LamellaError, public_name, require
 from lamella.files import StrPath, expanded
@@ -84,7 +85,7 @@ class File:
             copy = tempfile.NamedTemporaryFile(prefix="lamella-")  # noqa: SIM115 (the opener holds it)
             shutil.copyfileobj(stream, copy)
             copy.flush()
-        return replace(self, size=copy.tell(), opener=lambda: Path(copy.name).open("rb"), slow=False)
+        return replace(self, size=copy.tell(), opener=lambda: system.open_temporary(copy.name), slow=False)
 
 
 def is_url(source: object) -> bool:
@@ -116,7 +117,7 @@ def files_in(folder: Path) -> list[File]:
         if below and not entries:
             found.append(File(path, (*below, "")))
         for entry in entries:
-            name = entry.path.removeprefix("./")
+            name = entry.path.removeprefix(os.curdir + os.sep)
             if not os.path.isdir(entry):  # noqa: PTH112 (it never raises)
                 found.append(File(name, (*below, entry.name), _size(entry)))
             elif is_hidden(entry.name) or (real := os.path.realpath(entry)) in above:
@@ -144,7 +145,10 @@ def _size(path: Path | os.DirEntry[str]) -> int | None:
 def files_matching(pattern: str) -> list[File]:
     """The files that a glob finds, and those in the folders that it finds."""
     found = []
-    for top in map(Path, sorted(glob.glob(pattern, recursive=True))):  # noqa: PTH207 (the pattern may be absolute)
+    tops = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (the pattern may be absolute)
+    for top in sorted(
+        tops, key=Path.as_posix
+    ):  # The order decides the split, so it is the same on any system.
         found += files_in(top) if top.is_dir() else [File.at(top)]
     root = _fixed_folder(pattern)
     unique = {file.name: file for file in found if file.below[-1:] != ("",)}
@@ -187,10 +191,16 @@ def files_at(url: str) -> tuple[list[File], bool]:
 
 
 def _fetched(remote: Any, path: str, name: str) -> IO[bytes]:
-    copy = tempfile.NamedTemporaryFile(prefix="lamella-")  # noqa: SIM115 (the caller closes it)
-    with _reaching(name):
-        remote.get_file(path, copy.name)
-    return copy
+    descriptor, copy = tempfile.mkstemp(prefix="lamella-")
+    os.close(descriptor)
+    try:
+        with _reaching(name):
+            remote.get_file(path, copy)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            Path(copy).unlink()
+        raise
+    return system.open_temporary(copy, last=True)
 
 
 @contextlib.contextmanager

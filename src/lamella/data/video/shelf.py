@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from lamella import system
 from lamella.data.chunks import chunks
 from lamella.data.dataset import Dataset
 from lamella.data.store import Array, Ragged
@@ -60,7 +61,7 @@ class Shelf:
         place = self._places[number]
         if isinstance(place, int):
             assert self._file is not None
-            os.preadv(self._file, [into.data], place)
+            system.read_at(self._file, into.data, place)
         elif place is not None:
             into[:] = place
         elif digest(pixels := self._again(number)) == self.digests[number]:
@@ -76,7 +77,7 @@ class Shelf:
                 with tempfile.TemporaryFile(prefix="lamella-") as file:
                     self._file = os.dup(file.fileno())
                 weakref.finalize(self, os.close, self._file)
-            if os.pwrite(self._file, pixels.data, self._end) == pixels.nbytes:
+            if system.write_at(self._file, pixels.data, self._end) == pixels.nbytes:
                 self._end += pixels.nbytes
                 return self._end - pixels.nbytes
         return None

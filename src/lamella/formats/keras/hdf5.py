@@ -3,21 +3,16 @@
 The HDF5 library can crash on a damaged file, or loop for ever, so it runs in a child process.
 """
 
-import faulthandler
 import io
 import math
-import os
-import resource
-import signal
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import h5py  # type: ignore[import-untyped]
 import msgspec
 import numpy as np
 
+from lamella import system
 from lamella.errors import ModelFileError
 from lamella.files import unpacks_too_far
 from lamella.formats.importing.builder import Array
@@ -65,47 +60,28 @@ class Group(msgspec.Struct):
 
 def read(data: bytes) -> Group:
     """The whole file."""
-    readable, writable = os.pipe()
-    # Python and JAX warn of a fork beside threads. This child takes none of their locks.
-    with warnings.catch_warnings(action="ignore"):
-        child = os.fork()
-    if not child:
-        _answer(data, writable)
     try:
-        os.close(writable)
-        with os.fdopen(readable, "rb") as pipe:
-            answer: Group | str = msgspec.msgpack.decode(pipe.read(), type=Group | str)
+        answer: Group | str = msgspec.msgpack.decode(system.in_child(_answer, data), type=Group | str)
     except msgspec.DecodeError:
         answer = "Its HDF5 is damaged: the library that reads it crashed, or did not finish."
-    finally:
-        with suppress(OSError):
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
     if isinstance(answer, str):
         raise ModelFileError(answer)
     return answer
 
 
-def _answer(data: bytes, writable: int) -> NoReturn:
-    """In the child: send the file's root, or what is wrong with it."""
+def _answer(data: bytes) -> bytes:
+    """In the child: the file's root, or what is wrong with it."""
+    system.allow(_SECONDS_A_MEMBER)
+    answer: Group | str
     try:
-        faulthandler.disable()
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        signal.signal(signal.SIGPROF, signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_PROF, _SECONDS_A_MEMBER)
-        answer: Group | str
-        try:
-            with np.errstate(over="ignore"):
-                answer = _Reader(len(data)).group(h5py.File(io.BytesIO(data), "r"), 0)
-        except ModelFileError as error:
-            answer = str(error)
-        except Exception as error:
-            answer = f"Its HDF5 is cut short or damaged: {error}."
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        with os.fdopen(writable, "wb") as pipe:
-            pipe.write(msgspec.msgpack.encode(answer))
-    finally:
-        os._exit(0)
+        with np.errstate(over="ignore"):
+            answer = _Reader(len(data)).group(h5py.File(io.BytesIO(data), "r"), 0)
+    except ModelFileError as error:
+        answer = str(error)
+    except Exception as error:
+        answer = f"Its HDF5 is cut short or damaged: {error}."
+    system.allow(0)
+    return msgspec.msgpack.encode(answer)
 
 
 @dataclass
@@ -118,7 +94,7 @@ class _Reader:
         group = Group({name: _texts(value) for name, value in stored.attrs.items()})
         for name in stored:
             self.members += 1
-            signal.setitimer(signal.ITIMER_PROF, _SECONDS_A_MEMBER)
+            system.allow(_SECONDS_A_MEMBER)
             if self.members > _MOST_MEMBERS or level > _MOST_LEVELS:
                 raise ModelFileError("Its HDF5 has too many members, or groups that hold themselves.")
             if not level and name in _SKIPPED:
@@ -152,7 +128,7 @@ class _Reader:
             )
         if stored.dtype.kind not in "fiub":
             raise ModelFileError(f"Its array {stored.name} does not hold ordinary numbers.")
-        signal.setitimer(signal.ITIMER_PROF, _SECONDS_A_MEMBER + stored.nbytes / _BYTES_A_SECOND)
+        system.allow(_SECONDS_A_MEMBER + stored.nbytes / _BYTES_A_SECOND)
         return stored.shape, np.asarray(stored[()], np.float32).tobytes()
 
 

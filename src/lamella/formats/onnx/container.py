@@ -79,8 +79,9 @@ class Constants:
     def _external(self, stored: TensorProto, count: int) -> Array:
         where = {entry.key: entry.value for entry in stored.external_data}
         location, offset = where.get("location", ""), int(where.get("offset", 0))
-        file = Path(os.path.realpath(self._folder / location))
-        if not file.is_relative_to(os.path.realpath(self._folder)):
+        # Windows would connect to a \\server\share just to resolve it.
+        file = None if Path(location).drive else Path(os.path.realpath(self._folder / location))
+        if file is None or not file.is_relative_to(os.path.realpath(self._folder)):
             raise ModelFileError(
                 f"its external data, {location}, lies outside the model's folder, and is not read."
             )
