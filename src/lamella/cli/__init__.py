@@ -8,7 +8,7 @@ import warnings
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lamella import __version__, startup
+from lamella import __version__, startup, system
 from lamella.cli.console import notify, say
 from lamella.errors import LamellaError, LamellaWarning, misspelled
 
@@ -43,16 +43,14 @@ for place, (name, summary) in enumerate(COMMANDS.items()):
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and give its exit status: 2 for a user's mistake, 130 after Ctrl-C, 141 for a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
     try:
         startup.done()
         with warnings.catch_warnings(action="default", category=LamellaWarning):
             warnings.showwarning = lambda message, *details, **more: notify([str(message)])
             app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
-    except BrokenPipeError:
-        _discard_output()
-        return 141
     except CycloptsError as error:
         say(f"lamella: {_without_guesses(error)}")
         return 2
@@ -60,6 +58,9 @@ def main(arguments: list[str] | None = None) -> int:
         say(f"lamella: {error}")
         return 2
     except OSError as error:
+        if system.is_closed_pipe(error):
+            _discard_output()
+            return 141
         say(f"lamella: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
         if error.filename is None:
             _discard_output()

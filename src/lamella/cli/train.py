@@ -1,6 +1,5 @@
 """`lamella train`."""
 
-import shlex
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter, validators
 
-from lamella import workflows
+from lamella import system, workflows
 from lamella.cli.console import as_json, notify, say, show
 from lamella.cli.flags.running import ProcessFlags
 from lamella.cli.flags.training import LearnFlags, TrainingFlags
@@ -126,7 +125,7 @@ def _run(
         result = workflows.train(setup, out=out, resume=resume, listeners=listeners)
     except KeyboardInterrupt:
         if checkpoint.exists():
-            flags = f"--resume --out {shlex.quote(str(out.path))}" if renamed else "--resume"
+            flags = f"--resume --out {system.quoted(str(out.path))}" if renamed else "--resume"
             say(f"Stopped. To go on from here, run the same command with {flags}.")
         raise
     ended = f" It ended early: {result.history.stopped}." if result.history.stopped else ""

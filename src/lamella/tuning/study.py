@@ -13,6 +13,7 @@ import optuna
 import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
 
+from lamella import system
 from lamella.errors import FileError, MissingExtraError
 from lamella.files import StrPath, check_writable, expanded
 from lamella.tuning.result import State, Trial
@@ -156,19 +157,10 @@ class Study:
 
     def _is_orphan(self, trial: FrozenTrial) -> bool:
         host, process = trial.user_attrs.get("worker", (None, 0))
-        if host == socket.gethostname() and not _is_alive(process):
+        if host == socket.gethostname() and not system.is_alive(process):
             return True
         # Only this machine's clock is read, since those of two machines differ.
         pulse, now = trial.user_attrs.get("pulse"), time.monotonic()
         if trial.number not in self._heard or self._heard[trial.number][0] != pulse:
             self._heard[trial.number] = (pulse, now)
         return now - self._heard[trial.number][1] > _SECONDS_OF_SILENCE
-
-
-def _is_alive(process: int) -> bool:
-    try:
-        if os.name == "posix":
-            os.kill(process, 0)  # Signal 0 only asks.
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True

@@ -1,15 +1,15 @@
 """The name under which one run keeps its model, checkpoint and report, so that no other run's take their place."""
 
-import fcntl
 import filecmp
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from lamella import system
 from lamella.errors import FileError
 from lamella.files import StrPath, expanded, replacing
 
@@ -65,14 +65,14 @@ class Destination(os.PathLike[str]):
         with keeping_earlier(path, not self.chosen) as kept:
             aside = report_of(kept) if kept else report.with_name(f".{report.name}")
             with suppress(OSError):
-                report.rename(aside)
+                report.replace(aside)
             try:
                 yield
             finally:
                 changed = not filecmp.cmp(path, kept, shallow=False) if kept else _stamp(path) != before
                 with suppress(OSError):
                     if not changed:
-                        aside.rename(report)
+                        aside.replace(report)
                     elif not kept:
                         aside.unlink()
                 if changed:
@@ -127,28 +127,10 @@ def keeping_earlier(path: Path, wanted: bool = True) -> Iterator[Path | None]:
                 spare.unlink()
 
 
-@contextmanager
-def _lock(path: Path, waits: bool = False) -> Iterator[bool]:
+def _lock(path: Path, waits: bool = False) -> AbstractContextManager[bool]:
     """Whether no other run has this name. The system takes the lock from a run that is killed."""
     target = Path(os.path.realpath(expanded(path)))
-    name = target.parent / f".{target.name}.lock"
-    with ExitStack() as stack:
-        try:
-            while True:
-                file = stack.enter_context(name.open("ab"))
-                fcntl.flock(file, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
-                with suppress(FileNotFoundError):  # Its last holder may have removed it since it was opened.
-                    if os.path.samestat(os.fstat(file.fileno()), name.stat()):
-                        break
-            free = True
-        except OSError as error:  # A disk without locks must still be usable.
-            free = not isinstance(error, BlockingIOError)
-        try:
-            yield free
-        finally:
-            if free:
-                with suppress(OSError):
-                    name.unlink()
+    return system.locked(target.parent / f".{target.name}.lock", waits)
 
 
 def _stamp(path: StrPath) -> tuple[int, int] | None:

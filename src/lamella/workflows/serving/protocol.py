@@ -1,12 +1,13 @@
 """uvicorn's HTTP, less two costs that are each as large as a small model's answer."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable
 from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from lamella import system
 
 _SECONDS_AWAKE = 0.0002
 
@@ -35,7 +36,7 @@ class _Vigil:
 
     def _poll(self) -> None:
         if time.perf_counter() < self._until:
-            os.sched_yield()  # The client may be waiting for this core.
+            system.yield_core()  # The client may be waiting for this core.
             asyncio.get_running_loop().call_soon(self._poll)
         else:
             self._until = 0.0
