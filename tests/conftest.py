@@ -10,9 +10,6 @@ _OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(Path(__file__).with_name(
 
 # The reference runs each graph just once, so compiling it is most of the cost.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-)
 os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")
 
 # No test goes online, or finds weights that another has fetched. The fixture `online` undoes this.
