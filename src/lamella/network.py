@@ -107,12 +107,12 @@ class Network:
 
         The spec's `ensemble`, and `validation`, `patience` and `calibrate` in its `fit`, apply to the first training.
         """
-        plan = Plan.of(spec)
+        plan, engine = Plan.of(spec), with_precision(engine, precision)
         if plan.backbone:
             from lamella.pretrained.backbone import Backbone
 
             return cls.from_saved(Backbone.open(plan.backbone).under(plan), engine, threads)
-        model = editing.declared(plan.network, Placement(with_precision(engine, precision), threads))
+        model = editing.declared(plan.network, Placement(engine, threads))
         model.notes = plan.notes()
         return cls._of(model)
 
