@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from lamella.data.cells import is_number
+from lamella.data.cells import is_number, name_key
 from lamella.data.dates import is_date
 from lamella.data.notices import setting
+from lamella.data.source import Expected
 from lamella.data.sources.blocks import MAX_ROW
 from lamella.data.sources.body import Record
 from lamella.data.sources.layout import HEAD_ROWS, usual_width
@@ -50,8 +51,10 @@ def records(text: str | list[str], delimiter: str, first_line: int = 1) -> Itera
         line = first_line + reader.line_num
 
 
-def sniff(name: str, head: list[str]) -> str:
+def sniff(name: str, head: list[str], expected: Expected = Expected()) -> str:  # noqa: B008 (it is frozen)
     """The delimiter that cuts the most lines alike; of equals, the one that leaves the cleanest cells."""
+    if 1 in expected.widths and head and name_key(head[0]) in expected.names:
+        return ","  # A model's only column. Its sentences may well have equally many words.
     text = "".join(head)
     if re.fullmatch(r"\s*[^\s,][^\n,]*\n(?:\s*-?\d+,\d+[ ]*(?:\n|$))+\s*", text):
         raise DataError(
