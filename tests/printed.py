@@ -54,7 +54,7 @@ def check_well_formed(words, out, err):
     elif "--json" in words:
         assert json.loads(out, parse_constant=pytest.fail)
     elif command in ("predict", "encode"):
-        _check_csv(out, Path(words[2]))
+        _check_csv(out, Path(words[2]), by_row="--latest" not in words and words[2] != "trips.csv")
     elif command == "convert":
         assert words[2] in err and Path(words[2]).stat().st_size
     elif command in ("train", "evaluate", "tune") and not {"--print-spec", "--find-lr"} & {*words}:
@@ -65,10 +65,10 @@ def check_well_formed(words, out, err):
         assert out.strip()
 
 
-def _check_csv(out, source):
+def _check_csv(out, source, by_row):
     header, *rows = csv.reader(out.splitlines())
     assert rows and all(len(row) == len(header) and all(row) and "nan" not in row for row in rows), out
-    if source.suffix == ".csv":
+    if source.suffix == ".csv" and by_row:
         assert len(rows) == len(source.read_text().splitlines()) - 1
     for row in rows:
         cells = dict(zip(header, row, strict=True))

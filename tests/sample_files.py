@@ -1,4 +1,7 @@
-"""Small made-up files for the manual's samples. A sample that names one of `MAKERS` finds it in its folder."""
+"""The files of the manual's examples: those of `lamella samples`, and made-up ones that stand for a user's own.
+
+An example that names one of `MAKERS` finds it in its folder.
+"""
 
 import zipfile
 from functools import cache
@@ -8,13 +11,13 @@ import dl4j_recordings
 import keras_files
 import numpy as np
 import pandas as pd
-import reviews
 from onnx_graphs import RECORDED
 from PIL import Image
 
 import lamella as lm
+from lamella.data.samples import SAMPLES
 
-MAKERS = {}
+MAKERS = {name: sample.write for name, sample in SAMPLES.items()}
 
 
 def makes(*names):
@@ -67,18 +70,6 @@ def penguin_model(path):
     net.save(path)
 
 
-@makes("houses.csv")
-def houses(path):
-    area, age = _random(path).uniform(30, 150, (2, 80))
-    _write(path, {"area": area, "age": age, "price": 3000 * area - 1000 * age + 150_000})
-
-
-@makes("readings.csv", "today.csv")
-def readings(path):
-    load, noise = _random(path).normal(size=(2, 150))
-    _write(path, {"id": range(150), "pressure": 5 + load, "heat": 60 + 3 * load + noise, "flow": 9 - noise})
-
-
 @makes("machines.csv")
 def machines(path):
     heat, wear = _random(path).normal(size=(2, 300))
@@ -99,22 +90,9 @@ def _daily(random, days):
     return pd.date_range("2024-01-01", periods=days), 15 + 5 * np.sin(np.arange(days)) + random.random(days)
 
 
-@makes("sales.csv")
-def sales(path):
-    days, amounts = _daily(_random(path), 90)
-    _write(path, {"date": [*days, *days], "shop": np.repeat(["east", "west"], 90), "sold": [*amounts] * 2})
-
-
 @makes("daily-min-temperatures.csv")
 def temperatures(path):
     _write(path, dict(zip(["Date", "Temp"], _daily(_random(path), 120), strict=True)))
-
-
-@makes("trips.csv")
-def trips(path):
-    trip, second = np.divmod(np.arange(160), 8)
-    speed = _random(path).normal(5 + 10 * (trip % 2))
-    _write(path, {"trip": trip, "second": second, "speed": speed, "mode": np.where(trip % 2, "bus", "walk")})
 
 
 def _sentences(path, count):
@@ -165,13 +143,6 @@ def picture(path, label=7, take=0):
     Image.fromarray(_digits().x[_digits().y == label][take, :, :, 0]).save(path)
 
 
-@makes("handwriting")
-def pictures_of_digits(path):
-    for label in range(10):
-        for take in range(5):
-            picture(path / str(label) / f"{take}.png", label, take)
-
-
 @makes("pets", "photos/")
 def pictures_by_class(path):
     for label, name in enumerate(["cat", "dog"]):
@@ -179,13 +150,7 @@ def pictures_by_class(path):
             picture(path / name / f"{take}.png", label, take)
 
 
-makes("swipes")(clips.sliding_folder)
 makes("lamps")(clips.lamps_folder)
-
-
-@makes("reviews.csv", "new-reviews.csv")
-def reviews_table(path):
-    reviews.write(path, reviews.reviews())
 
 
 @makes("parcels.csv")
