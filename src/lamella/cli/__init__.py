@@ -15,6 +15,7 @@ from lamella.errors import LamellaError, LamellaWarning, misspelled
 # Each is the function of that name in the module of that name, which is imported only when it is run.
 COMMANDS = {
     "demo": "Train on the built-in digits, and read a few.",
+    "samples": "Write the sample files that the manual uses.",
     "train": "Train a model on a table or on pictures, score it and save it.",
     "evaluate": "Score a model on data that has the answers.",
     "predict": "Write a model's answers as CSV.",

@@ -200,3 +200,12 @@ def test_the_keys_of_records_are_never_matched_by_their_order(write):
         read_table([{"depth": 7, "size": 3}], schema=schema)
     with pytest.raises(DataError, match="a dict for each column"):
         read_table({"size": {0: 1.5, 1: 2.5}, "label": {0: "a", 1: "b"}})
+
+
+@pytest.mark.parametrize("name", ["text", "Review text"])
+@pytest.mark.parametrize("texts", [["A lovely lamp"], ["It broke", "Very good"], ["A b c", "D e f", "G h"]])
+def test_a_model_s_only_column_is_not_cut_at_its_spaces(write, name, texts):
+    schema = read_table(
+        {name: ["a good lamp", "a bad lamp"], "label": ["a", "b"]}, kinds={name: "text"}
+    ).schema
+    assert read_text(write("\n".join([name, *texts])), [name], schema=schema) == {name: texts}

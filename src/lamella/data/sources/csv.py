@@ -43,7 +43,7 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
         )
     _refuse_nul(file.name, "".join(head).encode(), 1)
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
-    delimiter = reading.delimiter or (declared[1] if declared else sniff(file.name, head))
+    delimiter = reading.delimiter or (declared[1] if declared else sniff(file.name, head, expected))
 
     def cut(size: int, notices: Notices) -> Iterator[Block]:
         return blocks(utf8_chunks(file, reading.encoding, size, notices), delimiter[0], file.name)
