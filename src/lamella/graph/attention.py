@@ -52,7 +52,11 @@ def attention(
 
 
 def sinusoids(x: Value) -> Value:
-    """For x of shape (time, features): sin(t / 10000 ** (2i / features)) in column 2i, and its cosine in the next."""
+    """Position encodings: `sin(t / 10000 ** (2 * i / features))` in column 2i of step t, and its cosine in the next.
+
+    Args:
+        x: A value (time, features), whose shape the result has.
+    """
     if len(x.shape) != 2:
         raise ShapeError(f"expected a sequence of shape (time, features), but got shape {x.shape}.")
     return Value("sinusoids", (x,), x.shape, batched=False)

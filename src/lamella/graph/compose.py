@@ -11,43 +11,83 @@ from lamella.graph.value import Value
 
 
 def activate(name: str, x: Value, alpha: float | None = None) -> Value:
-    """Apply an activation by name."""
+    """Apply an activation.
+
+    Args:
+        name: Any activation, softmax too.
+        x: Any value.
+        alpha: The factor on the negative side of "leaky_relu" and "elu".
+    """
     return ops.softmax(x) if name == "softmax" else ops.unary(name, x, alpha)
 
 
 def clip(x: Value, low: float, high: float) -> Value:
-    """Hold values between two bounds."""
+    """Hold values between two bounds.
+
+    Args:
+        x: Any value.
+        low, high: The bounds.
+    """
     return ops.binary("minimum", ops.binary("maximum", x, low), high)
 
 
 def mean(x: Value, axis: int) -> Value:
-    """Average along an axis, which becomes 1."""
+    """Average along an axis, which becomes 1.
+
+    Args:
+        x: Any value. Along time, a sequence's padding would count too.
+        axis: The axis, without the batch. A negative one counts from the end.
+    """
     return ops.sum_(x, axis) * (1 / x.shape[axis])
 
 
 def columns(x: Value, start: int, stop: int) -> Value:
-    """A slice of the last axis."""
+    """A slice of the last axis.
+
+    Args:
+        x: Any value.
+        start, stop: The first position, from 0, and the one after the last.
+    """
     return ops.pad(x, [(0, 0)] * (len(x.shape) - 1) + [(-start, stop - x.width)])
 
 
 def one_hot(codes: Value, count: int) -> Value:
-    """Codes of shape (..., 1) as rows of shape (..., count)."""
+    """One-hot rows, of shape (..., count).
+
+    Args:
+        codes: Whole numbers of shape (..., 1).
+        count: How many codes there are.
+    """
     return ops.binary("equal", codes, np.arange(count))
 
 
 def normal(shape: Sequence[int], keys: tuple[int, int]) -> Value:
-    """Standard normal draws, by the Box-Muller transform."""
+    """Standard normal draws, by the Box-Muller transform.
+
+    Args:
+        shape: One example's shape.
+        keys: Two different keys from `Scope.random_key`.
+    """
     radius, angle = (ops.uniform(tuple(shape), key) for key in keys)
     return ops.unary("sqrt", ops.unary("log", 1.0 - radius) * -2.0) * ops.unary("cos", angle * math.tau)
 
 
 def masked_softmax(x: Value, mask: Value) -> Value:
-    """Probabilities over those places of the last axis where `mask` is not 0, and zeros in the others."""
+    """Probabilities over some places of the last axis, and zeros in the others.
+
+    Args:
+        x: The logits.
+        mask: 0 at the places to leave out. It broadcasts to `x`.
+    """
     return ops.binary("keep", ops.softmax(x + ops.binary("equal", mask, 0.0) * -1e30), mask)
 
 
 def unfused(attention: Value) -> Value:
-    """An `attention` op as the general ops that define it, which hold all of its scores at once."""
+    """Attention as the general ops that define it, which hold all of its scores at once.
+
+    Args:
+        attention: What `ops.attention` gave.
+    """
     query, key, value, query_lengths, key_lengths = attention.inputs
     attrs = attention.attrs
 
@@ -71,7 +111,11 @@ def unfused(attention: Value) -> Value:
 
 
 def lengths_of(x: Value) -> Value:
-    """The lengths of a value that has to be a sequence."""
+    """Each sequence's number of steps, of shape (1,).
+
+    Args:
+        x: A sequence. Any other value is a `ShapeError`.
+    """
     if x.lengths is None:
         raise ShapeError(
             f"expected a sequence of shape (time, features), but got shape {x.shape}. "
@@ -81,16 +125,29 @@ def lengths_of(x: Value) -> Value:
 
 
 def valid_steps(x: Value) -> Value:
-    """1 at the steps that a sequence has and 0 past its end, of shape (time, 1, ...)."""
+    """1 at the steps that a sequence has and 0 past its end, of shape (time, 1, ...).
+
+    Args:
+        x: A sequence.
+    """
     return ops.binary("less", ops.step_index(x), lengths_of(x))
 
 
 def masked(x: Value) -> Value:
-    """A sequence with zeros past its end; anything else as it is."""
+    """A sequence with zeros past its end, where it otherwise holds arbitrary numbers.
+
+    Args:
+        x: A sequence. Any other value is given back as it is.
+    """
     return x if x.lengths is None else ops.binary("keep", x, valid_steps(x))
 
 
 def step_at(x: Value, index: Value | float) -> Value:
-    """One step of a (time, features) sequence, of shape (features,)."""
+    """One step of a sequence, of shape (features,).
+
+    Args:
+        x: A sequence (time, features).
+        index: The step, from 0: a number, or a value (1,) with one for each example.
+    """
     chosen = ops.binary("keep", x, ops.binary("equal", ops.step_index(x), index))
     return ops.reshape(ops.sum_(chosen, 0), x.shape[1:])

@@ -16,11 +16,15 @@ MAX_VALUES = 1 << 28
 
 
 class Value(msgspec.Struct, frozen=True, eq=False):
-    """A float32 array that is yet to be computed. Arithmetic operators build further values.
+    """A float32 array that is yet to be computed. `+`, `-`, `*`, `/`, `**` and `abs` build further values.
 
-    shape: that of one example, or the whole shape of a value that is not `batched`, such as a weight.
-    lengths: for a sequence, whose first axis is time, each example's number of steps, of shape (1,).
-        Steps past the length hold arbitrary finite numbers, so whatever mixes steps must mask them first.
+    Attributes:
+        shape: That of one example; or the whole shape of a value that is not `batched`.
+        batched: Whether each example has its own, as an input has and a weight has not.
+        lengths: For a sequence, whose first axis is time, each example's number of steps, of shape (1,).
+            Steps past the length hold arbitrary finite numbers, so whatever mixes steps must call
+            `compose.masked` first.
+        op, inputs, attrs: The op that makes it, the values that this reads, and its settings.
     """
 
     op: str
@@ -108,7 +112,11 @@ BINARY_FUNCTIONS = {
 
 
 def constant(array: Operand) -> Value:
-    """A value that is the same for every example and never trained."""
+    """A value that is the same for every example and never trained.
+
+    Args:
+        array: A number or an array. A `Value` is given back as it is.
+    """
     if isinstance(array, Value):
         return array
     numbers = np.asarray(array, np.float64)
@@ -116,7 +124,14 @@ def constant(array: Operand) -> Value:
 
 
 def binary(function: str, left: Operand, right: Operand) -> Value:
-    """One of BINARY_FUNCTIONS, element by element. Shapes broadcast as in NumPy, the batch axis apart."""
+    """A function of two values, element by element.
+
+    Args:
+        function: "add", "subtract", "multiply", "divide", "maximum" or "minimum"; "less" or "equal", which
+            give 1 or 0; "keep", which gives `left` where `right` is not 0, and else 0; or "fill", which gives
+            `right` where `left` is NaN, and else `left`.
+        left, right: Values, numbers or arrays. Their shapes broadcast as in NumPy, the batch axis apart.
+    """
     a, b = constant(left), constant(right)
     if function not in BINARY_FUNCTIONS:
         raise ShapeError(f"there is no function {function!r} of two values.")

@@ -25,7 +25,13 @@ class Initializer(Settings):
     abstract: ClassVar[bool] = True
 
     def sample(self, random: "np.random.Generator", shape: Shape, fans: Fans) -> NDArray[np.float32]:
-        """Draw an array of `shape`."""
+        """Draw starting weights.
+
+        Args:
+            random: The generator to draw from.
+            shape: The weight's shape.
+            fans: Its fan in and fan out, as `inward` and `outward`.
+        """
         raise NotImplementedError
 
 
@@ -34,7 +40,12 @@ class _Scaled(Initializer):
     flat: ClassVar[bool] = False
 
     def variance(self, shape: Shape, fans: Fans) -> float:
-        """Of each number in a weight of `shape`."""
+        """The variance of each number of a weight.
+
+        Args:
+            shape: The weight's shape.
+            fans: Its fan in and fan out, as `inward` and `outward`.
+        """
         raise NotImplementedError
 
     def sample(self, random: "np.random.Generator", shape: Shape, fans: Fans) -> NDArray[np.float32]:
@@ -46,14 +57,14 @@ class _Scaled(Initializer):
 
 
 class Xavier(_Scaled):
-    """Normal with variance 2 / (fan in + fan out). The default, except before a ReLU."""
+    """Xavier (Glorot): normal with variance 2 / (fan in + fan out). The default, except before a ReLU."""
 
     def variance(self, shape: Shape, fans: Fans) -> float:
         return 2 / (fans.inward + fans.outward)
 
 
 class XavierUniform(Xavier):
-    """Uniform with Xavier's variance."""
+    """Uniform with the variance of `Xavier`, which is Keras's glorot_uniform."""
 
     flat: ClassVar[bool] = True
 
@@ -66,14 +77,14 @@ class XavierLegacy(_Scaled):
 
 
 class He(_Scaled):
-    """Normal with variance 2 / fan in. The default before a ReLU."""
+    """He (Kaiming): normal with variance 2 / fan in. The default before "relu" and "leaky_relu"."""
 
     def variance(self, shape: Shape, fans: Fans) -> float:
         return 2 / fans.inward
 
 
 class HeUniform(He):
-    """Uniform with He's variance."""
+    """Uniform with the variance of `He`."""
 
     flat: ClassVar[bool] = True
 
@@ -86,13 +97,18 @@ class Lecun(_Scaled):
 
 
 class LecunUniform(Lecun):
-    """Uniform with LeCun's variance."""
+    """Uniform with the variance of `Lecun`."""
 
     flat: ClassVar[bool] = True
 
 
 class Normal(Initializer):
-    """Normal with deviation `std`; without one, 1 / sqrt(fan in), like DL4J's NORMAL."""
+    """Normally distributed weights.
+
+    Args:
+        std: The standard deviation. By default 1 / sqrt(fan in), like DL4J's NORMAL.
+        mean: The mean.
+    """
 
     std: NonNegative | None = None
     mean: float = 0.0
@@ -105,7 +121,12 @@ class Normal(Initializer):
 
 
 class Uniform(Initializer):
-    """Uniform from `low` to `high`; without them, within 1 / sqrt(fan in) of 0, like DL4J's UNIFORM."""
+    """Uniformly distributed weights.
+
+    Args:
+        low, high: The bounds. Give both, or neither for 1 / sqrt(fan in) on each side of 0, like DL4J's
+            UNIFORM.
+    """
 
     low: float | None = None
     high: float | None = None
@@ -124,7 +145,11 @@ class Uniform(Initializer):
 
 
 class Constant(Initializer):
-    """The same value everywhere."""
+    """The same value everywhere.
+
+    Args:
+        value: That value.
+    """
 
     value: float = 0.0
 

@@ -28,12 +28,20 @@ class Preprocess(Settings):
     abstract: ClassVar[bool] = True
 
     def fit(self, columns: Columns) -> Encoding:
-        """The encoding of these columns, all of them numbers."""
+        """Measure the training data, and give the encoding that the model keeps.
+
+        Args:
+            columns: The statistics of the columns, all of them numbers.
+        """
         raise NotImplementedError
 
 
 class Rescale(Preprocess):
-    """Multiply by `factor`. The default for an image Dataset is 1/255; `Rescale(1)` changes nothing."""
+    """Multiply the input by a fixed number. The default for a `Dataset` of pictures is 1/255, and for arrays 1.
+
+    Args:
+        factor: That number.
+    """
 
     factor: float = 1.0
 
@@ -41,12 +49,20 @@ class Rescale(Preprocess):
         return self.encoding(len(columns.positions))
 
     def encoding(self, width: int) -> Encoding:
-        """The encoding of `width` columns, which needs no data."""
+        """The encoding that the model keeps, which needs no data.
+
+        Args:
+            width: The number of columns.
+        """
         return Encoding(scaling=None if self.factor == 1 else Scaling.of(np.zeros(width), self.factor, 0))
 
 
 class Standardize(Preprocess):
-    """Subtract the mean and divide by the standard deviation. The default for a table Dataset."""
+    """Subtract the mean and divide by the standard deviation.
+
+    It is the default for a table's `Dataset`, whose missing values are also filled and flagged, and whose
+    categories are one-hot encoded.
+    """
 
     def fit(self, columns: Columns) -> Encoding:
         (low, high), (mean, deviation, _) = columns.range, columns.moments
@@ -54,7 +70,12 @@ class Standardize(Preprocess):
 
 
 class MinMax(Preprocess):
-    """Map the lowest training value to `low` and the highest to `high`, without clipping later ones."""
+    """Map each column's range in training onto another. Later values outside it are not clipped.
+
+    Args:
+        low: What the lowest training value becomes.
+        high: What the highest becomes.
+    """
 
     low: float = 0.0
     high: float = 1.0
@@ -85,11 +106,15 @@ class MaxAbs(Preprocess):
 
 
 class Quantiles(Preprocess):
-    """For tables with skew and outliers: each number appears scaled, and again as ramps over quantile bins.
+    """For tables with skew and outliers: robust scaling, and a piecewise-linear encoding over quantile bins.
 
-    The scaling subtracts the median, divides by the interquartile range (or half the range, if that is 0),
-    and bends the result to stay within `limit`. Ramps rise away from the median, so that a typical row is near
-    0 and most ramps are exactly 0. A column of two values gets no bins.
+    Args:
+        bins: The most bins for a column. One of two values gets none.
+        limit: The scaled value is bent to stay within this distance of 0.
+
+    The scaling subtracts the median and divides by the interquartile range, or by half the range if that is
+    0. Each bin adds an input that rises from 0 to 1 across it, away from the median, so that most are 0 for a
+    typical row.
     """
 
     bins: Whole = 16
@@ -141,7 +166,7 @@ def _edges(sample: Floats, bins: int) -> list[float]:
 def fit_table(
     preprocess: Preprocess, every: Columns, features: Sequence[Feature], embedded: tuple[int, ...] = ()
 ) -> Encoding:
-    """Scale a table's numbers by `preprocess`, fill and flag its gaps, and one-hot the categories not `embedded`."""
+    """Scale a table's numbers, fill and flag its missing values, and one-hot the categories that are not `embedded`."""
     numbers = tuple(index for index, feature in enumerate(features) if feature.categories is None)
     coded = [index for index in every.positions if features[index].categories is not None]
     encoding, flagged = Encoding(numbers=()), []

@@ -21,11 +21,20 @@ class Schedule(Settings, kw_only=True):
     per: Literal["step", "epoch"] = "step"
 
     def at(self, time: Times) -> NDArray[np.float64]:
-        """The rates at an array of steps or epochs."""
+        """The learning rates at some times.
+
+        Args:
+            time: An array of steps, or of epochs.
+        """
         raise NotImplementedError
 
     @classmethod
     def from_plain(cls, plain: object) -> Self:
+        """Build the schedule that a spec describes.
+
+        Args:
+            plain: A mapping with a "type" and the settings, or one of rates by step.
+        """
         if isinstance(plain, Mapping) and "type" not in plain:
             plain = {"type": "map", "rates": plain}
         if isinstance(plain, Mapping) and str(plain["type"]).lower().endswith("schedule"):
@@ -38,7 +47,12 @@ class Schedule(Settings, kw_only=True):
 
 
 class MapSchedule(Schedule):
-    """`{0: 0.05, 4: 0.04}`: each rate holds from its step on. A plain dict in place of a rate means this."""
+    """Learning rates that change at given times. A plain dict in place of `lr` means this.
+
+    Args:
+        rates: Such as `{0: 0.05, 400: 0.01}`. Each rate holds from its time on, and there must be one for 0.
+        per: Whether time counts each "step" or each "epoch". It counts from 0, over the model's whole life.
+    """
 
     rates: dict[Whole, NonNegative]
 
@@ -52,7 +66,14 @@ class MapSchedule(Schedule):
 
 
 class StepSchedule(Schedule):
-    """lr * decay ** floor(time / every)."""
+    """Step decay: `lr * decay ** (time // every)`.
+
+    Args:
+        lr: The first learning rate.
+        decay: What the rate is multiplied by at each drop.
+        every: The time between drops.
+        per: Whether time counts each "step" or each "epoch". It counts from 0, over the model's whole life.
+    """
 
     lr: NonNegative
     decay: Positive
@@ -63,7 +84,13 @@ class StepSchedule(Schedule):
 
 
 class ExponentialSchedule(Schedule):
-    """lr * gamma ** time."""
+    """Exponential decay: `lr * gamma ** time`.
+
+    Args:
+        lr: The first learning rate.
+        gamma: What the rate is multiplied by at each step or epoch.
+        per: Whether time counts each "step" or each "epoch". It counts from 0, over the model's whole life.
+    """
 
     lr: NonNegative
     gamma: Positive
@@ -73,7 +100,14 @@ class ExponentialSchedule(Schedule):
 
 
 class InverseSchedule(Schedule):
-    """lr / (1 + gamma * time) ** power."""
+    """Inverse time decay: `lr / (1 + gamma * time) ** power`.
+
+    Args:
+        lr: The first learning rate.
+        gamma: How fast it falls.
+        power: The exponent.
+        per: Whether time counts each "step" or each "epoch". It counts from 0, over the model's whole life.
+    """
 
     lr: NonNegative
     gamma: NonNegative
@@ -92,14 +126,27 @@ class BoundedSchedule(Schedule, kw_only=True):
     start: Whole = 0
 
     def progress(self, time: Times) -> NDArray[np.float64]:
-        """How far along each time is, from 0 to 1."""
+        """How far along the schedule some times are, from 0 to 1.
+
+        Args:
+            time: An array of steps, or of epochs.
+        """
         if self.length is None:
             raise SpecError(f"{self} has no length yet. Give it one, or let fit do so.")
         return np.asarray(np.clip((time - self.start) / self.length, 0.0, 1.0))
 
 
 class PolynomialSchedule(BoundedSchedule):
-    """lr * (1 - time / length) ** power."""
+    """Polynomial decay to 0: `lr * (1 - time / length) ** power`.
+
+    Args:
+        lr: The first learning rate.
+        power: The exponent. With 1 the decay is linear.
+        length: How many steps or epochs it runs for, after which the rate holds. By default those of the next
+            `fit`, which the model then keeps.
+        start: The time at which it begins.
+        per: Whether time counts each "step" or each "epoch". It counts from 0, over the model's whole life.
+    """
 
     lr: NonNegative
     power: Positive = 1.0
@@ -109,7 +156,16 @@ class PolynomialSchedule(BoundedSchedule):
 
 
 class CosineSchedule(BoundedSchedule):
-    """Half a cosine wave from `lr` down to `final`."""
+    """Cosine annealing: half a cosine wave from one learning rate down to another.
+
+    Args:
+        lr: The first learning rate.
+        final: The last one.
+        length: How many steps or epochs it runs for, after which the rate holds. By default those of the next
+            `fit`, which the model then keeps.
+        start: The time at which it begins.
+        per: Whether time counts each "step" or each "epoch". It counts from 0, over the model's whole life.
+    """
 
     lr: NonNegative
     final: NonNegative = 0.0
@@ -119,7 +175,21 @@ class CosineSchedule(BoundedSchedule):
 
 
 class OneCycle(BoundedSchedule):
-    """Up from lr / 25 to `lr` over the share `warmup` of its length, then down to lr / 10,000."""
+    """The one-cycle policy: a warm-up from lr / 25 to `lr`, then down to lr / 10,000, each along half a cosine wave.
+
+    Args:
+        lr: The peak learning rate.
+        warmup: The share of the length that the rise takes.
+        length: How many steps or epochs it runs for, after which the rate holds. By default those of the next
+            `fit`, which the model then keeps.
+        start: The time at which it begins.
+        per: Whether time counts each "step" or each "epoch". It counts from 0, over the model's whole life.
+
+    >>> import numpy as np
+    >>> import lamella as lm
+    >>> lm.OneCycle(0.01, length=100).at(np.array([0, 30, 100])).round(6).tolist()
+    [0.0004, 0.01, 1e-06]
+    """
 
     lr: NonNegative
     warmup: Share = 0.3

@@ -40,7 +40,15 @@ class Ledger(msgspec.Struct):
 
 
 class Scope(msgspec.Struct, frozen=True):
-    """One layer's view of the network being built. `training` is true while building the training step."""
+    """What a layer's `lower` is given: the source of its parameters, random keys, state and extra losses.
+
+    Attributes:
+        training: Whether the training step is being built, and not the network that predicts.
+        frozen: Whether the layer's parameters are kept as they are.
+        init: The layer's or the network's initialiser, if one was given.
+        prefix: What the names of the layer's parameters start with.
+        ledger, rule: Internal: all that the layers have asked for, and this one's updater and penalties.
+    """
 
     ledger: Ledger
     prefix: str
@@ -52,7 +60,14 @@ class Scope(msgspec.Struct, frozen=True):
     def weight(
         self, name: str, shape: Shape, activation: str = "identity", fans: Fans | None = None
     ) -> Value:
-        """A parameter of shape (..., in, out) that starts from the initialiser and bears the penalties."""
+        """A parameter that starts from the initialiser and bears the penalties.
+
+        Args:
+            name: Its name within the layer, without a colon.
+            shape: Its shape, (..., in, out).
+            activation: What follows it, which picks the default initialiser.
+            fans: Its fan in and fan out. By default they follow from the shape.
+        """
         init = self.init or (He() if activation in ("relu", "leaky_relu") else Xavier())
         spread = fans or Fans(math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1])
         key = self.random_key(name)
@@ -61,51 +76,98 @@ class Scope(msgspec.Struct, frozen=True):
         )
 
     def parameter(self, name: str, shape: Shape, start: ArrayLike) -> Value:
-        """A parameter that starts at given values and bears no penalty, such as a bias or a gain."""
+        """A parameter that starts at given values and bears no penalty, such as a bias or a gain.
+
+        Args:
+            name: Its name within the layer, without a colon.
+            shape: Its shape.
+            start: A number, or an array that broadcasts to the shape.
+        """
         rule = replace(self.rule, l1=0.0, l2=0.0, weight_decay=0.0)
         return self._declare(name, shape, lambda: np.full(shape, start, np.float32), rule)
 
     def bias(self, units: int, start: float | bool) -> Value | None:
-        """The usual bias: none for False, zeros for True, else that number."""
+        """The usual bias, a parameter named "bias"; or None.
+
+        Args:
+            units: Its length.
+            start: Its starting value; True for 0, or False for no bias.
+        """
         return None if start is False else self.parameter("bias", (units,), 0.0 if start is True else start)
 
     def statistic(self, name: str, shape: Shape, start: ArrayLike) -> Value:
-        """A stored array that changes through `update`, not by gradient."""
+        """A stored array that changes through `update` and not by gradient, such as a running mean.
+
+        Args:
+            name: Its name within the layer, without a colon.
+            shape: Its shape.
+            start: A number, or an array that broadcasts to the shape.
+        """
         return self._declare(name, shape, lambda: np.full(shape, start, np.float32), None)
 
     def update(self, statistic: Value, value: Value) -> None:
-        """Store `value` in `statistic` at the end of each training step, unless the layer is frozen."""
+        """Give a statistic a new value at the end of each training step, unless the layer is frozen.
+
+        Args:
+            statistic: What `statistic` gave.
+            value: The new value, of the same shape and already added up over the batch.
+        """
         if value.batched or value.shape != statistic.shape:
             raise SpecError(f"{statistic} cannot be updated with {value}: add up over the batch first.")
         if not self.frozen:
             self.ledger.updates[statistic.attrs["name"]] = value
 
     def add_loss(self, value: Value) -> None:
-        """Add the sum of each example's `value` to that example's loss."""
+        """Add a term to each example's loss.
+
+        Args:
+            value: Any value of an example. Its numbers are added up.
+        """
         self.ledger.losses.append(value)
 
     def random_key(self, stream: str = "") -> int:
-        """A key for a random op, fixed by the network's seed, the layer and `stream`."""
+        """A key for a random op such as `ops.dropout`, fixed by the network's seed and the layer.
+
+        Args:
+            stream: A name that tells a layer's several keys apart.
+        """
         return stream_key(self.ledger.seed, f"{self.prefix}.{stream}")
 
     def starting_state(self, size: int) -> Value:
-        """Zeros of shape (size,), or what `carry` left when a sequence comes in pieces."""
+        """The state that a sequence starts from: zeros, or what `carry` left when it comes in pieces.
+
+        Args:
+            size: The state's length.
+        """
         if self.ledger.stateful:
             return ops.input_(f"{self.prefix}.state", (size,))
         return ops.filled((size,), 0.0)
 
     def carry(self, state: Value) -> None:
-        """Keep `state` for the sequence's next piece."""
+        """Keep a state for the sequence's next piece.
+
+        Args:
+            state: A value of the shape of `starting_state`.
+        """
         self.ledger.carried[f"{self.prefix}.state"] = state
 
     def limit_steps(self, x: Value, most: int) -> None:
-        """Have sequences refused that reach this layer, as `x`, with more than `most` steps."""
+        """Refuse sequences that are too long for this layer.
+
+        Args:
+            x: The sequence as it reaches the layer.
+            most: The most steps that it may have.
+        """
         if x.lengths is not None and x.lengths.op == "filled" and x.shape[0] > most:
             raise ShapeError(f"it takes up to {most:,} steps, but gets {x.shape[0]:,}. Raise its steps.")
         self.ledger.most_steps[self.rule.layer] = most
 
     def within(self, part: str) -> "Scope":
-        """The scope of a part of this layer, whose parameters are named `layer.part.name`."""
+        """The scope of a part of this layer, whose parameters are named `layer.part.name`.
+
+        Args:
+            part: The part's name.
+        """
         return replace(self, prefix=f"{self.prefix}.{part}")
 
     def _declare(

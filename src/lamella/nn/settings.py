@@ -80,7 +80,11 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
         """Raise SpecError for settings that the annotations alone cannot rule out."""
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some settings changed."""
+        """A copy with some settings changed. Layers and other settings are immutable.
+
+        Args:
+            changes: The new values, by name.
+        """
         return type(self)(**{**msgspec.structs.asdict(self), **changes})
 
     @classmethod
@@ -95,7 +99,11 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
 
     @classmethod
     def from_plain(cls, plain: object) -> Self:
-        """Build the subclass that a name, or a mapping with a "type", describes."""
+        """Build the subclass that a spec describes.
+
+        Args:
+            plain: A type's name, or a mapping with a "type" and the settings.
+        """
         if isinstance(plain, type):
             raise SpecError(
                 f"{plain.__name__} is a class. Call it to get {_one(cls.family)}: {plain.__name__}(...)."

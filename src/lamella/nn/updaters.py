@@ -1,4 +1,4 @@
-"""How a gradient becomes a step. docs/training.md has the formulas, which each engine implements."""
+"""How a gradient becomes a step. Each engine implements the formulas in these docstrings."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, cast
@@ -33,7 +33,12 @@ class Updater(Settings):
         return 0.0
 
     def coefficients(self, steps: NDArray[Any], epochs: NDArray[Any]) -> NDArray[np.float64]:
-        """For each step a row of three: the learning rate, the rate after bias correction, and epsilon."""
+        """For each step a row of three: the learning rate, the rate after bias correction, and epsilon.
+
+        Args:
+            steps: The steps, from 0.
+            epochs: The epoch of each.
+        """
         table = np.empty((len(steps), 3))
         if isinstance(self.lr, Schedule):
             table[:, 0] = self.lr.at(steps if self.lr.per == "step" else epochs)
@@ -48,11 +53,23 @@ class Updater(Settings):
 
 
 class Sgd(Updater):
-    """Plain gradient descent."""
+    """Plain stochastic gradient descent. A step subtracts `lr * g`, where g is the gradient.
+
+    Args:
+        lr: The learning rate: a number, a schedule, or a dict of rates by step.
+    """
 
 
 class Nesterovs(Updater):
-    """Gradient descent with Nesterov's momentum."""
+    """Gradient descent with Nesterov's momentum.
+
+    Args:
+        lr: The learning rate: a number, a schedule, or a dict of rates by step.
+        momentum: How much of the velocity v each step keeps.
+
+    With the gradient g, a step subtracts `momentum * v - (1 + momentum) * new`, where
+    `new = momentum * v - lr * g` then becomes v.
+    """
 
     moments: ClassVar[tuple[str, ...]] = ("velocity",)
 
@@ -65,7 +82,22 @@ class Nesterovs(Updater):
 
 
 class Adam(Updater):
-    """Steps by the running mean of the gradient over the root of its running mean square."""
+    """The Adam optimiser, and the default updater. For AdamW, give the network a `weight_decay`.
+
+    Args:
+        lr: The learning rate: a number, a schedule, or a dict of rates by step.
+        beta1: How much of m, the running mean of the gradient, each step keeps.
+        beta2: How much of v, the running mean of its square, each step keeps.
+        eps: Added to the divisor.
+
+    Step t, from 1, subtracts `lr * sqrt(c2) / c1 * m / (sqrt(v) + eps)`, where `c1 = 1 - beta1**t` and
+    `c2 = 1 - beta2**t`.
+
+    >>> import lamella as lm
+    >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(lm.CosineSchedule(0.01)))
+    >>> net.spec["updater"]["lr"]["type"]
+    'cosine'
+    """
 
     moments: ClassVar[tuple[str, ...]] = ("mean", "square")
 
@@ -82,7 +114,16 @@ class Adam(Updater):
 
 
 class AdaMax(Adam):
-    """Adam with a decaying maximum in place of the mean square. It has no use for `eps`."""
+    """`Adam` with a decaying maximum in place of the mean square.
+
+    Args:
+        lr: The learning rate: a number, a schedule, or a dict of rates by step.
+        beta1: How much of m, the running mean of the gradient g, each step keeps.
+        beta2: How much of the maximum each step keeps: `u = max(beta2 * u, abs(g)) + 1e-32`.
+        eps: It has no effect.
+
+    A step subtracts `lr / c1 * m / u`, with c1 as in `Adam`.
+    """
 
     moments: ClassVar[tuple[str, ...]] = ("mean", "peak")
 
@@ -91,7 +132,17 @@ class AdaMax(Adam):
 
 
 class Nadam(Adam):
-    """Adam with Nesterov's momentum."""
+    """`Adam` with Nesterov's momentum.
+
+    Args:
+        lr: The learning rate: a number, a schedule, or a dict of rates by step.
+        beta1: How much of m, the running mean of the gradient, each step keeps.
+        beta2: How much of v, the running mean of its square, each step keeps.
+        eps: Added to the divisor.
+
+    A step subtracts `lr / c1 * (beta1 * m + (1 - beta1) * g) / (sqrt(v / c2) + eps)`, where g is the
+    gradient, and c1 and c2 are as in `Adam`.
+    """
 
     def _corrections(self, count: NDArray[Any]) -> tuple[Any, Any]:
         root = np.sqrt(1 - self.beta2**count)
@@ -99,13 +150,25 @@ class Nadam(Adam):
 
 
 class AMSGrad(Adam):
-    """Adam that divides by the largest mean square so far."""
+    """`Adam` that divides by the root of the largest v so far.
+
+    Args:
+        lr: The learning rate: a number, a schedule, or a dict of rates by step.
+        beta1: How much of m, the running mean of the gradient, each step keeps.
+        beta2: How much of v, the running mean of its square, each step keeps.
+        eps: Added to the divisor.
+    """
 
     moments: ClassVar[tuple[str, ...]] = ("mean", "square", "largest_square")
 
 
 class AdaGrad(Updater):
-    """Divides by the root of the sum of all squared gradients so far."""
+    """AdaGrad: a step subtracts `lr * g / (sqrt(h) + eps)`, where h adds up the squares of all gradients g so far.
+
+    Args:
+        lr: The learning rate: a number, a schedule, or a dict of rates by step.
+        eps: Added to the divisor.
+    """
 
     moments: ClassVar[tuple[str, ...]] = ("sum_of_squares",)
 
@@ -114,7 +177,13 @@ class AdaGrad(Updater):
 
 
 class RmsProp(Updater):
-    """Divides by the root of the running mean square of the gradient."""
+    """RMSProp: a step subtracts `lr * g / (sqrt(r) + eps)`, where r is the running mean square of the gradient g.
+
+    Args:
+        lr: The learning rate: a number, a schedule, or a dict of rates by step.
+        decay: How much of r each step keeps.
+        eps: Added to the divisor. It is also what r starts at.
+    """
 
     moments: ClassVar[tuple[str, ...]] = ("square",)
 
@@ -132,7 +201,16 @@ class RmsProp(Updater):
 
 
 class AdaDelta(Updater):
-    """Sizes each step by the earlier ones, so it needs no rate; `lr` only multiplies the result."""
+    """AdaDelta, which sizes each step by the earlier ones and so needs no learning rate.
+
+    Args:
+        lr: A factor on the step: a number, a schedule, or a dict of factors by step.
+        rho: How much of the two running means each step keeps.
+        eps: Added under both roots.
+
+    A step subtracts `lr * d`, where `d = g * sqrt(q + eps) / sqrt(p + eps)`. Here p is the running mean
+    square of the gradient g, and q that of the earlier d.
+    """
 
     moments: ClassVar[tuple[str, ...]] = ("square", "step_square")
 
@@ -154,19 +232,32 @@ class Clip(Settings):
 
 
 class UnitNorm(Clip):
-    """Scale each layer's, or each parameter's, gradient to length 1."""
+    """Gradient normalisation: scale the gradient to length 1.
+
+    Args:
+        per: Whether each "layer" is measured as a whole, or each "parameter" by itself.
+    """
 
     per: Literal["layer", "parameter"] = "layer"
 
 
 class ClipNorm(Clip):
-    """Scale each layer's, or each parameter's, gradient down when it is longer than `threshold`."""
+    """Gradient clipping by norm: scale the gradient down when it is too long.
+
+    Args:
+        threshold: The greatest Euclidean length.
+        per: Whether each "layer" is measured as a whole, or each "parameter" by itself.
+    """
 
     threshold: Positive = 1.0
     per: Literal["layer", "parameter"] = "layer"
 
 
 class ClipValue(Clip):
-    """Hold every number of the gradient within `threshold` of 0."""
+    """Gradient clipping by value: hold every number of the gradient near 0.
+
+    Args:
+        threshold: The greatest absolute value.
+    """
 
     threshold: Positive = 1.0

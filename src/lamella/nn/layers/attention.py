@@ -13,20 +13,23 @@ from lamella.nn.settings import Count, Positive, Share
 
 
 class MultiHeadAttention(SequenceLayer):
-    """Each step becomes a weighted mean of the steps that it attends to: (time, features) to (time, units).
+    """Multi-head attention: each step becomes a weighted mean of others. (time, features) to (time, units).
 
     Args:
-        heads: How many sets of weights each step has.
-        head_size: The length of a head's queries and keys; by default features / heads.
-        value_size: The length of a head's values; by default `head_size`.
-        units: The number of outputs; by default the queries' features.
+        heads: How many sets of attention weights each step has.
+        head_size: The length of a head's queries and keys. By default features / heads.
+        value_size: The length of a head's values. By default `head_size`.
+        units: The number of outputs. By default the queries' features.
         causal: Whether a step sees only itself and earlier ones.
-        dropout: The share of the weights that training drops.
+        dropout: The share of the attention weights that training drops.
         bias: Whether the four projections have biases.
 
-    With one input it attends to itself. `inputs=(query, value)` or `(query, value, key)` attends to another
-    sequence, of any length. Parameters: query.weight and key.weight (features, heads * head_size), value.weight
-    (features, heads * value_size), output.weight (heads * value_size, units), and a bias for each.
+    With one input it is self-attention. `inputs=(query, value)` or `(query, value, key)`, as in Keras,
+    attends to another sequence of any length. Padding gets no attention, so there is no mask to pass. Memory
+    grows with the number of steps and not with its square, except in an ONNX export.
+
+    Parameters: query.weight and key.weight (features, heads * head_size), value.weight (features, heads *
+    value_size), output.weight (heads * value_size, units), and a bias for each.
     """
 
     aligned_inputs: ClassVar[slice] = slice(1, None)
@@ -77,18 +80,26 @@ class TransformerBlock(SequenceLayer):
     """Self-attention and then two dense layers, each part added to its input. It keeps the shape, (time, features).
 
     Args:
-        heads: The attention's heads.
-        hidden: The units between the two dense layers; by default 4 * features.
-        norm_first: Whether each part's input is normalised, as in GPT. Otherwise each sum is, as in BERT.
-        activation: Between the two dense layers.
+        heads: The number of attention heads.
+        hidden: The units between the two dense layers. By default 4 * features.
+        norm_first: Normalise each part's input, as in GPT; then put a `LayerNorm` after the last block. If
+            False, each sum is normalised, as in BERT.
+        activation: The activation between the two dense layers.
         eps: That of the two layer norms.
-        causal: Whether a step sees only itself and earlier ones.
-        dropout: The share that training drops of the attention's weights, and of each part's result.
-        head_size: The length of a head's queries, keys and values; by default features / heads.
+        causal: Whether a step sees only itself and earlier ones. A network whose attention is all causal can
+            generate text with `Network.stepper`.
+        dropout: The share that training drops of the attention weights, and of each part's result.
+        head_size: The length of a head's queries, keys and values. By default features / heads.
         bias: Whether the projections and dense layers have biases.
 
-    Parameters: those of MultiHeadAttention under attention., weight and bias under expand. and contract., gamma
-    and beta under attention_norm. and feed_forward_norm.
+    Parameters: those of `MultiHeadAttention` under `attention.`; weight and bias under `expand.` and
+    `contract.`; gamma and beta under `attention_norm.` and `feed_forward_norm.`.
+
+    >>> import lamella as lm
+    >>> encoder = [lm.Embedding(100, 32), lm.PositionEmbedding(), lm.TransformerBlock(4), lm.LayerNorm()]
+    >>> net = lm.Network([*encoder, lm.GlobalAvgPool(), lm.Output(2)])
+    >>> net.output([[5, 17, 42], [8, 3]]).shape
+    (2, 2)
     """
 
     heads: Count
@@ -130,8 +141,9 @@ class PositionEmbedding(SequenceLayer):
     """Add a vector for its position to each step, since attention knows no order. It keeps the shape, (time, features).
 
     Args:
-        steps: Learn the vectors, for sequences of up to so many steps. Without it they are fixed sinusoids,
-            for any length.
+        steps: Learn the vectors, for sequences of up to this many steps. A longer one is refused, and an ONNX
+            export answers NaN for it. By default the vectors are fixed sines and cosines, in alternate
+            columns, for any length.
 
     Parameter, with `steps`: weight (steps, features).
     """

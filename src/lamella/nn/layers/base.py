@@ -16,12 +16,30 @@ Reads = Literal["anything", "image", "sequence", "clip", "codes"]
 
 
 class Layer(Settings, kw_only=True):
-    """The base of all layers. A subclass annotates its settings and defines `lower`.
+    """The base of all layers. Every layer takes these arguments, as keywords, beside its own.
 
-    name: how `inputs` and `params` refer to the layer, in place of its position. No dot or colon.
-    inputs: the layers it reads, by name or position; by default the one before it.
-    frozen: keep its parameters as they are.
-    The other settings override the network's.
+    Args:
+        name: How `inputs`, `Network.params` and `Network.activations` refer to the layer, in place of its
+            position. It cannot be a number, or hold a dot or a colon.
+        inputs: The earlier layers that it reads, by name or position. By default the one before it.
+        frozen: Keep its parameters as they are in training.
+        init: The initialiser of its weights, in place of the network's.
+        updater: Its updater, in place of the network's.
+        l1, l2, weight_decay: Its penalties, in place of the network's.
+        clip: The limit on its gradient, in place of the network's.
+
+    For a custom layer, subclass this, annotate the settings as in a dataclass, and define `lower`. The layer
+    then trains on both engines, saves, exports to ONNX and can be named in a spec. It keeps whatever shape
+    `lower` gives. Define or import the class before you load a model that has it.
+
+    >>> import lamella as lm
+    >>> class Gain(lm.Layer):
+    ...     start: float = 2.0
+    ...
+    ...     def lower(self, x, scope):
+    ...         return x * scope.parameter("gain", (x.width,), self.start)
+    >>> lm.Network([Gain()]).output([[1.0, 3.0]]).tolist()
+    [[2.0, 6.0]]
     """
 
     family: ClassVar[str] = "layer"
@@ -63,11 +81,21 @@ class Layer(Settings, kw_only=True):
         return self.needs_whole_sequences
 
     def lower(self, x: Value, scope: Scope) -> Value:
-        """Express the layer in ops. `x.shape` is one example's; parameters come from `scope`."""
+        """Express the layer in arithmetic and the functions of `lm.ops`, and return its output.
+
+        Args:
+            x: The input. Its shape is one example's, without the batch.
+            scope: Where parameters, random keys and state come from.
+        """
         raise SpecError("its class must define lower(self, x, scope).")
 
     def connect(self, inputs: Sequence[Value], scope: Scope) -> Value:
-        """Like `lower`, for a layer that reads several others."""
+        """Like `lower`, for a layer that reads several others.
+
+        Args:
+            inputs: The outputs of the layers that its `inputs` name, in that order.
+            scope: Where parameters, random keys and state come from.
+        """
         if len(inputs) != 1:
             raise SpecError(f"it reads one layer, not {len(inputs)}. Join them with Concat or Add first.")
         return self.lower(inputs[0], scope)

@@ -12,11 +12,19 @@ _MOST_STEPS = 1024
 
 
 class ClassicGRU(Recurrent):
-    """A GRU whose reset gate multiplies the state before the recurrent product, and not after it.
+    """A GRU whose reset gate multiplies the state before the recurrent product, as Keras's `reset_after=False`.
 
-    It is unrolled, so it needs a fixed number of steps, up to 1,024, and is slower than GRU.
-    Parameters: weight (features, 3 * units) and bias (3 * units,) as in GRU, recurrent (units, 2 * units) for the
-    reset and update gates, candidate (units, units).
+    Args:
+        units: The size of the state, and so of the output.
+        sequences: Give the output of every step, and not only that of the last.
+        activation: The activation of the candidate.
+        gate_activation: The activation of the gates.
+
+    (time, features) to (units,), or to (time, units). It is unrolled, so it needs a fixed number of steps, up
+    to 1,024, and is slower than `GRU`.
+
+    Parameters: weight (features, 3 * units) and bias (3 * units,) as in `GRU`, recurrent (units, 2 * units)
+    for the reset and update gates, candidate (units, units).
     """
 
     cell: ClassVar[ops.Cell] = "gru"
@@ -24,6 +32,13 @@ class ClassicGRU(Recurrent):
     gate_activation: str = "sigmoid"
 
     def lower(self, x: Value, scope: Scope, reverse: bool = False) -> Value:
+        """As `Layer.lower`.
+
+        Args:
+            x: The input. Its shape is one example's, without the batch.
+            scope: Where parameters, random keys and state come from.
+            reverse: Run from the last step to the first.
+        """
         lengths, units = compose.lengths_of(x), self.units
         if len(x.shape) != 2 or x.shape[0] > _MOST_STEPS:
             raise ShapeError(

@@ -34,9 +34,18 @@ class TimeDistributed(Layer):
     """Run layers on each step of a sequence, such as each frame of a clip: shape (time, ...) to (time, their shape).
 
     Args:
-        layers: One layer or a list, wired as in a network, with the step as "input". The last gives the result.
+        layers: One layer or a list, wired as in a network, with the step as "input". The last gives the
+            result. Set `updater` and `clip` on this layer, not on them.
 
-    All steps share the parameters, which are named by the inner layer's name or position, as in `frames.0.weight`.
+    All steps share the parameters, which are named by the inner layer's name or position, as in
+    `frames.0.weight`. Batch norm counts every frame and no padding. `Dropout` and `Augment` draw anew for
+    each frame.
+
+    >>> import numpy as np
+    >>> import lamella as lm
+    >>> frames = lm.TimeDistributed([lm.Conv2D(8, 3), lm.MaxPool2D(2), lm.Dense(20)])
+    >>> lm.Network([frames]).output(np.ones((4, 10, 16, 16, 3))).shape  # 4 clips of 10 frames
+    (4, 10, 20)
     """
 
     layers: Sequence[Layer]
@@ -110,12 +119,16 @@ class Conv3D(ClipLayer):
 
     Args:
         filters: The number of output channels.
-        kernel, stride, dilation: One number, or (time, height, width).
-        padding: "valid", "same", or the zeros to add on each side. Along time it works as in Conv1D.
-        activation: Applied to the result.
+        kernel: The window's size: one number, or (time, height, width). It may span up to 64 frames.
+        stride: How far the window moves, in the same form.
+        padding: "valid", "same", or the zeros to add on each side. Along time it works as in `Conv1D`.
+        dilation: The distance between the cells that the kernel reads, in the same form as `kernel`.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
         bias: The bias's starting value, or False for no bias.
 
-    Parameters: weight (height, width, time * channels, filters), the channels varying fastest; bias (filters,).
+    Parameters: weight (height, width, time * channels, filters), the channels varying fastest; bias
+    (filters,). From a Keras kernel `k`, the weight is `k.transpose(1, 2, 0, 3, 4)` with the axes of time and
+    channels merged.
     """
 
     filters: Count
@@ -179,13 +192,27 @@ class _Pool3D(ClipLayer):
 
 
 class MaxPool3D(_Pool3D):
-    """The largest value of each window: (time, height, width, channels) to (time', height', width', channels)."""
+    """The largest value of each window: (time, height, width, channels) to (time', height', width', channels).
+
+    Args:
+        size: The window's size: one number, or (time, height, width).
+        stride: How far the window moves. By default `size`.
+        padding: "valid", "same", or the cells to add on each side, as in `Conv3D`. They never count towards
+            the result.
+    """
 
     parts: ClassVar[tuple[type[MaxPool1D], type[MaxPool2D]]] = MaxPool1D, MaxPool2D
 
 
 class AvgPool3D(_Pool3D):
-    """The mean of each window: (time, height, width, channels) to (time', height', width', channels)."""
+    """The mean of each window: (time, height, width, channels) to (time', height', width', channels).
+
+    Args:
+        size: The window's size: one number, or (time, height, width).
+        stride: How far the window moves. By default `size`.
+        padding: "valid", "same", or the cells to add on each side, as in `Conv3D`. They never count towards
+            the result.
+    """
 
     parts: ClassVar[tuple[type[AvgPool1D], type[AvgPool2D]]] = AvgPool1D, AvgPool2D
 

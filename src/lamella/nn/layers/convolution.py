@@ -17,10 +17,25 @@ def _kernel(scope: Scope, name: str, shape: tuple[int, ...], activation: str, st
 
 
 class Conv2D(ImageLayer):
-    """(height, width, channels) to (height', width', filters).
+    """A convolution over an image: (height, width, channels) to (height', width', filters).
 
-    `padding` is "valid", "same", or the zeros to add on each side.
-    Parameters: weight (height, width, channels, filters), bias (filters,).
+    Args:
+        filters: The number of output channels.
+        kernel: The window's size: one number, or (height, width).
+        stride: How far the window moves: one number, or (down, across).
+        padding: "valid" for none; "same", so that a side becomes ceil(side / stride), with an odd cell at the
+            bottom and the right; or the zeros to add on each side, as one number or (rows, columns).
+        dilation: The distance between the pixels that the kernel reads: one number, or (down, across).
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        bias: The bias's starting value, or False for no bias.
+
+    Parameters: weight (height, width, channels, filters), which is not flipped, and bias (filters,).
+
+    >>> import numpy as np
+    >>> import lamella as lm
+    >>> net = lm.Network([lm.Conv2D(20, 5), lm.MaxPool2D(2)])
+    >>> net.output(np.ones((3, 28, 28, 1))).shape
+    (3, 12, 12, 20)
     """
 
     filters: Count
@@ -40,7 +55,18 @@ class Conv2D(ImageLayer):
 
 
 class Conv1D(SequenceLayer):
-    """(time, features) to (time', filters). With `padding="causal"` no step sees a later one.
+    """A convolution along a sequence: (time, features) to (time', filters).
+
+    Args:
+        filters: The number of output channels.
+        kernel: The number of steps in a window.
+        stride: How far the window moves.
+        padding: "valid" for none; "causal", so that no step sees a later one; the zeros to add at each end;
+            or "same", with which a window starts (its span - stride) // 2 steps early, whatever the
+            sequence's length.
+        dilation: The distance between the steps that the kernel reads.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        bias: The bias's starting value, or False for no bias.
 
     Parameters: weight (kernel, 1, features, filters), bias (filters,).
     """
@@ -83,6 +109,15 @@ def _depthwise(
 class DepthwiseConv2D(ImageLayer):
     """Convolve each channel by itself: (height, width, channels) to (height', width', channels * multiplier).
 
+    Args:
+        kernel: The window's size: one number, or (height, width).
+        stride: How far the window moves: one number, or (down, across).
+        padding: "valid", "same", or the zeros to add on each side, as in `Conv2D`.
+        dilation: The distance between the pixels that the kernel reads: one number, or (down, across).
+        multiplier: The number of output channels for each input channel.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        bias: The bias's starting value, or False for no bias.
+
     Parameters: weight (height, width, channels, multiplier), bias (channels * multiplier,).
     """
 
@@ -103,8 +138,18 @@ class DepthwiseConv2D(ImageLayer):
 class SeparableConv2D(ImageLayer):
     """A depthwise convolution, then a 1×1 one: (height, width, channels) to (height', width', filters).
 
-    Parameters: depthwise (height, width, channels, multiplier),
-    pointwise (1, 1, channels * multiplier, filters), bias (filters,).
+    Args:
+        filters: The number of output channels.
+        kernel: The window's size: one number, or (height, width).
+        stride: How far the window moves: one number, or (down, across).
+        padding: "valid", "same", or the zeros to add on each side, as in `Conv2D`.
+        dilation: The distance between the pixels that the kernel reads: one number, or (down, across).
+        multiplier: The number of channels that the depthwise step makes of each input channel.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        bias: The bias's starting value, or False for no bias.
+
+    Parameters: depthwise (height, width, channels, multiplier), pointwise (1, 1, channels * multiplier,
+    filters), bias (filters,).
     """
 
     filters: Count

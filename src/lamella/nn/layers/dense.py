@@ -16,9 +16,22 @@ def dense(x: Value, scope: Scope, units: int, activation: str, bias: float | boo
 
 
 class Dense(Layer):
-    """(features,) or an image to (units,); (time, features) to (time, units).
+    """A fully connected layer: `activation(x @ weight + bias)`.
 
-    Parameters: weight (in, units), bias (units,). `bias` is the bias's starting value, or False for none.
+    Args:
+        units: The number of outputs.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        bias: The bias's starting value, or False for no bias.
+
+    (features,) becomes (units,). An image is flattened first. A sequence is transformed one step at a time,
+    from (time, features) to (time, units).
+
+    Parameters: weight (features, units), bias (units,).
+
+    >>> import lamella as lm
+    >>> net = lm.Network([lm.Dense(16)], input_shape=4)
+    >>> net.params["0.weight"].shape
+    (4, 16)
     """
 
     units: Count
@@ -30,11 +43,17 @@ class Dense(Layer):
 
 
 class Variational(Layer):
-    """The latent layer of a variational autoencoder: (features,) to (units,).
+    """The latent layer of a variational autoencoder (VAE): (features,) to (units,).
+
+    Args:
+        units: The number of latent values.
+        beta: The factor on the Kullback-Leibler divergence from the standard normal, which is added to the
+            loss.
 
     In training it draws from a normal distribution whose mean and log variance are dense functions of the
-    input, and adds `beta` times the Kullback-Leibler divergence from the standard normal to the loss.
-    Otherwise it gives the mean. Parameters: mean.weight, mean.bias, log_variance.weight, log_variance.bias.
+    input. Otherwise it gives the mean.
+
+    Parameters: mean.weight, mean.bias, log_variance.weight, log_variance.bias.
     """
 
     units: Count

@@ -1,4 +1,4 @@
-"""Pooling over windows with gaps."""
+"""Pooling over windows whose pixels lie apart."""
 
 import functools
 import itertools
@@ -18,9 +18,15 @@ _LOWEST = -1e38
 
 
 class DilatedPool2D(ImageLayer):
-    """The largest value or the mean of pixels with gaps: (height, width, channels) to (height', width', channels).
+    """Pool pixels that lie apart: (height, width, channels) to (height', width', channels).
 
-    The stride defaults to the size, and padding never counts.
+    Args:
+        function: "max" or "mean".
+        size: The pixels in a window, up to 256 in all: one number, or (height, width).
+        stride: How far the window moves. By default `size`.
+        padding: "valid", "same", or the cells to add on each side, as in `Conv2D`. They never count towards
+            the result.
+        dilation: The distance between a window's pixels: one number, or (down, across).
     """
 
     function: Literal["max", "mean"] = "max"

@@ -19,11 +19,18 @@ Function = Literal[
 
 
 class Nonlinearity(Layer):
-    """An activation that is made of several ops. It keeps the shape.
+    """One of the rarer activations, which imported models need. It keeps the shape.
 
-    sigmoid_gelu, tanh_gelu, rational_tanh: approximations of gelu and of 1.7159 * tanh(2x / 3).
-    thresholded_relu: x above `alpha`, else slope * (x - alpha).
-    at_least, at_most: x held to one side of `alpha`. power: abs(x) ** alpha.
+    Args:
+        function: "selu", "mish", "cube", "rectified_tanh", or one of those below.
+        alpha: The function's constant, if it has one.
+        slope: The slope of "thresholded_relu" below `alpha`.
+
+    - "sigmoid_gelu" and "tanh_gelu" approximate gelu. The second has `alpha` as the factor of x³.
+    - "rational_tanh" approximates `1.7159 * tanh(2 * x / 3)`.
+    - "thresholded_relu" is x above `alpha`, and else `slope * (x - alpha)`.
+    - "at_least" and "at_most" hold x to one side of `alpha`.
+    - "power" is `abs(x) ** alpha`.
     """
 
     function: Function
@@ -59,7 +66,12 @@ class Nonlinearity(Layer):
 
 
 class ScaleShift(Layer):
-    """x * factor + offset, with two fixed numbers. It keeps the shape."""
+    """`x * factor + offset`, with two fixed numbers. It keeps the shape.
+
+    Args:
+        factor: What each value is multiplied by.
+        offset: What is then added.
+    """
 
     factor: float = 1.0
     offset: float = 0.0
@@ -69,9 +81,12 @@ class ScaleShift(Layer):
 
 
 class LearnedScale(Layer, kw_only=True):
-    """x * weight + bias, for x of shape (..., channels) and both others (channels,).
+    """`x * weight + bias`, with a learned pair for each channel. It keeps the shape, (..., channels).
 
-    With `weight=False` there is only the bias.
+    Args:
+        weight: If False, there is only the bias.
+
+    Parameters: weight (channels,), which starts at 1 unless the layer has an `init`; bias (channels,).
     """
 
     weight: bool = True
@@ -85,7 +100,11 @@ class LearnedScale(Layer, kw_only=True):
 class PReLU(Layer, kw_only=True):
     """A ReLU that learns the slope of its negative side. It keeps the shape.
 
-    Parameter: slope, of the input's shape but 1 along the `shared` axes, and always along time.
+    Args:
+        shared: The axes, from 0, along which all values have one slope. The steps of a sequence always do.
+
+    Parameter: slope, of the input's shape but 1 along those axes. It starts at 0 unless the layer has an
+    `init`.
     """
 
     shared: tuple[Whole, ...] = ()

@@ -15,14 +15,20 @@ _MOST_CODES = 1 << 24
 
 
 class Embedding(Layer):
-    """A learned vector for each whole number from 0 below `vocabulary`. Parameter: weight (vocabulary, units).
+    """A learned vector for each code, such as a word's number: (time,) to (time, units).
 
     Args:
-        vocabulary: How many codes there are.
+        vocabulary: How many codes there are. They are the whole numbers from 0 below it.
         units: The length of a vector.
-        sequences: A sequence of codes (time,) becomes (time, units). If False, the input is a fixed number of
-            codes (columns,), and their vectors are joined to (columns * units,).
+        sequences: If False, the input is a fixed number of codes (columns,), and their vectors are joined to
+            (columns * units,).
         lazy: A training step changes only the vectors that its batch used. If False, it updates them all.
+
+    Parameter: weight (vocabulary, units).
+
+    >>> import lamella as lm
+    >>> lm.Network([lm.Embedding(1000, 8)]).output([[4, 999, 17]]).shape
+    (1, 3, 8)
     """
 
     vocabulary: Count
@@ -87,16 +93,19 @@ class EmbeddingBag(Layer):
 
 
 class EmbedCategories(Layer):
-    """A learned vector for each category of a table's columns that have more than `over` categories.
+    """A learned vector, in place of one-hot encoding, for each category of a table's largest categorical columns.
 
     Args:
         units: The length of a vector.
-        over: Columns with fewer categories stay one-hot.
-        sizes: How many categories each of the last columns has. A first `fit` on a table sets this.
-        lazy: As for `Embedding`.
+        over: Columns with up to this many categories stay one-hot.
+        sizes: How many categories each of the last columns has. The first `fit` on a table sets this. For
+            arrays, give it yourself, and put the codes in the last columns.
+        lazy: As in `Embedding`.
 
-    It comes first, and takes (features,) to (features + len(sizes) * (units - 1),). A new category or a gap gives
-    zeros. Parameters: vectors0 (sizes[0], units), and so on.
+    It comes first in the network, and takes (features,) to (features + len(sizes) * (units - 1),). A new
+    category or a missing value gives zeros.
+
+    Parameters: vectors0 (sizes[0], units), and so on.
     """
 
     units: Count = 16

@@ -14,11 +14,19 @@ from lamella.nn.settings import Count, Two
 
 
 class ConvTranspose2D(ImageLayer):
-    """Enlarge an image: set its pixels `stride` apart, then convolve wherever the kernel touches them.
+    """A transposed convolution, which enlarges an image: (height, width, channels) to (height', width', filters).
 
-    (height, width, channels) to (height', width', filters).
-    A side n becomes (n - 1) * stride + kernel, less twice the `padding`; with "same", n * stride.
-    Parameters: weight (height, width, channels, filters), not flipped, and bias (filters,).
+    Args:
+        filters: The number of output channels.
+        kernel: The window's size: one number, or (height, width).
+        stride: How far apart the input's pixels are set before the convolution.
+        padding: With "valid" a side n becomes `(n - 1) * stride + kernel`, and with "same" `n * stride`. A
+            number is cut off each side of the former.
+        dilation: The distance between the pixels that the kernel reads: one number, or (down, across).
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        bias: The bias's starting value, or False for no bias.
+
+    Parameters: weight (height, width, channels, filters), which is not flipped, and bias (filters,).
     """
 
     filters: Count
@@ -51,8 +59,11 @@ class ConvTranspose2D(ImageLayer):
 class YoloBoxes(ImageLayer):
     """Decode a YOLOv2 grid, keeping its shape (height, width, channels). It has no loss.
 
-    For each of the `anchors` (width, height), a cell has a run of channels: the box's centre within the
-    cell, its width and height in cells, its confidence, and a probability for each class.
+    Args:
+        anchors: The (width, height) of each prior box, in cells.
+
+    For each anchor, a cell has a run of channels: the box's centre within the cell, its width and height in
+    cells, its confidence, and a probability for each class.
     """
 
     anchors: tuple[Two[float], ...]

@@ -31,19 +31,7 @@ _SOFTMAX_OF_ONE = (
 
 
 class Head(Layer, kw_only=True):
-    """A layer whose values are compared with targets.
-
-    weight: how much its loss counts beside the other outputs'.
-    label_smoothing: the share of each label's probability that is spread evenly over the classes.
-    delta: where the huber loss turns from square to straight.
-    quantile: the share of the targets that the quantile loss wants below the answer.
-    power: the tweedie loss's, between Poisson's 1 and the gamma distribution's 2.
-    gamma: how little the focal loss cares about examples that are right already. 0 is cross_entropy.
-    scale_target: train on standardised real targets and answer in their own units. When the activation is
-        identity, that is the default for tables and series, and for large targets of a frame or of scaled input.
-    keep_sign: if no real target in training is negative, no answer is.
-    backtest: the first `fit` finds out from later rows what a table's dates may be used for.
-    """
+    """A layer whose values are compared with targets. `Output` explains the settings."""
 
     abstract: ClassVar[bool] = True
 
@@ -97,7 +85,14 @@ class Head(Layer, kw_only=True):
         )
 
     def losses(self, output: Value, target: Value) -> tuple[Value, float]:
-        """Terms whose sum, times the factor beside them, is an example's loss."""
+        """The terms whose sum, times the factor beside them, is an example's loss.
+
+        Replace it for a custom loss on classes, and keep `loss="cross_entropy"`.
+
+        Args:
+            output: The layer's values, which for classes are probabilities.
+            target: The targets in the same shape, which for classes are one-hot rows.
+        """
         if self.label_smoothing:
             classes = output.width if self.loss == "cross_entropy" else 2
             target = target * (1 - self.label_smoothing) + self.label_smoothing / classes
@@ -109,7 +104,12 @@ class Head(Layer, kw_only=True):
         return losses, self.weight
 
     def errors(self, output: Value, target: Value) -> Value:
-        """The loss of each real value. A subclass defines a loss of its own by replacing this."""
+        """The loss of each real value. Replace it for a custom loss on numbers, and set `loss` to "mse".
+
+        Args:
+            output: The layer's values.
+            target: The targets, in the same shape.
+        """
         error = output - target
         if self.loss == "mse":
             return ops.unary("square", error)
@@ -153,18 +153,37 @@ def _power(x: Value, exponent: float) -> Value:
 
 
 class Output(Head):
-    """A dense layer with a loss: to (units,), or to (time, units) for a sequence.
+    """A dense layer with a loss, which a network ends in: to (units,), or to (time, units) for a sequence.
 
-    `units` can be left to the first `fit`. The activation follows the loss: softmax for cross_entropy, focal
-    and squared_hinge, sigmoid for binary_cross_entropy, softplus for poisson and tweedie, else identity.
-    Parameters: weight (in, units), bias (units,).
+    Args:
+        units: The number of classes or targets. By default the first `fit` gives it.
+        loss: For classes "cross_entropy", "focal" or "squared_hinge"; for several labels
+            "binary_cross_entropy"; for numbers "mse", "mae", "huber", "quantile", "poisson" or "tweedie".
+        activation: By default softmax for classes, sigmoid for several labels, softplus for poisson and
+            tweedie, and else identity.
+        bias: The bias's starting value, or False for no bias.
+        weight: How much its loss counts beside those of the network's other outputs.
+        label_smoothing: For the two cross-entropies, the share of each label's probability that is spread
+            evenly over the classes.
+        delta: The error at which the huber loss turns from square to straight.
+        quantile: The share of the targets that the quantile loss wants below the answer.
+        power: The tweedie loss's power, between Poisson's 1 and the gamma distribution's 2.
+        gamma: How little the focal loss cares about examples that are right already. With 0 it is the
+            cross-entropy.
+        scale_target: Train on standardised targets, and answer in their own units. With the identity
+            activation it is on by default for tables and series, and for targets whose root mean square
+            passes 30 if the input is a data frame or is preprocessed.
+        keep_sign: If no target in training is negative, give no negative answer.
+        backtest: Have the first `fit` test on a table's later rows whether the level, the slope and the
+            seasons of its dates last, and use only those that do.
 
-    weight: how much its loss counts beside other outputs'. delta: where the huber loss turns straight.
-    quantile, power, gamma: the settings of the quantile, tweedie and focal losses.
-    label_smoothing: the share of each label's probability that is spread evenly over the classes.
-    scale_target: train on standardised real targets, and answer in their own units.
-    keep_sign: if no real target in training is negative, no answer is.
-    backtest: the first `fit` finds out from later rows what a table's dates may be used for.
+    Parameters: weight (features, units), bias (units,).
+
+    >>> import lamella as lm
+    >>> net = lm.Network([lm.Output(loss="mse")], updater=lm.Sgd(0.1))
+    >>> history = net.fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0], epochs=200)
+    >>> round(float(net.predict([[3.0]])[0]), 2)
+    7.0
     """
 
     units: Count | None = None
@@ -189,9 +208,14 @@ class Output(Head):
 
 
 class Loss(Head):
-    """A loss without weights, over the last axis of any shape, which it keeps. Its settings are Output's.
+    """A loss without weights, over the last axis of any shape, which it keeps.
 
-    With a cross-entropy and `activation="identity"` its input is taken to be probabilities already.
+    Args:
+        loss: Any loss of `Output`.
+        activation: By default it follows the loss, as in `Output`. With a cross-entropy and "identity", the
+            input is taken to be probabilities already.
+        weight, label_smoothing, delta, quantile, power, gamma, scale_target, keep_sign, backtest: As in
+            `Output`.
     """
 
     loss: LossName = "cross_entropy"

@@ -16,10 +16,18 @@ from lamella.nn.settings import Count, Whole
 
 
 class LocallyConnected2D(ImageLayer):
-    """A Conv2D that shares only its bias between positions: (height, width, channels) to (height', width', filters).
+    """A `Conv2D` with other weights at each position: (height, width, channels) to (height', width', filters).
 
-    by_columns: the windows are visited down each column, and their results fill the output row by row, as in
-        DL4J from 1.0.0-M1 on.
+    Args:
+        filters: The number of output channels.
+        kernel: The window's size: one number, or (height, width).
+        stride: How far the window moves: one number, or (down, across).
+        padding: "valid", "same", or the zeros to add on each side, as in `Conv2D`.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        bias: The bias's starting value, or False for no bias. All positions share it.
+        by_columns: Visit the windows down each column, and fill the output row by row, as DL4J does from
+            1.0.0-M1 on.
+
     Parameters: weight (positions, channels * kernel height * kernel width, filters), bias (filters,).
     """
 
@@ -55,7 +63,15 @@ class LocallyConnected2D(ImageLayer):
 
 
 class LocallyConnected1D(SequenceLayer):
-    """A Conv1D that shares only its bias between steps: (time, features) to (time', filters), for one length.
+    """A `Conv1D` with other weights at each step, and so for one length: (time, features) to (time', filters).
+
+    Args:
+        filters: The number of output channels.
+        kernel: The number of steps in a window.
+        stride: How far the window moves.
+        padding: "valid", "same", or the zeros to add at each end.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        bias: The bias's starting value, or False for no bias. All steps share it.
 
     Parameters: weight (time', features * kernel, filters), bias (filters,).
     """

@@ -14,10 +14,20 @@ _SHUT = -1e6
 
 
 class MaskedLSTM(LSTM):
-    """An LSTM for which a step is padding if all of its features are `mask_value`.
+    """An `LSTM` that finds its padding by value, as under DL4J's MaskZeroLayer.
 
-    (time, features) to (units,), or with `sequences=True` to (time, units). Such a step gives zeros and clears the
-    state, and the last step is the last that is not one. The parameters are an LSTM's.
+    Args:
+        units: The size of the state, and so of the output.
+        sequences: Give the output of every step, and not only that of the last.
+        activation: The activation of the candidate, and of the cell on its way out.
+        gate_activation: The activation of the gates.
+        peepholes: Let the input, forget and output gates see the cell, as DL4J's GravesLSTM does.
+        forget_bias: The starting value of the forget gate's bias.
+        mask_value: A step is padding if all of its features have this value.
+
+    (time, features) to (units,), or to (time, units). A step of padding gives zeros and clears the state, and
+    the last step is the last that is not padding. The gates must be sigmoid or hard_sigmoid. The parameters
+    are an LSTM's.
     """
 
     mask_value: float = 0.0

@@ -15,7 +15,12 @@ from lamella.nn.settings import ExampleShape
 
 
 class Input(Layer):
-    """One of several inputs, fed by its name. `shape` and `preprocess` are as on Network."""
+    """One of a network's several inputs. Its `name`, by default "input", is its key in the dict of data.
+
+    Args:
+        shape: One example's shape, as `input_shape` of `Network`. By default the first data gives it.
+        preprocess: How this input is scaled, in place of the network's preprocessing.
+    """
 
     name: str = "input"
     shape: ExampleShape = None
@@ -41,14 +46,14 @@ class _Merge(Layer):
 
 
 class Concat(_Merge):
-    """Join `inputs` along the last axis; their shapes must agree in the others."""
+    """Concatenate `inputs` along the last axis. Their shapes must agree in the other axes."""
 
     def _join(self, inputs: Sequence[Value]) -> Value:
         return ops.concat(inputs)
 
 
 class Add(_Merge):
-    """The sum of `inputs`, which have one shape."""
+    """The sum of `inputs`, which have one shape, as in a residual connection."""
 
     function: ClassVar[str] = "add"
 

@@ -10,10 +10,17 @@ from lamella.nn.settings import Positive, Share
 
 
 class BatchNorm(Layer):
-    """Standardise each channel by the batch's mean and biased variance, or outside training by running ones.
+    """Batch normalisation: standardise each channel over the batch. It keeps the shape, (..., channels).
 
-    `decay` is how much of a running value each step keeps. A frozen layer always uses the running values.
-    It keeps the shape, (..., channels). Parameters gamma and beta, statistics mean and variance: all (channels,).
+    Args:
+        decay: How much of the running mean and variance each training step keeps.
+        eps: Added to the variance before its root is taken.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+
+    Training uses the batch's mean and biased variance. The running ones are used otherwise, when the layer is
+    frozen, and for a batch of one value.
+
+    Parameters gamma and beta, and statistics mean and variance: all (channels,).
     """
 
     decay: Share = 0.9
@@ -49,9 +56,13 @@ def _batch_moments(x: Value) -> tuple[Value, Value, Value]:
 
 
 class LayerNorm(Layer):
-    """Standardise each example, step or pixel over the last axis.
+    """Layer normalisation: standardise each example, step or pixel over the last axis.
 
-    It keeps the shape, (..., channels). Parameters gamma and beta: (channels,).
+    Args:
+        eps: Added to the variance before its root is taken.
+        activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+
+    It keeps the shape, (..., channels). Parameters: gamma and beta, both (channels,).
     """
 
     eps: Positive = 1e-5

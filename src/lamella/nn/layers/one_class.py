@@ -9,9 +9,13 @@ from lamella.nn.settings import Count, Share
 
 
 class OneClass(Layer):
-    """DL4J's OCNNOutputLayer without its loss: (features,) to (1,). A score below `boundary` marks an anomaly.
+    """DL4J's OCNNOutputLayer without its loss: (features,) to (1,). A score below `boundary` is an anomaly.
 
-    nu: the share of the training examples that were to fall below it.
+    Args:
+        hidden: The number of hidden units.
+        activation: Their activation.
+        nu: The share of the training examples that were to fall below the boundary.
+
     Parameters: weight (features, hidden), score (hidden, 1), boundary (1,).
     """
 

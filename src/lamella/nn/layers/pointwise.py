@@ -11,9 +11,12 @@ from lamella.nn.settings import NonNegative, Share
 
 
 class Activation(Layer):
-    """An activation by itself. It keeps the shape.
+    """An activation function as a layer of its own. It keeps the shape.
 
-    alpha: the negative side's factor in leaky_relu (0.01) and elu (1).
+    Args:
+        activation: Its name, such as "relu", "tanh" or "gelu".
+        alpha: The factor on the negative side: by default 0.01 for "leaky_relu" and 1 for "elu". No other
+            takes it.
     """
 
     activation: str = "relu"
@@ -28,7 +31,11 @@ class Activation(Layer):
 
 
 class Dropout(Layer):
-    """In training, zero a share `rate` of the values and scale the rest by 1 / (1 - rate). Keeps the shape."""
+    """In training, zero values at random and scale up the rest by 1 / (1 - rate). It keeps the shape.
+
+    Args:
+        rate: The share of the values to drop. DL4J's `dropOut` is the share to keep.
+    """
 
     rate: Share = 0.5
 
@@ -37,14 +44,15 @@ class Dropout(Layer):
 
 
 class Augment(ImageLayer):
-    """In training, move each image at random, keeping its shape (height, width, channels).
+    """Data augmentation: in training, move each image at random. It keeps the shape, (height, width, channels).
+
+    Args:
+        shift: The most that it moves, as a share of its height and width.
+        rotation: The most that it turns, in degrees.
+        zoom: The most that it grows or shrinks, as a share of its size.
+        flip: Mirror half of the images left to right.
 
     It goes before the first layer with parameters.
-
-    shift: the most it moves, as a share of its height and width.
-    rotation: the most it turns, in degrees.
-    zoom: the most it grows or shrinks, as a share of its size.
-    flip: mirror half of the images left to right.
     """
 
     shift: Share = 0.1

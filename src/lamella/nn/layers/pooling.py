@@ -37,7 +37,14 @@ class _Pool2D(ImageLayer):
 
 
 class MaxPool2D(_Pool2D):
-    """The largest value of each window: (height, width, channels) to (height', width', channels)."""
+    """The largest value of each window: (height, width, channels) to (height', width', channels).
+
+    Args:
+        size: The window's size: one number, or (height, width).
+        stride: How far the window moves. By default `size`.
+        padding: "valid", "same", or the cells to add on each side, as in `Conv2D`. They never count towards
+            the result.
+    """
 
     def lower(self, x: Value, scope: Scope) -> Value:
         size, stride, margins = self._geometry(x)
@@ -45,7 +52,14 @@ class MaxPool2D(_Pool2D):
 
 
 class AvgPool2D(_Pool2D):
-    """The mean of each window: (height, width, channels) to (height', width', channels)."""
+    """The mean of each window: (height, width, channels) to (height', width', channels).
+
+    Args:
+        size: The window's size: one number, or (height, width).
+        stride: How far the window moves. By default `size`.
+        padding: "valid", "same", or the cells to add on each side, as in `Conv2D`. They never count towards
+            the result.
+    """
 
     def lower(self, x: Value, scope: Scope) -> Value:
         size, stride, margins = self._geometry(x)
@@ -80,14 +94,28 @@ class _Pool1D(SequenceLayer):
 
 
 class MaxPool1D(_Pool1D):
-    """The largest value of each window: (time, features) to (time', features)."""
+    """The largest value of each window: (time, features) to (time', features).
+
+    Args:
+        size: The number of steps in a window.
+        stride: How far the window moves. By default `size`.
+        padding: "valid", "same", "causal", or the steps to add at each end, as in `Conv1D`. They never count
+            towards the result.
+    """
 
     def lower(self, x: Value, scope: Scope) -> Value:
         return compose.masked(self._pool(x, largest=True))
 
 
 class AvgPool1D(_Pool1D):
-    """The mean of each window: (time, features) to (time', features)."""
+    """The mean of each window: (time, features) to (time', features).
+
+    Args:
+        size: The number of steps in a window.
+        stride: How far the window moves. By default `size`.
+        padding: "valid", "same", "causal", or the steps to add at each end, as in `Conv1D`. They never count
+            towards the result.
+    """
 
     def lower(self, x: Value, scope: Scope) -> Value:
         valid = compose.valid_steps(x)
@@ -104,7 +132,7 @@ def _positions(x: Value) -> Value:
 
 
 class GlobalAvgPool(SequenceLayer):
-    """The mean over an image's pixels or a sequence's steps: (..., channels) to (channels,)."""
+    """The mean over an image's pixels, a sequence's steps or all of a clip: (..., channels) to (channels,)."""
 
     def lower(self, x: Value, scope: Scope) -> Value:
         x = _positions(x)
@@ -112,7 +140,7 @@ class GlobalAvgPool(SequenceLayer):
 
 
 class GlobalMaxPool(SequenceLayer):
-    """The largest value over an image's pixels or a sequence's steps: (..., channels) to (channels,)."""
+    """The largest value over an image's pixels, a sequence's steps or all of a clip: (..., channels) to (channels,)."""
 
     def lower(self, x: Value, scope: Scope) -> Value:
         x = _positions(x)

@@ -47,8 +47,15 @@ class _Attention:
 class LearnedAttention(SequenceLayer):
     """A fixed number of learned queries attend to a sequence: (time, features) to (queries, units).
 
-    `units` are by default the features, and `head_size` units / heads. Parameters: queries (queries, features) and,
-    with `project`, the four weights of MultiHeadAttention.
+    Args:
+        queries: How many there are.
+        heads: The number of attention heads.
+        head_size: The length of a head's queries, keys and values. By default units / heads.
+        units: The number of outputs for each query. By default the features.
+        project: Have the four weights of `MultiHeadAttention`. Without them there is one head, and as many
+            units as features.
+
+    Parameters: queries (queries, features), and those four weights.
     """
 
     queries: Count
@@ -66,9 +73,19 @@ class LearnedAttention(SequenceLayer):
 class RecurrentAttention(SequenceLayer):
     """A simple recurrent layer whose last output attends to the whole input: (time, features) to (time, units).
 
-    Each step but the first gives h = activation(x @ weight + attention(h) @ recurrent + bias). It is for one
-    number of steps. Parameters: weight (features, units), recurrent (units, units), bias (units,) and, with
-    `project`, the four weights of MultiHeadAttention.
+    Args:
+        units: The size of the state, and so of the output.
+        heads: The number of attention heads.
+        head_size: The length of a head's queries, keys and values. By default units / heads.
+        project: Have the four weights of `MultiHeadAttention`. Without them there is one head, and as many
+            units as features.
+        activation: Applied at each step.
+        bias: The bias's starting value, or False for no bias.
+
+    Each step but the first gives `h = activation(x @ weight + attention(h) @ recurrent + bias)`. It needs a
+    fixed number of steps, up to 1,024.
+
+    Parameters: weight (features, units), recurrent (units, units), bias (units,), and those four weights.
     """
 
     units: Count

@@ -17,7 +17,11 @@ from lamella.nn.settings import Count, Whole
 
 
 class SelectColumns(Layer):
-    """These positions of the last axis, in this order: (..., features) to (..., len(columns))."""
+    """Pick positions of the last axis: (..., features) to (..., len(columns)).
+
+    Args:
+        columns: The positions, from 0, in the order wanted. They may repeat.
+    """
 
     columns: tuple[Whole, ...]
 
@@ -26,7 +30,10 @@ class SelectColumns(Layer):
 
 
 class SpaceToDepth(ImageLayer):
-    """Make each block of `size` by `size` pixels one pixel, whose channels are theirs row by row.
+    """Make each block of pixels one pixel, whose channels are theirs row by row.
+
+    Args:
+        size: The side of a block. It must divide the height and the width.
 
     (height, width, channels) to (height / size, width / size, size * size * channels).
     """
@@ -44,7 +51,11 @@ class SpaceToDepth(ImageLayer):
 
 
 class RepeatSteps(Layer):
-    """(features,) to (count, features). Without a count, as many steps as the second of `inputs` has."""
+    """Repeat a vector as the steps of a sequence: (features,) to (count, features).
+
+    Args:
+        count: The number of steps. By default as many as the second of `inputs` has.
+    """
 
     count: Count | None = None
 
@@ -76,11 +87,14 @@ class ReverseSteps(SequenceLayer):
 
 
 class CentredSteps(SequenceLayer):
-    """Every `stride`th step, after a layer with `padding="same"`, stride 1 and a window of `reach` steps.
+    """Keep every so many steps of a sequence, as DL4J and TensorFlow do for "same" padding with a stride.
 
-    (time, ...) to (ceil(time / stride), ...).
-    The steps are those whose windows overhang both ends of the sequence equally, so they depend on its
-    length. That is how DL4J and TensorFlow read "same" with a stride.
+    Args:
+        stride: The distance between the steps that are kept.
+        reach: The span of the window of the layer before, which has `padding="same"` and a stride of 1.
+
+    (time, ...) to (ceil(time / stride), ...). The steps are those whose windows overhang both ends of the
+    sequence equally, so they depend on its length.
     """
 
     stride: Annotated[int, msgspec.Meta(ge=1, le=4096)]

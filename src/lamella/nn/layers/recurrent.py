@@ -28,6 +28,13 @@ class Recurrent(SequenceLayer):
     activation: str = "tanh"
 
     def lower(self, x: Value, scope: Scope, reverse: bool = False) -> Value:
+        """As `Layer.lower`.
+
+        Args:
+            x: The input. Its shape is one example's, without the batch.
+            scope: Where parameters, random keys and state come from.
+            reverse: Run from the last step to the first.
+        """
         lengths = compose.lengths_of(x)
         if len(x.shape) == 1:
             x = ops.reshape(x, (x.size, 1), lengths)
@@ -63,9 +70,13 @@ class Recurrent(SequenceLayer):
 
 
 class SimpleRnn(Recurrent):
-    """(time, features) to the last step's (units,), or with `sequences=True` to (time, units).
+    """A plain recurrent layer: (time, features) to the last step's (units,), or to (time, units).
 
-    Each step gives h = activation(x @ weight + h @ recurrent + bias).
+    Args:
+        units: The size of the state, and so of the output.
+        sequences: Give the output of every step, and not only that of the last.
+        activation: Applied at each step: `h = activation(x @ weight + h @ recurrent + bias)`.
+
     Parameters: weight (features, units), recurrent (units, units), bias (units,).
     """
 
@@ -73,11 +84,19 @@ class SimpleRnn(Recurrent):
 
 
 class GRU(Recurrent):
-    """A gated recurrent unit: (time, features) to (units,), or with `sequences=True` to (time, units).
+    """A gated recurrent unit: (time, features) to the last step's (units,), or to (time, units).
 
-    The gates are reset, update, candidate. The reset gate multiplies h @ recurrent + candidate_bias.
-    Parameters: weight (features, 3 * units), recurrent (units, 3 * units), bias (3 * units,),
-    candidate_bias (units,).
+    Args:
+        units: The size of the state, and so of the output.
+        sequences: Give the output of every step, and not only that of the last.
+        activation: The activation of the candidate.
+        gate_activation: The activation of the gates.
+
+    The gates are in the order reset, update, candidate. The reset gate multiplies
+    `h @ recurrent + candidate_bias`.
+
+    Parameters: weight (features, 3 * units), recurrent (units, 3 * units), bias (3 * units,), candidate_bias
+    (units,).
     """
 
     cell: ClassVar[ops.Cell] = "gru"
@@ -89,11 +108,26 @@ class GRU(Recurrent):
 
 
 class LSTM(Recurrent):
-    """Long short-term memory: (time, features) to (units,), or with `sequences=True` to (time, units).
+    """Long short-term memory: (time, features) to the last step's (units,), or to (time, units).
 
-    The gates are input, forget, output, candidate. `peepholes` shows the cell to the first three.
-    Parameters: weight (features, 4 * units), recurrent (units, 4 * units), bias (4 * units,), and if asked
+    Args:
+        units: The size of the state, and so of the output.
+        sequences: Give the output of every step, and not only that of the last.
+        activation: The activation of the candidate, and of the cell on its way out.
+        gate_activation: The activation of the gates.
+        peepholes: Let the input, forget and output gates see the cell, as DL4J's GravesLSTM does.
+        forget_bias: The starting value of the forget gate's bias.
+
+    The gates are in the order input, forget, output, candidate. Each sequence stops at its own length.
+
+    Parameters: weight (features, 4 * units), recurrent (units, 4 * units), bias (4 * units,) and, if asked
     for, peepholes (3 * units,).
+
+    >>> import numpy as np
+    >>> import lamella as lm
+    >>> sequences = [np.ones((5, 3)), np.ones((9, 3))]
+    >>> lm.Network([lm.LSTM(8)]).output(sequences).shape
+    (2, 8)
     """
 
     cell: ClassVar[ops.Cell] = "lstm"
@@ -111,10 +145,15 @@ class LSTM(Recurrent):
 
 
 class Bidirectional(SequenceLayer):
-    """Run a recurrent layer both ways and join the results, forward first.
+    """Run a recurrent layer both ways and join the results: (time, features) to the shape that it gives.
 
-    (time, features) to the shape that `layer` gives, whose last axis "concat" doubles.
-    Parameters: those of `layer`, under forward. and backward.
+    Args:
+        layer: A `SimpleRnn`, `GRU` or `LSTM`. Set `name`, `updater` and the like on this layer, not on that
+            one.
+        mode: How the two are joined: "concat", which doubles the last axis and has forward first; "add",
+            "multiply" or "average".
+
+    Parameters: those of `layer`, under `forward.` and `backward.`.
     """
 
     layer: Recurrent

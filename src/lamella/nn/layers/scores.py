@@ -14,15 +14,19 @@ CrossEntropy = Literal["cross_entropy", "binary_cross_entropy"]
 
 
 class Scores(Head):
-    """Raw numbers, trained by their squared error, until labels or `classes=` make a classifier of it.
-
-    It gives (units,), or (time, units) for a sequence.
+    """The output of an imported model that does not say whether its numbers are quantities or logits.
 
     Args:
-        units: It is a dense layer of this size, with the parameters weight and bias. None keeps its input.
-        bias: As in Dense.
+        units: It is a dense layer of this size, with the parameters weight and bias. With None it keeps its
+            input.
+        bias: The bias's starting value, or False for no bias.
         log: Give the logarithms of the softmax.
         trained_by: The cross-entropy that its numbers are known to be the logits for.
+        weight, label_smoothing, delta, quantile, power, gamma, scale_target, keep_sign, backtest: As in
+            `Output`.
+
+    It gives (units,), or (time, units) for a sequence. It is trained by the squared error, until labels or
+    `classes=` make a classifier of it.
     """
 
     units: Count | None = None
@@ -45,7 +49,11 @@ class Scores(Head):
         return log_softmax(x) if self.log else x
 
     def classifier(self, several: bool) -> Head:
-        """The head with the same parameters that gives probabilities: of `several` labels at once, or of one."""
+        """The output layer with the same parameters that gives probabilities.
+
+        Args:
+            several: Whether an example may have several labels at once.
+        """
         loss = self.trained_by or ("binary_cross_entropy" if several and not self.log else "cross_entropy")
         kept = {name: getattr(self, name) for name in (*Layer.__struct_fields__, "weight")}
         return Loss(loss, **kept) if self.units is None else Output(self.units, loss, bias=self.bias, **kept)

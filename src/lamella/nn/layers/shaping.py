@@ -29,14 +29,21 @@ def _shaped(x: Value, shape: Sequence[int]) -> Value:
 
 
 class Flatten(Layer):
-    """Any shape to (size,), the last axis varying fastest. A sequence then needs a fixed number of steps."""
+    """Any shape to (size,), the last axis varying fastest.
+
+    A sequence then needs a fixed number of steps, up to which shorter ones are padded.
+    """
 
     def lower(self, x: Value, scope: Scope) -> Value:
         return ops.reshape(_plain(x, scope), (x.size,))
 
 
 class Reshape(Layer):
-    """The same values in `shape`, where one size may be -1. A shape of two axes is (time, features)."""
+    """The same values in another shape. A sequence then needs a fixed number of steps, as for `Flatten`.
+
+    Args:
+        shape: One to six sizes, without the batch. One may be -1. Two axes mean a sequence, (time, features).
+    """
 
     shape: tuple[int, ...]
 
@@ -49,9 +56,13 @@ class Reshape(Layer):
 
 
 class Permute(Layer):
-    """Put an example's axes in another order: axis i of the new shape is axis axes[i] of the old, counting from 0.
+    """Transpose an example: put the axes of its shape in another order.
 
-    A sequence keeps its lengths if time stays first. Otherwise it needs a fixed number of steps, as for Reshape.
+    Args:
+        axes: Axis i of the result is axis `axes[i]` of the input. They count from 0, without the batch.
+
+    A sequence keeps its lengths if time stays first. Otherwise it needs a fixed number of steps, as for
+    `Flatten`.
     """
 
     axes: tuple[Whole, ...]
@@ -77,7 +88,8 @@ class _Border2D(ImageLayer):
 class Pad2D(_Border2D):
     """Add zeros around an image: (height, width, channels) to (height', width', channels).
 
-    amount: one number, (rows, columns), or ((top, bottom), (left, right)).
+    Args:
+        amount: The pixels on each side: one number, (rows, columns), or ((top, bottom), (left, right)).
     """
 
     sign: ClassVar[int] = 1
@@ -86,7 +98,8 @@ class Pad2D(_Border2D):
 class Crop2D(_Border2D):
     """Cut an image's edges off: (height, width, channels) to (height', width', channels).
 
-    amount: one number, (rows, columns), or ((top, bottom), (left, right)).
+    Args:
+        amount: The pixels on each side: one number, (rows, columns), or ((top, bottom), (left, right)).
     """
 
     sign: ClassVar[int] = -1
@@ -106,19 +119,31 @@ class _Border1D(SequenceLayer):
 
 
 class Pad1D(_Border1D):
-    """Add steps of zeros, one amount or (before, after): (time, features) to (time', features)."""
+    """Add steps of zeros to a sequence: (time, features) to (time', features).
+
+    Args:
+        amount: The steps at each end: one number, or (before, after).
+    """
 
     sign: ClassVar[int] = 1
 
 
 class Crop1D(_Border1D):
-    """Cut steps off, one amount or (first, last): (time, features) to (time', features)."""
+    """Cut steps off a sequence: (time, features) to (time', features).
+
+    Args:
+        amount: The steps at each end: one number, or (first, last).
+    """
 
     sign: ClassVar[int] = -1
 
 
 class Upsample2D(ImageLayer):
-    """Repeat each pixel: (height, width, channels) to (height * size, width * size, channels)."""
+    """Repeat each pixel: (height, width, channels) to (height * size, width * size, channels).
+
+    Args:
+        size: How many times: one number, or (down, across).
+    """
 
     size: Size = 2
 
@@ -130,7 +155,11 @@ class Upsample2D(ImageLayer):
 
 
 class Upsample1D(SequenceLayer):
-    """Repeat each step: (time, features) to (time * size, features)."""
+    """Repeat each step: (time, features) to (time * size, features).
+
+    Args:
+        size: How many times.
+    """
 
     size: Count = 2
 

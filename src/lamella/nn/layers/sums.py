@@ -17,7 +17,11 @@ def _length(x: Value, least: float) -> Value:
 
 
 class UnitLength(Layer):
-    """Divide each example by its Euclidean length, or by `eps` if that is larger. It keeps the shape."""
+    """L2 normalisation: divide each example by its Euclidean length. It keeps the shape.
+
+    Args:
+        eps: The least that it divides by.
+    """
 
     eps: Positive = 1e-8
 
@@ -43,9 +47,13 @@ class GlobalSumPool(SequenceLayer):
 
 
 class LocalResponseNorm(ImageLayer):
-    """x / (k + alpha * s) ** beta, where s adds up the squares of the `size` channels around each one.
+    """Local response normalisation: `x / (k + alpha * s) ** beta`. It keeps the shape, (height, width, channels).
 
-    It keeps the shape, (height, width, channels).
+    Args:
+        size: s adds up the squares of a channel and of the `size // 2` channels on each side of it.
+        k: Added to the scaled sum.
+        alpha: The factor on the sum. It is not divided by `size`.
+        beta: The power.
     """
 
     size: Count = 5

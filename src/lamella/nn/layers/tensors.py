@@ -50,7 +50,12 @@ def log_softmax(x: Value) -> Value:
 
 
 class Elementwise(Layer):
-    """A function of each value, or "log_softmax" over the last axis. It keeps the shape."""
+    """A function of each value. It keeps the shape.
+
+    Args:
+        function: "exp", "log", "sqrt", "abs", "square", "sin", "cos", "floor" or "truncate"; or
+            "log_softmax", which is over the last axis.
+    """
 
     function: Function
 
@@ -67,7 +72,9 @@ class Elementwise(Layer):
 class Broadcast(Layer):
     """A function of two `inputs`, a and b, whose shapes broadcast as in NumPy.
 
-    "less" and "equal" give 1 or 0. "keep" gives a where b is not 0, and else 0.
+    Args:
+        function: "add", "subtract", "multiply", "divide", "maximum" or "minimum"; "less" or "equal", which
+            give 1 or 0; or "keep", which gives a where b is not 0, and else 0.
     """
 
     function: Pairing
@@ -80,7 +87,13 @@ class Broadcast(Layer):
 
 
 class LearnedArray(Layer):
-    """The same array for every example, whatever its input is. Parameter: values, of `shape`."""
+    """The same learned array for every example, whatever its input is.
+
+    Args:
+        shape: Its one to three sizes. Two axes mean a sequence.
+
+    Parameter: values, of that shape.
+    """
 
     shape: Sizes
 
@@ -89,7 +102,11 @@ class LearnedArray(Layer):
 
 
 class Reduce(Layer):
-    """The sum, mean or largest value of the last axis: (..., features) to (..., 1)."""
+    """Reduce the last axis to one value: (..., features) to (..., 1).
+
+    Args:
+        function: "sum", "mean" or "max".
+    """
 
     function: Literal["sum", "mean", "max"]
 
@@ -102,9 +119,11 @@ class Reduce(Layer):
 
 
 class Pad(Layer):
-    """Add `value` around any axis: (..., size, ...) to (..., before + size + after, ...).
+    """Pad or crop any axis: (..., size, ...) to (..., before + size + after, ...).
 
-    `amounts` has (before, after) for each axis, and a negative one cuts.
+    Args:
+        amounts: (before, after) for each axis. A negative amount cuts.
+        value: What is added.
     """
 
     amounts: tuple[Two[Margin], ...]
@@ -119,7 +138,12 @@ class Pad(Layer):
 
 
 class Take(Layer):
-    """These `positions` of an `axis`, which may repeat: (..., size, ...) to (..., len(positions), ...)."""
+    """Pick positions of any axis: (..., size, ...) to (..., len(positions), ...).
+
+    Args:
+        positions: Those to pick, from 0. They may repeat.
+        axis: The axis, from 0, without the batch.
+    """
 
     positions: tuple[Whole, ...]
     axis: Whole = 0
@@ -148,9 +172,12 @@ class MatMul(Layer):
 
 
 class Attend(SequenceLayer):
-    """MultiHeadAttention without its projections. `inputs` are the queries, the keys and the values.
+    """`MultiHeadAttention` without its projections. `inputs` are the queries, the keys and the values.
 
-    Each is (time, heads * size). The scores are multiplied by `scale` before the softmax.
+    Args:
+        heads: How many equal parts the last axes have: each input is (time, heads * size).
+        scale: What the scores are multiplied by before the softmax.
+        causal: Whether a step sees only itself and earlier ones.
     """
 
     aligned_inputs: ClassVar[slice] = slice(1, None)
@@ -181,7 +208,10 @@ class FirstStep(SequenceLayer):
 class SkipSteps(SequenceLayer):
     """Leave steps out of a sequence, as a mask does in Keras. The later ones move up, and the length shrinks.
 
-    It keeps the shape, (time, features). A step is left out if all of its values in the second of `inputs` are `value`.
+    Args:
+        value: A step is left out if all of its values in the second of `inputs` are this.
+
+    It keeps the shape, (time, features).
     """
 
     value: float = 0.0
@@ -196,9 +226,11 @@ class SkipSteps(SequenceLayer):
 
 
 class RestoreSteps(SequenceLayer):
-    """Undo SkipSteps, with the same second of `inputs`. A skipped step is zeros or, with `repeat`, the one before.
+    """Undo `SkipSteps`, with the same second of `inputs`. It keeps the shape, (time, features).
 
-    It keeps the shape, (time, features).
+    Args:
+        value: That of the `SkipSteps`.
+        repeat: A step that was left out repeats the one before it. Otherwise it is zeros.
     """
 
     aligned_inputs: ClassVar[slice] = slice(0)
@@ -232,9 +264,15 @@ def _marked(inputs: Sequence[Value], value: float) -> tuple[Value, Value, Value]
 
 
 class GroupedConv2D(Conv2D, kw_only=True):
-    """A Conv2D in which each of `groups` equal runs of filters reads only its own run of channels.
+    """A `Conv2D` whose filters read only their own group of channels: (height, width, channels) to (height',
+    width', filters).
 
-    Parameters: 0.weight (height, width, channels / groups, filters / groups) and 0.bias, then 1.weight and so on.
+    Args:
+        filters, kernel, stride, padding, dilation, activation, bias: As in `Conv2D`.
+        groups: How many equal runs the channels and the filters are cut into, up to 1,024.
+
+    Parameters: 0.weight (height, width, channels / groups, filters / groups) and 0.bias, then 1.weight and so
+    on.
     """
 
     most_groups: ClassVar[int] = 1024

@@ -32,7 +32,8 @@ class _Border3D(ClipLayer):
 class Pad3D(_Border3D):
     """Add zeros around a clip or a volume: (time, height, width, channels) to (time', height', width', channels).
 
-    amount: one number, or for each of the three axes a number or (before, after).
+    Args:
+        amount: The cells on each side: one number, or for each of the three axes a number or (before, after).
     """
 
     sign: ClassVar[int] = 1
@@ -41,7 +42,8 @@ class Pad3D(_Border3D):
 class Crop3D(_Border3D):
     """Cut a clip's or a volume's edges off: (time, height, width, channels) to (time', height', width', channels).
 
-    amount: one number, or for each of the three axes a number or (before, after).
+    Args:
+        amount: The cells on each side: one number, or for each of the three axes a number or (before, after).
     """
 
     sign: ClassVar[int] = -1
@@ -50,7 +52,8 @@ class Crop3D(_Border3D):
 class Upsample3D(ClipLayer):
     """Repeat each frame and each pixel: (time, height, width, channels) to (time', height', width', channels).
 
-    size: one number, or (time, height, width).
+    Args:
+        size: How many times: one number, or (time, height, width).
     """
 
     size: Size = 2
