@@ -21,10 +21,11 @@ from lamella.model import editing, rates
 from lamella.model.collecting import collect
 from lamella.model.examples import Examples
 from lamella.model.feeds import input_feeds, warn_of_ranges
-from lamella.model.forward import Shortcut, Stepper, forward, one_or_all, over_chunks, shortcut, warn_of_drift
+from lamella.model.forward import Shortcut, forward, one_or_all, over_chunks, shortcut, warn_of_drift
 from lamella.model.inputs import with_inputs
 from lamella.model.resuming import without_unfinished
 from lamella.model.state import Model, Placement
+from lamella.model.stepper import Stepper
 from lamella.model.summary import NetworkSummary
 from lamella.model.targets import ClassWeights
 from lamella.nn.initializers import Initializer
@@ -46,17 +47,42 @@ _NOT_ATTRIBUTES = frozenset(NetworkSpec.__struct_fields__ + Fit.__struct_fields_
 
 
 class Network:
-    """A list of layers is a chain; layers with `name=` and `inputs=` form a graph.
+    """A neural network: its layers, its settings and what it has learned.
 
-    input_shape: one example's: (features,), (height, width, channels) or (None, features) for sequences.
-        By default the first data gives it.
-    classes: the labels, in the order of the outputs. By default the first `fit` finds and sorts them.
-    updater, init, l1, l2, weight_decay, clip: for all layers that have no setting of their own.
-    preprocess: how the input is scaled. It is fitted by the first `fit`, and kept in the model.
-    engine: "native", "jax", or a Jax with its options.
-    threads: for the native engine; by default every core that is available.
-    precision: "bfloat16" rounds the operands of large products, which is faster on processors that have
-        the instructions. Weights and sums stay float32, and the model's file does not record it.
+    Args:
+        layers: A list of layers. Each reads the one before it, unless its `inputs` names others, which makes
+            a graph.
+        input_shape: One example's shape: `4`, `(28, 28, 1)` for images, or `(None, 3)` for sequences. By
+            default the first data gives it.
+        classes: The labels, in the order of the outputs. By default the first `fit` finds and sorts them.
+        updater: The optimiser, with its learning rate. By default `Adam(0.001)`.
+        init: How weights start: an initialiser or its name. By default `He` before a ReLU, and `Xavier`
+            elsewhere.
+        l1, l2: L1 and L2 regularisation. Their gradients pass through the updater. Biases, normalisation
+            layers and frozen layers bear no penalty.
+        weight_decay: Each step also subtracts `weight_decay * lr * weight`, apart from the updater, as in
+            AdamW.
+        clip: A limit on the gradient, such as `ClipNorm`.
+        preprocess: How the input is scaled, such as `Standardize`. The first `fit` measures it and the model
+            keeps it, so the model always takes raw input. By default a table's `Dataset` is standardised, one
+            of pictures is divided by 255, and arrays are left as they are.
+        seed: It fixes the starting weights, the shuffling and dropout, which makes training reproducible.
+        engine: "native", "jax", or a `Jax` with its options.
+        threads: How many threads the native engine uses. By default LAMELLA_THREADS, or else every core that
+            is available.
+        precision: That of large matrix products. By default "float32". "bfloat16" is faster on processors
+            that have the instructions, and "tf32" is for GPUs. Weights and sums stay float32.
+
+    A layer's own `updater`, `init`, `l1`, `l2`, `weight_decay` or `clip` overrides the network's. The engine,
+    the threads and the precision are not saved with the model. `pickle` and `copy` work on a network.
+
+    >>> import lamella as lm
+    >>> train, test = lm.datasets.iris().split(test=0.3)
+    >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(0.02), preprocess=lm.Standardize())
+    >>> history = net.fit(train, epochs=50)
+    >>> net.evaluate(test).accuracy > 0.9
+    True
+    >>> net.save("iris.lamella")
     """
 
     _model: Model
@@ -103,9 +129,16 @@ class Network:
         threads: int | None = None,
         precision: Precision | None = None,
     ) -> Self:
-        """An untrained network from a dict like `net.spec`, or from TOML, JSON or YAML: the text or a file.
+        """An untrained network from a spec.
 
-        The spec's `ensemble`, and `validation`, `patience` and `calibrate` in its `fit`, apply to the first training.
+        Args:
+            spec: A dict like `net.spec`; or TOML, JSON or YAML, as text or as a file. Its `ensemble`, and the
+                `validation`, `patience` and `calibrate` of its `fit`, apply to the first training.
+            engine, threads, precision: As for `Network`.
+
+        >>> import lamella as lm
+        >>> lm.Network.from_spec({"layers": [{"type": "dense", "units": 16}, "output"]})
+        Network([Dense(units=16), Output()])
         """
         plan, engine = Plan.of(spec), with_precision(engine, precision)
         if plan.backbone:
@@ -120,7 +153,12 @@ class Network:
     def from_saved(
         cls, saved: SavedModel, engine: EngineChoice = "native", threads: int | None = None
     ) -> Self:
-        """A network that goes on from a saved-model record."""
+        """A network from the record behind a model file.
+
+        Args:
+            saved: What `Network.saved` gave.
+            engine, threads: As for `Network`.
+        """
         return cls._of(Model.from_saved(saved, Placement(engine, threads)))
 
     def fit(
@@ -139,16 +177,41 @@ class Network:
         resume: bool = False,
         **unexpected: object,
     ) -> History:
-        """Train, going on from the present weights, updater state and step count.
+        """Train, continuing from the present weights, updater state and step count.
 
-        x: (rows, ...) examples, a Dataset, a list of sequences, a dict by input name, a stream,
-            or an iterable of batches.
-        y: (rows,) labels, (rows, classes) one-hot rows, real targets, or x itself for an autoencoder.
-        epochs, batch_size, shuffle: 1, 32 and True, unless the network's spec says otherwise.
-        validation: a Dataset, (x, y), or the share of the rows to hold out. It is measured after each epoch.
-        weights: (rows,) how much each example counts. class_weights: "balanced", or a dict by class.
-        truncate: update after every so many time steps, carrying recurrent state but no gradient across.
-        resume: finish the `fit` that a checkpoint or Ctrl-C left. Pass the same data and listeners.
+        Args:
+            x: The examples, (rows, ...): an array, a sparse matrix, a data frame, a `Dataset`, a list of
+                sequences, or a dict by input name. Or an iterable of batches, or a function that makes one
+                for each epoch.
+            y: Labels (rows,), one-hot rows (rows, classes), real targets, or `x` itself for an autoencoder;
+                for several outputs, a dict by name. A `Dataset` has its own.
+            epochs: How many times to go through the data. By default 1, or the spec's. With 0, only the
+                preprocessing and the classes are fixed.
+            batch_size: The examples in each step. By default 32, or the spec's. An epoch's last batch may be
+                smaller.
+            shuffle: Whether each epoch takes the examples in a new order. By default True, or the spec's.
+            validation: Data that is scored after each epoch: a `Dataset`, `(x, y)`, or the share of the rows
+                to hold out, as `Dataset.split` does.
+            listeners: Callbacks, such as `EarlyStopping` and `ProgressBar`.
+            weights: Sample weights (rows,): a factor on each example's loss.
+            class_weights: A dict of such factors by class; or "balanced", for rows / (classes * the class's
+                rows). Validation leaves them out.
+            truncate: Truncated backpropagation through time: update after every run of this many steps. The
+                recurrent state carries on, and the gradient does not.
+            resume: Finish the `fit` that a `Checkpoint` or Ctrl-C left. Pass the same data and listeners.
+
+        Returns:
+            The `History` of this call.
+
+        The first call fixes the preprocessing and the classes. A call that is refused changes nothing. If the
+        loss or a weight becomes NaN or infinite, it raises `DivergenceError` and goes back to recent good
+        weights.
+
+        >>> import lamella as lm
+        >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(0.02), preprocess=lm.Standardize())
+        >>> history = net.fit(lm.datasets.iris(), epochs=20, validation=0.2)
+        >>> history.epochs, sorted(history.validation[-1])
+        (20, ['accuracy', 'epoch', 'loss'])
         """
         from lamella.model.preparing import Request  # A program that only predicts is spared these imports.
 
@@ -167,16 +230,32 @@ class Network:
             self._training.release()
 
     def output(self, x: Any) -> Any:
-        """The last layer's values, (rows, ...) float32; a dict by name if there are several outputs."""
+        """The last layer's values, (rows, ...) float32: for a classifier, the probabilities of its `classes`.
+
+        Args:
+            x: As for `Network.predict`.
+
+        With several outputs it gives a dict by name. Sequences are padded with zeros.
+        """
         if (quick := self._quickly(x)) is not None:
             return quick[1]
         return one_or_all(self._forward(x, ()))
 
     def predict(self, x: Any) -> Any:
-        """The answers in the user's terms: (rows,) class names, or numbers in their own units.
+        """The answers: a class for each example, 0 or 1 for each of several labels, or numbers in their own units.
 
-        x: As for `fit`; or, for a model of a table or of pictures, anything that it can read: a path, a frame, a
-            dict that is one row, or a list of those. What the reader notices comes as a `LamellaWarning`.
+        Args:
+            x: Examples, in the forms of `Network.fit` other than batches. A model that was trained on a table
+                or on files also takes whatever its reader took: a path, a frame, a dict that is one row, or a
+                list of those. What the reader notices comes as a `LamellaWarning`.
+
+        With several outputs it gives a dict by name. For probabilities, use `Network.output`.
+
+        >>> import lamella as lm
+        >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(0.02), preprocess=lm.Standardize())
+        >>> history = net.fit(lm.datasets.iris(), epochs=50)
+        >>> net.predict([[5.1, 3.5, 1.4, 0.2]]).tolist()
+        ['setosa']
         """
         from lamella.model import answers  # It brings in the evaluations, which would slow `import lamella`.
 
@@ -187,18 +266,43 @@ class Network:
         return one_or_all(answers.predictions(*self._prepare(x)))
 
     def activations(self, x: Any, layer: int | str) -> NDArray[np.float32]:
-        """One layer's values, (rows, ...), by position or name. "input" gives the preprocessed input."""
+        """One layer's values, (rows, ...), such as features or embeddings.
+
+        Args:
+            x: As for `Network.predict`.
+            layer: Its position or name. "input" gives the preprocessed input.
+        """
         key = self._model.blueprint.wiring.find(layer)
         return self._forward(x, (key,))[key]
 
     def evaluate(self, x: Any, y: Any = None) -> Any:
-        """An Evaluation, RegressionEvaluation or MultiLabelEvaluation; a dict by name for several outputs."""
+        """Score the network on examples whose answers are known.
+
+        Args:
+            x: As for `Network.predict`.
+            y: The answers, as for `Network.fit`, unless `x` holds them.
+
+        Returns:
+            An `Evaluation`, a `MultiLabelEvaluation` or a `RegressionEvaluation`; for several outputs, a dict
+            of them by name.
+
+        >>> import lamella as lm
+        >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(0.02), preprocess=lm.Standardize())
+        >>> history = net.fit(data := lm.datasets.iris(), epochs=50)
+        >>> print(net.evaluate(data).headline())
+        Accuracy 0.9... on 150 examples, against 0.3333 for always answering 'setosa'.
+        """
         from lamella.model import answers
 
         return one_or_all(answers.evaluations(*self._prepare(x, y, targets=True)))
 
     def stepper(self) -> Stepper:
-        """A function that runs a recurrent network step by step, keeping its state."""
+        """A function that runs a recurrent network or a causal transformer step by step, keeping its state.
+
+        Call it with one step of each sequence, (rows, features), or with several, (rows, time, features). Its
+        `reset()` begins new sequences. A transformer is run again over the steps so far, or over as many of
+        the last as its `PositionEmbedding` has.
+        """
         return Stepper(lambda: self._model)
 
     @property
@@ -207,7 +311,11 @@ class Network:
         return self._model.params()
 
     def set_params(self, params: Mapping[str, ArrayLike]) -> None:
-        """Replace some or all of `params`."""
+        """Replace some or all of the weights.
+
+        Args:
+            params: Arrays with the keys and shapes of `Network.params`.
+        """
         self._model.write(editing.checked_params(params))
 
     @property
@@ -217,7 +325,7 @@ class Network:
 
     @property
     def blueprint(self) -> Blueprint:
-        """The layers and settings, with what the data has settled about the inputs and outputs."""
+        """The layers and settings, with what the first `fit` has fixed about the inputs and outputs."""
         return self._model.blueprint
 
     @property
@@ -236,35 +344,70 @@ class Network:
         return NetworkSummary.of(self._model.graph)
 
     def set_learning_rate(self, lr: Rate) -> None:
-        """Give every updater this rate or schedule, keeping its moments and the step count. A listener may."""
+        """Change the learning rate of every updater, keeping its moments and the step count. A listener may.
+
+        Args:
+            lr: A number, a schedule, or a dict of rates by step.
+        """
         self._model.change_rates(rates.with_rates(self._model.blueprint.spec, lambda _: lr))
 
     def set_updater(self, updater: Updater) -> None:
-        """Change the network's updater. The moments are kept if it is of the same kind."""
+        """Change the network's updater.
+
+        Args:
+            updater: The new one. If it is of the same kind, the moments are kept.
+        """
         self._change(editing.with_spec(self._model, self._model.blueprint.spec.replace(updater=updater)))
 
     def freeze(self, *layers: int | str) -> None:
-        """Keep the parameters of these layers, or of all, as they are, and skip their backward work."""
+        """Keep layers' parameters as they are in training, and skip the work for their gradients.
+
+        Args:
+            layers: Their positions or names. By default all.
+        """
         self._change(editing.with_frozen(self._model, _spread(layers), True))
 
     def unfreeze(self, *layers: int | str) -> None:
-        """Train these layers, or all, again."""
+        """Train frozen layers again.
+
+        Args:
+            layers: Their positions or names. By default all.
+        """
         self._change(editing.with_frozen(self._model, _spread(layers), False))
 
     def with_head(
         self, *head: Layer, after: int | str | None = None, freeze: bool = True, **settings: Any
     ) -> Self:
-        """A new network of the trained layers up to `after` (all but the output), followed by `head`.
+        """Transfer learning: a new network of this one's trained layers, followed by new ones.
 
-        Of an ensemble, the head reads the last hidden layers of all members, side by side.
-        The preprocessing is kept; the classes and the updater start afresh. `settings` are as for Network.
+        Args:
+            head: The new layers.
+            after: The last layer to keep, by position or name. By default all but the output are kept. Of an
+                ensemble, the head then reads the last hidden layers of all members, joined as
+                "member_features".
+            freeze: Whether the kept layers are frozen.
+            settings: Changes to `classes`, `updater`, `init`, `l1`, `l2`, `weight_decay`, `clip` or `seed`,
+                as for `Network`.
+
+        The preprocessing is kept. The classes, the updater's moments and the step count start afresh.
+
+        >>> import lamella as lm
+        >>> net = lm.Network([lm.Dense(16), lm.Output(3)], input_shape=4)
+        >>> net.with_head(lm.Output(2))
+        Network([Dense(units=16, frozen=True), Output(units=2)])
         """
         model = self._model
         ends = merging.features(model) if after is None else [model.blueprint.wiring.find(after)]
         return self._of(editing.with_head(model, ends, _spread(head), freeze, settings))
 
     def set_threshold(self, threshold: float | None, positive: Label | None = None) -> None:
-        """Of two classes, predict `positive` (at first the second) when its probability reaches `threshold`."""
+        """Set the decision threshold between two classes. It is saved with the model.
+
+        Args:
+            threshold: The probability from which the positive class is predicted. With None, the likelier
+                class is.
+            positive: The positive class. By default the one named before, or else the second.
+        """
         from lamella.model import thresholds
 
         self._change(
@@ -274,7 +417,14 @@ class Network:
     def choose_threshold(
         self, x: Any, y: Any = None, *, positive: Label | None = None, metric: str = "f1"
     ) -> float:
-        """Set, and return, the threshold with the best "f1", "balanced_accuracy" or "accuracy" on this data."""
+        """Find the best decision threshold between two classes, set it and return it.
+
+        Args:
+            x, y: Examples that the network was not trained on, as for `Network.evaluate`.
+            positive: The positive class. By default the one named before, or else the second.
+            metric: "f1", "balanced_accuracy", "accuracy", "recall=0.8", "precision=0.9" or "cost=5", as for
+                `evaluation.choose_threshold`.
+        """
         from lamella.model import thresholds
 
         threshold = thresholds.best_threshold(*self._prepare(x, y, targets=True), positive, metric)
@@ -282,12 +432,21 @@ class Network:
         return threshold
 
     def note(self, name: str) -> dict[str, Any] | None:
-        """A copy of the plain data that the model keeps under this name, if it keeps any."""
+        """A copy of a dict that the model keeps, or None if it has none of that name.
+
+        Args:
+            name: What it was given to `Network.set_note` under.
+        """
         note = self._model.notes.get(checked(name, str, "A note's name"))
         return None if note is None else copy.deepcopy(note.data)
 
     def set_note(self, name: str, data: Mapping[str, object] | None) -> None:
-        """Keep a dict that JSON can hold with the model, in its file too. None removes the note."""
+        """Keep metadata with the model, in its file too.
+
+        Args:
+            name: Any name but those of training's own notes.
+            data: A dict that JSON can hold. None removes the note.
+        """
         if not without_unfinished({checked(name, str, "A note's name"): Notes({})}):
             raise SpecError(f"Training keeps its own note called {name!r}. Choose another name.")
         notes = {key: note for key, note in self._model.notes.items() if key != name}
@@ -303,11 +462,19 @@ class Network:
         return self._model.saved()
 
     def save(self, path: StrPath) -> None:
-        """Write one file. An existing one is replaced only once the new one is complete."""
+        """Save the model as one file, which replaces an existing one only once it is complete.
+
+        Args:
+            path: Its suffix picks the format: .onnx for ONNX, .zip for DL4J, or .lamella.
+        """
         formats.write(self.saved(), checked_path(path))
 
     def save_spec(self, path: StrPath) -> None:
-        """Write `spec`, without any weights, to a .toml, .json or .yaml file that `from_spec` reads."""
+        """Save `Network.spec`, without any weights, for `Network.from_spec`.
+
+        Args:
+            path: A .toml, .json or .yaml file.
+        """
         write_spec(self.spec, checked_path(path))
 
     def __repr__(self) -> str:
@@ -408,9 +575,29 @@ def load(
     precision: Precision | None = None,
     **options: Any,
 ) -> Network:
-    """Open a model file, going by its content. Nothing in a file is ever imported or run.
+    """Load a model: Lamella's, or one from ONNX, Keras or DL4J. Nothing in a file is ever imported or run.
 
-    `options` say what an ONNX, Keras or DL4J file leaves out, such as `params=` for the weights beside a JSON file.
+    Args:
+        path: The file. Its content tells the format.
+        engine, threads, precision: As for `Network`.
+        options: Those below, which say what an imported model's file does not. A model that is saved again
+            keeps them.
+        params: The file of weights beside a JSON or YAML configuration.
+        normalizer: A DL4J normaliser that was saved in a file of its own.
+        input_shape: One example's shape, with the channels last. For several inputs, a dict by name.
+        scale: The factor from raw input to what the model was trained on, such as 1/255, or 1. Without it a
+            model takes no pictures, and one from DL4J no files at all.
+        classes: Their names, in the order of the outputs. For several outputs, a dict by name.
+        columns: The names of its inputs in their order, and perhaps then the target's.
+        channel_order: The order of the colours that it was trained on. If it is not stated, it is taken to be
+            rgb, or for DL4J bgr, with a warning.
+        release: The version of DL4J that saved it, such as 1.0.0-beta7. It is asked for only where it
+            matters.
+
+    >>> import lamella as lm
+    >>> lm.Network([lm.Output()], input_shape=4, classes=["no", "yes"]).save("model.lamella")
+    >>> lm.load("model.lamella").classes
+    ('no', 'yes')
     """
     return Network.from_saved(
         formats.read(checked_path(path), **options), with_precision(engine, precision), threads

@@ -177,6 +177,14 @@ def test_a_stream_and_the_printed_spec_give_the_same_model(trained, photos, tiny
     assert same_params(trained.network, net)
 
 
+def test_a_spec_with_a_backbone_takes_a_precision(trained):
+    spec = trained.setup.spec
+    exact, rounded = (lm.Network.from_spec(spec, precision=own) for own in ("float32", "bfloat16"))
+    assert rounded._model.placement != exact._model.placement
+    with pytest.raises(lm.SpecError, match="tf32 is for GPUs"):
+        lm.Network.from_spec(spec, precision="tf32")
+
+
 def test_a_size_is_kept_in_the_spec(photos, tiny):
     spec = workflows.prepare(photos, backbone=tiny, size=64, epochs=1).spec
     assert workflows.train(photos, spec=spec).network.blueprint.inputs[0].shape == (64, 64, 3)
