@@ -15,42 +15,42 @@ _GATHERED: ContextVar[list[str] | None] = ContextVar("gathered warnings", defaul
 
 
 class LamellaError(Exception):
-    """A mistake that the caller can put right; the message says how."""
+    """The base of Lamella's errors: a mistake that the caller can put right. The message says how."""
 
     def __init__(self, *args: object) -> None:
         super().__init__(*(without_secrets(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class SpecError(LamellaError, ValueError):
-    """A layer, a setting or a spec file is wrong."""
+    """A layer, a setting or a spec file is wrong. It is also a `ValueError`."""
 
 
 class ShapeError(LamellaError, ValueError):
-    """Shapes do not fit together."""
+    """Shapes do not fit together. It is also a `ValueError`."""
 
 
 class DataError(LamellaError, ValueError):
-    """The data cannot be used as it is."""
+    """The data cannot be used as it is. It is also a `ValueError`."""
 
 
 class ModelFileError(LamellaError, ValueError):
-    """A model file is damaged, too new, or cannot hold this network."""
+    """A model file is damaged, too new, or cannot hold this network. It is also a `ValueError`."""
 
 
 class FileError(LamellaError, OSError):
-    """A file or folder cannot be read or written."""
+    """A file or folder cannot be read or written. It is also an `OSError`."""
 
 
 class DivergenceError(LamellaError, ArithmeticError):
-    """Training reached a score or a weight that is not finite."""
+    """Training reached a loss or a weight that is NaN or infinite. It is also an `ArithmeticError`."""
 
 
 class MissingExtraError(LamellaError, ImportError):
-    """An optional dependency is not installed."""
+    """An optional dependency is not installed. It is also an `ImportError`."""
 
 
 class LamellaWarning(UserWarning):
-    """Something that works, but is probably not what was meant."""
+    """Something works, but is probably not what was meant. It is a `UserWarning`."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

@@ -46,14 +46,29 @@ _SOFTMAX = Output()
 def mlp(
     hidden: Sequence[int] = (128, 128), dropout: float = 0.0, *, output: Layer = _SOFTMAX, **settings: Any
 ) -> Network:
-    """ReLU layers of the widths `hidden`, each followed by dropout if there is any. Takes (features,) or images."""
+    """A multilayer perceptron of ReLU layers. It takes (features,) or images.
+
+    Args:
+        hidden: The width of each layer.
+        dropout: The share to drop after each layer.
+        output: The last layer. By default a softmax over the data's classes.
+        settings: Any setting of `Network`.
+
+    >>> import lamella as lm
+    >>> lm.zoo.mlp((32,), output=lm.Output(loss="mse"))
+    Network([Dense(units=32), Output(loss='mse')])
+    """
     return Network([*_dense(_sizes(hidden, "hidden"), dropout), output], **settings)
 
 
 def lenet(*, output: Layer = _SOFTMAX, **settings: Any) -> Network:
-    """Two pooled 5×5 convolutions, of 20 and 50 filters, and Dense 500.
+    """LeNet: two pooled 5×5 convolutions, of 20 and 50 filters, and a dense layer of 500 units.
 
-    Takes (height, width, channels), from 16×16 up.
+    Args:
+        output: The last layer. By default a softmax over the data's classes.
+        settings: Any setting of `Network`.
+
+    It takes (height, width, channels), from 16×16 up.
     """
     return Network([Conv2D(20, 5), MaxPool2D(2), Conv2D(50, 5), MaxPool2D(2), Dense(500), output], **settings)
 
@@ -61,9 +76,13 @@ def lenet(*, output: Layer = _SOFTMAX, **settings: Any) -> Network:
 def vgg(
     filters: Sequence[int] = (32, 64, 96), dropout: float = 0.3, *, output: Layer = _SOFTMAX, **settings: Any
 ) -> Network:
-    """For each of `filters`, two 3×3 convolutions and a pooling that halves the image; then Dense 256.
+    """A small VGG: stages of convolutions, then a dense layer of 256 units. It takes (height, width, channels).
 
-    Takes (height, width, channels).
+    Args:
+        filters: Those of each stage, which is two 3×3 convolutions and a pooling that halves the image.
+        dropout: The share to drop before the output.
+        output: The last layer. By default a softmax over the data's classes.
+        settings: Any setting of `Network`.
     """
     layers: list[Layer] = []
     for count in _sizes(filters, "filters"):
@@ -74,10 +93,13 @@ def vgg(
 def resnet(
     filters: Sequence[int] = (16, 32, 64), blocks: int = 1, *, output: Layer = _SOFTMAX, **settings: Any
 ) -> Network:
-    """A residual network with batch normalisation: ResNet-8, or ResNet-20 with `blocks=3`.
+    """A residual network with batch normalisation. It takes (height, width, channels).
 
-    Takes (height, width, channels).
-    Each of `filters` is a stage of `blocks` residual blocks. Every stage but the first halves the image.
+    Args:
+        filters: Those of each stage. Every stage but the first halves the image.
+        blocks: The residual blocks in a stage: 1 gives ResNet-8, and 3 ResNet-20.
+        output: The last layer. By default a softmax over the data's classes.
+        settings: Any setting of `Network`.
     """
     filters, blocks = _sizes(filters, "filters"), checked(blocks, Count, "blocks")
     if not filters:
@@ -92,7 +114,13 @@ def resnet(
 
 
 def lstm(units: int = 64, *, output: Layer = _SOFTMAX, **settings: Any) -> Network:
-    """One answer for each sequence (time, features), from an LSTM's last step."""
+    """One answer for each sequence (time, features), from an `LSTM`'s last step.
+
+    Args:
+        units: The size of its state.
+        output: The last layer. By default a softmax over the data's classes.
+        settings: Any setting of `Network`.
+    """
     return Network([LSTM(units), output], **settings)
 
 
@@ -106,14 +134,16 @@ def text_cnn(
     output: Layer = _SOFTMAX,
     **settings: Any,
 ) -> Network:
-    """One answer for each sequence of token numbers (time,), from the phrases that match its filters best.
+    """A CNN for text: one answer for each sequence of token numbers (time,), from the phrases that match best.
 
     Args:
-        vocabulary: How many tokens there are.
+        vocabulary: How many different tokens there are.
         width: The length of a token's vector.
         filters: How many there are of each size.
-        kernels: The sizes, in tokens.
-        dropout: Before the output.
+        kernels: The filters' sizes, in tokens.
+        dropout: The share to drop before the output.
+        output: The last layer. By default a softmax over the data's classes.
+        settings: Any setting of `Network`.
     """
     sizes = dict.fromkeys(_sizes(kernels, "kernels"))
     if not sizes:
@@ -137,14 +167,17 @@ def transformer(
     output: Layer = _SOFTMAX,
     **settings: Any,
 ) -> Network:
-    """One answer for each sequence of token numbers (time,), of any length, from the mean of a transformer's steps.
+    """A transformer: one answer for each sequence of token numbers (time,), of any length, from the mean of its steps.
 
     Args:
-        vocabulary: How many tokens there are.
+        vocabulary: How many different tokens there are.
         width: The length of a token's vector.
-        blocks, heads: How many TransformerBlocks there are, and how many heads each has.
-        dropout: Within the blocks.
+        blocks: The number of `TransformerBlock` layers.
+        heads: The attention heads of each.
+        dropout: The share to drop within the blocks.
         causal: Give an answer at each step instead, from the tokens up to it, as a language model does.
+        output: The last layer. By default a softmax over the data's classes.
+        settings: Any setting of `Network`.
     """
     # Small vectors learn quickly, and the factor keeps the positions' waves from drowning them.
     layers = [Embedding(vocabulary, width, name=TOKENS, init=Normal(0.02)), ScaleShift(16.0)]
@@ -155,20 +188,23 @@ def transformer(
 
 
 def autoencoder(hidden: Sequence[int] = (128, 64), code: int = 8, **settings: Any) -> Network:
-    """Narrows through `hidden` to the linear layer named "code", and widens again.
+    """An autoencoder. It takes (features,) or images, and gives as many values. Train it with `fit(x, x)`.
 
-    Takes (features,) or images, and gives as many values. Train it with `fit(x, x)`.
+    Args:
+        hidden: The widths of the encoder's layers. The decoder has them in reverse.
+        code: The width of the linear layer between the two, which is named "code".
+        settings: Any setting of `Network`.
     """
     hidden, narrowest = _sizes(hidden, "hidden"), Dense(code, "identity", name="code")
     return Network([*_dense(hidden), narrowest, *_dense(hidden[::-1]), Output(loss="mse")], **settings)
 
 
 def pretrained(name: StrPath, *, engine: EngineChoice = "native", threads: int | None = None) -> Network:
-    """A network that others have trained, with its own size, scaling or tokeniser.
+    """A network that others have trained, with its own input size, scaling or tokeniser.
 
     Args:
-        name: A short name such as "mobilenet", "resnet18" or "minilm"; a name on the Hugging Face Hub; a folder
-            with such a model's files; or a model file. What comes from the Hub is downloaded once.
+        name: A short name such as "mobilenet", "resnet18" or "minilm"; a name on the Hugging Face Hub; a
+            folder with such a model's files; or a model file. What comes from the Hub is downloaded once.
         engine, threads: As for `Network`.
     """
     from lamella.pretrained import read

@@ -16,13 +16,10 @@ _FORMATS = {".lamella": "Lamella", ".onnx": "ONNX", ".zip": "DL4J"}
 def convert(model: Path, out: Path, /, *, flags: ModelFlags = ModelFlags()) -> None:
     """Save a model in another format, with whatever the flags say about it.
 
-    Parameters
-    ----------
-    model
-        A Lamella, ONNX, Keras or DL4J model. To write a spec, also a spec or DL4J's JSON or YAML.
-    out
-        The file to write. Its suffix picks the format: .lamella, .onnx, .zip for DL4J, or for a spec without
-        weights .toml, .json or .yaml.
+    Args:
+        model: A Lamella, ONNX, Keras or DL4J model. To write a spec, also a spec or DL4J's JSON or YAML.
+        out: The file to write. Its suffix picks the format: .lamella, .onnx, .zip for DL4J, or for a spec
+            without weights .toml, .json or .yaml.
     """
     suffix = out.suffix.lower()
     if suffix not in (*_FORMATS, *specs.SUFFIXES):

@@ -19,18 +19,12 @@ def drift(
 ) -> None:
     """Compare new data with a model's training data.
 
-    Parameters
-    ----------
-    model
-        A model file.
-    data
-        As for predict. It needs no answers.
-    more
-        Further files of the same table.
-    plot
-        Draw the changes as .png, .svg or .html.
-    json
-        Print the results as JSON.
+    Args:
+        model: A model file.
+        data: As for predict. It needs no answers.
+        more: Further files of the same table.
+        plot: Draw the changes as .png, .svg or .html.
+        json: Print the results as JSON.
     """
     network = flags.open(model, reads=[data, *more], page=plot)
     found = workflows.drift(network, [data, *more], **flags.settings())

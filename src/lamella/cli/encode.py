@@ -6,9 +6,10 @@ from pathlib import Path
 from lamella import workflows
 from lamella.cli.console import notify, say
 from lamella.cli.flags.models import UseFlags
-from lamella.cli.flags.values import Word, Words, items
+from lamella.cli.flags.values import Word, Words, explained_by, items
 
 
+@explained_by(workflows.encode)
 def encode(
     model: Path,
     data: str,
@@ -24,25 +25,13 @@ def encode(
 ) -> None:
     """Write one layer's values as CSV, and draw them.
 
-    Parameters
-    ----------
-    model
-        A model file, or a pretrained network such as mobilenet.
-    data
-        As for train.
-    layer
-        A name or a position, as inspect lists them. By default an autoencoder's narrowest layer, or else the one
-        before the output.
-    plot
-        Draw a scatter plot as .png, .svg or .html.
-    target
-        The column that colours the plot. By default the model's target.
-    labels
-        A file with the labels of sequences, arrays or IDX pictures.
-    keep
-        Columns to copy beside the values, as id,name.
-    out
-        A file to write, in place of standard output.
+    Args:
+        model: A model file, or a pretrained network such as mobilenet.
+        data: As for train.
+        plot: Draw a scatter plot as .png, .svg or .html.
+        labels: A file with the labels of sequences, arrays or IDX pictures.
+        keep: Columns to copy beside the values, as id,name.
+        out: A file to write, in place of standard output.
     """
     network = flags.open(model, reads=[data, labels], csv=out, page=plot)
     kept, settings = items(keep), flags.settings()

@@ -11,11 +11,8 @@ from lamella.cli.flags.values import Flag
 def inspect(model: Path, /, *, json: Flag = False, flags: ModelFlags = ModelFlags()) -> None:
     """Show a model's layers, and the data that it expects.
 
-    Parameters
-    ----------
-    model
-        A model file.
-    json
-        Print it as JSON, with the whole spec.
+    Args:
+        model: A model file.
+        json: Print it as JSON, with the whole spec.
     """
     show(workflows.inspect(flags.open(model)), json)

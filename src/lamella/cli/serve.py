@@ -28,24 +28,16 @@ def serve(
 ) -> None:
     """Answer HTTP requests with a model's predictions.
 
-    Parameters
-    ----------
-    model
-        A model file, or NAME=FILE. It is loaded again when it changes.
-    more
-        Further models.
-    port
-        The port to listen on; 0 takes any free one.
-    host
-        The address to listen on. By default only this machine can connect. Any other needs a token.
-    token
-        What callers must send as a bearer token. Prefer LAMELLA_TOKEN, which other users cannot see.
-    allow_host
-        A further name by which the server may be called, as through a proxy. Repeat it for several.
-    max_megabytes
-        The largest request.
-    max_rows
-        The most examples in a request.
+    Args:
+        model: A model file, or NAME=FILE. It is loaded again when it changes.
+        more: Further models.
+        port: The port to listen on; 0 takes any free one.
+        host: The address to listen on. By default only this machine can connect. Any other needs a token.
+        token: What callers must send as a bearer token. Prefer LAMELLA_TOKEN, which other users cannot see.
+        allow_host: A further name by which the server may be called, as through a proxy. Repeat it for
+            several.
+        max_megabytes: The largest request.
+        max_rows: The most examples in a request.
     """
     from lamella.workflows import Server
 

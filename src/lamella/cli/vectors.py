@@ -25,38 +25,22 @@ _SECONDS_BETWEEN_LINES = 15
 class LearningFlags:
     """How vectors are learned.
 
-    Parameters
-    ----------
-    size
-        How many numbers a vector has. By default 100.
-    window
-        How many words on each side are a word's context. By default 5.
-    negative
-        How many random words each word is told apart from. By default 5.
-    min_count
-        Leave out words that occur less often. By default 5.
-    epochs
-        Passes over the corpus. By default 5, or 10 for documents.
-    cbow
-        Use CBOW, which is quicker, in place of skip-gram.
-    lr
-        The first learning rate. By default 0.04, or 0.07 for CBOW.
-    sample
-        Often skip words whose share of the corpus is well above this. By default 0.001.
-    split
-        Take words in lower case, which is the default, or what stands between spaces as it is.
-    column
-        A table's column of text. By default its only column of prose.
-    encoding
-        The files' encoding, if it is not UTF-8, UTF-16 or Windows-1252.
-    documents
-        Learn a vector for each document too (Doc2Vec).
-    labels
-        The table's column that names the documents.
-    seed
-        It gives the same vectors on any number of threads. By default 0.
-    threads
-        By default every core that is available.
+    Args:
+        size: How many numbers a vector has. By default 100.
+        window: How many words on each side are a word's context. By default 5.
+        negative: How many random words each word is told apart from. By default 5.
+        min_count: Leave out words that occur less often. By default 5.
+        epochs: Passes over the corpus. By default 5, or 10 for documents.
+        cbow: Use CBOW, which is quicker, in place of skip-gram.
+        lr: The first learning rate. By default 0.04, or 0.07 for CBOW.
+        sample: Often skip words whose share of the corpus is well above this. By default 0.001.
+        split: Take words in lower case, which is the default, or what stands between spaces as it is.
+        column: A table's column of text. By default its only column of free text.
+        encoding: The files' encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        documents: Learn a vector for each document too (Doc2Vec).
+        labels: The table's column that names the documents.
+        seed: It makes the vectors reproducible, on any number of threads. By default 0.
+        threads: By default every core that is available.
     """
 
     size: Count | None = None
@@ -89,24 +73,15 @@ def vectors(
 ) -> None:
     """Learn word vectors from text, or look into a file of them.
 
-    Parameters
-    ----------
-    corpus
-        Text files with a sentence or document on each line, folders of them, or a table.
-    out
-        Save as word2vec's text (.vec, .txt) or binary (.bin), or as DL4J's .zip.
-    load
-        Read this file of vectors, in place of a corpus.
-    limit
-        Load only the first so many words.
-    nearest
-        List the words nearest to these, as cat,dog.
-    analogy
-        List the answers to three words: man,king,woman asks what is to woman as king is to man.
-    top
-        How many words to list for each.
-    plot
-        Draw the words that are listed, or else the 50 first, as .png, .svg or .html.
+    Args:
+        corpus: Text files with a sentence or document on each line, folders of them, or a table.
+        out: Save as word2vec's text (.vec, .txt) or binary (.bin), or as DL4J's .zip.
+        load: Read this file of vectors, in place of a corpus.
+        limit: Load only this many words, from the first on.
+        nearest: List the words nearest to these, as cat,dog.
+        analogy: List the answers to three words: man,king,woman asks what is to woman as king is to man.
+        top: How many words to list for each.
+        plot: Draw the words that are listed, or else the 50 first, as .png, .svg or .html.
     """
     asked, terms = items(nearest), items(analogy)
     if corpus and out is None:

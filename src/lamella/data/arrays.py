@@ -20,7 +20,12 @@ _SYNONYMS |= {"labels": "y", "target": "y", "targets": "y", "arr_1": "y"}
 
 
 def read_arrays(path: StrPath, labels: StrPath | None = None) -> Dataset:
-    """Read a .npy file, with another for its `labels`, or a .npz file with `x` and perhaps `y`.
+    """Read NumPy's .npy or .npz files. Pickled objects are never loaded.
+
+    Args:
+        path: A .npy file; or a .npz file with `x` and perhaps `y`. `images`, `data` and `features` also name
+            the first, `labels` and `target` the second, and so do two unnamed arrays.
+        labels: A .npy file with the labels of the one in `path`.
 
     Pictures come as uint8 (rows, height, width, channels) with their schema, and anything else as float32.
     """
@@ -33,7 +38,11 @@ def read_arrays(path: StrPath, labels: StrPath | None = None) -> Dataset:
 
 
 def read_array_splits(path: StrPath) -> tuple[Dataset, Dataset | None]:
-    """As `read_arrays`, but `x_train`, `y_train`, `x_test` and `y_test` give a training and a test set."""
+    """Read a training set and its test set, or None, from a .npz file.
+
+    Args:
+        path: As for `read_arrays`, or with Keras's `x_train`, `y_train`, `x_test` and `y_test`.
+    """
     arrays = _load(path)
     names = {_role(name) if len(arrays) > 1 else "x": name for name in arrays}
     if len(names) < len(arrays) or not names.keys() & {"x", "x_test"}:

@@ -1,4 +1,4 @@
-"""Checks for the ways in which a score can flatter: repeated rows, training data, a leaked target."""
+"""Checks for what makes a score too optimistic: duplicates, training data, a leaked target."""
 
 import itertools
 import math
@@ -15,6 +15,8 @@ from lamella.data.keys import among, midranks, shuffled
 from lamella.data.sparse import Entries
 from lamella.data.store import Array, spans
 from lamella.data.sums import terms_of
+
+__all__ = ["duplicates_across", "fingerprint", "giveaways", "training_share"]
 
 Mask = NDArray[np.bool_]
 
@@ -40,12 +42,22 @@ class Fingerprint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def duplicates_across(train: Dataset, test: Dataset) -> int:
-    """How many rows of `test` have the same inputs as a row of `train`."""
+    """How many test rows have the same inputs as a training row.
+
+    Args:
+        train, test: The two data sets.
+    """
     return int(among(hashes_of(test), hashes_of(train)).sum())
 
 
 def fingerprint(train: Dataset) -> Fingerprint:
-    """What a model keeps, so as to recognise its training data later."""
+    """What a model keeps to recognise its training data: a Bloom filter of at most 16 KiB.
+
+    Args:
+        train: The training data.
+
+    A fifth of all possible rows match it, so no row can be read from it.
+    """
     hashes = _distinct(train)
     size = 8 * math.ceil(min(_MAX_BITS, _BITS_PER_ROW * max(len(hashes), 1)) / 8)
     stride = max(1, math.ceil(_BITS_PER_ROW * len(hashes) / size))
@@ -66,7 +78,13 @@ def _slots(hashes: Array, stride: int, size: int) -> Array:
 
 
 def training_share(saved: Fingerprint, data: Dataset) -> float:
-    """An estimate of the share of distinct rows that were trained on; 0 where chance can explain it."""
+    """An estimate of the share of distinct rows that were trained on; 0 where chance can explain it.
+
+    Args:
+        saved: What `audit.fingerprint` gave.
+        data: The rows to check. About 10 must be training rows for it to notice, or 1 in 3,000 of a large
+            training set.
+    """
     bits = np.unpackbits(np.frombuffer(saved.bits, np.uint8))
     if not bits.any() or saved.stride < 1:
         return 0.0
@@ -92,7 +110,11 @@ class Leaks(NamedTuple):
 
 
 def giveaways(data: Dataset) -> list[str]:
-    """The columns that give the target away, each alone or as a weighted sum of a few."""
+    """The columns that leak the target: they predict it almost perfectly, each alone or as a weighted sum of a few.
+
+    Args:
+        data: A table with its targets.
+    """
     return list(leaks_in(data).columns)
 
 

@@ -28,7 +28,11 @@ _NAME = re.compile(r"(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.]ubyte(\
 
 
 def read_idx(images: StrPath, labels: StrPath | None = None) -> Dataset:
-    """Read an IDX file of examples and, if given, the one with their labels. Either may be gzipped.
+    """Read files in IDX, the format of MNIST, of any number type, plain or gzipped.
+
+    Args:
+        images: The file of examples.
+        labels: The file of their labels, if any.
 
     Pictures come as uint8 (rows, height, width, channels) with their schema, and anything else as float32.
     """
@@ -41,7 +45,11 @@ def read_idx(images: StrPath, labels: StrPath | None = None) -> Dataset:
 
 
 def read_idx_folder(folder: StrPath) -> tuple[Dataset, Dataset | None]:
-    """The training set and the test set, if any, from a folder of IDX files that are named as MNIST's are."""
+    """Read a training set and its test set, or None, from IDX files.
+
+    Args:
+        folder: It holds files that are named as MNIST's are, such as train-images-idx3-ubyte.gz.
+    """
     files = find_idx_files(folder)
     for part in PARTS if files.keys() & PARTS[2:] else PARTS[:2]:
         if part not in files:

@@ -57,17 +57,27 @@ def read_sequences(
     group: ColumnKey | None = None,
     **options: object,
 ) -> Dataset:
-    """Read sequences: the rows that share an `id`, each file of a folder, or else each row of numbers.
+    """Read sequences as a `Dataset`: the rows that share an `id`, each file of a folder, or else each row of numbers.
 
-    `x` is (sequences, longest, features) float32, padded with zeros, and `lengths` is (sequences,).
-    `groups` holds each sequence's id or file name, or its value of the column `group`.
+    Args:
+        source: A table, as for `read_table`; or a folder with a table for each sequence.
+        target: The column to predict. By default the class folders, a column called target, label or class,
+            or a last column of words in a file with no header. Failing those there is no `y`.
+        id: The column that says which sequence a row belongs to.
+        time: The column that puts the steps in order, and is no feature. By default one that plainly holds
+            times. With False the file's order stands.
+        labels: Targets (sequences,) that the source does not hold.
+        group: A column whose value, in place of the id, keeps sequences on one side of every split.
+        task, schema, targets, drop, kinds, options: As for `read_table`.
 
-    target: by default the class folders, a column called target, label or class, or a last column of words
-        in a file with no header. Failing those there is no `y`.
-    time: puts the steps in order, and is no feature; by default a column that plainly holds times. With False
-        the file's order stands.
-    labels: (sequences,) targets that the source does not hold.
-    The other settings are those of `read_table`.
+    `x` is (sequences, longest, features) float32, padded with zeros, and `lengths` is (sequences,). `groups`
+    holds each sequence's id or file name, or its value of `group`.
+
+    >>> import lamella as lm
+    >>> rows = {"trip": list("aaabb"), "speed": [1.5, 2.5, 2.0, 9.5, 8.0], "label": ["walk"] * 3 + ["ride"] * 2}
+    >>> data = lm.read_sequences(rows, id="trip")
+    >>> data.lengths.tolist(), data.y.tolist()
+    ([3, 2], ['walk', 'ride'])
     """
     named = {"target": target, "id": id, "time": time, "task": task, "group": group}
     reading = Reading.of(options, OF_FILES, labels=labels, targets=targets, drop=drop, kinds=kinds, **named)

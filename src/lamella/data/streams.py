@@ -33,13 +33,16 @@ def stream_table(
     team: Team | None = None,
     **options: object,
 ) -> Stream:
-    """As `read_table`, for a table that does not fit in memory.
+    """Read a table that does not fit in memory, as a `Dataset` whose rows lie in a temporary file.
 
     Args:
-        holdout: The share of the rows to keep in `held_out`, as `Dataset.split` chooses them.
+        source, target, task, drop, kinds, group, time, options: As for `read_table`.
+        holdout: The share of the rows to keep apart, as `Dataset.split` chooses them. They are the result's
+            `held_out`.
         seed: That of the split.
         buffer: How many rows are shuffled together. By default 30 MB of them, and at most 131,072.
-        team: What `join_processes` gave. All its processes must make this call, and each reads only its share.
+        team: What `join_processes` gave. All its processes must make this call, and each reads only its
+            share.
     """
     from lamella.data.tables.read import learn_rows
 
@@ -64,7 +67,12 @@ def stream_images(
     buffer: int | None = None,
     team: Team | None = None,
 ) -> Stream:
-    """As `read_images`, for pictures that do not fit in memory. The other settings are those of `stream_table`."""
+    """Read pictures that do not fit in memory, as a `Dataset` whose rows lie in a temporary file.
+
+    Args:
+        source, size, channels: As for `read_images`.
+        holdout, seed, buffer, team: As for `stream_table`.
+    """
     from lamella.data.images.read import Listing, find_images, pictures_of
 
     with (team or Team()).jointly("list of files"):

@@ -48,11 +48,24 @@ _TITLES = {
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Evaluation(ClassCounts):
-    """How well classes were predicted. Build one with `from_labels` or `from_probabilities`.
+    """Classification metrics. `Network.evaluate`, `Evaluation.from_labels` and
+    `Evaluation.from_probabilities` give one.
 
-    classes: the model's classes, then any labels in the data that it does not know.
-    actual, predicted: (examples,) positions in `classes`.
-    positive, threshold: for two classes with probabilities, the class sought and the cut, if one was set.
+    Attributes:
+        classes: The model's classes, then any labels in the data that it does not know, which count as wrong.
+        actual, predicted: Each example's position in `classes`.
+        positive, threshold: For two classes with probabilities, the positive class, and the decision
+            threshold if one was set.
+        class_examples, class_predictions, class_correct: For each class, how many rows have it, are predicted
+            to have it, and both. They leave out any weights.
+
+    It prints as tables, beside a baseline. Past 20 classes the confusion matrix gives way to the commonest
+    mistakes, and past 40 only the weakest classes are listed.
+
+    >>> import lamella as lm
+    >>> result = lm.Evaluation.from_labels(["cat", "dog", "dog", "dog"], ["cat", "dog", "cat", "dog"])
+    >>> result.accuracy, result.confusion.tolist()
+    (0.75, [[1, 0], [1, 2]])
     """
 
     actual: Codes
@@ -70,7 +83,15 @@ class Evaluation(ClassCounts):
         *,
         weights: ArrayLike | None = None,
     ) -> "Evaluation":
-        """Compare two lists of labels (rows,). `classes` are those the model knows, in the order to show."""
+        """Compare predicted labels with the true ones.
+
+        Args:
+            actual: The true labels, (rows,).
+            predicted: The predicted ones, (rows,).
+            classes: Those that the model knows, in the order to show. By default all that occur, sorted.
+            weights: Sample weights (rows,), as scikit-learn's `sample_weight`: an example of weight 3 counts
+                as three.
+        """
         if classes is None:
             found, _ = encode(predicted, _classes_in(actual), "predictions")
             known = tuple(in_order(found))
@@ -94,12 +115,20 @@ class Evaluation(ClassCounts):
         weights: ArrayLike | None = None,
         class_weights: ArrayLike | None = None,
     ) -> "Evaluation":
-        """Compare labels (rows,), or one-hot rows, with probabilities (rows, classes).
+        """Compare probabilities with the true labels, which also gives the log loss, the curves and their areas.
 
-        With two classes, `positive` names the one sought (the second by default), and it is predicted where
-        its probability reaches `threshold`. One column will do for two classes: that of the second.
-        With `class_weights` (classes,), the class is predicted whose probability times its weight is the greatest.
-        Probabilities of more than 16 MiB are kept without a copy, so do not overwrite them.
+        Args:
+            actual: The true labels (rows,), or one-hot rows.
+            probabilities: Of shape (rows, classes). For two classes one column will do: that of the second.
+                Scores that do not sum to 1 still rank, but have no log loss. More than 16 MiB are kept
+                without a copy, so do not overwrite them.
+            classes: The class of each column.
+            positive: Of two classes, the positive one. By default the second.
+            threshold: The probability from which it is predicted. By default the likeliest class is.
+            weights: Sample weights (rows,), as scikit-learn's `sample_weight`: an example of weight 3 counts
+                as three.
+            class_weights: A factor for each class: the one is predicted whose probability times its factor is
+                the greatest.
         """
         known = as_classes(classes)
         index = positive_position(known, positive) if len(known) == 2 or positive is not None else None
@@ -151,7 +180,7 @@ class Evaluation(ClassCounts):
 
     @cached_property
     def confusion(self) -> NDArray[Any]:
-        """(classes, classes) counts or weights: rows are actual, columns predicted. For up to 16,384 classes."""
+        """The confusion matrix, of counts or weights: rows are actual, columns predicted. For up to 16,384 classes."""
         size = len(self.classes)
         if size > MAX_CONFUSION_CLASSES:
             raise DataError(
@@ -161,7 +190,11 @@ class Evaluation(ClassCounts):
         return np.bincount(self.actual * size + self.predicted, self.weights, size * size).reshape(size, size)
 
     def confusion_among(self, positions: Codes) -> NDArray[Any]:
-        """The rows and columns of `confusion` for some positions in `classes`, however many classes there are."""
+        """A part of the confusion matrix, however many classes there are.
+
+        Args:
+            positions: The classes to keep, as positions in `classes`.
+        """
         size = len(positions) + 1
         places = np.full(len(self.classes), size - 1)
         places[positions] = np.arange(size - 1)
@@ -169,7 +202,11 @@ class Evaluation(ClassCounts):
         return cells.reshape(size, size)[:-1, :-1]
 
     def commonest_mistakes(self, limit: int = 10) -> list[tuple[Label, Label, float]]:
-        """The most frequent wrong answers, as (actual, predicted, count or weight)."""
+        """The most frequent wrong answers, as (actual, predicted, count or weight).
+
+        Args:
+            limit: The most to give.
+        """
         size = len(self.classes)
         rows = self.actual != self.predicted
         wrong = (self.actual * size + self.predicted)[rows]
@@ -188,7 +225,7 @@ class Evaluation(ClassCounts):
 
     @property
     def roc_auc(self) -> float:
-        """The positive class's ROC area or, with more than two classes, the mean of each against the rest."""
+        """The area under the ROC curve (AUC): the positive class's, or else the mean of each against the rest."""
         return self._scores().areas[0]
 
     @property
@@ -197,19 +234,37 @@ class Evaluation(ClassCounts):
         return self._scores().areas[1]
 
     def top_k_accuracy(self, k: int = TOP_K) -> float:
-        """The share of examples whose class is among the `k` likeliest."""
+        """The share of examples whose class is among the likeliest.
+
+        Args:
+            k: How many of the likeliest count.
+        """
         return self._scores().top_k_accuracy(_at_least_one(k, "k"))
 
     def roc_curve(self, label: Label | None = None) -> RocCurve:
-        """The ROC curve of one class against the rest; by default the positive one."""
+        """The ROC curve of one class.
+
+        Args:
+            label: The class to set against the rest. By default the positive one of two.
+        """
         return self._scores().sweep(self._column(label)).roc()
 
     def precision_recall_curve(self, label: Label | None = None) -> PrecisionRecallCurve:
-        """The precision-recall curve of one class against the rest; by default the positive one."""
+        """The precision-recall curve of one class.
+
+        Args:
+            label: The class to set against the rest. By default the positive one of two.
+        """
         return self._scores().sweep(self._column(label)).precision_recall()
 
     def calibration(self, label: Label | None = None, bins: int = BINS) -> Calibration:
-        """How often a probability comes true: `label`'s, else the positive class's, else the highest."""
+        """The calibration curve: how often a probability comes true.
+
+        Args:
+            label: The class whose probability is judged. By default the positive one of two, or else each
+                example's likeliest.
+            bins: How many equal steps there are from 0 to 1.
+        """
         column = None if label is None and self.positive is None else self._column(label)
         return self._probabilities().calibration(column, _at_least_one(bins, "bins"))
 

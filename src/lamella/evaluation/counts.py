@@ -21,10 +21,12 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ClassCounts(Summary):
-    """An evaluation made of three counts (classes,): examples, predictions, and correct predictions.
+    """An evaluation that counts each class's examples and predictions.
 
-    `precision`, `recall` and `f1` are macro averages over every class that occurs or is predicted.
-    The counts are of rows. The figures come from `_tally`, which is the same unless there are weights.
+    Attributes:
+        classes: The model's classes, then any labels in the data that it does not know.
+        class_examples, class_predictions, class_correct: For each class, how many rows have it, are predicted
+            to have it, and both. They leave out any weights.
     """
 
     classes: tuple[Label, ...]
@@ -50,17 +52,17 @@ class ClassCounts(Summary):
 
     @property
     def precision(self) -> float:
-        """The macro average of `class_precision`."""
+        """The macro average of `class_precision`, over the classes that occur or are predicted."""
         return self._macro(self.class_precision)
 
     @property
     def recall(self) -> float:
-        """The macro average of `class_recall`."""
+        """The macro average of `class_recall`, over the classes that occur or are predicted."""
         return self._macro(self.class_recall)
 
     @property
     def f1(self) -> float:
-        """The macro average of `class_f1`."""
+        """The macro average of `class_f1`, over the classes that occur or are predicted."""
         return self._macro(self.class_f1)
 
     @property

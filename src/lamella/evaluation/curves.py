@@ -17,7 +17,14 @@ _BLOCK = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class RocCurve:
-    """Rates (points,) when a score at or above each falling threshold counts as positive, and the area."""
+    """A ROC curve, with a point for each threshold.
+
+    Attributes:
+        false_positive_rate, true_positive_rate: The rates when a score at or above the threshold counts as
+            positive.
+        thresholds: The thresholds, falling from infinity.
+        area: The area under the curve (AUC).
+    """
 
     false_positive_rate: Floats
     true_positive_rate: Floats
@@ -27,7 +34,13 @@ class RocCurve:
 
 @dataclass(frozen=True, eq=False)
 class PrecisionRecallCurve:
-    """Precision and recall (points,) at each falling threshold. The area is the average precision."""
+    """A precision-recall curve, with a point for each threshold.
+
+    Attributes:
+        precision, recall: Those when a score at or above the threshold counts as positive.
+        thresholds: The thresholds, falling.
+        area: The average precision.
+    """
 
     precision: Floats
     recall: Floats
@@ -37,9 +50,13 @@ class PrecisionRecallCurve:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """For each bin that has examples (bins,): the mean probability, the share that came true, their count.
+    """A calibration curve, or reliability diagram, with a point for each bin that has examples.
 
-    error: the mean gap between the two, over the examples (the expected calibration error).
+    Attributes:
+        predicted: The bin's mean probability.
+        observed: The share of its examples for which that came true.
+        counts: Its number of rows.
+        error: The expected calibration error: the mean distance between the first two, over the examples.
     """
 
     predicted: Floats

@@ -31,12 +31,17 @@ _TITLES = {
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class MultiLabelEvaluation(ClassCounts):
-    """How well sets of classes were predicted. Build one with `from_probabilities`.
+    """Metrics for multi-label classification. `MultiLabelEvaluation.from_probabilities` and
+    `Network.evaluate` give one.
 
-    accuracy: the share of examples with every label right.
-    roc_auc, average_precision: means over the classes that are both present and absent somewhere.
-    log_loss: the binary cross-entropy, averaged over examples and classes.
-    baseline: what giving each class its commoner answer scores.
+    Attributes:
+        classes: The labels.
+        accuracy: The share of examples with every label right.
+        roc_auc, average_precision: Means over the labels that are both present and absent somewhere.
+        log_loss: The binary cross-entropy, averaged over examples and labels.
+        baseline: What giving each label its commoner answer scores.
+        class_examples, class_predictions, class_correct: For each label, how many rows have it, are predicted
+            to have it, and both. They leave out any weights.
     """
 
     accuracy: float
@@ -55,7 +60,16 @@ class MultiLabelEvaluation(ClassCounts):
         threshold: float = 0.5,
         weights: ArrayLike | None = None,
     ) -> "MultiLabelEvaluation":
-        """Compare zeros and ones (rows, classes) with probabilities (rows, classes), cut at `threshold`."""
+        """Compare each label's probability with the truth.
+
+        Args:
+            actual: Zeros and ones, (rows, classes).
+            probabilities: Of the same shape.
+            classes: The label of each column.
+            threshold: The probability from which a label is predicted.
+            weights: Sample weights (rows,), as scikit-learn's `sample_weight`: an example of weight 3 counts
+                as three.
+        """
         known = as_classes(classes)
         check_threshold(threshold)
         truth, scores = _checked(actual, probabilities, known)

@@ -20,11 +20,20 @@ _BLOCK = 1 << 20
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RegressionEvaluation(Summary):
-    """How near predicted numbers came. Build one with `from_values`.
+    """Regression metrics. `RegressionEvaluation.from_values` and `Network.evaluate` give one.
 
-    column_mse, column_mae, column_r2: (columns,). Overall figures are their means; `rmse` is `mse`'s root.
-    baseline: the same figures for a trivial prediction, and its "strategy" in words.
-    interval: if the model has intervals, their "level", "coverage" and mean "width".
+    Attributes:
+        columns: The targets' names.
+        column_mse, column_mae, column_r2: Each target's figures. The overall ones are their means, except
+            that `rmse` is the root of `mse`. A constant target has an R² of 1 if it is predicted exactly, and
+            else 0.
+        baseline: The same figures for a trivial prediction, and its "strategy" in words.
+        interval: If the model has prediction intervals, their "level", "coverage" and mean "width".
+
+    >>> import lamella as lm
+    >>> result = lm.RegressionEvaluation.from_values([1.0, 2.0, 3.0], [1.0, 2.0, 4.5])
+    >>> result.mae, result.mse
+    (0.5, 0.75)
     """
 
     columns: tuple[str, ...]
@@ -45,10 +54,18 @@ class RegressionEvaluation(Summary):
         baseline_name: str = "repeating the last value",
         weights: ArrayLike | None = None,
     ) -> "RegressionEvaluation":
-        """Compare two arrays (rows,) or (rows, columns). Data frames are matched by their columns' names.
+        """Compare predicted numbers with the true ones.
 
-        Further axes are flattened into columns, unless `columns` names just the last one. The baseline is
-        each column's mean or, for a forecast, the prediction `baseline`, which `baseline_name` describes.
+        Args:
+            actual: The true values, (rows,) or (rows, columns). Further axes are flattened into columns,
+                unless `columns` names just the last one.
+            predicted: Of the same shape. Data frames are matched by their columns' names.
+            columns: The columns' names.
+            baseline: A trivial prediction to compare with, such as a series' previous values. By default each
+                column's mean.
+            baseline_name: What to call that prediction.
+            weights: Sample weights (rows,), as scikit-learn's `sample_weight`: an example of weight 3 counts
+                as three.
         """
         columns = (
             column_names(actual) if columns is None else [columns] if isinstance(columns, str) else columns
@@ -88,7 +105,13 @@ class RegressionEvaluation(Summary):
         )
 
     def with_interval(self, level: float, actual: Floats, lower: Floats, upper: Floats) -> Self:
-        """The same, with how often the (rows, columns) values lie within the intervals of this level."""
+        """The same evaluation, with how often the true values lie within prediction intervals.
+
+        Args:
+            level: The share that the intervals are meant to hold, such as 0.9.
+            actual: The true values, (rows, columns).
+            lower, upper: The intervals' ends, in the same shape.
+        """
         each = ((lower <= actual) & (actual <= upper), upper - lower)
         coverage, width = (float(np.average(own.mean(axis=1), weights=self.weights)) for own in each)
         return replace(self, interval={"level": level, "coverage": coverage, "width": width})

@@ -26,10 +26,12 @@ class Table:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Summary(ABC):
-    """An evaluation. Print it, show it in a notebook, or take `metrics` as JSON.
+    """The base of the evaluations. Print one, show it in a notebook, or take its `metrics` as JSON.
 
-    notes: what a reader should know beside the figures, as sentences.
-    weights: (examples,) how much each counts in the figures; None if all count alike.
+    Attributes:
+        examples: How many were scored.
+        weights: How much each counts in the figures, (examples,); None if all count alike.
+        notes: What a reader should know beside the figures, as sentences.
     """
 
     examples: int
@@ -50,7 +52,11 @@ class Summary(ABC):
         """The figures as they are shown."""
 
     def with_notes(self, *notes: str) -> Self:
-        """The same evaluation with more sentences under it."""
+        """The same evaluation with more under it.
+
+        Args:
+            notes: The sentences to add.
+        """
         return replace(self, notes=(*self.notes, *notes))
 
     def __repr__(self) -> str:

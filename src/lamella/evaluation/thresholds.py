@@ -39,9 +39,13 @@ def decide(
     positive: Label | None = None,
     threshold: float | None = None,
 ) -> Codes:
-    """Each row's position in `classes` (rows,), from `probabilities` (rows, classes).
+    """Turn probabilities into decisions: each row's position in `classes`.
 
-    That is the likeliest class or, with a `threshold`, the positive one where its probability reaches it.
+    Args:
+        probabilities: Of shape (rows, classes).
+        classes: The class of each column.
+        positive: Of two classes, the positive one. By default the second.
+        threshold: The probability from which it is predicted. By default the likeliest class is.
     """
     known = as_classes(classes)
     index = None if positive is None and threshold is None else positive_position(known, positive)
@@ -66,12 +70,22 @@ def choose_threshold(
     metric: str = "f1",
     weights: ArrayLike | None = None,
 ) -> float:
-    """The threshold that scores best on validation labels (rows,) and probabilities (rows, 2).
+    """The decision threshold that scores best on validation data. It lies midway between two probabilities.
 
-    `metric` is the positive class's "f1", "balanced_accuracy" or "accuracy"; "recall=0.8" or "precision=0.9", for
-    the best that reaches that; or "cost=5", for the least cost where a miss costs as much as 5 false alarms. The
-    threshold lies midway between two neighbouring probabilities.
-    `weights` (rows,) say how much each example counts.
+    Args:
+        actual: The true labels, (rows,).
+        probabilities: Of shape (rows, 2).
+        classes: The class of each column.
+        positive: The positive class. By default the second.
+        metric: "f1", "balanced_accuracy" or "accuracy"; "recall=0.8" or "precision=0.9", for the best
+            threshold that reaches that; or "cost=5", for the least cost where a miss costs as much as 5 false
+            alarms.
+        weights: Sample weights (rows,), as scikit-learn's `sample_weight`: an example of weight 3 counts as
+            three.
+
+    >>> import lamella as lm
+    >>> lm.evaluation.choose_threshold(["no", "no", "yes"], [0.125, 0.25, 0.375], ["no", "yes"])
+    0.3125
     """
     known = as_classes(classes)
     index = positive_position(known, positive)

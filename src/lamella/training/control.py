@@ -16,11 +16,21 @@ from lamella.training.run import ERRORS, METRICS, SCORES, Run
 
 
 class EarlyStopping(Listener):
-    """Stops once a validation metric has not improved by more than `min_delta` for `patience` epochs.
+    """Stops training once a validation metric no longer improves. It needs `validation=` in `Network.fit`.
 
-    The network ends with the weights of its best epoch, also when the epoch limit or a time budget comes first.
-    `metric` is "loss"; any of an evaluation's `metrics`, such as "roc_auc" or "mae"; or a function from the
-    evaluation to a number, of which more is better.
+    Args:
+        patience: How many epochs may pass without an improvement.
+        metric: "loss"; any of an evaluation's `metrics`, such as "roc_auc" or "mae"; or a function from the
+            evaluation to a number, of which more is better.
+        min_delta: An improvement must be larger than this to count.
+
+    The network ends with the weights of its best epoch, also when the epoch limit or a time budget comes
+    first.
+
+    >>> import lamella as lm
+    >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(0.05))
+    >>> net.fit(lm.datasets.iris(), epochs=1000, validation=0.2, listeners=[lm.EarlyStopping(3)]).stopped
+    'the validation loss has not improved for 3 epochs'
     """
 
     def __init__(
@@ -87,7 +97,11 @@ class EarlyStopping(Listener):
 
 
 class TimeBudget(Listener):
-    """Stops training after about this many seconds."""
+    """Stops training after a time limit.
+
+    Args:
+        seconds: About how long it may take.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.seconds: float = checked(seconds, Positive, "TimeBudget's seconds")
@@ -98,10 +112,24 @@ class TimeBudget(Listener):
 
 
 class Checkpoint(Listener):
-    """Saves the model with all that `fit(..., resume=True)` needs: first, last, on Ctrl-C and every `seconds`.
+    """Saves all that `fit(..., resume=True)` needs: at the start, at the end, on Ctrl-C, and from time to time.
 
-    With `every`, it saves each time that many steps are done instead of by the clock. The file is always
-    whole: a new one takes its place only once it is complete. It holds the latest weights, not the best.
+    Args:
+        path: The model file to write. It holds the latest weights, not the best, and is replaced only by a
+            complete one.
+        seconds: The time between saves.
+        every: Save each time that this many steps are done, and not by the clock.
+
+    On the same engine and instruction set, a resumed run gives exactly the result of an unbroken one. A file
+    that cannot be written is an error before the first step, and later a warning.
+
+    >>> import lamella as lm
+    >>> data, listeners = lm.datasets.iris(), [lm.Checkpoint("run.lamella")]
+    >>> history = lm.Network([lm.Output()]).fit(data, epochs=2, listeners=listeners)
+    >>> net = lm.load("run.lamella")
+    >>> history = net.fit(data, epochs=3, listeners=listeners, resume=True)
+    >>> net.step  # 3 epochs of 5 batches
+    15
     """
 
     keeps_files = True

@@ -13,37 +13,73 @@ HOOKS = ("on_start", "on_step", "on_epoch", "on_pause", "on_end")
 
 
 class Listener:
-    """Subclass this, or write any class with some of these methods, and pass it in `listeners`.
+    """The base of callbacks for `Network.fit`. Any object with some of these methods will do as well.
 
-    The engine runs many steps in one call, and comes back only as often as some listener needs.
-    `every` may be changed while training goes on. One that `keeps_files` of a run is left out when
-    `workflows.train` trains a second time.
+    Attributes:
+        every: How many steps pass between calls of `on_step`. The engine runs faster the less it is called
+            back. It may be changed during training.
+        keeps_files: Whether it keeps files of the run. If so, `workflows.train` leaves it out of folds and of
+            a second training.
+
+    A listener may evaluate or save the network, and set its parameters or its learning rate.
+
+    >>> import lamella as lm
+    >>> class Count(lm.Listener):
+    ...     def on_epoch(self, run):
+    ...         print(run.epoch, run.step)
+    >>> history = lm.Network([lm.Output()]).fit(lm.datasets.iris(), epochs=2, listeners=[Count()])
+    1 5
+    2 10
     """
 
     every: int = 1
     keeps_files: bool = False
 
     def on_start(self, run: Run) -> None:
-        """Before the first step."""
+        """Called before the first step.
+
+        Args:
+            run: The training in progress.
+        """
 
     def on_step(self, run: Run) -> None:
-        """Whenever `run.step` reaches a multiple of `every`."""
+        """Called whenever `run.step` reaches a multiple of `every`.
+
+        Args:
+            run: The training in progress.
+        """
 
     def on_epoch(self, run: Run) -> None:
-        """After each epoch and its validation."""
+        """Called after each epoch and its validation.
+
+        Args:
+            run: The training in progress.
+        """
 
     def on_pause(self, run: Run) -> None:
-        """Whenever the engine is back, so about ten times a second or more, after the other hooks."""
+        """Called whenever the engine is back, so about ten times a second or more, after the other hooks.
+
+        Args:
+            run: The training in progress.
+        """
 
     def on_end(self, run: Run) -> None:
-        """When training ends, for whatever reason."""
+        """Called when training ends, for whatever reason, once early stopping has restored the best weights.
+
+        Args:
+            run: The training that has ended.
+        """
 
     def state(self) -> Notes | None:
         """What a checkpoint has to keep for this listener to go on."""
         return None
 
     def resume(self, state: Notes) -> None:
-        """Take that state back, after `on_start`."""
+        """Take the listener's state back from a checkpoint. It is called after `on_start`.
+
+        Args:
+            state: What `Listener.state` gave.
+        """
 
 
 def hook(listener: object, name: str) -> Callable[..., Any] | None:
@@ -54,7 +90,12 @@ def hook(listener: object, name: str) -> Callable[..., Any] | None:
 
 
 class ScoreListener(Listener):
-    """Prints the score every so many steps, to standard output or to `file`."""
+    """Prints the score, which is the batch's mean loss plus the penalties.
+
+    Args:
+        every: How many steps pass between lines.
+        file: An open text file. By default standard output.
+    """
 
     def __init__(self, every: int = 100, file: TextIO | None = None, **unexpected: object) -> None:
         refuse_unknown("ScoreListener setting", unexpected, ("every", "file"))

@@ -22,7 +22,10 @@ from lamella.vectors.word_vectors import Floats, WordVectors, checked_suffix
 class DocumentVectors(WordVectors):
     """The `WordVectors` of a corpus's words, with its documents' beside them. `Doc2Vec` and `read_vectors` give it.
 
-    `documents` is a `WordVectors` too, whose words are the documents' labels.
+    Attributes:
+        documents: A `WordVectors` too, whose words are the documents' labels.
+        words, vectors, counts: Those of the words.
+        outputs, settings: Internal: the output weights and the settings of training, which `infer` needs.
     """
 
     def __init__(
@@ -46,7 +49,7 @@ class DocumentVectors(WordVectors):
         Args:
             texts: A string; or several, each a string or a list of words. None affects another's vector.
             epochs: Passes over each text. By default as in training.
-            threads: By default every core that is available.
+            threads: How many threads to use. By default every core that is available.
         """
         epochs = checked(epochs, Count | None, "epochs") or self._settings.epochs
         threads, (weights, noise) = checked(threads, Count | None, "threads"), self._frozen
@@ -56,7 +59,11 @@ class DocumentVectors(WordVectors):
         return vectors[0] if isinstance(texts, str) else vectors
 
     def save(self, path: StrPath) -> None:
-        """Write everything, as the .zip of DL4J's ParagraphVectors. No other format has room for it."""
+        """Save the words and the documents.
+
+        Args:
+            path: A .zip, as DL4J's ParagraphVectors writes. No other format has room for both.
+        """
         check_zip(path)
         super().save(path)
 

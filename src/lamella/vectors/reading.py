@@ -27,8 +27,8 @@ def read_vectors(path: StrPath, *, limit: int | None = None, threads: int | None
 
     Args:
         path: The file, which may be gzipped or alone in a zip. A zip of documents gives `DocumentVectors`.
-        limit: Read only the first so many words, which as a rule are the most frequent.
-        threads: By default every core that is available.
+        limit: Read only this many words from the start, which as a rule are the most frequent.
+        threads: How many threads to use. By default every core that is available.
     """
     origin, notices = locate(checked_path(path)), Notices()
     limit, threads = checked(limit, Count | None, "limit"), checked(threads, Count | None, "threads")

@@ -78,23 +78,25 @@ class _Learner:
 
 
 class Word2Vec(_Learner):
-    """Learns a vector for each word from the words around it, by negative sampling.
+    """Learns word vectors (word embeddings) from the words around each word, by negative sampling.
 
     Args:
         size: How many numbers a vector has.
         window: How many words on each side are a word's context, at most.
         negative: How many random words each word is told apart from.
         min_count: Words that occur less often are left out.
-        epochs: Passes over the corpus: by default 5.
-        cbow: Predict a word from the mean of its context, and not from each word of it (skip-gram).
-        lr: The first learning rate, which falls to 0: by default 0.04, or 0.07 with `cbow`.
+        epochs: Passes over the corpus. By default 5.
+        cbow: Use CBOW, which predicts a word from the mean of its context and is quicker, in place of
+            skip-gram.
+        lr: The first learning rate, which falls to 0. By default 0.04, or 0.07 for CBOW.
         sample: Words whose share of the corpus is well above this are often skipped. 0 skips none.
         split: "words" takes the words in lower case, without punctuation, and each character of a script
             without spaces. "spaces" takes what stands between spaces as it is.
-        seed: It gives the same vectors on any number of threads.
-        threads: By default every core that is available. Training uses up to 16.
+        seed: It makes the vectors reproducible, on any number of threads.
+        threads: How many threads to use, in training up to 16. By default every core that is available.
 
-    >>> vectors = Word2Vec(size=8, min_count=1).fit(["The cat sat.", "The dog sat."])
+    >>> import lamella as lm
+    >>> vectors = lm.Word2Vec(size=8, min_count=1).fit(["The cat sat.", "The dog sat."])
     >>> vectors.words, vectors["cat"].shape
     (['the', 'sat', 'cat', 'dog'], (8,))
     """
@@ -107,13 +109,14 @@ class Word2Vec(_Learner):
         encoding: str | None = None,
         progress: bool | Report = True,
     ) -> WordVectors:
-        """Read the corpus, once, and learn its words' vectors. No context reaches from one text into the next.
+        """Read a corpus, once, and give its `WordVectors`. No context reaches from one text into the next.
 
         Args:
-            corpus: Text files with a text on each line, plain or gzipped: a path, a folder, a glob, an archive or
-                a list of those. Or a table, as a file or a frame. Or any iterable of strings or of lists of words.
-            column: The table's column of text. By default its only column of prose.
-            encoding: That of the files, if it is not UTF-8, UTF-16 or Windows-1252.
+            corpus: Text files with a text on each line, plain or gzipped: a path, a folder, a glob, an
+                archive or a list of those. Or a table, as a file or a frame. Or any iterable of strings or of
+                lists of words.
+            column: A table's column of text. By default its only column of free text.
+            encoding: The files' encoding, if it is not UTF-8, UTF-16 or Windows-1252.
             progress: Whether to draw a bar on a terminal; or a function, which is given the `stage`, and the
                 `words` that are done of the `total`, several times a second.
         """
@@ -133,8 +136,16 @@ class Word2Vec(_Learner):
 class Doc2Vec(_Learner):
     """Learns a vector for each document together with those of the words: DL4J's ParagraphVectors.
 
-    It takes the arguments of `Word2Vec`, with 10 epochs by default. A document's vector joins the context of each
-    of its words, which makes skip-gram the method called DBOW, and `cbow` the one called DM.
+    Args:
+        size, window, negative, min_count, lr, sample, split, seed, threads: As for `Word2Vec`.
+        epochs: Passes over the corpus. By default 10.
+        cbow: Use the method called DM, in place of DBOW. In both, a document's vector joins the context of
+            each of its words.
+
+    >>> import lamella as lm
+    >>> vectors = lm.Doc2Vec(size=8, min_count=1).fit(["The cat sat.", "The dog ran."], ["cat", "dog"])
+    >>> vectors.documents.words, vectors.infer("The cat ran.").shape
+    (['cat', 'dog'], (8,))
     """
 
     _epochs = _DOCUMENT_EPOCHS
@@ -148,11 +159,14 @@ class Doc2Vec(_Learner):
         encoding: str | None = None,
         progress: bool | Report = True,
     ) -> DocumentVectors:
-        """As `Word2Vec.fit`. A document is a row, an item, a line of the only file, or each of several files.
+        """Read a corpus, once, and give its `DocumentVectors`.
 
         Args:
+            corpus: As for `Word2Vec.fit`. A document is a row, an item, a line of the only file, or each of
+                several files.
             labels: One for each document, or the table's column that has them. Documents with one label share
                 a vector. By default a file's path below the folder, or else DOC_0, DOC_1 and so on.
+            column, encoding, progress: As for `Word2Vec.fit`.
         """
         if isinstance(labels, str | int):
             label_column, given = labels, None

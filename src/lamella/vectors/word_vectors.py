@@ -43,8 +43,15 @@ class WordVectors:
 
     Args:
         words: Different strings. Those that were learned come most frequent first.
-        vectors: (words, size) numbers, which are kept as read-only float32.
-        counts: (words,) how often each word occurred, if that is known.
+        vectors: Numbers of shape (words, size), which are kept as read-only float32.
+        counts: How often each word occurred, if that is known.
+
+    The three are its attributes too.
+
+    >>> import lamella as lm
+    >>> v = lm.WordVectors(["cat", "dog", "car"], [[1, 0], [4, 3], [0, 1]])
+    >>> [(word, round(cosine, 2)) for word, cosine in v.nearest("cat")]
+    [('dog', 0.8), ('car', 0.0)]
     """
 
     split: Split = "words"
@@ -77,7 +84,11 @@ class WordVectors:
         return int(self.vectors.shape[1])
 
     def index(self, word: str) -> int:
-        """A word's row in `vectors`."""
+        """A word's row in `vectors`.
+
+        Args:
+            word: The word. One without a vector raises an error that is both a `DataError` and a `KeyError`.
+        """
         if word in self:
             return self._rows[word]
         spellings = (word.lower(), word.title(), word.upper()) if isinstance(word, str) else ()
@@ -85,15 +96,29 @@ class WordVectors:
         raise UnknownWordError(f"There is no vector for {quoted([word])} among the {len(self):,}.{hint}")
 
     def similarity(self, first: str, second: str) -> float:
-        """The cosine of two words' vectors, from -1 to 1."""
+        """The cosine similarity of two words' vectors, from -1 to 1.
+
+        Args:
+            first, second: The words.
+        """
         return float(np.clip(self._direction(first) @ self._direction(second), -1, 1))
 
     def nearest(self, word: str | ArrayLike, n: int = 10) -> Neighbours:
-        """The `n` other words that are nearest to a word or to a vector, as (word, cosine), the nearest first."""
+        """The most similar words, as pairs of a word and its cosine, the nearest first.
+
+        Args:
+            word: A word, which is itself left out; or a vector.
+            n: How many to give.
+        """
         return self._nearest(self._direction(word), [word] if isinstance(word, str) else [], n)
 
     def analogy(self, a: str, b: str, c: str, n: int = 10) -> Neighbours:
-        """`a` is to `b` as `c` is to which word? The `n` best answers, as from `nearest`."""
+        """The best answers to "a is to b as c is to what?", as pairs of a word and its cosine.
+
+        Args:
+            a, b, c: The three words, such as "man", "king" and "woman". They are left out of the answers.
+            n: How many to give.
+        """
         wanted = self._direction(b) - self._direction(a) + self._direction(c)
         return self._nearest(self._direction(wanted), [a, b, c], n)
 
@@ -113,7 +138,11 @@ class WordVectors:
         return found
 
     def chart(self, words: Iterable[str] | None = None) -> "Chart":
-        """Draw words on the plane that best shows their directions: by default the first 50, and at most 1,000."""
+        """Draw words on the plane that best shows their directions.
+
+        Args:
+            words: Up to 1,000 of them. By default the first 50.
+        """
         from lamella.charts.points import named_points
 
         names = self.words[:_WORDS_DRAWN] if words is None else list(dict.fromkeys(_several(words)))
@@ -124,7 +153,12 @@ class WordVectors:
         return named_points([self._direction(word) for word in names], names, "Word vectors", "word")
 
     def save(self, path: StrPath) -> None:
-        """Write word2vec's text (.vec or .txt), its binary (.bin) or DL4J's zip (.zip), as the suffix says."""
+        """Save the vectors.
+
+        Args:
+            path: Its suffix picks the format: .vec or .txt for word2vec's text, .bin for its binary, .zip for
+                DL4J.
+        """
         suffix, rows = checked_suffix(path), Rows(self.words, self.vectors)
         check_finite(rows, lambda _: f"Cannot write {path}")
         _check_spellings(self.words, path, spaced=suffix == ".zip")

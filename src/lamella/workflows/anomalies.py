@@ -34,12 +34,15 @@ _WILD_MARGIN = 0.15
 
 @dataclass(frozen=True)
 class Anomalies:
-    """How odd each example is.
+    """How unusual each example is, by an autoencoder.
 
-    error: (rows,) the mean squared error of the preprocessed input's reconstruction. What training never
-        saw, a new category, a wild value or a change in a constant column, adds 1 and the threshold.
-    worst_column: (rows,) the name of the column, or the pixel, that is most out of place.
-    threshold: None if the network has none, or has trained on since it was set.
+    Attributes:
+        error: The anomaly score (rows,): the mean squared error of the preprocessed input's reconstruction.
+            What training never saw, a new category, an extreme value or a change in a constant column, adds 1
+            and the threshold.
+        worst_column: For each row, the name of the column, or the pixel, that is most out of place.
+        threshold: The error above which an example is an anomaly. None if the network has none, or has been
+            trained further since it was set.
     """
 
     error: NDArray[np.float64]
@@ -61,7 +64,12 @@ def is_autoencoder(network: Network) -> bool:
 
 
 def find_anomalies(network: Network, data: Data) -> Anomalies:
-    """Each example's reconstruction error, flag and worst column."""
+    """Anomaly detection: each example's reconstruction error, flag and worst column, as `workflows.Anomalies`.
+
+    Args:
+        network: A trained autoencoder.
+        data: Any source of `workflows.open_data`.
+    """
     examples, memo = _opened(network, data), recall(network, AnomalyThreshold)
     memo = memo if memo and memo.step == network.step else None
     threshold = memo.error if memo else None
@@ -78,10 +86,15 @@ def with_anomaly_threshold(
     engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Network:
-    """A copy of an autoencoder that keeps a threshold, set on ordinary examples that it was not trained on.
+    """A copy of an autoencoder that has a threshold for anomalies.
 
-    Of new ordinary examples, about the share `false_alarms` will pass it; or 1 in rows + 1, if that is more.
-    `trained_on` adds the training examples to those that say what values a column ordinarily takes.
+    Args:
+        network: A trained autoencoder.
+        held_out: Ordinary examples that it was not trained on.
+        false_alarms: About this share of new ordinary examples will pass the threshold; or 1 in rows + 1, if
+            that is more.
+        trained_on: The training examples, which then help to say what values a column ordinarily takes.
+        engine, threads: As for `Network`.
     """
     check_false_alarms(false_alarms)
     ordinary = [_opened(network, source) for source in (held_out, trained_on) if source is not None]

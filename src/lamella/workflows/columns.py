@@ -25,14 +25,19 @@ CELLS_AT_ONCE = 1 << 19
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Columns:
-    """Columns by name, and the readers' `notices`."""
+    """A table of results. `result[name]` is one column, and `len(result)` the number of rows.
+
+    Attributes:
+        notices: Warnings on what the readers left out, filled in or assumed.
+        held: Internal: the columns as they are stored. Use `columns`.
+    """
 
     held: "dict[str, Values]"
     notices: tuple[str, ...] = ()
 
     @cached_property
     def columns(self) -> dict[str, Array]:
-        """Each column as a (rows,) array."""
+        """Each column as a (rows,) array, by name."""
         return {name: as_array(values) for name, values in self.held.items()}
 
     def __len__(self) -> int:
@@ -66,7 +71,11 @@ class Columns:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def write_csv(self, destination: StrPath | TextIO) -> None:
-        """Write to a path or an open text file. Text stays text when a spreadsheet opens it."""
+        """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+        Args:
+            destination: A path, or an open text file.
+        """
         write_pieces([self], destination)
 
 

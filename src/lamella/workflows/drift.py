@@ -54,10 +54,16 @@ class Change:
 
 @dataclass(frozen=True, repr=False)
 class Drift:
-    """How `examples` new examples differ from the training data.
+    """How new data differs from the training data. It prints as a table.
 
-    columns: a `Change` for each that was compared, those that drifted first.
-    predictions: the same for the model's answers, if it knows what they used to be.
+    Attributes:
+        examples: How many new examples there are.
+        columns: A record for each column that was compared, those that drifted first. It has the `column`'s
+            name; its `distance`, the change from 0 to 1 in the share of the examples that `detail` names; a
+            `p_value`; whether it `drifted`, beyond chance and enough to matter; whether that is `strong`; and
+            the `bins`, with their shares in training and now.
+        predictions: The same for the model's answers, if it knows what they used to be.
+        notices: Warnings from the readers, and on what was not compared.
     """
 
     examples: int
@@ -126,10 +132,22 @@ class Drift:
 
 
 def drift(network: Network, source: Data, **settings: object) -> Drift:
-    """Compare any source of `open_data` with the summary of its training data that a network keeps.
+    """Detect data drift, as `lamella drift` does: compare new data with the summary of its training data that
+    a model keeps.
 
     Args:
-        settings: How the files are written, as for `read_table`.
+        network: A trained network.
+        source: Any source of `workflows.open_data`. It needs no answers.
+        settings: The options of `read_table` on how a table is written; and `stream` and `threads`, as for
+            `workflows.train`.
+
+    >>> import numpy as np
+    >>> import lamella as lm
+    >>> lengths = np.random.default_rng(0).normal(10, 1, 200)
+    >>> net = lm.Network([lm.Output()])
+    >>> history = net.fit(lm.read_table({"length": lengths, "label": ["a", "b"] * 100}))
+    >>> lm.workflows.drift(net, {"length": lengths + 2}).drifted
+    ['length']
     """
     port, notices, examples = only_input(network), Notices(), 0
     portrait, reading = portrait_of(network), Reading.of(settings, (*OF_FILES, "stream", "threads"))

@@ -29,9 +29,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Encoded(Columns):
-    """The `values` (rows, units) of `layer`, which are the first columns: "unit 0", "unit 1" and so on.
+    """A table of one layer's values: the columns "unit 0", "unit 1" and so on, then the target and kept columns.
 
-    labels: (rows,) the targets, if the data has them. legend: their name.
+    Attributes:
+        layer: The layer's name or position.
+        values: Its values, (rows, units).
+        labels: The targets (rows,), if the data has them.
+        legend: Their name.
+        notices: Warnings on what the readers left out, filled in or assumed.
     """
 
     layer: str
@@ -57,12 +62,17 @@ def encode(
     keep: str | Iterable[ColumnKey] = (),
     **settings: object,
 ) -> Encoded:
-    """A layer's activations for each example of any source of `open_data`.
+    """One layer's values for each example, such as embeddings or features, as `lamella encode` gives them.
 
-    layer: a name or a position. By default a pretrained network's features, an autoencoder's narrowest, or
-        else the one before the output.
-    target: the column that colours the chart, in place of the model's own target.
-    keep: columns of a table to copy, as they are spelled.
+    Args:
+        network: A trained network.
+        source: Any source of `workflows.open_data`.
+        layer: A name or a position, as `inspect` lists them. By default a pretrained network's features, an
+            autoencoder's narrowest layer, or else the one before the output, of an ensemble's first member.
+        target: The column that colours the plot. By default the model's target.
+        keep: Columns of a table to copy beside the values, as they are spelled.
+        settings: The options of `read_table` on how a table is written; and `labels`, `stream` and `threads`,
+            as for `workflows.train`.
     """
     (data, names), coloured = _read(network, source, target, Reading.of(settings, OF_NEW_DATA, keep=keep))
     legend, labels = "label", None

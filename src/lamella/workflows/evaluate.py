@@ -1,4 +1,4 @@
-"""Scoring a model, and saying where a score may flatter."""
+"""Scoring a model, and saying where a score may be too optimistic."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,12 +27,16 @@ _WORTH_A_NOTE = 0.05
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Scored:
-    """A network with its scores on `test`. It prints as its evaluation.
+    """A network with its scores. It prints as its evaluation.
 
-    evaluation: its `notes` include whatever may flatter the scores.
-    giveaways: the columns that predict the target almost perfectly, each alone or as a weighted sum of a few.
-    training_share: an estimate of the share of `test` that was trained on; None if the model cannot tell.
-    notices: what the readers left out, filled in or assumed.
+    Attributes:
+        network: The network.
+        test: The examples that it was scored on.
+        evaluation: The scores. Its `notes` include whatever may make them too optimistic.
+        giveaways: The columns that leak the target: they predict it almost perfectly, each alone or as a
+            weighted sum of a few.
+        training_share: An estimate of the share of `test` that was trained on; None if the model cannot tell.
+        notices: Warnings on what the readers left out, filled in or assumed.
     """
 
     network: Network
@@ -75,11 +79,24 @@ def evaluate(
     interval: float | None = None,
     **settings: object,
 ) -> Scored:
-    """Score a network on any source of `open_data`, noticing its own training data and giveaway columns.
+    """Score a network, as `lamella evaluate` does. It warns of leaks, and of rows that were trained on.
 
     Args:
-        threshold: Of two classes, the probability from which the positive one is predicted, in place of the model's.
-        interval: The level of the intervals whose coverage is reported. By default 0.9, if the model has any.
+        network: A trained network.
+        source: Any source of `workflows.open_data` that has the answers. Of one that has a test set, that set
+            is scored.
+        threshold: Of two classes, the probability from which the positive one is predicted, in place of the
+            model's.
+        interval: The level of the prediction intervals whose coverage is reported. By default 0.9, if the
+            model has any.
+        settings: The options of `read_table` on how a table is written; and `labels`, `stream` and `threads`,
+            as for `workflows.train`.
+
+    >>> import lamella as lm
+    >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(0.02))
+    >>> history = net.fit(lm.datasets.iris(), epochs=50)
+    >>> lm.workflows.evaluate(net, "iris").metrics["accuracy"] > 0.9
+    True
     """
     autoencodes, found = is_autoencoder(network), locate(source)
     network = with_interval(with_threshold(network, threshold), interval)
@@ -100,7 +117,11 @@ def evaluate(
 
 
 def evaluate_pieces(network: Network, source: Data, **settings: object) -> Scored:
-    """As `evaluate` with `stream=True`: the examples lie in a temporary file, and only their answers in memory."""
+    """As `workflows.evaluate`, for data larger than memory: only the answers are held there.
+
+    Args:
+        network, source, settings: As for `workflows.evaluate`.
+    """
     return evaluate(network, source, **{"stream": True, **settings})  # type: ignore[arg-type]
 
 

@@ -32,7 +32,12 @@ _SHOWN = {
 
 @dataclass(frozen=True, repr=False)
 class CrossValidation:
-    """Each fold's evaluation. `duplicates` counts held-out examples with the inputs of a training example."""
+    """The scores of a cross-validation. It prints as their means and deviations.
+
+    Attributes:
+        folds: Each fold's evaluation.
+        duplicates: How many held-out examples have the inputs of an example that their fold trained on.
+    """
 
     folds: tuple[Summary, ...]
     duplicates: int
@@ -77,11 +82,23 @@ class CrossValidation:
 def cross_validate(
     source: Data | Setup, folds: int = 5, *, listeners: Sequence[object] = (), **settings: object
 ) -> CrossValidation:
-    """Train a new network for each fold of a source, or of a `Setup`, and score it on the rows held out.
+    """K-fold cross-validation: train a new network for each fold, and score it on the rows held out.
 
-    Categories, fills, scales and thresholds are fitted anew each time. Classes keep their proportions, groups
-    stay whole, and data in order of time is only scored on rows later than those trained on. A separate test
-    set takes no part. The settings are those of `train`.
+    Args:
+        source: Any source of `workflows.open_data`, or what `workflows.prepare` gave. A separate test set
+            takes no part.
+        folds: The number of folds.
+        listeners: As for `Network.fit`.
+        settings: As for `workflows.train`.
+
+    Categories, filled-in values, scales and thresholds are fitted anew each time, so nothing leaks. Classes
+    keep their proportions, groups stay whole, and data in order of time is only scored on rows later than
+    those trained on.
+
+    >>> import lamella as lm
+    >>> result = lm.workflows.cross_validate("iris", 3, model="mlp")
+    >>> len(result.folds), result.metrics["examples"]
+    (3, 150)
     """
     setup = as_setup(source, settings)
     method, evaluations, duplicates = setup.method, [], 0

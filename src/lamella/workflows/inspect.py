@@ -14,7 +14,11 @@ _TASKS = {"classes": "classify", "labels": "several labels", "values": "regress"
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """A network's layers, shapes, parameter counts, expected columns and classes. It prints as text."""
+    """A network's layers, shapes, parameter counts, expected columns and classes. It prints as text.
+
+    Attributes:
+        network: The network that is described.
+    """
 
     network: Network
 
@@ -73,6 +77,10 @@ class Inspection:
 
 
 def inspect(network: Network) -> Inspection:
-    """Describe a network that knows its input's shape."""
+    """Describe a network and the data that it expects, as `lamella inspect` does.
+
+    Args:
+        network: One that knows its input's shape.
+    """
     check_network(network)
     return Inspection(network)

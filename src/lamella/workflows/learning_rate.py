@@ -26,7 +26,12 @@ _SMOOTHED, _RISE = 15, 4
 
 @dataclass(frozen=True, repr=False)
 class RateSearch:
-    """The (steps,) `rates` that were tried, and the smoothed training `losses` at them."""
+    """What `workflows.find_learning_rate` found.
+
+    Attributes:
+        rates: The learning rates that were tried, rising.
+        losses: The smoothed training loss at each.
+    """
 
     rates: NDArray[np.float64]
     losses: NDArray[np.float64]
@@ -57,10 +62,10 @@ class RateSearch:
 
 
 def find_learning_rate(source: Data | Setup, **settings: object) -> RateSearch:
-    """Train the network that `train` would for 280 steps, with a rate that rises from 1e-6 to 10, and keep nothing.
+    """A learning rate finder: train for up to 280 steps at a rate that rises from 1e-6 to 10, and keep no model.
 
     Args:
-        settings: As for `train`.
+        source, settings: As for `workflows.train`.
     """
     setup, watch = as_setup(source, settings), _Watch()
     plan, rising = Plan.of(setup.spec), ExponentialSchedule(_LOWEST, (_HIGHEST / _LOWEST) ** (1 / _STEPS))

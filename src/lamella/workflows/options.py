@@ -31,12 +31,7 @@ from lamella.workflows.texts import starting_params
 
 @dataclass(frozen=True)
 class Scoring:
-    """What to score on.
-
-    test, test_labels: data that is read as the training data is, and its `labels`.
-    holdout: without a test set, the share of the rows to hold out. With 0, the scores are of the training rows.
-    folds: also cross-validate, with so many.
-    """
+    """What to score on. The help of `lamella train` explains the settings."""
 
     test: Data = None
     test_labels: Any = None
@@ -53,22 +48,9 @@ class Scoring:
 
 @dataclass(frozen=True)
 class Method:
-    """How to train on whichever rows are given.
+    """How to train on whichever rows are given. The help of `lamella train` explains the settings.
 
-    spec, model: a spec as a file or as plain data; or one of `zoo.MODELS`. By default the data's recipe.
-    backbone: a pretrained network to start from, as `zoo.pretrained` takes it, or a Network; or "none". By default
-        photographs get one. `prepare` puts the open one in its place.
-    fine_tune: after the head, train the backbone's last blocks too.
-    vectors: word vectors, or their file, for a network for text to start from. That is by default text_cnn.
-    start_from: a model file or a Network to go on from. `prepare` puts an `Earlier` in its place.
-    epochs, batch_size, lr, seed: override the spec's. The seed also decides what is held out.
-    class_weights: "balanced", or a dict by class. They weigh the decisions, and leave the probabilities true.
-    loss: the output's, in place of the spec's: such as "poisson", "quantile=0.9", "tweedie=1.5" or "focal=2".
-    positive: of two classes, the one sought.
-    threshold: its probability from which it is predicted; or a metric of `choose_threshold`, such as "recall=0.8", to
-        choose it on validation rows, which are neither trained nor tested on.
-    false_alarms: the share of ordinary held-out examples that an autoencoder may flag.
-    time_budget: seconds after which training ends with what it has.
+    `prepare` puts the open network in the place of `backbone`, and an `Earlier` in that of `start_from`.
     """
 
     spec: SpecSource | None = None

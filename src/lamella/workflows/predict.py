@@ -37,12 +37,21 @@ _MANY_CLASSES, _GUESSES = 1000, 5
 
 
 class Predictions(Columns):
-    """One row for each example, in order: the answers, then kept columns, files, ids or times.
+    """A table with one row for each example, in order: the answers, then kept columns, files, ids or times.
 
-    The answers are "prediction" and "p(CLASS)" for each class; for a horizon past 1, "prediction",
-    "prediction +2" and so on; for an autoencoder, "reconstruction_error", "anomaly" and "worst_column".
+    Attributes:
+        notices: Warnings on what the readers left out, filled in or assumed, and on values unlike those of
+            training.
+
+    `result[name]` is one column. The answers are:
+
+    - For classes, "prediction" and "p(CLASS)" for each class.
+    - For numbers, "prediction", in the target's units. Several targets go by their own names.
+    - For a forecast, "prediction", "prediction +2" and so on.
+    - For an autoencoder, "reconstruction_error", "anomaly" and "worst_column".
+    - For a pretrained network's own 1,000 classes, the five likeliest: "prediction", "probability" and so on.
+
     A model that labels each frame of a clip gives a row for each, with its "file", "frame" and "time".
-    Of ImageNet's classes, a pretrained network gives the five likeliest: "prediction", "probability" and so on.
     """
 
 
@@ -57,16 +66,29 @@ def predict(
     name: str | None = None,
     **settings: object,
 ) -> Predictions:
-    """Answer for every example of every source, each read as the network's training data was.
+    """Predict for new data, as `lamella predict` does, and give the `workflows.Predictions`.
 
     Args:
-        keep: Columns of a table to copy, as they are spelled.
-        latest: For a series, only the forecast past its end, and not one from every window.
-        long: For a series, one row for each step of a forecast, with its time and its "step".
-        threshold: Of two classes, the probability from which the positive one is predicted, in place of the model's.
-        interval: For numbers, also give "lower" and "upper", between which this share of the true values lie.
+        network: A trained network.
+        sources: Any sources of `workflows.open_data`. Each is read as the network's training data was.
+        keep: Columns of a table to copy beside the answers, as they are spelled.
+        latest: For a series, give only the forecast past its end, and not one from every window.
+        long: For a series, give a row for each date that is forecast.
+        threshold: Of two classes, the probability from which the positive one is predicted, in place of the
+            model's.
+        interval: For numbers, add a prediction interval: the columns lower and upper, which hold this share
+            of the true values, such as 0.9.
         name: For a submission file: give only the kept columns, and then the prediction under this name.
-        settings: How the files are written, as for `read_table`.
+        settings: The options of `read_table` on how a table is written; and `stream` and `threads`, as for
+            `workflows.train`.
+
+    >>> import lamella as lm
+    >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(0.02))
+    >>> history = net.fit(lm.datasets.iris(), epochs=50)
+    >>> answers = lm.workflows.predict(net, "iris")
+    >>> list(answers.columns)
+    ['prediction', 'p(setosa)', 'p(versicolor)', 'p(virginica)']
+    >>> answers.write_csv("answers.csv")
     """
     pieces = list(
         predict_pieces(
@@ -94,7 +116,13 @@ def predict_pieces(
     name: str | None = None,
     **settings: object,
 ) -> Iterator[Predictions]:
-    """As `predict`, in pieces of bounded size. The last piece has the notices of all."""
+    """As `workflows.predict`, in pieces of bounded size, for data larger than memory.
+
+    Args:
+        network, sources, keep, threshold, interval, name, settings: As for `workflows.predict`.
+
+    The last piece has the notices of all.
+    """
     reading, notices = Reading.of(settings, _SETTINGS, keep=keep), list[str]()
     reading = replace(reading, latest=reading.latest or None, long=reading.long or None)
     check_network(network)

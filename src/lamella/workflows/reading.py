@@ -23,22 +23,30 @@ LARGE_BYTES = 1 << 25
 
 
 def open_data(source: Data, **reading: object) -> tuple[Dataset, Dataset | None]:
-    """The examples in `source`, and its test set if it has one of its own.
+    """Read any kind of data, as `lamella train` does. It gives a `Dataset`, and its own test set or None.
 
     Args:
-        source: A table, as `read_table` takes it; a folder or an archive of pictures, or of one table for each
-            sequence; IDX, .npy or .npz files; "iris", "digits", "mnist" or "fashion_mnist"; or a Dataset.
-        reading: The readers' settings. A `window` makes a table a series to forecast, and `id` or `sequences` makes
-            it sequences. One that does not apply to the source is refused.
+        source: A table, as `read_table` takes it; a folder or an archive of pictures, clips or texts, or of
+            one table for each sequence; IDX, .npy or .npz files; "iris", "digits", "mnist" or
+            "fashion_mnist"; or a `Dataset`.
+        reading: The settings of `workflows.train` on columns, examples and how a table is written. A `window`
+            or `horizon` makes a table a series to forecast, and `id` or `sequences` makes it sequences. One
+            that does not apply to the source is refused.
     """
     origin, chosen = locate(source), Reading.of(reading, OF_TRAINING_DATA)
     return learn(origin, chosen.streamed(is_sharded(origin)))
 
 
 def open_for(network: Network, source: Data, *, targets: bool | None = None, **settings: object) -> Dataset:
-    """Any source of `open_data`, read as the network's training data was; of one with a test set, that set.
+    """Read new data as a network's training data was read, and give its `Dataset`.
 
-    targets: True needs them and skips rows without one, False ignores them, None gives them if all are there.
+    Args:
+        network: A trained network.
+        source: Any source of `workflows.open_data`. Of one that has a test set, that set is read.
+        targets: True needs them and skips rows without one, False ignores them, and None gives them if all
+            are there.
+        settings: The options of `read_table` on how a table is written; and `labels`, `stream` and `threads`,
+            as for `workflows.train`.
     """
     return read(network, source, Reading.of(settings, OF_NEW_DATA, targets=targets)).data
 

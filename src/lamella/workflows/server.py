@@ -97,7 +97,11 @@ class Server(Listening):
 
 
 def serve(*models: Source | Mapping[str, Source], **settings: object) -> None:
-    """Answer requests until Ctrl-C or SIGTERM. The arguments are those of `Server`."""
+    """Serve models over HTTP until Ctrl-C or SIGTERM, as `lamella serve` does.
+
+    Args:
+        models, settings: As for `workflows.Server`.
+    """
     with contextlib.suppress(KeyboardInterrupt):
         Server(*models, **settings).serve()  # type: ignore[arg-type]
 

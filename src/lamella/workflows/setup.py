@@ -30,13 +30,23 @@ _WILD = 20
 class Setup:
     """A training run that is ready to start. It prints as what was understood of the data.
 
-    examples: all that the source has, apart from a test set of its own.
-    validation: the rows that a threshold is chosen on, if one is.
-    test: the rows to score on; `train` itself if none are held out.
-    name, sources: what the data is called, and the files that were read. tested_on: where `test` comes from.
-    whole: if a table's latest rows are the test, the rows that the network is trained on again afterwards.
-    unseen: if an input may mark subjects, the rows for a second network, which is scored on new values of it.
-    folds: how many to cross-validate with, if any.
+    Attributes:
+        name: What the data is called.
+        sources: The files that were read.
+        task: "classify", "regress" or "autoencode".
+        method: The settings of training, once checked.
+        spec: The network to train.
+        examples: All that the source has, apart from a test set of its own.
+        train: The rows to train on.
+        validation: The rows that a threshold is chosen on, if one is.
+        test: The rows to score on; `train` itself if none are held out.
+        tested_on: Where `test` comes from, in words.
+        notices: Warnings on what was left out, filled in or assumed.
+        whole: If a table's latest rows are the test, the rows that the network is trained on again
+            afterwards.
+        unseen: If a column may identify groups, such as patients, the rows for a second network, which is
+            scored on new values of it.
+        folds: How many folds to cross-validate with, if any.
     """
 
     name: str
@@ -99,7 +109,12 @@ class Setup:
 
 
 def prepare(source: Data, **settings: object) -> Setup:
-    """Read any source of `open_data`, split it and choose a spec. `train` takes the result."""
+    """Read and split the data and choose a network, without training. `workflows.train` takes the resulting `Setup`.
+
+    Args:
+        source: Any source of `workflows.open_data`.
+        settings: As for `workflows.train`.
+    """
     options = Options.of(settings)
     team = options.method.team
     if team and (options.scoring.folds or options.method.time_budget):

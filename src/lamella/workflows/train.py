@@ -43,15 +43,21 @@ _NONE_HELD_OUT = (
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class TrainingResult(Scored):
-    """A trained network and its scores, with the `setup` that holds its spec and splits.
+    """A trained network and its scores. It has all that a `workflows.Scored` has, and prints as its evaluation.
 
-    scored: the network that the scores are of. It is `network`, unless that was trained again on all rows.
-    history: the run as a whole. histories: each member's, of which a single network has one.
-    duplicates: how many test examples have the inputs of a training example.
-    path: where the network was saved, if it was.
-    cross_validation: each fold's scores, if `folds` were asked for.
-    unseen: if an input may mark subjects, the scores for new values of it. The others are then for known ones.
-    earlier: the scores, on the same rows, of the model that training went on from, if it did.
+    Attributes:
+        setup: The `workflows.Setup`, with the spec and the splits.
+        scored: The network that the scores are of. It is `network`, unless that was trained again on all
+            rows.
+        history: The `History` of the run as a whole.
+        histories: Each member's of an ensemble. A single network has one.
+        duplicates: How many test examples have the inputs of a training example.
+        seconds: How long training took.
+        path: Where the network was saved, if it was.
+        cross_validation: Each fold's scores, if `folds` were asked for.
+        unseen: If a column may identify groups, such as patients, the scores for new values of it. The others
+            are then for known ones.
+        earlier: The scores, on the same rows, of the model that training started from, if there was one.
     """
 
     setup: Setup
@@ -104,7 +110,7 @@ class TrainingResult(Scored):
 
     @property
     def lead(self) -> str | None:
-        """The scores that come first: for new values of a column that may mark subjects, and the earlier model's."""
+        """The scores that come first, as sentences: those of `unseen`, and those of `earlier`."""
         parts = [_lead(self.setup, self.unseen)] if self.unseen else []
         if self.earlier:
             parts.append(
@@ -121,15 +127,42 @@ def train(
     listeners: Sequence[object] = (),
     **settings: object,
 ) -> TrainingResult:
-    """Train on any source of `open_data`, or on a `Setup`, and score the network on rows it has never seen.
+    """Read data, split it, train a network and score it on rows that it has never seen, as `lamella train` does.
 
     Args:
-        out: Where to save the network. Until then, a checkpoint beside it keeps the progress. Of several
+        source: Any source of `workflows.open_data`, or what `workflows.prepare` gave.
+        out: Where to save the model. Until then, a checkpoint beside it keeps the progress. Of several
             processes, only rank 0 writes.
-        resume: Go on from that checkpoint, to the same bits as an unbroken run; or start, if there is neither
-            that nor a model.
+        resume: Continue from that checkpoint, to exactly the result of an unbroken run; or start, if there is
+            neither that nor a model.
         listeners: As for `Network.fit`.
-        settings: How to read, split and train: the flags of `lamella train`.
+        settings: The flags of `lamella train`, with underscores for hyphens. Its help explains each of them.
+            Those whose form differs in Python follow, and then the names of the others.
+        target, drop, known, missing: A name, or a list of them.
+        kinds: A dict by column, in place of `--kind`.
+        group, time: A column; or False, in place of `--no-group` and `--no-time`.
+        class_weights: "balanced", or a dict by class.
+        size: A side, or (height, width).
+        spec: A file, its text, or a dict.
+        start_from: A model file or a `Network`, in place of `--from`.
+        backbone, vectors: Also a `Network`, and also `WordVectors`.
+        test, labels, test_labels: Also data in memory.
+        engine: Also a `Jax`, in place of `--devices`.
+        task, tags, weights, id, sequences, window, horizon, channels, start, frames, step: On columns and
+            examples.
+        model, fine_tune, epochs, batch_size, lr, seed, time_budget, loss, positive, threshold, false_alarms:
+            On the network and its training.
+        holdout, folds: On scoring.
+        sheet, header, delimiter, encoding, decimal, date_order: On how a table is written.
+        stream, buffer, threads, precision: On where it runs.
+
+    Returns:
+        A `workflows.TrainingResult`. Nothing is printed.
+
+    >>> import lamella as lm
+    >>> result = lm.workflows.train("iris", out="iris.lamella")
+    >>> result.metrics["examples"], result.metrics["accuracy"] > 0.85
+    (30, True)
     """
     if resume and out is None:
         raise SpecError("resume needs out, since the checkpoint lies beside the model.")

@@ -26,14 +26,14 @@ def vectors(
     threads: int | None = None,
     **settings: Any,
 ) -> "WordVectors":
-    """Learn word vectors from a corpus, or `load` them from a file, and save them as `out`.
+    """Learn word vectors from a corpus, or load them, and save them, as `lamella vectors` does.
 
     Args:
-        corpus, column, encoding, progress: As for `Word2Vec.fit`. Several must be paths.
+        corpus, column, encoding, progress: As for `Word2Vec.fit`. Several corpora must be paths.
         out: A .vec, .txt, .bin or .zip file. It is checked before any work, and replaces only vectors.
         load, limit: The `path` and `limit` of `read_vectors`, in place of a corpus.
-        documents, labels: Learn by `Doc2Vec`, with those `labels`.
-        settings: Those of `Word2Vec`.
+        documents, labels: Learn by `Doc2Vec`, with those labels.
+        threads, settings: As for `Word2Vec`.
     """
     from lamella.data.sources.origin import locate
     from lamella.vectors import Doc2Vec, Word2Vec, read_vectors

@@ -17,51 +17,36 @@ from lamella.errors import SpecError
 class DataFlags:
     """What to learn from the data.
 
-    Parameters
-    ----------
-    target
-        The column to predict: a name, or a position from 0. By default the one called target, label or class,
-        or without a header the last. Several, as a,b, are all numbers or all yes and no.
-    tags
-        What parts the labels, such as ";", if a cell of the target may have several.
-    weights
-        The column that says how much each row counts.
-    task
-        By default it follows from the target.
-    drop
-        Columns to leave out, as a,b.
-    kind
-        COLUMN=KIND, where KIND is number, category, boolean, date, id or text.
-    group
-        Rows that share this column's value stay on one side of every split. By default an id that repeats.
-    no_group
-        Take no column for the groups.
-    time
-        The column that orders the rows. The latest are held out. By default the dates that the file is sorted by.
-    no_time
-        Take no column for the time: split at random, and keep steps in the file's order.
-    id
-        The column that says which sequence or series a row belongs to.
-    sequences
-        Read each row of numbers as one sequence.
-    window
-        Forecast the target from so many rows before it. With --horizon, by default a few seasons.
-    horizon
-        How many rows ahead to forecast. By default 1.
-    known
-        Of a series, the columns that are known ahead, as holiday,price. Rows after the last target supply them.
-    labels
-        A file with the labels of sequences, arrays or IDX pictures.
-    size
-        The side, or HEIGHTxWIDTH, that pictures and frames are resized to.
-    channels
-        1 for grey pictures, 3 for colour.
-    start
-        The first frame of each clip to take, from 0.
-    frames
-        How many frames of each clip to take. Without --step they are evenly spread, by default 16.
-    step
-        Take every so many frames of a clip, in a row. With a label for each frame, by default 1.
+    Args:
+        target: The column to predict: a name, or a position from 0. By default the one called target, label
+            or class, or without a header the last. Several, as a,b, are all numbers or all yes and no.
+        tags: The separator, such as ";", if a cell of the target may have several labels.
+        weights: The column of sample weights, which say how much each row counts.
+        task: Classification, regression, or an autoencoder, which finds anomalies. By default it follows from
+            the target.
+        drop: Columns to leave out, as a,b.
+        kind: What a column holds, as COLUMN=KIND, where KIND is number, category, boolean, date, id or text.
+            By default its values tell.
+        group: Rows that share this column's value, such as a patient's id, stay on one side of every split.
+            By default an id that repeats.
+        no_group: Take no column for the groups.
+        time: The column that orders the rows. The latest are held out. By default the dates that the file is
+            sorted by.
+        no_time: Take no column for the time: split at random, and keep steps in the file's order.
+        id: The column that says which sequence or series a row belongs to.
+        sequences: Read each row of numbers as one sequence.
+        window: Forecast the target from this many rows before it. With --horizon, by default a few seasons.
+        horizon: Forecast this many rows ahead. With --window, by default 1.
+        known: Of a series, the columns that are known ahead, as holiday,price. Rows after the last target
+            supply them.
+        labels: A file with the labels: for sequences, text with one on each line; for arrays, a file of the
+            same format. IDX labels that are named as MNIST's are found without it.
+        size: The side, or HEIGHTxWIDTH, that pictures and frames are resized to.
+        channels: 1 for grey pictures, 3 for colour.
+        start: The first frame of each clip to take, from 0.
+        frames: How many frames of each clip to take. Without --step they are evenly spread, by default 16.
+        step: The distance between the frames of a clip that are taken. With a label for each frame, by
+            default 1.
     """
 
     target: Word | None = None
@@ -115,22 +100,14 @@ def _sides(size: str) -> tuple[int, int]:
 class FileFlags:
     """How a table is written.
 
-    Parameters
-    ----------
-    sheet
-        A workbook's sheet: a name, or a position from 0.
-    header
-        Whether the first row holds names.
-    delimiter
-        One character, tab or space.
-    encoding
-        Such as utf-8 or cp1251.
-    decimal
-        The decimal mark: a point or a comma.
-    date_order
-        The order of day, month and year.
-    missing
-        More words for a gap, as unknown,-999.
+    Args:
+        sheet: A workbook's sheet: a name, or a position from 0.
+        header: Whether the first row holds the columns' names.
+        delimiter: What separates the columns: one character, tab or space.
+        encoding: The text's encoding, such as cp1251. By default UTF-8, UTF-16 or else Windows-1252.
+        decimal: The decimal separator: a point or a comma.
+        date_order: The order of day, month and year in dates.
+        missing: More words that mean a missing value, as unknown,-999.
     """
 
     sheet: str | None = None

@@ -12,35 +12,21 @@ from cyclopts import Parameter
 
 from lamella.cli.flags.data import FileFlags
 from lamella.cli.flags.running import EngineFlags
-from lamella.cli.flags.values import Words, group, items
+from lamella.cli.flags.values import Words, explained_by, group, items
 from lamella.errors import SpecError
 from lamella.network import Network, load
 from lamella.workflows.outputs import check_answers, check_output
 
 
-@group("What an imported model leaves unsaid", 6)
+@group("What an imported model does not say", 6)
+@explained_by(load)
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
     """How to open a model.
 
-    Parameters
-    ----------
-    params
-        The file of weights beside a JSON or YAML configuration.
-    normalizer
-        A normaliser that was saved beside it.
-    input_shape
-        One example's, as 28,28,1.
-    scale
-        The factor from raw input to what it was trained on, such as 1/255, or 1.
-    classes
-        Their names in the order of its outputs, as cat,dog.
-    columns
-        The names of its inputs in their order, and perhaps then the target's.
-    channel_order
-        The order of the colours that it was trained on.
-    release
-        The DL4J that saved it, such as 1.0.0-beta7, if it asks.
+    Args:
+        input_shape: One example's shape, with the channels last, as 28,28,1.
+        classes: Their names in the order of its outputs, as cat,dog.
     """
 
     params: Path | None = None

@@ -19,16 +19,12 @@ from lamella.errors import SpecError
 class EngineFlags:
     """Where a network runs.
 
-    Parameters
-    ----------
-    engine
-        By default native. jax needs the jax extra, or for a GPU the cuda extra.
-    threads
-        By default every core that is available.
-    devices
-        For jax: how many devices share each batch, or all. By default 1.
-    precision
-        That of matrix products. By default float32. tf32 needs jax.
+    Args:
+        engine: By default native, on the CPU. jax needs the jax extra, or for a GPU the cuda extra.
+        threads: How many threads to use. By default LAMELLA_THREADS, or else every core that is available.
+        devices: For jax: how many devices share each batch, or all. By default 1.
+        precision: That of large matrix products. By default float32. bfloat16 is faster on processors that
+            have the instructions, and tf32 needs jax.
     """
 
     engine: Literal["native", "jax"] | None = None
@@ -57,16 +53,11 @@ class EngineFlags:
 class ProcessFlags:
     """Training one network together, on the JAX engine.
 
-    Parameters
-    ----------
-    coordinator
-        HOST:PORT, at which rank 0 listens for the others.
-    processes
-        How many there are.
-    rank
-        This one's number, from 0. Only rank 0 writes files.
-    cluster
-        Take those three from Slurm or Open MPI.
+    Args:
+        coordinator: HOST:PORT, at which rank 0 listens for the others.
+        processes: How many processes there are.
+        rank: This one's number, from 0. Only rank 0 writes files.
+        cluster: Take those three from Slurm or Open MPI.
     """
 
     coordinator: str | None = None

@@ -16,41 +16,31 @@ from lamella.cli.flags.values import Count, Flag, Whole, Word, Words, group, pai
 class TrainingFlags:
     """How to train.
 
-    Parameters
-    ----------
-    spec
-        A network in TOML, JSON or YAML, or a DL4J configuration. By default one is chosen for the data.
-    model
-        A ready network: mlp, lenet, vgg, resnet, lstm, autoencoder, text_cnn or transformer.
-    backbone
-        A pretrained network to start from: mobilenet, mobilenet-small, efficientnet, resnet18, resnet50, minilm,
-        minilm-multilingual, a name on the Hugging Face Hub, a folder or a model file; or none. By default
-        photographs get mobilenet.
-    fine_tune
-        After the head, train the backbone's last blocks too.
-    vectors
-        A file of word vectors for a network for text to start from.
-    epochs
-        How many times to go through the data.
-    batch_size
-        The examples in each step.
-    lr
-        The learning rate, or the peak of its schedule.
-    seed
-        It decides the split, the first weights and the shuffling.
-    time_budget
-        End training after so many seconds.
-    loss
-        Such as mae, huber, poisson, tweedie=1.5, quantile=0.9 or focal=2.
-    class_weights
-        balanced, or CLASS=WEIGHT,...
-    positive
-        Of two classes, the one sought.
-    threshold
-        The probability from which it is predicted; or recall=0.8, precision=0.9, cost=5, f1, balanced_accuracy or
-        accuracy, to choose it on validation rows.
-    false_alarms
-        The share of ordinary rows that an autoencoder may flag. By default 0.01.
+    Args:
+        spec: A network in TOML, JSON or YAML, or a DL4J configuration. By default one is chosen for the data.
+        model: A ready network: mlp, lenet, vgg, resnet, lstm, autoencoder, text_cnn or transformer.
+        backbone: A pretrained network to start from: mobilenet, mobilenet-small, efficientnet, resnet18,
+            resnet50, minilm, minilm-multilingual, a name on the Hugging Face Hub, a folder or a model file;
+            or none, to train from scratch. By default photographs get mobilenet.
+        fine_tune: After the head, train the backbone's last blocks too.
+        vectors: A file of word vectors for a network for text to start from. That network is by default
+            text_cnn.
+        epochs: How many times to go through the data, in place of the spec's number.
+        batch_size: The examples in each step, in place of the spec's number.
+        lr: The learning rate, or the peak of its schedule, in place of the spec's.
+        seed: It decides the split, the first weights and the shuffling, which makes a run reproducible. By
+            default 0, or the spec's.
+        time_budget: End each training, a fold's too, after this many seconds, with what it has by then.
+        loss: In place of the spec's: mae or huber=1 for targets with outliers, quantile=0.9 for a bound,
+            poisson for counts, tweedie=1.5 for amounts that are often 0, focal=2 for classes that are mostly
+            easy.
+        class_weights: For imbalanced classes: balanced, or a weight for each, as yes=5,no=1. They weigh the
+            decisions, and leave the probabilities true.
+        positive: Of two classes, the positive one. By default the second.
+        threshold: The probability from which the positive class is predicted; or recall=0.8, precision=0.9,
+            cost=5, f1, balanced_accuracy or accuracy, to choose it on validation rows. By default the
+            likelier class is predicted.
+        false_alarms: The share of ordinary rows that an autoencoder may flag as anomalies. By default 0.01.
     """
 
     spec: Path | None = None
@@ -80,14 +70,11 @@ class TrainingFlags:
 class ScoringFlags:
     """What to score on.
 
-    Parameters
-    ----------
-    test
-        Data to score on. By default a part of DATA is held out.
-    test_labels
-        Its labels, as for --labels.
-    holdout
-        The share to hold out. By default 0.2.
+    Args:
+        test: A test set, which is read as the training data is. By default a part of DATA is held out.
+        test_labels: Its labels, as for --labels.
+        holdout: The share of the rows to hold out for the test. By default 0.2. With 0 all rows train, and
+            the scores are of those.
     """
 
     test: str | None = None

@@ -1,12 +1,15 @@
 """The kinds of value that flags take."""
 
+import inspect
 import re
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Callable, Iterable
+from typing import Annotated, TypeVar
 
 from cyclopts import Group, Parameter, validators
 
 from lamella.errors import SpecError
+
+T = TypeVar("T")
 
 Word = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Words = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
@@ -18,6 +21,18 @@ Flag = Annotated[bool, Parameter(show_default=False)]
 def group(title: str, place: int) -> Parameter:
     """Makes each field of a dataclass a flag, listed under `title`."""
     return Parameter(name="*", group=Group(title, sort_key=place))
+
+
+def explained_by(function: object) -> Callable[[T], T]:
+    """Flags that a docstring leaves out get the help of `function`'s arguments of the same names."""
+
+    def explained(flags: T) -> T:
+        # Of two entries for a name, Cyclopts takes the later.
+        if borrowed := re.search(r"^Args:\n( .*\n?)+", inspect.getdoc(function) or "", re.MULTILINE):
+            flags.__doc__ = (inspect.getdoc(flags) or "").replace("Args:", borrowed[0].rstrip())
+        return flags
+
+    return explained
 
 
 def items(values: Iterable[str]) -> list[str]:

@@ -7,7 +7,11 @@ from lamella.errors import DataError
 
 
 def describe(subject: Dataset | TableEncoder) -> dict[str, object]:
-    """Rows, task, target, each input's kind and what was left out, ready for JSON."""
+    """What was understood of a table, ready for JSON: its rows, task, target, each column's kind and what was left out.
+
+    Args:
+        subject: What `read_table` gave, or its schema.
+    """
     schema, data = _schema(subject), subject if isinstance(subject, Dataset) else None
     found = {name: value for name, value in schema.describe().items() if name != "takes"}
     example = found["example"] if schema.steps else "row"
@@ -16,7 +20,12 @@ def describe(subject: Dataset | TableEncoder) -> dict[str, object]:
 
 
 def describe_text(subject: Dataset | TableEncoder, limit: int = 30) -> str:
-    """The same for people, without the notices, naming at most `limit` columns on a line."""
+    """What was understood of a table, as text: its task, its target, each column's kind, and what was left out.
+
+    Args:
+        subject: What `read_table` gave, or its schema.
+        limit: The most columns to name on a line.
+    """
     schema, found = _schema(subject), describe(subject)
     rows = headed({"Examples": found["rows"] is not None and f"{found['rows']:,}, each a {found['example']}"})
     return "\n".join(filter(None, [rows, facts_text(schema, schema.task, schema.classes, limit)]))

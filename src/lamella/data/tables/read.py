@@ -39,29 +39,45 @@ def read_table(
     weights: ColumnKey | None = None,
     **options: object,
 ) -> Dataset:
-    """Read a table: a file, several files, a data frame or dicts. A column is a name or a position from 0.
-
-    `x` is (rows, features) float32: raw numbers, category codes and features of dates, with NaN for a gap.
-    `y` is (rows,): labels, with `classes` set, or float64 numbers. `notices` says what was assumed.
+    """Read a table as a `Dataset`: CSV, Excel, Parquet, JSON or a data frame. A column is a name or a position from 0.
 
     Args:
-        source: CSV or other text, Parquet, a workbook or JSON; a list, a glob, a folder or an archive of those;
-            a pandas, Polars or Arrow frame; a dict of columns, or a list of dicts.
-        target: By default the last column, or with a header the one called target, label or class. Several,
-            in a list or between commas, are all numbers or all yes and no, and `y` has a column for each.
-        task: classify, regress or autoencode. By default it follows from the target.
+        source: CSV or other text, Parquet, a workbook or JSON; a list, a glob, a folder or an archive of
+            those; a pandas, Polars or Arrow frame; a dict of columns, or a list of dicts.
+        target: The column to predict. By default the one called target, label or class, or without a header
+            the last. Several, in a list or between commas, are all numbers or all yes and no, and `y` has a
+            column for each.
+        task: "classify", "regress" or "autoencode". By default it follows from the target.
         schema: Read as a model's training table was read, instead of learning the columns anew.
         targets: With a schema, True skips rows without a target, False ignores the target, and None keeps
             every row and gives `y` if each has one.
         drop: Columns to leave out.
-        kinds: Columns mapped to number, category, boolean, date, id or text.
-        group: The column whose rows stay together in a split. By default an id that repeats. False takes none.
-        time: The column whose latest rows are held out. By default the dates that the rows are sorted by.
-        tags: What parts the labels, if a cell of the target may have several. `y` is then 0 or 1 for each class.
-        weights: The column that says how much each row counts, in training and in scores.
-        options: sheet, header, delimiter, encoding, decimal, date_order and missing, where the file leaves doubt.
+        kinds: Columns mapped to "number", "category", "boolean", "date", "id" or "text". By default their
+            values tell.
+        group: Rows that share this column's value, such as a patient's id, stay on one side of every split.
+            By default an id that repeats. False takes none.
+        time: Splits hold out the latest rows by this column. By default the dates that the rows are sorted
+            by. False takes none.
+        tags: The separator, such as ";", if a cell of the target may have several labels. `y` is then 0 or 1
+            for each class.
+        weights: The column of sample weights, which say how much each row counts in training and in scores.
+        options: Those below, for a file that leaves doubt. The message that stops the reading names the one
+            to give.
+        sheet: A workbook's sheet: a name, or a position from 0. By default the first visible one that has the
+            columns.
+        header: Whether the first row holds the columns' names. Without it they are `column 0`, `column 1` and
+            so on.
+        delimiter: What separates the columns: one character, "tab" or "space".
+        encoding: The text's encoding, such as cp1251. By default UTF-8, UTF-16 or else Windows-1252.
+        decimal: The decimal separator: "." or ",".
+        date_order: The order of day, month and year in dates: "dmy", "mdy" or "ymd".
+        missing: More words that mean a missing value, such as `["unknown", "-999"]`.
 
-    >>> data = read_table({"size": [1.5, 2.0], "colour": ["red", "blue"], "label": ["a", "b"]})
+    `x` is (rows, features) float32: raw numbers, category codes and features of dates, with NaN for a missing
+    value. `y` is (rows,): labels, with `classes` set, or float64 numbers. `notices` says what was assumed.
+
+    >>> import lamella as lm
+    >>> data = lm.read_table({"size": [1.5, 2.0], "colour": ["red", "blue"], "label": ["a", "b"]})
     >>> data.x.tolist(), data.classes
     ([[1.5, 1.0], [2.0, 0.0]], ('a', 'b'))
     """
@@ -152,7 +168,13 @@ def check_schema(schema: object, form: str, reading: Reading) -> None:
 def read_text(
     source: Data, columns: Iterable[ColumnKey], *, schema: TableEncoder | None = None, **options: object
 ) -> dict[str, list[str]]:
-    """The cells of some columns as they are spelled, aligned with `read_table(..., targets=False)`."""
+    """The cells of some columns as they are spelled, by name, with one for each row of
+    `read_table(..., targets=False)`.
+
+    Args:
+        source, schema, options: As for `read_table`.
+        columns: Their names or positions.
+    """
     return spelled(locate(source), Reading.of(options, keep=columns), schema)
 
 
