@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lamella.data.encoders import Schema
     from lamella.data.text.texts import Texts
 
-_PER_ROW = ("x", "y", "lengths", "weights", "groups", "times", "series")
+_PER_ROW = ("x", "y", "lengths", "weights", "groups", "times", "series", "places")
 _FACTS = ("classes", "schema", "notices", "feature_names")
 _FURTHER = "x:"  # Before the name of each input but the first, among those that are held.
 
@@ -33,6 +33,7 @@ class Dataset:
     groups: (rows,) examples with one group stay on one side of every split.
     times: (rows,) splits hold out the latest examples. (rows, 2) gives the first and last time of a target.
     series: (rows,) which series each window of a forecast is from. It has no part in splits.
+    places: (rows,) where a reader found each example: its file, or the likes of "sales.csv, line 7".
     notices: what the reader left out, filled in or assumed, as sentences.
     feature_names: those of the columns of `x`, if it came as a data frame. Later frames are matched by them.
     texts: of a data set of text, what was written. `texts.load()` gives (rows, columns) strings.
@@ -68,11 +69,12 @@ class Dataset:
         feature_names: tuple[str, ...] | None = None,
         texts: "Texts | None" = None,
         series: ArrayLike | Stored | None = None,
+        places: ArrayLike | Stored | None = None,
     ) -> None:
         named = dict(x) if isinstance(x, Mapping) and not is_matrix(x) and x else {"": x}
         x, *further = named.values()
         arrays = [
-            *zip(_PER_ROW, (x, y, lengths, weights, groups, times, series), strict=True),
+            *zip(_PER_ROW, (x, y, lengths, weights, groups, times, series, places), strict=True),
             ("texts", texts),
         ]
         arrays += [(_FURTHER + name, own) for name, own in zip(list(named)[1:], further, strict=True)]
@@ -96,6 +98,7 @@ class Dataset:
         groups: Array | None
         times: Array | None
         series: Array | None
+        places: Array | None
     else:
 
         def __getattr__(self, name: str) -> Array | None:
@@ -152,7 +155,7 @@ class Dataset:
         elif y is not None:
             parts.append(f"y {y.shape[1:]} {y.dtype}" if y.shape[1:] else f"y {y.dtype}")
         parts += [f"{name} {self.held[_FURTHER + name].shape[1:]}" for name in self.input_names[1:]]
-        parts += [name for name in _PER_ROW[2:] if name in self.held]
+        parts += [name for name in _PER_ROW[2:-1] if name in self.held]
         if self.buffer:
             parts.append("streamed")
         if self.notices:
@@ -162,6 +165,8 @@ class Dataset:
     def replace(self, **changes: Any) -> "Dataset":
         """A copy with some fields changed, as in `data.replace(weights=w)`. The other arrays are shared."""
         fields: dict[str, Any] = {**{name: getattr(self, name) for name in _FACTS}, **self.held, **changes}
+        if "x" in changes:  # Its rows may be others.
+            fields["places"] = changes.get("places")
         further = {name: fields.pop(_FURTHER + name) for name in self.input_names[1:]}
         if further and not isinstance(fields["x"], Mapping):
             fields["x"] = {self.input_names[0]: fields["x"], **further}
@@ -306,7 +311,7 @@ def _check(data: Dataset) -> None:
     for name, array in data.held.items():
         if len(array) != len(x):
             raise DataError(f"x has {len(x)} rows and {name} has {len(array)}. They must be as many.")
-        if name in ("lengths", "weights", "groups", "series") and array.shape[1:]:
+        if name in ("lengths", "weights", "groups", "series", "places") and array.shape[1:]:
             raise DataError(f"{name} must have the shape ({len(x)},), not {array.shape}.")
     if x.dtype.kind not in "biuf":
         raise DataError(f"x must hold numbers, not {x.dtype}. Read text and dates with read_table.")

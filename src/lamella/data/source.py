@@ -12,6 +12,8 @@ from lamella.data import arrow
 from lamella.data.arrow import Cells
 from lamella.data.cells import name_key, tidy
 from lamella.data.notices import Notices, setting
+from lamella.data.places import Lines, Numbers
+from lamella.data.store import Array
 from lamella.errors import DataError
 
 MAX_COLUMNS = 100_000
@@ -39,7 +41,16 @@ class Batch(NamedTuple):
         if start == 0 and stop >= self.rows:
             return self
         columns = [cells.slice(start, stop - start) for cells in self.columns]
-        return Batch(columns, lambda row: self.place(start + row), self.delimiter)
+        return self._with(columns, range(start, min(stop, self.rows)))
+
+    def taken(self, rows: Array) -> "Batch":
+        """The rows with these numbers."""
+        return self._with([cells.take(arrow.from_numpy(rows)) for cells in self.columns], rows)
+
+    def _with(self, columns: list[Cells], rows: Numbers) -> "Batch":
+        place = self.place
+        within = place.of(rows) if isinstance(place, Lines) else lambda row: place(rows[row])
+        return Batch(columns, within, self.delimiter)
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -157,8 +168,8 @@ class Source:
     @classmethod
     def of(cls, heading: Heading, columns: list[Cells]) -> "Source":
         """From whole columns in memory."""
-        whole, size = Batch(columns, numbered_rows(heading.name, 0)), rows_in_a_batch(len(columns))
-        starts = range(0, whole.rows if columns else 0, size)
+        count, size = len(columns[0]) if columns else 0, rows_in_a_batch(len(columns))
+        whole, starts = Batch(columns, numbered_rows(heading.name, 0, count)), range(0, count, size)
 
         def piece(start: int, _: Notices) -> Batch:
             return whole.sliced(start, start + size)
@@ -166,9 +177,9 @@ class Source:
         return cls(heading, lambda: ([partial(piece, start)] for start in starts))
 
 
-def numbered_rows(name: str, first: int) -> Callable[[int], str]:
+def numbered_rows(name: str, first: int, count: int) -> Lines:
     """The places of a batch in a source that has no lines."""
-    return lambda row: f"{name}, row {first + row} (from 0)"
+    return Lines(f"{name}, row ", lambda: range(first, first + count), " (from 0)")
 
 
 def rows_in_a_batch(width: int) -> int:

@@ -60,7 +60,9 @@ def conform(dataset: Dataset, schema: ImageEncoder) -> Dataset:
         notices += more.worded()
     if pixels is dataset.x and dataset.schema == schema:
         return dataset
-    return dataset.replace(x=pixels, schema=schema, notices=(*dataset.notices, *notices))
+    return dataset.replace(
+        x=pixels, schema=schema, notices=(*dataset.notices, *notices), places=dataset.held.get("places")
+    )
 
 
 def for_each(

@@ -165,9 +165,8 @@ def pictures_of(
     if listing.labels and (classes := listing.classes):
         code = {label: at for at, label in enumerate(classes)}
         y = Coded(np.array([code[label] for label in listing.labels], np.int32), np.array(classes))
-    return changed(
-        as_read(Dataset(x, y, listing.classes, schema, notices=notices.worded()), reading), vetted=learns
-    )
+    data = Dataset(x, y, listing.classes, schema, notices=notices.worded(), places=_names(listing.files))
+    return changed(as_read(data, reading), vetted=learns)
 
 
 def _splits(origin: Origin, reading: Reading, schema: ImageEncoder | None) -> tuple[Dataset, Dataset | None]:

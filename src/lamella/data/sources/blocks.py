@@ -27,16 +27,25 @@ class Quotes(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Whole rows, of which the first is on the file's `line`."""
+    """Whole rows, of which the first is on the file's `line`. `next_line` follows the last line end."""
 
     data: bytes
     line: int
     last: bool
     quotes: Quotes
+    next_line: int = 0
 
     def line_at(self, offset: int) -> int:
         """The line that holds a byte."""
         return self.line + count_lines(self.data[:offset])
+
+    def row_lines(self) -> Array:
+        """The lines on which rows start: those that are neither empty nor inside quotes."""
+        sizes = np.fromiter(map(len, self.data.splitlines(keepends=True)), np.intp)
+        starts = np.cumsum(sizes) - sizes
+        filled = ~np.isin(np.frombuffer(self.data, np.uint8)[starts], (10, 13))
+        outside = np.searchsorted(self.quotes.opens, starts) == np.searchsorted(self.quotes.closes, starts)
+        return self.line + np.flatnonzero(filled & outside)
 
     def from_line(self, line: int) -> "Block":
         """Without the lines before that one."""
@@ -46,7 +55,7 @@ class Block(NamedTuple):
         opens, closes, spaced = self.quotes
         later = opens >= start
         quotes = Quotes(opens[later] - start, closes[later] - start, spaced)
-        return Block(self.data[start:], max(line, self.line), self.last, quotes)
+        return Block(self.data[start:], max(line, self.line), self.last, quotes, self.next_line)
 
 
 def blocks(chunks: Iterable[tuple[bytes, bool]], delimiter: str, name: str) -> Iterator[Block]:
@@ -59,13 +68,13 @@ def blocks(chunks: Iterable[tuple[bytes, bool]], delimiter: str, name: str) -> I
         for at in np.flatnonzero((closes - opens > MAX_CELL + 1) | ((closes == len(data)) & last))[:1]:
             raise open_quote(name, whole.line_at(opens[at]), long=closes[at] - opens[at] > MAX_CELL)
         if last:
-            yield whole
+            yield whole._replace(next_line=line + count_lines(data))
             return
         end = _end_of_rows(data, quotes)
-        block, rest = whole._replace(data=data[:end]), data[end:]
+        rows, rest = data[:end], data[end:]
+        block = whole._replace(data=rows, next_line=(line := line + count_lines(rows)))
         if end:
             yield block._replace(quotes=Quotes(opens[opens < end], closes[opens < end], spaced))
-        line += count_lines(block.data)
         if len(rest) > MAX_ROW:
             raise DataError(f"{name}, line {line} passes the limit of {MAX_ROW >> 20} MiB for a row.")
 

@@ -12,6 +12,7 @@ from lamella.data.arrow import Cells
 from lamella.data.cells import VALUE_GAPS, fold, is_number
 from lamella.data.dates import is_date
 from lamella.data.notices import Notices, quoted
+from lamella.data.places import Lines, Numbers
 from lamella.data.source import Batch
 from lamella.data.sources.totals import TOTAL, Mark, subtotals
 from lamella.data.store import Array
@@ -69,13 +70,13 @@ class Body(NamedTuple):
     def from_columns(
         self,
         columns: list[Cells],
-        lines: Callable[[], Sequence[int]],
+        lines: Callable[[], Numbers],
         first: bool,
         last: bool,
         notices: Notices,
         lone: Sequence[Record] = (),
     ) -> Batch:
-        """From rows of the table's width, whose `lines` are seldom asked for. `lone` ones had a single cell."""
+        """From rows of the table's width, which lie on these `lines`. `lone` ones had a single cell."""
         empty, again = _rows_like(columns, [""] * self.width), _rows_like(columns, self.header or [])
         notices.count("empty rows", "", len(empty) if self.width > 1 else 0)
         notices.count("header again", "", len(again))
@@ -85,22 +86,20 @@ class Body(NamedTuple):
             columns = [cells.take(arrow.from_numpy(kept)) for cells in columns]
 
         def line(row: int) -> int:
-            return lines()[kept[row]]
+            return int(lines()[kept[row]])
 
         end = self._before_notes(columns, line, notices) if last else len(kept)
         if lone and end and lone[0][0] <= line(end - 1):
             self._trimmed(*lone[0])
         while last and self._is_total(columns, end - 1):
             notices.say("totals", f"Skipped {self.unit} {line(end := end - 1)}, which holds totals.")
-        batch = Batch(columns, lambda row: f"{self.name}, {self.unit} {line(row)}", self.delimiter).sliced(
+        batch = Batch(columns, Lines(f"{self.name}, {self.unit} ", lines).of(kept), self.delimiter).sliced(
             0, end
         )
         if not len(found := self._subtotals(batch, first, last)):
             return batch
         notices.count("totals", "", len(found), [f"{self.unit} {line(found[0])}"])
-        rest = np.delete(np.arange(end), found)
-        columns = [cells.take(arrow.from_numpy(rest)) for cells in batch.columns]
-        return Batch(columns, lambda row: batch.place(rest[row]), self.delimiter)
+        return batch.taken(np.delete(np.arange(end), found))
 
     def _subtotals(self, batch: Batch, first: bool, last: bool) -> Sequence[int] | Array:
         """Those of the first batch are found by their figures, and show how the later ones are marked."""

@@ -18,6 +18,7 @@ from lamella.data import arrow
 from lamella.data.cells import VALUE_GAPS, fold
 from lamella.data.notices import Notices
 from lamella.data.options import Reading
+from lamella.data.places import Numbers
 from lamella.data.source import Batch, Expected, Piece, Source
 from lamella.data.sources.blocks import Block, blocks, count_lines, open_quote
 from lamella.data.sources.body import Body, Record, is_value
@@ -118,11 +119,14 @@ class _Splitter:
         if (columns := self._split(block, broken)) is None:
             return body.from_records(every(), first, block.last, notices)
 
+        count = len(columns[0])
+
         @cache
-        def lines() -> list[int]:
-            if not broken and not self._delimiter.isspace():
-                return [number for number, text in enumerate(block.data.splitlines(), block.line) if text]
-            return [line for line, cells in every() if cells]
+        def lines() -> Numbers:
+            every_line = range(block.line, block.next_line + (not block.data.endswith((b"\n", b"\r"))))
+            if len(every_line) == count:
+                return every_line
+            return [line for line, cells in every() if cells] if self._delimiter == " " else block.row_lines()
 
         return body.from_columns(columns, lines, first, block.last, notices)
 

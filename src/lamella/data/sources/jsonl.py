@@ -17,6 +17,7 @@ from lamella.data import arrow
 from lamella.data.cells import name_key
 from lamella.data.notices import Notices
 from lamella.data.options import Reading
+from lamella.data.places import Lines
 from lamella.data.source import Batch, Expected, Heading, Piece, Source, check_width, numbered_rows
 from lamella.data.sources import typed
 from lamella.data.sources.blocks import MAX_ROW
@@ -101,7 +102,7 @@ def _of_lines(
         if not data:
             continue
         lines = {number: text for number, text in enumerate(data.split(b"\n"), line) if text.strip()}
-        place, line = partial(_line, name, list(lines)), line + data.count(b"\n") + 1
+        place, line = Lines(f"{name}, line ", list(lines).copy), line + data.count(b"\n") + 1
         objects = all(text.startswith(b"{") for text in lines.values())
         if schema and objects and (columns := _by_arrow(data, len(lines), schema, threads)):
             yield columns, len(lines), place
@@ -135,10 +136,6 @@ def _by_arrow(data: bytes, rows: int, schema: pa.Schema, threads: int | None) ->
     return None if long_ids or len(table) != rows else columns
 
 
-def _line(name: str, lines: list[int], row: int) -> str:
-    return f"{name}, line {lines[row]}"
-
-
 def _of_document(name: str, chunks: Iterable[tuple[bytes, bool]], expected: Expected) -> Iterator[_Rows]:
     """An object is one row, unless it wraps the rows, as the answers of web services do."""
     records = _parsed(b"".join(chunk for chunk, _ in chunks), name)
@@ -155,7 +152,8 @@ def _of_document(name: str, chunks: Iterable[tuple[bytes, bool]], expected: Expe
     if not isinstance(records, list):
         raise DataError(f"{name} is no JSON object. {_FORMS}")
     for start in range(0, len(records), _RECORDS_AT_ONCE):
-        yield records[start : start + _RECORDS_AT_ONCE], numbered_rows(name, start)
+        some = records[start : start + _RECORDS_AT_ONCE]
+        yield some, numbered_rows(name, start, len(some))
 
 
 def _parsed(text: bytes, name: str, line: int | None = None) -> object:

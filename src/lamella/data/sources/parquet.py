@@ -33,7 +33,7 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
             arrays = [
                 array.cast(pa.int64()) if pa.types.is_duration(array.type) else array for array in arrays
             ]
-        return Batch(typed.cells_of(heading, arrays, use), numbered_rows(file.name, first))
+        return Batch(typed.cells_of(heading, arrays, use), numbered_rows(file.name, first, rows.num_rows))
 
     def pieces(group: int, first: int) -> Iterator[Piece]:
         with _opened(file, metadata) as parquet:

@@ -54,7 +54,14 @@ def conform(dataset: Dataset, schema: TableEncoder) -> Dataset:
     if dataset.lengths is not None:
         x[np.arange(x.shape[1]) >= dataset.lengths[:, None]] = 0
     y, classes = _targets(dataset, terms)
-    conformed = dataset.replace(x=x, y=y, classes=classes, schema=schema, notices=terms.notices.worded())
+    conformed = dataset.replace(
+        x=x,
+        y=y,
+        classes=classes,
+        schema=schema,
+        notices=terms.notices.worded(),
+        places=dataset.held.get("places"),
+    )
     return changed(conformed, vetted=False)
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from lamella.data.chunks import as_read
-from lamella.data.dataset import Dataset
+from lamella.data.dataset import Dataset, changed
 from lamella.data.encoders.table import TableEncoder
 from lamella.data.store import Array, Coded, Rows
 from lamella.data.tables.reader import Reader, Written
@@ -101,6 +101,7 @@ class Scan:
         data = Dataset(
             x, y, classes, weights=weights, groups=groups, times=times, notices=notices, texts=texts
         )
+        data = changed(data, places=table.places and table.places.take(rows, scratch))
         return self.schema.applied(as_read(data, table.reading))
 
 

@@ -15,6 +15,7 @@ from lamella.data.cells import Gaps, decimal_shown, fold, is_number, name_key
 from lamella.data.encoders.table import INPUT_KINDS, TableEncoder
 from lamella.data.notices import Notices, quoted
 from lamella.data.options import ColumnKey, DecimalMark, Reading
+from lamella.data.places import Ledger, Lines, Places
 from lamella.data.processes import Team
 from lamella.data.source import EDITION, Batch, Expected, Piece, Source, Use
 from lamella.data.sources import open_file
@@ -92,6 +93,7 @@ class Table:
     """Each call of `batches` reads the source again from the start.
 
     measured, shortened: the columns of numbers with a unit in words, and with K, M or B for their size.
+    places: where each row lies, once `read` has been through them.
     """
 
     def __init__(self, source: Source, reading: Reading, schema: TableEncoder | None = None) -> None:
@@ -107,14 +109,19 @@ class Table:
         self.workers = workers_for(reading.threads)
         self._first: tuple[Batch, Notices] | None = None
         self._noted = 0
+        self.places: Places | None = None
 
     def read(self, readers: Iterable["Reader"]) -> list[int]:
         """Give the whole table to the readers, in one pass. Returns each batch's number of rows."""
         ordered, sizes = sorted(dict.fromkeys(readers), key=lambda reader: reader.index), []
+        ledger = Ledger(self.scratch)
         for batch in self.batches(ordered):
             sizes.append(batch.rows)
+            if isinstance(batch.place, Lines):  # Of several processes, each knows only its own.
+                ledger.add(batch.place)
             for reader in ordered:
                 reader.add(batch)
+        self.places = ledger.places()
         return sizes
 
     def batches(self, readers: Sequence["Reader"] = ()) -> Iterator[Batch]:

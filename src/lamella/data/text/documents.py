@@ -149,7 +149,7 @@ def _of_files(schema: TextEncoder, listing: Listing, reading: Reading) -> Encode
         schema, batches, reading, {"file": np.array([file.name for file in listing.files])}
     )
     y = None if listing.labels is None else np.array(listing.labels)
-    data = changed(data, y=y, classes=listing.classes)
+    data = changed(data, y=y, classes=listing.classes, places=names["file"])
     return Encoded(noted(data, *listing.notices, *notices.worded()), names)
 
 

@@ -271,7 +271,7 @@ def _of_files(
         code = {label: at for at, label in enumerate(classes)}
         y = Coded(np.array([code[label] for label in listing.labels], np.int32), np.array(classes))
     x = Clips.on(shelf, lengths, schema.shape)
-    data = Dataset(x, y, classes, schema, x.lengths, notices=notices.worded())
+    data = Dataset(x, y, classes, schema, x.lengths, notices=notices.worded(), places=_names(files))
     # Clips that fit in memory may not, once they are padded to the longest.
     large = shelf.overflows or math.prod(x.shape) > 4 * MOST_IN_MEMORY
     return as_read(data, replace(reading, stream=large))
