@@ -47,40 +47,45 @@ struct CellStep {
     INLINE void put(float* blocks, int n, Int i, Vec v) const { store(blocks + n * units + i, v, units - i); }
     INLINE Vec peek(int n, Int i, Vec v) const { return extra ? get(extra, n, i) * v : Vec{}; }
 
-    // Each loop is short, so that several of its rounds are in flight at once.
-    INLINE void forward(Cell cell, const float* x, const float* product, float* state, float* gates,
-                        float* memory) const {
-        const auto input = [&](int n, Int i) { return get(x, n, i) + get(product, n, i); };
-        if (cell == Cell::simple) {
-            for (Int i = 0; i < units; i += lanes) put(gates, 0, i, squash(input(0, i)));
-            return copy_run(gates, state, units);
-        }
-        for (int n = 0; n < 2; ++n) {
-            for (Int i = 0; i < units; i += lanes) {
-                put(gates, n, i,
-                    gate(cell == Cell::lstm ? input(n, i) + peek(n, i, get(state, 1, i)) : input(n, i)));
-            }
-        }
-        if (cell == Cell::gru) {
-            for (Int i = 0; i < units; i += lanes) {
+    // A step forward has two halves, each taken for all rows, since one long chain of functions would leave
+    // the processor waiting. The first leaves its results in `product`. Without `gates`, nothing is kept.
+    INLINE void open(Cell cell, const float* x, float* product, float* state, float* gates,
+                     float* memory) const {
+        for (Int i = 0; i < units; i += lanes) {
+            const auto input = [&](int n) { return get(x, n, i) + get(product, n, i); };
+            if (cell == Cell::simple) {
+                put(product, 0, i, input(0));
+            } else if (cell == Cell::gru) {
+                const Vec reset = gate(input(0)), update = gate(input(1));
                 const Vec remembered = get(product, 2, i) + peek(0, i, splat(1));
-                const Vec candidate = squash(get(x, 2, i) + get(gates, 0, i) * remembered);
-                put(memory, 0, i, remembered), put(gates, 2, i, candidate);
-                put(state, 0, i, candidate + get(gates, 1, i) * (get(state, 0, i) - candidate));
+                put(product, 0, i, get(x, 2, i) + reset * remembered);
+                put(product, 1, i, update);
+                if (gates) put(gates, 0, i, reset), put(gates, 1, i, update), put(memory, 0, i, remembered);
+            } else {
+                const auto peeking = [&](int n, Vec v) {  // Rounded apart, whatever the compiler would fuse.
+                    return extra ? input(n) + multiply_add(get(extra, n, i), v, Vec{}) : input(n);
+                };
+                const Vec before = get(state, 1, i), candidate = squash(input(3));
+                const Vec enter = gate(peeking(0, before)), forget = gate(peeking(1, before));
+                const Vec after = forget * before + enter * candidate;
+                const Vec leave = gate(peeking(2, after));
+                put(state, 1, i, after), put(product, 0, i, leave);
+                if (!gates) continue;
+                put(gates, 0, i, enter), put(gates, 1, i, forget), put(gates, 2, i, leave);
+                put(gates, 3, i, candidate), put(memory, 0, i, before), put(memory, 1, i, after);
             }
-            return;
         }
+    }
+
+    INLINE void close(Cell cell, const float* product, float* state, float* out, float* gates,
+                      float* memory) const {
         for (Int i = 0; i < units; i += lanes) {
-            const Vec before = get(state, 1, i), candidate = squash(input(3, i));
-            const Vec after = get(gates, 1, i) * before + get(gates, 0, i) * candidate;
-            put(gates, 3, i, candidate), put(memory, 0, i, before), put(memory, 1, i, after),
-                put(state, 1, i, after);
-        }
-        for (Int i = 0; i < units; i += lanes)
-            put(gates, 2, i, gate(input(2, i) + peek(2, i, get(state, 1, i))));
-        for (Int i = 0; i < units; i += lanes) {
-            const Vec shown = squash(get(state, 1, i));
-            put(memory, 2, i, shown), put(state, 0, i, get(gates, 2, i) * shown);
+            const Vec shown = squash(cell == Cell::lstm ? get(state, 1, i) : get(product, 0, i));
+            const Vec h = cell == Cell::lstm  ? get(product, 0, i) * shown
+                          : cell == Cell::gru ? shown + get(product, 1, i) * (get(state, 0, i) - shown)
+                                              : shown;
+            put(state, 0, i, h), put(out, 0, i, h);
+            if (gates) put(cell == Cell::lstm ? memory : gates, cell == Cell::simple ? 0 : 2, i, shown);
         }
     }
 
@@ -135,8 +140,8 @@ INLINE void step_product(const float* a, Int a_row, const Offset* a_rows, float*
 
 // weight: (H, G * H) in panels of `width`. `state` starts as the initial state and ends as the final one.
 // product: (rows, G * H) of working space. left_rows, product_rows: where the rows of `state` and of that
-// begin. counting: 0, 1, 2, ... Without `previous`, gates and memory are working space for a single step of
-// one row. With a `chunk`, `projected` holds inputs of `features` that are yet to meet `input_weight` and
+// begin. counting: 0, 1, 2, ... `gates`, `memory` and `previous` are given together, or not at all.
+// With a `chunk`, `projected` holds inputs of `features` that are yet to meet `input_weight` and
 // `bias`. That is done for so many steps at a time, whose rows begin at `x_rows`, into as much more room
 // behind `product`.
 KERNEL(recur, Cell cell, Unary activation, float alpha, Unary gate_activation, float gate_alpha, Int reverse,
@@ -166,21 +171,37 @@ KERNEL(recur, Cell cell, Unary activation, float alpha, Unary gate_activation, f
             step_product(state, state_size, left_rows, pairs, counting, weight, width, product, product_rows,
                          rows, wide, units, Mode::write);
         }
-        for (Int row = 0; row < rows; ++row) {
-            const Int at = row * steps + time, kept = previous ? at : 0;
-            float* h = state + row * state_size;
-            if (float(time) < lengths[row]) {
-                if (previous) copy_run(h, previous + at * units, units);
+        const auto advance = [&](Cell cell, const CellStep& step) __attribute__((always_inline)) {
+            const auto kept = [&](float* array, Int at, Int size) {
+                return gates ? array + at * size : nullptr;
+            };
+            for (Int row = 0, at = time; row < rows; ++row, at += steps) {
+                if (float(time) >= lengths[row]) continue;
+                if (gates) copy_run(state + row * state_size, previous + at * units, units);
                 const float* x =
                     chunk ? window + (row * chunk + time - opening) * wide : projected + at * wide;
-                cell_step.forward(cell, x, product + row * wide, h, gates + kept * wide,
-                                  memory + kept * remembered);
-                copy_run(h, out + at * units, units);
-            } else {
-                fill(0, out + at * units, units);
-                if (previous)
-                    fill(0, previous + at * units, units), fill(0, memory + at * remembered, remembered);
+                step.open(cell, x, product + row * wide, state + row * state_size, kept(gates, at, wide),
+                          kept(memory, at, remembered));
             }
+            for (Int row = 0, at = time; row < rows; ++row, at += steps) {
+                if (float(time) < lengths[row]) {
+                    step.close(cell, product + row * wide, state + row * state_size, out + at * units,
+                               kept(gates, at, wide), kept(memory, at, remembered));
+                } else {
+                    fill(0, out + at * units, units);
+                    if (gates)
+                        fill(0, previous + at * units, units), fill(0, memory + at * remembered, remembered);
+                }
+            }
+        };
+        // The usual cells get loops without a choice in them.
+        const bool usual = activation == Unary::tanh && gate_activation == Unary::sigmoid;
+        if (usual && cell == Cell::lstm && !extra) {
+            advance(Cell::lstm, {units, {Unary::tanh, 0}, {Unary::sigmoid, 0}, nullptr});
+        } else if (usual && cell == Cell::gru) {
+            advance(Cell::gru, {units, {Unary::tanh, 0}, {Unary::sigmoid, 0}, extra});
+        } else {
+            advance(cell, cell_step);
         }
     }
 }

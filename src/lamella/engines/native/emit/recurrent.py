@@ -62,13 +62,9 @@ def _forward(plan: Builder, node: Value) -> None:
     sizes = {
         "gates": node.shape[0] * weight.width,
         "memory": node.size * (3 if node.attrs["cell"] == "lstm" else 1),
+        "previous": node.size,
     }
-    if plan.is_saved(node):
-        kept = {
-            what: plan.by_product(node, what, size) for what, size in {**sizes, "previous": node.size}.items()
-        }
-    else:
-        kept = {what: Buffer(size // node.shape[0], local=True) for what, size in sizes.items()}
+    kept = {what: plan.by_product(node, what, size) for what, size in sizes.items() if plan.is_saved(node)}
     panels = plan.store.panels[weight.attrs["name"]]
     pairs = bfloat16.gains(plan, panels)
     inputs = {
