@@ -47,8 +47,8 @@ class Ensemble:
 
     A step's score is the mean over the members that took that step. An epoch's validation is the mean over all
     members, where one that has stopped counts with the epoch that it kept. Listeners hear of steps a moment
-    after they were taken; one that has to be there as they happen defines `for_member()`, and the listener
-    that this returns joins the first member's own `fit`.
+    after they were taken; one that has to be there as they happen defines `for_member()`, which is called
+    for each member in turn, and returns a listener for that member's own `fit`.
     """
 
     def __init__(
@@ -70,13 +70,12 @@ class Ensemble:
         cores = thread_count(model.placement.threads) if is_native(model.placement.engine) else 1
         free = threading.Semaphore(cores)
         placement = model.placement.replace(threads=max(cores // len(starts), 1))
-        inside = [listener.for_member() for listener in listeners if hasattr(listener, "for_member")]
         gatherers = [listener for listener in listeners if hasattr(listener, "on_unseen")]
         self.members: list[Member] = []
         for start in starts:
+            inside = [listener.for_member() for listener in listeners if hasattr(listener, "for_member")]
             own = replace(request, listeners=[*plan.stopping(), *inside, *gatherers])
             self.members.append(Member(Model.from_saved(start, placement), own, show, free))
-            inside = []
 
     def train(self, adopt: Show) -> History:
         """Train to the end, and have the merged model adopted; after Ctrl-C, one that can be resumed."""
@@ -149,6 +148,7 @@ class Ensemble:
             self._latest(), Progress(step, epoch), last_epoch, last_step, runs[0].validates, self._snapshot
         )
         run.history.first_step, run.metrics, run.sample = step, runs[0].metrics, runs[0].sample
+        run.batch_size = runs[0].batch_size
         run.history.validation = [self._validation(past + 1) for past in range(epoch) if run.validates]
         return run
 

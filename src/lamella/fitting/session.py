@@ -107,7 +107,7 @@ class Session:
         last_step = None if self.steps is None else self.start.step + self.steps
         run = Run(network, self.start, self.last_epoch, last_step, bool(validator), self._snapshot)
         run.history.first_step, run.sample = self.start.step, self.sample
-        run.metrics = validator.metrics if validator else ()
+        run.metrics, run.batch_size = validator.metrics if validator else (), self.options.batch_size
         if self._held_examples and self.held_out:
             run.evaluate = functools.partial(_evaluation, model, self._held_examples, self.held_out)
         self._loop = Loop(run, self.course, model.engine, self.audience, self._moved, validator)

@@ -69,6 +69,7 @@ class Run(msgspec.Struct, eq=False):
     resumable: whether `save_checkpoint` may be called: not after divergence, nor a Ctrl-C within a step.
     metrics: what validation measures, such as ("loss", "accuracy").
     sample: up to 256 training examples, evenly spread, as `network.activations` takes them.
+    batch_size: how many examples a step takes.
     evaluate: gives the first output's whole evaluation on the validation data, unless this is an ensemble's run.
     """
 
@@ -83,6 +84,7 @@ class Run(msgspec.Struct, eq=False):
     resumable: bool = True
     metrics: tuple[str, ...] = METRICS
     sample: Any = None
+    batch_size: int | None = None
     evaluate: Callable[[], Any] | None = None
     began: float = msgspec.field(default_factory=time.monotonic)
 
