@@ -158,18 +158,23 @@ from lamella.training.run import History, Run
 from lamella.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from lamella import charts, defaults, workflows, zoo
-    from lamella.data import datasets
-    from lamella.data.arrays import read_arrays
-    from lamella.data.idx import read_idx
-    from lamella.data.images.read import read_images
+    from lamella import charts, defaults, tables, workflows, zoo
+    from lamella.board import Board as Board
+    from lamella.data import audit, datasets
+    from lamella.data.arrays import read_array_splits, read_arrays
+    from lamella.data.idx import read_idx, read_idx_folder
+    from lamella.data.images.read import find_images, read_image_splits, read_images
+    from lamella.data.samples import write_samples
     from lamella.data.sequences import read_sequences
     from lamella.data.series import read_series
     from lamella.data.streams import stream_images, stream_table
+    from lamella.data.tables.describe import describe_text
     from lamella.data.tables.read import read_table
     from lamella.data.video.read import read_videos
     from lamella.evaluation import Evaluation, MultiLabelEvaluation, RegressionEvaluation
     from lamella.report import Recorder, Report, TensorBoard
+    from lamella.sklearn import Classifier as Classifier
+    from lamella.sklearn import Regressor as Regressor
     from lamella.tuning import tune
     from lamella.vectors import Doc2Vec, DocumentVectors, Word2Vec, WordVectors, read_vectors
 
@@ -180,30 +185,39 @@ _ON_FIRST_USE = {
     "DocumentVectors": "lamella.vectors",
     "Evaluation": "lamella.evaluation",
     "MultiLabelEvaluation": "lamella.evaluation",
-    "RegressionEvaluation": "lamella.evaluation",
     "Recorder": "lamella.report",
+    "RegressionEvaluation": "lamella.evaluation",
     "Report": "lamella.report",
     "TensorBoard": "lamella.report",
     "Word2Vec": "lamella.vectors",
     "WordVectors": "lamella.vectors",
+    "audit": "lamella.data.audit",
     "charts": "lamella.charts",
     "datasets": "lamella.data.datasets",
     "defaults": "lamella.defaults",
+    "describe_text": "lamella.data.tables.describe",
+    "find_images": "lamella.data.images.read",
+    "read_array_splits": "lamella.data.arrays",
     "read_arrays": "lamella.data.arrays",
     "read_idx": "lamella.data.idx",
+    "read_idx_folder": "lamella.data.idx",
+    "read_image_splits": "lamella.data.images.read",
     "read_images": "lamella.data.images.read",
-    "read_videos": "lamella.data.video.read",
     "read_sequences": "lamella.data.sequences",
     "read_series": "lamella.data.series",
     "read_table": "lamella.data.tables.read",
     "read_vectors": "lamella.vectors",
+    "read_videos": "lamella.data.video.read",
     "stream_images": "lamella.data.streams",
     "stream_table": "lamella.data.streams",
+    "tables": "lamella.tables",
     "tune": "lamella.tuning",
     "workflows": "lamella.workflows",
+    "write_samples": "lamella.data.samples",
     "zoo": "lamella.zoo",
 }
 # These too, but a star does not import them, since some need an extra.
+_ON_FIRST_USE |= {"Board": "lamella.board", "Classifier": "lamella.sklearn", "Regressor": "lamella.sklearn"}
 _SUBPACKAGES = ("board", "evaluation", "report", "sklearn", "tuning")
 
 __all__ = [
@@ -365,15 +379,21 @@ __all__ = [
     "XavierLegacy",
     "XavierUniform",
     "YoloBoxes",
+    "audit",
     "charts",
     "compose",
     "datasets",
     "defaults",
+    "describe_text",
+    "find_images",
     "join_processes",
     "load",
     "ops",
+    "read_array_splits",
     "read_arrays",
     "read_idx",
+    "read_idx_folder",
+    "read_image_splits",
     "read_images",
     "read_sequences",
     "read_series",
@@ -382,8 +402,10 @@ __all__ = [
     "read_videos",
     "stream_images",
     "stream_table",
+    "tables",
     "tune",
     "workflows",
+    "write_samples",
     "zoo",
 ]  # fmt: skip
 

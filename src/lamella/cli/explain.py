@@ -9,11 +9,12 @@ from typing import Any
 from lamella import workflows
 from lamella.cli.console import notify, say
 from lamella.cli.flags.models import UseFlags
-from lamella.cli.flags.values import Count, Flag, Word, Words, items
+from lamella.cli.flags.values import Count, Flag, Word, Words, explained_by, items
 from lamella.workflows.columns import write_pieces
 from lamella.workflows.explanations import Explanations, Importance, explain_pieces
 
 
+@explained_by(workflows.explain)
 def explain(
     model: Path,
     /,
@@ -31,30 +32,13 @@ def explain(
 ) -> None:
     """Say why each example got its answer.
 
-    Parameters
-    ----------
-    model
-        A model file.
-    data
-        As for predict. Each example gives one row: the prediction, the base, and each column's share.
-    summary
-        Give each column's importance instead.
-    plot
-        Draw the first example, or the summary, as .png, .svg or .html.
-    row
-        Explain only this example, counting from 1.
-    output
-        The class to explain, or the number of one of several answers.
-    effort
-        Work so many times as long, for shares that are nearer the exact ones.
-    background
-        Typical data, for a model that keeps no summary of its training data.
-    keep
-        Columns to copy beside the shares, as id,name.
-    latest
-        For a series, explain only the forecast past its end.
-    out
-        A file to write, in place of standard output.
+    Args:
+        model: A model file.
+        data: As for predict. Each example gives one row: the prediction, the base, and each column's share.
+        plot: Draw the first example, or the summary, as .png, .svg or .html.
+        keep: Columns to copy beside the shares, as id,name.
+        latest: For a series, explain only the forecast past its end.
+        out: A file to write, in place of standard output.
     """
     network = flags.open(model, reads=[*data, background], csv=out, page=plot)
     settings: dict[str, Any] = {"row": row, "output": output, "effort": effort, "background": background}

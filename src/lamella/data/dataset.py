@@ -23,23 +23,34 @@ _FURTHER = "x:"  # Before the name of each input but the first, among those that
 class Dataset:
     """Examples and their targets. Index it with a slice, a mask or row numbers to get another.
 
-    x: (rows, features) float32, (rows, height, width, channels) uint8 or (rows, time, features) float32.
-        For a network of several inputs, a dict of those by name; `inputs` then has them all, and `x` is the first.
-    y: labels as the user spells them, real targets, or None.
-    classes: every label, in order, when `y` holds labels.
-    schema: how files became `x`; a model keeps it to read new files the same way.
-    lengths: (rows,) steps in each sequence, when they differ.
-    weights: (rows,) how much each example counts in training and in scores.
-    groups: (rows,) examples with one group stay on one side of every split.
-    times: (rows,) splits hold out the latest examples. (rows, 2) gives the first and last time of a target.
-    series: (rows,) which series each window of a forecast is from. It has no part in splits.
-    places: (rows,) where a reader found each example: its file, or the likes of "sales.csv, line 7".
-    notices: what the reader left out, filled in or assumed, as sentences.
-    feature_names: those of the columns of `x`, if it came as a data frame. Later frames are matched by them.
-    texts: of a data set of text, what was written. `texts.load()` gives (rows, columns) strings.
+    Args:
+        x: The examples: (rows, features), (rows, height, width, channels) or (rows, time, features), as an
+            array, a sparse matrix or a data frame. For a network of several inputs, a dict of those by name;
+            `inputs` then has them all, and `x` is the first.
+        y: Labels as you spell them, real targets, or None.
+        classes: Every label, in order, when `y` holds labels.
+        schema: How files became `x`. A model keeps it, to read new files the same way.
+        lengths: The steps in each sequence, (rows,), when they differ.
+        weights: Sample weights (rows,): how much each example counts in training and in scores.
+        groups: A group for each row, such as its patient or customer. A group stays on one side of every
+            split.
+        times: A time for each row. Splits hold out the latest. With (rows, 2), the first and last time of
+            each target.
+        notices: Warnings on what the reader left out, filled in or assumed, as sentences.
+        feature_names: The names of the columns of `x`, if it came as a data frame. Later frames are matched
+            by them.
+        texts: Of a data set of text, what was written. `texts.load()` gives (rows, columns) strings.
+        series: Which series each window of a forecast is from, (rows,). It has no part in splits.
+        places: Where a reader found each example, (rows,): its file, or the likes of "sales.csv, line 7".
 
-    A stream's rows lie in a temporary file, and a reader's sequences are held unpadded. Asking for `x` makes one
-    array of them in memory, which training, splitting and scoring never do.
+    These are its attributes too, and cannot be assigned. A stream's rows lie in a temporary file, and a
+    reader's sequences are held unpadded. Asking for `x` makes one array of them in memory, which training,
+    splitting and scoring never do.
+
+    >>> import lamella as lm
+    >>> data = lm.Dataset([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], ["a", "b", "a"])
+    >>> len(data), data[1:].y.tolist()
+    (3, ['b', 'a'])
     """
 
     classes: tuple[Label, ...] | None = None
@@ -114,7 +125,7 @@ class Dataset:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of `x`, without loading it."""
+        """The shape of `x`, without loading a stream's rows or padding sequences."""
         return self.held["x"].shape
 
     @property
@@ -124,7 +135,7 @@ class Dataset:
 
     @property
     def inputs(self) -> dict[str, "Dataset"]:
-        """A Dataset for each of `input_names`, with the targets. Only the first has the schema."""
+        """For several inputs, a `Dataset` of each by name, with the targets. Only the first has the schema."""
         first, found = first_input(self), {}
         for name in self.input_names[1:]:
             x = self.held[_FURTHER + name]
@@ -163,7 +174,11 @@ class Dataset:
         return f"Dataset({', '.join(parts)})"
 
     def replace(self, **changes: Any) -> "Dataset":
-        """A copy with some fields changed, as in `data.replace(weights=w)`. The other arrays are shared."""
+        """A copy with some fields changed, as in `data.replace(weights=w)`. The other arrays are shared.
+
+        Args:
+            changes: The new values, under the names of the arguments of `Dataset`.
+        """
         fields: dict[str, Any] = {**{name: getattr(self, name) for name in _FACTS}, **self.held, **changes}
         if "x" in changes:  # Its rows may be others.
             fields["places"] = changes.get("places")
@@ -181,28 +196,43 @@ class Dataset:
         return changed(new, feature_names=column_names(changes["x"]) or changes.get("feature_names"))
 
     def split(self, test: float = 0.2, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """The training part and the held-out part, each in this data set's order.
+        """A train-test split without leaks: the training part and the held-out part, each in this data set's order.
 
-        `test` is a share, or a number of rows. Classes keep their proportions and groups stay whole, as
-        do the copies of an example. With `times` the latest rows are held out; with `groups` too,
-        the groups that end latest. The vocabulary of texts is learned again, from the training part.
+        Args:
+            test: The share of the rows to hold out, or their number.
+            seed: It decides which.
+
+        It is stratified, so classes keep their proportions. Groups stay whole, as do the duplicates of an
+        example. With `times` the latest rows are held out; with `groups` too, the groups that end latest. The
+        vocabulary of texts is learned again, from the training part.
+
+        >>> import lamella as lm
+        >>> train, test = lm.datasets.iris().split(test=0.2)
+        >>> len(train), len(test)
+        (120, 30)
         """
         from lamella.data.splits import Splitter
 
         return _relearned(Splitter(self, self.kept_together()).split(test, seed))
 
     def folds(self, k: int = 5, seed: int = 0) -> Iterator[tuple["Dataset", "Dataset"]]:
-        """`k` pairs of a training and a held-out part, under the rules of `split`.
+        """Pairs of a training and a held-out part for k-fold cross-validation, under the rules of `Dataset.split`.
 
-        Every row is held out once. With `times` the rows are cut into k + 1 periods instead, and each
-        period but the first is held out from training on those before it.
+        Args:
+            k: The number of pairs.
+            seed: It decides which rows go together.
+
+        Every row is held out once. With `times` the rows are cut into k + 1 periods instead, and each period
+        but the first is held out from training on those before it.
         """
         from lamella.data.splits import Splitter
 
         return map(_relearned, Splitter(self, self.kept_together()).folds(k, seed))
 
     def kept_together(self) -> Array | None:
-        """(rows,) what a split keeps whole: the groups, or failing those and times, each example's copies."""
+        """For each row, the group that a split keeps whole: its `groups`, or failing those and times, its
+        duplicates.
+        """
         from lamella.data.copies import copy_groups
         from lamella.data.keys import repeats
 

@@ -74,8 +74,9 @@ _CLOTHES = (
 def mnist(folder: StrPath | None = None) -> tuple[Dataset, Dataset]:
     """MNIST (LeCun, Cortes and Burges): 60,000 training and 10,000 test digits, uint8 (rows, 28, 28, 1).
 
-    The four IDX files are kept in `folder`, else in `$LAMELLA_DATA/mnist`, else in the user's cache.
-    Those that are missing are downloaded, and all are checked.
+    Args:
+        folder: Where its four IDX files are kept. By default `$LAMELLA_DATA/mnist`, or else the user's cache.
+            Those that are missing are downloaded, and all are checked.
     """
     return _splits(_fetch(_MNIST, folder), "MNIST")
 
@@ -83,7 +84,8 @@ def mnist(folder: StrPath | None = None) -> tuple[Dataset, Dataset]:
 def fashion_mnist(folder: StrPath | None = None) -> tuple[Dataset, Dataset]:
     """Fashion-MNIST (Xiao, Rasul and Vollgraf, of Zalando): clothes in MNIST's shapes, labelled by name.
 
-    The files are kept as `mnist` keeps its own, under the name `fashion_mnist`.
+    Args:
+        folder: As for `datasets.mnist`, by default under the name `fashion_mnist`.
     """
     train, test = (
         part.replace(y=np.take(_CLOTHES, np.asarray(part.y)), classes=_CLOTHES)

@@ -46,23 +46,32 @@ def read_series(
     kinds: Mapping[Any, str] | None = None,
     **options: object,
 ) -> Dataset:
-    """Cut series into windows of `window` rows, each with the next `horizon` (by default 1) target values.
+    """Read time series as a `Dataset` of sliding windows, each with the values that it is to forecast.
+
+    Args:
+        source: A table, as for `read_table`.
+        target: The column to forecast. By default the only column of numbers, or else as for `read_table`.
+        window: How many rows a forecast is made from. By default a few of the seasons that the series shows.
+        horizon: How many rows ahead to forecast. By default 1.
+        known: Columns that are known ahead, such as holidays. Each row then also holds their values `horizon`
+            rows later.
+        id: The column that tells series apart. By default an id that repeats. If `kinds` makes it a category,
+            it is a feature too.
+        time: The column that puts the rows in order. By default one that plainly holds times, or else the
+            file's order, as with False.
+        targets: False gives every window, up to the one that forecasts past the end, with no `y` and with
+            each window's series in `groups`.
+        latest: As `targets=False`, but only the last window of each series.
+        schema, drop, kinds, options: As for `read_table`.
 
     `x` is (windows, window, features) float32, and the target's own past is among the features. `y` is
     (windows,), or (windows, horizon) past a horizon of 1. `times` is (windows, 2): when each forecast starts
-    and ends, by which `split` keeps every held-out value out of training.
+    and ends, by which `Dataset.split` keeps every held-out value out of training.
 
-    target: by default the only column of numbers, or else as for `read_table`.
-    window: by default a few of the seasons that the series shows.
-    known: columns that are known ahead. Each row then also holds their values `horizon` rows later.
-    id: the column that tells series apart; by default an id that repeats. If `kinds` makes it a category,
-        it is a feature too.
-    time: puts the rows in order; by default a column that plainly holds times, or else the file's order,
-        as with False.
-    targets: False gives every window, up to the one that forecasts past the end, with no `y` and with each
-        window's series in `groups`.
-    latest: as `targets=False`, but only the last window of each series.
-    The other settings are those of `read_table`.
+    >>> import lamella as lm
+    >>> data = lm.read_series({"sales": [3.5, 1.5, 4.5, 2.5, 5.5, 9.5]}, window=3, horizon=2)
+    >>> data.x[0, :, 0].tolist(), data.y[0].tolist()
+    ([3.5, 1.5, 4.5], [2.5, 5.5])
     """
     named = {"target": target, "window": window, "horizon": horizon, "known": known, "id": id, "time": time}
     reading = Reading.of(

@@ -3,7 +3,7 @@
 import time
 from array import array
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -21,13 +21,24 @@ ERRORS = ("log_loss", "calibration_error", "mse", "rmse", "mae")
 """The other figures of an evaluation: those of which more is better, and those of which less is."""
 
 
-class History(msgspec.Struct):
-    """What one `fit` did.
+if TYPE_CHECKING:
+    _Scores = array[float]
+else:  # Python 3.11 cannot subscript it, and `help` evaluates the fields' types.
+    _Scores = array
 
-    validation: for each epoch, "epoch", the "loss" without penalties, and "accuracy" or "r2".
-    stopped: why it ended before its last epoch, if it did.
-    best_epoch: the epoch whose weights early stopping keeps.
-    members: each member's own history, if an ensemble was trained.
+
+class History(msgspec.Struct):
+    """What one call of `Network.fit` did.
+
+    Attributes:
+        first_step: The network's step count when it began.
+        epochs: How many epochs were completed.
+        seconds: How long it took.
+        validation: For each epoch, a dict of the "epoch", the "loss" without penalties, and "accuracy" or
+            "r2".
+        stopped: Why it ended before its last epoch, if it did.
+        best_epoch: The epoch whose weights early stopping kept.
+        members: Each member's own history, if an ensemble was trained.
     """
 
     first_step: int = 0
@@ -37,7 +48,7 @@ class History(msgspec.Struct):
     stopped: str | None = None
     best_epoch: int | None = None
     members: tuple["History", ...] = ()
-    _scores: "array[float]" = msgspec.field(default_factory=lambda: array("f"))
+    _scores: _Scores = msgspec.field(default_factory=lambda: array("f"))
 
     @property
     def scores(self) -> NDArray[np.float32]:
@@ -45,11 +56,19 @@ class History(msgspec.Struct):
         return self.since(self.first_step)
 
     def since(self, step: int) -> NDArray[np.float32]:
-        """The scores of the steps that came after `step` steps of the model's life."""
+        """The latest of the `scores`.
+
+        Args:
+            step: Give those that came after this many steps of the model's life.
+        """
         return np.frombuffer(self._scores[max(step - self.first_step, 0) :], np.float32)
 
     def add(self, scores: NDArray[np.floating]) -> None:
-        """Append the scores of further steps."""
+        """Append to the `scores`, as training does.
+
+        Args:
+            scores: Those of further steps.
+        """
         self._scores.frombytes(scores.astype(np.float32).tobytes())
 
     def __repr__(self) -> str:
@@ -60,17 +79,25 @@ class History(msgspec.Struct):
 
 
 class Run(msgspec.Struct, eq=False):
-    """Training in progress. Steps and epochs are counted over the model's life, and are those completed.
+    """Training in progress, as a `Listener` sees it. Steps and epochs are counted over the model's life.
 
-    network: the Network, which a listener may evaluate, save or read.
-    last_epoch, last_step: where this `fit` will end, the step if that is known.
-    snapshot: gives what a checkpoint would hold now, or None while some weight is not finite.
-    failed: whether an error or Ctrl-C is what ended it.
-    resumable: whether `save_checkpoint` may be called: not after divergence, nor a Ctrl-C within a step.
-    metrics: what validation measures, such as ("loss", "accuracy").
-    sample: up to 256 training examples, evenly spread, as `network.activations` takes them.
-    batch_size: how many examples a step takes.
-    evaluate: gives the first output's whole evaluation on the validation data, unless this is an ensemble's run.
+    Attributes:
+        network: The `Network`, which a listener may evaluate, save or read.
+        history: The `History` so far.
+        progress: The place in training: its `step`, `epoch` and `batch`.
+        last_epoch, last_step: Where this `fit` will end. The step is None if it is not known.
+        batch_size: How many examples a step takes.
+        validates: Whether there is validation data.
+        metrics: What validation measures, such as ("loss", "accuracy").
+        evaluate: A function that gives the first output's whole evaluation on the validation data. An
+            ensemble's run has none.
+        sample: Up to 256 training examples, evenly spread, as `Network.activations` takes them.
+        failed: Whether an error or Ctrl-C is what ended it.
+        resumable: Whether `save_checkpoint` may be called: not after divergence, nor after a Ctrl-C within a
+            step.
+        snapshot: A function that gives what a checkpoint would hold now, or None while some weight is not
+            finite.
+        began: The `time.monotonic()` of its start.
     """
 
     network: Any
@@ -115,11 +142,19 @@ class Run(msgspec.Struct, eq=False):
         return bool(self.history.stopped) or self.epoch >= self.last_epoch
 
     def stop(self, reason: str = "a listener asked for it") -> None:
-        """End training before the next step."""
+        """End training before the next step.
+
+        Args:
+            reason: What the history's `stopped` will say.
+        """
         self.history.stopped = self.history.stopped or reason
 
     def save_checkpoint(self, path: StrPath) -> None:
-        """Write a model file from which `fit(..., resume=True)` goes on."""
+        """Write a model file from which `fit(..., resume=True)` continues.
+
+        Args:
+            path: The file.
+        """
         if saved := self.snapshot():  # Otherwise the next step reports it, and the last good file stays.
             native.write(saved, path)
 

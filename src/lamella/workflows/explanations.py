@@ -34,12 +34,15 @@ _WORDS_LISTED = 8
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Explanations(Columns):
-    """A row for each example: "prediction", "base", each input column's share, and then what names the example.
+    """A table with a row for each example: "prediction", "base", each input column's share, and then what
+    names the example.
 
-    Where it differs between the rows, "class" is the class whose probability is explained. For text, "words" lists
-    those with the largest shares.
+    Attributes:
+        examples: Each row as a `workflows.Explanation`, which also has the shares of words, patches and
+            steps.
 
-    examples: each row as an `Explanation`, which also has the shares of words, patches and steps.
+    Where it differs between the rows, "class" is the class whose probability is explained. For text, "words"
+    lists those with the largest shares.
     """
 
     examples: tuple[Explanation, ...]
@@ -51,7 +54,13 @@ class Explanations(Columns):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Importance(Columns):
-    """Each "column" and its "importance", the largest first: its share's mean size, in the prediction's units."""
+    """Feature importance: a table of each "column" and its "importance", the largest first.
+
+    Attributes:
+        notices: Warnings from the readers, and on how many examples were taken.
+
+    A column's importance is the mean size of its share, in the prediction's units.
+    """
 
     def chart(self) -> "Chart":
         """A bar for each of the first 20."""
@@ -69,13 +78,19 @@ class Importance(Columns):
 def explain(
     network: Network, *sources: Data, summary: bool = False, **settings: object
 ) -> Explanations | Importance:
-    """Share out each answer among its example's columns, words or patches, by Shapley values.
+    """Explain predictions by Shapley (SHAP) values, as `lamella explain` does: each column's, word's or patch's share.
 
     Args:
+        network: A trained network.
+        sources: Any sources of `workflows.open_data`.
         summary: Give each column's importance instead, from up to 500 of the examples.
-        settings: `row`, the one example to explain, counting from 1. `output`, the class to explain, or the number of
-            one of several answers. `effort`, how many times the usual work to do. `background`, typical data for a
-            model that keeps no summary of its own. `keep`, `latest` and how the files are written, as for `predict`.
+        settings: Those below; and `keep`, `latest` and the further settings of `workflows.predict` on
+            reading.
+        row: Explain only this example, counting from 1.
+        output: The class to explain, or the number of one of several answers. By default the positive or
+            likeliest class, or the first answer.
+        effort: Work this many times as long, for shares that are nearer the exact ones.
+        background: Typical data. By default the summary of its training data that the model keeps.
     """
     pieces = list(explain_pieces(network, *sources, sampled=summary, **settings))  # type: ignore[arg-type]
     examples, last = tuple(example for piece in pieces for example in piece.examples), pieces[-1]

@@ -49,22 +49,37 @@ def read_images(
     channels: int | None = None,
     schema: ImageEncoder | None = None,
 ) -> Dataset:
-    """Read pictures as uint8 (rows, height, width, channels).
+    """Read pictures as a `Dataset` of uint8 (rows, height, width, channels).
 
-    source: a folder with a subfolder for each class; or, without labels, a flat folder, a file or a list.
-        To know each row's file, pass `find_images(source)`: its `paths` are in the order of the rows.
-    size: a side or (height, width). By default the typical picture's, with the longer side at most 64.
-    channels: 1 or 3. By default 1 if every picture is grey.
-    schema: a model's, in place of `size` and `channels`, to read pictures in the form it was trained on.
+    Args:
+        source: A folder with a subfolder for each class; or, without labels, a flat folder, a file or a list.
+            Or what `find_images` gave.
+        size: What they are resized to: a side, or (height, width). By default the typical picture's, with the
+            longer side at most 64.
+        channels: 1 for grey, or 3 for colour. By default 1 if every picture is grey.
+        schema: A model's, in place of `size` and `channels`, to read pictures in the form that it was trained
+            on.
+
+    >>> import lamella as lm
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> for colour in ("red", "blue"):
+    ...     Path("photos", colour).mkdir(parents=True)
+    ...     Image.new("RGB", (40, 40), colour).save(f"photos/{colour}/1.png")
+    >>> data = lm.read_images("photos", size=32)
+    >>> data.shape, data.classes
+    ((2, 32, 32, 3), ('blue', 'red'))
     """
     listing = source if isinstance(source, Listing) else find_images(source)
     return pictures_of(listing, Reading(size=size, channels=channels), schema)
 
 
 def find_images(source: StrPath | Iterable[StrPath]) -> Listing:
-    """List a picture, a flat folder, or a folder with a subfolder for each class; or an archive of a folder.
+    """List pictures without reading them. The result's `paths` and `labels` are in the order of `read_images`'s rows.
 
-    A list of files and folders gives every picture in or below them, without labels.
+    Args:
+        source: A picture, a flat folder, or a folder with a subfolder for each class; or an archive of a
+            folder. A list of files and folders gives every picture in or below them, without labels.
     """
     if isinstance(source, str | os.PathLike):
         origin = locate(source)
@@ -89,10 +104,13 @@ def read_image_splits(
     channels: int | None = None,
     schema: ImageEncoder | None = None,
 ) -> tuple[Dataset, Dataset | None]:
-    """The training set and the test set, or None, from a folder of pictures or of IDX files.
+    """Read a training set of pictures and its test set, or None.
 
-    The folder may have train/ and test/ above its classes. The test set has the training set's schema and
-    classes, and then any classes of its own. The options are those of `read_images`.
+    Args:
+        folder: One of pictures, which may have train/ and test/ above its classes; or one of IDX files.
+        size, channels, schema: As for `read_images`.
+
+    The test set has the training set's schema and classes, and then any classes of its own.
     """
     origin = locate(folder)
     if origin.form == "idx":

@@ -32,10 +32,14 @@ class _Terms(NamedTuple):
 
 
 def conform(dataset: Dataset, schema: TableEncoder) -> Dataset:
-    """`dataset` as it would have been read with `schema`: its column order, codes, offsets and labels.
+    """A table that was read on its own, as it would have been read for a model: its column order, codes and labels.
 
-    A Dataset with that schema, or with none, is returned as it is. Where the first reading has lost what the
-    schema needs, the error says to read the source again with the schema.
+    Args:
+        dataset: What `read_table` gave. One with that schema, or with none, is returned as it is.
+        schema: That of the model's training data.
+
+    Where the first reading has lost what the schema needs, the error says to read the source again with the
+    schema.
     """
     own = dataset.schema
     if own is None or own == schema:

@@ -30,7 +30,13 @@ _PLAIN_BELOW = 1e10  # From here Arrow writes an exponent, and a sum of money re
 
 
 def write_csv(destination: StrPath | TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """Write to a path or an open text file. Text that would start a formula gets a leading apostrophe."""
+    """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Args:
+        destination: A path, or an open text file.
+        header: The columns' names.
+        rows: The cells of each row.
+    """
     coming = iter(rows)
     with writing(destination) as write:
         write(row_lines([header]).encode())

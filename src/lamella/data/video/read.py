@@ -54,15 +54,18 @@ def read_videos(
     step: int | None = None,
     threads: int | None = None,
 ) -> Dataset:
-    """Read clips as uint8 (rows, time, height, width, channels), with their `lengths`.
+    """Read video clips as a `Dataset` of uint8 (rows, time, height, width, channels), with their `lengths`.
 
-    source: a folder with a subfolder for each class; or a folder, a file or a list of clips, each perhaps with a
-        text file beside it that has a label for each frame.
-    size: a side or (height, width). By default the typical clip's, with the longer side at most 64.
-    channels: 1 for grey, or 3.
-    start: the first frame to take, from 0.
-    frames: how many to take. Without a `step` they are evenly spread over the clip, by default 16.
-    step: take every so many frames, in a row. With a label for each frame it is 1 by default.
+    Args:
+        source: A folder with a subfolder for each class; or a folder, a file or a list of clips, each perhaps
+            with a text file beside it that has a label for each frame.
+        size: What frames are resized to: a side, or (height, width). By default the typical clip's, with the
+            longer side at most 64.
+        channels: 1 for grey, or 3 for colour.
+        start: The first frame to take, from 0.
+        frames: How many frames to take. Without a `step` they are evenly spread over the clip, by default 16.
+        step: The distance between the frames that are taken. With a label for each frame it is 1 by default.
+        threads: How many threads decode. By default every core that is available.
     """
     origin = locate(source if isinstance(source, str | os.PathLike) else list(source))
     if not origin.files:

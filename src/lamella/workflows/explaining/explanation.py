@@ -15,14 +15,19 @@ _BARS = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """`base` plus the `shares` is the `prediction`.
+    """Why one example got its answer: `base` plus the `shares` is the `prediction`.
 
-    prediction: a number in the target's units, or the probability of the class `label`.
-    base: the same for examples of which nothing is known.
-    shares: by column; for a picture, by patch.
-    values: a row's own, by column, as text.
-    grid: the shares of a picture's patches, (down, across); or of a sequence's `steps`, (stretches, columns).
-    words: for each column of text, its pieces in order, each with its share.
+    Attributes:
+        prediction: A number in the target's units, or the probability of the class `label`.
+        base: The same for an example of which nothing is known.
+        shares: The Shapley values, by column; for a picture, by patch.
+        label: The class that is explained, if any.
+        values: The row's own values, by column, as text.
+        grid: The shares of a picture's patches, (down, across); or of a sequence's steps, (stretches,
+            columns).
+        steps: The name of each of those stretches.
+        pixels: The picture.
+        words: For each column of text, its pieces in order, each with its share.
     """
 
     prediction: float
