@@ -58,6 +58,16 @@ def members(kind: type) -> dict[str, type]:
     return found
 
 
+def documented() -> dict[str, Any]:
+    """By name, each public class and function, and each of their methods and properties once."""
+    found = dict(public())
+    for name, kind in public().items():
+        for member, base in members(kind).items() if inspect.isclass(kind) else ():
+            if (own := getattr(base, member)) not in found.values():
+                found[f"{name}.{member}"] = own
+    return found
+
+
 def parameters(thing: Any) -> list[inspect.Parameter]:
     """What a user can pass. The settings that all layers share are those of `Layer` alone."""
     is_error = inspect.isclass(thing) and issubclass(thing, BaseException)
