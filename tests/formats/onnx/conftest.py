@@ -18,7 +18,8 @@ class Exported:
         self.metadata = {
             k: json.loads(v) for k, v in self.session.get_modelmeta().custom_metadata_map.items()
         }
-        self.inputs = {port.name: port.shape for port in self.session.get_inputs()}
+        required = (port for port in self.session.get_inputs() if not port.type.startswith("optional"))
+        self.inputs = {port.name: port.shape for port in required}
         self.operators = {node.op_type for node in onnx.load(path).graph.node}
 
     def __call__(self, **feeds):

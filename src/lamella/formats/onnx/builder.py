@@ -61,12 +61,23 @@ class Builder:
         """A slice of the last axis."""
         return self.node("Slice", x, self.whole([start]), self.whole([stop]), self.whole([-1]))
 
-    def input(self, name: str, dtype: DTypeLike, shape: Sizes, default: ArrayLike | None = None) -> str:
-        """Declare an input. One with a `default` may be left out by the caller."""
+    def input(self, name: str, dtype: DTypeLike, shape: Sizes) -> str:
+        """Declare an input, and give the name that it got."""
         self._inputs.append(self._declared(name, dtype, shape))
-        if default is not None:
-            self._constants.append(numpy_helper.from_array(np.asarray(default, dtype), self._inputs[-1].name))
         return self._inputs[-1].name
+
+    def optional_input(self, name: str, dtype: DTypeLike, shape: Sizes, default: ArrayLike) -> str:
+        """Declare an input that the caller may leave out, and give the tensor that holds it or else `default`.
+
+        An initialiser of the same name would do too, but ONNX Runtime warns of those.
+        """
+        plain = self._declared(name, dtype, shape)
+        self._inputs.append(helper.make_value_info(plain.name, helper.make_optional_type_proto(plain.type)))
+        given, absent = Builder(self.name("given")), Builder(self.name("absent"))
+        given.output(given.name("value"), given.node("OptionalGetElement", plain.name), dtype, shape)
+        absent.output(absent.name("value"), absent.constant(default, dtype), dtype, list(np.shape(default)))
+        branches = {"then_branch": given.graph("given"), "else_branch": absent.graph("absent")}
+        return self.node("If", self.node("OptionalHasElement", plain.name), **branches)
 
     def output(self, name: str, x: str, dtype: DTypeLike, shape: Sizes) -> str:
         """Declare `x` an output, and give the name that it got."""

@@ -45,7 +45,9 @@ def declare(
 
 def _lengths(build: Builder, x: str, prefix: str) -> str:
     """(rows, 1). Unless the caller gives lengths, every sequence is as long as the array."""
-    given = build.input(f"{prefix}lengths", np.int64, [f"{prefix}lengths_given"], [np.iinfo(np.int32).max])
+    given = build.optional_input(
+        f"{prefix}lengths", np.int64, [f"{prefix}lengths_given"], [np.iinfo(np.int32).max]
+    )
     each = build.node("Expand", build.node("Min", given, build.size(x, 1)), build.size(x, 0))
     return build.cast(build.reshape(each, -1, 1))
 

@@ -54,9 +54,8 @@ def read(path: StrPath, *, params: StrPath | None, input_shape: Any) -> SavedMod
     nodes = readers.needed(graph, outputs)
     readers.check_known(nodes)
     layouts, used = Layouts(nodes, stored), {name for node in nodes for name in readers.read_by(node)}
-    declared = [
-        value for value in graph.input if value.name not in stored and value.name in used | {*outputs}
-    ]
+    needed = (used | {*outputs}) - stored.keys() - _optional(graph)
+    declared = [value for value in graph.input if value.name in needed]
 
     def with_batch_at(axis: int | None) -> SavedModel:
         usual = model.producer_name not in _CHANNELS_LAST
@@ -77,6 +76,11 @@ def read(path: StrPath, *, params: StrPath | None, input_shape: Any) -> SavedMod
             return with_batch_at(None if ranks == {1} else 1)
         except (ModelFileError, ShapeError) as other:
             raise (other if is_over_time and isinstance(other, TiedError) else error) from None
+
+
+def _optional(graph: GraphProto) -> set[str]:
+    """The inputs that a caller may leave out, as Lamella then does."""
+    return {value.name for value in graph.input if value.type.HasField("optional_type")}
 
 
 def _check_numbers(model: ModelProto) -> None:
@@ -150,7 +154,7 @@ def _outlets(
 ) -> list[Outlet]:  # fmt: skip
     net.tables = list(constants.of(graph).values())
     net.allowance += 4 * sum(table.size for table in net.tables)
-    values = {}
+    values: dict[str, Tensor | None] = dict.fromkeys(_optional(graph))
     for one in inputs:
         with blamed(f"Input {one.inlet.name}"):
             x = one.inlet.entered(net, inputs[0].rows or rows, steps)

@@ -61,6 +61,11 @@ def _identity(op: Operator) -> Operand:
     return op.operand()
 
 
+@reads("OptionalHasElement")
+def _is_given(op: Operator) -> Result:
+    return np.array(op.given(0))
+
+
 @reads("If")
 def _if(op: Operator) -> tuple[Result, ...]:
     branches = op.get("else_branch"), op.get("then_branch")
