@@ -100,7 +100,7 @@ def spoil_others(folders):
             spoil(path)
 
 
-def test_three_devices_with_uneven_shares_and_a_second_process_that_compiles_nothing(start):
+def test_three_devices_with_uneven_shares_and_a_second_process_that_compiles_nothing(start, tmp_path):
     settings = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     spec = SPEC | {"fit": {}}
     expected = lm.Network.from_spec(spec).fit(lm.datasets.iris(), epochs=3, batch_size=17).scores
@@ -111,6 +111,7 @@ def test_three_devices_with_uneven_shares_and_a_second_process_that_compiles_not
         assert shares == 3
         np.testing.assert_allclose(scores, expected, atol=1e-4)
         assert seen in events and absent not in events
+    assert (tmp_path / "cache/lamella/compiled").stat().st_mode & 0o077 == 0
 
 
 def test_two_processes_read_their_own_shares_and_refuse_to_differ(start, frame, tmp_path):
@@ -242,3 +243,26 @@ def test_a_killed_process_ends_the_other_and_a_restart_resumes(start, tmp_path, 
 )
 def test_bad_flags(flags, tmp_path):
     assert main(["train", "iris", "--out", str(tmp_path / "m.lamella"), *flags.split()]) == 2
+
+
+JOINING = "import sys, lamella as lm; lm.join_processes(sys.argv[1], 2, int(sys.argv[2]), timeout=1)"
+
+
+def test_a_coordinator_that_cannot_be_reached_is_a_message(start):
+    address = free_address()
+    flags = ["--coordinator", address, "--processes", "2", "--rank", "1", "--join-timeout", "1"]
+    process = start("-m", "lamella", "train", "iris", *flags)
+    errors = process.communicate(timeout=100)[1]
+    assert process.returncode == 2
+    assert f"coordinator at {address} could not be reached" in errors and "--join-timeout" in errors
+    assert "Traceback" not in errors and "stack trace" not in errors
+
+
+@pytest.mark.slow
+def test_rank_0_says_that_nobody_came_or_that_its_port_is_taken(start):
+    alone = start("-c", JOINING, free_address(), "0")
+    assert "Not all processes joined" in alone.communicate(timeout=100)[1]
+    assert alone.returncode == 2
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        process = start("-c", JOINING, f"127.0.0.1:{taken.getsockname()[1]}", "0")
+        assert "the port must be free" in process.communicate(timeout=100)[1]

@@ -7,7 +7,7 @@ from lamella.engines.options import Jax, Native, Precision
 from lamella.engines.protocol import Engine
 from lamella.errors import SpecError, require
 from lamella.graph.value import Value
-from lamella.nn.settings import checked
+from lamella.nn.settings import Positive, checked
 
 if TYPE_CHECKING:
     from lamella.data.processes import Team
@@ -49,16 +49,27 @@ def open_engine(name: EngineChoice, outputs: Sequence[Value], threads: int | Non
 
 
 def join_processes(
-    coordinator: str | None = None, processes: int | None = None, rank: int | None = None
+    coordinator: str | None = None,
+    processes: int | None = None,
+    rank: int | None = None,
+    timeout: float = 300,
 ) -> "Team":
-    """Wait for all processes of a run, before any other use of JAX. The team has this one's `rank`, and their `size`.
+    """Wait for all processes of a run, and give the team, with this one's `rank` and their `size`.
 
-    coordinator: HOST:PORT, at which rank 0 listens. With no arguments, Slurm or Open MPI supplies all three.
+    Call it before any other use of JAX. Under Slurm or Open MPI, the launcher supplies the first three arguments.
+
+    Args:
+        coordinator: HOST:PORT, at which rank 0 listens.
+        processes: How many there are.
+        rank: This one's number, from 0.
+        timeout: The seconds to wait for the others. After that it raises a `LamellaError`; this process can then
+            no longer use JAX, and its exit status is 2.
     """
+    checked(timeout, Positive, "The timeout for joining")
     require("jax", "jax", "Training in several processes")
     from lamella.engines.jax.processes import join
 
-    return join(coordinator, processes, rank)
+    return join(coordinator, processes, rank, timeout)
 
 
 def team_of(name: EngineChoice) -> "Team | None":

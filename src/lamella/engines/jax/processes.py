@@ -5,7 +5,9 @@ import contextlib
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 
 import jax
 import numpy as np
@@ -18,12 +20,13 @@ from lamella.forking import refuse_after_fork
 
 # JAX's own search for a cluster would also ask cloud metadata servers, so the method is always named.
 _LAUNCHERS = {"OMPI_MCA_orte_hnp_uri": "ompi", "SLURM_STEP_NODELIST": "slurm"}
-_SECONDS_TO_JOIN = 300
+# When its own time is up JAX aborts the process, so it is given more than any caller waits.
+_LONGEST_WAIT = 10**6
 _SECONDS_OF_SILENCE = 30
 _SHORT_MESSAGE = 120
 
 
-def join(coordinator: str | None, processes: int | None, rank: int | None) -> Team:
+def join(coordinator: str | None, processes: int | None, rank: int | None, timeout: float) -> Team:
     """See `join_processes`."""
     method = next((method for name, method in _LAUNCHERS.items() if name in os.environ), None)
     if (coordinator, processes, rank) != (None, None, None) or method is None:
@@ -31,18 +34,20 @@ def join(coordinator: str | None, processes: int | None, rank: int | None) -> Te
         method = "deactivate"
     runtime.configure()
     runtime.set_option("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    joining = _begin_joining(coordinator, processes, rank, method)
+    atexit.register(_abandon)
+    if not wait([joining], min(timeout, _LONGEST_WAIT / 2)).done:
+        raise runtime.ProcessError(_unanswered(coordinator, rank, timeout))
+    atexit.unregister(_abandon)
     try:
-        jax.distributed.initialize(
-            coordinator,
-            processes,
-            rank,
-            cluster_detection_method=method,
-            coordinator_bind_address=coordinator,  # By default it would listen on every interface.
-            initialization_timeout=_SECONDS_TO_JOIN,
-            heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,
-        )
+        joining.result()
     except RuntimeError as error:
         cause = str(error).splitlines()[0]
+        if "Failed to start RPC server" in cause:
+            raise runtime.ProcessError(
+                f"Rank 0 cannot listen at {coordinator or 'the address that the launcher gave'}. "
+                "The host must be this machine, and the port must be free."
+            ) from None
         raise runtime.ProcessError(f"The processes could not be joined. JAX said: {cause}") from None
     atexit.register(_abandon_after_a_failure)
     # The devices connect now, while no process can be busy with its data.
@@ -56,6 +61,41 @@ def joined_team() -> Team:
     refuse_after_fork("JAX")
     runtime.configure()
     return Team(jax.process_index(), jax.process_count(), _gathered)
+
+
+def _begin_joining(
+    coordinator: str | None, processes: int | None, rank: int | None, method: str
+) -> Future[None]:
+    """In a thread that nothing waits for, since JAX cannot be told to give up."""
+    joining = Future[None]()
+
+    def initialize() -> None:
+        try:
+            jax.distributed.initialize(
+                coordinator,
+                processes,
+                rank,
+                cluster_detection_method=method,
+                coordinator_bind_address=coordinator,  # By default it would listen on every interface.
+                initialization_timeout=_LONGEST_WAIT,
+                heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,
+            )
+            joining.set_result(None)
+        except Exception as error:
+            joining.set_exception(error)
+
+    threading.Thread(target=initialize, name="lamella-join", daemon=True).start()
+    return joining
+
+
+def _unanswered(coordinator: str | None, rank: int | None, seconds: float) -> str:
+    place = f" at {coordinator}" if coordinator else ""
+    what = f"The coordinator{place} could not be reached, or not all processes joined it"
+    return (
+        f"{f'Not all processes joined this one{place}' if rank == 0 else what} within {seconds:g} seconds. "
+        "Start every rank with the same address and number of processes, and check that no firewall blocks "
+        "the port. --join-timeout (timeout=) waits longer."
+    )
 
 
 def _check_place(coordinator: str | None, processes: int | None, rank: int | None) -> None:
@@ -89,12 +129,17 @@ def _gathered(message: bytes) -> list[bytes]:
     return messages
 
 
+def _abandon(status: int = 2) -> None:
+    """End the process before JAX's own exit handler, which would wait for the others, or abort."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 def _abandon_after_a_failure() -> None:
-    """At exit JAX waits for the other processes, which after an uncaught error here are waiting for this one."""
+    """After an uncaught error here, the other processes are waiting for this one."""
     if hasattr(sys, "last_value"):
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(1)
+        _abandon(1)
 
 
 @contextlib.contextmanager
