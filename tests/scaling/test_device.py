@@ -1,17 +1,16 @@
 """The engine behind engine="jax", on JAX's default device, against the native engine."""
 
-import functools
 import re
 
 import jax
 import numpy as np
 import pytest
 from agreement import labels, normal, ragged
+from devices import for_cuda, trainer_of
 
 import lamella as lm
 from lamella.engines import Jax
-from lamella.engines.jax import runtime, trainer
-from lamella.engines.jax.trainer import DeviceTrainer
+from lamella.engines.jax import programs, runtime, trainer
 
 X, Y = normal(70, 5), labels(70, classes=3)
 
@@ -26,45 +25,19 @@ def network(engine="native"):
 @pytest.fixture
 def compiled(monkeypatch):
     """Gains an entry each time that a training step is traced."""
-    traces, steps = [], trainer._steps
-    monkeypatch.setattr(trainer, "_steps", lambda *arguments: traces.append(1) or steps(*arguments))
+    traces, step = [], programs._step
+    monkeypatch.setattr(programs, "_step", lambda *arguments: traces.append(1) or step(*arguments))
     return traces
 
 
-@pytest.fixture
-def calls(monkeypatch):
-    """In order: "send" or "gather" for batches put on the device, and "run" for each dispatch."""
-    found, made, stage = [], DeviceTrainer.__init__, DeviceTrainer._stage
-
-    def init(self, *arguments):
-        made(self, *arguments)
-        run = self.run
-        self.run = lambda *arguments: found.append("run") or run(*arguments)
-
-    def staged(self, *arguments):
-        batches = stage(self, *arguments)
-        found.append("gather" if self.engine._resident else "send")
-        return batches
-
-    monkeypatch.setattr(DeviceTrainer, "__init__", init)
-    monkeypatch.setattr(DeviceTrainer, "_stage", staged)
-    monkeypatch.setattr(DeviceTrainer, "__call__", marking(DeviceTrainer.__call__, found))
-    return found
-
-
-def marking(call, found):
-    return lambda *arguments: found.append("call") or call(*arguments)
-
-
-@pytest.mark.parametrize(("room", "staging"), [(0, "send"), (1 << 20, "gather")])
-def test_many_steps_a_dispatch_agree_with_a_short_last_batch(room, staging, monkeypatch, compiled, calls):
-    monkeypatch.setattr(runtime, "room_for_data", lambda device: room)
-    monkeypatch.setattr(trainer, "_SECONDS_PER_DISPATCH", 1e9)
+@pytest.mark.parametrize("resident", [False, True])
+def test_many_steps_a_dispatch_agree_with_a_short_last_batch(resident, monkeypatch, compiled):
+    monkeypatch.setattr(runtime, "room_for_data", lambda device: 1 << 20 if resident else 1000)
+    monkeypatch.setattr(trainer, "_slots", lambda *_: 12)
     nets = network("jax"), network()
     np.testing.assert_allclose(*(net.fit(X, Y, epochs=6, batch_size=16).scores for net in nets), atol=1e-4)
     np.testing.assert_allclose(*(net.output(X) for net in nets), atol=1e-4)
-    # 2, 4 and 24 steps. Each dispatch but the first finds its batches there.
-    assert calls == ["call", staging, "run", staging, "call", "run", staging, "call", "run"]
+    assert (nets[0]._model.engine._resident is not None) == resident
     assert len(compiled) == 1
 
 
@@ -129,26 +102,13 @@ def test_precision(precision, least, most):
 @pytest.mark.parametrize(
     ("precision", "asked"), [("float32", "HIGHEST"), ("tf32", "HIGH"), ("bfloat16", "HIGH")]
 )
-def test_what_a_gpu_is_asked_for(precision, asked, monkeypatch):
+def test_what_a_gpu_is_asked_for(precision, asked):
     """A CPU has no TF32, so only the program shows it."""
-    programs = []
-
-    class Shown(Exception):
-        pass
-
-    def show(self, *arguments):
-        steps = functools.partial(trainer._steps, self.objective, self.engine.interpreter)
-        programs.append(jax.jit(steps).lower(*arguments).as_text())
-        raise Shown
-
-    monkeypatch.setattr(
-        DeviceTrainer, "run", property(lambda self: functools.partial(show, self), lambda *_: None), False
-    )
-    with pytest.raises(Shown):
-        lm.Network([lm.Conv2D(4, 3), lm.Output(3)], engine=Jax(precision=precision)).fit(
-            normal(8, 5, 5, 2), Y[:8]
-        )
-    products = [line for line in programs[0].splitlines() if re.search(r"dot_general|\.convolution", line)]
+    net = lm.Network([lm.Conv2D(4, 3), lm.Output(3)], engine=Jax(precision=precision))
+    text = for_cuda(net, normal(8, 5, 5, 2), Y[:8], "single")
+    products = [
+        line for line in text.splitlines() if re.search(r"stablehlo\.(dot_general|convolution)", line)
+    ]
     assert len(products) >= 5
     assert {word for line in products for word in re.findall(r"\b(?:HIGHEST|HIGH|DEFAULT)\b", line)} == {
         asked
@@ -166,8 +126,8 @@ def test_running_out_of_memory_says_what_to_lower_and_keeps_the_network():
             array.delete()  # as a step does
         jax.numpy.zeros((1 << 30, 1 << 20)).block_until_ready()
 
-    (step,) = (found for found in net._model._remembered.values() if isinstance(found, DeviceTrainer))
-    step.run = too_large
+    own = trainer_of(net).programs
+    own.single, own.open_loop = too_large, None
     with pytest.raises(lm.LamellaError, match="Lower the batch size"):
         net.fit(X, Y)
     np.testing.assert_array_equal(net.output(X), before)

@@ -16,10 +16,12 @@ class Native(msgspec.Struct, frozen=True):
 
 
 class Jax(msgspec.Struct, frozen=True):
-    """Give it as `engine=`; "jax" is short for `Jax()`.
+    """The JAX engine's options, given as `engine=`; "jax" is short for `Jax()`.
 
-    devices: how many devices share each batch, or "all". After `join_processes`, "all" spans the processes.
-    precision: of matrix products and convolutions. Weights, sums and updates are float32 in each case.
+    Args:
+        devices: How many devices share each batch, or "all". After `join_processes`, "all" spans the processes.
+        precision: That of matrix products and convolutions: "float32", "tf32" or "bfloat16". Weights, sums and
+            updates are float32 in each case.
     """
 
     devices: int | Literal["all"] = 1

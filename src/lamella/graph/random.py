@@ -31,18 +31,22 @@ def draw(key: int, step: Any, index: Any) -> Any:
     return mix(mix(index) ^ mix(mix(step) ^ np.uint32(key))) >> 8
 
 
-def shuffled(key: int, epoch: int, positions: NDArray[Any], rows: int) -> NDArray[np.uint32]:
-    """The rows at `positions` of an epoch's order: a Feistel permutation, repeated until it lands in range."""
-    bits = max((rows - 1).bit_length(), 4)
-    epoch_key = mix(mix(np.array([epoch], np.uint32)) ^ np.uint32(key))
-    order = positions.astype(np.uint32)
+def shuffled(key: int, epoch: int | NDArray[Any], positions: NDArray[Any], rows: int) -> NDArray[np.uint32]:
+    """The rows at `positions` of an epoch's order: a Feistel permutation, repeated until it lands in range.
+
+    epoch: one for all positions, or one for each.
+    """
+    bits, first = max((rows - 1).bit_length(), 4), np.min(epoch)
+    epoch_keys = mix(mix(np.arange(first, np.max(epoch) + 1).astype(np.uint32)) ^ np.uint32(key))
+    round_keys = mix(epoch_keys + np.arange(SHUFFLE_ROUNDS, dtype=np.uint32)[:, None])
+    order, later = positions.astype(np.uint32), np.asarray(epoch - first)
     pending = np.arange(len(order))
     while len(pending):
         index, low_bits = order[pending], bits // 2
-        for round_ in range(SHUFFLE_ROUNDS):
+        for round_key in round_keys if len(epoch_keys) == 1 else round_keys.take(later[pending], 1):
             high_bits = bits - low_bits
             low = index & ((1 << low_bits) - 1)
-            high = (index >> low_bits) ^ mix(low ^ mix(epoch_key + round_))
+            high = (index >> low_bits) ^ mix(low ^ round_key)
             index = (low << high_bits) | (high & ((1 << high_bits) - 1))
             low_bits = high_bits
         order[pending] = index

@@ -2,11 +2,10 @@
 
 import contextlib
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -41,7 +40,8 @@ class DeviceEngine(JaxEngine):
         self.everywhere = NamedSharding(mesh, PartitionSpec())  # type: ignore[no-untyped-call]
         # This one is for arrays of (steps, rows, ...).
         self.by_rows = NamedSharding(mesh, PartitionSpec(None, "rows"))  # type: ignore[no-untyped-call]
-        self._room = runtime.room_for_data(self.device)
+        self.accelerated = runtime.is_accelerator(self.device)
+        self.room = runtime.room_for_data(self.device)
         self._resident: tuple[Feeds, State] | None = None
         self._lock = threading.RLock()
 
@@ -53,21 +53,24 @@ class DeviceEngine(JaxEngine):
         with self._lock, runtime.explained(), jax.enable_x64(False), jax.default_matmul_precision(products):
             yield
 
-    def interpreter(self, *arguments: Any, present: Array | None = None) -> Interpreter:
-        return DeviceInterpreter(*arguments, bfloat16=self.options.precision == "bfloat16", present=present)
+    def interpreter(self, *arguments: Any, present: Array | None = None, unroll: int = 1) -> Interpreter:
+        bfloat16, turn = self.options.precision == "bfloat16", unroll if self.accelerated else None
+        return DeviceInterpreter(*arguments, bfloat16=bfloat16, present=present, unroll=turn)
 
     def local_state(self) -> State:
         return {name: array.addressable_data(0) for name, array in self.state.items()}
 
     def place(self, array: NDArray[Any], sharding: NamedSharding) -> Array:
         """An array that every process has, of which each device is sent only its part."""
+        if self.team is None:
+            return cast(Array, jax.device_put(array, sharding))
         return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
 
     def resident(self, feeds: Feeds) -> State | None:
         """The training data on the devices, if it fits. It takes the place of what was there."""
         if self._resident is None or self._resident[0] is not feeds:
             self._resident = None
-            if has_entries(feeds) or sum(feed.nbytes for feed in feeds.values()) > self._room:
+            if has_entries(feeds) or sum(feed.nbytes for feed in feeds.values()) > self.room:
                 return None
             self._resident = feeds, {name: self.place(feed, self.everywhere) for name, feed in feeds.items()}
         return self._resident[1]
@@ -79,7 +82,7 @@ class DeviceEngine(JaxEngine):
 
     def read(self, names: Iterable[str]) -> Arrays:
         with self.precision():
-            return {name: np.array(self.state[name].addressable_data(0)) for name in names}
+            return {name: np.array(x) for name, x in self._fetched(names).items()}
 
     def snapshot(self) -> object | None:
         return self.read(self.state) if self.is_finite() else None
@@ -88,13 +91,14 @@ class DeviceEngine(JaxEngine):
         self.write(cast(Arrays, snapshot))
 
     def is_finite(self) -> bool:
+        # A program for this would take a third of the first call's time to compile.
         with self.precision():
-            return bool(_all_finite(list(self.local_state().values())))
+            return all(np.isfinite(x).all() for x in self._fetched(self.state).values())
+
+    def _fetched(self, names: Iterable[str]) -> Arrays:
+        """Views to read before the next step. JAX keeps what it has fetched, so an array crosses only once."""
+        chosen = list(names)
+        return dict(zip(chosen, jax.device_get([self.state[name] for name in chosen]), strict=True))
 
     def _trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
         return DeviceTrainer(self, objective, batching, sample)
-
-
-@jax.jit
-def _all_finite(arrays: Sequence[Array]) -> Array:
-    return jnp.array([jnp.isfinite(array).all() for array in arrays]).all()

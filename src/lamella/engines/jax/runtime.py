@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-import pooch  # type: ignore[import-untyped]
+import platformdirs
 
 from lamella.errors import LamellaError, SpecError
 
@@ -27,9 +27,11 @@ def configure() -> None:
     """Change the defaults of JAX that the user has not. The first counts only before JAX opens a device."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        folder = pooch.os_cache("lamella") / "compiled"
+        folder = platformdirs.user_cache_path("lamella") / "compiled"
         with contextlib.suppress(OSError):  # Without a place for the cache, steps are compiled each time.
             folder.mkdir(parents=True, exist_ok=True)
+            # The files are code that will run, and hold the means and scales of the user's columns.
+            folder.chmod(0o700)
             set_option("jax_compilation_cache_dir", str(folder))
             set_option("jax_persistent_cache_min_compile_time_secs", _SECONDS_WORTH_KEEPING)
 
@@ -49,6 +51,11 @@ def chosen_devices(count: int | str) -> list[Any]:
     if count > len(local):
         raise SpecError(f"{count} devices were asked for, and JAX sees {len(local)}: {local}.")
     return sorted(local, key=lambda device: device != default)[:count]
+
+
+def is_accelerator(device: Any) -> bool:
+    """Whether the host starts each kernel and the device runs it later, as with a GPU."""
+    return bool(device.platform != "cpu")
 
 
 def room_for_data(device: Any) -> int:

@@ -1,95 +1,97 @@
-"""Many steps to a dispatch, in place, with the next dispatch's batches on their way meanwhile."""
+"""Dispatching a tenth of a second's steps, one after another, and only then waiting for their scores."""
 
 import functools
 import time
 import zlib
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
 from lamella.data.sparse import Entries
-from lamella.engines.jax.interpreter import Interpreter
-from lamella.engines.jax.step import State, train_step
-from lamella.engines.jax.tables import batch_of, example_size
+from lamella.engines.jax.programs import STEPS_IN_A_LOOP, Programs
+from lamella.engines.jax.staging import Staged, stage
+from lamella.engines.jax.tables import example_size
 from lamella.engines.protocol import Batching, Feeds, checksum_of, coefficient_table
-from lamella.graph.random import shuffled
-from lamella.graph.value import ancestry
 from lamella.nn.objective import Objective
 from lamella.nn.record import Progress
 
 if TYPE_CHECKING:
     from lamella.engines.jax.device import DeviceEngine
 
-_VALUES_PER_DISPATCH = 1 << 23
-_MOST_STEPS = 256
-_SECONDS_PER_DISPATCH = 0.1
-
-
-class _Staged(NamedTuple):
-    """Batches on the devices, from `start` on. rows: (slots, capacity) row numbers. present: (slots,) real rows."""
-
-    feeds: Feeds
-    start: Progress
-    steps: int
-    rows: NDArray[Any]
-    present: NDArray[np.int32]
-    batches: State
+_MOST_STAGED_BYTES = 1 << 27
+_FEWEST_SLOTS, _MOST_SLOTS = 8, 256
+_SECONDS_PER_CALL = 0.1
+_MOST_STEPS_PER_CALL = 1 << 13
+# A shorter run would end before the unrolled program is compiled. A slower step hides its own dispatch.
+_STEPS_WORTH_UNROLLING, _SLOWEST_STEP_IN_A_LOOP = 1000, 1e-3
 
 
 class DeviceTrainer:
-    """See `Trainer`. Whatever the numbers of rows and steps, it compiles twice: for one step, and for a loop."""
+    """See `Trainer`. What it compiles depends neither on the number of rows nor on that of steps."""
 
     def __init__(
         self, engine: "DeviceEngine", objective: Objective, batching: Batching, sample: Feeds
     ) -> None:
         self.engine, self.objective, self.batching = engine, objective, batching
-        self.capacity = -(-batching.size // engine.shares) * engine.shares
-        fitting = _VALUES_PER_DISPATCH // (self.capacity * sum(map(example_size, sample.values())))
-        # On a CPU, XLA's convolutions are many times slower inside a loop.
-        convolves = any(node.op in ("conv2d", "depthwise") for node in ancestry([objective.loss]))
-        alone = objective.outputs or (convolves and engine.device.platform == "cpu")
-        # A dispatch's batches have one size, so one long example would make them all long.
-        alone = alone or _is_uneven(sample, batching.size)
-        self.slots = 1 if alone else min(max(fitting, 1), _MOST_STEPS)
-        self.affordable = 2
-        self._ahead: _Staged | None = None
+        self.programs = Programs(engine, objective)
+        self._slots = 1 if objective.outputs else _slots(engine, batching.size, sample)
+        self._affordable, self._taken = 1, 0
+        self._staged: Staged | None = None
         self._summed: tuple[Feeds | None, int] = None, 0
-        # No method, since a cycle through it would keep the weights and the data.
-        steps = functools.partial(_steps, objective, engine.interpreter)
-        self.run = jax.jit(steps, donate_argnums=0, out_shardings=engine.everywhere)
-        self._gather = jax.jit(_gathered, out_shardings=engine.by_rows)
 
     def __call__(self, feeds: Feeds, start: Progress, steps: int) -> tuple[NDArray[Any], list[NDArray[Any]]]:
-        engine, rows, began = self.engine, len(next(iter(feeds.values()))), time.monotonic()
-        per_epoch = self.batching.per_epoch(rows)
-        with engine.precision():
-            steps = min(steps, 2 * self.slots)
-            steps, wanted = self._agreed(feeds, start, steps, min(steps, self.slots, self.affordable))
-            staged, self._ahead = self._ahead, None
-            usable = staged and staged.feeds is feeds and staged.start == start
-            if not (staged and usable and (len(staged.rows) == 1) == (wanted == 1)):
-                staged = self._stage(feeds, start, wanted)
-            count = min(wanted, staged.steps)
-            table = coefficient_table(self.objective.updaters, start, len(staged.rows), per_epoch)
-            with np.errstate(over="ignore"):
-                numbers = (staged.present, table.astype(np.float32), np.uint32(start.step), np.int32(count))
-            engine.state, scores, parts = self.run(engine.state, staged.batches, *numbers)
-            if steps > count:  # The devices are at work, and nothing has waited for them yet.
-                ahead = min(steps - count, self.slots, 2 * wanted)
-                self._ahead = self._stage(feeds, start.after(count, per_epoch), ahead)
-            taken = np.asarray(scores.addressable_data(0))[:count]
+        rows, began = len(next(iter(feeds.values()))), time.perf_counter()
+        with self.engine.precision():
+            most = 1 if self.objective.outputs else self._affordable
+            steps, count = self._agreed(feeds, start, steps, min(steps, most))
+            spans, parts = self._dispatch(feeds, start, count, steps)
+            filled, parts = jax.device_get(([scores for scores, _ in spans], parts))
+            taken = np.concatenate([scores[span] for scores, (_, span) in zip(filled, spans, strict=True)])
             outputs = [np.empty((rows, *value.shape), np.float32) for value in self.objective.outputs]
             for output, part in zip(outputs, parts, strict=True):
-                real = staged.present[0]
-                output[staged.rows[0, :real]] = np.asarray(part.addressable_data(0))[:real]
-        self.affordable = max(int(_SECONDS_PER_DISPATCH * count / (time.monotonic() - began)), 2)
+                assert self._staged
+                real = min(rows - start.batch * self.batching.size, self.batching.size)
+                output[self._staged.rows[0, :real]] = part[:real]
+        fitting = int(_SECONDS_PER_CALL * count / (time.perf_counter() - began))
+        self._affordable = _in_whole_loops(min(fitting, _MOST_STEPS_PER_CALL))
         finite = np.isfinite(taken)
         return taken if finite.all() else taken[: finite.argmin() + 1], outputs
+
+    def _dispatch(
+        self, feeds: Feeds, start: Progress, count: int, steps: int
+    ) -> tuple[list[tuple[Array, slice]], list[Array]]:
+        """Start `count` of the `steps` that are wanted. Gives where their scores will lie, and the outputs."""
+        programs, spans, outputs = self.programs, list[tuple[Array, slice]](), list[Array]()
+        per_epoch = self.batching.per_epoch(len(next(iter(feeds.values()))))
+        staged, self._staged = self._staged, None  # A failure leaves it half used.
+        if staged and staged.feeds is feeds:
+            slots = len(staged.rows)
+        else:  # A few steps on rows that may never come again are not worth staging many.
+            slots, staged = 1 if max(steps, per_epoch) < _FEWEST_SLOTS else self._slots, None
+        staging = functools.partial(stage, self.engine, self.objective, self.batching, feeds, slots=slots)
+        if not (staged and staged.progress == start):
+            staged = staging(start)
+        worth_unrolling, beyond = self._is_worth_unrolling(steps, slots), steps > count
+        self._taken += count
+        while count:
+            staged = staged if staged.left else staging(staged.progress)
+            first, some = staged.used, min(count, staged.left)
+            outputs = programs.run(staged, some)
+            spans.append((staged.scores, slice(first, staged.used)))
+            staged.progress, count = staged.progress.after(some, per_epoch), count - some
+        # The devices are at work, so the host has time for these.
+        if worth_unrolling:
+            programs.compile_unrolled(staged)
+        self._staged = staging(staged.progress) if beyond and not staged.left and not outputs else staged
+        return spans, outputs
+
+    def _is_worth_unrolling(self, steps: int, slots: int) -> bool:
+        stride = self.programs.stride
+        quick = stride == 1 or self._affordable * _SLOWEST_STEP_IN_A_LOOP >= _SECONDS_PER_CALL
+        return quick and min(steps, slots) >= stride and self._taken + steps >= _STEPS_WORTH_UNROLLING
 
     def _agreed(self, feeds: Feeds, start: Progress, *counts: int) -> list[int]:
         """Each process has a clock and listeners of its own, and all must take the same steps on the same rows."""
@@ -110,60 +112,20 @@ class DeviceTrainer:
             )
         return list(map(min, wanted))
 
-    def _stage(self, feeds: Feeds, start: Progress, steps: int) -> _Staged:
-        engine, total = self.engine, len(next(iter(feeds.values())))
-        rows, present = self._rows(total, start, steps)
-        data = engine.resident(feeds) if total > self.batching.size or steps > 1 else None
-        batches = self._gather(data, rows) if data else {n: self._sent(x, rows) for n, x in feeds.items()}
-        return _Staged(feeds, start, steps, rows, present, batches)
 
-    def _sent(self, feed: NDArray[Any] | Entries, rows: NDArray[Any]) -> Array:
-        if isinstance(feed, Entries):
-            return self.engine.place(batch_of(feed, rows), self.engine.by_rows)
-        shape = (*rows.shape, *feed.shape[1:])
-        return jax.make_array_from_callback(shape, self.engine.by_rows, functools.partial(_share, feed, rows))
-
-    def _rows(self, total: int, start: Progress, steps: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
-        size, key, slots = self.batching.size, self.batching.shuffle_key, 1 if steps == 1 else self.slots
-        epochs, batches = np.divmod(start.batch + np.arange(steps), self.batching.per_epoch(total))
-        rows, present = np.zeros((slots, self.capacity), np.int32), np.zeros(slots, np.int32)
-        present[:steps] = np.minimum(size, total - batches * size)
-        rows[:steps] = batches[:, None] * size + np.minimum(
-            np.arange(self.capacity), present[:steps, None] - 1
-        )
-        if key is not None:
-            for epoch in range(epochs[-1] + 1):
-                within = np.flatnonzero(epochs == epoch)
-                order = shuffled(key, start.epoch + epoch, rows[within].ravel(), total)
-                rows[within] = order.reshape(-1, self.capacity)
-        return rows, present
+def _slots(engine: "DeviceEngine", batch: int, sample: Feeds) -> int:
+    """How many steps to stage at a time."""
+    if _is_uneven(
+        sample, batch
+    ):  # Staged batches have one size, so one long example would make them all long.
+        return 1
+    # Processes must stage alike, whatever memory each has.
+    room = min(engine.room // 8, _MOST_STAGED_BYTES) if engine.team is None else _MOST_STAGED_BYTES // 8
+    return _in_whole_loops(min(room // (4 * batch * sum(map(example_size, sample.values()))), _MOST_SLOTS))
 
 
-def _steps(
-    objective: Objective,
-    interpreter: Callable[..., Interpreter],
-    state: State,
-    batches: State,
-    present: Array,
-    coefficients: Array,
-    first: Array,
-    count: Array,
-) -> tuple[State, Array, list[Array]]:
-    def step(slot: Any, state: State) -> tuple[State, Array, list[Array]]:
-        batch = {name: feed[slot] for name, feed in batches.items()}
-        padded = functools.partial(interpreter, present=present[slot])
-        number = first + jnp.asarray(slot, jnp.uint32)
-        return train_step(objective, state, batch, number, coefficients[slot], np.float32, padded)
-
-    def turn(slot: Array, carried: tuple[State, Array]) -> tuple[State, Array]:
-        state, score, _ = step(slot, carried[0])
-        return state, carried[1].at[slot].set(score)
-
-    if len(present) == 1:
-        state, score, outputs = step(0, state)
-        return state, score[None], outputs
-    state, scores = jax.lax.fori_loop(0, count, turn, (state, jnp.zeros(len(present))))
-    return state, scores, []
+def _in_whole_loops(steps: int) -> int:
+    return steps // STEPS_IN_A_LOOP * STEPS_IN_A_LOOP or steps or 1
 
 
 def _is_uneven(feeds: Feeds, batch: int) -> bool:
@@ -174,11 +136,3 @@ def _is_uneven(feeds: Feeds, batch: int) -> bool:
 def _checksum(feeds: Feeds) -> int:
     kinds = zlib.crc32(repr([(feed.shape, feed.dtype) for feed in feeds.values()]).encode())
     return checksum_of(feeds.values(), kinds)
-
-
-def _gathered(data: State, rows: Array) -> State:
-    return {name: feed[rows] for name, feed in data.items()}
-
-
-def _share(feed: NDArray[Any], rows: NDArray[Any], index: Any) -> NDArray[Any]:
-    return np.asarray(feed[rows[index[:2]]])

@@ -1,11 +1,13 @@
-"""The interpreter's departures from the reference: padded batches, and products in bfloat16."""
+"""The interpreter's departures from the reference: padded batches, products in bfloat16, and forms that run faster."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
+from lamella.engines.jax import pooling, recurrent
 from lamella.engines.jax.interpreter import Interpreter
 from lamella.graph.value import Value
 
@@ -14,6 +16,7 @@ class DeviceInterpreter(Interpreter):
     """Only the first `present` rows count, so one compiled step serves a batch of any size up to its own.
 
     The other rows must repeat a real one, which keeps their values finite.
+    unroll: has loops over time take the form that suits a GPU, with so many steps to a turn.
     """
 
     def __init__(
@@ -25,10 +28,12 @@ class DeviceInterpreter(Interpreter):
         *,
         bfloat16: bool,
         present: Array | None = None,
+        unroll: int | None = None,
     ) -> None:
         super().__init__(variables, feeds, step, dtype)
         self.present = self.rows if present is None else present
         self.narrow = jnp.bfloat16 if bfloat16 else dtype
+        self.unroll = unroll
 
     def _batch_rows(self, node: Value) -> Array:
         return jnp.asarray(self.present, self.dtype)
@@ -46,3 +51,15 @@ class DeviceInterpreter(Interpreter):
     def _convolve(self, node: Value, x: Array, kernel: Array, groups: int) -> Array:
         narrowed = super()._convolve(node, x.astype(self.narrow), kernel.astype(self.narrow), groups)
         return narrowed.astype(self.dtype)
+
+    def _pool(self, node: Value, x: Array) -> Array:
+        kind, size, stride = (node.attrs[name] for name in ("kind", "size", "stride"))
+        if kind == "max" and size == stride and math.prod(size) <= pooling.MOST_CELLS:
+            return pooling.tiled_maximum(x, size)
+        return super()._pool(node, x)
+
+    def _recurrent(self, node: Value, *inputs: Array) -> Array:
+        if self.unroll is None:
+            return super()._recurrent(node, *inputs)
+        outputs, self.final_states[node] = recurrent.run_lean(node, self.unroll, *inputs)
+        return outputs
