@@ -63,4 +63,5 @@ def run(path, *inputs):
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options)
-    return session.run(None, {port.name: x for port, x in zip(session.get_inputs(), inputs, strict=True)})[0]
+    required = [port.name for port in session.get_inputs() if not port.type.startswith("optional")]
+    return session.run(None, dict(zip(required, inputs, strict=True)))[0]

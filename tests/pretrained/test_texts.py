@@ -135,8 +135,8 @@ def test_a_head_on_text_is_saved_with_its_tokeniser(bert, reviews):
 def test_a_head_on_text_exports_to_onnx(bert, reviews):
     result = workflows.train("reviews.csv", backbone=bert, epochs=3, out="m.onnx", **ALONE)
     session, test = onnxruntime.InferenceSession("m.onnx"), result.test
-    kinds = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(int32)": np.int32}
-    given = zip(session.get_inputs(), (test.x, test.lengths), strict=False)
+    kinds = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "optional(tensor(int64))": np.int64}
+    given = zip(session.get_inputs(), (test.x, test.lengths), strict=True)
     outputs = session.run(None, {port.name: x.astype(kinds[port.type]) for port, x in given})
     found = next(own for own in outputs if own.dtype == np.float32)
     np.testing.assert_allclose(found, result.network.output(test), atol=1e-4)
