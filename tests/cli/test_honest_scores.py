@@ -56,7 +56,7 @@ def test_the_held_out_rows_keep_the_shares_of_the_classes(lamella, plants, write
 def test_scores_that_say_little_say_so(lamella, plants, write):
     write("t.csv", plants | {"label": ["fraud"] * 20 + ["ok"] * 280})
     said = lamella("train t.csv --spec small.toml --holdout 0.05").said
-    assert "To seek 'fraud'" in said and "few test examples" in said
+    assert "To make 'fraud' the positive class" in said and "few test examples" in said
 
 
 def test_a_column_in_another_unit_is_named(lamella, plants, write):
@@ -71,7 +71,7 @@ def test_a_column_in_another_unit_is_named(lamella, plants, write):
 
 def test_targets_that_cannot_be_learned_are_named(lamella, plants, write):
     write("t.csv", plants | {"label": [99999, *plants["water"][1:]]})
-    assert "far out in 1 example, as far as 99999" in lamella("train t.csv --print-spec").err
+    assert "outliers in 1 example, as far as 99999" in lamella("train t.csv --print-spec").err
     write("t.csv", plants | {"label": [1.5] * 300})
     assert "1.5 in every example" in lamella("train t.csv", status=2).err
 
@@ -104,7 +104,7 @@ def test_scores_of_the_training_rows_say_so(lamella, plants):
 def test_a_column_that_gives_the_target_away_is_named(lamella, model, plants, write):
     assert model["giveaways"] == [] and model["notes"] == []
     write("t.csv", plants | {"harvest": np.where(plants["label"] == "Yes", "some", "nothing")})
-    assert "'harvest' gives the target away" in lamella("train t.csv --spec small.toml").said
+    assert "'harvest' leaks the target" in lamella("train t.csv --spec small.toml").said
     assert lamella("evaluate t.lamella t.csv --json").json["giveaways"] == ["harvest"]
 
 

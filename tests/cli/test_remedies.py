@@ -141,17 +141,18 @@ CASES = [
     Case("To find more", RARE, TABLE.replace("--epochs 1", "--epochs 10"),
          lambda r: r.network.blueprint.outputs[0].threshold < 0.5),
     # Cells
-    Case("Where a gap is meant", table(c=ending(C, "unknown", "not given")), TABLE,
+    Case("Where a missing value is meant", table(c=ending(C, "unknown", "not given")), TABLE,
          lambda r: r.reads(ending(C, np.nan, np.nan))),
-    Case("Where a gap is meant", table(c=ending(DAYS[MIXED].strftime("%F"), "0000-00-00")), TABLE,
+    Case("Where a missing value is meant", table(c=ending(DAYS[MIXED].strftime("%F"), "0000-00-00")), TABLE,
          lambda r: r.kinds["c"] == "date"),
-    Case("Where a gap is meant", table(c=ending(C, *["lost", "refused", "skipped"] * 5)), TABLE,
+    Case("Where a missing value is meant", table(c=ending(C, *["lost", "refused", "skipped"] * 5)), TABLE,
          lambda r: r.reads(ending(C, *[np.nan] * 15))),
-    Case("Where a gap is meant", {"t.csv": table(), "u.csv": table(a=ending(A, "lost"))},
+    Case("Where a missing value is meant", {"t.csv": table(), "u.csv": table(a=ending(A, "lost"))},
          "predict m.lamella u.csv", lambda r: len(r.outcome.rows) == ROWS, first=TABLE),
     Case("If the column holds categories", table(c=ending(MIXED % 4, "2b")), TABLE,
          lambda r: r.reads(ending(MIXED % 4, 4))),
-    Case("For a gap", table(c=["EU", "NA", "APAC"] * 20), TABLE, lambda r: r.reads([1, np.nan, 0] * 20)),
+    Case("If it means a missing value", table(c=["EU", "NA", "APAC"] * 20), TABLE,
+         lambda r: r.reads([1, np.nan, 0] * 20)),
     Case("neither true nor false", table(c=["yes", "no", "maybe"] * 20), f"{TABLE} --kind c=boolean",
          lambda r: r.reads([2, 1, 0] * 20)),
     Case("To use it", table(c=ROW), TABLE, lambda r: r.reads(ROW)),
@@ -159,13 +160,13 @@ CASES = [
     Case("To use it", table(c=DAYS, label=np.repeat(list("uvwxyz"), 10)), TABLE, lambda r: r.kinds["c"] == "date"),
     Case("If not, use", table(a=MIXED, b=ROW % 7, c=THOUSANDS).to_csv(index=False, sep="\t"), TABLE,
          lambda r: r.reads(WHOLE)),
-    Case("Name the decimal mark", table(a=MIXED, b=ROW % 7, c=COMMAS), TABLE, lambda r: r.reads(WHOLE)),
-    Case("The decimal mark here is", table(a=MIXED, b=ROW % 7, c=C), f"{TABLE} --decimal ,", lambda r: r.reads(C)),
+    Case("Name the decimal separator", table(a=MIXED, b=ROW % 7, c=COMMAS), TABLE, lambda r: r.reads(WHOLE)),
+    Case("The decimal separator here is", table(a=MIXED, b=ROW % 7, c=C), f"{TABLE} --decimal ,", lambda r: r.reads(C)),
     Case("Say which with", DATED, TABLE, lambda r: r.reads([0, 1] * 30)),
     Case("Correct the cell or use", table(c=DAYS[MIXED].strftime("%m/%d/%Y")), f"{TABLE} --date-order dmy",
          lambda r: r.columns[-1].date_order == "mdy"),
     # Files
-    Case("say what parts them", table()[["a", "label"]].to_csv(index=False, header=False, sep="~"),
+    Case("say what separates them", table()[["a", "label"]].to_csv(index=False, header=False, sep="~"),
          f"{TABLE} --no-header --task classify", lambda r: r.classes == ("down", "up"), "~"),
     Case("For one column use", TWO_COLUMNS, SERIES, lambda r: [c.name for c in r.columns] == ["price"]),
     Case("and for two", TWO_COLUMNS, TABLE, lambda r: r.classes == (1, 2)),
@@ -347,7 +348,7 @@ def test_no_flag_is_offered_that_would_lose_values_or_be_refused(lamella, cells,
 
 def test_a_word_for_a_gap_that_other_columns_have_is_said_to_reach_them(lamella):
     save(table(c=ending(C, "low"), grade=["low", "high"] * 30))
-    assert "--missing low. That makes gaps in 'grade' too." in lamella(TABLE, status=2).err
+    assert "--missing low. That makes missing values in 'grade' too." in lamella(TABLE, status=2).err
 
 
 def test_no_kind_is_offered_for_more_categories_than_the_limit(lamella):

@@ -238,8 +238,8 @@ def test_daily_temperatures(shared_data):
     data = read_series(shared_data / "series/daily-min-temperatures.csv", window=30)
     assert (data.x.shape, data.x[0, 0, -1], data.y[-1]) == ((3620, 30, 5), np.float32(20.7), 13.0)
     assert data.notices == (
-        "Took 2 absent times for rows of gaps.",
-        "Skipped 2 windows with a gap in the target.",
+        "Took 2 absent times for rows of missing values.",
+        "Skipped 2 windows with a missing value in the target.",
     )
 
 

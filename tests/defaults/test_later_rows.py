@@ -55,7 +55,7 @@ def test_a_trend_and_a_floor_are_in_the_model_file_and_in_onnx(tmp_path):
     network, data = trained(frame[:600]), frame[600:]
     answers = network.predict(data)
     assert np.abs(answers - np.maximum(data.y, 0)).max() < 8
-    with pytest.warns(lm.LamellaWarning, match="Gaps"):
+    with pytest.warns(lm.LamellaWarning, match="Missing values"):
         assert np.isfinite(network.predict(data.assign(date=data.date.where(a[600:] > -2)))).all()
     network.save(tmp_path / "m.lamella")
     np.testing.assert_array_equal(lm.load(tmp_path / "m.lamella").predict(data), answers)

@@ -223,5 +223,5 @@ def test_a_model_of_a_table_reads_files_and_frames_by_itself(tmp_path):
     net.fit(lm.read_table(path, target="price"), epochs=100)
     np.testing.assert_allclose(net.predict(frame[["kind", "size"]]), frame["price"], atol=5)
     assert net.evaluate(path).r2 > 0.9999
-    with pytest.warns(lm.LamellaWarning, match="Gaps: 1 in 'size', 1 in 'kind'"):
+    with pytest.warns(lm.LamellaWarning, match="Missing values: 1 in 'size', 1 in 'kind'"):
         assert np.isfinite(net.predict(pd.DataFrame({"size": [None, 3], "kind": ["ant", None]}))).all()

@@ -64,7 +64,7 @@ def test_the_model_learns_what_has_changed(old):
     assert all(np.array_equal(array, old.params[name]) for name, array in before.items())
     assert drift(result.network, new).drifted == [] and len(members_of(result.network.saved())) == 2
     again = train(new, start_from=result.network, epochs=1, threads=1)
-    assert again.earlier.metrics == result.metrics and "flatters" not in repr(again)
+    assert again.earlier.metrics == result.metrics and "inflates" not in repr(again)
 
 
 @pytest.mark.filterwarnings("ignore:These examples differ strongly")
@@ -170,4 +170,4 @@ def test_the_command_leaves_the_old_model_as_it_is(old, tmp_path, monkeypatch, c
     assert main(words.split()) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed["model"] == "orders.retrained.lamella" and Path("orders.lamella").read_bytes() == before
-    assert printed["earlier"]["accuracy"] > 0.9 and "flatters both" in printed["notes"][-1]
+    assert printed["earlier"]["accuracy"] > 0.9 and "inflates both" in printed["notes"][-1]

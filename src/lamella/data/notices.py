@@ -137,7 +137,9 @@ def _of_files(_: str, tally: Tally) -> str:
 
 
 _ACROSS_COLUMNS: dict[str, Callable[[dict[str, Tally]], str]] = {
-    "gaps": lambda tallies: f"Gaps: {_by_column(tallies)}. The model fills them from its training data.",
+    "gaps": lambda tallies: (
+        f"Missing values: {_by_column(tallies)}. The model fills them from its training data."
+    ),
     "new categories": _new_categories,
 }
 _WORDINGS: dict[str, Callable[[str, Tally], str]] = {
@@ -154,10 +156,10 @@ _WORDINGS: dict[str, Callable[[str, Tally], str]] = {
         f"In {column!r}, took the bound for the value in {counted(tally.count, 'cell')}: {quoted(tally.examples)}."
     ),
     "redrawn": lambda _, tally: (
-        f"Redrew {counted(tally.count, 'picture')} like the training pictures, as a light, centred mark on a "
-        f"dark ground: {few(tally.examples)}."
+        f"Redrew {counted(tally.count, 'picture')} like the training pictures, as a light, centred drawing on a "
+        f"dark background: {few(tally.examples)}."
     ),
     "blank": lambda _, tally: (
-        f"Found no mark in {counted(tally.count, 'picture')}, so the answer means nothing: {few(tally.examples)}."
+        f"Found nothing drawn in {counted(tally.count, 'picture')}, so the answer means nothing: {few(tally.examples)}."
     ),
 }

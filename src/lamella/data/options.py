@@ -128,7 +128,9 @@ class Reading:
         if isinstance(chosen.get("target"), list | tuple):
             chosen["target"], chosen["more_targets"] = chosen["target"][0], tuple(chosen["target"][1:])
         if not isinstance(tags := chosen.get("tags", ","), str) or not tags:
-            raise DataError(f'tags is what parts the labels in a cell, such as ";", and not {tags!r}.')
+            raise DataError(
+                f'tags is the separator between the labels in a cell, such as ";", and not {tags!r}.'
+            )
         chosen |= {name: _several(chosen.get(name, ())) for name in ("drop", "keep", "known")}
         chosen["missing"] = tuple(map(str, _several(chosen.get("missing", ()))))
         return cls(**chosen)

@@ -351,7 +351,7 @@ class Evaluation(ClassCounts):
             rare = next(label for label in self.classes if label != self.positive)
             notes.append(
                 f"Average precision is that of {self.positive!r}, the common class, so it is high for any "
-                f"model. To seek {rare!r}, train with --positive."
+                f"model. To make {rare!r} the positive class, train with --positive."
             )
         notes += self._better_threshold(missed)
         if self.threshold is not None:

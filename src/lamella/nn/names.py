@@ -59,7 +59,7 @@ _ELSEWHERE = {
         "Network.fit takes validation= and listeners=[EarlyStopping()]. "
         "In a spec, write ensemble at the top, and validation and patience in the table fit."
     ),
-    ("input_dim", "input_shape"): "Give input_shape to Network, or let the first data settle it.",
+    ("input_dim", "input_shape"): "Give input_shape to Network, or leave it to the first data.",
     ("learning_rate", "lr"): "The rate belongs to the updater, as in Network(..., updater=Adam(0.001)).",
     ("loss",): "Give it to the Output layer.",
     ("momentum",): "Nesterovs is the updater with momentum.",

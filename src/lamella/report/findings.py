@@ -194,7 +194,7 @@ def in_overlap(share: float) -> list[Finding]:
 
 
 def in_data(data: Dataset) -> list[Finding]:
-    """Columns that give the target away."""
+    """Columns that leak the target."""
     (alone, together), seen = leaks_in(data), []
     if alone:
         subject = f"{listed(alone)} alone" if len(alone) == 1 else f"Each of {listed(alone)}"
@@ -204,4 +204,4 @@ def in_data(data: Dataset) -> list[Finding]:
     advice = (
         "If that is not known when a prediction is needed, the score is too good: drop it and train again."
     )
-    return [Finding("giveaway", "A column gives the target away", " ".join(seen), advice)] if seen else []
+    return [Finding("giveaway", "A column leaks the target", " ".join(seen), advice)] if seen else []

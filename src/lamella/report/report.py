@@ -42,7 +42,7 @@ _OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
     "filters": results.filters,
 }
 # Findings that take the place of an evaluation's note with these words.
-_SAID = (("never_predicted", "never predicted"), ("giveaway", "gives the target away"))
+_SAID = (("never_predicted", "never predicted"), ("giveaway", "leaks the target"))
 _PROBED_ROWS, _TRAINING_ROWS, _FEWEST_TRAINING_ROWS = 256, 2000, 200
 
 

@@ -169,7 +169,7 @@ def drift(network: Network, source: Data, **settings: object) -> Drift:
     columns, said = _changes(port, watch), list(notices.worded())
     if passed := list(dict.fromkeys(own.column for own in measures_of(port, ()) if not own.compared)):
         said.append(
-            Notice(f"Not compared, since new dates and subjects are to be expected: {listed(passed)}.")
+            Notice(f"Not compared, since new dates and ids of groups are to be expected: {listed(passed)}.")
         )
     if examples < FEWEST_FOR_A_NOTICE:
         said.append(Notice(f"With {counted(examples, 'example')}, only a very large drift can show."))

@@ -215,7 +215,7 @@ class Earlier:
         origin = notes.recall(self.network, notes.Origin)
         if (share := origin and training_share(origin.fingerprint, self._as_before(test))) and share >= 0.05:
             return [
-                f"The earlier model was trained on about {share:.0%} of these examples, which flatters both."
+                f"The earlier model was trained on about {share:.0%} of these examples, which inflates both scores."
             ]
         return []
 

@@ -109,7 +109,7 @@ def evaluate(
     return Scored(
         network=network,
         test=data,
-        evaluation=score(network, data).with_notes(*_trained_on_note(share or 0), *giveaway_note(leaks)),
+        evaluation=score(network, data).with_notes(*_trained_on_note(share or 0), *leak_note(leaks)),
         giveaways=leaks.columns,
         training_share=share,
         notices=(*data.notices, *Watch(network._model).glance(data).notices()),
@@ -158,19 +158,19 @@ def _encoded_names(features: tuple[Feature, ...], encoding: Encoding) -> tuple[s
     )
 
 
-def giveaway_note(leaks: Leaks) -> list[str]:
-    """A sentence on each way in which columns give the target away."""
+def leak_note(leaks: Leaks) -> list[str]:
+    """A sentence on each way in which columns leak the target."""
     notes, (alone, together) = [], leaks
     if alone:
         subject = f"The column {listed(alone)}" if len(alone) == 1 else f"Each of {listed(alone)}"
         notes.append(
-            f"{subject} gives the target away: alone it predicts it almost perfectly. If it is not known at the "
+            f"{subject} leaks the target: alone it predicts it almost perfectly. If it is not known at the "
             "time of a prediction, train again and leave it out with --drop; if it says whom a row is about, "
             "use --group."
         )
     if together:
         notes.append(
-            f"Together, {listed(together)} give the target away: it is a weighted sum of them. If they are not "
+            f"Together, {listed(together)} leak the target: it is a weighted sum of them. If they are not "
             "known at the time of a prediction, train again and leave them out with --drop."
         )
     return notes
@@ -184,7 +184,7 @@ def duplicates_note(train: Dataset, test: Dataset) -> tuple[int, list[str]]:
         f"{'has' if count == 1 else 'have'} the same inputs as a training example."
     )
     if count >= 0.01 * len(test):
-        sentence += " That can flatter the scores."
+        sentence += " That leak can inflate the scores."
     return count, [sentence] if count else []
 
 

@@ -219,8 +219,8 @@ def _on_targets(data: Dataset, task: str) -> list[str]:
     if not usual or not (count := int(np.count_nonzero(distance > _WILD * usual))):
         return []
     return [
-        f"The target lies far out in {counted(count, 'example')}, as far as {furthest:.6g} where "
-        f"{middle:.4g} is typical. Such values sway the model and its scores: remove any totals or slips."
+        f"The target has outliers in {counted(count, 'example')}, as far as {furthest:.6g} where "
+        f"{middle:.4g} is typical. Such values sway the model and its scores: remove any totals or typos."
     ]
 
 

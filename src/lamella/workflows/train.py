@@ -27,7 +27,7 @@ from lamella.workflows.anomalies import find_anomalies
 from lamella.workflows.destination import Destination, checkpoint_of, spare_name
 from lamella.workflows.division import Division
 from lamella.workflows.drift import remember_answers
-from lamella.workflows.evaluate import Scored, duplicates_note, giveaway_note, score
+from lamella.workflows.evaluate import Scored, duplicates_note, leak_note, score
 from lamella.workflows.folds import CrossValidation, cross_validate
 from lamella.workflows.notes import Choices, Origin, remember
 from lamella.workflows.outputs import check_output
@@ -266,7 +266,7 @@ def _scored(
         network=network,
         scored=network,
         test=setup.test,
-        evaluation=evaluation.with_notes(*notes, *giveaway_note(leaks)),
+        evaluation=evaluation.with_notes(*notes, *leak_note(leaks)),
         giveaways=leaks.columns,
         training_share=duplicates / len(setup.test) if held_out else 1.0,
         notices=setup.notices,
@@ -282,7 +282,7 @@ def _scored(
 
 
 def _on_new_values(setup: Setup, parts: Division, listeners: Sequence[object]) -> Summary:
-    """A second network is trained without some subjects, so that the one that is kept can know them all."""
+    """A second network is trained without some groups, so that the one that is kept can know them all."""
     network = setup.method.fit(setup.spec, setup.task, parts.train, parts.validation, listeners).network
     return score(network, parts.test)
 

@@ -80,7 +80,7 @@ def test_a_blank_page_is_named(tmp_path, noise):
     page = np.random.default_rng(0).normal(180, noise, (200, 300)).astype(np.uint8)
     data = read_images(saved(tmp_path, [page]), schema=TRAIN.schema)
     assert not data.x.any()
-    assert "no mark" in data.notices[0]
+    assert "nothing drawn" in data.notices[0]
     assert "0.bmp" in data.notices[0]
 
 

@@ -90,7 +90,7 @@ def test_gaps_are_nan_and_counted(read):
     gaps = ["", "NA", "?", "#N/A", "null"]
     data = read({"n": [1, *gaps, 2], "c": ["u", *gaps, "None"]})
     assert_array_equal(data.x[:, :2], [[1, 1], *[[np.nan] * 2] * 5, [2, 0]])
-    assert data.notices[0].startswith("Gaps: 5 in 'n', 5 in 'c'.")
+    assert data.notices[0].startswith("Missing values: 5 in 'n', 5 in 'c'.")
 
 
 def test_own_words_for_gaps_are_kept_in_the_schema(read):

@@ -126,7 +126,7 @@ ROWS = "".join(f"{i}.5,{i % 7},{'ab'[i % 2]}\n" for i in range(30))
         ("1,1_0,a", "line 32, column 'n' holds '1_0'"),
         ("inf,2,a", "line 32, column 'x' holds 'inf', which is infinite"),
         ("1e39,2,a", "line 32, column 'x' .* beyond float32"),
-        ('"1,5",2,a', "line 32, column 'x' holds '1,5'.*decimal mark"),
+        ('"1,5",2,a', "line 32, column 'x' holds '1,5'.*decimal separator"),
         ('1,2,"a', "line 32 opens a quote"),
         ("see below", "line 32 has 1 cell"),
     ],

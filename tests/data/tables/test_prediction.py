@@ -73,7 +73,7 @@ def test_conform_applies_the_saved_words_for_gaps(write):
 def test_new_categories_and_gaps_are_counted(write, schema):
     data = read_table(write("body size,zip\n,55555\n1,55555\n2,\n"), schema=schema)
     assert_array_equal(data.x, [[np.nan, -1], [1, -1], [2, np.nan]])
-    assert data.notices[0].startswith("Gaps: 1 in 'body size', 1 in 'zip'.")
+    assert data.notices[0].startswith("Missing values: 1 in 'body size', 1 in 'zip'.")
     assert data.notices[1].startswith("New categories: 2 in 'zip'.")
 
 

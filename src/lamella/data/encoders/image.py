@@ -111,5 +111,5 @@ class ImageEncoder(Encoder, frozen=True, kw_only=True, tag="images", forbid_unkn
         return {"example": example, "takes": "mark" if self.marks else "picture", "marks": bool(self.marks)}
 
     def lines(self, limit: int) -> dict[str, str | None]:
-        form = "light, centred marks on a dark ground; new pictures are redrawn to match"
+        form = "light, centred drawings on a dark background; new pictures are redrawn to match"
         return {"Form": form if self.marks else "the middle of each, not stretched" if self.crop else None}

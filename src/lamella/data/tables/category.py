@@ -127,7 +127,7 @@ def _codes_like_gaps(table: Table, name: str, spellings: Iterable[str]) -> set[s
         values = {text for text in texts if text in real or fold(text) not in table.gaps.words}
         real = {code for code in real if code not in values or all(map(_CODES[code].fullmatch, values))}
     for code in real:
-        remedy = f"For a gap, use {setting('missing', code)}."
+        remedy = f"If it means a missing value, use {setting('missing', code)}."
         table.notices.say(
             "code", f"In {name!r}, read {code!r} as a code like {min(others)!r}. {remedy}", name
         )

@@ -144,8 +144,8 @@ def overlap(schema: TableEncoder, group: str, train: Origin, test: Origin, readi
     if not (count := int(np.count_nonzero(shared))):
         return []
     return [
-        f"{group!r} has {counted(count, 'value')} in both the training and the test set, which can flatter the "
-        "scores. Without --test, groups stay on one side."
+        f"{group!r} has {counted(count, 'value')} in both the training and the test set, a leak that can inflate "
+        "the scores. Without --test, groups stay on one side."
     ]
 
 

@@ -58,7 +58,9 @@ def require_inputs(scan: Scan, advice: str = "") -> None:
     """Refuse a table that leaves nothing to learn from."""
     if not (scan.schema.inputs or scan.schema.prose):
         reasons = [f" {c.name!r} is left out because {c.reason}." for c in scan.schema.columns if c.reason]
-        hint = f" If it has several columns, say what parts them with {setting('delimiter', 'CHARACTER')}."
+        hint = (
+            f" If it has several columns, say what separates them with {setting('delimiter', 'CHARACTER')}."
+        )
         raise DataError(
             f"{scan.table.name} has no column to learn from.{''.join(reasons[:5])}"
             + (hint if len(scan.schema.columns) == 1 else advice)

@@ -125,7 +125,7 @@ class Numbers(Reader):
         if max(np.fmax.reduce(values), -np.fmin.reduce(values)) > _LARGEST:
             raise DataError(
                 f"{self.table.cell(batch, int((np.abs(values) > _LARGEST).argmax()), self.index)}, which is infinite "
-                f"or beyond float32's {_LARGEST:.1e}. Correct the cell, or leave it empty to make it a gap."
+                f"or beyond float32's {_LARGEST:.1e}. Correct the cell, or leave it empty to make it a missing value."
             )
         if self.table.gaps.numbers:
             values = np.where(np.isin(values, self.table.gaps.numbers), np.nan, values)
@@ -219,8 +219,8 @@ class Numbers(Reader):
         if shown := decimal_shown(table.tally([self.index])[self.index]):
             return shown
         raise DataError(
-            f"{table.cell(batch, int((rows == bare.index(marked[0])).argmax()), self.index)}, whose mark may set "
-            f"apart decimals or thousands. Name the decimal mark with {setting('decimal', '.')} or "
+            f"{table.cell(batch, int((rows == bare.index(marked[0])).argmax()), self.index)}, whose separator may "
+            f"be for decimals or for thousands. Name the decimal separator with {setting('decimal', '.')} or "
             f"{setting('decimal', ',')}."
         )
 
@@ -231,5 +231,5 @@ class Numbers(Reader):
         mark = "," if other == "." else "."
         cells = map(self._bare, arrow.distinct(self.table.sample.columns[self.index])[0])
         if any(is_number(cell) and parse_number(cell, other) is None for cell in cells):
-            return f"The column's other numbers have the decimal mark {mark!r}. Write them all one way."
-        return f"The decimal mark here is {mark!r}. Correct the cell or use {setting('decimal', other)}."
+            return f"The column's other numbers have the decimal separator {mark!r}. Write them all one way."
+        return f"The decimal separator here is {mark!r}. Correct the cell or use {setting('decimal', other)}."

@@ -125,7 +125,7 @@ def _explain_group(scan: Scan, name: str) -> None:
             f"If new rows will have new values of it, leave it out with {setting('group', name)}; if they will "
             "have these again, use --no-group (group=False)"
         )
-        found = f"{name!r} may mark subjects, such as patients, or categories, such as products"
+        found = f"{name!r} may identify groups, such as patients, or categories, such as products"
         scan.table.notices.say("groups", f"{found}, so splits score new values apart. {outcome}.", name)
         return
     if scan.schema.subject:
@@ -162,7 +162,7 @@ def check_schema(schema: object, form: str, reading: Reading) -> None:
     ):
         saved = schema.time and schema.time.name if name == "time" else getattr(schema, name, None)
         if getattr(reading, name) not in (None, (), {}, saved, getattr(schema.steps, name, None)):
-            raise DataError(f"{name} cannot be set together with schema, which has settled it. Leave it out.")
+            raise DataError(f"{name} cannot be set together with schema, which decides it. Leave it out.")
 
 
 def read_text(

@@ -35,8 +35,8 @@ def gap_advice(table: Table, index: int, strays: Sequence[str]) -> str:
         for at, cells in enumerate(table.sample.columns)
         if at != index and arrow.is_text(cells) and words.keys() & map(fold, arrow.distinct(cells)[0])
     ]
-    advice = f" Where a gap is meant, use {setting('missing', *words.values())}."
-    return f"{advice} That makes gaps in {quoted(shared)} too." if shared else advice
+    advice = f" Where a missing value is meant, use {setting('missing', *words.values())}."
+    return f"{advice} That makes missing values in {quoted(shared)} too." if shared else advice
 
 
 class Reader:

@@ -85,7 +85,9 @@ def timeline(table: Table, runs: Runs, steps: Windows) -> Timeline:
     if not (pace.fills and lacking.any()):
         _notice_skips(table, int(np.count_nonzero(lacking)))
         return line
-    table.notices.say("absent", f"Took {counted(int(lacking.sum()), 'absent time')} for rows of gaps.")
+    table.notices.say(
+        "absent", f"Took {counted(int(lacking.sum()), 'absent time')} for rows of missing values."
+    )
     return _filled(line, Calendar(pace), lacking, steps)
 
 

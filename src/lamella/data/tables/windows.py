@@ -50,11 +50,13 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
         gaps = np.concatenate([[0], np.cumsum(np.isnan(values))])
         first = first[gaps[first + steps.horizon] == gaps[first]]
         if not len(first):
-            raise DataError(f"{table.name}: every window has a gap among the values that it would forecast.")
+            raise DataError(
+                f"{table.name}: every window has a missing value among those that it would forecast."
+            )
         if len(first) < len(starts):
             table.notices.say(
                 "no target",
-                f"Skipped {counted(len(starts) - len(first), 'window')} with a gap in the target.",
+                f"Skipped {counted(len(starts) - len(first), 'window')} with a missing value in the target.",
             )
         y = _cut(values, first, steps.horizon) if steps.horizon > 1 else values[first]
         spans = line.for_splits()[first[:, None] + [0, steps.horizon - 1]]

@@ -166,7 +166,7 @@ def _input_scaling(port: InputPort) -> Scaling | None:
     lacking = {
         "one-hot encode categories": encoding.categories or encoding.embedded,
         "bend numbers or bin them, as Quantiles does": encoding.bins or encoding.soft_limit,
-        "fill and flag gaps": encoding.flagged,
+        "fill and flag missing values": encoding.flagged,
         "scale a clip's channels differently": len(port.shape) == 4 and not _is_uniform(encoding.scaling),
         "read dates": any(column.kind == "date" for column in columns),
         "keep the digits of numbers too large for float32": any(column.offset for column in columns),
