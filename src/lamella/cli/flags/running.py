@@ -58,12 +58,14 @@ class ProcessFlags:
         processes: How many processes there are.
         rank: This one's number, from 0. Only rank 0 writes files.
         cluster: Take those three from Slurm or Open MPI.
+        join_timeout: The seconds to wait for the others. By default 300.
     """
 
     coordinator: str | None = None
     processes: Count | None = None
     rank: Whole | None = None
     cluster: Flag = False
+    join_timeout: Count | None = None
 
     def __bool__(self) -> bool:
         return self != ProcessFlags()
@@ -74,7 +76,8 @@ class ProcessFlags:
         if not self:
             yield None
             return
-        rank = join_processes(self.coordinator, self.processes, self.rank).rank
+        waiting = {"timeout": self.join_timeout} if self.join_timeout else {}
+        rank = join_processes(self.coordinator, self.processes, self.rank, **waiting).rank
         try:
             yield rank
         except BaseException:
