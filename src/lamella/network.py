@@ -55,7 +55,7 @@ class Network:
         input_shape: One example's shape: `4`, `(28, 28, 1)` for images, or `(None, 3)` for sequences. By
             default the first data gives it.
         classes: The labels, in the order of the outputs. By default the first `fit` finds and sorts them.
-        updater: The optimiser, with its learning rate. By default `Adam(0.001)`.
+        updater: The optimizer, with its learning rate. By default `Adam(0.001)`.
         init: How weights start: an initialiser or its name. By default `He` before a ReLU, and `Xavier`
             elsewhere.
         l1, l2: L1 and L2 regularisation. Their gradients pass through the updater. Biases, normalisation

@@ -82,7 +82,7 @@ class Nesterovs(Updater):
 
 
 class Adam(Updater):
-    """The Adam optimiser, and the default updater. For AdamW, give the network a `weight_decay`.
+    """The Adam optimizer, and the default updater. For AdamW, give the network a `weight_decay`.
 
     Args:
         lr: The learning rate: a number, a schedule, or a dict of rates by step.
