@@ -247,15 +247,34 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
 
 
 class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """Lamella's default recipe for tables as a classifier. Each setting left at None is the recipe's.
+    """Lamella's default network for tables, as a scikit-learn classifier. Each setting left at None is chosen
+    for the data.
 
-    hidden_layer_sizes, activation, dropout: the dense layers. layers: any list of layers in their place.
-    epochs, batch_size, learning_rate: the last is the peak of the schedule.
-    ensemble: how many networks are averaged.
-    class_weight: "balanced", or a dict by class.
-    threads, n_jobs: two names for how many cores to use. By default, and with -1, all.
+    Args:
+        hidden_layer_sizes: The width of each dense layer.
+        layers: Any list of layers, in place of `hidden_layer_sizes`, `activation` and `dropout`. An output
+            layer is added unless the list ends in one.
+        activation: That of the dense layers, such as "relu", "tanh" or "sigmoid".
+        dropout: The share to drop after each dense layer.
+        epochs: How many times to go through the data.
+        batch_size: The examples in each step.
+        learning_rate: The peak of the learning rate's schedule.
+        ensemble: How many networks are averaged. With 1, training is quickest.
+        class_weight: "balanced", or a dict by class.
+        random_state: The seed. It is 0 by default, so results are reproducible.
+        threads, n_jobs: Two names for how many cores to use. By default, and with -1, all.
 
-    After `fit`: `classes_`, `network_` (a Network), `spec_` and `histories_`.
+    Attributes:
+        classes_: The labels, after `fit`.
+        network_: The trained `Network`.
+        spec_: The spec that was trained.
+        histories_: Each member's `History`.
+
+    >>> import lamella as lm
+    >>> iris = lm.datasets.iris()
+    >>> model = lm.Classifier(ensemble=1).fit(iris.x, iris.y)
+    >>> model.predict([[5.1, 3.5, 1.4, 0.2]]).tolist()
+    ['setosa']
     """
 
     def __init__(
@@ -295,14 +314,24 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X: (rows, columns), an array, a sparse matrix or a frame, with gaps if need be. sample_weight: (rows,).
+        """Train from the start, and give the estimator.
 
-        y: (rows,), or (rows, labels) of 0 and 1 where a row may have several labels.
+        Args:
+            X: An array, a sparse matrix or a data frame, (rows, columns). It may have missing values, and a
+                frame also categories, dates and text. It needs no scaler, imputer or encoder.
+            y: Labels (rows,); or 0 and 1, (rows, labels), where a row may have several labels.
+            sample_weight: How much each row counts. Only the proportions matter.
         """
         return self._fit(X, y, sample_weight, None)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One pass over these rows, going on from any earlier `fit`. The first call needs all the `classes`."""
+        """One pass over some rows, continuing from any earlier fit.
+
+        Args:
+            X, y, sample_weight: As for `Classifier.fit`. The first call fixes the scaling and the categories,
+                so give it a few hundred typical rows.
+            classes: All the labels that will occur. The first call needs them.
+        """
         if self.class_weight == "balanced":
             raise SpecError('partial_fit sees too few rows for class_weight="balanced". Give a dict.')
         if not self.__sklearn_is_fitted__():
@@ -355,7 +384,11 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self._train(data, "classify", _weights(data, sample_weight), once)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """(rows, classes), in the order of `classes_`. With several labels, a row need not sum to 1."""
+        """The probabilities, (rows, classes), in the order of `classes_`. With several labels, a row need not sum to 1.
+
+        Args:
+            X: As for `Classifier.fit`.
+        """
         found = self._answers(X, "output")
         if self._several:
             return found
@@ -363,12 +396,20 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         return np.asarray(found / found.sum(axis=1, keepdims=True))
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
-        """The logarithm of `predict_proba`."""
+        """The logarithms of the probabilities.
+
+        Args:
+            X: As for `Classifier.fit`.
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """(rows,) the likeliest classes, or (rows, labels) of 0 and 1."""
+        """The likeliest class of each row; or for several labels, 0 and 1 of shape (rows, labels).
+
+        Args:
+            X: As for `Classifier.fit`.
+        """
         found = self.predict_proba(X)
         if self._several:
             return (found >= 0.5).astype(self._label_type)
@@ -376,9 +417,14 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 
 class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
-    """Lamella's default recipe for tables as a regressor. The settings are those of `Classifier`.
+    """Lamella's default network for tables, as a scikit-learn regressor. Targets are scaled inside, and
+    answered in their own units.
 
-    Targets are scaled inside, and answered in their own units.
+    Args:
+        hidden_layer_sizes, layers, activation, dropout, epochs, batch_size, learning_rate, ensemble,
+            random_state, threads, n_jobs: As for `Classifier`.
+
+    After `fit` it has `network_`, `spec_` and `histories_`, as `Classifier` does.
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -387,11 +433,21 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X: as for `Classifier`. y: (rows,) or (rows, targets). sample_weight: (rows,)."""
+        """Train from the start, and give the estimator.
+
+        Args:
+            X: As for `Classifier.fit`.
+            y: The targets, (rows,) or (rows, targets).
+            sample_weight: How much each row counts. Only the proportions matter.
+        """
         return self._fit(X, y, sample_weight, once=False)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One pass over these rows, going on from any earlier `fit`."""
+        """One pass over some rows, continuing from any earlier fit.
+
+        Args:
+            X, y, sample_weight: As for `Regressor.fit`. The first call fixes the scaling and the categories.
+        """
         if self.__sklearn_is_fitted__():
             return self._train_on(X, y, sample_weight)
         return self._fit(X, y, sample_weight, once=True)
@@ -401,7 +457,11 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._train(data.replace(y=y), "regress", _weights(data, sample_weight), once)
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """(rows,) or (rows, targets), as y was."""
+        """The answers, (rows,) or (rows, targets), as `y` was.
+
+        Args:
+            X: As for `Classifier.fit`.
+        """
         return self._answers(X, "predict")
 
 

@@ -14,7 +14,15 @@ _THINNEST, _THICKEST = 24, 40
 
 
 def bars(names: Sequence[object], values: ArrayLike, *, title: str, subtitle: str = "", x: str) -> Chart:
-    """A horizontal bar for each name, of the length in `values` (names,), in the order given. `x` names the axis."""
+    """A chart of horizontal bars, in the order given.
+
+    Args:
+        names: A different name for each bar.
+        values: Their lengths.
+        title: The heading.
+        subtitle: A line under it.
+        x: The name of the axis.
+    """
     labels, lengths = [printable(name) for name in names], numbers(values, "values").ravel()
     check_paired(names=labels, values=lengths)
     if len(set(labels)) < len(labels):  # Their bars would be stacked into one.

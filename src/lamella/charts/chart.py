@@ -31,13 +31,24 @@ _PAGE = """<!DOCTYPE html>
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Chart:
-    """A chart that shows in a notebook and saves as a file. `spec` is Vega-Lite, with its data inside."""
+    """A chart that shows in a notebook and saves as a file.
+
+    Attributes:
+        spec: Its Vega-Lite, with the data inside.
+    """
 
     spec: Spec
 
     @classmethod
     def of(cls, title: str, subtitle: str, rows: list[Spec], **view: Any) -> Self:
-        """A chart of `rows` in the shared theme. `view` is the rest of its Vega-Lite."""
+        """A chart of your own, in the shared theme.
+
+        Args:
+            title: The heading.
+            subtitle: A line under it.
+            rows: The data, as a dict for each row.
+            view: The rest of its Vega-Lite, such as `mark` and `encoding`.
+        """
         return cls(
             {
                 "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
@@ -61,7 +72,11 @@ class Chart:
         return str(self.spec["title"]["subtitle"])
 
     def save(self, path: StrPath) -> None:
-        """Write PNG, SVG or a page that needs no network, as the suffix says."""
+        """Save the chart.
+
+        Args:
+            path: Its suffix picks the format: .png, .svg, or .html for a page that needs no network.
+        """
         writers: dict[str, Callable[[], bytes]] = {
             ".png": self.to_png,
             ".svg": lambda: self.to_svg().encode(),

@@ -17,7 +17,13 @@ _SPAN_FOR_LOG = 30
 
 
 class Line(NamedTuple):
-    """`y` (points,) over `x` (points,). Lines of one name share a colour. Its points may be left unjoined."""
+    """One line for `charts.lines`.
+
+    Args:
+        name: Its name in the legend. Lines of one name share a colour.
+        x, y: Its points' coordinates.
+        joined: If False, only the points are drawn.
+    """
 
     name: str
     x: ArrayLike
@@ -39,12 +45,19 @@ def lines(
     dots: bool = True,
     guide: tuple[tuple[float, float], tuple[float, float]] | None = None,
 ) -> Chart:
-    """Draw lines, with a legend if they have several names. `x` and `y` name the axes.
+    """A line chart, with a legend if the lines have several names.
 
-    log: a logarithmic y axis. None chooses it for positive values that span a factor of 30. log_x: the same for x.
-    zero, percent: let the y axis reach down to 0; label it in percent.
-    dots: mark the points of a line that has few.
-    guide: the two ends of a dashed line to compare with.
+    Args:
+        series: A `charts.Line` for each.
+        title: The heading.
+        subtitle: A line under it.
+        x, y: The names of the axes.
+        log: Make the y axis logarithmic. None does so for positive values that span a factor of 30.
+        log_x: Make the x axis logarithmic.
+        zero: Let the y axis reach down to 0.
+        percent: Label the y axis in percent.
+        dots: Show the points of a line that has few.
+        guide: The two ends, each (x, y), of a dashed line to compare with.
     """
     series = [_checked(line) for line in series]
     values = np.concatenate([np.zeros(0), *(np.ravel(line.y) for line in series)])

@@ -17,9 +17,13 @@ _MOST_NUMBERED = 14
 def confusion(
     counts: ArrayLike, classes: Sequence[object], *, subtitle: str = "", weighted: bool = False
 ) -> Chart:
-    """Draw `counts` (classes, classes), whose rows are actual. A cell is shaded by its share of its row.
+    """A confusion matrix, in which a cell is shaded by its share of its row.
 
-    weighted: the cells are sums of weights, which need not be whole.
+    Args:
+        counts: Of shape (classes, classes). Rows are actual, and columns predicted.
+        classes: Their names.
+        subtitle: A line under the heading.
+        weighted: The cells are sums of weights, which need not be whole.
     """
     names, counts = [printable(name) for name in classes], numbers(counts, "counts")
     if counts.shape != (len(names), len(names)) or (not weighted and (counts % 1).any()):

@@ -27,9 +27,13 @@ def pictures(
     title: str,
     subtitle: str = "",
 ) -> Chart:
-    """A grid of `images`, each (height, width) or (height, width, channels) from 0 to 255.
+    """A grid of pictures.
 
-    captions: for each picture a label, or a tuple of lines, to set under it.
+    Args:
+        images: Each of shape (height, width) or (height, width, channels), from 0 to 255.
+        captions: For each picture a label, or a tuple of lines, to set under it.
+        title: The heading.
+        subtitle: A line under it.
     """
     lines = [[*map(printable, each if isinstance(each, tuple | list) else [each])] for each in captions]
     if lines:

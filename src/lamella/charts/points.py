@@ -29,14 +29,23 @@ def scatter(
     legend: str | None = None,
     continuous: bool | None = None,
 ) -> Chart:
-    """Draw `points` (rows, columns), coloured by `labels` (rows,).
+    """A scatter plot, coloured by labels.
 
-    More than two columns are projected on their first two principal components, and one makes a strip.
+    Args:
+        points: Numbers of shape (rows, columns). More than two columns are projected on their first two
+            principal components (PCA), and one makes a strip for each class.
+        labels: A class or a number for each row. Past 20 classes, all but the 19 commonest are grey.
+        title: The heading.
+        columns: The columns' names, for the axes. A data frame brings its own.
+        legend: The labels' name.
+        continuous: Colour by a gradient, not by class. By default for fractions, or more than 20 numbers.
+
     Past 5,000 rows, a seeded sample that keeps the rare classes is drawn.
 
-    columns: the columns' names, for the axes. A data frame brings its own.
-    legend: the labels' name.
-    continuous: colour by a gradient, not by class. By default for fractions, or more than 20 numbers.
+    >>> import lamella as lm
+    >>> iris = lm.datasets.iris()
+    >>> lm.charts.scatter(iris.x, iris.y, title="Iris", legend="Species")
+    Chart('Iris')
     """
     columns = column_names(points) if columns is None else columns
     values = _checked_points(points, columns)
@@ -89,7 +98,12 @@ def named_points(points: ArrayLike, names: Sequence[str], title: str, noun: str)
 
 
 def agreement(actual: ArrayLike, predicted: ArrayLike, *, title: str = "Predicted against actual") -> Chart:
-    """Draw `predicted` (rows,) against `actual` (rows,), over the line on which they would be equal."""
+    """Predictions against the true values, over the line on which they would be equal.
+
+    Args:
+        actual, predicted: A number for each row.
+        title: The heading.
+    """
     actual, predicted = numbers(actual, "actual values").ravel(), numbers(predicted, "predictions").ravel()
     check_paired(actual=actual, predicted=predicted)
     pairs = _checked_points(np.column_stack([actual, predicted]), None)

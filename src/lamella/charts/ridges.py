@@ -12,7 +12,13 @@ _OVERLAP = 3.0
 
 
 class Ridge(NamedTuple):
-    """One histogram: `counts` in equal bins from `low` to `high`, at the time `at`."""
+    """One histogram for `charts.ridges`.
+
+    Args:
+        at: Its time, such as a step.
+        low, high: The range of its bins, which are equally wide.
+        counts: The count in each bin.
+    """
 
     at: int
     low: float
@@ -21,7 +27,14 @@ class Ridge(NamedTuple):
 
 
 def ridges(histograms: Sequence[Ridge], *, title: str, subtitle: str = "", time: str = "Step") -> Chart:
-    """Draw up to 12 of the histograms, the earliest at the back, each scaled to its own peak."""
+    """Histograms over time, the earliest at the back, each scaled to its own peak.
+
+    Args:
+        histograms: A `charts.Ridge` for each, in order. Up to 12 are drawn, evenly spread.
+        title: The heading.
+        subtitle: A line under it.
+        time: The name of the axis of time.
+    """
     picked = np.unique(np.linspace(0, len(histograms) - 1, min(len(histograms), _MOST_RIDGES)).round())
     shown = [histograms[int(index)] for index in picked]
     rows = []

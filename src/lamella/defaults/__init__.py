@@ -29,7 +29,13 @@ __all__ = ["Plan", "Trained", "named", "override", "recipe", "train", "train_spe
 
 @dataclass(frozen=True)
 class Trained:
-    """A trained network, with each member's history, and the `history` that listeners saw."""
+    """What `defaults.train_spec` gives.
+
+    Attributes:
+        network: The trained network.
+        histories: The `History` of each member of an ensemble. A single network has one.
+        history: That of the run as a whole, as listeners saw it.
+    """
 
     network: Network
     histories: tuple[History, ...]
@@ -45,7 +51,21 @@ def train(
     fine_tune: bool = False,
     **options: Any,
 ) -> Network:
-    """A network trained on `data` by the default `recipe`. `options` are those of `train_spec`."""
+    """Train the default network for a data set, and give the `Network`. No test set is held out.
+
+    Args:
+        data: The examples, with their targets.
+        task: "classify", "regress" or "autoencode". By default it follows from the targets.
+        seed: It fixes the starting weights and the shuffling.
+        backbone: A pretrained network, as `zoo.pretrained` takes it, to put a head on.
+        fine_tune: After the head, train the backbone's last blocks too.
+        options: Those of `defaults.train_spec`.
+
+    >>> import lamella as lm
+    >>> train, test = lm.datasets.iris().split()
+    >>> lm.defaults.train(train).evaluate(test).accuracy > 0.85
+    True
+    """
     if backbone not in (None, "none"):
         from lamella.pretrained.backbone import Backbone
 
@@ -71,16 +91,23 @@ def train_spec(
     engine: EngineChoice = "native",
     threads: int | None = None,
 ) -> Trained:
-    """Train the network, or the ensemble, that a spec describes. An autoencoder takes `data` without `y`.
+    """Train the network, or the ensemble, that a spec describes, and give `defaults.Trained`.
 
-    checkpoint: a model file that is written at the start, every 30 seconds and on Ctrl-C.
-    resume: go on from `checkpoint`, if it has been written yet, to the same bits as an unbroken run.
-        A path names another file to go on from, which is only read.
-    time_budget: seconds after which training ends with what it has.
-    held_out: rows that are set aside already. A spec that would hold some out only to calibrate takes these.
-    backbone: the one that the spec names, if it is open already.
-    untrained: the model of this spec to start from, if it has weights and preprocessing already.
-    params: parameters to start from, by name.
+    Args:
+        spec: A dict; or TOML, JSON or YAML, as text or as a file.
+        data: The examples, with their targets. An autoencoder takes them without `y`.
+        listeners, class_weights: As for `Network.fit`.
+        checkpoint: A model file that is written at the start, every 30 seconds and on Ctrl-C.
+        resume: Continue from `checkpoint`, if it has been written yet, to exactly the result of an unbroken
+            run. A path names another file to continue from, which is only read.
+        time_budget: Seconds after which training ends with what it has.
+        held_out: Rows that are set aside already. A spec that would hold some out only to calibrate takes
+            these.
+        backbone: The one that the spec names, if it is open already.
+        params: Parameters to start from, by name.
+        untrained: The model of this spec to start from, as `Network.saved` gives it, if it has weights and
+            preprocessing already.
+        engine, threads: As for `Network`.
     """
     plan = Plan.of(spec)
     start = checkpoint if resume is True else resume

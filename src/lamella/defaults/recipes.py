@@ -44,10 +44,14 @@ _MADE_FOR |= dict.fromkeys(zoo.FOR_TEXT, "text")
 def recipe(
     data: Dataset, *, task: str | None = None, seed: int = 0, backbone: object = None, fine_tune: bool = False
 ) -> Spec:
-    """The default spec for `data`, chosen by its size and kinds alone.
+    """The spec of the default network for a data set, which is chosen by its size and kinds alone.
 
-    `task` is classify, regress or autoencode; by default it follows from the targets.
-    With a `backbone`, as `zoo.pretrained` takes it, the spec is for a head on that, and may `fine_tune` it.
+    Args:
+        data: The examples, with their targets.
+        task: "classify", "regress" or "autoencode". By default it follows from the targets.
+        seed: It fixes the starting weights and the shuffling.
+        backbone: A pretrained network, as `zoo.pretrained` takes it, to put a head on.
+        fine_tune: After the head, train the backbone's last blocks too.
     """
     profile = Profile.of(data, task)
     if (
@@ -80,7 +84,15 @@ def recipe(
 def named(
     name: str, data: Dataset, *, task: str | None = None, seed: int = 0, width: int | None = None
 ) -> Spec:
-    """The spec of one of `zoo.MODELS`, with an output and training that suit `data`, and words' vectors of `width`."""
+    """The spec of a ready network, with an output and a training that suit a data set.
+
+    Args:
+        name: "mlp", "lenet", "vgg", "resnet", "lstm", "autoencoder", "text_cnn" or "transformer".
+        data: The examples, with their targets.
+        task: "classify", "regress" or "autoencode". By default it follows from the targets.
+        seed: It fixes the starting weights and the shuffling.
+        width: For text, the length of a word's vector.
+    """
     if name not in zoo.MODELS:
         raise SpecError(unknown("model", name, zoo.MODELS))
     if name == "autoencoder":

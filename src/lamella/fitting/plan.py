@@ -33,15 +33,19 @@ _Members = Annotated[int, msgspec.Meta(ge=1, le=MAX_MEMBERS)]
 
 @dataclass(frozen=True)
 class Plan:
-    """A checked spec.
+    """A spec that has been checked. `defaults.Plan.of` gives one.
 
-    members: how many copies of the network are trained, each from its own seed, and averaged.
-    validation: the share of the rows that each holds out, and measures after every epoch.
-    patience: each stops after so many epochs without a better validation loss, and keeps its best weights.
-    calibrate: each ends by fitting the temperature of its probabilities to the rows that it held out.
-        On a frozen backbone it needs none: further heads are trained for it, each without some of the rows.
-    backbone: the pretrained network whose features the layers read.
-    fine_tune: once the layers have learned from those, its last blocks are trained with them.
+    Attributes:
+        network: The layers and settings of one network.
+        members: How many copies of the network are trained, each from its own seed, and averaged.
+        validation: The share of the rows that each holds out, and measures after every epoch.
+        patience: Each stops after this many epochs without a better validation loss, and keeps its best
+            weights.
+        calibrate: Each ends by fitting the temperature of its probabilities to the rows that it held out. On
+            a frozen backbone it needs none: further heads are trained for it, each without some of the rows.
+        fine_tune: Once the layers have learned from the backbone's features, its last blocks are trained with
+            them.
+        backbone: The pretrained network whose features the layers read.
     """
 
     network: NetworkSpec
@@ -54,7 +58,11 @@ class Plan:
 
     @classmethod
     def of(cls, source: "SpecSource | Plan") -> "Plan":
-        """From a mapping, or from TOML, JSON or YAML: the text or a file."""
+        """Check a spec.
+
+        Args:
+            source: A dict; or TOML, JSON or YAML, as text or as a file.
+        """
         if isinstance(source, Plan):
             return source
         spec = read_spec(source)
@@ -76,7 +84,12 @@ class Plan:
 
     @classmethod
     def of_model(cls, model: Model, resume: bool = False) -> "Plan":
-        """What the model's next `fit` is to do."""
+        """What a model's next `fit` is to do.
+
+        Args:
+            model: A network's inner state.
+            resume: Whether that `fit` continues an unfinished one.
+        """
         if not pending_plan(model, resume):
             return cls(model.blueprint.spec)
         try:
@@ -110,7 +123,11 @@ class Plan:
         return self.added_to(spec | {"seed": self.network.seed, "fit": fit})
 
     def added_to(self, spec: Spec) -> Spec:
-        """A network's spec, with the plan's own settings added."""
+        """A spec with the plan's own settings added.
+
+        Args:
+            spec: That of one network, as a dict.
+        """
         fit = spec["fit"] | (self._in_fit() if self.validation or self.backbone else {})
         spec = spec | {"fit": {name: value for name, value in fit.items() if value is not None}}
         return spec | {"ensemble": self.members} if self.members > 1 else spec
@@ -124,7 +141,14 @@ def override(
     lr: float | None = None,
     seed: int | None = None,
 ) -> Spec:
-    """A copy of a spec with the given settings changed. A schedule keeps its shape, and peaks at `lr`."""
+    """A copy of a spec, as a dict, with some settings changed.
+
+    Args:
+        spec: A dict; or TOML, JSON or YAML, as text or as a file.
+        epochs, batch_size: As for `Network.fit`.
+        lr: The learning rate. A schedule keeps its shape, and peaks there.
+        seed: As for `Network`.
+    """
     changed = copy.deepcopy(read_spec(spec))
     for name, value in (("epochs", epochs), ("batch_size", batch_size)):
         if value is not None:

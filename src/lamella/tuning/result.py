@@ -14,7 +14,17 @@ _TRIALS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Trial:
-    """One try. `score` is its last `metric` on the validation rows, and `note` says why it has none."""
+    """One try of a search.
+
+    Attributes:
+        number: Its number in the study.
+        state: "complete", "pruned", "diverged" or "invalid".
+        score: Its last score on the validation rows, or None.
+        seconds: How long it took.
+        params: The values that it tried, by their place in the spec.
+        metric: What the score is.
+        note: Why it has no score, if it has none.
+    """
 
     number: int
     state: State
@@ -31,9 +41,12 @@ class Trial:
 
 @dataclass(frozen=True, repr=False)
 class TuningResult:
-    """The `trials`, the complete ones first and from best to worst, and the `final` training of the best spec.
+    """What a search found. It prints as the best trials, and then the test scores.
 
-    metric: what the trials were scored by, on validation rows. `final.evaluation` is of the test rows.
+    Attributes:
+        trials: Each `tuning.Trial`, the complete ones first and from best to worst.
+        metric: What they were scored by, on validation rows.
+        final: The `workflows.TrainingResult` of the best spec. Its scores are of the test rows.
     """
 
     trials: tuple[Trial, ...]
@@ -55,7 +68,11 @@ class TuningResult:
         return self.final.to_mapping() | {"metric": self.metric, "trials": list(map(asdict, self.trials))}
 
     def table(self, limit: int | None = None) -> str:
-        """The trials, or the best `limit` of them, as text."""
+        """The trials as a table of text.
+
+        Args:
+            limit: Give only this many of the best.
+        """
         shown = self.trials[:limit]
         names = list(dict.fromkeys(name for trial in shown for name in trial.params))
         rows = [

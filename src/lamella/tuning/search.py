@@ -60,17 +60,30 @@ def tune(
     listeners: Sequence[object] = (),
     **settings: Any,
 ) -> TuningResult:
-    """Search for the best spec, train it on all the training rows, and score it once on the test rows.
+    """Hyperparameter search: find the best spec, train it on all the training rows, and score it once on the test rows.
 
-    spec: with ranges and choices. Without any, the search is around it, or around the default recipe.
-    trials, seconds: the study's size, counting earlier runs and other machines; the time that this call
-        searches for. With neither, 30 trials.
-    jobs: trials at a time. metric: what they are scored by, on the share `validation` of the training rows.
-    prune: end a trial that is behind the median of the others.
-    study: a SQLite file or a database URL. The same data, space and settings go on with the same search.
-    out: where to save the best model. listeners: for its training.
-    on_start, on_trial: called once the data is read, and after each trial.
-    settings: how to read and split the data, as for `lamella.workflows.train`.
+    Args:
+        source: Any source of `workflows.open_data`.
+        spec: A spec with ranges and choices. Without any, the search is around it, or around the default
+            network.
+        trials: The study's size, counting earlier runs and other machines. Without this or `seconds`, 30.
+        seconds: How long this call searches. The first trial may finish, and the final training comes on top.
+        jobs: How many trials run at a time, sharing the cores. A search is reproducible with one job and no
+            ensemble.
+        metric: What trials are scored by: a metric's name, or a function of the evaluation of which more is
+            better. By default "log_loss" for classes, "balanced_accuracy" with class weights, and "rmse" for
+            numbers.
+        validation: The share of the training rows that trials are scored on.
+        prune: End a trial early that is behind the median of the others.
+        study: A SQLite file or a database's URL. The same data, space and settings continue the same search.
+        out: Where to save the best model.
+        on_start: A function that is given the `workflows.Setup` once the data is read.
+        on_trial: A function that is given each `tuning.Trial` when it ends.
+        listeners: Those of the final training.
+        settings: How to read and split the data, as for `workflows.train`.
+
+    Returns:
+        A `tuning.TuningResult`.
     """
     require("optuna", "tune", "Searching")
     from lamella.tuning.study import open_study

@@ -125,7 +125,7 @@ def _inputs(dataset: Dataset, terms: _Terms) -> Array:
         elif column.kind == "number":
             marks = {source.decimal, column.decimal} if own.delimiter == schema.delimiter else set()
             if marks == {".", ","} or _units_differ(source, column):
-                raise _lost(f"{source.name!r} differs from training in its decimal mark, unit or % sign")
+                raise _lost(f"{source.name!r} differs from training in its decimal separator, unit or % sign")
             values = _numbers(held[source.name], source)
             arrays = [np.where(np.isin(values, gaps.numbers), np.nan, values) - column.offset]
         else:
