@@ -18,9 +18,13 @@ markdown_extensions:
   - toc: { permalink: true }
   - pymdownx.highlight
   - pymdownx.superfences
+  - tools.reference
 nav:
   - Start:
       - Home: index.md
+      - tutorial.md
+      - datasets.md
+      - errors.md
   - Guides:
       - tables.md
       - text.md
@@ -52,16 +56,26 @@ nav:
       - onnx.md
       - keras.md
   - Reference:
-      - commands.md
-      - python.md
-      - layers.md
-      - losses.md
+      - reference/index.md
+      - reference/commands.md
+      - reference/workflows.md
+      - reference/network.md
+      - reference/data.md
+      - reference/layers.md
+      - reference/training.md
+      - reference/evaluation.md
+      - reference/vectors.md
+      - reference/sklearn.md
+      - reference/ops.md
   - Rules and formats:
-      - datasets.md
+      - reading-tables.md
+      - reading-files.md
+      - methods.md
       - spec-file.md
       - model-file.md
       - dl4j-files.md
       - limits.md
   - About:
       - performance.md
+      - benchmarks.md
       - architecture.md

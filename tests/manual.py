@@ -14,12 +14,27 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 @dataclass
 class Sample:
-    """A block of code. One that follows `<!-- not run: why -->` is only parsed."""
+    """A block of code. One that follows `<!-- not run: why -->` is only parsed.
+
+    One that follows `<!-- downloads -->` may fetch pretrained weights.
+    """
 
     language: str
     text: str
     line: int
     runs: bool
+    downloads: bool
+
+    def commands(self):
+        """What follows `lamella` in each command, up to a pipe or a redirection, and the lines shown under it."""
+        text = self.text.replace("\\\n", " ")
+        if self.language == "console":
+            entries = [entry.splitlines() for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
+        else:
+            entries = [[line] for line in text.splitlines()]
+        for typed, *shown in entries:
+            if found := re.fullmatch(r"(?:srun |\w+=\S+ )*lamella (.*)", typed):
+                yield re.split(r" [|>&]", found[1])[0], list(filter(None, shown))
 
 
 @cache
@@ -30,7 +45,13 @@ def _tokens(page):
 def samples(page):
     tokens = _tokens(page)
     return [
-        Sample(token.info, token.content, token.map[0] + 1, not before.content.startswith("<!-- not run: "))
+        Sample(
+            token.info,
+            token.content,
+            token.map[0] + 1,
+            not before.content.startswith("<!-- not run: "),
+            before.content.startswith("<!-- downloads -->"),
+        )
         for before, token in zip([tokens[0], *tokens], tokens, strict=False)
         if token.type in ("fence", "code_block")
     ]

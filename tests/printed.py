@@ -1,4 +1,4 @@
-"""Checks on what the manual's commands print. They run briefly on made-up files, so figures differ."""
+"""Checks on what the manual's commands print. Figures may differ from those shown."""
 
 import csv
 import json
@@ -15,26 +15,35 @@ _HEADLINE = re.compile(
 )
 
 
-def check_shown(shown, printed):
-    """The lines that a console sample shows are printed, in that order."""
-    left, classes = iter(printed.splitlines()), []
+def as_printed(shown, printed):
+    """The lines that a console sample shows, with the figures that were printed. They must come in that order.
+
+    A … stands for any text.
+    """
+    left, classes, lines = iter(printed.splitlines()), [], []
     for line in shown:
-        if line.startswith("prediction,"):
-            pattern = ".*".join(map(re.escape, line.split("…")))
+        first, comma, rest = line.partition(",")
+        if first == "prediction":
             classes = re.findall(r"p\((.*?)\)", line)
-        elif line.partition(",")[0] in classes:
-            pattern = "[^,]+," + _with_any_figures(line.partition(",")[2])
+            pattern = ").*?(".join(map(re.escape, line.split("…")))
+        elif comma and first in classes:
+            pattern = "[^,]+," + _with_any_figures(rest)
         else:
             pattern = _with_any_figures(line)
-        assert any(re.fullmatch(pattern, real) for real in left), f"{line!r} is not in:\n{printed}"
+        found = next(filter(None, (re.fullmatch(f"({pattern})", real) for real in left)), None)
+        assert found, f"{line!r} is not in:\n{printed}"
+        lines.append("…".join(found.groups()))
+    return lines
 
 
 def _with_any_figures(line):
-    """A pattern in which a count stays a count, a score keeps its four decimals, and … is anything."""
+    """A pattern in which a count stays a count, a score keeps its four decimals, and … parts the groups."""
     pattern = ""
-    for part in re.split(f"({_FIGURE}|…)", line):
+    for part in re.split(f"({_FIGURE}|…| +)", line):
         if part == "…":
-            pattern += ".*"
+            pattern += ").*?("
+        elif part.isspace():
+            pattern += " +"
         elif part.isdecimal():
             pattern += r"\d+"
         elif re.fullmatch(r"\d\.\d{4}", part):
@@ -54,7 +63,7 @@ def check_well_formed(words, out, err):
     elif "--json" in words:
         assert json.loads(out, parse_constant=pytest.fail)
     elif command in ("predict", "encode"):
-        _check_csv(out, Path(words[2]), by_row="--latest" not in words and words[2] != "trips.csv")
+        _check_csv(out, Path(words[2]), by_row="--latest" not in words and "trips.csv" not in words)
     elif command == "convert":
         assert words[2] in err and Path(words[2]).stat().st_size
     elif command in ("train", "evaluate", "tune") and not {"--print-spec", "--find-lr"} & {*words}:

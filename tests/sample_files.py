@@ -3,6 +3,7 @@
 An example that names one of `MAKERS` finds it in its folder.
 """
 
+import re
 import zipfile
 from functools import cache
 
@@ -28,6 +29,15 @@ def makes(*names):
         return maker
 
     return register
+
+
+def named_in(text):
+    """The files that a sample names."""
+    return [
+        name
+        for name in MAKERS
+        if re.search(rf"""[\s"'=]{re.escape(name)}(?![.-]){"" if "/" in name else "[^A-Za-z_]"}""", text)
+    ]
 
 
 def _random(path):
@@ -68,6 +78,21 @@ def penguin_model(path):
     net = lm.Network([lm.Dense(8), lm.Output()])
     net.fit(lm.read_table(pd.DataFrame(_penguins(_random(path))), target="species"))
     net.save(path)
+
+
+@makes("survey.csv")
+def word_among_numbers(path):
+    _write(path, {"size": [*range(10, 120, 10), "unknown"], "label": ["a", "b"] * 6})
+
+
+@makes("orders.csv")
+def ambiguous_dates(path):
+    path.write_text("day,amount,label\n01/02/24,5,a\n03/04/24,6,b\n05/06/24,7,a\n")
+
+
+@makes("notes.csv")
+def long_row(path):
+    path.write_text("size,place,label\n1,Oslo,a\n2,Paris, France,b\n3,Rome,b\n")
 
 
 @makes("machines.csv")

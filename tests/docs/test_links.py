@@ -18,9 +18,15 @@ def test_links_and_anchors_resolve(page):
     def resolves(link):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
-        return target.exists() and (not anchor or anchor in anchors(target))
+        generated = target.parent.name == "reference"  # The site's build checks the anchors of those.
+        return target.exists() and (not anchor or generated or anchor in anchors(target))
 
     assert [link for link in links(page) if "://" not in link and not resolves(link)] == []
+
+
+@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.stem)
+def test_no_link_leaves_the_site_s_folder(page):
+    assert [link for link in links(page) if link.startswith("../")] == []
 
 
 @each_page

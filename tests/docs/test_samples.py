@@ -1,16 +1,19 @@
 """Each page's samples run in order, in one folder and one namespace, with the files of sample_files.py."""
 
 import ast
+import os
 import re
 import shlex
 import shutil
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from manual import PAGES, samples
-from printed import check_shown, check_well_formed
-from sample_files import MAKERS
+from printed import as_printed, check_well_formed
+from sample_files import MAKERS, named_in
 
 import lamella as lm
 from lamella import cli
@@ -21,7 +24,7 @@ from lamella.tuning import space
 ONLY_PARSED = re.compile(
     r"://|^(board|demo|serve)\b|mnist\b|--(coordinator|cluster|devices|engine jax)|\.\.\.|DATA"
 )
-# Flags that are added to make a command quick, unless it has them.
+# Flags that are added to make a command quick, unless it has them or its output is shown.
 SHORTENED = {"train": [["--epochs", "1"], ["--no-report"]], "tune": [["--trials", "1"]]}
 
 
@@ -31,13 +34,10 @@ def supply(tmp_path_factory):
     store = tmp_path_factory.mktemp("sample files")
 
     def supply(text):
-        for name, make in MAKERS.items():
-            named = re.search(
-                rf"""[\s"'=]{re.escape(name)}(?![.-]){"" if "/" in name else "[^A-Za-z_]"}""", text
-            )
-            if named and not Path(name).exists():
+        for name in named_in(text):
+            if not Path(name).exists():
                 if not (store / name).exists():
-                    make(store / name)
+                    MAKERS[name](store / name)
                 (shutil.copytree if (store / name).is_dir() else shutil.copy)(store / name, name)
 
     return supply
@@ -49,38 +49,61 @@ def alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LAMELLA_DATA", str(tmp_path / "data sets"))
     monkeypatch.setenv("LAMELLA_THREADS", "1")
-    monkeypatch.setattr(
-        socket, "getaddrinfo", lambda host, *_, **__: pytest.fail(f"A sample looked up {host}")
-    )
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    look_up = socket.getaddrinfo
+
+    def only_here(host, *more, **settings):
+        if host != "127.0.0.1":
+            pytest.fail(f"A sample looked up {host}")
+        return look_up(host, *more, **settings)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_here)
+
+
+@pytest.fixture
+def lamella(capsys, online):
+    """Runs a command, and gives its exit status and both streams. Only a process of its own can download."""
+
+    def run(words, downloads):
+        if not downloads:
+            capsys.readouterr()
+            return cli.main(words), *capsys.readouterr()
+        command = [sys.executable, "-m", "lamella", *words]
+        done = subprocess.run(command, env=online, capture_output=True, encoding="utf-8", check=False)
+        if "Cannot download" in done.stderr and not os.environ.get("CI"):
+            pytest.skip("the Hugging Face Hub cannot be reached")
+        return done.returncode, done.stdout, done.stderr
+
+    return run
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if samples(page)], ids=lambda page: page.stem)
-def test_the_samples_of_a_page(page, supply, capsys):
+def test_the_samples_of_a_page(page, supply, lamella, capsys):
     namespace = {"__name__": page.stem}
     for sample in samples(page):
         if sample.language == "python":
-            code = compile(
-                "\n" * sample.line + sample.text, page, "exec"
-            )  # so that errors give the page's line
+            # The blank lines make errors give the page's line.
+            code = compile("\n" * sample.line + sample.text, page, "exec")
             if sample.runs:
                 supply(sample.text)
+                capsys.readouterr()
                 exec(code, namespace)
                 printed = capsys.readouterr().out
                 assert all(value in printed for value in promised(sample.text)), printed
         elif sample.language in ("toml", "json", "yaml") and sample.runs:
             build(read_spec(sample.text))
         elif sample.language in ("", "sh", "console"):
-            for line, shown in commands(sample):
+            for line, shown in sample.commands():
                 words = shlex.split(line, comments=True)
                 cli.app.parse_args(words, exit_on_error=False, print_error=False)
                 if sample.runs and not ONLY_PARSED.search(line):
                     supply(f" {line} ")
-                    capsys.readouterr()
-                    status = cli.main(shortened(words))
-                    out, err = capsys.readouterr()
-                    assert status == 0, f"lamella {line}\n{err}"
-                    check_well_formed(words, out, err)
-                    check_shown(shown, err + out)
+                    status, out, err = lamella(words if shown else shortened(words), sample.downloads)
+                    refused = any(text.startswith("lamella: ") for text in shown)
+                    assert status == (2 if refused else 0), f"lamella {line}\n{err}"
+                    if not refused:
+                        check_well_formed(words, out, err)
+                    as_printed(shown, out + err if words[0] in ("predict", "samples") else err + out)
 
 
 def promised(text):
@@ -96,18 +119,6 @@ def promised(text):
 def build(spec):
     space.check(spec)
     lm.Network.from_spec(space.corner(spec, 0)[0])
-
-
-def commands(sample):
-    """What follows `lamella` in each command, up to a pipe or a redirection, and the lines shown under it."""
-    text = sample.text.replace("\\\n", " ")
-    if sample.language == "console":
-        entries = [entry.splitlines() for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
-    else:
-        entries = [[line] for line in text.splitlines()]
-    for typed, *shown in entries:
-        if found := re.fullmatch(r"(?:srun |\w+=\S+ )*lamella (.*)", typed):
-            yield re.split(r" [|>&]", found[1])[0], list(filter(None, shown))
 
 
 def shortened(words):
