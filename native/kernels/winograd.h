@@ -134,12 +134,20 @@ KERNEL(into_tiles, const float* x, Int images, Int image_size, const Offset* pla
     });
 }
 
-// A bit for each pixel of a block that has a number other than 0.
-std::uint64_t occupied_pixels(const float* x, const Offset* places, Int pixels, Int channels) {
-    std::uint64_t bits = 0;
-    for (Int i = 0; i < pixels; ++i)
-        bits |= std::uint64_t(places[i] >= 0 && any_nonzero(x + places[i], channels)) << i;
-    return bits;
+// A bit for each pixel of a block at which a window begins that has a number other than 0. For each phase,
+// `places` has the block's pixels, and `taps` is negative where the window has none.
+std::uint64_t occupied_windows(const float* x, const Offset* places, Int channels, Int phases,
+                               const Offset* taps, Int points, Int size, bool square) {
+    const Int pixels = square ? points * points : points, area = square ? size * size : size;
+    std::uint64_t windows = 0;
+    for (; phases > 0; --phases, places += pixels, taps += area) {
+        std::uint64_t bits = 0;
+        for (Int i = 0; i < pixels; ++i)
+            bits |= std::uint64_t(places[i] >= 0 && any_nonzero(x + places[i], channels)) << i;
+        for (Int i = 0; i < area; ++i)
+            if (taps[i] >= 0) windows |= bits >> (i / size * points + i % size);
+    }
+    return windows;
 }
 
 // The other way, and then finished. add: in place of `added`, the result adds to what `out` holds.
@@ -148,17 +156,15 @@ std::uint64_t occupied_pixels(const float* x, const Offset* places, Int pixels, 
 // there.
 KERNEL(from_tiles, const float* x, Int tile_step, Int point_step, Int square, Int size, float* out,
        Int images, Int image_size, const Offset* places, Int tiles, Int channels, Int add,
-       const float* source, Int source_size, const Offset* source_places, Int source_channels,
-       FINISH_PARAMETERS) {
+       const float* source, Int source_size, const Offset* source_places, Int source_channels, Int phases,
+       const Offset* taps, FINISH_PARAMETERS) {
     bool exact = false;
     for (Int i = 0; source && i < channels; i += lanes)
         exact |= nonzero_lanes(first(load(bias + i), channels - i, 1)) + 1 != 1u << lanes;
     if (add) added = out;
     with_block(square, size, [=]<bool Square, int Points, int Size>() __attribute__((noinline)) {
         constexpr int area = Square ? Size * Size : Size;
-        constexpr int span = Square ? Points * Points : Points, taps = Points + 1 - Size;
-        std::uint64_t window = (1 << taps) - 1;
-        for (int row = 1; Square && row < taps; ++row) window |= window << Points;
+        constexpr int span = Square ? Points * Points : Points;
         const float* tile = x;
         for (Int image = 0; image < images && Size < Points; ++image) {
             const Finish finish = FINISH.from(0, image * image_size);
@@ -166,8 +172,8 @@ KERNEL(from_tiles, const float* x, Int tile_step, Int point_step, Int square, In
             const Offset* at = places;
             for (Int t = 0; t < tiles; ++t, at += area, tile += tile_step) {
                 const std::uint64_t occupied =
-                    exact ? occupied_pixels(source + image * source_size, source_places + t * span, span,
-                                            source_channels)
+                    exact ? occupied_windows(source + image * source_size, source_places + t * phases * span,
+                                             source_channels, phases, taps, Points, Points + 1 - Size, Square)
                           : 0;
                 for (Int i = 0; i < channels; i += lanes) {
                     const Vec start = finish.start(i);
@@ -177,7 +183,7 @@ KERNEL(from_tiles, const float* x, Int tile_step, Int point_step, Int square, In
                             const Offset* here = at + pixel;
                             if (__builtin_expect(exact, 0)) {
                                 UNROLLED(j, Size)
-                                    if (!(occupied >> (pixel / Size * Points + j) & window)) row[j] = Vec{};
+                                    if (!(occupied >> (pixel / Size * Points + j) & 1)) row[j] = Vec{};
                             }
                             UNROLLED(j, Size) row[j] += start;
                             finish.in_registers([&](auto body) __attribute__((always_inline)) {

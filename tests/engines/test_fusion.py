@@ -43,12 +43,30 @@ def test_winograd_in_all_three_passes(plans, kernel, padding, shape, channels, f
     assert plans.kernels().count("from_tiles") >= 3
 
 
-@pytest.mark.parametrize("kernel", [3, 5, (3, 1)])
-def test_a_blank_window_opens_no_relu_while_the_biases_are_zero(plans, kernel):
-    x = np.zeros((4, 12, 12, 64), np.float32)
-    x[:, 5, 6] = normal(4, 64)
+@pytest.mark.parametrize(
+    ("kernel", "padding", "shape", "channels", "filters", "batch"),
+    [
+        (5, 2, (15, 16), 21, 30, 9),  # in passes, with phases that end inside a vector
+        (5, "same", (8, 8), 70, 100, 5),  # point by point
+        (4, 1, (19, 18), 32, 48, 4),  # an odd margin
+        (6, "valid", (21, 20), 18, 32, 2),  # a last row that no window reads
+        (7, 3, (90, 84), 16, 17, 2),  # in bands
+    ],
+)
+def test_winograd_at_a_stride_of_two(plans, kernel, padding, shape, channels, filters, batch):
+    layers = [lm.Conv2D(channels, 1), lm.Conv2D(filters, kernel, 2, padding, activation="tanh"), MSE]
+    with mock.patch.object(fusion, "_CLEAR_GAIN", 10):
+        x, y = normal(2 * batch - 1, *shape, 2), normal(2 * batch - 1, 2)
+        assert_engines_agree(layers, x, y, batch_size=batch)
+    assert plans.kernels().count("from_tiles") >= 9
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (5, 1), ((3, 1), 1), (5, 2)])
+def test_a_blank_window_opens_no_relu_while_the_biases_are_zero(plans, kernel, stride):
+    x = np.zeros((4, 12 * stride, 12 * stride, 64), np.float32)
+    x[:, 5, 6], x[:, 10, 11] = normal(2, 4, 64)
     net = lm.Network(
-        [lm.Conv2D(64, kernel, padding="same"), lm.GlobalAvgPool(), MSE], updater=GRADIENT_KEEPER
+        [lm.Conv2D(64, kernel, stride, "same"), lm.GlobalAvgPool(), MSE], updater=GRADIENT_KEEPER
     )
     net.fit(x, normal(4, 2))
     assert "from_tiles" in plans.kernels()

@@ -152,15 +152,16 @@ def _unpadded(x: Value) -> tuple[Value, Pair]:
 def _cropped(crop: Value) -> Value:
     """The gradient of a padded image, computed for the image alone."""
     whole, amounts = crop.inputs[0], crop.attrs["amounts"]
-    is_gradient = whole.op == "window_scatter" or whole.attrs["flipped"]
+    is_gradient = whole.op == "window_scatter" or whole.attrs["tiling"].flipped
     if not is_gradient or len(whole.inputs) > 2 or np.max(amounts) > 0 or any(amounts[2]):
         return crop
     (top, left), down, across = whole.attrs.get("before", (0, 0)), -amounts[0][0], -amounts[1][0]
     whole = replace(whole, shape=crop.shape)
     if whole.op == "window_scatter":
         return _with(whole, before=(top + down, left + across))
-    tiling = replace(whole.attrs["tiling"], counts=crop.shape[:2])
-    return _with(whole, before=(top - down, left - across), tiling=tiling)
+    stride = whole.attrs["tiling"].stride
+    tiling = replace(whole.attrs["tiling"], result=crop.shape[:2], margin=(down % stride, across % stride))
+    return _with(whole, before=(top - down // stride, left - across // stride), tiling=tiling)
 
 
 def _by_winograd(node: Value, rows: int | None) -> Value | None:
@@ -169,7 +170,7 @@ def _by_winograd(node: Value, rows: int | None) -> Value | None:
     is_sequence = node.op == "conv2d" and node.lengths is not None
     if not can_tile(patches) or (patches.is_plain and not is_sequence):
         return None
-    if rows and node.op == "conv2d" and patches.taps == (5, 5):
+    if rows and node.op == "conv2d" and patches.taps == (5, 5) and patches.stride == (1, 1):
         # Its rounding would turn max pooling's close choices, and a run from DL4J would go astray.
         return None
     flipped = node.op == "input_gradient"
@@ -184,14 +185,16 @@ def _by_winograd(node: Value, rows: int | None) -> Value | None:
             _ANY_LENGTH * width,
         )  # A sequence's bits do not go by how far it is padded.
     rival = windows * len(patches.cells) * first.width * round_up(result.width, LINE)
+    if flipped and patches.stride != (1, 1):  # The plain way fills its vectors with a window's whole rows.
+        rival = windows * patches.taps[0] * first.width * round_up(patches.taps[1] * result.width, LINE)
     if _is_pooled(g):
         rival *= min(_COST_OF_A_POOLED_TERM / math.prod(g.attrs["stride"]), 1)
-    tiling = Tiling(patches.taps, (height, width))
+    tiling = Tiling(patches.taps, (height, width), patches.stride[0], flipped)
     if tiling.price((first.width, result.width), rows) > _CLEAR_GAIN * rival:
         return None
-    x, before = (first, (patches.taps[0] - 1, patches.taps[1] - 1)) if flipped else _unpadded(first)
-    tiling = replace(tiling, counts=result.shape[:2])
-    found = _with(node, x, *node.inputs[1:], tiling=tiling, before=before, flipped=flipped)
+    x, before = (first, (tiling.taps[0] - 1, tiling.taps[1] - 1)) if flipped else _unpadded(first)
+    tiling = replace(tiling, result=result.shape[:2])
+    found = _with(node, x, *node.inputs[1:], tiling=tiling, before=before)
     return replace(found, op="winograd_weight_gradient" if node.op == "weight_gradient" else "winograd")
 
 

@@ -12,7 +12,7 @@ from lamella.engines.native.emit.builder import PIECE, Builder, emitter
 from lamella.engines.native.emit.finish import finish
 from lamella.engines.native.emit.products import panel_arguments, transposition, width_arguments
 from lamella.engines.native.layout import LINE, Panels, odd_lines, round_up
-from lamella.engines.native.patches import Offsets
+from lamella.engines.native.patches import Offsets, Pair
 from lamella.engines.native.plan import (
     COUNT,
     ROWS,
@@ -38,32 +38,47 @@ _MOST_BANDS = 64  # Each has to be planned.
 
 
 class _Tiles:
-    """Room for the transforms of `count` tiles, as (points, count, channels), and the calls to fill and empty it."""
+    """Room for the transforms of `count` tiles, as (points, count, channels), and the calls to fill and empty it.
 
-    def __init__(self, plan: Builder, tiling: Tiling, count: int, channels: int, local: bool) -> None:
+    A tile's channels are those of each of the `phases` in turn.
+    """
+
+    def __init__(
+        self, plan: Builder, tiling: Tiling, count: int, channels: int, local: bool, phases: int = 1
+    ) -> None:
         self.plan, self.tiling, self.channels = plan, tiling, channels
-        self.row = round_up(channels, plan.isa.lanes) if channels < 8 * LINE else odd_lines(channels)
+        room = (phases - 1) * channels + round_up(channels, plan.isa.lanes)  # Whole vectors are stored.
+        self.row = round_up(room, plan.isa.lanes) if phases * channels < 8 * LINE else odd_lines(room)
         self.point = odd_lines(count * self.row)
         self.buffer, self.rows = Buffer(tiling.points * self.point, local=local), plan.spaced(count, self.row)
         self.own = self.buffer + (0 if local else START * (tiling.count * self.row))
 
-    def of(self, x: Value, size: tuple[int, int], before: tuple[int, int], band: slice) -> Call:
-        places = self.tiling.places(x.shape, size, before)[band]
-        return Call("into_tiles", x=self.plan[x], out=self.own, size=size[0], **self._layout(x, places))
+    def of(self, x: Value, size: int, phases: list[Offsets], band: slice) -> list[Call]:
+        return [
+            Call(
+                "into_tiles",
+                x=self.plan[x],
+                out=self.own + at * x.width,
+                size=size,
+                **self._layout(x, places[band]),
+            )
+            for at, places in enumerate(phases)
+        ]
 
-    def into(self, node: Value, band: slice) -> Call:
-        places = self.tiling.places(node.shape, self.tiling.yields)[band]
-        shared = self._layout(node, places) | finish(self.plan, node)
-        if self.plan.trains and "bias" in shared:
-            x = node.inputs[0]
-            read = self.plan.table(self.tiling.places(x.shape, self.tiling.span, node.attrs["before"])[band])
+    def into(self, node: Value, places: Offsets, band: slice) -> Call:
+        plan, tiling, x = self.plan, self.tiling, node.inputs[0]
+        shared = self._layout(node, places[band]) | finish(plan, node)
+        if plan.trains and "bias" in shared:
+            read = [phase[band] for phase in tiling.read(x.shape, node.attrs["before"])]
             shared |= {
-                "source": self.plan[x],
+                "source": plan[x],
                 "source_size": x.size,
-                "source_places": read,
+                "source_places": plan.table(np.stack(read, 1)),
                 "source_channels": x.width,
+                "phases": len(read),
+                "taps": plan.table(np.stack([tiling.taps_of(phase) for phase in tiling.phases])),
             }
-        return Call("from_tiles", x=self.own, out=self.plan[node], size=self.tiling.yields[0], **shared)
+        return Call("from_tiles", x=self.own, out=plan[node], size=tiling.yields[0], **shared)
 
     def _layout(self, image: Value, places: Offsets) -> dict[str, Argument]:
         return {
@@ -80,6 +95,8 @@ class _Tiles:
 
 def _fits_a_pass(plan: Builder, tiling: Tiling, panels: Panels) -> bool:
     tiles, size = plan.division.tile * tiling.count, tiling.points * panels.size
+    if tiling.flipped:
+        size *= len(tiling.phases)
     return any(size <= most and tiles >= fewest for most, fewest in _ENOUGH_TILES.items())
 
 
@@ -97,12 +114,11 @@ def _bands(tiling: Tiling, size: int) -> Iterator[tuple[slice, Number]]:
 
 
 def _weight_layout(
-    plan: Builder, tiling: Tiling, spacing: int, point: int, order: int = 1
+    plan: Builder, tiling: Tiling, taps: Offsets, spacing: int, point: int
 ) -> dict[str, Argument]:
-    """A panel of a weight as an image of one tile, whose pixels are the taps."""
-    places = plan.table(np.arange(tiling.taps[0] * tiling.taps[1])[::order] * spacing)
+    """A panel of a weight as an image of one tile, whose pixels are the `taps` of one phase."""
     return {
-        "places": places,
+        "places": plan.table(np.where(taps < 0, -1, taps * spacing)),
         "tiles": 1,
         "square": tiling.is_square,
         "size": tiling.taps[0],
@@ -110,36 +126,56 @@ def _weight_layout(
     }
 
 
-def _transformed_weight(plan: Builder, node: Value, panels: Panels) -> Buffer:
-    """One matrix in `panels` for each point. For an input's gradient, the weight is transposed and turned round."""
-    weight, tiling, flipped = node.inputs[1], node.attrs["tiling"], node.attrs["flipped"]
-    name, point = weight.attrs["name"], odd_lines(panels.size)
-    stored, area = plan.store.panels[name], weight.shape[0] * weight.shape[1]
-    layout = _weight_layout(plan, tiling, panels.stride, point, -1 if flipped else 1)
+def _by_phase(
+    plan: Builder, tiling: Tiling, stored: Panels, panels: Panels
+) -> Iterator[tuple[int, dict[str, Argument]]]:
+    """Where each phase's rows begin in one of the transformed `panels`, and where its taps lie in a `stored` one."""
+    spacing = panels.stride // len(tiling.phases)
+    images = {"images": panels.count, "image_size": stored.stride, "tile_step": panels.stride}
+    for at, phase in enumerate(tiling.phases):
+        layout = _weight_layout(plan, tiling, tiling.taps_of(phase), spacing, odd_lines(panels.size))
+        yield at * spacing, images | layout
 
-    def as_stored(out: Buffer) -> list[Job]:
+
+def _transformed_weight(plan: Builder, node: Value, panels: Panels) -> Buffer:
+    """One matrix in `panels` for each point."""
+    weight, tiling = node.inputs[1], node.attrs["tiling"]
+    name = weight.attrs["name"]
+
+    def jobs(out: Buffer) -> list[Job]:
         def calls(first: Number, size: int) -> list[Call]:
-            images = {"images": panels.count, "image_size": stored.stride, "tile_step": panels.stride}
             return [
-                Call("into_tiles", x=plan[weight] + first, out=out + first, channels=size, **images, **layout)
+                Call("into_tiles", x=plan[weight] + first, out=out + start + first, channels=size, **layout)
+                for start, layout in _by_phase(plan, tiling, plan.store.panels[name], panels)
             ]
 
-        return tiled(panels.stride, PIECE // 4, calls)
+        return tiled(panels.stride // len(tiling.phases), PIECE // 4, calls)
 
-    def turned(out: Buffer) -> list[Job]:
-        taps = Buffer(area * panels.stride, local=True)
+    return plan.prepared((name, "winograd", tiling.stride), tiling.points * odd_lines(panels.size), jobs)
 
+
+def _turned_weight(plan: Builder, node: Value, panels: Panels, phase: Pair) -> Buffer:
+    """The same for one phase of an input's gradient, whose weight is transposed and turned round."""
+    weight, tiling = node.inputs[1], node.attrs["tiling"]
+    name, point, wanted = weight.attrs["name"], odd_lines(panels.size), tiling.taps_of(phase)[::-1]
+    taps = Buffer(len(wanted) * panels.stride, local=True)
+    layout = _weight_layout(
+        plan, tiling, np.where(wanted < 0, -1, np.arange(len(wanted))), panels.stride, point
+    )
+
+    def jobs(out: Buffer) -> list[Job]:
         def calls(first: Number, rows: int) -> list[Call]:
             turning = [
                 transposition(
                     plan[weight],
-                    stored,
+                    plan.store.panels[name],
                     first + tap * panels.columns,
                     rows,
-                    taps + tap * panels.stride,
+                    taps + at * panels.stride,
                     panels.width,
                 )
-                for tap in range(area)
+                for at, tap in enumerate(wanted.tolist())
+                if tap >= 0
             ]
             target = out + first * panels.rows
             return [
@@ -149,38 +185,43 @@ def _transformed_weight(plan: Builder, node: Value, panels: Panels) -> Buffer:
 
         return tiled(panels.columns, panels.width, calls)
 
-    return plan.prepared((name, "winograd", flipped), tiling.points * point, turned if flipped else as_stored)
+    return plan.prepared((name, "turned", tiling.stride, phase), tiling.points * point, jobs)
 
 
 @emitter("winograd")
 def _convolution(plan: Builder, node: Value) -> None:
     (x, weight), tiling, division = node.inputs[:2], node.attrs["tiling"], plan.division
-    panels = Panels(x.width, node.width, plan.store.panels[weight.attrs["name"]].width)
-    if node.attrs["flipped"]:
+    read, written = tiling.read(x.shape, node.attrs["before"]), tiling.written(node.shape)
+    if tiling.flipped:
         panels = Panels.of((x.width, node.width), plan.isa)
-    right, point = _transformed_weight(plan, node, panels), odd_lines(panels.size)
+        rights = [_turned_weight(plan, node, panels, phase) for phase in tiling.phases]
+    else:
+        panels = Panels(len(read) * x.width, node.width, plan.store.panels[weight.attrs["name"]].width)
+        rights = [_transformed_weight(plan, node, panels)]
     shared_out = plan.bands(tiling.count // _FEWEST_FOR_A_THREAD)
     in_a_pass = _fits_a_pass(plan, tiling, panels) and 2 * shared_out > plan.bands(tiling.points)
     band_size = (
         min(_band_size(plan, tiling, panels), -(-tiling.count // shared_out)) if in_a_pass else tiling.count
     )
     count = band_size * (division.tile if in_a_pass else division.capacity)
-    given, made = (_Tiles(plan, tiling, count, value.width, in_a_pass) for value in (x, node))
+    given = _Tiles(plan, tiling, count, x.width, in_a_pass, len(read))
+    results = [_Tiles(plan, tiling, count, node.width, in_a_pass) for _ in written]
     plan.result(node)
 
-    def product(first: Number, points: int, tiles: Number) -> Call:
+    def product(phase: int, first: Number, points: int, tiles: Number) -> Call:
+        made, point = results[phase], odd_lines(panels.size)
         return Call(
             "matmul",
             a=given.buffer + first * given.point,
             a_rows=given.rows,
-            a_steps=plan.spaced(x.width),
-            b=right + first * point,
+            a_steps=plan.spaced(panels.rows),
+            b=rights[phase] + first * point,
             c=made.buffer + first * made.point,
             c_rows=made.rows,
             c_panel=panels.width,
             m=tiles,
             n=round_up(node.width, plan.isa.lanes),
-            k=x.width,
+            k=panels.rows,
             more=points - 1,
             a_next=given.point,
             b_next=point,
@@ -188,59 +229,59 @@ def _convolution(plan: Builder, node: Value) -> None:
             **panel_arguments(panels),
         )
 
-    calls = [
-        call
-        for band, tiles in _bands(tiling, band_size)
-        for call in (
-            given.of(x, tiling.span, node.attrs["before"], band),
-            product(0, tiling.points, tiles),
-            made.into(node, band),
-        )
-    ]
+    def whole(band: slice, tiles: Number) -> list[Call]:
+        calls = given.of(x, tiling.span[0], read, band)
+        for phase, places in enumerate(written):
+            calls += [product(phase, 0, tiling.points, tiles), results[phase].into(node, places, band)]
+        return calls
+
+    def at_point(first: Number, _: int) -> list[Call]:
+        return [product(phase, first, 1, ROWS * tiling.count) for phase in range(len(written))]
+
     if in_a_pass:
-        plan.add_bands(
-            node, [calls[at : at + 3] for at in range(0, len(calls), 3)] if shared_out > 1 else [calls]
-        )
+        bands = [whole(band, tiles) for band, tiles in _bands(tiling, band_size)]
+        plan.add_bands(node, bands if shared_out > 1 else [[call for band in bands for call in band]])
         return
-    plan.add_work(Work("rows", calls[:1], cost=8 * given.buffer.size))
-    plan.split(
-        tiled(tiling.points, 1, lambda first, _: [product(first, 1, ROWS * tiling.count)], tiling.points)
-    )
-    plan.add_work(Work("rows", calls[2:], cost=8 * made.buffer.size))
+    plan.add_work(Work("rows", given.of(x, tiling.span[0], read, slice(None)), cost=8 * given.buffer.size))
+    plan.split(tiled(tiling.points, 1, at_point, tiling.points))
+    ends = [made.into(node, places, slice(None)) for made, places in zip(results, written, strict=True)]
+    plan.add_work(Work("rows", ends, cost=8 * len(results) * results[0].buffer.size))
 
 
 @emitter("winograd_weight_gradient")
 def _weight_gradient(plan: Builder, node: Value) -> None:
     (x, g), tiling, division = node.inputs, node.attrs["tiling"], plan.division
     stored = node.attrs["panels"]
-    panels = Panels(x.width, g.width, stored.width)
+    read = tiling.read(x.shape, node.attrs["before"])
+    panels = Panels(len(read) * x.width, g.width, stored.width)
     # Each pass transforms its own sum, and adds that to its task's part.
-    in_a_pass = _fits_a_pass(plan, tiling, panels) and division.block * tiling.count >= x.width
+    in_a_pass = _fits_a_pass(plan, tiling, panels) and division.block * tiling.count >= panels.rows
     band_size = _band_size(plan, tiling, panels) if in_a_pass else tiling.count
     count = band_size * (division.tile if in_a_pass else division.capacity)
-    given, pulled = (_Tiles(plan, tiling, count, value.width, in_a_pass) for value in (x, g))
-    point = odd_lines(panels.size)
+    given = _Tiles(plan, tiling, count, x.width, in_a_pass, len(read))
+    pulled = _Tiles(plan, tiling, count, g.width, in_a_pass)
+    point, spacing = odd_lines(panels.size), x.width * panels.width
     sums = Buffer(tiling.points * point, local=in_a_pass)
 
     def transforms(band: slice) -> list[Call]:
         return [
-            given.of(x, tiling.span, node.attrs["before"], band),
-            pulled.of(g, tiling.yields, (0, 0), band),
+            *given.of(x, tiling.span[0], read, band),
+            *pulled.of(g, tiling.yields[0], tiling.written(g.shape), band),
         ]
 
     def product(first: Number, points: int, tiles: Number, mode: str) -> Call:
         return Call(
             "matmul",
             a=given.buffer + first * given.point,
-            a_rows=plan.spaced(x.width),
+            a_rows=plan.spaced(panels.rows),
             a_steps=given.rows,
             b=pulled.buffer + first * pulled.point,
             b_step=pulled.row,
             b_panel=panels.width,
             c=sums + first * point,
-            c_rows=plan.spaced(x.width, panels.width),
+            c_rows=plan.spaced(panels.rows, panels.width),
             c_panel=panels.stride,
-            m=x.width,
+            m=panels.rows,
             n=g.width,
             k=tiles,
             mode=mode,
@@ -252,10 +293,11 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
             **width_arguments(panels.width),
         )
 
-    def back(out: Pointer, first: Number, size: int, add: Number = 0) -> Call:
-        images = {"images": panels.count, "image_size": stored.stride, "tile_step": panels.stride}
-        layout = _weight_layout(plan, tiling, panels.stride, point)
-        return Call("from_tiles", x=sums + first, out=out + first, channels=size, add=add, **images, **layout)
+    def back(out: Pointer, first: Number, size: int, add: Number = 0) -> list[Call]:
+        return [
+            Call("from_tiles", x=sums + start + first, out=out + first, channels=size, add=add, **layout)
+            for start, layout in _by_phase(plan, tiling, stored, panels)
+        ]
 
     if in_a_pass:
         parts, calls = plan.new_parts(node.size), []
@@ -265,7 +307,7 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
                 product(0, tiling.points, tiles, "resume" if band.start else "write"),
             ]
         plan.parts[node] = parts
-        plan.add(node, *calls, back(parts.own, 0, panels.stride, parts.add))
+        plan.add(node, *calls, *back(parts.own, 0, spacing, parts.add))
         return
     out = plan.result(node)
     plan.add_work(Work("rows", transforms(slice(None)), cost=8 * (given.buffer.size + pulled.buffer.size)))
@@ -277,5 +319,5 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
             tiling.points,
         )
     )
-    jobs = tiled(panels.stride, PIECE // 4, lambda first, size: [back(out, first, size)])
+    jobs = tiled(spacing, PIECE // 4, lambda first, size: back(out, first, size))
     plan.add_work(Work("split", jobs=jobs, cost=8 * sums.size))
