@@ -414,7 +414,8 @@ def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return importlib.import_module(f"lamella.{name}")
     if name not in _ON_FIRST_USE:
-        raise AttributeError(unknown_name("name in lamella", name, __all__))
+        # With a name, Python would add a second suggestion.
+        raise AttributeError(unknown_name("name in lamella", name, __all__), name=None)
     module = importlib.import_module(_ON_FIRST_USE[name])
     return module if module.__name__.endswith(f".{name}") else getattr(module, name)
 

@@ -490,7 +490,7 @@ class Network:
 
         def __getattr__(self, name: str) -> Any:
             public = [known for known in dir(type(self)) if not known.startswith("_")]
-            raise AttributeError(unknown_name("Network attribute", name, public))
+            raise AttributeError(unknown_name("Network attribute", name, public), name=None)
 
         def __setattr__(self, name: str, value: Any) -> None:
             if name in _NOT_ATTRIBUTES:  # Training would go on as before, without a word.

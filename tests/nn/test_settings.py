@@ -114,8 +114,9 @@ def test_a_method_of_another_library_points_to_ours():
     ("name", "ours"), [("Sequential", "Network"), ("ReLU", "Activation"), ("read_csv", "read_table")]
 )
 def test_a_name_of_another_library_points_to_ours(name, ours):
-    with pytest.raises(AttributeError, match=f"Did you mean '{ours}'"):
+    with pytest.raises(AttributeError, match=f"Did you mean '{ours}'") as caught:
         getattr(lm, name)
+    assert caught.value.name is None  # Or Python adds a suggestion of its own.
 
 
 @pytest.mark.parametrize("name", ["updater", "lr", "seed", "batch_size"])

@@ -39,7 +39,7 @@ else:
 
     def __getattr__(name: str) -> object:
         if name not in _ON_FIRST_USE:
-            raise AttributeError(unknown("name in lamella.workflows", name, __all__))
+            raise AttributeError(unknown("name in lamella.workflows", name, __all__), name=None)
         return getattr(importlib.import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
 
     def __dir__() -> list[str]:
