@@ -1,4 +1,4 @@
-"""The default head and training on a pretrained network's features. docs/pretrained.md gives the reasons."""
+"""The default head and training on a pretrained network's features. docs/methods.md gives the reasons."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The default network for a sparse matrix. docs/scikit-learn.md gives its settings."""
+"""The default network for a sparse matrix. docs/methods.md gives its settings."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The default networks for text, alone and beside other columns. docs/text.md gives the reasons."""
+"""The default networks for text, alone and beside other columns. docs/methods.md gives the reasons."""
 
 import math
 from dataclasses import replace

@@ -7,7 +7,7 @@ from lamella.nn.record import Blueprint
 
 
 def described(blueprint: Blueprint) -> dict[str, Any]:
-    """`vocabulary` has the tokens by their numbers. docs/text.md gives the rest."""
+    """`vocabulary` has the tokens by their numbers. docs/onnx.md gives the rest."""
     schema, tokens = blueprint.inputs[0].schema, blueprint.tokeniser
     if schema is None or tokens is None:
         return {}
