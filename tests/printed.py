@@ -63,7 +63,7 @@ def check_well_formed(words, out, err):
     elif "--json" in words:
         assert json.loads(out, parse_constant=pytest.fail)
     elif command in ("predict", "encode"):
-        _check_csv(out, Path(words[2]), by_row="--latest" not in words and "trips.csv" not in words)
+        _check_csv(out, words[1], Path(words[2]))
     elif command == "convert":
         assert words[2] in err and Path(words[2]).stat().st_size
     elif command in ("train", "evaluate", "tune") and not {"--print-spec", "--find-lr"} & {*words}:
@@ -74,10 +74,15 @@ def check_well_formed(words, out, err):
         assert out.strip()
 
 
-def _check_csv(out, source, by_row):
+def _joins_rows(model):
+    example = lm.workflows.inspect(lm.load(model)).to_mapping()["example"]
+    return example.startswith(("sequence", "window"))
+
+
+def _check_csv(out, model, source):
     header, *rows = csv.reader(out.splitlines())
     assert rows and all(len(row) == len(header) and all(row) and "nan" not in row for row in rows), out
-    if source.suffix == ".csv" and by_row:
+    if source.suffix == ".csv" and not _joins_rows(model):
         assert len(rows) == len(source.read_text().splitlines()) - 1
     for row in rows:
         cells = dict(zip(header, row, strict=True))
