@@ -1,8 +1,9 @@
 """Where rows lie in the user's files: those of one batch, and those of a whole data set."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -12,7 +13,8 @@ from lamella.data.store import Array, Rows, Scratch, Stored, index_type
 Numbers = Sequence[int] | Array
 
 
-class Lines(NamedTuple):
+@dataclass(frozen=True)
+class Lines:
     """Says where a row of a batch lies, as "sales.csv, line 7". The `numbers` are worked out on demand."""
 
     before: str
@@ -31,7 +33,7 @@ class Lines(NamedTuple):
                 return every[rows.start : rows.stop]
             return np.asarray(every)[np.asarray(rows, np.intp)]
 
-        return self._replace(numbers=numbers)
+        return replace(self, numbers=numbers)
 
 
 class Places(Stored, frozen=True):
