@@ -119,7 +119,7 @@ def giveaways(data: Dataset) -> list[str]:
 
 
 def leaks_in(data: Dataset) -> Leaks:
-    """What gives the target away, on rows that it has not seen.
+    """What leaks the target, on rows that it has not seen.
 
     Only dense (rows, features) data with one target, two or more columns and 20 or more rows is examined.
     """
@@ -158,7 +158,7 @@ def leaks_in(data: Dataset) -> Leaks:
 
 
 def _each_reveals(x: Array, y: Array, coded: Mask, labels: bool) -> tuple[Mask, Array]:
-    """For each column, whether it alone gives y away, and how many values it has."""
+    """For each column, whether it alone leaks y, and how many values it has."""
     reveals, step = _reveals_class if labels else _reveals_number, max(_BLOCK // len(x), 1)
     found, counts = [], []
     for start in range(0, x.shape[1], step):

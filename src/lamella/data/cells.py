@@ -1,4 +1,4 @@
-"""What the text of one cell means: a gap, a number or a spelling of a category."""
+"""What the text of one cell means: a missing value, a number or a spelling of a category."""
 
 import math
 import re
@@ -44,7 +44,7 @@ _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
 class Gaps:
-    """What stands for a gap, given the user's own words for one. All are folded.
+    """What stands for a missing value, given the user's own words for one. All are folded.
 
     own: the user's. words: in any column. values: among numbers or dates. numbers: such as -999.
     """
@@ -148,7 +148,7 @@ def is_currency(unit: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    """Whether the text is a number under either decimal mark."""
+    """Whether the text is a number under either decimal separator."""
     try:
         return not math.isnan(float(text)) and "_" not in text
     except ValueError:
@@ -156,7 +156,7 @@ def is_number(text: str) -> bool:
 
 
 def decimal_shown(values: Iterable[str]) -> DecimalMark | None:
-    """The decimal mark that most of these numbers insist on, if any does."""
+    """The decimal separator that most of these numbers insist on, if any does."""
     votes: Counter[DecimalMark] = Counter()
     for text in values:
         if "." in text or "," in text:

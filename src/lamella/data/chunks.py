@@ -181,7 +181,7 @@ def steps_in(data: Dataset) -> Iterator[Array]:
 
 
 def codes_in(pieces: Iterable[Array], features: list[int]) -> dict[int, tuple[Array, bool]]:
-    """For these features of (some, width) pieces: the categories' codes that occur, and whether gaps do."""
+    """For these features of (some, width) pieces: the categories' codes that occur, and whether any are missing."""
     seen = np.zeros((len(features), 2), bool)  # Gaps, then new categories, then each code.
     for values in pieces if features else ():
         places = (np.fmin(np.fmax(values[:, features], -2), _MOST_ROWS) + 2).astype(np.intp)

@@ -6,7 +6,7 @@ from lamella.data.store import Array
 
 
 def offset_for(values: Array) -> float | None:
-    """What to take from numbers so that float32 does not blur them: usually 0, and None for only gaps."""
+    """What to take from numbers so that float32 does not blur them: usually 0, and None for only missing values."""
     ordered = np.sort(values[values == values])
     if not ordered.size:
         return None

@@ -1,4 +1,4 @@
-"""Which rows are held out, chosen so that a score on them does not flatter.
+"""Which rows are held out, chosen so that a score on them is not too optimistic.
 
 A stream is split by the same code, so what grows with the rows is kept narrow, or in its scratch files.
 """

@@ -13,7 +13,7 @@ _ROUNDING = 0.005  # of a typical distance from the median
 def terms_of(y: Array, x: Array) -> list[int]:
     """The places of a few columns of x that add up to y, but for factors, a constant and rounding; or none.
 
-    A row with a gap in one of them does not count.
+    A row with a missing value in one of them does not count.
     """
     distances, known = np.abs(y - np.median(y)), np.isfinite(x)
     if not (x.size and distances.any() and np.isfinite(y).all()):

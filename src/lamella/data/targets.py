@@ -35,7 +35,7 @@ def infer_task(y: Array | None, *, labels: bool = False, prefers_numbers: bool =
     autoencode: there are none.
     classify: words or booleans; several columns of only 0 and 1; or whole numbers with at most 20 values, unless
         five or more are mostly distinct and not consecutive, as a small table's prices are.
-    regress: any other numbers. NaN stands for a gap.
+    regress: any other numbers. NaN stands for a missing value.
 
     labels: they were given as the labels of pictures or sequences, so integers are classes up to 1,000 values.
     prefers_numbers: the network ends in one number, so all numbers are a quantity.

@@ -42,7 +42,7 @@ class Portrait(NamedTuple):
     """It holds no example: only how each measure is spread, and roughly how the columns go together.
 
     alike: how many examples are worth one independent one, as the rows of one patient or a series' windows are.
-    quantiles: (TYPICAL, features) each column's values at even steps of its order, gaps last.
+    quantiles: (TYPICAL, features) each column's values at even steps of its order, missing values last.
     ranks: (TYPICAL, features) which of its quantiles each column has in each of the `typical` rows.
     words: the commonest of each column of text.
     """

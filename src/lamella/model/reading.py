@@ -45,7 +45,7 @@ def encode_for(
 def read_and_warn(blueprint: Blueprint, port: InputPort | None, source: Data, targets: bool) -> Dataset:
     """For a network's own methods, which have no result to hold notices, and so give them as warnings.
 
-    Gaps are left unsaid where the training data had them too, since the model has learned what they mean.
+    Missing values get no notice where the training data had them too, since the model has learned what they mean.
     """
     origin = locate(source) if targets else readers.located(source, port.schema if port else None)
     if port is None:

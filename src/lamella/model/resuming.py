@@ -1,4 +1,4 @@
-"""What a checkpoint keeps so that a `fit` can go on to the same bits as if it had never stopped."""
+"""What a checkpoint keeps so that a `fit` can go on to exactly the result of one that never stopped."""
 
 import zlib
 from typing import Any

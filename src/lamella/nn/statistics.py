@@ -45,7 +45,7 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-        """The mean, the population's standard deviation, and whether there are gaps."""
+        """The mean, the population's standard deviation, and whether there are missing values."""
         count, mean, squares = np.zeros((3, len(self.positions)))
         seen = 0
         for piece in self.pieces():

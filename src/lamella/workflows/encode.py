@@ -98,7 +98,7 @@ def encode(
 def _read(
     network: Network, source: Data, target: ColumnKey | None, reading: Reading
 ) -> tuple[base.Encoded, bool]:
-    """The examples, and whether the first kept column is the one to colour by, in which gaps do no harm."""
+    """The examples, and whether the first kept column is the one to colour by, in which missing values do no harm."""
     schema = only_input(network).schema
     if network.blueprint.tokeniser and network.note(BACKBONE) and not network.blueprint.outputs:
         reading = reading if target is None else replace(reading, targets=False, keep=(target, *reading.keep))

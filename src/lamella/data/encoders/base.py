@@ -23,7 +23,7 @@ Form = Literal["table", "images", "clips", "sequences", "series"]
 class Feature(msgspec.Struct, frozen=True):
     """A place on the last axis of `Dataset.x`: a number, or a code into `categories`.
 
-    A gap is NaN, and a new category -1.
+    A missing value is NaN, and a new category -1.
     column: the user's column that it comes from.
     offset: what was taken from the user's number. None if it is no such number.
     """
@@ -138,7 +138,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        """One for each place on the last axis of `x`, if those have names. Such input may have gaps."""
+        """One for each place on the last axis of `x`, if those have names. Such input may have missing values."""
         return ()
 
     @property

@@ -18,7 +18,7 @@ NO_VALUES = pa.list_(pa.null())
 def columns_of(
     records: Sequence[Mapping[Any, Any]], dropped: Collection[object], prefix: str = ""
 ) -> dict[str, pa.Array]:
-    """The columns by name. A key that a record lacks is a gap, and one within another gives `address.city`."""
+    """The columns by name. A key that a record lacks is a missing value, and a nested one gives `address.city`."""
     columns: dict[str, pa.Array] = {}
     for key, *others in _spellings(records):
         name, cells = f"{prefix}{key}", [record.get(key) for record in records]

@@ -77,7 +77,7 @@ class Spellings(Reader):
 def learn(reader: Spellings, blank: Iterable[str] = (), ids: bool = False) -> tuple[tuple[str, ...], Array]:
     """The sorted categories, each in its commonest form, and for each spelling its position among them, or GAP.
 
-    blank: further spellings of a gap. ids: the words are ids, which may differ in case alone.
+    blank: further spellings of a missing value. ids: the words are ids, which may differ in case alone.
     """
     table, name, skipped = reader.table, reader.name, set(blank)
     spellings = ["" if text in skipped else text for text in reader.spellings]
@@ -114,7 +114,7 @@ def learn(reader: Spellings, blank: Iterable[str] = (), ids: bool = False) -> tu
 
 
 def _codes_like_gaps(table: Table, name: str, spellings: Iterable[str]) -> set[str]:
-    """`NA` among EU and APAC, or `Na` among Cl and K, unless other columns of the file write a gap so."""
+    """`NA` among EU and APAC, or `Na` among Cl and K, unless other columns of the file write a missing value so."""
     forms = set(map(tidy, spellings))
     if not (doubtful := forms & _CODES.keys()) or "na" in table.gaps.own:
         return set()

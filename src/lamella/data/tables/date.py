@@ -48,7 +48,7 @@ _DAY_THEN_CLOCK = r"^\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d"
 
 
 def iso_dates(cells: Cells, gaps: frozenset[str]) -> Cells | None:
-    """Text as timestamps, if each cell is a gap or in ISO 8601, and either all have a zone or none has."""
+    """Text as timestamps, if each cell is a missing value or in ISO 8601, and either all have a zone or none has."""
     if (times := arrow.cast_if_all(cells, pa.timestamp("us"))) is not None:
         return times
     cells = without_gaps(cells, gaps)

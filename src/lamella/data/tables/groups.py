@@ -26,7 +26,7 @@ _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
 class Ids(Reader):
-    """Hashes of the folded text, since a million distinct ids would outweigh the rest of the table. A gap is 0."""
+    """Hashes of the folded text, since a million distinct ids would outweigh the table. A missing value is 0."""
 
     def prepare(self, cells: Cells, delimiter: str | None) -> Cells:
         if cells.type == _HASHED:
@@ -39,7 +39,7 @@ class Ids(Reader):
         return arrow.view(self.prepare(batch.columns[self.index], None), np.uint64).copy()
 
     def codes(self) -> Array:
-        """Numbers from 0, in order of first occurrence, that are equal where the ids are. Gaps all differ."""
+        """Numbers from 0, in order of first occurrence, that are equal where the ids are. Missing values all differ."""
         hashes, scratch = self.whole(), self.table.scratch
         self.forget()
         for some in spans(len(hashes)):

@@ -1,4 +1,4 @@
-"""Reading a column of numbers, with its decimal mark and its unit."""
+"""Reading a column of numbers, with its decimal separator and its unit."""
 
 from collections import Counter
 from functools import lru_cache
@@ -41,7 +41,7 @@ _GROUPED = {
 
 
 def plain_numbers(cells: Cells, mark: str, gaps: frozenset[str], unit: str = "") -> Cells | None:
-    """Text as numbers, if each cell is a gap or digits with this decimal mark, thousands, and always the `unit`."""
+    """Text as numbers, if each cell is missing or digits with this decimal separator, thousands and the `unit`."""
     if mark == "." and not unit and (numbers := arrow.cast_if_all(cells, arrow.REAL)) is not None:
         return numbers
     cells = without_gaps(cells, gaps)
@@ -59,7 +59,7 @@ def plain_numbers(cells: Cells, mark: str, gaps: frozenset[str], unit: str = "")
 
 
 def without_gaps(cells: Cells, gaps: frozenset[str]) -> Cells:
-    """Text without its outer spaces, and with null for the usual spellings of a gap."""
+    """Text without its outer spaces, and with null for the usual spellings of a missing value."""
     cells = pc.ascii_trim_whitespace(cells)
     return pc.if_else(pc.is_in(cells, _spellings(gaps)), pa.nulls(len(cells), arrow.TEXT), cells)
 
@@ -193,7 +193,7 @@ class Numbers(Reader):
         return split_factor(text) if self._typed == "short" else (text, 1)
 
     def _settle(self, batch: Batch, cells: Cells) -> DecimalMark | None:
-        """The decimal mark: by this column, by its neighbours, by the training file, or by the delimiter."""
+        """The decimal separator: by this column, by its neighbours, by the training file, or by the delimiter."""
         table, delimiter = self.table, batch.delimiter
         usual = self._saved[0].decimal if self._saved and self._saved[1] == delimiter else None
         around = table.decimal if delimiter == table.heading.delimiter else None

@@ -24,7 +24,7 @@ _GAP_WORD = re.compile(r'(?:[^\d,"$`\\\n]|, ){1,60}|[-/. :0]+|[-/. :9]+')
 
 
 def gap_advice(table: Table, index: int, strays: Sequence[str]) -> str:
-    """How to read these cells as gaps, or nothing if that would throw values away."""
+    """How to read these cells as missing values, or nothing if that would throw values away."""
     words = {fold(text): text.strip() for text in strays}
     if len(words) > _MOST_GAP_WORDS or words.keys() & {*TRUTH, *ENGLISH}:
         return ""
@@ -84,7 +84,7 @@ class Reader:
     def _parsed(
         self, batch: Batch, parse: Callable[[str], float | None], fault: str
     ) -> tuple[list[str], Array, Array]:
-        """The distinct texts, their values, and each row's place among them. A gap is NaN."""
+        """The distinct texts, their values, and each row's place among them. A missing value is NaN."""
         spellings, rows = arrow.distinct(batch.columns[self.index])
         gaps = self.table.gaps.values
         values = [math.nan if text.strip().lower() in gaps else parse(text) for text in spellings]

@@ -96,7 +96,7 @@ class Evidence:
         return Subject(codes, likeness, near > 0.3 * likeness) if near < likeness / 2 else None
 
     def _levels(self, index: int, numeric: bool) -> tuple[Array, Array] | None:
-        """A column's values in order, with a gap as -1, and each row's place among them. Numbers must be whole."""
+        """A column's values in order, a missing one as -1, and each row's place among them. Numbers must be whole."""
         spellings, codes = arrow.distinct(self._table.sample.columns[index])
         keys = ["-1" if key in self._table.gaps.values else key for key in map(fold, spellings)]
         if numeric and not all(key == "-1" or (key.isdecimal() and len(key) < 19) for key in keys):
@@ -124,7 +124,7 @@ class Evidence:
 
 
 def _quantities(labels: list[str], present: Array) -> Array | None:
-    """Each spelling of a target as a number, with NaN for a gap, unless they are few or not all numbers."""
+    """Each spelling of a target as a number, with NaN for a missing value, unless they are few or not all numbers."""
     texts, values = list(compress(labels, present)), np.full(len(labels), np.nan)
     if len(texts) <= _MOST_CLASSES:
         return None

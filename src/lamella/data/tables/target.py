@@ -41,7 +41,7 @@ class Targets(NamedTuple):
 
     @classmethod
     def of_numbers(cls, y: Array) -> "Targets":
-        """Of which NaN is a gap."""
+        """Of which NaN is a missing value."""
         return cls(y, y == y)
 
     @classmethod
