@@ -1,136 +1,254 @@
-"""On a GPU: run the tests of engine agreement, then time the JAX engine beside PyTorch, eager and in CUDA graphs."""
+"""The JAX engine on a GPU beside PyTorch, eager and in CUDA graphs: steps, first calls, rounding and the tests."""
 
 import argparse
+import concurrent.futures
+import os
+import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import replace
+from unittest import mock
 
+import jax
 import numpy as np
 import torch
 
 import lamella as lm
-from bench.runners import native, pytorch
+from bench import families, markdown
+from bench.job import Job
+from bench.runners.cuda import Eager, Graphed
 from bench.workloads import WORKLOADS
-from lamella.engines.jax import runtime
+from lamella.engines.jax import runtime, trainer
+from lamella.engines.jax.staging import stage
 
-AGREEMENT = [
-    "tests/engines/test_agreement.py",
+# How many times faster than CUDA graphs each aims to be.
+GOALS = {"mlp": 1.5, "lenet": 1.0, "table": 1.5}
+TESTS = [
     "tests/training/test_recorded_runs.py",
     "tests/scaling/test_device.py",
+    "tests/scaling/test_dispatch.py",
+    "tests/scaling/test_recipes.py",
+    "tests/engines/test_agreement.py",
+]
+_STEPS_COMPARED, _ROWS_COMPARED = 20, 64
+_SECONDS_FOR_A_NETWORK = 45
+
+
+def network(job, params=None):
+    net = lm.Network.from_spec(job.spec, engine="jax")
+    net.set_params(params or job.params)
+    return net
+
+
+def seconds(call, *arguments, **settings):
+    began = time.perf_counter()
+    call(*arguments, **settings)
+    return time.perf_counter() - began
+
+
+def fit(net, job, epochs):
+    return seconds(net.fit, job.x, job.y, batch_size=job.batch, epochs=epochs)
+
+
+def trainer_of(net):
+    return next(x for x in net._model._remembered.values() if isinstance(x, trainer.DeviceTrainer))
+
+
+def device_alone(net):
+    """The seconds for a step that is already staged."""
+    own, engine = trainer_of(net), net._model.engine
+    with engine.precision():
+        feeds, slots = own._staged.feeds, len(own._staged.rows)
+        staged = stage(engine, own.objective, own.batching, feeds, net._model.progress, slots)
+        jax.block_until_ready(staged.batches)
+        steps = min(staged.left, 2 * own._affordable)
+        return seconds(lambda: jax.block_until_ready((own.programs.run(staged, steps), engine.state))) / steps
+
+
+def host_alone(net, job):
+    """The seconds for a step of a `fit` whose steps are staged, but never dispatched."""
+
+    def skip(staged, steps):
+        staged.used += steps
+        return []
+
+    with mock.patch.object(trainer_of(net).programs, "run", skip):
+        return fit(net, job, job.epochs) / job.count
+
+
+def timings(job, peers, options):
+    """Seconds: for the first call of one epoch, with and without compiled steps on disk, and for a step."""
+    first = fit(network(job), job, 1)
+    jax.clear_caches()
+    found = {"first": first, "cached": fit(net := network(job), job, 1)}
+    with mock.patch.object(trainer, "_STEPS_WORTH_UNROLLING", 1 << 62):
+        found["single"] = fit(net, job, job.epochs) / job.count
+    fit(net, job, max(-(-trainer._STEPS_WORTH_UNROLLING * job.epochs // job.count), job.epochs))
+    runners, order = {name: peer(job, options.device) for name, peer in peers.items()}, job.order(0)
+    for runner in runners.values():
+        runner.train(order[: len(order) // job.epochs])
+    for compiled in concurrent.futures.as_completed(trainer_of(net).programs.compiling.values()):
+        compiled.result()
+    fit(net, job, job.epochs)
+    rounds = [
+        {"fit": fit(net, job, job.epochs)} | {name: seconds(x.train, order) for name, x in runners.items()}
+        for _ in range(options.rounds)
+    ]
+    found |= {name: statistics.median(one[name] for one in rounds) / job.count for name in rounds[0]}
+    found["device"] = statistics.median(device_alone(net) for _ in range(options.rounds))
+    return found | {"host": host_alone(net, job)}
+
+
+def differences(job, device):
+    """How far outputs are from PyTorch's after an epoch, and after single steps that start from the same state.
+
+    Beside those, how far they move when the starting weights are changed by a millionth.
+    """
+    x, order, random = job.x[:_ROWS_COMPARED], replace(job, epochs=1).order(0), np.random.default_rng(0)
+    nudged = {name: w * (1 + 1e-6 * random.standard_normal(w.shape)) for name, w in job.params.items()}
+    nets, peer = [network(job), network(job, nudged)], Eager(job, device)
+    for net in nets:
+        fit(net, job, 1)
+    peer.train(order)
+    epoch = [np.abs(other.output(x) - nets[0].output(x)).max() for other in (peer, nets[1])]
+    net, single = network(job), []
+    net.fit(job.x[order[0]], job.y[order[0]], batch_size=job.batch)
+    for rows in np.array_split(order[1:], _STEPS_COMPARED):
+        peer.follow(net.saved())
+        peer.train(rows[:1])
+        net.fit(job.x[rows[0]], job.y[rows[0]], batch_size=job.batch)
+        single.append(np.abs(peer.output(x) - net.output(x)).max())
+        if len(rest := rows[1:].ravel()):
+            net.fit(job.x[rest], job.y[rest], batch_size=job.batch, shuffle=False)
+    return [statistics.median(single), max(single), *epoch]
+
+
+def show(title, header, rows):
+    """A table whose rows appear as they are measured."""
+    print(f"\n{title}\n\n{markdown.table(header, [])}", end="", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def cells(found):
+    steps = [f"{found[name] * 1e6:,.1f}" for name in ("fit", "device", "host", "single")]
+    return [f"{found['first']:.1f}", f"{found['cached']:.1f}", *steps, against(found, "eager")]
+
+
+def against(found, peer):
+    return f"{found[peer] * 1e6:,.0f} ({markdown.ratio(found[peer] / found['fit'])})"
+
+
+COLUMNS = [
+    "First call, s",
+    "From the cache, s",
+    "`fit`",
+    "Device alone",
+    "Host alone",
+    "Not unrolled",
+    "Eager",
 ]
 
 
-class Lamella(native.Runner):
-    def __init__(self, job):
-        super().__init__(job)
-        self.net = lm.Network.from_spec(job.spec, engine="jax")
+def headline(options):
+    jobs = {name: replace(WORKLOADS[name].job(), epochs=options.epochs) for name in options.only}
+
+    def speeds():
+        for name, job in jobs.items():
+            found = timings(job, {"eager": Eager, "graphs": Graphed}, options)
+            goal = markdown.goal(markdown.ratio(GOALS[name]), found["graphs"] > GOALS[name] * found["fit"])
+            yield [WORKLOADS[name].title, *cells(found), against(found, "graphs"), goal]
+
+    show("Microseconds for a step.", ["Network", *COLUMNS, "CUDA graphs", "Goal"], speeds())
+    show(
+        "The largest difference from PyTorch's outputs.",
+        ["Network", "After one step, median", "At most", "After an epoch", "From itself, nudged by 1e-6"],
+        (
+            [WORKLOADS[name].title, *(f"{x:.0e}" for x in differences(job, options.device))]
+            for name, job in jobs.items()
+        ),
+    )
 
 
-class Eager(pytorch.Runner):
-    """The data and the order of its rows are on the device."""
+def sweep(options, deadline):
+    ratios = []
 
-    def __init__(self, job, device):
-        if job.rates is not None:
-            raise ValueError("These runners take a constant learning rate, which a CUDA graph needs.")
-        # Only here: a default device would send every later call of PyTorch's through Python once more.
-        with torch.device(device):
-            super().__init__(job)
+    def speeds():
+        for family in options.families:
+            if time.monotonic() + _SECONDS_FOR_A_NETWORK > deadline:
+                yield [f"{family}: not run, for lack of time"]
+                continue
+            net, drawn = families.draw(family, options.seed)
+            examples = families.examples(drawn, options.batches * drawn.batch)
+            found = timings(
+                Job.of(net, *examples, batch=drawn.batch, epochs=options.epochs), {"eager": Eager}, options
+            )
+            ratios.append(found["eager"] / found["fit"])
+            yield [f"{family}: {drawn.title}", *cells(found)]
 
-    def step(self, rows):
-        self.loss(self.x.index_select(0, rows), self.y.index_select(0, rows)).backward()
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-
-    def train(self, order):
-        for rows in torch.from_numpy(order).to(self.x.device):
-            self.step(rows)
-        self.y[0].item()  # Waits for the device.
-
-    def forward(self, x):
-        return self.answer(x.to(self.x.device)).cpu().numpy()
-
-
-class Graphed(Eager):
-    """One whole step, captured once and replayed."""
-
-    def __init__(self, job, device):
-        super().__init__(job, device)
-        for group in self.optimizer.param_groups:
-            group["capturable"] = True
-        self.rows, self.graph, side = (
-            torch.arange(job.batch, device=device),
-            torch.cuda.CUDAGraph(),
-            torch.cuda.Stream(),
+    show("Everyday networks, in microseconds for a step.", ["Network", *COLUMNS], speeds())
+    if ratios:
+        mean, worst = statistics.geometric_mean(ratios), min(ratios)
+        print(
+            f"\nOf {len(ratios)} against eager PyTorch: geometric mean {mean:.2f} (goal {markdown.goal(3, mean >= 3)}), "
+            f"worst {worst:.2f} (goal {markdown.goal(1, worst >= 1)})."
         )
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for _ in range(3):
-                super().step(self.rows)
-        torch.cuda.current_stream().wait_stream(side)
-        with torch.cuda.graph(self.graph):
-            super().step(self.rows)
-        with torch.no_grad():  # Undo the warm-up, in the memory that the graph has captured.
-            for name, array in job.params.items():
-                self.tensors[name].copy_(self._tensor(name, array))
-            for state in self.optimizer.state.values():
-                for tensor in state.values():
-                    tensor.zero_()
-
-    def step(self, rows):
-        self.rows.copy_(rows)
-        self.graph.replay()
 
 
-def measure(runner, job, rounds):
-    """The median microseconds for a step, and some outputs after the first epoch."""
-    order = job.order(0)
-    runner.train(order[: len(order) // job.epochs])
-    outputs, seconds = runner.output(job.x[:64]), []
-    for _ in range(rounds + 1):
-        began = time.perf_counter()
-        runner.train(order)
-        seconds.append(time.perf_counter() - began)
-    return statistics.median(seconds[1:]) / job.count * 1e6, outputs
+def run_tests(paths, deadline):
+    """pytest's exit status. It is interrupted at the deadline, and says what has passed by then."""
+    print("\nTests.\n", flush=True)
+    workers = str(min(max(os.cpu_count() // 2, 1), 8))
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest", "-n", workers, "-m", "", "--tb=short", *paths]
+    ) as process:
+        try:
+            return process.wait(max(deadline - time.monotonic(), 1))
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGINT)
+            return process.wait()
+
+
+def parsed():
+    parser = argparse.ArgumentParser("python -m bench.gpu", description=__doc__)
+    parser.add_argument("--only", nargs="*", choices=GOALS, default=list(GOALS), help="of the first table")
+    parser.add_argument("--families", nargs="*", choices=families.FAMILIES, default=list(families.FAMILIES))
+    parser.add_argument("--tests", nargs="*", default=TESTS, help="to run at the end")
+    parser.add_argument("--seed", type=int, default=1, help="of the families' sizes (1)")
+    parser.add_argument("--rounds", type=int, default=5, help="timed rounds (5)")
+    parser.add_argument("--epochs", type=int, default=10, help="in a round (10)")
+    parser.add_argument("--batches", type=int, default=16, help="in an epoch of a family (16)")
+    parser.add_argument("--minutes", type=float, default=9, help="after which the rest is left out (9)")
+    parser.add_argument("--cpu", action="store_true", help="try all this on a CPU, with a GPU's programs")
+    options = parser.parse_args()
+    options.device = "cpu" if options.cpu else "cuda"
+    return options
 
 
 def main():
-    parser = argparse.ArgumentParser("python -m bench.gpu", description=__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=["mlp", "lenet", "table"], default=["mlp", "lenet", "table"]
-    )
-    parser.add_argument("--rounds", type=int, default=5, help="timed rounds (5)")
-    parser.add_argument("--epochs", type=int, default=10, help="in a round (10)")
-    parser.add_argument(
-        "--cpu", action="store_true", help="try the script itself, without tests or CUDA graphs"
-    )
-    options = parser.parse_args()
+    began, options = time.monotonic(), parsed()
+    deadline = began + 60 * options.minutes
     runtime.configure()
     (device,) = runtime.chosen_devices(1)
-    if not options.cpu:
-        if device.platform != "gpu" or not torch.cuda.is_available():
-            sys.exit("JAX and PyTorch must both see a GPU. Install the cuda extra, and PyTorch for CUDA.")
-        if subprocess.run([sys.executable, "-m", "pytest", *AGREEMENT], check=False).returncode:
-            sys.exit("The engines disagree on this GPU, so nothing was timed.")
-        torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
-    peers = {"PyTorch eager": Eager} | ({} if options.cpu else {"PyTorch, CUDA graphs": Graphed})
-    print(
-        f"{device.device_kind}, float32. Microseconds for a step, and in brackets the multiple of Lamella's.\n"
-    )
-    print(f"| Workload | Lamella | {' | '.join(peers)} | Largest difference in outputs after an epoch |")
-    print("| --- " * (3 + len(peers)) + "|")
-    for name in options.only:
-        job = replace(WORKLOADS[name].job(), epochs=options.epochs)
-        own, expected = measure(Lamella(job), job, options.rounds)
-        others = [
-            measure(peer(job, "cpu" if options.cpu else "cuda"), job, options.rounds)
-            for peer in peers.values()
-        ]
-        cells = " | ".join(f"{step:,.0f} ({step / own:.2f})" for step, _ in others)
-        difference = max(np.abs(outputs - expected).max() for _, outputs in others)
-        print(f"| {WORKLOADS[name].title} | {own:,.0f} | {cells} | {difference:.1e} |", flush=True)
+    if options.cpu:
+        runtime.is_accelerator, trainer._STEPS_WORTH_UNROLLING = (lambda _: True), 1
+    elif device.platform != "gpu" or not torch.cuda.is_available():
+        sys.exit("JAX and PyTorch must both see a GPU. Install the cuda extra, and PyTorch for CUDA.")
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    print(f"{device.device_kind}, JAX {jax.__version__}, PyTorch {torch.__version__}, float32 without TF32.")
+    with tempfile.TemporaryDirectory() as empty:
+        jax.config.update("jax_compilation_cache_dir", empty)
+        if options.only:
+            headline(options)
+        if options.families:
+            sweep(options, deadline)
+    status = run_tests(options.tests, deadline) if options.tests else 0
+    print(f"\nThat took {(time.monotonic() - began) / 60:.1f} minutes.")
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
