@@ -20,7 +20,8 @@ __all__ = [
     "Anomalies", "CrossValidation", "Drift", "Encoded", "Explanation", "Explanations", "Importance", "Inspection",
     "Predictions", "RateSearch", "Scored", "Server", "Setup", "TrainingResult", "cross_validate", "drift", "encode",
     "evaluate", "evaluate_pieces", "explain", "find_anomalies", "find_learning_rate", "inspect", "open_data",
-    "open_for", "predict", "predict_pieces", "prepare", "serve", "train", "vectors", "with_anomaly_threshold",
+    "open_for", "predict", "predict_pieces", "predict_spark", "prepare", "serve", "train", "vectors",
+    "with_anomaly_threshold",
 ]  # fmt: skip
 
 # Training and predicting start sooner without these modules.
@@ -28,6 +29,7 @@ _ON_FIRST_USE = {
     **dict.fromkeys(("Explanation", "Explanations", "Importance", "explain"), "explanations"),
     **dict.fromkeys(("RateSearch", "find_learning_rate"), "learning_rate"),
     **dict.fromkeys(("Server", "serve"), "server"),
+    "predict_spark": "spark",
 }
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from lamella.workflows.explanations import Explanations, Importance, explain
     from lamella.workflows.learning_rate import RateSearch, find_learning_rate
     from lamella.workflows.server import Server, serve
+    from lamella.workflows.spark import predict_spark
 else:
 
     def __getattr__(name: str) -> object:
