@@ -1,7 +1,6 @@
 """The JAX engine on a GPU beside PyTorch, eager and in CUDA graphs: steps, first calls, rounding and the tests."""
 
 import argparse
-import concurrent.futures
 import os
 import signal
 import statistics
@@ -57,6 +56,11 @@ def trainer_of(net):
     return next(x for x in net._model._remembered.values() if isinstance(x, trainer.DeviceTrainer))
 
 
+def wait_for_unrolling(net):
+    for compiled in trainer_of(net).programs.compiling.values():
+        compiled.result()
+
+
 def device_alone(net):
     """The seconds for a step that is already staged."""
     own, engine = trainer_of(net), net._model.engine
@@ -81,17 +85,18 @@ def host_alone(net, job):
 
 def timings(job, peers, options):
     """Seconds: for the first call of one epoch, with and without compiled steps on disk, and for a step."""
-    first = fit(network(job), job, 1)
+    first = fit(net := network(job), job, 1)
+    wait_for_unrolling(net)
     jax.clear_caches()
     found = {"first": first, "cached": fit(net := network(job), job, 1)}
-    with mock.patch.object(trainer, "_STEPS_WORTH_UNROLLING", 1 << 62):
+    wait_for_unrolling(net)
+    with mock.patch.object(trainer_of(net).programs, "ready", lambda staged: None):
         found["single"] = fit(net, job, job.epochs) / job.count
     fit(net, job, max(-(-trainer._STEPS_WORTH_UNROLLING * job.epochs // job.count), job.epochs))
     runners, order = {name: peer(job, options.device) for name, peer in peers.items()}, job.order(0)
     for runner in runners.values():
         runner.train(order[: len(order) // job.epochs])
-    for compiled in concurrent.futures.as_completed(trainer_of(net).programs.compiling.values()):
-        compiled.result()
+    wait_for_unrolling(net)
     fit(net, job, job.epochs)
     rounds = [
         {"fit": fit(net, job, job.epochs)} | {name: seconds(x.train, order) for name, x in runners.items()}
@@ -192,10 +197,9 @@ def sweep(options, deadline):
     show("Everyday networks, in microseconds for a step.", ["Network", *COLUMNS], speeds())
     if ratios:
         mean, worst = statistics.geometric_mean(ratios), min(ratios)
-        print(
-            f"\nOf {len(ratios)} against eager PyTorch: geometric mean {mean:.2f} (goal {markdown.goal(3, mean >= 3)}), "
-            f"worst {worst:.2f} (goal {markdown.goal(1, worst >= 1)})."
-        )
+        print(f"\nOf {len(ratios)} networks, against eager PyTorch:")
+        print(f"geometric mean {mean:.2f} (goal {markdown.goal(3, mean >= 3)}),")
+        print(f"worst {worst:.2f} (goal {markdown.goal(1, worst >= 1)}).")
 
 
 def run_tests(paths, deadline):

@@ -259,10 +259,25 @@ def test_a_coordinator_that_cannot_be_reached_is_a_message(start):
 
 
 @pytest.mark.slow
-def test_rank_0_says_that_nobody_came_or_that_its_port_is_taken(start):
+def test_rank_0_says_that_nobody_came(start):
     alone = start("-c", JOINING, free_address(), "0")
     assert "Not all processes joined" in alone.communicate(timeout=100)[1]
     assert alone.returncode == 2
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        process = start("-c", JOINING, f"127.0.0.1:{taken.getsockname()[1]}", "0")
-        assert "the port must be free" in process.communicate(timeout=100)[1]
+
+
+def test_rank_0_says_that_its_port_is_taken():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(lm.LamellaError, match="must be free"),
+    ):
+        lm.join_processes(f"127.0.0.1:{taken.getsockname()[1]}", 2, 0)
+
+
+@pytest.mark.slow
+def test_many_single_steps_on_several_cpu_devices_do_not_block_each_other(start):
+    script = """
+import lamella as lm
+net = lm.Network([lm.Conv2D(2, 3), lm.BatchNorm(), lm.Output()], engine=lm.Jax("all"))
+print(len(net.fit(lm.datasets.digits()[:600], epochs=5, batch_size=6).scores))
+"""
+    assert output_of(start("-c", script, JAX_NUM_CPU_DEVICES="3")) == "500\n"

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import os
 import re
+import socket
 import sys
 import threading
 from collections.abc import Iterator
@@ -32,6 +33,8 @@ def join(coordinator: str | None, processes: int | None, rank: int | None, timeo
     if (coordinator, processes, rank) != (None, None, None) or method is None:
         _check_place(coordinator, processes, rank)
         method = "deactivate"
+        if coordinator and rank == 0:
+            _check_free(coordinator)
     runtime.configure()
     runtime.set_option("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     joining = _begin_joining(coordinator, processes, rank, method)
@@ -43,11 +46,6 @@ def join(coordinator: str | None, processes: int | None, rank: int | None, timeo
         joining.result()
     except RuntimeError as error:
         cause = str(error).splitlines()[0]
-        if "Failed to start RPC server" in cause:
-            raise runtime.ProcessError(
-                f"Rank 0 cannot listen at {coordinator or 'the address that the launcher gave'}. "
-                "The host must be this machine, and the port must be free."
-            ) from None
         raise runtime.ProcessError(f"The processes could not be joined. JAX said: {cause}") from None
     atexit.register(_abandon_after_a_failure)
     # The devices connect now, while no process can be busy with its data.
@@ -110,6 +108,21 @@ def _check_place(coordinator: str | None, processes: int | None, rank: int | Non
         raise SpecError(
             f"Of {processes} processes, --rank runs from 0 to {processes - 1}, and is not {rank}."
         )
+
+
+def _check_free(address: str) -> None:
+    """JAX may crash if it cannot listen."""
+    host, _, port = address.rpartition(":")
+    try:
+        places = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        places = []
+    for family, *_, place in places:
+        with contextlib.suppress(OSError), socket.create_server(place, family=family):
+            return
+    raise runtime.ProcessError(
+        f"Rank 0 cannot listen at {address}. The host must be this machine, and the port must be free."
+    )
 
 
 def _gathered(message: bytes) -> list[bytes]:

@@ -59,6 +59,11 @@ class Programs:
             self.compiling[key] = thread.submit(lowered.compile)
             thread.shutdown(wait=False)
 
+    def ready(self, staged: Staged) -> Step | None:
+        """The unrolled program, once compiled. If the device had no room for that, single steps will do."""
+        future = self.compiling.get(self._shapes(staged)) if self.compiling else None
+        return future.result() if future and future.done() and not future.exception() else None
+
     def run(self, staged: Staged, steps: int) -> list[Array]:
         """Dispatch so many of the staged steps, waiting for none. Gives the last one's outputs."""
         engine = self._engine
@@ -66,6 +71,8 @@ class Programs:
             engine.state, staged.scores, outputs = program(
                 engine.state, staged.scores, staged.batches, staged.table
             )
+            if engine.shares > 1 and engine.device.platform == "cpu":
+                staged.scores.block_until_ready()  # Queued steps can take the threads that a sum is waiting for.
         staged.used += steps
         return outputs
 
@@ -73,10 +80,8 @@ class Programs:
         if self.open_loop and len(staged.rows) > 1:
             count = self._engine.place(np.array(steps, np.uint32), self._engine.everywhere)
             return [partial(self.open_loop, count=count)]
-        future = self.compiling.get(self._shapes(staged)) if self.compiling else None
-        # If the device had no room for compiling it, single steps will do.
-        if future and future.done() and not future.exception():
-            return [future.result()] * (steps // self.stride) + [self.single] * (steps % self.stride)
+        if unrolled := self.ready(staged):
+            return [unrolled] * (steps // self.stride) + [self.single] * (steps % self.stride)
         return [self.single] * steps
 
     def _shapes(self, staged: Staged) -> Hashable:
