@@ -278,6 +278,6 @@ def test_many_single_steps_on_several_cpu_devices_do_not_block_each_other(start)
     script = """
 import lamella as lm
 net = lm.Network([lm.Conv2D(2, 3), lm.BatchNorm(), lm.Output()], engine=lm.Jax("all"))
-print(len(net.fit(lm.datasets.digits()[:600], epochs=5, batch_size=6).scores))
+print(len(net.fit(lm.datasets.digits()[0][:600], epochs=5, batch_size=6).scores))
 """
     assert output_of(start("-c", script, JAX_NUM_CPU_DEVICES="3")) == "500\n"
