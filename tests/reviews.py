@@ -43,5 +43,5 @@ def write(path, columns, **dialect):
 def write_folder(folder, columns, encoding="utf-8"):
     for number, (text, label) in enumerate(zip(columns["text"], columns["label"], strict=True)):
         (folder / label).mkdir(parents=True, exist_ok=True)
-        (folder / label / f"{number}.txt").write_text(text, encoding)
+        (folder / label / f"{number}.txt").write_text(text, encoding, newline="")
     return folder

@@ -1,6 +1,7 @@
 """Reading clips: which frames, upright, with their labels; and what cannot be read."""
 
 import http.server
+import os
 import pickle
 import sys
 import threading
@@ -108,7 +109,7 @@ def test_another_rate_is_named_where_frames_are_taken_in_a_row(tmp_path):
     for name, rate in {"a": 25, "b": 24, "c": 60}.items():
         write(tmp_path / f"{name}.mp4", counting(4), rate=rate)
     assert lm.read_videos(tmp_path).notices == ()
-    assert lm.read_videos(tmp_path, step=1).notices[0].endswith(f"in 1 clip: {tmp_path}/c.mp4 (60).")
+    assert lm.read_videos(tmp_path, step=1).notices[0].endswith(f"in 1 clip: {tmp_path / 'c.mp4'} (60).")
 
 
 @pytest.mark.parametrize(
@@ -193,7 +194,7 @@ def test_every_file_that_cannot_be_read_is_named_at_once(tmp_path):
         file.mux([*stream.encode(sound), *stream.encode(None)])
     with pytest.raises(DataError) as caught:
         lm.read_videos(tmp_path, start=3)
-    first, *lines = str(caught.value).replace(f"{tmp_path}/", "").splitlines()
+    first, *lines = str(caught.value).replace(f"{tmp_path}{os.sep}", "").splitlines()
     starts = [
         "empty.mp4 is empty",
         "page.mp4 is no clip",

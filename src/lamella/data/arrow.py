@@ -7,12 +7,14 @@ than reading most tables.
 import re
 from collections.abc import Sequence
 from typing import TypeAlias
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
+from lamella.data import zones
 from lamella.data.cells import cell_text
 from lamella.data.store import Array
 from lamella.errors import DataError
@@ -134,10 +136,15 @@ def ahead_of_utc(cells: Cells) -> Array:
         ahead = int(fixed[2] or 0) * 3600 + int(fixed[3] or 0) * 60
         return np.full(len(cells), -ahead if fixed[1] == "-" else ahead, np.int32)
     try:
-        local = pc.local_timestamp(cells)
-    except pa.ArrowInvalid as error:
-        raise DataError(f"The time zone {cells.type.tz!r} is not known here: {error}") from None
-    return np.asarray(np.nan_to_num(np.round(floats(local) - floats(cells))), np.int32)
+        zone = ZoneInfo(cells.type.tz)
+    except (KeyError, ValueError, OSError):
+        raise DataError(
+            f"The time zone {cells.type.tz!r} is not known. Give one such as Europe/Oslo."
+        ) from None
+    seconds, found = floats(cells), np.zeros(len(cells), np.int32)
+    known = ~np.isnan(seconds)
+    found[known] = zones.offsets(seconds[known], zone)
+    return found
 
 
 def text_bytes(cells: Cells) -> tuple[Array, Array]:
@@ -179,12 +186,12 @@ def texts(cells: Cells) -> list[str]:
         times = view(cells, f"datetime64[{cells.type.unit}]")
         found = np.datetime_as_string(times, "auto")
         if cells.type.tz and (ahead := ahead_of_utc(cells)).any():
-            zones = {
+            suffix = {
                 s: f"{'-' if s < 0 else '+'}{abs(s) // 3600:02}:{abs(s) // 60 % 60:02}" for s in set(ahead)
             }
             clocks = np.datetime_as_string(times + ahead.astype("m8[s]"), "auto")
             found = [
-                f"{at}{'' if 'T' in at else 'T00:00'}{zones[s]}" for at, s in zip(clocks, ahead, strict=True)
+                f"{at}{'' if 'T' in at else 'T00:00'}{suffix[s]}" for at, s in zip(clocks, ahead, strict=True)
             ]
         return list(np.where(mask(cells.is_valid()), found, "").tolist())
     values = floats(cells)

@@ -44,6 +44,8 @@ def test_hidden_and_stray_files_are_counted_and_never_a_class(tree):
     (folder / "cat" / "Thumbs.db").write_bytes(b"\0")
     (folder / "README").write_text("Pets")
     (folder / "cat" / "loop").symlink_to(folder)
+    if not (folder / "cat" / "loop").is_symlink():
+        pytest.skip("this system makes no links")
     data = read_images(folder)
     assert (len(data), data.classes) == (2, ("cat", "dog"))
     assert "Skipped 7 hidden or stray" in data.notices[0]

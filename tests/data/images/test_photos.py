@@ -185,11 +185,13 @@ def test_all_broken_files_are_named_at_once(tmp_path):
         fill(tmp_path, [name], content)
     with pytest.raises(lm.DataError, match="^3 pictures cannot be read") as caught:
         read_image_splits(tmp_path)
-    assert all(f"{name} is" in str(caught.value) for name in broken)
+    assert all(f"{tmp_path / name} is" in str(caught.value) for name in broken)
 
 
 def test_class_folders_that_differ_only_in_case_are_one_class(tmp_path):
     fill(tmp_path, ["Cat/1.png", "cat/2.png", "cat/3.png", "dog/4.png"])
+    if (tmp_path / "cat/1.png").exists():
+        pytest.skip("on this disk they are one folder")
     data = read_images(tmp_path)
     assert data.classes == ("cat", "dog") and data.y.tolist() == ["cat", "cat", "cat", "dog"]
     assert "Cat/ as cat/" in data.notices[0]

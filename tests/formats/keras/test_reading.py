@@ -4,6 +4,7 @@ import base64
 import itertools
 import marshal
 import os
+import sys
 import zipfile
 
 import h5py
@@ -107,7 +108,7 @@ def test_a_classifier_predicts_classes_and_takes_a_new_head(tmp_path):
 
 def test_a_model_is_known_by_its_content_or_as_an_unpacked_folder(tmp_path):
     for name in ("2.3.1/mlp.h5", "3.16.0/mlp.keras"):
-        assert_answers(lm.load(path := unpacked(name, tmp_path).rename(tmp_path / "model.onnx")), name)
+        assert_answers(lm.load(path := unpacked(name, tmp_path).replace(tmp_path / "model.onnx")), name)
     with zipfile.ZipFile(path) as archive:
         archive.extractall(tmp_path / "folder")
     assert_answers(lm.load(tmp_path / "folder"), name)
@@ -206,6 +207,7 @@ def test_hdf5_that_leads_elsewhere_or_is_vast(make, message, tmp_path):
         lm.load(path)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only a forked child inherits the mishap")
 @pytest.mark.parametrize("mishap", [os.abort, lambda: sum(itertools.repeat(0))], ids=["crash", "hang"])
 def test_what_a_damaged_file_does_to_the_hdf5_library_ends_in_an_error(mishap, tmp_path, monkeypatch):
     monkeypatch.setattr("lamella.formats.keras.hdf5._SECONDS_A_MEMBER", 0.1)

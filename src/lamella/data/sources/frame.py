@@ -120,10 +120,8 @@ def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
         and values.dtype.kind in "biufmM"
     ):
         kind, own = values.dtype.kind, values.dtype.newbyteorder("=")
-        # Arrow has no units above a second, and nothing wider than a double.
-        own = (
-            np.promote_types(own, f"{kind}8[s]") if kind in "mM" else np.float64 if own.itemsize > 8 else own
-        )
+        # Arrow has no units above a second, and no long double, even where that is just a double.
+        own = np.promote_types(own, f"{kind}8[s]") if kind in "mM" else np.float64 if own.char == "g" else own
         if np.ma.isMaskedArray(values):
             return pa.array(values.astype(own))
         array = np.asarray(values, own)

@@ -4,9 +4,8 @@ import zoneinfo
 from datetime import datetime, timedelta
 
 import numpy as np
-import pyarrow.compute as pc
 
-from lamella.data import arrow
+from lamella.data import zones
 from lamella.data.store import Array
 
 _HOUR = np.timedelta64(1, "h")
@@ -30,9 +29,7 @@ def unfolded(times: Array, within: Array) -> Array | None:
         repeats = np.unique(clocks[again].astype("M8[m]")).tolist()
         for name in sorted(zoneinfo.available_timezones()):
             if "/" in name and all(_goes_back(zoneinfo.ZoneInfo(name), at) for at in repeats):
-                instants = np.where(
-                    again, _in_zone(clocks, name, "latest"), _in_zone(clocks, name, "earliest")
-                )
+                instants = zones.instants(clocks, zoneinfo.ZoneInfo(name), again)
                 order = np.lexsort([instants, np.append(0, np.cumsum(~within))])
                 if (np.diff(instants[order])[within] > steps.dtype.type(0)).all():
                     return np.asarray(instants + (times[0] - instants[0]))
@@ -42,8 +39,3 @@ def unfolded(times: Array, within: Array) -> Array | None:
 def _goes_back(zone: zoneinfo.ZoneInfo, at: datetime) -> bool:
     before, after = (at.replace(tzinfo=zone, fold=fold).utcoffset() or timedelta() for fold in (0, 1))
     return before > after
-
-
-def _in_zone(clocks: Array, zone: str, ambiguous: str) -> Array:
-    found = pc.assume_timezone(arrow.from_numpy(clocks), zone, ambiguous=ambiguous, nonexistent="latest")
-    return arrow.view(found, clocks.dtype)
