@@ -1,10 +1,15 @@
-cmake_minimum_required(VERSION 3.18...3.31)
+cmake_minimum_required(VERSION 3.22...3.31)
 project(lamella LANGUAGES CXX)
 
 option(LAMELLA_CHECKED "Treat warnings as errors, and add a portable build with AVX-512's geometry for tests" OFF)
 
+if(MSVC)
+  message(FATAL_ERROR "The kernels need the vector extensions of Clang or GCC. Use pip, which fetches Clang.")
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # There are none, and Clang would need another program to find that out.
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(WARNINGS -Wall -Wextra $<$<BOOL:${LAMELLA_CHECKED}>:-Werror>)
@@ -28,7 +33,10 @@ function(add_kernels name lanes registers)
   target_link_libraries(_core PRIVATE ${name})
 endfunction()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# The compiler is asked, since a Python for x86-64 may be running on an Arm machine.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ cstdint LAMELLA_X86)
+if(LAMELLA_X86)
   target_compile_definitions(_core PRIVATE LAMELLA_X86)
   add_kernels(baseline 4 16)
   add_kernels(avx2 8 16 -mavx2 -mfma -mbmi -mtune=haswell)

@@ -6,6 +6,7 @@
 
 #include "pool.h"
 #include "runner.h"
+#include "system.h"
 
 namespace nb = nanobind;
 using namespace lamella;
@@ -28,24 +29,10 @@ nb::dict supported_tables() {
 #endif
     offer("baseline", lamella_baseline);
 #if defined(LAMELLA_X86)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi")) {
-        offer("avx2", lamella_avx2);
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-            offer("avx512", lamella_avx512);
-        }
-    }
+    if (has_avx2()) offer("avx2", lamella_avx2);
+    if (has_avx512()) offer("avx512", lamella_avx512);
 #endif
     return tables;
-}
-
-// Whether the AVX-512 build may multiply pairs.
-bool has_bfloat16() {
-#if defined(LAMELLA_X86)
-    return __builtin_cpu_supports("avx512bf16");
-#else
-    return false;
-#endif
 }
 
 class Buffer : public Py_buffer {

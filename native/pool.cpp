@@ -1,8 +1,5 @@
 #include "pool.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -12,33 +9,10 @@
 #include <system_error>
 #include <thread>
 
-#if defined(__SSE2__)
-#include <immintrin.h>
-#endif
+#include "system.h"
 
 namespace lamella {
 namespace {
-
-#if defined(__SSE2__)
-constexpr unsigned long flush_bits = 0x8040;
-unsigned long float_mode() { return _mm_getcsr(); }
-void set_float_mode(unsigned long mode) { _mm_setcsr(unsigned(mode)); }
-void relax() { _mm_pause(); }
-#elif defined(__aarch64__)
-constexpr unsigned long flush_bits = 1 << 24;
-unsigned long float_mode() {
-    unsigned long mode;
-    asm volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-}
-void set_float_mode(unsigned long mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
-void relax() { asm volatile("isb"); }
-#else
-constexpr unsigned long flush_bits = 0;
-unsigned long float_mode() { return 0; }
-void set_float_mode(unsigned long) {}
-void relax() {}
-#endif
 
 // Waits for `ready`, for a bounded time. It soon starts to yield, in case others need this core.
 template <class Ready>
@@ -114,14 +88,11 @@ public:
     // Returns how many threads there are to be had, the caller among them.
     int grow(int threads) {
         if (started_ >= threads) return threads;
-        sigset_t all, before;  // Signals are for the program's own threads.
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
+        const SignalsBlocked blocked;  // Signals are for the program's own threads.
         try {
             for (; started_ < threads; ++started_) std::thread(&Pool::serve, this, started_).detach();
         } catch (const std::system_error&) {
         }
-        pthread_sigmask(SIG_SETMASK, &before, nullptr);
         return started_;
     }
 
@@ -175,7 +146,7 @@ namespace {
 // Never freed, since its threads outlive the interpreter. After a fork they are gone, so the child starts
 // anew.
 Pool* the_pool = [] {
-    pthread_atfork(nullptr, nullptr, [] { the_pool = new Pool; });
+    after_fork([] { the_pool = new Pool; });
     return new Pool;
 }();
 
