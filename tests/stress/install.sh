@@ -25,7 +25,7 @@ try() {
 try wheel "$wheel"
 if [ "$(uname -m)" = x86_64 ]; then
     echo -n "without AVX: "
-    qemu-x86_64 -cpu Nehalem wheel/bin/python "$checkout/tests/stress/installed.py" --quick
+    qemu-x86_64 -cpu Nehalem wheel/bin/python "$checkout/tests/stress/installed.py" table
 fi
 try sdist "$checkout"/dist/*.tar.gz
 try git "git+file://$checkout"
