@@ -63,7 +63,7 @@ INLINE void find_errors(float* const* inputs, const Outputs& outputs, Int stride
     }
     UNROLLED(part, (Inputs * outputs_at_once + lanes - 1) / lanes) {
         const Ints place = lane_numbers() + part * lanes;
-        const Vec target = (place == 0) | (place == outputs_at_once) ? splat(outputs.has_target) : Vec{};
+        const Vec target = ((place == 0) | (place == outputs_at_once)) ? splat(outputs.has_target) : Vec{};
         store(errors + part * lanes, (target - sigmoid(totals(sums + part * lanes))) * rate);
     }
 }
