@@ -284,7 +284,7 @@ class Network:
 
         Returns:
             An `Evaluation`, a `MultiLabelEvaluation` or a `RegressionEvaluation`; for several outputs, a dict
-            of them by name.
+            of them by name. That of a forecast also has `mase`, `per_step` and `per_series`.
 
         >>> import lamella as lm
         >>> net = lm.Network([lm.Dense(16), lm.Output()], updater=lm.Adam(0.02), preprocess=lm.Standardize())

@@ -27,6 +27,8 @@ def stream_table(
     kinds: Mapping[Any, str] | None = None,
     group: ColumnKey | None = None,
     time: ColumnKey | None = None,
+    tags: str | None = None,
+    weights: ColumnKey | None = None,
     holdout: float = 0.0,
     seed: int = 0,
     buffer: int | None = None,
@@ -36,7 +38,7 @@ def stream_table(
     """Read a table that does not fit in memory, as a `Dataset` whose rows lie in a temporary file.
 
     Args:
-        source, target, task, drop, kinds, group, time, options: As for `read_table`.
+        source, target, task, drop, kinds, group, time, tags, weights, options: As for `read_table`.
         holdout: The share of the rows to keep apart, as `Dataset.split` chooses them. They are the result's
             `held_out`.
         seed: That of the split.
@@ -47,6 +49,7 @@ def stream_table(
     from lamella.data.tables.read import learn_rows
 
     named = {"target": target, "task": task, "drop": drop, "kinds": kinds, "group": group, "time": time}
+    named |= {"tags": tags, "weights": weights}
     with (team or Team()).jointly("list of files"):
         check_holdout(holdout)
         reading, origin = (
