@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from lamella.charts import theme
 from lamella.charts.chart import Chart, field, rounded
 from lamella.charts.inputs import check_paired, numbers
+from lamella.charts.names import labelled
 from lamella.errors import DataError
 from lamella.labels import printable
 
@@ -34,8 +35,14 @@ def bars(names: Sequence[object], values: ArrayLike, *, title: str, subtitle: st
         height=min(max(theme.HEIGHT, _THINNEST * len(labels)), _THICKEST * len(labels)),
         mark={"type": "bar", "color": theme.PALETTE[0], "cornerRadiusEnd": 3, "height": {"band": 0.7}},
         encoding={
-            "x": field("value", title=x),
-            "y": field("name", "nominal", title=None, scale={"domain": labels}),
+            "x": field("value", title=x, stack=None),  # Stacking fails on a name such as "constructor".
+            "y": field(
+                "name",
+                "nominal",
+                title=None,
+                scale={"domain": labels},
+                axis=labelled(labels, theme.AXIS_LETTERS),
+            ),
             "tooltip": [field("name", "nominal", title="Name"), field("value", title=x, format=".3~g")],
         },
     )

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 from lamella.charts import theme
 from lamella.charts.chart import Chart, Spec, field, rounded
 from lamella.charts.inputs import check_paired, numbers
+from lamella.charts.names import labelled
 from lamella.errors import DataError
 from lamella.labels import printable
 
 _MOST_DOTTED = 30
 _SPAN_FOR_LOG = 30
+_LEGEND_LETTERS = 34
 
 
 class Line(NamedTuple):
@@ -119,7 +121,7 @@ def _horizontal(series: Sequence[Line], log: bool) -> Spec:
     scale = {"type": "log"} if log else {"zero": False}
     return {
         "scale": scale | {"nice": False, "padding": padding},
-        "axis": axis | {"grid": False, "labelOverlap": True, "labelSeparation": 8},
+        "axis": axis | {"grid": False, "labelOverlap": True, "labelSeparation": 8, "labelFlush": 8},
     }
 
 
@@ -142,12 +144,12 @@ def _format(values: Any) -> str:
 
 def _legend(names: list[str]) -> Spec:
     """In rows that fit a phone."""
-    columns = max(1, 280 // (6 * min(max(map(len, names), default=0), 40) + 26))
+    columns = max(1, 280 // (6 * min(max(map(len, names), default=0), _LEGEND_LETTERS) + 26))
     return {
         "title": None,
         "orient": "bottom",
         "columns": columns,
-        "labelLimit": 250,
+        **labelled(names, _LEGEND_LETTERS),
         "symbolType": "circle",
         "values": names,
     }

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from lamella.charts import theme
 from lamella.charts.chart import Chart, field
 from lamella.charts.inputs import numbers
+from lamella.charts.names import labelled
 from lamella.errors import ShapeError
 from lamella.labels import printable
 
@@ -45,9 +46,10 @@ def confusion(
     ]
     upright = len(names) * max(map(len, names)) <= 36
     scale = {"domain": names, "paddingInner": 0.06}
+    axis = labelled(names, theme.AXIS_LETTERS)
     axes = {
-        "x": field("Predicted", "nominal", scale=scale, axis={"labelAngle": 0 if upright else -40}),
-        "y": field("Actual", "nominal", scale=scale),
+        "x": field("Predicted", "nominal", scale=scale, axis=axis | {"labelAngle": 0 if upright else -40}),
+        "y": field("Actual", "nominal", scale=scale, axis=axis),
         "tooltip": [
             field("Actual", "nominal"),
             field("Predicted", "nominal"),

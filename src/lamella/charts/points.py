@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from lamella.charts import theme
 from lamella.charts.chart import Chart, field, rounded
 from lamella.charts.inputs import check_finite, check_paired, numbers
+from lamella.charts.names import labelled
 from lamella.errors import DataError, ShapeError
 from lamella.labels import column_names, counted, printable
 
@@ -210,7 +211,13 @@ def _colour_channel(classes: list[str], legend: str | None) -> dict[str, Any]:
     if not classes:
         return field("label", title=title, scale={"scheme": theme.GRADIENT})
     colours = [theme.OTHER if name == _OTHERS else theme.PALETTE[n] for n, name in enumerate(classes)]
-    return field("label", "nominal", title=title, scale={"domain": classes, "range": colours})
+    return field(
+        "label",
+        "nominal",
+        title=title,
+        scale={"domain": classes, "range": colours},
+        legend=labelled(classes, theme.AXIS_LETTERS),
+    )
 
 
 def _counted(shown: int, rows: int, noun: str) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from lamella.charts import theme
 from lamella.charts.chart import Chart, Spec, field, rounded
+from lamella.charts.names import labelled
 from lamella.charts.pictures import data_url
 from lamella.labels import printable
 
@@ -49,7 +50,7 @@ def waterfall(
         "nominal",
         title=None,
         scale={"domain": [row["name"] for row in rows]},
-        axis={"labelLimit": 240},
+        axis=labelled([row["name"] for row in rows], 42),
     )
     view: Spec = {
         "width": theme.WIDTH,
@@ -171,13 +172,14 @@ def over_steps(
     steps: Sequence[str], columns: Sequence[str], grid: NDArray[Any], *, title: str, subtitle: str
 ) -> Chart:
     """The (steps, columns) shares of a sequence, with time running to the right."""
+    names = list(map(printable, columns))
     rows = [
-        {"steps": steps[step], "column": printable(columns[column]), "share": share}
+        {"steps": steps[step], "column": names[column], "share": share}
         for (step, column), share in zip(np.ndindex(grid.shape), rounded(grid.ravel()), strict=True)
     ]
     axes = {
         "x": field("steps", "ordinal", title="Step", sort=None, axis={"labelOverlap": True, "labelAngle": 0}),
-        "y": field("column", "nominal", title=None, sort=None),
+        "y": field("column", "nominal", title=None, sort=None, axis=labelled(names, theme.AXIS_LETTERS)),
     }
     return Chart.of(
         title, subtitle, rows, height=max(_BAR * len(columns), 80), mark="rect", encoding=axes | _tiles(rows)

@@ -3,6 +3,7 @@
 from typing import Any, Final
 
 WIDTH, HEIGHT, LOW_HEIGHT = 520, 380, 260
+AXIS_LETTERS = 24
 
 # Ten strong colours, then ten more for when those run out.
 PALETTE = (
@@ -50,6 +51,7 @@ CONFIG: dict[str, Any] = {
         "titleLimit": HEIGHT,
         "titlePadding": 10,
     },
+    "axisX": {"labelSeparation": 8},
     "legend": {
         "labelColor": INK,
         "labelFontSize": 12,
