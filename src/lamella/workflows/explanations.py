@@ -195,7 +195,4 @@ def _columns(examples: tuple[Explanation, ...], classes_differ: bool) -> "dict[s
 
 
 def _strongest(example: Explanation) -> str:
-    words = sorted(
-        (pair for pairs in example.words.values() for pair in pairs), key=lambda pair: -abs(pair[1])
-    )
-    return "; ".join(f"{word.strip()} ({share:+.3g})" for word, share in words[:_WORDS_LISTED] if share)
+    return "; ".join(f"{word} ({share:+.3g})" for word, share in example.strongest(_WORDS_LISTED, True))

@@ -29,11 +29,15 @@ if TYPE_CHECKING:
 
 # About how many changed copies of an example the network is run on, unless it has very many parts.
 _RUNS, _RUNS_OF_A_LARGE_ONE, _LARGE = 2048, 400, 4096
+_FEW_RUNS, _FEW_TYPICAL = 128, 8
 _VALUES_AT_ONCE = 1 << 22
 
 
 class Explainer:
-    """Several threads may use one at once. The arguments are those of `explain`."""
+    """Several threads may use one at once. The arguments are those of `explain`.
+
+    rough: do about a tenth of the work, which tells the largest shares and little more.
+    """
 
     def __init__(
         self,
@@ -41,8 +45,11 @@ class Explainer:
         output: Label | None = None,
         effort: int = 1,
         background: Dataset | None = None,
+        rough: bool = False,
     ) -> None:
         self._network, self._port, self._effort = network, only_input(network), effort
+        self._is_clip = bool(self._port.schema and self._port.schema.form == "clips")
+        self._rough = rough
         if is_autoencoder(network):
             raise SpecError(
                 "An autoencoder has no answer to explain. predict gives each example's worst_column."
@@ -69,7 +76,9 @@ class Explainer:
             if self._port.sequence or network.blueprint.tokeniser
             else min(max(8192 // max(len(places), 1), 8), TYPICAL)
         )
-        self._typical = portrait.typical(count) if portrait and self._features else None
+        self._typical = (
+            portrait.typical(_FEW_TYPICAL if rough else count) if portrait and self._features else None
+        )
 
     @property
     def label(self) -> Label | None:
@@ -77,15 +86,15 @@ class Explainer:
         classes = self._meaning.classes
         return None if classes is None or self._place is None else classes[self._place]
 
-    def each(self, data: Dataset) -> Iterator[Explanation]:
-        """For examples that have been read for the network."""
+    def each(self, data: Dataset, place: int | None = None) -> Iterator[Explanation]:
+        """For examples that have been read for the network. `place`: the position of another answer to explain."""
         for some in spans(len(data), 64):
             batch = self._own(loaded(data, some) if data.lengths is None else _unpadded(data, some))
             for row, answers in enumerate(self._answers(batch)):
-                yield self._one(batch, row, answers)
+                yield self._one(batch, row, answers, self._place if place is None else place)
 
-    def _one(self, data: Dataset, row: int, answers: Reals) -> Explanation:
-        place = int(answers.argmax()) if self._place is None else self._place
+    def _one(self, data: Dataset, row: int, answers: Reals, chosen: int | None) -> Explanation:
+        place = int(answers.argmax()) if chosen is None else chosen
         parts, words = self._parts(data, row), self._words(data, row)
         differs, size = parts.differs(), parts.x.size + (words.size if words else 0)
         first_word = differs.shape[1]
@@ -104,6 +113,8 @@ class Explainer:
             return np.concatenate(found)[:, place]
 
         runs = _RUNS if size <= _LARGE and words is None else _RUNS_OF_A_LARGE_ONE
+        if self._rough or self._is_clip:
+            runs = _FEW_RUNS
         pairs = max(round(runs / max(2 * differs.size, 1)), 1) * self._effort
         with gathered_warnings():  # The changed copies may be unusual, and are nobody's data.
             base, shares = shapley(worth, answers[place], differs, pairs, bool(self._meaning.classes))
@@ -132,11 +143,13 @@ class Explainer:
         if (schema := self._port.schema) and schema.tokeniser and not self._features:
             return Parts.of_row(np.zeros(0), self._owners, np.zeros((1, 0), np.float32))
         x = data.x[row]
+        if self._is_clip:
+            return Parts.of_clip(x if data.lengths is None else x[: data.lengths[row]])
         if picture := (data.schema and data.schema.picture) or (is_picture(self._port) and self._port.shape):
             return Parts.of_picture(x.reshape([size or -1 for size in picture]))
         if not self._features:
             raise SpecError(
-                "Only tables, sequences, texts and pictures can be explained, and this input is none."
+                "Only tables, sequences, texts, pictures and clips can be explained, and this input is none."
             )
         if self._typical is None:
             raise SpecError(
@@ -156,7 +169,10 @@ class Explainer:
         names, shares = self._columns, grid
         if len(parts.edges) == 2:
             names = [f"y {down}, x {across}" for down in parts.ranges(0) for across in parts.ranges(1)]
-            more = {"grid": self._rounded(grid), "pixels": parts.x}
+            more = {
+                "grid": self._rounded(grid),
+                "pixels": parts.x[len(parts.x) // 2] if self._is_clip else parts.x,
+            }
         elif schema and len(schema.steps_are_columns) == len(grid):
             names = schema.steps_are_columns
         elif parts.edges:

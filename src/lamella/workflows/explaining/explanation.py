@@ -1,5 +1,6 @@
 """Why one example got its answer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -60,11 +61,32 @@ class Explanation:
             return shares.over_steps(self.steps, list(self.shares), self.grid, title=title, subtitle=legend)
         if self.words and len(self.words) == len(self.shares):
             return shares.highlighted(self.words, title=title, subtitle=legend)
-        ranked = sorted(self.shares.items(), key=lambda item: -abs(item[1]))
+        return shares.waterfall(self.base, self.bars(), self.words, title=title, subtitle=legend)
+
+    def bars(self) -> list[tuple[str, float]]:
+        """The columns with their values and shares, the largest first. Past a dozen, the rest are summed."""
+        ranked = _by_size(self.shares.items())
         shown, rest = (ranked, []) if len(ranked) <= _BARS + 1 else (ranked[:_BARS], ranked[_BARS:])
         bars = [
             (f"{name} = {self.values[name]}" if name in self.values else name, share) for name, share in shown
         ]
         if rest:
             bars.append((f"({len(rest):,} other columns)", sum(share for _, share in rest)))
-        return shares.waterfall(self.base, bars, self.words, title=title, subtitle=legend)
+        return bars
+
+    def strongest(self, count: int, only_words: bool = False) -> list[tuple[str, float]]:
+        """The columns and words with the largest shares, the largest first.
+
+        Args:
+            count: The most to give.
+            only_words: Leave out the columns.
+        """
+        parts = [(word.strip(), share) for pieces in self.words.values() for word, share in pieces]
+        if not only_words:
+            parts = [(f"“{word}”", share) for word, share in parts]
+            parts += [pair for pair in self.shares.items() if pair[0] not in self.words]
+        return [pair for pair in _by_size(parts)[:count] if pair[1]]
+
+
+def _by_size(shares: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
+    return sorted(shares, key=lambda pair: -abs(pair[1]))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lamella.workflows.explaining.shapley import Mask, Places
 
-_PATCHES_A_SIDE = 7
+_PATCHES_A_SIDE, _PATCHES_OF_A_CLIP = 7, 4
 _MOST_SPANS, _MOST_CELLS = 30, 64
 
 
@@ -42,13 +42,19 @@ class Parts(NamedTuple):
         return cls(x, spans[:, None] * width + columns, typical[:, None], (len(edges) - 1, width), (edges,))
 
     @classmethod
-    def of_picture(cls, x: NDArray[Any]) -> "Parts":
+    def of_picture(cls, x: NDArray[Any], patches: int = _PATCHES_A_SIDE) -> "Parts":
         """Patches, which give way to the picture's median colour: the ground, if it is a drawing."""
-        (tops, down), (lefts, across) = (_stretches(size, _PATCHES_A_SIDE) for size in x.shape[:2])
+        (tops, down), (lefts, across) = (_stretches(size, patches) for size in x.shape[:2])
         grid, ground = (len(tops) - 1, len(lefts) - 1), np.median(x, axis=(0, 1)).astype(x.dtype)
         return cls(
             x, (down[:, None] * grid[1] + across)[..., None], ground[None, None, None], grid, (tops, lefts)
         )
+
+    @classmethod
+    def of_clip(cls, x: NDArray[Any]) -> "Parts":
+        """Fewer patches, since each copy has many frames to run. A patch is there in all frames or in none."""
+        still = cls.of_picture(x[len(x) // 2], _PATCHES_OF_A_CLIP)
+        return still._replace(x=x, owners=still.owners[None], backgrounds=still.backgrounds[None])
 
     def differs(self) -> Mask:
         """(backgrounds, parts) where the example is not as the background."""

@@ -1,7 +1,7 @@
 """Taking a request's body, and giving its work to a thread that it need not share with larger ones."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -15,6 +15,7 @@ _QUICK_BYTES, _SMALL_BYTES = 1 << 14, 1 << 16
 _LARGEST_BODIES_HELD = 16
 _SECONDS_OF_SILENCE = 30
 _ENCODER = msgspec.json.Encoder()
+_Show = Callable[[Question], bytes]
 
 
 class Desk:
@@ -28,9 +29,14 @@ class Desk:
         self._small, self._large = (ThreadPoolExecutor(count, "lamella-request") for count in (4, 2))
 
     async def answer(
-        self, served: Served, headers: Mapping[bytes, bytes], query: Mapping[str, str], receive: Receive
+        self,
+        served: Served,
+        headers: Mapping[bytes, bytes],
+        query: Mapping[str, str],
+        receive: Receive,
+        show: _Show | None = None,
     ) -> tuple[bytes, int]:
-        """The reply as JSON, and how many examples it is for."""
+        """The reply as JSON, and how many examples it is for; or whatever `show` makes of the question, and 0."""
         declared = int(headers.get(b"content-length", -1))
         self._check_room(declared, declared)
         chunks, size, more = list[bytes](), 0, True
@@ -47,11 +53,11 @@ class Desk:
                 chunks.append(chunk)
             body = b"".join(chunks)
             chunks.clear()
-            plain = size <= _QUICK_BYTES and query.keys() <= {"model"}
+            plain = size <= _QUICK_BYTES and query.keys() <= {"model"} and show is None
             if plain and (reply := served.quick_answer(body)) and len(reply["predictions"]) <= self.max_rows:
                 return _encoded(reply)
             return await self._in_thread(
-                served, body, headers.get(b"content-type", b"").decode("latin-1"), query
+                served, body, headers.get(b"content-type", b"").decode("latin-1"), query, show
             )
         except TimeoutError:
             raise HTTPException(
@@ -61,12 +67,11 @@ class Desk:
             self._held -= size
 
     async def _in_thread(
-        self, served: Served, body: bytes, content_type: str, query: Mapping[str, str]
+        self, served: Served, body: bytes, content_type: str, query: Mapping[str, str], show: _Show | None
     ) -> tuple[bytes, int]:
         def work() -> tuple[bytes, int]:
-            return _encoded(
-                served.answer(Question.of(body, content_type, query, self.max_rows), self.max_rows)
-            )
+            question = Question.of(body, content_type, query, self.max_rows)
+            return (show(question), 0) if show else _encoded(served.answer(question, self.max_rows))
 
         slow = len(body) > _SMALL_BYTES or "explain" in query or b'"explain"' in body
         return await asyncio.get_running_loop().run_in_executor(self._large if slow else self._small, work)

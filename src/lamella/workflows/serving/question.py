@@ -51,13 +51,17 @@ class _Json(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Question(msgspec.Struct, kw_only=True):
-    """One of: `rows` by column name or as texts, `x` as `Network.predict` takes it, or uploaded `files`."""
+    """One of: `rows` by column name or as texts, `x` as `Network.predict` takes it, or uploaded `files`.
+
+    long: of a series, name each example by the times of all its steps, and not only the first and the last.
+    """
 
     rows: list[Row | str] | None = None
     x: object = None
     files: Origin | None = None
     explain: bool = False
     latest: bool = False
+    long: bool = False
     interval: float | None = None
 
     @classmethod

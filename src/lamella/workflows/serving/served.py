@@ -18,6 +18,7 @@ from lamella.labels import listed
 from lamella.model.answers import decoded
 from lamella.model.collecting import collect
 from lamella.model.forward import shortcut
+from lamella.model.intervals import Intervals
 from lamella.model.reading import encode_for
 from lamella.model.watch import FEWEST_FOR_A_NOTICE, Watch
 from lamella.network import Network
@@ -38,6 +39,7 @@ class Served:
     """Whatever does not depend on a request is worked out once, here. Several threads may ask at once.
 
     facts: what the model takes and gives, as valid JSON. output_axes: those of one example's output.
+    port: what the first output means.
     """
 
     def __init__(self, network: Network) -> None:
@@ -49,7 +51,7 @@ class Served:
         model = network._model
         _ = model.engine  # Opening it checks the parameters, and spares the first request the wait.
         key, *self._other_outputs = network.blueprint.wiring.outputs
-        self._port = network.blueprint.meaning(key, model.graph.values[key].width)
+        self.port = network.blueprint.meaning(key, model.graph.values[key].width)
         self.output_axes = len(model.graph.values[key].shape)
         quick = self.facts["takes"] == "row" and self.output_axes == 1 and not self._autoencodes
         self._shortcut = shortcut(model) if quick else None
@@ -90,14 +92,31 @@ class Served:
         return reply | {"notices": list(dict.fromkeys(map(str, said)))}
 
     @cached_property
-    def _explainer(self) -> Explainer:
+    def explainer(self) -> Explainer:
+        """It is an error if the model cannot be explained."""
         return Explainer(self.network)
+
+    @cached_property
+    def interval(self) -> float | None:
+        """The usual level of the model's intervals, or the highest that it has below that. None if it has none."""
+        intervals = Intervals.of(self.network._model)
+        return min(intervals.level, intervals.highest) if intervals else None
+
+    def example(self, question: Question, position: int) -> Dataset:
+        """One of a question's examples, as it was read."""
+        for x, _ in self._batches(question, Notices()):
+            if position < len(data := self._as_data(x)):
+                return data[position]
+            position -= len(data)
+        raise DataError("The request has no such example.")
+
+    def _as_data(self, x: Any) -> Dataset:
+        return x if isinstance(x, Dataset) else collect(self.network.blueprint, x).first
 
     def _explanations(self, x: Any, count: int) -> list[Reply]:
         if count > _MOST_EXPLAINED:
             raise DataError(f"A request may ask to explain at most {_MOST_EXPLAINED:,} examples.")
-        data = x if isinstance(x, Dataset) else collect(self.network.blueprint, x).first
-        return [explanation.to_mapping() for explanation in self._explainer.each(data)]
+        return [explanation.to_mapping() for explanation in self.explainer.each(self._as_data(x))]
 
     def _batches(self, question: Question, notices: Notices) -> Iterator[tuple[Any, dict[str, list[Any]]]]:
         """A packed file may hold far more than its size suggests, so it is read no further than need be."""
@@ -115,7 +134,7 @@ class Served:
             origin = Origin("the request", "frame", value=self._checked(question.rows or []))
         elif self.facts["takes"] == "array":
             raise DataError('This model takes arrays. Send {"x": [...]} with the type application/json.')
-        reading = Reading(targets=False, latest=question.latest or None)
+        reading = Reading(targets=False, latest=question.latest or None, long=question.long or None)
         for data, named in encode_for(blueprint, blueprint.inputs[0], origin, reading, notices):
             yield data, {name: _plain(as_array(values)) for name, values in named.items()}
 
@@ -146,11 +165,11 @@ class Served:
 
     def _with_intervals(self, x: Any, level: float) -> Reply:
         ends = bounded(self.network, x, level).values()
-        lists = ((own[:, 0] if self._port.flat else own).tolist() for own in ends)
+        lists = ((own[:, 0] if self.port.flat else own).tolist() for own in ends)
         return dict(zip(("predictions", "lower", "upper"), lists, strict=True))
 
     def _of_output(self, output: NDArray[np.float32]) -> Reply:
-        predictions = decoded(self._port, output).tolist()
+        predictions = decoded(self.port, output).tolist()
         if not self._classes:
             return {"predictions": predictions}
         if output.shape[-1] < len(self._classes):
@@ -158,8 +177,7 @@ class Served:
         return {"predictions": predictions, "classes": self._classes, "probabilities": output.tolist()}
 
     def _anomalies(self, x: Any) -> Reply:
-        data = x if isinstance(x, Dataset) else collect(self.network.blueprint, x).first
-        found = find_anomalies(self.network, data)
+        found = find_anomalies(self.network, self._as_data(x))
         flags = {} if found.threshold is None else {"anomalies": found.flagged.tolist()}
         return {"predictions": found.error.tolist(), "worst_columns": found.worst_column.tolist(), **flags}
 
