@@ -1,6 +1,7 @@
 """Small data and networks for the tests of the report and the board."""
 
 import numpy as np
+import pytest
 
 import lamella as lm
 from lamella.report import Recorder
@@ -34,3 +35,12 @@ def hostile_table(path):
     columns = {HOSTILE[0]: data.x[:, 0], "depth": data.x[:, 1], "sort": np.repeat(HOSTILE, 100)}
     pd.DataFrame(columns | {"label": np.array(HOSTILE)[data.y]}).to_csv(path, index=False)
     return lm.read_table(path)
+
+
+def until(page, condition):
+    """Playwright's own waiting for a function needs eval, which the pages forbid."""
+    for _ in range(600):
+        if result := condition():
+            return result
+        page.wait_for_timeout(100)
+    pytest.fail("the page never got there")

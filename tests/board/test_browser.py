@@ -1,20 +1,17 @@
 """The report and the board in headless Chromium. Every test also fails on a console error or an outside request."""
 
-import os
-import shutil
+import csv
 import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import quote
 
-import pytest
 from PIL import Image
-from runs import HOSTILE
+from runs import HOSTILE, until
 
 import lamella as lm
 from lamella.board import Board
 
-FLAGS = ["gpu", "quic", "background-networking", "component-update", "sync"]
 SCORE_POINTS = """
 document.querySelector('[data-part="Score"] .mark-line path')?.getAttribute("d").split("L").length
 """
@@ -35,49 +32,6 @@ recorded(sys.argv[1], listeners=[Wait()], epochs=3)
 """
 
 
-@pytest.fixture(scope="module")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    if not (path := next(filter(None, map(shutil.which, names)), None)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=path, args=[f"--disable-{flag}" for flag in FLAGS]
-        )
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def visit(browser):
-    page, faults = browser.new_page(viewport={"width": 1200, "height": 800}), []
-    page.set_default_timeout(60_000)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
-
-    def visit(url):
-        own = (url if url.startswith("file:") else url[: url.index("/", 8)], "data:", "blob:")
-        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-        page.goto(url)
-        return page
-
-    yield visit
-    page.close()
-    assert faults == []
-
-
-def until(page, condition):
-    """Playwright's own waiting for a function needs eval, which the pages forbid."""
-    for _ in range(300):
-        if result := condition():
-            return result
-        page.wait_for_timeout(200)
-    pytest.fail("the page never got there")
-
-
 def test_the_report_opens_offline_and_fits_a_phone_in_the_dark(visit, folder):
     page = visit((folder / "report.html").as_uri())
     page.locator(".chart:not([data-drawn])").last.wait_for(state="detached")
@@ -85,6 +39,11 @@ def test_the_report_opens_offline_and_fits_a_phone_in_the_dark(visit, folder):
     assert HOSTILE[0] in page.locator(".subject").inner_text()
     assert set(HOSTILE[1:]) <= set(page.locator('[data-part="Confusion matrix"] text').all_text_contents())
     assert page.locator("img").count() == 0
+    lines = (folder / "table.csv").read_text("utf-8").splitlines()
+    mistakes = page.locator('[data-part="The most confident mistakes"] tbody tr').all()
+    for line, *cells in (row.locator("th, td").all_inner_texts() for row in mistakes[:3]):
+        assert next(csv.reader([lines[int(line.removeprefix("line ")) - 1]]))[1::2] == [cells[5], cells[0]]
+    assert mistakes and "layers.0.units" in page.locator("#settings").inner_text()
     page.locator('[data-part="Which columns matter"] .mark-rect path').first.hover()
     assert page.locator("#vg-tooltip-element td").all_inner_texts()[1] in (HOSTILE[0], "depth")
 
@@ -123,25 +82,27 @@ def test_ticked_runs_are_overlaid(visit, board):
     page.get_by_label("Compare runs/<b>&name=x").uncheck()
     until(page, lambda: curves.count() == 1)
     page.get_by_role("link", name="search.db").click()
-    assert page.locator("tbody th").all_inner_texts() == ["1", "2", "0", "3"]
+    assert page.locator("tbody th").all_inner_texts() == ["3", "1", "2", "0"]
     page.locator('[data-part="rate"] svg').wait_for()
 
 
 def test_a_drawn_digit_and_a_chosen_picture_are_recognised(visit, board, tmp_path):
-    page = visit(board.url + "model?name=digits.lamella")
+    page = visit(board.url + "model?name=digits.lamella#try", width=375)
     box, answer = page.locator("canvas").bounding_box(), page.locator("#try output")
     strokes = {
         "7": [(70, 70), (200, 70), (120, 230)],
         "0": [(140, 50), (95, 85), (80, 160), (115, 225), (175, 200), (198, 120), (178, 62), (140, 50)],
     }
     for digit, points in strokes.items():
-        page.get_by_role("button", name="Clear").click()
+        page.get_by_role("button", name="Clear").dispatch_event("click")
         for index, (x, y) in enumerate(points):
             page.mouse.move(box["x"] + x, box["y"] + y)
             if not index:
                 page.mouse.down()
         page.mouse.up()
         assert until(page, answer.inner_text) == digit
+    for shown in (answer.bounding_box(), page.locator("canvas").bounding_box()):
+        assert 0 < shown["y"] < 600 - shown["height"]
     assert page.locator(".chances li").count() == 10
     test = lm.datasets.digits()[1]
     Image.fromarray(255 - test.x[test.y == 1][0, ..., 0]).resize((200, 200)).save(tmp_path / "one.jpg")
@@ -154,10 +115,11 @@ def test_a_row_is_filled_in_and_names_stay_text(visit, board):
     assert page.locator("h1").inner_text().startswith("Right on")
     page.get_by_label(HOSTILE[0], exact=True).fill("-0.5")
     page.get_by_label("depth", exact=True).fill("-0.5")
-    page.locator("#try select").select_option(HOSTILE[2])
+    page.locator("#try form select").select_option(HOSTILE[2])
     page.wait_for_event("response")  # What was typed has to outlast a refresh.
     page.get_by_role("button", name="Predict").click()
-    assert until(page, page.locator("#try output").inner_text) == HOSTILE[0]
+    page.locator(".answer:not([aria-busy]) .chances").wait_for()
+    assert page.locator("#try output").inner_text() == HOSTILE[0]
     assert set(page.locator(".chances li span:first-child").all_inner_texts()) == set(HOSTILE)
 
 

@@ -1,7 +1,9 @@
+import contextlib
 import http.client
 import io
 import json
 import shutil
+import sqlite3
 import urllib.request
 from http.cookiejar import CookieJar
 from urllib.parse import quote, urlsplit
@@ -22,9 +24,9 @@ JSON = {"Content-Type": "application/json"}
 ROW = {HOSTILE[0]: 3.125, "depth": None, "sort": "constructor"}
 
 
-def ask(board, path, body=None, headers=()):
+def ask(board, path, body=None, headers=(), method=None):
     connection = http.client.HTTPConnection(urlsplit(board.url).netloc)
-    connection.request("GET" if body is None else "POST", path, body, dict(headers))
+    connection.request(method or ("GET" if body is None else "POST"), path, body, dict(headers))
     response = connection.getresponse()
     text = response.read().decode()
     connection.close()
@@ -213,3 +215,81 @@ def test_a_busy_port_and_a_missing_folder_are_explained(board, folder, capsys):
     assert f"Port {port} is busy" in capsys.readouterr().err
     assert main(["board", str(folder / "absent")]) == 2
     assert "is not a folder" in capsys.readouterr().err
+
+
+def test_a_search_that_was_killed_within_a_write_is_still_shown(folder, tmp_path):
+    with contextlib.closing(
+        sqlite3.connect(shutil.copy(folder / "search.db", tmp_path / "open.bin"))
+    ) as database:
+        database.executescript(
+            "PRAGMA cache_size = 1; BEGIN; DELETE FROM trial_values; CREATE TABLE t AS SELECT zeroblob(999999);"
+        )
+        for suffix in ("", "-journal"):
+            shutil.copy(tmp_path / f"open.bin{suffix}", tmp_path / f"killed.db{suffix}")
+    before = (tmp_path / "killed.db").read_bytes()
+    with Board(tmp_path, port=0) as board:
+        assert "whose score is 0.875" in ask(board, "/search?name=killed.db")[1]
+    assert (tmp_path / "killed.db").read_bytes() == before
+
+
+def test_a_run_is_removed_only_from_the_board_s_own_page_and_folder(folder, tmp_path):
+    for name in ("served/run", "outside"):
+        shutil.copytree(folder / "runs" / "plain", tmp_path / name)
+    (tmp_path / "served" / "link").symlink_to(tmp_path / "outside", target_is_directory=True)
+
+    def remove(board, name, **headers):
+        return ask(board, f"/api/run?name={quote(name)}", headers=headers, method="DELETE")[0]
+
+    with Board(tmp_path / "served", port=0, allow_hosts=["board.example"]) as shared:
+        assert remove(shared, "run") == 403 and "data-removes" not in ask(shared, "/")[1]
+    with Board(tmp_path / "served", port=0) as board:
+        assert {
+            remove(board, name) for name in ("../outside", str(tmp_path / "outside"), "link", "", "\0")
+        } == {404}
+        assert (
+            remove(board, "run", Origin="http://site.example")
+            == remove(board, "run", Host="site.example")
+            == 403
+        )
+        assert len(list(tmp_path.glob("outside/*"))) == len(list(tmp_path.glob("served/run/*"))) == 3
+        assert remove(board, "run") == 200 and not (tmp_path / "served" / "run").exists()
+
+
+STEPS = [np.eye(2)[[0, 0, 1]], np.eye(2)[[1, 0]]] * 8
+HEADS = [
+    lm.Input(name="a"),
+    lm.Output(name="kind", inputs="a"),
+    lm.Output(loss="mse", name="size", inputs="a"),
+]
+
+
+@pytest.mark.parametrize(
+    ("layers", "x", "y", "shown"),
+    [
+        (
+            [lm.GRU(8, sequences=True), lm.Output()],
+            STEPS,
+            [own.argmax(1) for own in STEPS],
+            ">0 to 1</th><td>0<",
+        ),
+        (
+            [lm.GRU(8, sequences=True), lm.Output(loss="mse")],
+            STEPS,
+            [own[:, 0] for own in STEPS],
+            "step by step",
+        ),
+        ([lm.GRU(8), lm.Output()], STEPS, ["a", "b"] * 8, "<output>a</output>"),
+        ([lm.Output(loss="mse")], blobs(16).x, np.ones((16, 30)) * blobs(16).x[:, :1], "30 values"),
+        ([lm.Dense(2), lm.Output(loss="mse")], blobs(16).x, blobs(16).x, "has no threshold"),
+        (HEADS, blobs(16).x, {"kind": blobs(16).y, "size": blobs(16).x[:, 0]}, "<output>kind: 0; size: "),
+    ],
+)
+def test_any_network_of_arrays_gets_an_answer_in_words(tmp_path, layers, x, y, shown):
+    (net := lm.Network(layers, updater=lm.Adam(0.1), threads=1)).fit(x, y, epochs=30)
+    net.save(tmp_path / "m.lamella")
+    with Board(tmp_path, port=0) as board:
+        question = json.dumps({"x": [x[0].tolist()]})
+        status, answer = ask(
+            board, "/answer?model=m.lamella&explain=true&example=9&output=99", question, JSON
+        )
+    assert status == 200 and shown in answer

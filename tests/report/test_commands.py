@@ -26,7 +26,7 @@ def test_train_leaves_a_report_and_a_run_and_evaluate_writes_one(capsys):
     assert files() == {
         "iris.lamella",
         "iris.report.html",
-        *(f"runs/iris/run.{end}" for end in ("jsonl", "lamella", "page.json")),
+        *(f"runs/iris/run.{end}" for end in ("jsonl", "lamella", "page.json", "saved.json")),
     }
     assert Recording.read("runs/iris").step == json.loads(out)["steps"]
     share = f"{json.loads(out)['metrics']['accuracy']:.1%}".replace(".0%", "%")

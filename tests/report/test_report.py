@@ -80,7 +80,8 @@ def test_a_table_is_shown_in_its_own_units_and_words(tmp_path):
         r"largest errors</h3>.*?<tbody>\s*<tr>(.*?)</tr>", text_of(report, tmp_path), re.DOTALL
     )[1]
     cells = re.findall(r">([^<]+)<", first)
-    assert cells[:2] + cells[4:] == ["7", "50,000", str(size[7]), "Bath", "2021-03-08"]
+    assert cells[:2] + cells[5:] == ["row 7 (from 0)", "50,000", str(size[7]), "Bath", "2021-03-08"]
+    assert cells[4].startswith("size (")
 
 
 def test_a_frame_s_columns_keep_their_names():

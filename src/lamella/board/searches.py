@@ -2,23 +2,52 @@
 
 import contextlib
 import math
+import shutil
+import socket
 import sqlite3
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
+from lamella import system
+from lamella.board.folder import NotFoundError
 from lamella.charts import Line, lines
+from lamella.charts.names import shortened
 from lamella.errors import DataError, require
 from lamella.labels import counted
-from lamella.report.page import Card, Figure, Page, Section
+from lamella.report.page import Card, Figure, Finding, Page, Section
 from lamella.report.recording import SILENT_SECONDS
 from lamella.report.wording import capitalised, duration, number
 
 _ROWS, _SETTINGS = 200, 9
 _METRICS = {"f1": "F1", "roc_auc": "ROC area", "r2": "R²", "rmse": "RMSE", "mse": "MSE", "mae": "MAE"}
+_UNFINISHED = {
+    "dead": ("This search is dead", "Its process was killed or crashed."),
+    "silent": ("This search may be dead", "It has not finished, and has written nothing for a while."),
+    "interrupted": ("This search was stopped", "Ctrl-C or an error ended it early."),
+}
+_PRUNED = "Stopped early for being behind the others. The best first, by the score at which each was stopped."
+_LATEST = "SELECT study_name, study_id FROM studies LEFT JOIN trials USING (study_id) ORDER BY trial_id DESC LIMIT 1"
+_SEARCH = "SELECT value_json FROM study_user_attributes WHERE study_id = ? AND key = 'search'"
+_WORKERS = """
+    SELECT number, value_json FROM trials LEFT JOIN trial_user_attributes AS noted
+    ON noted.trial_id = trials.trial_id AND key = 'worker' WHERE study_id = ? AND state = 'RUNNING'
+"""
+_Worker = tuple[str, int] | None
+
+
+class _Search(msgspec.Struct):
+    """What the latest `tune` noted of itself in the study."""
+
+    status: str = ""
+    worker: _Worker = None
+    command: str = ""
+    directory: str = ""
 
 
 class Trial(NamedTuple):
@@ -43,52 +72,120 @@ class Trial(NamedTuple):
         )
 
 
-def is_study(path: Path | None) -> bool:
-    """Whether a file is a database with a study in it."""
-    return path is not None and _latest_study(path) is not None
+class Life(NamedTuple):
+    """How the study that had the latest trial stands.
+
+    status: running, dead, silent or interrupted; empty if it has ended.
+    running: the status of each trial that the database has as running, by its number.
+    """
+
+    study: str
+    status: str
+    running: dict[int, str]
+    search: _Search
 
 
-def _latest_study(path: Path) -> str | None:
-    """The name of the one that had the latest trial."""
-    query = "SELECT study_name FROM studies LEFT JOIN trials USING (study_id) ORDER BY trial_id DESC LIMIT 1"
+def life_of(path: Path | None) -> Life | None:
+    """None unless the file is a database with a study in it. It needs no Optuna, and is quick."""
+    if path is None:
+        return None
     try:
         with contextlib.closing(_connect(path)) as database:
-            return next((name for (name,) in database.execute(query)), None)
-    except sqlite3.Error:
+            if not (latest := database.execute(_LATEST).fetchone()):
+                return None
+            workers, noted = (
+                database.execute(_WORKERS, latest[1:]).fetchall(),
+                database.execute(_SEARCH, latest[1:]).fetchone(),
+            )
+        quiet = time.time() - path.stat().st_mtime > SILENT_SECONDS
+        search = msgspec.json.decode(noted[0], type=_Search) if noted else _Search()
+        running = {
+            at: _status(msgspec.json.decode(own or "null", type=_Worker), quiet) for at, own in workers
+        }
+    except (sqlite3.Error, OSError, msgspec.DecodeError):
         return None
+    own = _status(search.worker, quiet) if search.status == "running" else search.status
+    status = next((name for name in ("running", *_UNFINISHED) if name in (own, *running.values())), "")
+    return Life(latest[0], status, running, search)
+
+
+def _status(worker: _Worker, quiet: bool) -> str:
+    if worker and worker[0] == socket.gethostname() and not system.is_alive(worker[1]):
+        return "dead"
+    return "silent" if quiet else "running"
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=2, check_same_thread=False)
+    """A kill within a write leaves a journal to be played back, which is done on a copy."""
+    database = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=2, check_same_thread=False)
+    try:
+        database.execute("PRAGMA schema_version").fetchall()
+        return database
+    except sqlite3.Error as error:
+        database.close()
+        if error.sqlite_errorcode != sqlite3.SQLITE_READONLY_ROLLBACK:
+            raise
+    with tempfile.TemporaryDirectory() as scratch:
+        for suffix in ("-journal", ""):
+            shutil.copyfile(f"{path}{suffix}", Path(scratch, f"study{suffix}"))
+        with contextlib.closing(sqlite3.connect(Path(scratch, "study"))) as copy:
+            copy.backup(database := sqlite3.connect(":memory:", check_same_thread=False))
+    return database
 
 
 def page(name: str, path: Path) -> Page:
     """The trials of the latest study in a database."""
-    trials, maximises, metric = _read(name, path)
-    states = Counter(trial.state for trial in trials)
-    done = [trial for trial in trials if trial.state == "complete" and math.isfinite(trial.value)]
-    done.sort(key=lambda trial: trial.value, reverse=maximises)
+    if not (life := life_of(path)):
+        raise NotFoundError(f"{name} holds no search.")
+    read, maximises, metric = _read(name, path, life.study)
+    states = {at: "no sign of life" if status == "silent" else status for at, status in life.running.items()}
+    trials = [
+        own._replace(state=states.get(own.number, own.state)) if own.state == "running" else own
+        for own in read
+    ]
+    ranked = sorted(
+        trials, key=lambda own: (math.isnan(own.value), (-1 if maximises else 1) * np.nan_to_num(own.value))
+    )
+    done = [trial for trial in ranked if trial.state == "complete" and math.isfinite(trial.value)]
     headline = f"{counted(len(trials), 'trial')}, and none complete yet."
     if done:
         best = f"number {done[0].number}, whose {metric} is {number(done[0].value)}"
         headline = f"The best of {counted(len(trials), 'trial')} is {best}."
-    ranked = {trial.number for trial in done}
-    others = [trial for trial in reversed(trials) if trial.number not in ranked]
-    cards = [*_progress(done, maximises, metric), _table(done + others, metric)]
-    parts = [
-        Section("Trials", "", cards),
-        Section("Settings", "Each dot is a complete trial.", _effects(done, metric)),
+    pruned = [trial for trial in ranked if trial.state == "pruned"]
+    listed = {trial.number for trial in (*done, *pruned)}
+    tables = [
+        (
+            "Unfinished trials",
+            "The latest first.",
+            [own for own in reversed(trials) if own.number not in listed],
+        ),
+        ("Complete trials", "The best first.", done),
+        ("Pruned trials", _PRUNED, pruned),
     ]
+    cards = [_table(title, remark, some, metric) for title, remark, some in tables if some]
+    command = [Card("Command", "", "full", code=life.search.command)] if life.search.command else []
+    parts = [
+        Section("Trials", "", [*_progress(done, maximises, metric), *cards]),
+        Section("Settings", "Each dot is a complete trial.", [*_effects(done, metric), *command]),
+    ]
+    counts = Counter(trial.state for trial in trials).most_common()
     return Page(
         title=name,
         headline=headline,
-        status="running" if states["running"] and time.time() - path.stat().st_mtime < SILENT_SECONDS else "",
-        figures=[Figure(state.capitalize(), f"{count:,}") for state, count in states.most_common()],
+        status=life.status,
+        figures=[Figure(state.capitalize(), f"{count:,}") for state, count in counts],
+        findings=[_unfinished(life)] if life.status in _UNFINISHED else None,
         sections=[section for section in parts if section.cards],
     )
 
 
-def _read(name: str, path: Path) -> tuple[list[Trial], bool, str]:
+def _unfinished(life: Life) -> Finding:
+    how = f"run this in {life.search.directory}:" if life.search.command else "start the same search again."
+    advice = f"Its finished trials are kept. To resume, {how}"
+    return Finding(life.status, *_UNFINISHED[life.status], advice, life.search.command)
+
+
+def _read(name: str, path: Path, study_name: str) -> tuple[list[Trial], bool, str]:
     optuna = require("optuna", "tune", "Showing a search")
     storage = optuna.storages.RDBStorage(
         "sqlite://",
@@ -97,7 +194,7 @@ def _read(name: str, path: Path) -> tuple[list[Trial], bool, str]:
         skip_table_creation=True,
     )
     try:
-        study = optuna.load_study(study_name=_latest_study(path), storage=storage)
+        study = optuna.load_study(study_name=study_name, storage=storage)
         if len(study.directions) > 1:
             raise DataError(f"The search in {name} has several objectives, and the board shows only one.")
         key = str(study.user_attrs.get("metric", ""))
@@ -123,7 +220,7 @@ def _progress(done: list[Trial], maximises: bool, metric: str) -> list[Card]:
     return [Card.of(chart, "full")]
 
 
-def _table(trials: list[Trial], metric: str) -> Card:
+def _table(title: str, remark: str, trials: list[Trial], metric: str) -> Card:
     names = list(dict.fromkeys(name for trial in trials for name in trial.params))
     rows = [
         [
@@ -135,7 +232,8 @@ def _table(trials: list[Trial], metric: str) -> Card:
         ]
         for trial in trials[:_ROWS]
     ]
-    remark = "The best first." + f" {_ROWS} of {len(trials):,} are shown." * (len(trials) > _ROWS)
+    if len(trials) > _ROWS:
+        remark += f" {_ROWS} of {len(trials):,} are shown."
     header = [
         "Trial",
         "State",
@@ -143,7 +241,7 @@ def _table(trials: list[Trial], metric: str) -> Card:
         "Time",
         *(name.removeprefix("layers.") for name in names),
     ]
-    return Card("All trials", remark, "full", table=[header, *rows])
+    return Card(title, remark, "full", table=[header, *rows])
 
 
 def _spelled(value: object) -> str:
@@ -158,6 +256,13 @@ def _effects(done: list[Trial], metric: str) -> list[Card]:
         if all(type(trial.params[name]) in (int, float) for trial in used):
             dots = Line(name, [trial.params[name] for trial in used], [trial.value for trial in used], False)
             by_factors = name in used[0].logarithmic
-            chart = lines([dots], title=name, x=name, y=capitalised(metric), log=None, log_x=by_factors)
+            chart = lines(
+                [dots],
+                title=name,
+                x=shortened([name], 30)[0],
+                y=capitalised(metric),
+                log=None,
+                log_x=by_factors,
+            )
             cards.append(Card.of(chart, "third"))
     return cards[:_SETTINGS]

@@ -15,7 +15,7 @@ class Board(listening.Listening):
 
     Args:
         folder: Where to look for runs, searches and models.
-        host: The address to listen on.
+        host: The address to listen on. Runs can be removed only if this machine alone can reach the board.
         port: 0 takes any free one.
         allow_hosts: Further names by which this machine may be called.
         token: What visitors must bring; by default LAMELLA_TOKEN. If there is none and other machines can reach
@@ -39,5 +39,6 @@ class Board(listening.Listening):
         self.token = listening.chosen_token(token)
         if self.token is None and not listening.is_loopback(host):
             self.token = secrets.token_hex(16)
-        super().__init__(make_app(Folder(folder), allow_hosts, self.token), host, port, 2)
+        private = listening.is_loopback(host) and not allow_hosts
+        super().__init__(make_app(Folder(folder, removes=private), allow_hosts, self.token), host, port, 2)
         self.link = f"{self.url}?token={quote(self.token, '')}" if self.token else self.url

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from lamella import __version__, startup, system
 from lamella.cli.console import notify, say
+from lamella.cli.invocation import ARGUMENTS
 from lamella.errors import LamellaError, LamellaWarning, misspelled
 
 # Each is the function of that name in the module of that name, which is imported only when it is run.
@@ -28,6 +29,7 @@ COMMANDS = {
     "vectors": "Learn word vectors from text, or look into a file of them.",
     "tune": "Search for a better network and settings.",
     "board": "Watch runs, compare them and try models, in a browser.",
+    "runs": "List the recorded runs with their size, or remove some.",
 }
 
 app = App(
@@ -46,6 +48,7 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
+    ARGUMENTS.set(tuple(sys.argv[1:] if arguments is None else arguments))
     try:
         startup.done()
         with warnings.catch_warnings(action="default", category=LamellaWarning):

@@ -7,9 +7,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 import lamella as lm
+from lamella.cli.invocation import command_line
 from lamella.cli.saving import destination
 from lamella.formats import check_destination
 from lamella.report.companions import Companions
+from lamella.report.events import Job
 from lamella.workflows.destination import Destination
 
 _SHOWN = 5
@@ -25,11 +27,12 @@ def demo(*, out: Path | None = None) -> None:
     """
     place = destination(out, Path("digits.lamella"))
     check_destination(place.path)
-    with place.claimed():
-        _show(place)
+    job = Job(data={"data": "digits"}, command=command_line(), directory=str(Path.cwd()))
+    with place.claimed(), Companions(place.path, job=job) as companions:
+        _show(place, companions)
 
 
-def _show(place: Destination) -> None:
+def _show(place: Destination, companions: Companions) -> None:
     out = place.path
     train, test = lm.datasets.digits()
     layers = [
@@ -42,7 +45,6 @@ def _show(place: Destination) -> None:
     ]
     net = lm.Network(layers, updater=lm.Adam(lm.OneCycle(0.003)))
     print(f"Training LeNet on {len(train):,} handwritten digits.", file=sys.stderr)
-    companions = Companions(out)
     history = net.fit(train, epochs=5, batch_size=64, listeners=[companions, lm.ProgressBar()])
     print(f"That took {history.seconds:.1f} seconds.\n", file=sys.stderr)
     print(evaluation := net.evaluate(test))

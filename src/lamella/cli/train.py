@@ -12,12 +12,15 @@ from lamella.cli.console import as_json, notify, say, show
 from lamella.cli.flags.running import ProcessFlags
 from lamella.cli.flags.training import LearnFlags, TrainingFlags
 from lamella.cli.flags.values import Count, Flag
+from lamella.cli.invocation import command_line
 from lamella.cli.progress import FeatureLines, introduce, progress
 from lamella.cli.saving import destination
 from lamella.errors import SpecError
 from lamella.formats import check_destination
 from lamella.model.memo import remembering
 from lamella.report.companions import Companions
+from lamella.report.events import Job
+from lamella.report.jobs import job_of_setup
 from lamella.training.listeners import Listener
 from lamella.workflows.destination import Destination, checkpoint_of
 from lamella.workflows.outputs import check_output, default_output
@@ -104,13 +107,27 @@ def train(
         if place.path != usual:
             notify([f"Another run is training {usual}, so this one is {place.path}."])
         stack.enter_context(remembering(FeatureLines(setup)))
-        companions = None if no_report else Companions(place.path, runs)
+        companions = None
+        if not no_report:
+            job = _job(job_of_setup(setup, settings), place, resume, place.path != usual)
+            companions = stack.enter_context(Companions(place.path, runs, job))
         result = _run(setup, place, resume, [*filter(None, [companions]), *progress()], place.path != usual)
         if companions:
             more_facts = {"train": result.train, "evaluation": result.evaluation, "lead": result.lead}
-            say(companions.leave_report(result.scored, result.test, **more_facts))
+            say(companions.leave_report(result.scored, result.test, result.network, **more_facts))
     say("")
     show(result, json)
+
+
+def _job(job: Job, out: Destination, resumed: bool, renamed: bool) -> Job:
+    more = [*([] if resumed else ["--resume"]), *(["--out", str(out.path)] if renamed else [])]
+    return msgspec.structs.replace(
+        job,
+        command=command_line(),
+        directory=str(Path.cwd()),
+        resume=command_line(*more),
+        checkpoint=str(checkpoint_of(out).absolute()),
+    )
 
 
 def _run(

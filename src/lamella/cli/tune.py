@@ -9,6 +9,7 @@ from lamella import tuning
 from lamella.cli.console import notify, say, show
 from lamella.cli.flags.training import LearnFlags, class_weights
 from lamella.cli.flags.values import Count, Flag, Whole, Words, group
+from lamella.cli.invocation import command_line
 from lamella.cli.progress import introduce, progress
 from lamella.cli.saving import destination
 from lamella.files import replacing
@@ -112,7 +113,13 @@ def tune(
     place = destination(out, path, waits=True)
     try:
         result = tuning.tune(
-            [data, *more], out=place, on_start=introduce, on_trial=say, listeners=progress(), **settings
+            [data, *more],
+            out=place,
+            on_start=introduce,
+            on_trial=say,
+            listeners=progress(),
+            command=command_line(),
+            **settings,
         )
     except KeyboardInterrupt:
         say("Stopped. The finished trials are kept: run the same command to go on.")

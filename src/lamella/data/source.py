@@ -49,7 +49,7 @@ class Batch(NamedTuple):
 
     def _with(self, columns: list[Cells], rows: Numbers) -> "Batch":
         place = self.place
-        within = place.of(rows) if isinstance(place, Lines) else lambda row: place(rows[row])
+        within = place.of(rows) if isinstance(place, Lines) else lambda row: place(int(rows[row]))
         return Batch(columns, within, self.delimiter)
 
     @classmethod

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.chunks import sample_rows
-from lamella.data.dataset import Dataset
+from lamella.data.chunks import loaded, sample_rows
+from lamella.data.dataset import Dataset, with_inputs
+from lamella.data.places import Places
 from lamella.evaluation import Evaluation, Summary
+from lamella.evaluation.forecasts import ForecastEvaluation
 from lamella.model.examples import Examples
 from lamella.network import Network
 from lamella.nn.record import InputPort, OutputPort
@@ -38,6 +40,12 @@ class Answers:
             np.arange(len(self.examples)) if self.examples.whole is None else sample_rows(self.examples.whole)
         )
 
+    def example(self, row: int) -> Dataset:
+        """One, with all its inputs."""
+        some = self.examples[row : row + 1]
+        inputs = {name: own.held["x"] for name, own in some.inputs.items()}
+        return with_inputs(some.first, inputs) if len(inputs) > 1 else some.first
+
     @property
     def source(self) -> InputPort:
         """What the network knows of its first input."""
@@ -45,7 +53,7 @@ class Answers:
 
     @property
     def port(self) -> OutputPort | None:
-        """What the first output means, if a `fit` has settled that."""
+        """What the first output means, if a `fit` has decided that."""
         return next(iter(self.network.blueprint.outputs), None)
 
     @property
@@ -81,6 +89,14 @@ class Answers:
             return np.asarray(self.result.actual[self.rows])
         return next(iter(self.examples.targets.values())).reshape(-1, *self.output_shape).astype(float)
 
+    @cached_property
+    def units(self) -> NDArray[np.float64]:
+        """(columns,) what makes the errors of several targets comparable: their spreads. Otherwise 1."""
+        several = self.truth is not None and self.truth.shape[1:] > (1,)
+        if self.truth is None or not several or isinstance(self.result, ForecastEvaluation):
+            return np.ones(1)
+        return np.where((spreads := self.truth.std(axis=0)) > 0, spreads, 1)
+
     def decoded(self, output: NDArray[Any]) -> NDArray[Any]:
         """(rows, classes) probabilities, or (rows, columns) numbers in their own units."""
         if isinstance(self.result, Evaluation) and output.shape[1] == 1:
@@ -99,6 +115,23 @@ class Answers:
         return (
             shape if len(shape) == 3 else (side, side, 1) if shape == (side * side,) and side > 15 else None
         )
+
+    @property
+    def has_pictures(self) -> bool:
+        """Whether the examples are pictures or clips."""
+        return bool(self.picture_shape or (self.source.schema and self.source.schema.form == "clips"))
+
+    @property
+    def has_files(self) -> bool:
+        """Whether each example is a file, and not a row of one."""
+        return not isinstance(self.data.held.get("places"), Places)
+
+    def pictures(self, rows: list[int]) -> list[NDArray[Any]]:
+        """These examples as (height, width, channels) from 0 to 255: of a clip, its middle frame."""
+        if self.picture_shape:
+            return list(self.as_pixels(self.data.x[rows]))
+        clips = (loaded(self.data, np.array([row])) for row in rows)
+        return [own.x[0, (own.shape[1] if own.lengths is None else own.lengths[0]) // 2] for own in clips]
 
     def as_pixels(self, x: NDArray[Any]) -> NDArray[Any]:
         """Examples in the input's units as (rows, height, width, channels) from 0 to 255."""

@@ -1,16 +1,22 @@
 """The record and the report that a command leaves beside a model. Their failure never fails the command."""
 
+import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from msgspec.structs import replace
 
 from lamella.errors import LamellaError, warn
+from lamella.files import expanded
 from lamella.formats import native
 from lamella.labels import counted
 from lamella.network import Network
-from lamella.report.events import MODEL, PAGE
-from lamella.report.recorder import Recorder, move_run
+from lamella.report.events import EVENTS, MODEL, PAGE, Job
+from lamella.report.recorder import Recorder, keep_model, move_run
 from lamella.report.report import Report
+from lamella.report.runs import size_of
+from lamella.system import quoted
 from lamella.training.run import Run
 from lamella.workflows.destination import name_of, report_of
 
@@ -18,11 +24,26 @@ _WORTH_A_WORD = 100_000_000  # bytes of earlier runs
 
 
 class Companions(Recorder):
-    """For the model file iris.lamella: the run in runs/iris, and then iris.report.html."""
+    """For the model file iris.lamella: the run in runs/iris, and then iris.report.html.
 
-    def __init__(self, model: Path, runs: Path | None = None) -> None:
+    In a `with` block, the run counts as going on until the block ends, and not only while the network is fitted.
+    job: what the command knows of the run, beyond what the listener sees.
+    """
+
+    def __init__(self, model: Path, runs: Path | None = None, job: Job | None = None) -> None:
         super().__init__(_folder_of(model, runs), model=False)
-        self._model_file, self._recorded = model, False
+        self._model_file, self._job, self._recorded, self._in_block = model, job or Job(), False, False
+
+    def __enter__(self) -> Self:
+        self._in_block = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._recorded:
+            self._lock.close()
+
+    def job(self, run: Run) -> Job:
+        return self._job if self._job.settings else replace(self._job, settings=super().job(run).settings)
 
     def on_start(self, run: Run) -> None:
         try:
@@ -31,14 +52,29 @@ class Companions(Recorder):
         except Exception as error:
             warn(f"{error} Training goes on without a record.")
 
-    def leave_report(self, network: Network, test: Any, **more: Any) -> str:
-        """Write the report once the model is saved, and give what to tell the user. `more` is as for Report."""
-        path, run = report_of(self._model_file), self if self._recorded else None
+    def close(self, run: Run) -> None:
+        if self._in_block:
+            self._file.close()
+        else:
+            super().close(run)
+
+    def leave_report(self, network: Network, test: Any, saved: Network | None = None, **more: Any) -> str:
+        """Write the report once the model is saved, and give what to tell the user. `more` is as for Report.
+
+        saved: the network in the model's file, if that was trained again after `network` was scored.
+        """
+        path, run = (
+            report_of(self._model_file),
+            self if self._recorded and (self.folder / EVENTS).exists() else None,
+        )
+        # Not the model's name, which the next run may take.
+        title = f"{Path(self._job.data.get('data', '')).name or 'Model'}, trained {time.strftime('%Y-%m-%d %H:%M')}"
         try:
-            report = Report(network, test, run=run, title=self._model_file.name, **more)
+            report = Report(network, test, run=run, title=title, **more)
             report.save(path)
             if run:
-                report.publish()
+                keep_model(saved or network, self.folder, expanded(self._model_file))
+                report.publish(model=False)
             return tell(report, path) + self._about_earlier_runs()
         except Exception as error:
             return f"The model is saved, but its report could not be finished: {error}"
@@ -46,11 +82,11 @@ class Companions(Recorder):
     def _about_earlier_runs(self) -> str:
         """Each may hold the only copy of a model that has been replaced, so none is ever deleted for the user."""
         folders = self.earlier().values()
-        size = sum(file.stat().st_size for folder in folders for file in folder.glob("run.*"))
+        size = sum(map(size_of, folders))
         if size < _WORTH_A_WORD:
             return ""
         held = f"{size / 1e6:,.0f} MB in {counted(len(folders), 'earlier run')}"
-        return f" There are {held}. To free that, delete {self.folder / 'earlier-*'}."
+        return f" There are {held}. To see and remove runs: lamella runs {quoted(str(self.folder.parent))}"
 
 
 def retire_record(model: Path, kept: Path | None, runs: Path | None) -> None:

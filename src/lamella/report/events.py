@@ -1,10 +1,18 @@
 """What a run's folder holds. docs/report.md describes it for other readers."""
 
-from typing import Literal
+import os
+import zlib
+from pathlib import Path
+from typing import Literal, Self
 
 import msgspec
 
-EVENTS, MODEL, PAGE = "run.jsonl", "run.lamella", "run.page.json"
+EVENTS, MODEL, PAGE, SAVED = "run.jsonl", "run.lamella", "run.page.json", "run.saved.json"
+FILES = (MODEL, SAVED, PAGE, EVENTS)
+LOCK = "run.lock"
+"""Locked while the run goes on, and then removed. Only a process that is killed leaves it behind."""
+
+_STAMPED_BYTES = 1 << 16
 
 Outcome = Literal["finished", "stopped", "diverged", "interrupted", "failed"]
 # JSON has no NaN or infinity, and msgspec writes them as null.
@@ -26,11 +34,23 @@ class LayerInfo(msgspec.Struct, frozen=True):
     frozen: bool
 
 
+class Job(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a run was given. The rest is known of a command: the `directory` it ran in, and how to `resume` it."""
+
+    settings: dict[str, str] = {}
+    data: dict[str, str] = {}
+    command: str = ""
+    directory: str = ""
+    resume: str = ""
+    checkpoint: str = ""
+
+
 class Start(Tagged, frozen=True):
     """A `fit` begins, after `step` steps of the network's life. `time` is in seconds since 1970.
 
     decays: whether the score includes a penalty for weight decay, which may rise in a healthy run.
     checksum: of the weights, which tells this network from another with the same layers.
+    host: the machine's name.
     """
 
     time: float
@@ -39,6 +59,8 @@ class Start(Tagged, frozen=True):
     layers: tuple[LayerInfo, ...]
     decays: bool = False
     checksum: int | None = None
+    host: str = ""
+    job: Job = Job()
 
 
 class Scores(Tagged, frozen=True):
@@ -110,3 +132,24 @@ class End(Tagged, frozen=True):
 
 
 Event = Start | Scores | Validation | Layers | End
+
+
+class Stamp(msgspec.Struct, frozen=True):
+    """What tells one model file from another: its size, and the CRC of its end, which lists its parts' checksums."""
+
+    size: int
+    crc: int
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        """That of a file as it is now."""
+        with path.open("rb") as file:
+            file.seek(max((size := file.seek(0, os.SEEK_END)) - _STAMPED_BYTES, 0))
+            return cls(size, zlib.crc32(file.read()))
+
+
+class Saved(msgspec.Struct, frozen=True):
+    """What tells the run's `copy` of the model, and the `file` that a command saved for the user."""
+
+    copy: Stamp
+    file: Stamp | None = None

@@ -77,7 +77,9 @@ def _set_back(run: Recording) -> Finding | None:
     ends, means = run.smoothed(2 * _STRETCHES)
     if run.step - run.first_step < 4 * _FEWEST_STEPS or means.min() <= 0:
         return None
-    held = np.maximum(means[:-1], means[1:])  # Two stretches in a row, so that no lucky one sets the mark.
+    held = np.maximum(
+        means[:-1], means[1:]
+    )  # Two stretches in a row, so that no lucky one sets the standard.
     best = int(held[:-2].argmin()) + 1
     peak = best + int(means[best:].argmax())
     low, high, since = held[best - 1], means[peak], means[peak:].min()
@@ -155,6 +157,8 @@ def in_result(result: Summary, on_training: Summary | None) -> Iterator[Finding]
         measured = (
             f"RMSE is {number(metrics['rmse'])}" if name == "r2" else f"accuracy is {say(metrics[name])}"
         )
+        if metrics.get("mase") is not None:
+            measured = f"MASE is {number(metrics['mase'])}"
         seen = f"Its {measured}, and {metrics['baseline']['strategy']} does at least as well."
         advice = "Check that the inputs can tell the target at all; then train longer, or change the learning rate."
         yield Finding("no_better", "The model is no better than a trivial answer", seen, advice)
@@ -178,6 +182,10 @@ def in_result(result: Summary, on_training: Summary | None) -> Iterator[Finding]
 def _beats_baseline(metrics: Mapping[str, Any]) -> bool:
     """Also true where nothing could. A classifier of rare cases can be useful without a better accuracy."""
     baseline = metrics["baseline"]
+    if metrics.get("mase") is not None and baseline.get(
+        "mase"
+    ):  # A forecast is trained for the absolute error.
+        return bool(metrics["mase"] < baseline["mase"])
     if "rmse" in metrics:
         return bool(metrics["rmse"] < baseline["rmse"] or not baseline["rmse"])
     judged = "balanced_accuracy" if "balanced_accuracy" in metrics else "accuracy"
@@ -197,8 +205,8 @@ def in_data(data: Dataset) -> list[Finding]:
     """Columns that leak the target."""
     (alone, together), seen = leaks_in(data), []
     if alone:
-        subject = f"{listed(alone)} alone" if len(alone) == 1 else f"Each of {listed(alone)}"
-        seen.append(f"{subject} predicts the target almost perfectly.")
+        which = f"{listed(alone)} alone" if len(alone) == 1 else f"Each of {listed(alone)}"
+        seen.append(f"{which} predicts the target almost perfectly.")
     if together:
         seen.append(f"The target is a weighted sum of {listed(together)}.")
     advice = (

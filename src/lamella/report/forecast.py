@@ -1,15 +1,19 @@
 """The chart of a series' history, its forecast and the interval around that."""
 
-import numpy as np
+from typing import Any
 
-from lamella import charts
-from lamella.charts import Chart, Line
+import numpy as np
+from numpy.typing import NDArray
+
+from lamella.charts import Chart
+from lamella.charts.forecasts import Band, forecast, spelled_times
 from lamella.evaluation.forecasts import ForecastEvaluation
 from lamella.model.intervals import past_of
+from lamella.nn.record import InputPort
 from lamella.report.answers import Answers
 from lamella.workflows.intervals import bounded
 
-_FEWEST_STEPS, _MOST_HISTORY = 14, 400
+_FEWEST_STEPS, _LEAST_HISTORY, _HISTORY_A_STEP = 14, 60, 6
 
 
 def forecast_chart(answers: Answers) -> Chart | None:
@@ -25,24 +29,58 @@ def forecast_chart(answers: Answers) -> Chart | None:
         )
         name = ranked[len(ranked) // 2][1]
         rows, title = rows[data.series == name], f"{title}: {name}, of middling error"
-    horizon = answers.truth.shape[1]
+    horizon, starts = (
+        answers.truth.shape[1],
+        None if data.times is None else data.times.reshape(len(data), -1)[:, 0],
+    )
     rows = rows[::-horizon][: -(-_FEWEST_STEPS // horizon)][::-1]
     past, truth = past_of(answers.source, data.x[rows]), answers.truth[rows]
     # Where windows were skipped, one forecast does not begin where the last ended.
     breaks = np.flatnonzero(~np.isclose(past[1:, -1], truth[:-1, -1], rtol=1e-5))
     first = breaks[-1] + 1 if len(breaks) else 0
-    rows, history, truth = rows[first:], past[first, -_MOST_HISTORY:], truth[first:].ravel()
-    steps = np.arange(1, len(truth) + 1)
-    lines = [
-        Line("Actual", np.arange(1 - len(history), len(truth) + 1), np.append(history, truth)),
-        Line("Forecast", steps, answers.decoded(answers.output[rows]).ravel()),
-    ]
+    rows, band = rows[first:], None
     if result.interval:
         ends = bounded(answers.network, data[rows], level := result.interval["level"])
-        lines += [Line(f"{100 * level:g}% interval", steps, ends[end].ravel()) for end in ("lower", "upper")]
-    remark = f"Step 1 is {data.times[rows[0], 0]}." if data.times is not None and data.times.ndim > 1 else ""
-    if len(rows) > 1:
-        remark += f" A new forecast starts every {f'{horizon} steps' if horizon > 1 else 'step'}."
-    target = str(answers.source.schema and answers.source.schema.target)
-    remark = remark.replace("T00:00:00.000000", "").replace("T00:00:00", "").strip()
-    return charts.lines(lines, title=title, subtitle=remark, x="Step", y=target, dots=len(truth) == 1)
+        band = Band(f"{100 * level:g}% interval", ends["lower"].ravel(), ends["upper"].ravel())
+    again = (
+        f"A new forecast starts every {f'{horizon} steps' if horizon > 1 else 'step'}."
+        if len(rows) > 1
+        else ""
+    )
+    predicted = answers.decoded(answers.output[rows]).ravel()
+    times = None if starts is None else starts[rows]
+    return drawn(answers.source, times, past[first], predicted, band, title, again, truth[first:].ravel())
+
+
+def drawn(
+    port: InputPort,
+    times: NDArray[Any] | None,
+    past: NDArray[Any],
+    predicted: NDArray[Any],
+    band: Band | None,
+    title: str,
+    remark: str = "",
+    truth: NDArray[Any] | tuple[()] = (),
+) -> Chart:
+    """Over dates if the series keeps a calendar, and otherwise over steps. `times` open with that of the first step."""
+    history = past[-max(_LEAST_HISTORY, _HISTORY_A_STEP * len(predicted)) :]
+    steps = np.arange(-len(history), len(predicted))
+    if (places := dates(port, times, steps)) is None:
+        places = steps + 1
+        if times is not None and port.schema and port.schema.windows:
+            remark = f"Step 1 is {spelled_times(times[:1])[0]}. {remark}".strip()
+    target = str(port.schema and port.schema.target)
+    return forecast(
+        places, np.append(history, truth), predicted, band, title=title, subtitle=remark, y=target
+    )
+
+
+def dates(port: InputPort, times: NDArray[Any] | None, steps: NDArray[Any]) -> NDArray[Any] | None:
+    """Those that lie so many `steps` from the first of the `times`, if the series has a row for each."""
+    pace = port.schema.windows.pace if port.schema and port.schema.windows else None
+    if times is None or times.dtype.kind != "M" or not (pace and pace.fills):
+        return None
+    from lamella.data.tables.pace import Calendar  # It brings in Arrow.
+
+    times = times.astype("M8[us]")
+    return Calendar(pace).after(times[:1].repeat(len(steps)), steps, times)

@@ -15,16 +15,23 @@ from lamella.charts.theme import CONFIG
 
 Width = Literal["third", "half", "full"]
 
-_STATUSES = {"running": "training", "stopped": "stopped early", "silent": "no sign of life"}
+STATUSES = {"running": "training", "stopped": "stopped early", "silent": "no sign of life"}
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """Something that deserves attention. `kind` is a fixed name; `seen` and `advice` are sentences."""
+    """Something that deserves attention.
+
+    Attributes:
+        kind: A fixed name, such as "overfitting".
+        title, seen, advice: Sentences: what it is, the evidence, and what to try.
+        command: A command line that the advice refers to, if it does.
+    """
 
     kind: str
     title: str
     seen: str
     advice: str
+    command: str = ""
 
     def __str__(self) -> str:
         return f"{self.title}. {self.seen} {self.advice}"
@@ -50,9 +57,10 @@ class Box(msgspec.Struct, frozen=True):
 
 
 class Card(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A titled box that holds one of: a chart's Vega-Lite; a table, header first; layers by their depth.
+    """A titled box that holds one of: Vega-Lite; a table, header first; layers by depth; named values; code.
 
     prose: the table's columns that hold running text.
+    stacks: on a phone, each row of the table is a block, in place of running off to the right.
     """
 
     title: str
@@ -62,6 +70,9 @@ class Card(msgspec.Struct, frozen=True, omit_defaults=True):
     table: list[list[str]] | None = None
     layers: list[list[Box]] | None = None
     prose: tuple[int, ...] = ()
+    stacks: bool = False
+    pairs: dict[str, str] | None = None
+    code: str = ""
 
     @classmethod
     def of(cls, chart: Chart, width: Width = "half") -> "Card":
@@ -108,7 +119,7 @@ def _environment(package: str) -> jinja2.Environment:
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"chart_theme": CONFIG, "statuses": _STATUSES}
+    environment.globals |= {"chart_theme": CONFIG, "statuses": STATUSES}
     return environment
 
 

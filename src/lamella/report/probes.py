@@ -5,7 +5,7 @@ import math
 import sys
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -50,11 +50,16 @@ class _Allowance:
 
 
 class Prober(Listener):
-    """Looks at the layers now and then. A look spans two calls, a step apart, whose difference is the update."""
+    """Looks at the layers now and then. A look spans two calls, a step apart, whose difference is the update.
+
+    has_turn: whether it is to look, or only to wait.
+    """
 
     every = sys.maxsize
+    ended = False
 
-    def __init__(self) -> None:
+    def __init__(self, has_turn: Callable[["Prober"], bool] = lambda _: True) -> None:
+        self._has_turn = has_turn
         self._looks: list[Layers] = []
         self._before: tuple[int, Arrays] | None = None
         self._on_weights, self._on_activations = _Allowance(), _Allowance()
@@ -74,16 +79,17 @@ class Prober(Listener):
         with self._guarded():
             if self._before:
                 self._look(run, activations=self._on_activations.is_left(run))
-            elif self._on_weights.is_left(run):
+            elif self._has_turn(self) and self._on_weights.is_left(run):
                 with self._on_weights:
                     self._before = run.step, sampled_weights(run.network)
         self.every = sys.maxsize if self._error else run.step + (1 if self._before else _gap(run))
 
     def on_end(self, run: Run) -> None:
         self._before = None
-        if not run.failed:
+        if self._has_turn(self) and not run.failed:
             with self._guarded():
                 self._look(run, activations=True)
+        self.ended = True
 
     def _look(self, run: Run, *, activations: bool) -> None:
         (step, earlier), self._before = self._before or (0, {}), None
@@ -103,6 +109,30 @@ class Prober(Listener):
                 yield
         except Exception as error:
             self._error = error
+
+
+class Relay:
+    """A Prober for each member of an ensemble. The first member that is still training is the one looked at."""
+
+    def __init__(self) -> None:
+        self._probers, self._step = list[Prober](), 0
+
+    def for_member(self) -> Prober:
+        """That of the next member."""
+        self._probers.append(prober := Prober(self._has_turn))
+        return prober
+
+    def take(self) -> list[Layers]:
+        """As a Prober's. A member that takes over may be a few steps behind, and those looks are left out."""
+        found = []
+        for look in (look for prober in self._probers for look in prober.take()):
+            if look.step >= self._step:
+                found.append(look)
+                self._step = look.step
+        return found
+
+    def _has_turn(self, prober: Prober) -> bool:
+        return prober is next(own for own in self._probers if not own.ended)
 
 
 def _gap(run: Run) -> int:

@@ -2,17 +2,32 @@
 
 import bisect
 import contextlib
+import socket
 import time
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella import system
 from lamella.errors import FileError
 from lamella.files import StrPath, expanded
-from lamella.report.events import EVENTS, End, Event, LayerInfo, Layers, Scores, Start, Validation
+from lamella.report.events import (
+    EVENTS,
+    LOCK,
+    MODEL,
+    End,
+    Event,
+    Job,
+    LayerInfo,
+    Layers,
+    Scores,
+    Start,
+    Validation,
+)
 
 # A recorder touches its file several times a second, except during a long step or validation.
 SILENT_SECONDS = 20.0
@@ -22,12 +37,20 @@ SILENT_SECONDS = 20.0
 class Recording:
     """One network's recorded training, over any number of fits.
 
-    start, end: of the latest fit. touched: when the file was last written, in seconds since 1970.
-    steps, scores, rates: each window's last step, mean score and learning rate.
-    speeds: (step, steps a second).
+    Attributes:
+        touched: When the file was last written, in seconds since 1970.
+        folder: Where it was read from.
+        start, end: The events of the latest fit.
+        first_step: The step that the record begins after.
+        steps, scores, rates: Each window's last step, mean score and learning rate.
+        speeds: Pairs of a step and the steps a second.
+        validation: The metrics after each recorded epoch.
+        looks: The layers' histograms, each time that they were measured.
+        epoch, seconds: How many epochs have been completed, and in what time.
     """
 
     touched: float = 0.0
+    folder: Path = field(default_factory=Path)
     start: Start | None = None
     first_step: int = 0
     steps: list[int] = field(default_factory=list)
@@ -43,10 +66,14 @@ class Recording:
 
     @classmethod
     def read(cls, folder: StrPath) -> "Recording":
-        """Read what is there. A line that a kill cut short is passed over."""
+        """Read what is there. A line that a kill cut short is passed over.
+
+        Args:
+            folder: That of a `Recorder`.
+        """
         path = expanded(folder) / EVENTS
         try:
-            recording, lines = cls(path.stat().st_mtime), path.read_bytes().splitlines()
+            recording, lines = cls(path.stat().st_mtime, path.parent), path.read_bytes().splitlines()
         except OSError as error:
             raise FileError(
                 f"Cannot read a run in {folder}: {error.strerror or error}. Give the folder of a Recorder."
@@ -61,6 +88,16 @@ class Recording:
     def step(self) -> int:
         """The latest step on record."""
         return self.steps[-1] if self.steps else self.first_step
+
+    @property
+    def began(self) -> float:
+        """When the latest fit began, in seconds since 1970."""
+        return self.start.time if self.start else 0.0
+
+    @property
+    def job(self) -> Job:
+        """The settings, the data and the command."""
+        return self.start.job if self.start else Job()
 
     @property
     def layers(self) -> tuple[LayerInfo, ...]:
@@ -79,13 +116,37 @@ class Recording:
 
     @property
     def status(self) -> str:
-        """How the latest fit ended; else "running", or "silent" if nothing has been written for a while."""
+        """How the latest fit ended; else "running", or "dead" if its process was killed.
+
+        Where no lock tells, as for another machine's run, it is "silent" once nothing has been written for a while.
+        """
+        if self.end and (self.folder / MODEL).exists():
+            return self.end.outcome
+        if (held := self.is_held) is False and self._is_here_and_current():
+            return "dead"
         if self.end:
             return self.end.outcome
-        return "running" if time.time() - self.touched < SILENT_SECONDS else "silent"
+        return "running" if held or time.time() - self.touched < SILENT_SECONDS else "silent"
+
+    @property
+    def is_held(self) -> bool | None:
+        """Whether a process holds the run's lock. None if there is no lock to ask."""
+        return is_held(self.folder)
+
+    def _is_here_and_current(self) -> bool:
+        """A run that has ended since it was read has let go of its lock too."""
+        with contextlib.suppress(OSError):
+            here = self.start is not None and self.start.host == socket.gethostname()
+            return here and (self.folder / EVENTS).stat().st_mtime == self.touched
+        return False
 
     def is_of(self, layers: tuple[LayerInfo, ...], checksum: int | None) -> bool:
-        """Whether it may be the record of such a network. Of a run that was cut short, only the layers tell."""
+        """Whether it may be the record of such a network. Of a run that was cut short, only the layers tell.
+
+        Args:
+            layers: The network's summary.
+            checksum: That of its weights.
+        """
         ended_with = self.end.checksum if self.end else None
         return self.layers == layers and ended_with in (None, checksum)
 
@@ -105,12 +166,20 @@ class Recording:
         )
 
     def metric(self, name: str) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        """The steps (epochs,) at which a validation metric was measured, and its values."""
+        """The steps (epochs,) at which a validation metric was measured, and its values.
+
+        Args:
+            name: "loss", "accuracy" or "r2".
+        """
         found = [(v.step, v.metrics[name]) for v in self.validation if v.metrics.get(name) is not None]
         return np.array([step for step, _ in found], int), np.array([value for _, value in found], float)
 
     def smoothed(self, points: int) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        """The last steps (at most `points`,) of about equal stretches of the run, and their mean scores."""
+        """The last steps (at most `points`,) of about equal stretches of the run, and their mean scores.
+
+        Args:
+            points: The most stretches.
+        """
         steps = np.array(self.steps, int)
         if len(steps) <= points:
             return steps, np.array(self.scores, float)
@@ -146,3 +215,11 @@ class Recording:
         self.speeds = [speed for speed in self.speeds if speed[0] <= step]
         self.validation = [event for event in self.validation if event.step <= step]
         self.looks = [event for event in self.looks if event.step <= step]
+
+
+def is_held(folder: Path) -> bool | None:
+    """Whether a process holds the lock in a run's folder. None if there is none, or the disk has no locks."""
+    try:
+        return system.is_locked(folder / LOCK)
+    except OSError:
+        return None

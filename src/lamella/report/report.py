@@ -30,7 +30,7 @@ from lamella.report.recording import Recording
 from lamella.report.words import words_card
 from lamella.workflows.notes import Origin, recall
 
-_OF_ANSWERS: dict[str, Callable[[Answers], Chart | None]] = {
+_OF_ANSWERS: dict[str, Callable[[Answers], Chart | dict[str, Chart] | None]] = {
     "confusion": results.confusion,
     "roc": results.roc,
     "forecast": forecast_chart,
@@ -49,11 +49,15 @@ _PROBED_ROWS, _TRAINING_ROWS, _FEWEST_TRAINING_ROWS = 256, 2000, 200
 class Report:
     """How a network does on test data, how it got there, and what to try next. It shows in a notebook.
 
-    x, y: the test data, as `evaluate` takes it.
-    run: the Recorder that watched the training, or its folder, for the curves and the layers over time.
-    train: the training data, as a Dataset or (x, y), to compare with and to search for a leaked target.
-    evaluation: the result on x and y, if you have it already; its notes are shown.
-    lead: sentences to put before the headline.
+    Args:
+        network: A trained network.
+        x, y: The test data, as `evaluate` takes it.
+        run: The Recorder that watched the training, or its folder, for the curves, the settings and the layers over
+            time. A run that ended with other weights than the network has is refused.
+        train: The training data, as a Dataset or (x, y), to compare with and to search for a leak.
+        evaluation: The result on x and y, if you have it already. Its notes are shown.
+        title: What the page is called.
+        lead: Sentences to put before the headline.
     """
 
     def __init__(
@@ -108,7 +112,7 @@ class Report:
             on_training = next(iter(self._by_output(self._evaluate(_spread(counting, rows))).values()))
         found = [
             *findings.in_overlap(self._training_share()),
-            *self._giveaways(train or answers.examples),
+            *self._leaks(train or answers.examples),
             *(findings.in_curves(self._run) if self._run else []),
             *findings.in_layers(self._final_look.layers),
             *findings.in_result(answers.result, on_training),
@@ -117,7 +121,12 @@ class Report:
 
     @cached_property
     def charts(self) -> dict[str, Chart]:
-        """Every chart that applies, by name. A layer's histograms are named like "0.weights"."""
+        """Every chart that applies, by name.
+
+        Of the run: score, validation, validation_loss, learning_rate and speed. Of the answers: confusion, roc,
+        forecast, predicted, importance, mistakes (of pictures), encoding and reconstructions. Of the layers: filters,
+        update_ratio, dead_units, and histograms such as 0.weights, 0.updates and 0.activations.
+        """
         charts = curves.learning_charts(self._run) if self._run else {}
         charts |= self._answer_charts | curves.health_charts(self._looks)
         for key in self._looks[-1].layers:
@@ -127,23 +136,36 @@ class Report:
         return charts
 
     def chart(self, name: str) -> Chart:
-        """One chart, to show in a notebook or to save as PNG or SVG."""
+        """One chart, to show in a notebook or to save as PNG or SVG.
+
+        Args:
+            name: One of those in `charts`.
+        """
         if name not in self.charts:
             raise SpecError(unknown("chart", name, self.charts))
         return self.charts[name]
 
     def save(self, path: StrPath) -> None:
-        """Write one HTML file that opens without a network."""
+        """Write one HTML file that opens offline.
+
+        Args:
+            path: A name that ends in .html.
+        """
         check_name(path)
         page = self._page.to_html()
         with replacing(path) as file:
             file.write(page.encode(errors="replace"))
 
-    def publish(self) -> None:
-        """Put the results and the model in the run's folder, so that the board shows them."""
+    def publish(self, model: bool = True) -> None:
+        """Put the results in the run's folder, so that the board shows them.
+
+        Args:
+            model: Whether to put a copy of the model there too, for the board to try.
+        """
         if not self._folder:
             raise SpecError("This report has no run to publish in. Pass run= when you make it.")
-        keep_model(self.network, self._folder)
+        if model:
+            keep_model(self.network, self._folder)
         with replacing(self._folder / PAGE) as file:
             file.write(msgspec.json.encode(self._page))
 
@@ -162,6 +184,7 @@ class Report:
         parts = [
             self._results_section(),
             *([sections.learning(self._run)] if self._run else []),
+            *([sections.settings(self._run.job)] if self._run else []),
             sections.network(self._layers),
             sections.inside(
                 self._looks,
@@ -202,7 +225,11 @@ class Report:
 
     @cached_property
     def _answer_charts(self) -> dict[str, Chart]:
-        return {name: chart for name, draw in _OF_ANSWERS.items() if (chart := draw(self._answers))}
+        charts: dict[str, Chart] = {}
+        for name, draw in _OF_ANSWERS.items():
+            if found := draw(self._answers):
+                charts |= found if isinstance(found, dict) else {name: found}
+        return charts
 
     @cached_property
     def _final_look(self) -> Layers:
@@ -232,7 +259,7 @@ class Report:
             else 0.0
         )
 
-    def _giveaways(self, examples: Examples) -> list[Finding]:
+    def _leaks(self, examples: Examples) -> list[Finding]:
         if self._answers.autoencodes or self._answers.picture_shape:
             return []
         data, y = examples.first, next(iter(examples.targets.values()))

@@ -7,6 +7,7 @@ import numpy as np
 from lamella import charts
 from lamella.charts import Chart, Line
 from lamella.evaluation import Evaluation, RegressionEvaluation
+from lamella.evaluation.forecasts import ForecastEvaluation
 from lamella.report.answers import Answers
 
 _MOST_CLASSES = 30
@@ -15,6 +16,7 @@ _CURVE_POINTS = 150
 _FILTERS = 40
 _RECONSTRUCTIONS = 8
 _ENCODED_ROWS = 2000
+_MOST_TARGETS = 6
 
 
 def confusion(answers: Answers) -> Chart | None:
@@ -69,15 +71,19 @@ def roc(answers: Answers) -> Chart | None:
     )
 
 
-def predicted(answers: Answers) -> Chart | None:
-    """Predicted against actual, for the first column of real targets."""
-    if not isinstance(answers.result, RegressionEvaluation) or answers.truth is None:
-        return None
-    columns = answers.result.columns
-    title = "Predicted against actual"
-    if columns != ("0",):
-        title += f": {columns[0]}"
-    return charts.agreement(answers.truth[:, 0], answers.decoded(answers.output)[:, 0], title=title)
+def predicted(answers: Answers) -> dict[str, Chart]:
+    """Predicted against actual, by name, for each of the first few targets, or for a forecast's first step."""
+    result, found = answers.result, {}
+    if not isinstance(result, RegressionEvaluation) or answers.truth is None:
+        return {}
+    values = answers.decoded(answers.output)
+    for at, column in enumerate(
+        result.columns[: 1 if isinstance(result, ForecastEvaluation) else _MOST_TARGETS]
+    ):
+        title = "Predicted against actual" + ("" if result.columns == ("0",) else f": {column}")
+        name = f"predicted.{column}" if at else "predicted"
+        found[name] = charts.agreement(answers.truth[:, at], values[:, at], title=title)
+    return found
 
 
 def filters(answers: Answers) -> Chart | None:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
+from lamella.evaluation.forecasts import ForecastEvaluation
 from lamella.evaluation.summary import figure
 from lamella.labels import counted, printable
 from lamella.report import curves, findings
-from lamella.report.events import LayerInfo, Layers
+from lamella.report.events import Job, LayerInfo, Layers
 from lamella.report.page import Box, Card, Figure, Page, Section
 from lamella.report.recording import Recording
 from lamella.report.wording import duration, number, percent
@@ -15,6 +16,7 @@ _MOST_LAYERS = 6
 _ENDINGS = {
     "running": "Training",
     "silent": "Nothing has been recorded for a while",
+    "dead": "Killed or crashed",
     "finished": "Finished",
     "stopped": "Stopped early",
     "diverged": "Diverged",
@@ -27,6 +29,7 @@ def run_page(title: str, run: Recording) -> Page:
     """The page of a run by itself, without test data."""
     latest = run.looks[-1].layers if run.looks else {}
     sections = [learning(run), network(run.layers), inside(run.looks, run.is_ensemble)]
+    sections.insert(1, settings(run.job))
     return Page(
         title=title,
         headline=progress(run),
@@ -71,6 +74,17 @@ def headline(result: Summary, autoencodes: bool) -> str:
     """The result beside its baseline, in a sentence."""
     examples, baseline = counted(result.examples, "example"), result.metrics["baseline"]
     trivial = baseline["strategy"]
+    if isinstance(result, ForecastEvaluation):
+        name, words = (
+            ("mae", "mean absolute error")
+            if result.metrics["mase"] is None
+            else ("mase", "scaled error (MASE)")
+        )
+        error = f"a {words} of {number(result.metrics[name])}"
+        return f"Forecasts with {error} on {examples}, against {number(baseline[name])} for {trivial}."
+    if isinstance(result, RegressionEvaluation) and _several_targets(result, autoencodes):
+        each = f"a mean R² of {number(result.r2)}"
+        return f"Predicts {len(result.columns):,} targets with {each} on {examples}, against 0 for {trivial}."
     if isinstance(result, RegressionEvaluation):
         verb = "Rebuilds its input with" if autoencodes else "Predicts with"
         error = f"a typical error (RMSE) of {number(result.rmse)}"
@@ -78,6 +92,11 @@ def headline(result: Summary, autoencodes: bool) -> str:
     right = "Right" if isinstance(result, Evaluation) else "Every label right"
     share = percent(result.metrics["accuracy"])
     return f"{right} on {share} of {examples}, against {percent(baseline['accuracy'])} for {trivial}."
+
+
+def _several_targets(result: RegressionEvaluation, autoencodes: bool) -> bool:
+    """Unlike the columns of an array, those that have names may be in different units."""
+    return len(result.columns) > 1 and result.columns[0] != "0" and not autoencodes
 
 
 def result_figures(result: Summary, autoencodes: bool) -> list[Figure]:
@@ -91,6 +110,10 @@ def result_figures(result: Summary, autoencodes: bool) -> list[Figure]:
         "mae": "Mean absolute error",
         "mase": "MASE",
     }
+    if isinstance(result, ForecastEvaluation):
+        labels = {name: labels[name] for name in ("mase", "mae", "rmse")}
+    elif isinstance(result, RegressionEvaluation) and _several_targets(result, autoencodes):
+        labels = {"r2": "R²"}
     for name, label in labels.items():
         if metrics.get(name) is not None and not (autoencodes and name == "r2"):
             say, trivial = percent if name.endswith("accuracy") else number, metrics["baseline"].get(name)
@@ -98,6 +121,11 @@ def result_figures(result: Summary, autoencodes: bool) -> list[Figure]:
             if name == "r2" and trivial is not None:
                 trivial = round(trivial, 9) + 0  # The mean's own R² is 0, but for rounding and its sign.
             figures.append(Figure(label, value, "" if trivial is None else f"baseline {say(trivial)}"))
+    if isinstance(result, RegressionEvaluation) and (interval := result.interval):
+        label = f"In the {100 * interval['level']:g}% interval"
+        figures.append(Figure(label, percent(interval["coverage"]), "of the true values"))
+    if isinstance(result, Evaluation) and result.threshold is not None:
+        figures.append(Figure("Threshold", percent(result.threshold), f"for {printable(result.positive)}"))
     return figures
 
 
@@ -136,6 +164,20 @@ def learning(run: Recording) -> Section:
     thirds = list(charts)[-3:] if len(charts) % 2 else []
     cards = [Card.of(chart, "third" if name in thirds else "half") for name, chart in charts.items()]
     return Section("Learning", remark, cards)
+
+
+def settings(job: Job) -> Section:
+    """What the run was given."""
+    cards = [
+        Card("Command", "", "full", code=job.command),
+        Card(
+            "Settings",
+            "As a spec file or a flag names them. The others have their defaults.",
+            pairs=job.settings,
+        ),
+        Card("Data", "What was understood of it.", pairs=job.data),
+    ]
+    return Section("Settings", "", [card for card in cards if card.code or card.pairs])
 
 
 def network(layers: Sequence[LayerInfo]) -> Section:
@@ -187,6 +229,9 @@ def inside(looks: Sequence[Layers], of_member: bool, filters: Card | None = None
         if len(looks) > 1
         else "Histograms of the finished network."
     )
-    remark += " These are the layers of the ensemble's first member." * of_member
+    if of_member:
+        remark += (
+            " These are one member's layers: at each step, the first of the ensemble that was still training."
+        )
     remark += f" {len(shown)} of the {len(keys)} layers with weights are shown." * (len(shown) < len(keys))
     return Section("Inside", remark, cards)

@@ -10,7 +10,11 @@ from lamella.training.run import Run
 
 
 class TensorBoard(Watcher):
-    """Writes what a Recorder would as TensorBoard events. Read them with `tensorboard --logdir FOLDER`."""
+    """Writes what a Recorder would as TensorBoard events. Read them with `tensorboard --logdir FOLDER`.
+
+    Args:
+        folder: Where to write them.
+    """
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = expanded(folder)

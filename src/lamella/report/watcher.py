@@ -1,5 +1,6 @@
 """Deciding what to record of a run, and when. Intervals widen with the run, so its record grows like a logarithm."""
 
+import socket
 import sys
 import time
 from abc import ABC, abstractmethod
@@ -10,13 +11,13 @@ import numpy as np
 from lamella.charts.chart import rounded
 from lamella.errors import DivergenceError, warn
 from lamella.network import Network
-from lamella.report.events import End, Event, Outcome, Scores, Start, Validation
-from lamella.report.probes import Prober, checksum, describe_layers
+from lamella.report.events import End, Event, Job, Outcome, Scores, Start, Validation
+from lamella.report.probes import Prober, Relay, checksum, describe_layers
 from lamella.training.listeners import Listener
 from lamella.training.run import Run
 
 _SECONDS_BETWEEN_WRITES = 0.25
-# A window of scores, or a gap between recorded epochs, is this share of all that came before it.
+# A window of scores, or the interval between recorded epochs, is this share of all that came before it.
 _WINDOW = 0.01
 
 
@@ -26,33 +27,55 @@ class Watcher(Listener, ABC):
     keeps_files = True
 
     every = sys.maxsize
-    _lent: Prober | None = None
+    _lent: Relay | None = None
     _opened = _watching = False
 
     @abstractmethod
     def open(self, start: Start) -> None:
-        """Get ready for a `fit`."""
+        """Get ready for a `fit`.
+
+        Args:
+            start: Its first event.
+        """
 
     @abstractmethod
     def write(self, events: list[Event]) -> None:
-        """Keep these events. While training goes on it is called a few times a second, even with none."""
+        """Keep these events. While training goes on it is called a few times a second, even with none.
+
+        Args:
+            events: Those since the last call.
+        """
 
     @abstractmethod
     def close(self, run: Run) -> None:
-        """The `fit` has ended."""
+        """The `fit` has ended.
+
+        Args:
+            run: As it ended.
+        """
+
+    def job(self, run: Run) -> Job:
+        """What to record of the settings and the data.
+
+        Args:
+            run: As it starts.
+        """
+        return Job()
 
     def for_member(self) -> Listener:
-        """The part that looks at the layers, for an ensemble to put inside its first member's `fit`."""
-        self._lent = Prober()
-        return self._lent
+        """The part that looks at the layers, for an ensemble to put inside each member's `fit`."""
+        self._lent = self._lent or Relay()
+        return self._lent.for_member()
 
     def on_start(self, run: Run) -> None:
         spec = run.network.blueprint.spec
         decays = any(settings.weight_decay for settings in (spec, *spec.layers))
         layers = describe_layers(run.network)
-        start = Start(time.time(), run.step, run.last_step, layers, decays, checksum(run.network))
+        weights, host = checksum(run.network), socket.gethostname()
+        start = Start(time.time(), run.step, run.last_step, layers, decays, weights, host, self.job(run))
+        self._prober = Prober()
+        self._looks, self._lent = self._lent or self._prober, None
         self.open(start)
-        self._prober, self._lent = self._lent or Prober(), None
         self._updater = spec.updater
         self._scored, self._written = run.step, (run.step, run.seconds)
         self._first_epoch, self._next_epoch, self._validations_kept = run.epoch, 0.0, 0
@@ -93,7 +116,7 @@ class Watcher(Listener, ABC):
             warn(f"The recording has stopped, but training is not affected: {error}")
 
     def _flush(self, run: Run, *, last: bool = False) -> None:
-        events: list[Event] = [*self._scores(run, last), *self._validations(run, last), *self._prober.take()]
+        events: list[Event] = [*self._scores(run, last), *self._validations(run, last), *self._looks.take()]
         self._written = (run.step, run.seconds)
         self.write(events)
 
@@ -125,7 +148,8 @@ class Watcher(Listener, ABC):
             metrics = dict(measured[index])
             epoch = int(metrics.pop("epoch"))
             done = epoch - self._first_epoch
-            if done > 0 and (done >= self._next_epoch or (last and epoch == run.epoch)):
+            kept = self._first_epoch < epoch <= run.epoch  # Divergence takes a run back.
+            if kept and (done >= self._next_epoch or (last and epoch == run.epoch)):
                 self._next_epoch, self._validations_kept = done * (1 + _WINDOW), index + 1
                 step = run.history.first_step + round(done * self._steps_per_epoch(run))
                 found.append(Validation(step, epoch, {**metrics}))

@@ -5,6 +5,7 @@ import numpy as np
 from lamella.data.text.grams import common_words
 from lamella.data.text.inputs import text_input
 from lamella.evaluation import Evaluation
+from lamella.evaluation.counts import ClassCounts
 from lamella.report.answers import Answers
 from lamella.report.page import Card
 
@@ -23,9 +24,10 @@ def telling_words(answers: Answers) -> dict[str, list[str]]:
     inputs = answers.examples[np.zeros(len(words) + 1, np.intp)].inputs
     inputs[answers.network.blueprint.inputs[-1].name] = text_input(schema, columns)
     values = answers.decoded(answers.output_for(inputs)).astype(np.float64)
-    if isinstance(result := answers.result, Evaluation):
+    if isinstance(result := answers.result, ClassCounts):
         values = np.log(values.clip(1e-30))
-        values -= values.mean(axis=1, keepdims=True)
+        if isinstance(result, Evaluation):  # One class gains what the others lose.
+            values -= values.mean(axis=1, keepdims=True)
         common = np.argsort(-result.class_examples[: values.shape[1]], kind="stable")[:_MOST_CLASSES]
         sides = {str(result.classes[at]): values[:, at] for at in np.sort(common)}
     else:
@@ -45,6 +47,6 @@ def words_card(answers: Answers) -> Card | None:
     if not (found := telling_words(answers)):
         return None
     remark = "The words of the test data that move the answer furthest by themselves. Commoner words count for more."
-    heading = "Class" if isinstance(answers.result, Evaluation) else "Answer"
+    heading = "Class" if isinstance(answers.result, ClassCounts) else "Answer"
     rows = [[name, " ".join(words)] for name, words in found.items()]
     return Card("The words that weigh most", remark, "full", table=[[heading, "Words"], *rows], prose=(1,))

@@ -58,6 +58,7 @@ def tune(
     on_start: Callable[[Setup], object] | None = None,
     on_trial: Callable[[Trial], object] | None = None,
     listeners: Sequence[object] = (),
+    command: str = "",
     **settings: Any,
 ) -> TuningResult:
     """Hyperparameter search: find the best spec, train it on all the training rows, and score it once on the test rows.
@@ -80,6 +81,7 @@ def tune(
         on_start: A function that is given the `workflows.Setup` once the data is read.
         on_trial: A function that is given each `tuning.Trial` when it ends.
         listeners: Those of the final training.
+        command: What starts this search, for the board to show when it is stopped or killed.
         settings: How to read and split the data, as for `workflows.train`.
 
     Returns:
@@ -118,7 +120,7 @@ def tune(
         random.Random(method.seed).shuffle(points)
         planned = sorted(points, key=lambda point: not planned[0].items() <= point.items())
         trials = min(trials or len(points), len(points))
-    with open_study(study, name, metric, metric in ERRORS, method.seed) as record:
+    with open_study(study, name, metric, metric in ERRORS, method.seed, command) as record:
         if on_start:
             on_start(setup)
         deadline = time.monotonic() + (seconds or math.inf)

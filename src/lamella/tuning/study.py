@@ -7,6 +7,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, Literal, cast
 
 import optuna
@@ -26,7 +27,7 @@ _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 @contextlib.contextmanager
 def open_study(
-    storage: StrPath, name: str, metric: str, lower_is_better: bool, seed: int
+    storage: StrPath, name: str, metric: str, lower_is_better: bool, seed: int, command: str = ""
 ) -> Iterator["Study"]:
     """The study of this name in a SQLite file or at a database URL, made if need be."""
     verbosity = optuna.logging.get_verbosity()
@@ -37,7 +38,8 @@ def open_study(
         shown = str(url.set(query={})) if "://" in str(storage) else str(storage)  # without the password
         study, database = _connect(url, name, "minimize" if lower_is_better else "maximize")
         try:
-            yield Study(study, metric, seed)
+            with _announced(study, command):
+                yield Study(study, metric, seed)
         finally:
             database.remove_session()
             database.engine.dispose()
@@ -46,6 +48,19 @@ def open_study(
         raise FileError(f"Cannot keep the study in {shown}: {reason.splitlines()[0]}.") from error
     finally:
         optuna.logging.set_verbosity(verbosity)
+
+
+@contextlib.contextmanager
+def _announced(study: optuna.Study, command: str) -> Iterator[None]:
+    """Tell the board who searches, so that it sees a kill between two trials too, and how to go on."""
+    search = {"worker": [socket.gethostname(), os.getpid()], "command": command, "directory": str(Path.cwd())}
+    study.set_user_attr("search", search | {"status": "running"})
+    status = "interrupted"
+    try:
+        yield
+        status = ""
+    finally:
+        study.set_user_attr("search", search | {"status": status})
 
 
 def _url(storage: StrPath) -> sqlalchemy.URL:

@@ -1,68 +1,75 @@
-// The "try it" panel. It may arrive while the page is open, so its events are heard on the document.
+// The "Try it" panel: sends what is typed, drawn or dropped, and shows the answer that the board words.
 
-const MOST_CLASSES = 10;
-const MOST_ANSWERS = 20;
+import { on, parsed, patchChildren } from "./patch.js";
+
 const PEN_WIDTH = 18;
+const TYPING_PAUSE_MS = 250;
+const PLAIN_NUMBER = /^\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?\s*$/i;
 
 let latest = 0;
+let asked = null;
+let typing = 0;
+let explaining = Promise.resolve();
 
 const inPanel = (selector) => document.querySelector(`#try ${selector}`);
 
-function element(tag, text = "") {
-  return Object.assign(document.createElement(tag), { textContent: text });
+function show(content) {
+  const box = inPanel(".answer");
+  if (!box) return;
+  patchChildren(box, content);
+  box.ariaBusy = null;
+  for (const select of box.querySelectorAll("select")) select.value = select.dataset.value;
+  lamellaCharts.show(box);
 }
 
-/** A label as it is, and numbers to five digits. */
-function spelled(value, isLabel) {
-  if (Array.isArray(value)) {
-    const values = value.flat(Infinity);
-    const shown = values.slice(0, MOST_ANSWERS).map((each) => spelled(each, isLabel));
-    return shown.join(", ") + (values.length > MOST_ANSWERS ? ", …" : "");
-  }
-  if (typeof value !== "number" || isLabel) return String(value);
-  return value.toLocaleString("en", { maximumSignificantDigits: 5 });
+function showNothing(error = "") {
+  const content = document.getElementById("unanswered").content.cloneNode(true);
+  content.querySelector(".error").textContent = error;
+  show(content);
 }
 
-function chance([label, probability]) {
-  const row = element("li");
-  const bar = Object.assign(element("span"), { className: "share" });
-  bar.appendChild(element("i")).style.width = `${probability * 100}%`;
-  row.append(element("span", label), bar, element("span", `${(probability * 100).toFixed(1)}%`));
-  return row;
+/** Whatever is on its way, or on screen, is of an earlier question. */
+function outdate() {
+  clearTimeout(typing);
+  inPanel(".answer").ariaBusy = "true";
+  return ++latest;
 }
 
-function show({ predictions = [], classes, probabilities = [], anomalies = [], notices = [], error }) {
-  const answers = Array.isArray(predictions) ? predictions : Object.values(predictions);
-  const single = probabilities.length === 1 && typeof probabilities[0][0] === "number";
-  const pairs = single ? classes.map((label, index) => [label, probabilities[0][index]]) : [];
-  const several = single && Array.isArray(answers[0]);
-  const odd = anomalies.length === 1 && anomalies[0];
-  const answer = several ? classes.filter((_, index) => answers[0][index]) : answers;
-  inPanel("output").textContent = spelled(answer, Boolean(classes)) + (odd ? ": an anomaly" : "");
-  inPanel(".chances").replaceChildren(...pairs.sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES).map(chance));
-  inPanel(".notices").textContent = error ?? notices.join(" ");
-  inPanel(".notices").classList.toggle("error", Boolean(error));
-}
-
-/** Send a Blob or a JSON question, and show the answer unless a later question has been sent. */
-async function ask(question, { quiet = false } = {}) {
-  const request = ++latest;
-  const isFile = question instanceof Blob;
-  let reply;
+/** Gives whether the answer came, and is still wanted. */
+async function send(request, body, settings) {
+  if (request !== latest || !inPanel("form")) return false;
+  let text;
+  let error;
   try {
-    const response = await fetch(inPanel("form").getAttribute("action"), {
-      method: "POST",
-      headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
-      body: isFile ? question : JSON.stringify(question),
-    });
-    reply = await response.json();
+    const address = `${inPanel("form").getAttribute("action")}&${new URLSearchParams(settings)}`;
+    const response = await fetch(address, { method: "POST", body });
+    if (response.ok) text = await response.text();
+    else ({ error } = await response.json());
   } catch {
-    reply = { error: "The board did not answer. The file may be too large, or the board may have ended." };
+    error = "The board did not answer. The file may be too large, or the board may have ended.";
   }
-  if (request === latest) show(quiet ? { ...reply, notices: [] } : reply);
+  if (request !== latest) return false;
+  if (error) showNothing(error);
+  else show(parsed(text).body);
+  return !error;
 }
 
-function askAboutFile(file) {
+/** The answer comes first. Its explanation may take seconds, so only one is worked out at a time. */
+async function ask(body, settings = {}) {
+  const request = outdate();
+  asked = { body, settings };
+  if ((await send(request, body, settings)) && inPanel("[data-explains]")) {
+    explaining = explaining.then(() => send(request, body, { ...settings, explain: true }));
+  }
+}
+
+function askAboutFile(file, settings) {
+  const body = new FormData();
+  body.append("file", file, file.name ?? "drawing.png");
+  ask(body, settings);
+}
+
+function choose(file) {
   const preview = inPanel(".drop img");
   URL.revokeObjectURL(preview.src);
   preview.hidden = true;
@@ -70,22 +77,32 @@ function askAboutFile(file) {
     preview.onload = () => (preview.hidden = false);
     preview.src = URL.createObjectURL(file);
   }
-  ask(file);
+  inPanel(".drop strong").textContent = file.name;
+  inPanel("canvas")?.getContext("2d").reset();
+  askAboutFile(file);
+}
+
+/** Anything but a plain number goes as it was typed, and is read as the training file was. */
+function cell({ dataset, value }) {
+  if (value.trim() === "") return null;
+  return dataset.kind === "number" && PLAIN_NUMBER.test(value) ? Number(value) : value;
 }
 
 function askAboutForm(form) {
+  const askAbout = (question) =>
+    ask(new Blob([JSON.stringify(question)], { type: "application/json" }), { output: inPanel("[name=output]")?.value ?? "" });
   const text = form.querySelector("textarea:not([data-column])")?.value;
   if (text === undefined) {
-    const cell = ({ type, value }) => (value === "" ? null : type === "number" ? Number(value) : value);
     const cells = [...form.querySelectorAll("[data-column]")].map((each) => [each.dataset.column, cell(each)]);
-    return ask({ rows: [Object.fromEntries(cells)] });
+    return askAbout({ rows: [Object.fromEntries(cells)] });
   }
   try {
     const example = JSON.parse(text);
     const batches = () => Object.fromEntries(Object.entries(example).map(([name, x]) => [name, [x]]));
-    ask({ x: example.constructor === Object ? batches() : [example] });
+    askAbout({ x: example.constructor === Object ? batches() : [example] });
   } catch {
-    show({ error: "That is not JSON. Write numbers in brackets, such as [1, 2.5, 3]." });
+    outdate();
+    showNothing("That is not JSON. Write numbers in brackets, such as [1, 2.5, 3].");
   }
 }
 
@@ -99,6 +116,7 @@ function drawStroke(canvas, start) {
     pen.beginPath();
     pen.moveTo(offsetX * scale, offsetY * scale);
   };
+  outdate();
   canvas.setPointerCapture(start.pointerId);
   pen.beginPath();
   pen.moveTo(start.offsetX * scale, start.offsetY * scale + 0.1); // So that a tap leaves a dot.
@@ -106,21 +124,17 @@ function drawStroke(canvas, start) {
   canvas.onpointermove = extend;
   canvas.onpointerup = canvas.onpointercancel = () => {
     canvas.onpointermove = canvas.onpointerup = canvas.onpointercancel = null;
-    canvas.toBlob((picture) => ask(picture, { quiet: true })); // That a drawing is redrawn is no news.
+    const stroke = latest;
+    canvas.toBlob((picture) => stroke === latest && askAboutFile(picture, { drawn: true }));
   };
 }
 
 function clear() {
-  latest += 1;
+  outdate();
   inPanel("canvas").getContext("2d").reset();
   inPanel(".drop img").hidden = true;
-  show({});
-}
-
-function on(type, selector, handle) {
-  document.addEventListener(type, (event) => {
-    if (event.target.closest?.(selector)) handle(event);
-  });
+  inPanel(".drop strong").textContent = "";
+  showNothing();
 }
 
 on("pointerdown", "#try canvas", (event) => drawStroke(event.target, event));
@@ -129,9 +143,17 @@ on("submit", "#try form", (event) => {
   event.preventDefault();
   askAboutForm(event.target);
 });
-on("change", "#try .drop", ({ target }) => target.files.length && askAboutFile(target.files[0]));
+on("input", "#try form :is([data-column], textarea)", ({ target }) => {
+  outdate();
+  typing = setTimeout(() => target.isConnected && askAboutForm(target.form), TYPING_PAUSE_MS);
+});
+on("change", "#try .answer", ({ target }) => ask(asked.body, { ...asked.settings, [target.name]: target.value }));
+on("change", "#try .drop", ({ target }) => {
+  if (target.files.length) choose(target.files[0]);
+  target.value = ""; // Or the same file, once edited, could not be chosen again.
+});
 on("dragover", "#try:has(.drop)", (event) => event.preventDefault());
 on("drop", "#try:has(.drop)", (event) => {
   event.preventDefault();
-  if (event.dataTransfer.files.length) askAboutFile(event.dataTransfer.files[0]);
+  if (event.dataTransfer.files.length) choose(event.dataTransfer.files[0]);
 });

@@ -10,7 +10,7 @@ window.lamellaCharts = (() => {
   /** Draw a card's chart beside any earlier drawing, and only then take that away, so that nothing flickers. */
   async function draw(holder) {
     const width = holder.clientWidth;
-    const source = holder.nextElementSibling.textContent;
+    const source = holder.nextElementSibling?.textContent;
     const earlier = drawings.get(holder);
     if (!width || (earlier?.width === width && earlier.source === source)) return;
     const drawing = { width, source, element: document.createElement("div") };
@@ -20,7 +20,7 @@ window.lamellaCharts = (() => {
       width,
       config: { ...config, font: getComputedStyle(holder).fontFamily },
       background: "transparent",
-      padding: 2,
+      padding: { top: 2, bottom: 2, left: 2, right: 16 }, // The last label may come to lie past the axis once it is fitted.
       autosize: { type: "fit-x", contains: "padding" },
     };
     // With `ast`, Vega interprets its expressions, so the page need not allow eval.
@@ -57,7 +57,7 @@ window.lamellaCharts = (() => {
 
   /** Let go of the charts within `root`, which is leaving the page. */
   function forget(root) {
-    for (const holder of root.querySelectorAll(".chart")) {
+    for (const holder of root.matches(".chart") ? [root] : root.querySelectorAll(".chart")) {
       arrivals.unobserve(holder);
       resizes.unobserve(holder);
       near.delete(holder);
