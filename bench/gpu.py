@@ -57,7 +57,7 @@ def trainer_of(net):
 
 
 def wait_for_unrolling(net):
-    for compiled in trainer_of(net).programs.compiling.values():
+    for compiled in (*trainer_of(net).programs.compiling.values(), *net._model.engine.checks.values()):
         compiled.result()
 
 
@@ -90,7 +90,7 @@ def timings(job, peers, options):
     jax.clear_caches()
     found = {"first": first, "cached": fit(net := network(job), job, 1)}
     wait_for_unrolling(net)
-    with mock.patch.object(trainer_of(net).programs, "ready", lambda staged: None):
+    with mock.patch.object(trainer_of(net).programs.compiling, "ready", lambda key: None):
         found["single"] = fit(net, job, job.epochs) / job.count
     fit(net, job, max(-(-trainer._STEPS_WORTH_UNROLLING * job.epochs // job.count), job.epochs))
     runners, order = {name: peer(job, options.device) for name, peer in peers.items()}, job.order(0)

@@ -13,7 +13,7 @@ from agreement import GRADIENT_KEEPER, assert_close, labels, normal, ragged
 from devices import for_cuda, trainer_of
 
 import lamella as lm
-from lamella.engines.jax import runtime, trainer
+from lamella.engines.jax import device, runtime, trainer
 from lamella.engines.jax.programs import Programs
 from lamella.graph.random import shuffled
 
@@ -151,6 +151,26 @@ def test_a_score_that_is_not_finite_is_found_among_those_dispatched():
         steps.append(re.search(r"score of step (\d+)", str(caught.value))[1])
         assert np.isfinite(net.output(X)).all()
     assert steps[0] == steps[1]
+
+
+def test_large_weights_are_checked_and_copied_without_leaving_the_device(monkeypatch, compilations):
+    monkeypatch.setattr(device, "_BYTES_WORTH_LEAVING", 0)
+    net = lm.Network([lm.Output(loss="mse")], updater=lm.Sgd(0.01), engine="jax")
+    net.fit(X, X[:, 0], epochs=3)
+    engine, before = net._model.engine, net.params
+    (check,) = engine.checks.values()
+    check.result()
+    assert ("jit(_all_finite)", True) not in compilations
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "_fetched", lambda names: pytest.fail("The weights were fetched."))
+        snapshot = engine.snapshot()
+        with pytest.raises(lm.DivergenceError):
+            net.fit(X * 20, X[:, 0], epochs=100)
+        assert engine.is_finite()
+        engine.write({"0.bias": np.array([np.inf])})
+        assert not engine.is_finite() and engine.snapshot() is None
+    engine.restore(snapshot)
+    np.testing.assert_equal(net.params, before)
 
 
 def loop_counts(text):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -25,6 +26,9 @@ from lamella.forking import refuse_after_fork
 from lamella.nn.objective import Objective
 from lamella.nn.record import Arrays
 
+# Fewer bytes than this are soon fetched, to be checked and kept on the host.
+_BYTES_WORTH_LEAVING = 1 << 20
+
 
 class DeviceEngine(JaxEngine):
     """See `Engine`. Only training involves other devices and processes; all else uses this one's first device."""
@@ -43,6 +47,7 @@ class DeviceEngine(JaxEngine):
         self.accelerated = runtime.is_accelerator(self.device)
         self.room = runtime.room_for_data(self.device)
         self._resident: tuple[Feeds, State] | None = None
+        self.checks = runtime.Compilations()
         self._lock = threading.RLock()
 
     @contextlib.contextmanager
@@ -85,15 +90,27 @@ class DeviceEngine(JaxEngine):
             return {name: np.array(x) for name, x in self._fetched(names).items()}
 
     def snapshot(self) -> object | None:
-        return self.read(self.state) if self.is_finite() else None
+        with self.precision():
+            if not self.is_finite():
+                return None
+            return jax.device_put(self.state, may_alias=False) if self._stays() else self.read(self.state)
 
     def restore(self, snapshot: object) -> None:
         self.write(cast(Arrays, snapshot))
 
     def is_finite(self) -> bool:
-        # A program for this would take a third of the first call's time to compile.
         with self.precision():
+            if self._stays():
+                # Compiling the check here would add half to the time of the first call.
+                self.checks.begin(names := frozenset(self.state), _all_finite, self.state)
+                if check := self.checks.ready(names):
+                    return bool(jax.device_get(check(self.state)))
             return all(np.isfinite(x).all() for x in self._fetched(self.state).values())
+
+    def _stays(self) -> bool:
+        """Whether the arrays are checked and copied on the device. It then holds up to three snapshots."""
+        size = sum(x.nbytes for x in self.state.values())
+        return self.accelerated and self.team is None and _BYTES_WORTH_LEAVING <= size <= self.room // 16
 
     def _fetched(self, names: Iterable[str]) -> Arrays:
         """Views to read before the next step. JAX keeps what it has fetched, so an array crosses only once."""
@@ -102,3 +119,8 @@ class DeviceEngine(JaxEngine):
 
     def _trainer(self, objective: Objective, batching: Batching, sample: Feeds) -> Trainer:
         return DeviceTrainer(self, objective, batching, sample)
+
+
+@jax.jit
+def _all_finite(state: State) -> Array:
+    return jnp.array([jnp.isfinite(array).all() for array in state.values()]).all()

@@ -1,7 +1,6 @@
 """The compiled forms of a training step: by itself, in an unrolled loop for a GPU, and in an open loop for a CPU."""
 
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from lamella.engines.jax.interpreter import Interpreter
+from lamella.engines.jax.runtime import Compilations
 from lamella.engines.jax.staging import Staged
 from lamella.engines.jax.step import State, train_step
 from lamella.graph.value import ancestry
@@ -49,20 +49,13 @@ class Programs:
                 self.open_loop = program(_open_loop)
         elif engine.team is None:  # Processes would not all have it ready at the same step.
             self.unrolled = program(_single, unroll=UNROLL) if self.stride == 1 else program(_fixed_loop)
-        self.compiling: dict[Hashable, Future[Step]] = {}
+        self.compiling = Compilations()
 
     def compile_unrolled(self, staged: Staged) -> None:
         """Begin to, in another thread. Training goes on meanwhile, by single steps."""
-        if self.unrolled and (key := self._shapes(staged)) not in self.compiling:
-            lowered = self.unrolled.lower(self._engine.state, staged.scores, staged.batches, staged.table)
-            thread = ThreadPoolExecutor(1, "lamella-compile")
-            self.compiling[key] = thread.submit(lowered.compile)
-            thread.shutdown(wait=False)
-
-    def ready(self, staged: Staged) -> Step | None:
-        """The unrolled program, once compiled. If the device had no room for that, single steps will do."""
-        future = self.compiling.get(self._shapes(staged)) if self.compiling else None
-        return future.result() if future and future.done() and not future.exception() else None
+        if self.unrolled:
+            arguments = self._engine.state, staged.scores, staged.batches, staged.table
+            self.compiling.begin(self._shapes(staged), self.unrolled, *arguments)
 
     def run(self, staged: Staged, steps: int) -> list[Array]:
         """Dispatch so many of the staged steps, waiting for none. Gives the last one's outputs."""
@@ -80,7 +73,7 @@ class Programs:
         if self.open_loop and len(staged.rows) > 1:
             count = self._engine.place(np.array(steps, np.uint32), self._engine.everywhere)
             return [partial(self.open_loop, count=count)]
-        if unrolled := self.ready(staged):
+        if unrolled := self.compiling.ready(self._shapes(staged)):
             return [unrolled] * (steps // self.stride) + [self.single] * (steps % self.stride)
         return [self.single] * steps
 
