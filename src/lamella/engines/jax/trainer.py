@@ -30,7 +30,7 @@ _STEPS_WORTH_UNROLLING, _SLOWEST_STEP_IN_A_LOOP = 1000, 1e-3
 
 
 class DeviceTrainer:
-    """See `Trainer`. What it compiles depends neither on the number of rows nor on that of steps."""
+    """See `Trainer`. One compiled step serves any number of rows and of steps."""
 
     def __init__(
         self, engine: "DeviceEngine", objective: Objective, batching: Batching, sample: Feeds
