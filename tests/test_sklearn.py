@@ -163,3 +163,10 @@ def test_partial_fit_goes_on_from_fit():
     for _ in range(20):
         model.partial_fit(x, x[:, 1])
     assert model.score(x, x[:, 1]) > 0.9
+
+
+def test_class_weight_is_refused_with_several_labels_on_every_call():
+    x = np.random.default_rng(0).choice([-1.0, 1.0], (40, 2))
+    model = Classifier(**QUICK).partial_fit(x, x > 0, classes=[0, 1])
+    with pytest.raises(lm.SpecError, match="one class a row"):
+        model.set_params(class_weight={0: 2.0}).partial_fit(x, x > 0)

@@ -24,7 +24,7 @@ from lamella.data.tables.read import learn_rows
 from lamella.data.text.inputs import without_text
 from lamella.errors import DataError, SpecError, require, warn
 from lamella.model.rates import with_rates
-from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer, Output
+from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer
 from lamella.nn.schedules import Schedule
 from lamella.nn.updaters import Rate
 from lamella.resources import thread_count
@@ -200,14 +200,9 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(1 << 31))
         if data.texts is not None and self._has_own_layers():
-            spec = defaults.named("mlp", data, task=task, seed=seed)
+            spec = defaults.named("mlp", data, task=task, seed=seed, several_labels=self._several)
         else:
-            spec = defaults.recipe(data, task=task, seed=seed)
-        if self._several:  # The recipe would take rows that happen to have one label each as one-hot classes.
-            spec["layers"] = [
-                *defaults.Plan.of(spec).network.layers[:-1],
-                Output(loss="binary_cross_entropy"),
-            ]
+            spec = defaults.recipe(data, task=task, seed=seed, several_labels=self._several)
         if self._has_own_layers():
             spec["layers"] = self._layers(defaults.Plan.of(spec).network.layers)
         if self.ensemble is not None:
@@ -341,6 +336,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise SpecError(f"classes must be those of the first call, {self.classes_.tolist()}.")
         if self._several:
+            self._refuse_class_weight()
             return self._train_on(X, _dense(y), sample_weight)
         y = validation.column_or_1d(y, warn=True)
         if not self.class_weight:
@@ -377,11 +373,14 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         data, y = self._examples(X, y, "classify", multi_output=True)
         if not np.isin(y, (0, 1)).all():
             raise DataError("y has several columns, so each is a label and must hold only 0 and 1.")
-        if self.class_weight is not None:
-            raise SpecError("class_weight needs one class a row. With several labels, give sample_weight.")
+        self._refuse_class_weight()
         self.classes_, self._label_type = np.arange(y.shape[1]), y.dtype
         data = data.replace(y=y.astype(np.float32))
         return self._train(data, "classify", _weights(data, sample_weight), once)
+
+    def _refuse_class_weight(self) -> None:
+        if self.class_weight is not None:
+            raise SpecError("class_weight needs one class a row. With several labels, give sample_weight.")
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probabilities, (rows, classes), in the order of `classes_`. With several labels, a row need not sum to 1.

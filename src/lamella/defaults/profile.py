@@ -56,8 +56,8 @@ class Profile:
         return bool(self.numbers or self.categories)
 
     @classmethod
-    def of(cls, data: Dataset, task: str | None) -> "Profile":
-        """For `task`, or for the one that the targets suggest."""
+    def of(cls, data: Dataset, task: str | None, several_labels: bool = False) -> "Profile":
+        """For `task`, or for the one that the targets suggest. `several_labels` is as for `recipe`."""
         if not isinstance(data, Dataset):
             raise DataError(f"A recipe needs a Dataset, not {type(data).__name__}. Pass Dataset(x, y).")
         if not len(data):
@@ -78,7 +78,7 @@ class Profile:
         dated = kind == "table" and any(own.name == f"{own.column} (days)" for own in features)
         uneven = data.lengths is not None and len(bands(data)) > 1
         each_step = kind == "clips" and _has_step_targets(data)
-        output = Output() if each_step and task == "classify" else _output(data, task)
+        output = Output() if each_step and task == "classify" else _output(data, task, several_labels)
         return cls(
             kind=kind,
             task=task,
@@ -145,13 +145,13 @@ def _kind(data: Dataset) -> Form:
     return "images" if len(data.shape) > 2 else "table"
 
 
-def _output(data: Dataset, task: str) -> Output:
+def _output(data: Dataset, task: str, several_labels: bool) -> Output:
     if task == "autoencode":
         return Output(loss="mse")
     if task == "regress":
         return Output(loss="mse", scale_target=True, keep_sign=True)
     y = data.held["y"]
     several = len(y.shape) == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf"
-    said = data.schema and data.schema.several_labels
+    said = several_labels or (data.schema and data.schema.several_labels)
     several = several and bool(said or not np.allclose(np.asarray(data.y).sum(axis=1), 1))
     return Output(loss="binary_cross_entropy") if several else Output()

@@ -42,7 +42,13 @@ _MADE_FOR |= dict.fromkeys(zoo.FOR_TEXT, "text")
 
 
 def recipe(
-    data: Dataset, *, task: str | None = None, seed: int = 0, backbone: object = None, fine_tune: bool = False
+    data: Dataset,
+    *,
+    task: str | None = None,
+    seed: int = 0,
+    backbone: object = None,
+    fine_tune: bool = False,
+    several_labels: bool = False,
 ) -> Spec:
     """The spec of the default network for a data set, which is chosen by its size and kinds alone.
 
@@ -52,8 +58,9 @@ def recipe(
         seed: It fixes the starting weights and the shuffling.
         backbone: A pretrained network, as `zoo.pretrained` takes it, to put a head on.
         fine_tune: After the head, train the backbone's last blocks too.
+        several_labels: Each column of the targets is a label of its own, even if every row has exactly one.
     """
-    profile = Profile.of(data, task)
+    profile = Profile.of(data, task, several_labels)
     if (
         is_sparse_matrix(data)
         and profile.task != "autoencode"
@@ -82,7 +89,13 @@ def recipe(
 
 
 def named(
-    name: str, data: Dataset, *, task: str | None = None, seed: int = 0, width: int | None = None
+    name: str,
+    data: Dataset,
+    *,
+    task: str | None = None,
+    seed: int = 0,
+    width: int | None = None,
+    several_labels: bool = False,
 ) -> Spec:
     """The spec of a ready network, with an output and a training that suit a data set.
 
@@ -92,12 +105,13 @@ def named(
         task: "classify", "regress" or "autoencode". By default it follows from the targets.
         seed: It fixes the starting weights and the shuffling.
         width: For text, the length of a word's vector.
+        several_labels: As for `defaults.recipe`.
     """
     if name not in zoo.MODELS:
         raise SpecError(unknown("model", name, zoo.MODELS))
     if name == "autoencoder":
         return recipe(data, task="autoencode", seed=seed)
-    profile = Profile.of(data, task)
+    profile = Profile.of(data, task, several_labels)
     if profile.tokens:
         return _seeded(_named_for_text(name, profile, width), seed)
     kind = "sequences" if profile.kind == "series" else profile.kind
