@@ -49,6 +49,7 @@ class Encoding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     fills: what stands in for a gap in each number; None if gaps are refused.
     soft_limit: scaled numbers are bent so as to stay within this distance of 0.
     bins: (which of the numbers, low, high); each rises in a straight line from 0 at low to 1 at high.
+    balanced: a run of n bins of one number rises to 3 / √n instead, if that is less.
     flagged: the columns that had gaps in training, each of which gives 1 at a gap.
     categories: (column, code); each gives 1 where the column holds that code.
     embedded: the columns whose codes come last as they are, and a gap as -1, for `EmbedCategories`.
@@ -62,6 +63,7 @@ class Encoding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     flagged: tuple[int, ...] = ()
     categories: tuple[tuple[int, int], ...] = ()
     embedded: tuple[int, ...] = ()
+    balanced: bool = False
 
     def lower(self, x: Value) -> Value:
         """(..., raw columns) to (..., encoded columns)."""
@@ -111,5 +113,7 @@ class Encoding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         if not self.bins:
             return [scaled]
         which, low, high = map(np.array, zip(*self.bins, strict=True))
-        ramps = Scaling.of(low, 1 / (high - low), 0).lower(ops.take(raw, which.tolist()))
-        return [scaled, compose.clip(ramps, 0.0, 1.0)]
+        runs = np.cumsum(np.diff(which, prepend=-1) != 0)
+        heights = np.minimum(3 / np.sqrt(np.bincount(runs)[runs]), 1) if self.balanced else 1.0
+        ramps = Scaling.of(low, heights / (high - low), 0).lower(ops.take(raw, which.tolist()))
+        return [scaled, ops.binary("minimum", ops.binary("maximum", ramps, 0.0), heights)]
