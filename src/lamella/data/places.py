@@ -84,6 +84,12 @@ class Ledger:
         numbers, at = self._scratch.empty((sum(len(own) for _, own in self._noted),), index_type(end)), 0
         for start, (_, parts) in zip(starts, files, strict=True):
             for own in parts:
-                lines = np.arange(own.start, own.stop) if isinstance(own, range) else np.asarray(own)
-                numbers[at : (at := at + len(own))] = start + lines
+                lines = np.arange(own.start, own.stop, dtype=numbers.dtype) if isinstance(own, range) else own
+                np.add(
+                    lines,
+                    start,
+                    out=numbers[at : (at := at + len(own))],
+                    dtype=numbers.dtype,
+                    casting="unsafe",
+                )
         return Places(numbers, np.array(starts), tuple(words for words, _ in files))

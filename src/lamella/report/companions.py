@@ -39,6 +39,9 @@ class Companions(Recorder):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._let_go()
+
+    def _let_go(self) -> None:
         if self._recorded:
             self._lock.close()
 
@@ -46,6 +49,7 @@ class Companions(Recorder):
         return self._job if self._job.settings else replace(self._job, settings=super().job(run).settings)
 
     def on_start(self, run: Run) -> None:
+        self._let_go()  # A further fit takes the lock anew.
         try:
             super().on_start(run)
             self._recorded = True

@@ -24,7 +24,7 @@ from lamella.workflows.anomalies import find_anomalies
 from lamella.workflows.explaining.explainer import Explainer
 from lamella.workflows.intervals import bounded
 
-_PICTURES, _ROWS, _COLUMNS, _CHARACTERS = 24, 10, 12, 300
+_PICTURES, _ROWS, _COLUMNS, _CHARACTERS, _PHRASE = 24, 10, 12, 300, 80
 _REASONS, _MOST_COLUMNS_EXPLAINED = 3, 100
 
 
@@ -202,7 +202,8 @@ def _reasons(answers: Answers, found: Sequence[Mistake]) -> list[str]:
         for mistake in found:
             (why,) = explainer.each(answers.example(mistake.row), mistake.output)
             parts = [
-                f"{name} ({signed(share, why.label is not None)})" for name, share in why.strongest(_REASONS)
+                f"{_shortened(name, _PHRASE)} ({signed(share, why.label is not None)})"
+                for name, share in why.strongest(_REASONS)
             ]
             several = isinstance(answers.result, MultiLabelEvaluation)
             reasons.append((f"For {why.label}: " if several else "") + ", ".join(parts))
@@ -210,8 +211,8 @@ def _reasons(answers: Answers, found: Sequence[Mistake]) -> list[str]:
     return []
 
 
-def _shortened(text: str) -> str:
-    return " ".join(text[:_CHARACTERS].split()) + ("…" if len(text) > _CHARACTERS else "")
+def _shortened(text: str, most: int = _CHARACTERS) -> str:
+    return " ".join(text[:most].split()) + ("…" if len(text) > most else "")
 
 
 def _title(answers: Answers) -> str:

@@ -56,7 +56,7 @@ class Prober(Listener):
     """
 
     every = sys.maxsize
-    ended = False
+    is_training = False
 
     def __init__(self, has_turn: Callable[["Prober"], bool] = lambda _: True) -> None:
         self._has_turn = has_turn
@@ -73,6 +73,7 @@ class Prober(Listener):
         return looks
 
     def on_start(self, run: Run) -> None:
+        self.is_training = True
         self.on_step(run)
 
     def on_step(self, run: Run) -> None:
@@ -89,7 +90,7 @@ class Prober(Listener):
         if self._has_turn(self) and not run.failed:
             with self._guarded():
                 self._look(run, activations=True)
-        self.ended = True
+        self.is_training = False
 
     def _look(self, run: Run, *, activations: bool) -> None:
         (step, earlier), self._before = self._before or (0, {}), None
@@ -132,7 +133,7 @@ class Relay:
         return found
 
     def _has_turn(self, prober: Prober) -> bool:
-        return prober is next(own for own in self._probers if not own.ended)
+        return prober is next(own for own in self._probers if own.is_training)
 
 
 def _gap(run: Run) -> int:

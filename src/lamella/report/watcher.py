@@ -73,13 +73,13 @@ class Watcher(Listener, ABC):
         layers = describe_layers(run.network)
         weights, host = checksum(run.network), socket.gethostname()
         start = Start(time.time(), run.step, run.last_step, layers, decays, weights, host, self.job(run))
-        self._prober = Prober()
-        self._looks, self._lent = self._lent or self._prober, None
+        self._probes = isinstance(run.network, Network)  # An ensemble tells of its steps only afterwards.
+        self._prober, lent, self._lent = Prober(), self._lent, None
+        self._looks = lent if lent and not self._probes else self._prober
         self.open(start)
         self._updater = spec.updater
         self._scored, self._written = run.step, (run.step, run.seconds)
         self._first_epoch, self._next_epoch, self._validations_kept = run.epoch, 0.0, 0
-        self._probes = isinstance(run.network, Network)  # An ensemble tells of its steps only afterwards.
         if self._probes:
             self._prober.on_start(run)
             self.every = self._prober.every

@@ -77,7 +77,9 @@ class Explainer:
             else min(max(8192 // max(len(places), 1), 8), TYPICAL)
         )
         self._typical = (
-            portrait.typical(_FEW_TYPICAL if rough else count) if portrait and self._features else None
+            portrait.typical(min(_FEW_TYPICAL, count // 4) if rough else count)
+            if portrait and self._features
+            else None
         )
 
     @property
@@ -137,7 +139,7 @@ class Explainer:
 
         if (texts := data[row].texts) is None:
             raise DataError("A text is explained from its words, so give it as it was written.")
-        return Words(schema, texts.load()[0].tolist())
+        return Words(schema, texts.load()[0].tolist(), self._rough)
 
     def _parts(self, data: Dataset, row: int) -> Parts:
         if (schema := self._port.schema) and schema.tokeniser and not self._features:

@@ -10,22 +10,22 @@ from lamella.data.text.inputs import text_input
 from lamella.data.text.words import places
 from lamella.workflows.explaining.shapley import Mask, Reals
 
-_MOST_PIECES = 200
+_MOST_PIECES, _FEW_PIECES = 200, 24
 
 
 class Words:
-    """Each word is a part. In a long text, a few words in a row are.
+    """Each word is a part. In a long text, a few words in a row are, and sooner if it is to be `rough`.
 
     count: how many parts there are. size: how many characters.
     """
 
-    def __init__(self, schema: Encoder, texts: Sequence[str]) -> None:
+    def __init__(self, schema: Encoder, texts: Sequence[str], rough: bool = False) -> None:
         self._schema, self._texts, self.count, self.size = schema, texts, 0, sum(map(len, texts))
         self._starts: list[list[int]] = []
         self._owners = []
         for text in texts:
             starts = [start for start, _ in places(text)]
-            starts = starts[:: -(-len(starts) // _MOST_PIECES) or 1]
+            starts = starts[:: -(-len(starts) // (_FEW_PIECES if rough else _MOST_PIECES)) or 1]
             # A piece takes the spaces that follow it along, and the first takes those before it too.
             pieces = np.maximum(np.searchsorted(starts, np.arange(len(text)), "right") - 1, 0)
             self._starts.append(starts)
