@@ -70,6 +70,14 @@ def test_a_command_s_run_is_not_removed_before_its_report_is_written(monkeypatch
     assert main(TRAIN) == 0 and statuses == [2]
 
 
+def test_a_run_that_is_stopped_between_its_fit_and_its_saving_has_not_finished(monkeypatch):
+    def ctrl_c(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(lm.Network, "save", ctrl_c)
+    assert main(TRAIN) == 130 and Recording.read("runs/iris").status == "interrupted"
+
+
 def test_a_dead_run_stays_dead_when_another_takes_its_place():
     as_killed("runs/a")
     assert Recording.read("runs/a").status == "dead"

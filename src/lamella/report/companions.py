@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 from msgspec.structs import replace
 
 from lamella.errors import LamellaError, warn
@@ -14,8 +15,10 @@ from lamella.labels import counted
 from lamella.network import Network
 from lamella.report.events import EVENTS, MODEL, PAGE, Job
 from lamella.report.recorder import Recorder, keep_model, move_run
+from lamella.report.recording import Recording
 from lamella.report.report import Report
 from lamella.report.runs import size_of
+from lamella.report.watcher import outcome_of
 from lamella.system import quoted
 from lamella.training.run import Run
 from lamella.workflows.destination import name_of, report_of
@@ -30,16 +33,28 @@ class Companions(Recorder):
     job: what the command knows of the run, beyond what the listener sees.
     """
 
+    _recorded = _in_block = _saved = False
+
     def __init__(self, model: Path, runs: Path | None = None, job: Job | None = None) -> None:
         super().__init__(_folder_of(model, runs), model=False)
-        self._model_file, self._job, self._recorded, self._in_block = model, job or Job(), False, False
+        self._model_file, self._job = model, job or Job()
 
     def __enter__(self) -> Self:
         self._in_block = True
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, trace: object) -> None:
+        if error and self._recorded and not self._saved:
+            with suppress(OSError):
+                self._note_failure(error)
         self._let_go()
+
+    def _note_failure(self, error: BaseException) -> None:
+        """The fit may have ended well, and the run still have failed: in scoring, training again or saving."""
+        if (end := Recording.read(self.folder).end) and end.outcome in ("finished", "stopped"):
+            failed = replace(end, outcome=outcome_of(error), reason=str(error) or None, checksum=None)
+            with (self.folder / EVENTS).open("ab") as record:
+                record.write(msgspec.json.encode(failed) + b"\n")
 
     def _let_go(self) -> None:
         if self._recorded:
@@ -71,6 +86,7 @@ class Companions(Recorder):
             report_of(self._model_file),
             self if self._recorded and (self.folder / EVENTS).exists() else None,
         )
+        self._saved = True
         # Not the model's name, which the next run may take.
         title = f"{Path(self._job.data.get('data', '')).name or 'Model'}, trained {time.strftime('%Y-%m-%d %H:%M')}"
         try:

@@ -168,8 +168,13 @@ class Watcher(Listener, ABC):
 
 
 def _outcome(run: Run, error: BaseException | None) -> Outcome:
+    if run.failed:
+        return outcome_of(error)
+    return "stopped" if run.history.stopped else "finished"
+
+
+def outcome_of(error: BaseException | None) -> Outcome:
+    """That of a run which did not come to its end."""
     if isinstance(error, DivergenceError):
         return "diverged"
-    if run.failed:
-        return "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-    return "stopped" if run.history.stopped else "finished"
+    return "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
