@@ -19,18 +19,13 @@ def board(
 ) -> None:
     """Watch runs as they train, compare them, and try saved models, in a browser.
 
-    Parameters
-    ----------
-    folder
-        Where to look for runs, searches and models.
-    port
-        The port to listen on; 0 takes any free one.
-    host
-        The address to listen on. By default only this machine can connect.
-    allow_host
-        A further name by which this machine may be called. Repeat it for several.
-    token
-        What visitors must bring; by default LAMELLA_TOKEN. If other machines can connect, one is made up.
+    Args:
+        folder: Where to look for runs, searches and models.
+        port: The port to listen on; 0 takes any free one.
+        host: The address to listen on. By default only this machine can connect.
+        allow_host: A further name by which this machine may be called. Repeat it for several.
+        token: What visitors must bring; by default LAMELLA_TOKEN. If other machines can connect, one is made
+            up.
     """
     from lamella.board import Board
 

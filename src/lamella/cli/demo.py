@@ -20,10 +20,8 @@ _SHOWN = 5
 def demo(*, out: Path | None = None) -> None:
     """Train LeNet on the built-in digits, save it, load it again and read a few.
 
-    Parameters
-    ----------
-    out
-        Where to save the model. By default digits.lamella, and an earlier model of that name is kept.
+    Args:
+        out: Where to save the model. By default digits.lamella, and an earlier model of that name is kept.
     """
     place = destination(out, Path("digits.lamella"))
     check_destination(place.path)

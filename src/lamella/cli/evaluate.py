@@ -5,10 +5,11 @@ from pathlib import Path
 from lamella import workflows
 from lamella.cli.console import notify, say, show
 from lamella.cli.flags.models import UseFlags
-from lamella.cli.flags.values import Flag
+from lamella.cli.flags.values import Flag, explained_by
 from lamella.errors import public_name
 
 
+@explained_by(workflows.evaluate)
 def evaluate(
     model: Path,
     data: str,
@@ -24,26 +25,14 @@ def evaluate(
 ) -> None:
     """Score a model on data that has the answers.
 
-    Parameters
-    ----------
-    model
-        A model file.
-    data
-        As for train. Of data that has a test set, that set is scored.
-    more
-        Further files of the same table.
-    labels
-        A file with the labels of sequences, arrays or IDX pictures.
-    threshold
-        Of two classes, the probability from which the positive one is predicted, in place of the model's.
-    interval
-        The level of the intervals whose coverage is reported. By default 0.9.
-    report
-        Also write a report, as this HTML file.
-    stream
-        Keep the rows in a temporary file, as is always done for shards, URLs and more than 32 MB.
-    json
-        Print the results as JSON.
+    Args:
+        model: A model file.
+        data: As for train. Of data that has a test set, that set is scored.
+        more: Further files of the same table.
+        labels: A file with the labels of sequences, arrays or IDX pictures.
+        report: Also write a report, as this HTML file.
+        stream: Keep the rows in a temporary file, as is always done for shards, URLs and more than 32 MB.
+        json: Print the results as JSON.
     """
     if report:
         from lamella.report.companions import tell

@@ -9,10 +9,8 @@ from lamella.data.samples import SAMPLES, write_samples
 def samples(folder: Path = Path(), /) -> None:
     """Write the sample files that the manual's examples use. Nothing is downloaded, and no file is replaced.
 
-    Parameters
-    ----------
-    folder
-        Where to write them. By default the current folder.
+    Args:
+        folder: Where to write them. By default the current folder.
     """
     written = write_samples(folder)
     for name in written:

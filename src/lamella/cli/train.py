@@ -47,36 +47,25 @@ def train(
 ) -> None:
     """Train a model on a table or on pictures, score it and save it.
 
-    Parameters
-    ----------
-    data
-        A table; a folder, zip or tar with a subfolder for each class; IDX, .npy or .npz files; or iris, digits,
-        mnist or fashion_mnist.
-    more
-        Further files of the same table.
-    out
-        Where to save the model. By default it is named after DATA, in the current folder, and an earlier model
-        of that name is kept under a number.
-    start_from
-        A model to go on from, with its columns, and any new categories and classes. It is left as it is.
-    runs
-        Where to record the run, for the board. By default in the folder runs, beside the model.
-    no_report
-        Leave only the model: no record of the run, and no report.
-    resume
-        Go on with a run that was stopped. Give the same data and flags again.
-    folds
-        Also cross-validate, with so many folds.
-    stream
-        Keep the rows in a temporary file, since they do not fit in memory. A glob, a URL or Spark's parts always are.
-    buffer
-        How many rows of a stream are shuffled together. By default 30 MB of them, and at most 131,072.
-    print_spec
-        Print the network as a spec to edit, and do not train.
-    find_lr
-        Look for a learning rate, draw the search as .png, .svg or .html, and do not train.
-    json
-        Print the results as JSON.
+    Args:
+        data: A table; a folder, zip or tar with a subfolder for each class; IDX, .npy or .npz files; or iris,
+            digits, mnist or fashion_mnist.
+        more: Further files of the same table.
+        out: Where to save the model. By default it is named after DATA, in the current folder, and an earlier
+            model of that name is kept under a number.
+        start_from: A model to continue training from, with its columns, and any new categories and classes.
+            It is left as it is.
+        runs: Where to record the run, for the board. By default in the folder runs, beside the model.
+        no_report: Leave only the model: no record of the run, and no report.
+        resume: Continue a run that was stopped. Give the same data and flags again.
+        folds: Also cross-validate, with this many folds.
+        stream: Keep the rows in a temporary file, since they do not fit in memory. A glob, a URL or Spark's
+            parts always are.
+        buffer: How many rows of a stream are shuffled together. By default 30 MB of them, and at most
+            131,072.
+        print_spec: Print the network as a spec to edit, and do not train.
+        find_lr: Find a learning rate, draw the search as .png, .svg or .html, and do not train.
+        json: Print the results as JSON.
     """
     if together and (print_spec or find_lr):
         raise SpecError("--print-spec is for one process, and so is --find-lr.")

@@ -23,34 +23,23 @@ from lamella.workflows.outputs import check_output, default_output
 class SearchFlags:
     """What to search, and for how long.
 
-    Parameters
-    ----------
-    spec
-        A network in TOML, JSON or YAML, with ranges and choices. By default the search is around the usual network.
-    model
-        Search around a ready network: mlp, lenet, vgg, resnet, lstm or autoencoder.
-    backbone
-        As for train. The search is then for the head and its training.
-    fine_tune
-        As for train.
-    trials
-        How many trials the study is to have, with those of earlier runs and other machines. By default 30.
-    time_budget
-        End the search after so many seconds.
-    jobs
-        How many trials run at a time.
-    metric
-        What trials are scored by. By default log_loss for classes, and rmse for numbers.
-    validation
-        The share of the training rows that trials are scored on.
-    no_prune
-        Let weak trials run to their end.
-    study
-        A SQLite file, or the URL of a database that several machines share. By default a file beside the model.
-    class_weights
-        balanced, or CLASS=WEIGHT,...
-    seed
-        It decides the splits, the trials and the first weights.
+    Args:
+        spec: A network in TOML, JSON or YAML, with ranges and choices. By default the search is around the
+            usual network.
+        model: Search around a ready network: mlp, lenet, vgg, resnet, lstm or autoencoder.
+        backbone: As for train. The search is then for the head and its training.
+        fine_tune: As for train.
+        trials: How many trials the study is to have, with those of earlier runs and other machines. By
+            default 30.
+        time_budget: End the search after this many seconds.
+        jobs: How many trials run at a time.
+        metric: What trials are scored by. By default log_loss for classes, and rmse for numbers.
+        validation: The share of the training rows that trials are scored on.
+        no_prune: Let weak trials run to their end.
+        study: A SQLite file, or the URL of a database that several machines share. By default a file beside
+            the model.
+        class_weights: balanced, or CLASS=WEIGHT,...
+        seed: It decides the splits, the trials and the first weights.
     """
 
     spec: Path | None = None
@@ -81,20 +70,13 @@ def tune(
 ) -> None:
     """Search for the best network, and save it with its spec. Run it again to go on with a stopped search.
 
-    Parameters
-    ----------
-    data
-        As for train.
-    more
-        Further files of the same table.
-    out
-        Where to save the best model. Its spec goes beside it, under the same name with .toml added.
-    stream
-        As for train.
-    buffer
-        As for train.
-    json
-        Print the results, with every trial, as JSON.
+    Args:
+        data: As for train.
+        more: Further files of the same table.
+        out: Where to save the best model. Its spec goes beside it, under the same name with .toml added.
+        stream: As for train.
+        buffer: As for train.
+        json: Print the results, with every trial, as JSON.
     """
     path = out or default_output(data)
     spec_file, study = Path(f"{path}.toml"), search.study or f"{path}.study.db"
