@@ -9,6 +9,7 @@ import numpy as np
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError
 from lamella.model.collecting import collect
+from lamella.model.cuts import asks_for_cuts, with_cuts
 from lamella.model.examples import Examples
 from lamella.model.feeds import embedding_of, input_feeds
 from lamella.model.inputs import with_inputs
@@ -88,6 +89,7 @@ def training_feeds(
 
 
 def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> Prepared:
+    encoded = any(port.encoding for port in model.blueprint.inputs[:1])  # Weights may depend on its width.
     if (blueprint := with_inputs(model.blueprint, examples, fit=True)) is not model.blueprint:
         model = model.derive(blueprint)
     feeds = input_feeds(model, examples)
@@ -106,6 +108,8 @@ def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> P
             from lamella.model.trends import with_trend  # It would slow `import lamella`.
 
             model = model.derive(with_trend(model.blueprint, feeds | target_feeds(model, examples, feeds)))
+        if asks_for_cuts(blueprint) and not encoded:
+            model = model.derive(with_cuts(model.blueprint, feeds | target_feeds(model, examples, feeds)))
     if (blueprint := without_broken_floors(model.blueprint, examples)) is not model.blueprint:
         model = model.derive(blueprint)
     return Prepared(model, examples, feeds | target_feeds(model, examples, feeds, class_weights))

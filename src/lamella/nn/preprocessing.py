@@ -111,6 +111,10 @@ class Quantiles(Preprocess):
     Args:
         bins: The most bins for a column. One of two values gets none.
         limit: The scaled value is bent to stay within this distance of 0.
+        cuts: The most further bins, in all, for sharp thresholds in the target. The first `fit` adds one where
+            two halves of the rows both show the same threshold.
+        balanced: The n bins of a column rise only to 3 / √n, if that is below 1. Otherwise a column's many bins
+            outweigh its scaled value, and the categories.
 
     The scaling subtracts the median and divides by the interquartile range, or by half the range if that is
     0. Each bin adds an input that rises from 0 to 1 across it, away from the median, so that most are 0 for a
@@ -119,6 +123,8 @@ class Quantiles(Preprocess):
 
     bins: Whole = 16
     limit: Positive = 3.0
+    cuts: Whole = 0
+    balanced: bool = False
 
     def fit(self, columns: Columns) -> Encoding:
         samples = [sample if len(sample) else np.zeros(1) for sample in columns.samples()]
@@ -132,7 +138,7 @@ class Quantiles(Preprocess):
                 inner, outer = ends[::-1] if sum(ends) / 2 < median[number] else ends
                 bins.append((number, inner, outer))
         scaling = Scaling.of(median, reciprocal(np.where(low < high, spread, 0)), 0)
-        return Encoding(scaling=scaling, soft_limit=self.limit, bins=tuple(bins))
+        return Encoding(scaling=scaling, soft_limit=self.limit, bins=tuple(bins), balanced=self.balanced)
 
 
 def _quartiles(samples: list[Floats]) -> Floats:

@@ -85,16 +85,18 @@ class LearnedScale(Layer, kw_only=True):
 
     Args:
         weight: If False, there is only the bias.
+        bias: If False, there is only the weight.
 
     Parameters: weight (channels,), which starts at 1 unless the layer has an `init`; bias (channels,).
     """
 
     weight: bool = True
+    bias: bool = True
     init: Initializer | str | None = Constant(1.0)
 
     def lower(self, x: Value, scope: Scope) -> Value:
         scaled = x * scope.weight("weight", (x.width,)) if self.weight else x
-        return scaled + scope.parameter("bias", (x.width,), 0.0)
+        return scaled + scope.parameter("bias", (x.width,), 0.0) if self.bias else scaled
 
 
 class PReLU(Layer, kw_only=True):
