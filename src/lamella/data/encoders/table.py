@@ -110,6 +110,7 @@ class Windows(msgspec.Struct, frozen=True, tag="windows", forbid_unknown_fields=
     """Each example is `window` rows of a series, and its target the `horizon` values that follow.
 
     seasons: after how many rows it repeats itself, the shortest first. ahead: the last features.
+    least: a series of so many rows is forecast, though it has no whole window.
     """
 
     window: _Count
@@ -118,6 +119,7 @@ class Windows(msgspec.Struct, frozen=True, tag="windows", forbid_unknown_fields=
     pace: Pace | None = None
     seasons: tuple[_Count, ...] = ()
     ahead: tuple[Ahead, ...] = ()
+    least: _Count | None = None
 
 
 class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unknown_fields=True):
