@@ -22,9 +22,8 @@ import lamella as lm
 from bench import table_sets
 
 PARTS = {"tuned": table_sets.TUNED, "unseen": table_sets.UNSEEN, "large": table_sets.LARGE}
-QUICK = (
-    "boston titanic concrete ames segment hypothyroid phoneme taxis mammography california flights".split()
-)
+QUICK = ["boston", "titanic", "concrete", "ames", "segment", "hypothyroid", "phoneme", "taxis", "mammography"]
+QUICK += ["california", "flights"]
 
 
 def lamella(train, threads):

@@ -13,9 +13,9 @@ def dated(y, **columns):
     return pd.DataFrame({"date": pd.Timestamp("2020-01-01") + pd.to_timedelta(DAYS, "D"), **columns, "y": y})
 
 
-def trained(frame, **settings):
+def trained(frame, members=2, **settings):
     data = lm.read_table(frame, target="y", **settings)
-    return defaults.train_spec(defaults.recipe(data) | {"ensemble": 2}, data).network
+    return defaults.train_spec(defaults.recipe(data) | {"ensemble": members}, data).network
 
 
 def noise(count):
@@ -28,7 +28,7 @@ def test_a_drift_that_does_not_last_is_not_carried_into_later_rows(twin):
     frame = dated(a + 1.5 * np.repeat(spells, 40)[: len(DAYS)] + error > 0, a=a)
     if twin:
         frame.insert(1, "shipped", frame.date + pd.Timedelta(days=2))
-    loss, undated = (trained(own[:900]).evaluate(own[900:]).log_loss for own in (frame, frame[["a", "y"]]))
+    loss, undated = (trained(own[:900], 8).evaluate(own[900:]).log_loss for own in (frame, frame[["a", "y"]]))
     assert loss < undated + 0.02
 
 

@@ -11,9 +11,9 @@ from lamella.defaults import clips, texts
 from lamella.defaults.profile import Profile
 from lamella.defaults.series import forecaster
 from lamella.defaults.sparse import for_sparse, is_sparse_matrix
+from lamella.defaults.tables import for_table, rounded
 from lamella.errors import DataError, SpecError, unknown
 from lamella.fitting.plan import Plan, Spec
-from lamella.nn.initializers import Constant
 from lamella.nn.layers import (
     LSTM,
     Augment,
@@ -22,19 +22,17 @@ from lamella.nn.layers import (
     Conv2D,
     Dense,
     Dropout,
-    EmbedCategories,
     Flatten,
     GlobalAvgPool,
     LastStep,
     Layer,
     MaxPool2D,
 )
-from lamella.nn.preprocessing import Quantiles, Standardize
+from lamella.nn.preprocessing import Standardize
 from lamella.nn.schedules import OneCycle
 from lamella.nn.spec import Fit, NetworkSpec
 from lamella.nn.updaters import Adam, ClipNorm
 
-_MOST_RAMPS = 1024
 _PLENTY_OF_ROWS = 1_000_000  # More rows take fewer epochs, and so about as many steps.
 _AUGMENT = Augment(shift=0.1, rotation=10, zoom=0.1)  # No mirror: it can turn one class into another.
 _MADE_FOR = {"lenet": "images", "vgg": "images", "resnet": "images", "lstm": "sequences"}
@@ -71,14 +69,14 @@ def recipe(
     if backbone not in (None, "none"):
         from lamella.defaults.backbones import on_backbone
 
-        table = _table(profile) if profile.tokens and profile.has_columns else None
+        table = for_table(profile) if profile.tokens and profile.has_columns else None
         return _seeded(_measured(on_backbone(profile, backbone, fine_tune, table), profile), seed)
     if fine_tune:
         raise SpecError('fine_tune trains a pretrained network. Name one, as backbone="mobilenet".')
     if profile.past_target is not None:
         return _seeded(forecaster(data, profile), seed)
     recipes = {
-        "table": _text if profile.tokens else _table,
+        "table": _text if profile.tokens else for_table,
         "images": _images,
         "clips": _clips,
         "sequences": _sequences,
@@ -130,39 +128,17 @@ def named(
     )
 
 
-def _table(data: Profile) -> Plan:
-    rows = data.rows
-    # On a few thousand rows, a mean of sharp networks trained to the end predicts numbers best. Each looks
-    # overfitted long before their mean is, so none is stopped early.
-    sharp = data.task == "regress" and 800 <= rows < 4000
-    activation, lr = ("relu", 0.002) if sharp else ("gelu", 0.005)
-    width, dropout = (128 if rows < 100_000 else 256), Dropout(0.15 if rows < 4000 else 0.1)
-    # The more columns there are for each row, the likelier it is that some are noise, which l1 switches off.
-    l1 = _rounded(0.0025 * min(data.shape[-1], 25) / math.sqrt(max(rows, 200)))
-    layers = [Dense(width, activation, l1=l1), dropout, Dense(width, activation), dropout, data.output]
-    if data.categories > EmbedCategories().over:
-        # Without the penalty, a column of noise is learned by heart before the others are learned at all.
-        l2 = _rounded((30 if data.task == "regress" else 15) / rows)
-        layers.insert(0, EmbedCategories(init=Constant(0), l2=l2))
-    bins = min(max(round(rows**0.75 / 30), 4), 48, _MOST_RAMPS // max(data.numbers, 1))
-    fit = _fit(
-        data, steps=_steps(data) * (2 if data.task == "regress" and rows >= 4000 else 1), least_epochs=8
-    )
-    plan = _validated(_network(layers, lr, fit, preprocess=Quantiles(bins)), data, not sharp)
-    return replace(plan, members=8 if rows < 10_000 else 4 if rows < 300_000 else 2)
-
-
 def _text(data: Profile) -> Plan:
     if data.tokens and data.tokens.sequence:
         return _named_for_text("text_cnn", data, None)
     if data.has_columns:
-        return texts.linear_beside(data, _table(data))
+        return texts.linear_beside(data, for_table(data))
     return _calibrated(texts.linear(data), data, most=0.05)
 
 
 def _named_for_text(name: str, data: Profile, width: int | None) -> Plan:
     plan = texts.named(name, data, width)
-    return _calibrated(texts.joined(plan, _table(data)) if data.has_columns else plan, data, most=0.05)
+    return _calibrated(texts.joined(plan, for_table(data)) if data.has_columns else plan, data, most=0.05)
 
 
 def _images(data: Profile) -> Plan:
@@ -253,7 +229,7 @@ def _calibrated(plan: Plan, data: Profile, most: float = 0.15) -> Plan:
     """With a temperature, fitted to the validation rows; if there are none yet, to as few as will do."""
     if data.task != "classify" or not data.divisible:
         return _measured(plan, data)
-    share = plan.validation or min(max(_rounded(4 / math.sqrt(data.rows)), 0.001), most)
+    share = plan.validation or min(max(rounded(4 / math.sqrt(data.rows)), 0.001), most)
     return replace(plan, validation=share, calibrate=True)
 
 
@@ -263,12 +239,8 @@ def _measured(plan: Plan, data: Profile) -> Plan:
         return plan
     if plan.backbone and not plan.fine_tune:
         return plan
-    return replace(plan, validation=min(max(_rounded(10 / math.sqrt(data.rows)), 0.001), 0.1))
+    return replace(plan, validation=min(max(rounded(10 / math.sqrt(data.rows)), 0.001), 0.1))
 
 
 def _seeded(plan: Plan, seed: int) -> Spec:
     return replace(plan, network=plan.network.replace(seed=seed)).spec()
-
-
-def _rounded(number: float) -> float:
-    return float(f"{number:.2g}")

@@ -1,0 +1,66 @@
+"""The default network for a table. docs/defaults.md gives the reasons."""
+
+import math
+from dataclasses import replace
+
+from lamella.defaults.profile import Profile
+from lamella.fitting.plan import Plan
+from lamella.nn.initializers import Constant
+from lamella.nn.layers import Concat, Dense, Dropout, EmbedCategories, Layer, LearnedScale
+from lamella.nn.preprocessing import Quantiles
+from lamella.nn.schedules import OneCycle
+from lamella.nn.spec import Fit, NetworkSpec
+from lamella.nn.updaters import Adam
+
+_MOST_BINS, _MOST_ONE_HOT, _MOST_CUTS = 1024, 64, 8
+_FEWEST_TO_STOP = 100
+_PLENTY_OF_ROWS = 1_000_000  # More rows take fewer epochs, and so about as many steps.
+
+
+def for_table(data: Profile) -> Plan:
+    """The mean of several small networks, each stopped early on a tenth of the rows of its own."""
+    rows, stops = data.rows, data.divisible and data.rows >= _FEWEST_TO_STOP
+    bins = min(round(3 * rows**0.3), 48, _MOST_BINS // max(data.numbers, 1))
+    network = NetworkSpec(
+        _layers(data, stops),
+        preprocess=Quantiles(bins, cuts=_MOST_CUTS, balanced=True),
+        updater=Adam(OneCycle(0.008), beta2=0.95),
+        fit=_fit(rows, 125 * rows**0.3 * (1 if stops else 0.5)),
+    )
+    plan = Plan(network, members=8 if rows < 3000 else 6 if rows < 10_000 else 4 if rows < 100_000 else 2)
+    # A cycle of rates needs long patience: its best epochs come when the rate has fallen.
+    return replace(plan, validation=0.1, patience=max(network.fit.epochs // 2, 3)) if stops else plan
+
+
+def _layers(data: Profile, stops: bool) -> list[Layer]:
+    """The output reads the inputs too, so what is merely additive takes none of the hidden units."""
+    rows, regresses = data.rows, data.task == "regress"
+    width = 128 if rows >= 100_000 or data.outputs > 16 else 64
+    dropout = Dropout(0.15 if not stops else 0.02 if regresses else 0.04)
+    # The more columns there are for each row, the likelier it is that some are noise, which l1 switches off.
+    strength = 0.0025 if not stops else 0.0 if regresses else 0.0002
+    l1 = rounded(strength * min(data.shape[-1], 25) / math.sqrt(max(rows, 200)))
+    layers = [
+        LearnedScale(bias=False, l2=rounded(0.5 / rows), name="scaled"),
+        *(Dense(width, l1=l1 or None), dropout),
+        *(Dense(width), dropout),
+        *(Dense(width), dropout.replace(name="hidden")),
+        Concat(inputs=("scaled", "hidden")),
+        data.output.replace(l2=rounded((10 if regresses else 20) / rows)),
+    ]
+    if data.categories <= _MOST_ONE_HOT:
+        return layers
+    # Without the penalty, a column of noise is learned by heart before the others are learned at all.
+    return [EmbedCategories(over=_MOST_ONE_HOT, init=Constant(0), l2=rounded(20 / rows)), *layers]
+
+
+def _fit(rows: int, steps: float) -> Fit:
+    """Whole epochs that come to about `steps`."""
+    size = 32 if rows < 1000 else 64 if rows < 5000 else 128 if rows < 10_000 else 256
+    least_epochs = math.ceil(8 * min(_PLENTY_OF_ROWS / rows, 1))
+    return Fit(max(math.ceil(steps / math.ceil(0.9 * rows / size)), least_epochs), size)
+
+
+def rounded(number: float) -> float:
+    """To two digits, as a spec shows it."""
+    return float(f"{number:.2g}")
