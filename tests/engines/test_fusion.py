@@ -161,3 +161,10 @@ def test_a_maximum_over_time_passes_its_gradient_to_the_chosen_steps_alone(plans
 def test_softmax_in_runs_of_rows(width):
     rows = 2 * 1024 // width + 3
     assert_engines_agree([lm.Output(width)], normal(rows, 4) * 5, labels(rows, classes=width))
+
+
+@pytest.mark.parametrize("shape", [(130,), (6, 6, 9)])
+def test_a_dropout_after_a_relu_draws_only_once(plans, shape):
+    hidden = [lm.Dense(130) if len(shape) == 1 else lm.Conv2D(9, 3), lm.Dropout(0.3)]
+    assert_engines_agree([*hidden, *hidden, MSE], normal(20, *shape), normal(20, 2))
+    assert plans.kernels().count("dropout") == 2

@@ -31,10 +31,6 @@ def cost(node: Value) -> float:
     if "cost" in node.attrs:
         return float(node.attrs["cost"])
     match node.op:
-        case "matmul" if "from_row" in node.attrs:
-            return (node.inputs[0].size + 8) * node.size
-        case "ramp_matmul":
-            return (node.inputs[0].size + 8 * node.inputs[2].size) * node.size
         case "recurrent" if "projects" in node.attrs:
             return node.shape[0] * (node.inputs[1].size + node.inputs[-2].size) + 8 * node.size
         case "matmul" | "conv2d" | "recurrent":

@@ -109,11 +109,10 @@ class _Predictor:
     def __init__(self, engine: NativeEngine, outputs: Sequence[Value]) -> None:
         self.engine, self.nodes = engine, handed_back(with_ramps(simplify(outputs)))
         self.shapes = [value.shape for value in outputs]
-        every = ancestry(self.nodes)
-        widest = max(node.size for node in every if node.batched)
-        # Each pass sums the ramps' weights anew, which more rows make up for.
-        most = _MOST_ROWS * (4 if any(node.op == "ramp_matmul" for node in every) else 1)
-        self.most_rows = max(min(most, _MOST_NUMBERS // widest), min(16, _MOST_NUMBERS * 16 // widest), 1)
+        widest = max(node.size for node in ancestry(self.nodes) if node.batched)
+        self.most_rows = max(
+            min(_MOST_ROWS, _MOST_NUMBERS // widest), min(16, _MOST_NUMBERS * 16 // widest), 1
+        )
         self.probe: SparsityProbe | None = None
         self.plans: dict[object, tuple[Executable, int, list[Any]]] = {}
 
@@ -154,7 +153,7 @@ class _Trainer:
         self.objective, self.updaters, self.batching = objective, objective.updaters, batching
         self.store = engine.store
         nodes = training_step(objective, engine.store)
-        sparse = SparsityProbe([objective.loss], engine.predictor).sparse_weights(sample)
+        sparse = SparsityProbe(with_ramps([objective.loss]), engine.predictor).sparse_weights(sample)
         self.executable, self.slots = engine.compile(nodes, batching.size, sparse, batching.shuffle_key)
         cost = sum(batch_cost(node, batching.size) for node in ancestry(nodes))
         self.most_steps = int(min(_LONGEST_CALL // cost + 16, _MOST_STEPS_IN_A_CALL))

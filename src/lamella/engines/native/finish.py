@@ -21,7 +21,7 @@ def extras_of(node: Value) -> dict[str, Value]:
 def can_finish(node: Value, step: str) -> bool:
     """Whether this is a product that has taken neither this step nor a later one."""
     is_product = node.op in _PRODUCTS or (node.op == "input_gradient" and node.attrs["patches"].is_plain)
-    if not is_product or len(node.inputs) < 2 or "from_row" in node.attrs:
+    if not is_product or len(node.inputs) < 2:
         return False
     return {*extras_of(node), *node.attrs}.isdisjoint(_IN_ORDER[_IN_ORDER.index(step) :])
 

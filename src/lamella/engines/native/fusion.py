@@ -80,6 +80,9 @@ def _fuse(use: Use, node: Value, read_once: ReadOnce) -> Value:
             return finished(first, extras_of(first) | {"gate": node.inputs[1]})
         case "affine" if can_finish(first, "scale") and read_once(first):
             return _folded(node)
+        case "binary" if _scales_a_gradient(node) and read_once(first):
+            scale = np.full(node.width, node.inputs[1].attrs["array"])
+            return finished(first, {"scale": ops.constant(scale), "offset": ops.constant(0 * scale)})
         case "binary":
             return _into_neighbour(_without_idle_work(node), read_once)
         case "batch_sum" if first.op == "unpool" and len(node.shape) <= 1:
@@ -97,6 +100,12 @@ def _fuse(use: Use, node: Value, read_once: ReadOnce) -> Value:
         case "pad" if first.op in ("winograd", "window_scatter") and read_once(first):
             return _cropped(node)
     return node
+
+
+def _scales_a_gradient(node: Value) -> bool:
+    product, factor = node.inputs
+    by_a_number = node.attrs["function"] == "multiply" and factor.op == "constant" and factor.shape == ()
+    return by_a_number and product.op == "input_gradient" and can_finish(product, "bias")
 
 
 def _without_idle_work(node: Value) -> Value:

@@ -77,6 +77,8 @@ class _Rules:
         raise SpecError("Augment passes no gradient back. Put it before the first layer that has parameters.")
 
     def unary(self, node: Value, g: Value, at: int) -> Value | None:
+        if g.op == "slope" and g.inputs[1].op == "dropout" and g.inputs[1].inputs[0] is node:
+            return g
         slope_from = FUNCTIONS[node.attrs["function"]].slope_from
         return slope_from and _for(
             node, "slope", g, node if slope_from == "output" else node.inputs[0], **node.attrs
@@ -114,6 +116,9 @@ class _Rules:
         return ops.batch_sum(g, keep=1) if at == 3 else -ops.batch_sum(g, keep=1) * scale
 
     def dropout(self, node: Value, g: Value, at: int) -> Value:
+        if (x := node.inputs[0]).op == "unary" and x.attrs["function"] == "relu":
+            # What is left after both is positive, so nothing needs drawing again.
+            return _for(node, "slope", g * (1 / (1 - node.attrs["rate"])), node, **x.attrs)
         return _for(node, "dropout", g, **node.attrs)
 
     def softmax(self, node: Value, g: Value, at: int) -> Value:
@@ -155,6 +160,20 @@ class _Rules:
         panels = self.store.panels[weight.attrs["name"]]
         attrs = {"weight": weight.attrs["name"], "patches": patches, "panels": panels}
         return Value("weight_gradient", (x, g), (panels.size,), attrs, batched=False)
+
+    def table_matmul(self, node: Value, g: Value, at: int) -> Value:
+        role = ("entries", "weight", *node.attrs["others"])[at]
+        if role == "bias":
+            return ops.batch_sum(g, keep=1)
+        if role == "tail":
+            return _for(node.inputs[at], "table_tail_gradient", g, *node.inputs, **node.attrs)
+        if node not in self.joint:
+            shape = (self.store.panels[node.inputs[1].attrs["name"]].size,)
+            self.joint[node] = Value(
+                "table_weight_gradient", (g, *node.inputs), shape, node.attrs, batched=False
+            )
+        joint = self.joint[node]
+        return joint if role == "weight" else _for(node.inputs[at], "saved", joint, what="gain")
 
     def lookup(self, node: Value, g: Value, at: int) -> Value | None:
         return _for(node.inputs[1], "lookup_gradient", node.inputs[0], g) if at else None

@@ -5,6 +5,7 @@ import operator
 
 from lamella.engines.native.fusion import simplify
 from lamella.engines.native.gradients import derive
+from lamella.engines.native.ramps import with_ramps
 from lamella.engines.native.store import Store
 from lamella.engines.native.tables import used_gradient, with_bags
 from lamella.graph import ops
@@ -23,7 +24,8 @@ def handed_back(values: list[Value]) -> list[Value]:
 
 def training_step(objective: Objective, store: Store) -> list[Value]:
     """The nodes that one step has to compute."""
-    loss, *others = simplify(with_bags([objective.loss, *objective.updates.values(), *objective.outputs]))
+    wanted = [objective.loss, *objective.updates.values(), *objective.outputs]
+    loss, *others = with_ramps(simplify(with_bags(wanted)))
     gradients: dict[str, Gradient] = {name: (g,) for name, g in derive(loss, objective.rules, store).items()}
     for name, reader in lazy_readers(loss, objective.rules).items():
         if (g := gradients[name][0]).op == "lookup_gradient":

@@ -138,11 +138,8 @@ def _product(plan: Builder, node: Value) -> None:
     apart = by_columns or (plan.division.parallel and _outweighs_a_pass(plan, panels, patches.count))
     examples = plan.division.capacity if apart else plan.division.tile
     out = plan.result(node)
-    top = node.attrs.get("from_row", 0)  # The weight's earlier rows meet ramps.
     pairable = len(patches.cells) == 1 or x.width % 2 == 0
-    pairs = (
-        bfloat16.gains(plan, panels) and pairable and not top and not (plan.trains and "sparse" in node.attrs)
-    )
+    pairs = bfloat16.gains(plan, panels) and pairable and not (plan.trains and "sparse" in node.attrs)
     group = 0 if pairs else skipping.group_for(plan, node, x, panels, patches, by_columns)
     shared: dict[str, Argument] = {"c_panel": panels.width, "k": patches.depth}
     right, panels = bfloat16.right(plan, weight) if pairs else (plan[weight], panels)
@@ -153,7 +150,7 @@ def _product(plan: Builder, node: Value) -> None:
         shared["c_rows"] = plan.spaced(examples * patches.count, node.width)
 
     def calls(first: Number, columns: int, rows: Number) -> list[Call]:
-        part = {"b": right + first * panels.rows + top * panels.width, "c": out + first, "n": columns}
+        part = {"b": right + first * panels.rows, "c": out + first, "n": columns}
         part |= finish(plan, node, first) | _claim(plan, patches, group, out + first)
         return [Call("skipping_matmul" if group else "matmul", m=rows * patches.count, **part, **shared)]
 
