@@ -79,7 +79,7 @@ def test_the_command_starts_from_the_default_recipe(capsys):
     tune_command("iris", json=True, search=SearchFlags(time_budget=1e-3))
     printed = json.loads(capsys.readouterr().out)
     (only,) = printed["trials"]
-    assert only["params"]["layers.0.units"] == 128 and only["state"] == "complete"
+    assert only["params"]["layers.1.units"] == 64 and only["state"] == "complete"
     assert printed["spec"] == defaults.recipe(lm.workflows.prepare("iris").train)
     assert defaults.Plan.of(Path("iris.lamella.toml")).spec() == printed["spec"]
     assert printed["metrics"]["accuracy"] > 0.85 and Path("iris.lamella.study.db").exists()
