@@ -52,7 +52,7 @@ def test_a_model_of_sequences_learns_a_new_task():
 
 def test_a_loaded_model_of_a_series_gives_its_members_forecasts(tmp_path):
     data = lm.read_series(VERSION_1 / "weather.csv", "heat", window=6, horizon=2)
-    defaults.train(data).save(tmp_path / "m.lamella")
+    defaults.train_spec(defaults.recipe(data) | {"ensemble": 4}, data).network.save(tmp_path / "m.lamella")
     old = lm.load(tmp_path / "m.lamella")
     expected = np.hstack([old.activations(data, f"member{number}_0") for number in (1, 2, 3, 4)])
     new = old.with_head(lm.Output(2))
