@@ -105,8 +105,11 @@ def test_a_forecast_on_working_days_is_drawn_over_its_own_dates(tmp_path):
     assert actual == pytest.approx(
         dict(zip(days.strftime("%F")[-len(actual) :], A[-len(actual) :], strict=True))
     )
-    first = mistakes(report, tmp_path)[0]
-    assert float(first["Actual"]) == A[days.get_loc(first["Forecast from"]) + int(first["Target"][-1]) - 1]
+    rows = mistakes(report, tmp_path)
+    missed = [days.get_loc(row["Forecast from"]) + int(row["Target"][-1]) - 1 for row in rows]
+    assert [float(row["Actual"]) for row in rows] == A[missed].tolist() and len(set(missed)) == len(
+        rows
+    ) == 10
 
 
 def test_clips_are_shown_by_their_files_and_explained(tmp_path):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import socket
+import time
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +174,8 @@ def test_an_ensemble_s_histograms_go_on_after_its_first_member_stops():
         def on_epoch(self, run):
             if self.stops:
                 run.stop()
+            elif run.epoch < 6:
+                time.sleep(0.05)  # Members take turns by the clock, and this one must outlast the first.
 
     spec = {
         "layers": [{"type": "dense", "units": 4}, {"type": "output"}],
@@ -180,7 +183,9 @@ def test_an_ensemble_s_histograms_go_on_after_its_first_member_stops():
         "fit": {"epochs": 20},
     }
     trained = lm.defaults.train_spec(spec, blobs(), listeners=[Recorder("run"), StopTheFirst()], threads=1)
-    steps = [look.step for look in Recording.read("run").looks]
+    looks = Recording.read("run").looks
+    steps = [look.step for look in looks]
+    assert any(look.step > 13 and look.layers["0"].updates for look in looks)
     assert len(trained.histories[0].scores) == 13 and steps == sorted(steps) and steps[-1] == 260
 
 

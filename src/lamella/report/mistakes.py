@@ -97,7 +97,12 @@ def _largest_errors(
 ) -> list[Mistake]:
     values, spreads = answers.decoded(answers.output), truth.std(axis=0)
     sizes = np.abs(values - truth) / answers.units
-    rows, found = _largest(sizes.max(axis=1), limit), []
+    rows, found = _largest(sizes.max(axis=1), limit * sizes.shape[1]), []
+    if isinstance(result, ForecastEvaluation):  # One odd day would fill the list, from each window before it.
+        steps = sizes.argmax(axis=1)
+        once = set({(row + steps[row], truth[row, steps[row]]): row for row in reversed(rows)}.values())
+        rows = [row for row in rows if row in once]
+    rows = rows[:limit]
     level = result.interval["level"] if result.interval else None
     ends = bounded(answers.network, answers.examples[np.array(rows)].inputs, level) if level else None
     for at, row in enumerate(rows):

@@ -56,7 +56,7 @@ class Prober(Listener):
     """
 
     every = sys.maxsize
-    is_training = False
+    ended = False
 
     def __init__(self, has_turn: Callable[["Prober"], bool] = lambda _: True) -> None:
         self._has_turn = has_turn
@@ -73,14 +73,19 @@ class Prober(Listener):
         return looks
 
     def on_start(self, run: Run) -> None:
-        self.is_training = True
-        self.on_step(run)
+        self._waits = True
+        self.on_pause(run)
+
+    def on_pause(self, run: Run) -> None:
+        if self._waits and self._has_turn(self):
+            self._waits = False
+            self.on_step(run)
 
     def on_step(self, run: Run) -> None:
         with self._guarded():
             if self._before:
                 self._look(run, activations=self._on_activations.is_left(run))
-            elif self._has_turn(self) and self._on_weights.is_left(run):
+            elif self._on_weights.is_left(run):
                 with self._on_weights:
                     self._before = run.step, sampled_weights(run.network)
         self.every = sys.maxsize if self._error else run.step + (1 if self._before else _gap(run))
@@ -90,7 +95,7 @@ class Prober(Listener):
         if self._has_turn(self) and not run.failed:
             with self._guarded():
                 self._look(run, activations=True)
-        self.is_training = False
+        self.ended = True
 
     def _look(self, run: Run, *, activations: bool) -> None:
         (step, earlier), self._before = self._before or (0, {}), None
@@ -133,7 +138,7 @@ class Relay:
         return found
 
     def _has_turn(self, prober: Prober) -> bool:
-        return prober is next(own for own in self._probers if own.is_training)
+        return prober is next(own for own in self._probers if not own.ended)
 
 
 def _gap(run: Run) -> int:

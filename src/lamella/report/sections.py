@@ -201,7 +201,7 @@ def _box(alike: Sequence[LayerInfo], total: int, before: set[str]) -> Box:
     """Its sources are named unless they are just the layers `before` it."""
     layer, count = alike[0], len(alike)
     sources = list(dict.fromkeys(source for each in alike for source in each.inputs))
-    remarks = [f"reads {', '.join(sources)}"] * (set(sources) != before)
+    remarks = [f"reads {', '.join(layer.inputs)}"] if set(sources) != before else []
     remarks += [counted(layer.parameters, "parameter") + " each" * (count > 1)] * bool(layer.parameters)
     return Box(
         layer.key + f" and {count - 1} alike" * (count > 1),
