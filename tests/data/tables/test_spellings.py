@@ -98,3 +98,10 @@ def test_a_bound_stands_for_its_value():
     assert data.x[:, 0].tolist() == [*SIZES, *[0.5] * 10, 40, 65]
     assert data.notices == ("In 'c', took the bound for the value in 12 cells: '<0.5', '≥ 40', '65+'.",)
     assert read(["<0,25", "1,5"], schema=data.schema).x[:, 0].tolist() == [0.25, 1.5]
+
+
+def test_the_words_of_codes_are_not_sought_among_the_months(monkeypatch):
+    monkeypatch.setattr("lamella.data.dates.month_of", lambda word, _: pytest.fail(f"{word} was looked up"))
+    codes = [f"{2000 + n}-{chr(65 + n % 26)}{chr(65 + n // 26)}X" for n in range(300)]
+    column = read_table({"code": codes, "x": SIZES * 10, "y": [0, 1] * 150}, target="y").schema.columns[0]
+    assert column.kind != "date"

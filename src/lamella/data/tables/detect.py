@@ -22,6 +22,8 @@ from lamella.errors import DataError
 
 _FEWEST_VALUES = 20
 _MOST_JUDGED = 500
+_ONE_WORD = re.compile(r"[\W\d]*([^\W\d]+)[\W\d]*")
+_MOST_WORDS_IN_DATES = 60
 _MOST_RANKS = 20
 _POSTCODE_NAME = re.compile(r"(?:.* )?(?:zip|zip ?code|post(?:al)? ?code|plz)")
 _DATE_NAME = re.compile(
@@ -134,7 +136,8 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
         return "number"
     if _mostly(values, unbounded) and not ranks:
         return "number"
-    if _mostly(values, (text for text in values if is_number(text) or not is_date(text, wide=True))):
+    undated = (text for text in values if is_number(text) or not is_date(text, wide=True))
+    if _mostly(values, _with_rare_words(values)) and _mostly(values, undated):
         return "category" if are_names(values) else "date"
     if _measures(values):
         table.measured.add(index)
@@ -199,6 +202,16 @@ def _padded(values: list[str]) -> bool:
         return False
     as_long = sum(len(text.strip()) == len(padded[0]) for text in values)
     return len(padded) >= 0.2 * len(values) or as_long >= 0.8 * len(values)
+
+
+def _with_rare_words(values: dict[str, int]) -> list[str]:
+    """Codes such as 7590-VHVEG, past as many words as dates could have. Seeking a word as a month is slow."""
+    found = {text: coded[1].lower() for text in values if (coded := _ONE_WORD.fullmatch(text))}
+    counts: Counter[str] = Counter()
+    for text, word in found.items():
+        counts[word] += values[text]
+    common = dict(counts.most_common(_MOST_WORDS_IN_DATES))
+    return [text for text, word in found.items() if word not in common]
 
 
 def _mostly(values: dict[str, int], strays: Iterable[str]) -> bool:
