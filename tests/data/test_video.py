@@ -105,6 +105,14 @@ def test_clips_of_other_sizes_lengths_and_rates_in_a_folder_or_an_archive(tmp_pa
     assert_array_equal(lm.read_videos(tmp_path / "clips.zip", threads=2).x, data.x)
 
 
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path):
+    write(path := tmp_path / "a.mp4", counting(4))
+    before = lm.read_videos(path).x
+    assert b"VideoHandler" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    np.testing.assert_array_equal(lm.read_videos(path).x, before)
+
+
 def test_another_rate_is_named_where_frames_are_taken_in_a_row(tmp_path):
     for name, rate in {"a": 25, "b": 24, "c": 60}.items():
         write(tmp_path / f"{name}.mp4", counting(4), rate=rate)

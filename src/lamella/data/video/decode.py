@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,8 @@ Choose = Callable[[Array], Array]
 
 _WITH_EXACT_TIMES = ("mov", "matroska")
 _USUAL_RATE = 25
+# Before version 19, which dropped this option, PyAV refused a clip whose title is not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Decoded(NamedTuple):
@@ -98,7 +100,7 @@ def _opened(file: File, threads: int) -> "Iterator[tuple[InputContainer, av.Vide
             raise DataError(f"{file.name} is cut short. Copy or download it again, or leave it out.")
         source.seek(0)
         try:
-            container = av.open(source, "r", options=limits, metadata_errors="ignore")
+            container = av.open(source, "r", options=limits, **_ANY_TAGS)
         except av.FFmpegError as error:
             raise DataError(
                 f"{file.name} is no clip that can be read: it is damaged, cut short, or of another format, such as "
