@@ -308,7 +308,9 @@ def test_an_absent_row_is_a_row_of_gaps(step, stream):
 
 
 def test_events_at_odd_times_are_counted_as_rows():
-    times = np.datetime64("2024-01-01T00:00:00") + np.random.default_rng(0).integers(1, 9000, 200).cumsum()
+    times = np.datetime64("2024-01-01") + np.random.default_rng(0).integers(1, 9000, 200).cumsum().astype(
+        "m8[s]"
+    )
     data = read_series(series(times), window=3)
     assert (np.diff(data.x[..., -1]) == 1).all() and "skips ahead" in data.notices[0]
 

@@ -111,7 +111,7 @@ def test_one_object_is_one_row_whatever_else_it_holds(write, indent):
     [
         ('{"x": 1, "label": "a"}\n\n[1, "b"]\n', "line 3 is no JSON object"),
         ('{"x": 1, "label": "a"}\n{"x": 2, "la', "line 2 is not valid JSON"),
-        ('[{"x": 1, "label": "a"},\n]', "is not valid JSON.*line 2"),
+        ('[{"x": 1, "label": "a"},\n{"x" 2}]', "is not valid JSON.*line 2"),
         ("[[1.5, 2, 0],\n[2.5, 3, 1]]", "row 0 .* is no JSON object"),
         ('// exported today\n{"x": 1, "label": "a"}\n', "line 1 is not valid JSON"),
         ("[]", "no rows"),

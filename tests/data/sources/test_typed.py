@@ -152,7 +152,12 @@ def test_decimals_are_numbers(saved):
 
 
 def test_a_struct_gives_a_column_for_each_field(saved):
-    source = saved(home=pa.array([{"town": "Oslo", "at": {"lat": 1.5}}, None, {"town": "Bern"}, None] * 10))
+    homes = [{"town": "Oslo", "at": {"lat": 1.5}}, None, {"town": "Bern"}, None] * 10
+    source = saved(
+        home=pa.array(homes, pa.struct({"town": pa.string(), "at": pa.struct({"lat": pa.float64()})}))
+    )
+    if isinstance(source, pd.DataFrame) and pa.array(homes).type[0].name == "at":
+        pytest.skip("pandas holds dicts, whose keys this release of Arrow sorts")
     data = read_table(source)
     assert names(data) == ["home.town", "home.at.lat", "x"]
     assert_array_equal(data.x[:4, :2], [[1, 1.5], [np.nan, np.nan], [0, np.nan], [np.nan, np.nan]])

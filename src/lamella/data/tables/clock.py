@@ -195,13 +195,14 @@ def refine(times: Array, values: Array, unit: TimeUnit) -> Array:
     low, _, high = _RANGES[unit]
     valid = (values >= (0 if unit == "week" else low)) & (values <= high)
     if unit == "week":  # Which begins on Monday. The first holds 4 January.
-        first = np.busday_offset(times.astype("M8[D]") + 3, 0, "backward", "Mon")
-        refined = first + 7 * (values - 1)
+        first = np.busday_offset(times.astype("M8[D]") + np.timedelta64(3, "D"), 0, "backward", "Mon")
+        refined = first + (7 * (values - 1)).astype("m8[D]")
     else:
         code = {"day": "D", "hour": "h", "minute": "m"}.get(unit, "M")
-        refined = times.astype(f"M8[{code}]") + (values - low) * (3 if unit == "quarter" else 1)
+        passed = (values - low) * (3 if unit == "quarter" else 1)
+        refined = times.astype(f"M8[{code}]") + passed.astype(f"m8[{code}]")
         valid &= unit != "day" or refined.astype("M8[M]") == times
-    return np.where(valid, refined, np.datetime64("NaT"))
+    return np.where(valid, refined, np.array("NaT", refined.dtype))
 
 
 def read_parts(table: Table, times: Array, parts: list[tuple[int, TimeUnit]]) -> Array:

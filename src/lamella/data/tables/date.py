@@ -302,7 +302,8 @@ def _are_months(seconds: Array) -> bool:
     for some in spans(len(seconds), 4096):
         days = (seconds[some][~np.isnan(seconds[some])] // DAY).astype("datetime64[D]")
         firsts &= bool((days == days.astype("datetime64[M]")).all())
-        lasts &= bool((days + 1 == (days + 1).astype("datetime64[M]")).all())
+        following = days + np.timedelta64(1, "D")
+        lasts &= bool((following == following.astype("datetime64[M]")).all())
         if not (firsts or lasts):
             return False
         seen.update(days.view(np.int64).tolist() if len(seen) < 3 else ())

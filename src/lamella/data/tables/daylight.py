@@ -8,7 +8,7 @@ import numpy as np
 from lamella.data import zones
 from lamella.data.store import Array
 
-_HOUR = np.timedelta64(1, "h")
+_HOUR, _NO_TIME = np.timedelta64(1, "h"), np.timedelta64(0, "s")
 
 
 def unfolded(times: Array, within: Array) -> Array | None:
@@ -17,7 +17,7 @@ def unfolded(times: Array, within: Array) -> Array | None:
     within: (rows - 1,) the steps that stay in one series. The first time keeps its value.
     """
     steps = np.diff(times)
-    again = np.append(False, within & (steps == steps.dtype.type(0)))
+    again = np.append(False, within & (steps == _NO_TIME))
     moves = steps[within & ~again[1:]]
     if not (again.any() and moves.size) or np.median(moves) > _HOUR:
         return None
@@ -31,7 +31,7 @@ def unfolded(times: Array, within: Array) -> Array | None:
             if "/" in name and all(_goes_back(zoneinfo.ZoneInfo(name), at) for at in repeats):
                 instants = zones.instants(clocks, zoneinfo.ZoneInfo(name), again)
                 order = np.lexsort([instants, np.append(0, np.cumsum(~within))])
-                if (np.diff(instants[order])[within] > steps.dtype.type(0)).all():
+                if (np.diff(instants[order])[within] > _NO_TIME).all():
                     return np.asarray(instants + (times[0] - instants[0]))
     return None
 

@@ -113,18 +113,19 @@ def _closed(times: Array, seconds: float, within: Array) -> tuple[tuple[int, int
     return () if closed.all() else tuple(zip(edges[::2], edges[1::2], strict=True))
 
 
+def _last_days(months: Array) -> Array:
+    return np.asarray((months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D"))
+
+
 def _day_of_month(times: Array) -> Callable[[Array], Array] | None:
     """The rule that gives these days from their months: one day, the last, or the first or last weekday."""
     days, months = times.astype("M8[D]"), times.astype("M8[M]")
     nth = (days - months).max()
 
-    def last(months: Array) -> Array:
-        return np.asarray((months + 1).astype("M8[D]") - 1)
-
     rules: list[Callable[[Array], Array]] = [
-        last,
-        lambda months: np.minimum(months + nth, last(months)),
-        lambda months: np.busday_offset(last(months), 0, "backward"),
+        _last_days,
+        lambda months: np.minimum(months + nth, _last_days(months)),
+        lambda months: np.busday_offset(_last_days(months), 0, "backward"),
         lambda months: np.busday_offset(months.astype("M8[D]"), 0, "forward"),
     ]
     shares = [np.mean(rule(months) == days) for rule in rules]
@@ -133,9 +134,7 @@ def _day_of_month(times: Array) -> Callable[[Array], Array] | None:
 
 def _in_months(times: Array, ahead: Array, history: Array) -> Array:
     days, months = times.astype("M8[D]"), times.astype("M8[M]")
-    if rule := _day_of_month(history):
-        return np.asarray(rule(months + ahead) + (times - days))
-    return np.asarray(
-        np.minimum(months + ahead + (days - months), (months + ahead + 1).astype("M8[D]") - 1)
-        + (times - days)
-    )
+    later = months + np.asarray(ahead).astype("m8[M]")
+    rule = _day_of_month(history)
+    day = rule(later) if rule else np.minimum(later + (days - months), _last_days(later))
+    return np.asarray(day + (times - days))
