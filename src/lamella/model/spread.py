@@ -81,9 +81,9 @@ class Spread(msgspec.Struct, frozen=True):
         penalty = np.append(0.0, np.full(design.shape[1] - 1, _PENALTY * repeats))
         inverse = np.linalg.inv(design.T @ design + np.diag(penalty))
         weights = inverse @ (design.T @ np.log(sizes))
-        weights[0] += np.log(np.mean(sizes * np.exp(-design @ weights)))
+        weights[0] += np.log(np.mean(sizes * np.exp(design @ -weights)))
         for _ in range(_ROUNDS):
-            excess = np.minimum(sizes * np.exp(-design @ weights), 10) - 1
+            excess = np.minimum(sizes * np.exp(design @ -weights), 10) - 1
             weights += 0.7 * inverse @ (design.T @ excess - penalty * weights)
         parts = np.split(weights, np.cumsum([1, *(block.shape[1] for block in blocks)]))[1:-1]
         effects = (

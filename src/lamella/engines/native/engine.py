@@ -153,7 +153,7 @@ class _Trainer:
         self.objective, self.updaters, self.batching = objective, objective.updaters, batching
         self.store = engine.store
         nodes = training_step(objective, engine.store)
-        sparse = SparsityProbe(with_ramps([objective.loss]), engine.predictor).sparse_weights(sample)
+        sparse = SparsityProbe(nodes, engine.predictor).sparse_weights(sample)
         self.executable, self.slots = engine.compile(nodes, batching.size, sparse, batching.shuffle_key)
         cost = sum(batch_cost(node, batching.size) for node in ancestry(nodes))
         self.most_steps = int(min(_LONGEST_CALL // cost + 16, _MOST_STEPS_IN_A_CALL))
