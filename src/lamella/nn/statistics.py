@@ -13,7 +13,7 @@ from lamella.data.sparse import Sparse
 Floats = NDArray[np.float64]
 
 _SAMPLE, _FEWEST_SAMPLED = 100_000, 2000
-_SAMPLED_VALUES = 1 << 24
+_SAMPLED_VALUES, _ABREAST = 1 << 24, 64
 
 
 class Columns(msgspec.Struct, frozen=True, dict=True):
@@ -40,7 +40,7 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
         for piece in (
             self.pieces() if self.sparse is None else [self.sparse.extremes()[:, list(self.positions)]]
         ):
-            low, high = np.fmin(low, np.fmin.reduce(piece)), np.fmax(high, np.fmax.reduce(piece))
+            low, high = np.fmin(low, _reduced(np.fmin, piece)), np.fmax(high, _reduced(np.fmax, piece))
         return np.nan_to_num(np.float32([low, high])).astype(np.float64)  # type: ignore[arg-type,return-value]
 
     @cached_property
@@ -74,3 +74,11 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
             kept.append(piece[-passed % stride :: stride].copy())
             passed += len(piece)
         return [column[~np.isnan(column)].astype(np.float64) for column in np.concatenate(kept).T]
+
+
+def _reduced(function: np.ufunc, piece: NDArray[Any]) -> NDArray[Any]:
+    """Over the rows. NumPy is slow along a few columns, so rows are first laid side by side."""
+    if (whole := len(piece) // _ABREAST * _ABREAST) and piece.flags.c_contiguous:
+        folded = function.reduce(piece[:whole].reshape(whole // _ABREAST, -1))
+        piece = np.concatenate([folded.reshape(_ABREAST, -1), piece[whole:]])
+    return np.asarray(function.reduce(piece))
