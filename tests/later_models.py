@@ -32,6 +32,27 @@ BOTH = [
     {"type": "concat", "inputs": ["a", "b"]},
     "output",
 ]
+DAYS = np.arange("2023-01-01", "2024-07-01", dtype="datetime64[D]")
+SALES = {"day": DAYS, "offer": (OFFERS := 1.0 * (np.arange(len(DAYS)) ** 2 % 11 < 2))}
+SALES["sold"] = (20 + DAYS.astype(int) % 7 + np.sin(np.arange(len(DAYS)) ** 2.0)) * (1 + OFFERS)
+FORECAST = {
+    "type": "forecast",
+    "horizon": 3,
+    "target": 5,
+    "seasons": [7],
+    "calendar": [2, 3],
+    "ahead": [6],
+    "units": 4,
+}
+LATEST = {name: values[-25:] for name, values in SALES.items()}
+LATEST["sold"] = np.append(LATEST["sold"][:-3], [np.nan] * 3)
+
+
+def _forecaster(**settings):
+    layers = [FORECAST | settings, {"type": "loss", "loss": "mae", "scale_target": True}]
+    return _trained(
+        SALES, layers, target="sold", window=17, horizon=3, known="offer", kinds={"offer": "number"}
+    )
 
 
 def _trained(data, layers=None, **settings):
@@ -48,6 +69,7 @@ MODELS = {
         lambda: _trained(with_price(60) | {"label": ["a;b", "b", ""] * 20}, tags=";", drop=["price", "shop"]),
         TEXTS,
     ),
+    "forecast": (_forecaster, LATEST),
 }
 
 if __name__ == "__main__":

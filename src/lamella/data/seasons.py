@@ -53,14 +53,15 @@ def find_seasons(values: Array, lengths: Array, pace: Pace | None) -> tuple[int,
     return tuple(peaks[likeness[peaks] >= 0.9 * best][:1].tolist()) if best > 0.2 else ()
 
 
-def default_window(seasons: tuple[int, ...], horizon: int, length: int, known: bool) -> int:
-    """Eight seasons or fewer long ones, and twice the horizon; but no more than a series of `length` rows can spare."""
-    season = max(seasons, default=1)
-    wanted = max((8 if season <= 12 else 4 if season <= 60 else 2) * season, min(2 * horizon, 2 * LONGEST))
-    wanted = wanted if seasons else max(wanted, 56)
-    room = max((length - horizon) * 9 // 20, min(season, length - horizon - 2), 2)
-    window = min(wanted + (horizon if known else 0), room)
-    return max(window // season * season or window, horizon if known else 1)
+def default_window(seasons: tuple[int, ...], horizon: int, lengths: Array, known: bool) -> int:
+    """Many short seasons or a few long ones, and twice the horizon, as far as series of these `lengths` allow."""
+    season, length = max(seasons, default=1), int(np.quantile(lengths, 0.4))
+    # Many rows make long windows dear, and let the network learn the usual shape of a season.
+    few = lengths.sum() < 3000
+    count = 16 if season <= 7 else 8 if season <= 12 else 4 if season <= 60 or (seasons[1:] and few) else 2
+    wanted = min(max(count * season if seasons else 112, 2 * horizon), 2 * LONGEST)
+    room = max((length - horizon) * 11 // 20, min(season, length - horizon - 2), 2)
+    return max(min(wanted + (horizon if known else 0), room), horizon if known else 1)
 
 
 def _autocorrelation(values: Array, lengths: Array, lags: int) -> tuple[Array, int]:

@@ -13,13 +13,12 @@ from lamella.data.seasons import calendar_seasons
 from lamella.engines.protocol import Feeds
 from lamella.errors import SpecError
 from lamella.evaluation.forecasts import (
-    LAST_VALUE,
     ForecastEvaluation,
     naive_errors,
     naive_forecasts,
-    seasonal,
 )
 from lamella.evaluation.weights import Weights
+from lamella.model.examples import Examples
 from lamella.model.intervals import clues_in, past_of
 from lamella.model.state import Model
 from lamella.nn.encoding import Scaling
@@ -31,7 +30,26 @@ Parts = Mapping[str, NDArray[Any]]
 _NAIVE = "naive "
 
 
-def with_scale_of_past(blueprint: Blueprint) -> Blueprint:
+def with_forecast_settled(model: Model, examples: Examples) -> Model:
+    """With the target's scale and the linear path that a Forecast layer needs, if it gives the answers."""
+    if (blueprint := _with_scale_of_past(model.blueprint)) is model.blueprint:
+        return model
+    model, (port,) = model.derive(blueprint), blueprint.outputs
+    layer = blueprint.wiring.layers[key := blueprint.wiring.sources[port.name][0]]
+    assert isinstance(layer, Forecast)
+    if layer.linear and blueprint.wiring.sources[key][0] in blueprint.wiring.inputs:
+        from lamella.model.linear_fit import Sample, linear_statistics  # Predicting starts sooner without it.
+
+        sample = Sample.of(examples, blueprint.inputs[0], port, layer)
+        mean = blueprint.wiring.heads[port.name].loss == "mse"
+        found = {f"{key}.{name}": own for name, own in linear_statistics(layer, sample, mean).items()}
+        model.write(
+            {name: own.astype(np.float32) for name, own in found.items() if name not in model.settled}
+        )
+    return model
+
+
+def _with_scale_of_past(blueprint: Blueprint) -> Blueprint:
     """A Forecast answers in the units of its input, so a scaled target has to be in those too.
 
     A scale of its own would be nearly the same, but off by more than all of a small series among large ones.
@@ -72,15 +90,17 @@ def parts_of(source: InputPort, data: Dataset, feeds: Feeds, horizon: int) -> di
 
 def summary_of(found: Parts, target: str, weights: Weights) -> ForecastEvaluation:
     """From the `parts_of` all windows, with their "actual" and "predicted" values."""
-    naive = {name.removeprefix(_NAIVE): own for name, own in found.items() if name.startswith(_NAIVE)}
     return ForecastEvaluation.from_forecasts(
-        found["actual"], found["predicted"], naive, found["scale"], found.get("series"), target, weights
+        found["actual"],
+        found["predicted"],
+        naive_of(found),
+        found["scale"],
+        found.get("series"),
+        target,
+        weights,
     )
 
 
-def naive_pair(model: Model, found: Parts) -> list[NDArray[Any]]:
-    """The two forecasts that the model's Forecast layer blends its own with."""
-    layer = next(own for own in model.blueprint.spec.layers if isinstance(own, Forecast))
-    names = [_NAIVE + LAST_VALUE, *(_NAIVE + seasonal(season) for season in layer.seasons)]
-    pair = found[names[0]], found[[name for name in names if name in found][-1]]
-    return [np.where(np.isnan(own), found["predicted"], own) for own in pair]
+def naive_of(found: Parts) -> dict[str, NDArray[Any]]:
+    """The naive forecasts among the `parts_of` some windows, by their descriptions."""
+    return {name.removeprefix(_NAIVE): own for name, own in found.items() if name.startswith(_NAIVE)}

@@ -98,9 +98,9 @@ def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> P
         model = with_classifiers(model, examples, feeds)
         model = model.derive(with_outputs(model, examples, feeds))
         if any(isinstance(layer, Forecast) for layer in blueprint.spec.layers):
-            from lamella.model.forecasts import with_scale_of_past  # It would slow `import lamella`.
+            from lamella.model.forecasts import with_forecast_settled  # It would slow `import lamella`.
 
-            model = model.derive(with_scale_of_past(model.blueprint))
+            model = with_forecast_settled(model, examples)
         if (
             blueprint.wiring.heads[(port := model.blueprint.outputs[0]).name].backtest
             and port.task != "input"

@@ -23,6 +23,7 @@ _LATEST_UNLEARNED = (
     "The model does not learn from the latest rows, which say most about the next. Once the score is known, "
     "train the one to use with --holdout 0 (holdout=0)."
 )
+_TOO_SHORT = "The series is too short to hold out a whole forecast. For a test score, shorten the horizon."
 _TRAINED_AGAIN = (
     "The latest rows say most about the next, so once it is scored the network is trained again on all rows, "
     "and that one is saved. To save the scored one, give --holdout 0.2 (holdout=0.2)."
@@ -51,7 +52,15 @@ def divide(
     """Test on the set that the user gave, else on the data's own, else on a part that is held out."""
     reading, method, scoring = options
     if scoring.test is None and own_test is None and scoring.holdout != 0:
-        division = _holding_out(origin, examples, task, options)
+        try:
+            division = _holding_out(origin, examples, task, options)
+        except DataError:
+            if scoring.holdout is not None or not (examples.schema and examples.schema.form == "series"):
+                raise
+            whole = divide(
+                origin, examples, None, task, options._replace(scoring=replace(scoring, holdout=0))
+            )
+            return whole._replace(notices=[_TOO_SHORT])
         if not (examples.schema and examples.schema.subject and examples.groups is not None):
             return division
         return _holding_out(origin, changed(examples, groups=None), task, options)._replace(unseen=division)
@@ -94,9 +103,10 @@ def _holding_out(origin: Origin, examples: Dataset, task: str, options: Options)
     division = Division(train, held_out if task == "autoencode" else validation, held_out, how, [])
     if examples.times is None:
         return division._replace(notices=_time_hint(train, task) if reading.time is None else [])
-    # A forecast has the latest rows as its input, and an autoencoder's threshold needs rows it has not seen.
-    wants_the_latest = examples.schema and examples.schema.form == "table" and task != "autoencode"
-    if not wants_the_latest or scoring.holdout is not None or reading.time is not None or method.team:
+    # An autoencoder's threshold needs rows that it has not seen.
+    form = examples.schema.form if examples.schema and task != "autoencode" else None
+    wants_the_latest = form == "series" or (form == "table" and reading.time is None)
+    if not wants_the_latest or scoring.holdout is not None or method.team:
         return division._replace(notices=[_LATEST_UNLEARNED])
     whole = divide(origin, examples, None, task, options._replace(scoring=replace(scoring, holdout=0)))
     return division._replace(notices=[_TRAINED_AGAIN], whole=whole)

@@ -22,7 +22,7 @@ from lamella.data.tables.timeline import Timeline, timeline
 from lamella.errors import DataError
 from lamella.labels import counted
 
-_MOST_COPIED = 1 << 28
+_MOST_COPIED, _FEWEST = 1 << 28, 4
 
 
 def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
@@ -38,17 +38,18 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     schema = msgspec.structs.replace(schema, steps=steps)
     if forecast and steps.ahead:
         ends = foreseen(table, steps.ahead, runs, ends, steps.horizon)
-    starts = _starts(table, runs, ends, steps.window + (0 if forecast else steps.horizon), latest)
-    first = starts + steps.window
+    size = steps.window + (0 if forecast else steps.horizon)
+    least = min(steps.least or size, size) if forecast else size
+    first = _starts(table, runs, ends, size, least, latest) + steps.window
     y = groups = None
     if forecast:
         spans = line.forecast(
             first, np.arange(steps.horizon) if table.reading.long else np.array([0, steps.horizon - 1])
         )
-        groups = runs.names[runs.owners[starts]] if steps.id else None
+        groups = runs.names[runs.owners[first - 1]] if steps.id else None
     else:
         gaps = np.concatenate([[0], np.cumsum(np.isnan(values))])
-        first = first[gaps[first + steps.horizon] == gaps[first]]
+        starts, first = first, first[gaps[first + steps.horizon] == gaps[first]]
         if not len(first):
             raise DataError(
                 f"{table.name}: every window has a missing value among those that it would forecast."
@@ -69,7 +70,8 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     reading = table.reading
     if len(first) * steps.window * rows.shape[1] > _MOST_COPIED:
         reading = replace(reading, stream=True)
-    x = _cut(rows, first - steps.window, steps.window, bool(reading.stream))
+    rows, first_rows = _padded(rows, first, runs, steps)
+    x = _cut(rows, first_rows, steps.window, bool(reading.stream))
     series = Coded(runs.owners[first - 1].astype(np.int32), runs.names) if steps.id and not forecast else None
     data = Dataset(x, y, None, schema, groups=groups, notices=table.notices.worded(), series=series)
     return as_read(changed(data, times=spans), reading)
@@ -78,8 +80,10 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
 def _learned(table: Table, steps: Windows, values: Array, runs: Runs, ends: Array) -> Windows:
     """With the seasons, and the window unless it was given."""
     seasons = find_seasons(values, runs.lengths, steps.pace)
-    window = default_window(seasons, steps.horizon, int(np.median(ends)), bool(steps.ahead))
-    return msgspec.structs.replace(steps, seasons=seasons, window=table.reading.window or window)
+    window = default_window(seasons, steps.horizon, ends, bool(steps.ahead))
+    # Whoever names a window gets just that many rows.
+    least = None if table.reading.window else max(*seasons[:1], steps.horizon if steps.ahead else 1, _FEWEST)
+    return msgspec.structs.replace(steps, seasons=seasons, window=table.reading.window or window, least=least)
 
 
 def _up_to_last_target(table: Table, runs: Runs, known: Array, keeps_later: bool) -> Runs:
@@ -124,24 +128,45 @@ def _carry_forward(rows: Array, schema: TableEncoder, runs: Runs, known: Array) 
     past[:] = past[np.maximum.accumulate(np.arange(len(past)) * stays)]
 
 
-def _starts(table: Table, runs: Runs, ends: Array, size: int, latest: bool) -> Array:
-    """Where each stretch of `size` rows that lies within one series, before its end, begins."""
-    if size > (longest := int(ends.max())):
+def _starts(table: Table, runs: Runs, ends: Array, size: int, least: int, latest: bool) -> Array:
+    """Where each stretch of `size` rows that lies within one series, before its end, begins.
+
+    A shorter series of `least` rows or more has one stretch, which begins before the series does.
+    """
+    if least > (longest := int(ends.max())):
         raise DataError(
-            f"{table.name}: an example needs {size:,} rows of one series, and the longest has {longest:,}. "
+            f"{table.name}: an example needs {least:,} rows of one series, and the longest has {longest:,}. "
             "Give more rows, or train with a shorter window or horizon."
         )
-    if short := runs.names[ends < size].tolist():
+    if short := runs.names[ends < least].tolist():
         table.notices.say(
-            "short", f"Skipped {len(short):,} series of fewer than {size:,} rows: {quoted(short)}."
+            "short", f"Skipped {len(short):,} series of fewer than {least:,} rows: {quoted(short)}."
         )
-    room = np.repeat(ends, runs.lengths) - runs.steps
-    return np.flatnonzero(room == size if latest else room >= size)
+    if count := np.count_nonzero((least <= ends) & (ends < size)):
+        table.notices.say(
+            "padded",
+            f"The model reads {size:,} rows of history. Forecasts are less sure for the {count:,} series with fewer.",
+        )
+    last = runs.steps + 1 == ends[runs.owners]
+    whole = (runs.steps + 1 >= size) & (runs.steps < ends[runs.owners])
+    return np.flatnonzero((last & (runs.steps + 1 >= least)) | (whole & (not latest))) + 1 - size
+
+
+def _padded(rows: Array, first: Array, runs: Runs, steps: Windows) -> tuple[Array, Array]:
+    """The rows, and where each window begins. One that lacks rows is added, with its first season repeated."""
+    starts, lengths = first - steps.window, runs.steps[first - 1] + 1
+    added = []
+    for number, at in enumerate(np.flatnonzero(lengths < steps.window)):
+        season = max((own for own in steps.seasons if own <= lengths[at]), default=1)
+        places = np.arange(lengths[at] - steps.window, lengths[at])
+        added.append(rows[first[at] - lengths[at] + np.where(places < 0, places % season, places)])
+        starts[at] = len(rows) + number * steps.window
+    return np.concatenate([rows, *added]) if added else rows, starts
 
 
 def _cut(values: Array, starts: Array, size: int, streamed: bool = False) -> Array | Picked:
     """(len(starts), size, ...) windows: a view of `values` if the starts are adjacent, or else a copy."""
     windows = np.moveaxis(sliding_window_view(values, size, axis=0), -1, 1)
-    if starts[-1] - starts[0] + 1 == len(starts):
+    if (np.diff(starts) == 1).all():
         return windows[starts[0] : starts[-1] + 1]
     return Picked(windows, starts) if streamed else windows[starts]
