@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_friedman1
 
 import lamella as lm
 
@@ -50,6 +51,12 @@ def common(name: str, task: str, separator: str = ",", skip: int = 0, header: in
         return _read(frame, frame.columns[-1], task, [])
 
     return read
+
+
+def generated(_: Path) -> lm.Dataset:
+    """Friedman's first function, with 15 columns of noise. Boosting is at its fastest on numbers alone."""
+    x, y = make_friedman1(250_000, 20, noise=1, random_state=0)
+    return _read(pd.DataFrame(x).rename(columns="x{}".format).assign(y=y), "y", "regress", [])
 
 
 def _read(frame: pd.DataFrame, target: str, task: str, categories: list[str]) -> lm.Dataset:
@@ -122,6 +129,7 @@ UNSEEN = {
     "diamonds": of_r("ggplot2/diamonds", "price", R),
 }
 LARGE = {
+    "friedman": generated,
     "flights": of_r(
         "nycflights13/flights",
         "arr_delay",

@@ -23,7 +23,7 @@ from bench import table_sets
 
 PARTS = {"tuned": table_sets.TUNED, "unseen": table_sets.UNSEEN, "large": table_sets.LARGE}
 QUICK = ["boston", "titanic", "concrete", "ames", "segment", "hypothyroid", "phoneme", "taxis", "mammography"]
-QUICK += ["california", "flights"]
+QUICK += ["california", "friedman"]
 
 
 def lamella(train, threads):

@@ -37,6 +37,7 @@ FORMULAS = {
     "selu": lambda x: 1.0507009873554805 * np.where(x > 0, x, 1.6732632423543772 * (np.exp(x) - 1)),
     "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
     "erf": np.vectorize(math.erf),
+    "exp": lambda x: np.where(x < 89, np.exp(x), np.inf),  # float32 ends there.
     "softmax": softmax,
 }
 

@@ -34,6 +34,8 @@ def with_loss(plan: Plan, text: str) -> Plan:
     if not isinstance(head, Head) or wanted.takes_probabilities != head.takes_probabilities:
         kind = "classes" if wanted.takes_probabilities else "numbers"
         raise SpecError(f"The {wanted.loss} loss is for {kind}, and this network predicts something else.")
+    if head.activation == "exp" and not wanted.is_for_amounts:  # The recipe's, for skewed amounts.
+        settings["activation"] = None
     # A trend is added after the activation, and could take an amount below 0.
     head = head.replace(**settings, label_smoothing=0.0, backtest=head.backtest and not wanted.is_for_amounts)
     # The focal loss leaves probabilities too unsure.

@@ -1,4 +1,4 @@
-"""What a recipe may know about the data: its size and kinds, and whether its text is of any use."""
+"""What a recipe may know about the data: its size and kinds, a skewed target, and whether text is of use."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ from lamella.data.options import Task
 from lamella.data.splits import Splitter
 from lamella.data.targets import task_of
 from lamella.errors import DataError, SpecError, unknown
+from lamella.model.numbers import as_numbers
 from lamella.nn.layers import Output
+
+_LEAST_SKEWNESS, _LEAST_SPREAD = 2.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Profile:
     outputs: how many values an answer has. tokens: how text becomes the last input, if there is text.
     each_step: there is a target for each frame of a clip.
     words_tell: text that stands beside other columns has to do with the target.
+    skewed: the targets are amounts, never negative, with a long upper tail.
     """
 
     kind: Form
@@ -49,6 +53,7 @@ class Profile:
     tokens: Tokens | None
     words_tell: bool
     each_step: bool
+    skewed: bool
 
     @property
     def has_columns(self) -> bool:
@@ -97,6 +102,7 @@ class Profile:
             tokens=schema.tokeniser if schema else None,
             words_tell=bool(features) and _words_tell(data),
             each_step=each_step,
+            skewed=kind == "table" and task == "regress" and _is_skewed(data),
         )
 
 
@@ -110,6 +116,18 @@ def _divisible(data: Dataset) -> bool:
     except DataError:  # Windows whose targets all reach into the last tenth.
         return False
     return True
+
+
+def _is_skewed(data: Dataset) -> bool:
+    y = as_numbers(np.asarray(data.y))
+    if y is None or not np.isfinite(y).all() or y.min() < 0:
+        return False
+    y = y.reshape(len(y), -1)
+    mean, deviation = y.mean(axis=0, dtype=float), y.std(axis=0, dtype=float)
+    # Far from 0, as years and temperatures in kelvin are, ratios say no more than differences.
+    if (deviation <= _LEAST_SPREAD * mean).any():
+        return False
+    return bool((np.mean(((y - mean) / deviation) ** 3, axis=0) > _LEAST_SKEWNESS).all())
 
 
 def _has_step_targets(data: Dataset) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from lamella.defaults.profile import Profile
 from lamella.fitting.plan import Plan
 from lamella.nn.initializers import Constant
-from lamella.nn.layers import Concat, Dense, Dropout, EmbedCategories, Layer, LearnedScale
+from lamella.nn.layers import Concat, Dense, Dropout, EmbedCategories, Layer, LearnedScale, Output
 from lamella.nn.preprocessing import Quantiles
 from lamella.nn.schedules import OneCycle
 from lamella.nn.spec import Fit, NetworkSpec
@@ -25,6 +25,7 @@ def for_table(data: Profile) -> Plan:
         _layers(data, stops),
         preprocess=Quantiles(bins, cuts=_MOST_CUTS, balanced=True),
         updater=Adam(OneCycle(0.008), beta2=0.95),
+        init="xavier",
         fit=_fit(rows, 125 * rows**0.3 * (1 if stops else 0.5)),
     )
     plan = Plan(network, members=8 if rows < 3000 else 6 if rows < 10_000 else 4 if rows < 100_000 else 2)
@@ -46,12 +47,19 @@ def _layers(data: Profile, stops: bool) -> list[Layer]:
         *(Dense(width), dropout),
         *(Dense(width), dropout.replace(name="hidden")),
         Concat(inputs=("scaled", "hidden")),
-        data.output.replace(l2=rounded((10 if regresses else 20) / rows)),
+        _output(data).replace(l2=rounded((10 if regresses else 20) / rows)),
     ]
     if data.categories <= _MOST_ONE_HOT:
         return layers
     # Without the penalty, a column of noise is learned by heart before the others are learned at all.
     return [EmbedCategories(over=_MOST_ONE_HOT, init=Constant(0), l2=rounded(20 / rows)), *layers]
+
+
+def _output(data: Profile) -> Output:
+    """Skewed amounts are learned as logarithms, but by a loss that is least at their mean, so none is biased."""
+    if data.skewed and not (data.output.backtest or data.tokens):  # A trend or a text adds to the answer.
+        return data.output.replace(loss="tweedie", activation="exp")
+    return data.output
 
 
 def _fit(rows: int, steps: float) -> Fit:

@@ -34,7 +34,7 @@ FUNCTIONS = {
     "selu": Function("output"),
     "mish": Function("input", monotonic=False),
     "erf": Function("input"),
-    "exp": Function("output", activation=False),
+    "exp": Function("output"),
     "log": Function("input", activation=False),
     "sqrt": Function("output", activation=False),
     "square": Function("input", activation=False, monotonic=False),

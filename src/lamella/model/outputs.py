@@ -30,7 +30,7 @@ _FAR_FROM_ONE = 30
 _RANGES = {
     **dict.fromkeys(("sigmoid", "hard_sigmoid", "hard_sigmoid6", "softmax"), (0, 1)),
     **dict.fromkeys(("tanh", "hard_tanh", "softsign", "erf"), (-1, 1)),
-    **dict.fromkeys(("relu", "softplus"), (0, math.inf)),
+    **dict.fromkeys(("relu", "softplus", "exp"), (0, math.inf)),
     "relu6": (0, 6),
 }
 

@@ -1,0 +1,98 @@
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import lamella as lm
+from lamella import defaults
+
+
+def amounts(rows, noise=0.7):
+    """A frame whose target is log-normal, and each row's true mean."""
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.normal(size=(rows, 4)), columns=list("abcd"))
+    mean = 50 * np.exp(0.8 * frame.a - 0.4 * frame.b.abs()).to_numpy()
+    return frame.assign(y=mean * generator.lognormal(-(noise**2) / 2, noise, rows)), mean
+
+
+def head_for(frame, **settings):
+    return defaults.Plan.of(defaults.recipe(lm.read_table(frame, target="y", **settings))).network.layers[-1]
+
+
+def test_a_skewed_amount_is_learned_without_bias(tmp_path):
+    frame, mean = amounts(4000)
+    network = defaults.train(lm.read_table(frame[:2000], target="y"), threads=1)
+    later, mean = frame[2000:], mean[2000:]
+    answers = network.predict(later)
+    # The mean of the logarithms would be 22% too low, and a squared loss errs by over 25% on the small amounts.
+    assert answers.mean() == pytest.approx(mean.mean(), rel=0.06)
+    assert np.abs(np.log(answers / mean)).mean() < 0.15
+    network.save(tmp_path / "m.onnx")
+    feeds = {name: later[name].to_numpy() for name in "abcd"}
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, feeds)
+    np.testing.assert_allclose(exported, answers, rtol=1e-4)
+    scores = network.evaluate(later.assign(y=np.where(later.c > 2, -5, later.y)))  # Refunds can be scored.
+    assert 0.85 < scores.interval["coverage"] < 0.93
+
+
+def test_only_amounts_with_a_long_tail_are_learned_as_logarithms():
+    frame, _ = amounts(500)
+    assert (head_for(frame).loss, head_for(frame).activation) == ("tweedie", "exp")
+    assert head_for(frame.assign(y=frame.y * (frame.c > 0))).loss == "tweedie"
+    dated = frame.assign(day=pd.date_range("2020-01-01", periods=500))
+    for other in (
+        frame.assign(y=frame.y - 20),
+        frame.assign(y=frame.y + 5000),
+        frame.assign(y=frame.a**2 < 1),
+        dated,
+    ):
+        assert head_for(other, task="regress").loss == "mse"
+
+
+def test_another_loss_replaces_the_logarithm_too():
+    spec = lm.workflows.prepare(amounts(500)[0], target="y", loss="mae").spec
+    assert defaults.Plan.of(spec).network.layers[-1].final_activation == "identity"
+
+
+def added_bins(x, y, output, **more):
+    """(column, low, high) of the bins that the target adds."""
+    found = []
+    for cuts in (0, 8):
+        network = lm.Network([output], preprocess=lm.Quantiles(4, cuts=cuts))
+        network.fit(x, y, epochs=0, **more)
+        found.append(network.blueprint.inputs[0].encoding.bins)
+    return sorted((column, *sorted(ends)) for column, *ends in found[1][len(found[0]) :])
+
+
+def test_thresholds_get_narrow_bins_even_where_one_lies_within_another():
+    x = np.random.default_rng(0).integers(0, 100, (2000, 5)).astype(np.float32)
+    labels = np.where(x[:, 1] > 80, np.where(x[:, 3] > 33, "a", "b"), "c")
+    assert added_bins(x, labels, lm.Output()) == [(1, 80, 81), (3, 33, 34)]
+
+
+@pytest.mark.parametrize("output", [lm.Output(), lm.Output(loss="mse")])
+def test_noise_gets_no_bins(output):
+    generator = np.random.default_rng(0)
+    assert added_bins(generator.normal(size=(1000, 30)), generator.integers(0, 2, 1000), output) == []
+
+
+def test_rows_without_weight_show_no_threshold():
+    x = np.random.default_rng(0).integers(0, 100, (2000, 3)).astype(np.float32)
+    counts = np.arange(2000) % 4 == 0
+    y = np.where(counts, x[:, 0] > 20, x[:, 2] > 60)
+    assert added_bins(x, y, lm.Output(), weights=counts * 1.0) == [(0, 20, 21)]
+
+
+def test_balanced_bins_are_lower_the_more_a_column_has():
+    x = np.stack([np.arange(37), np.arange(37) % 3], axis=1).astype(np.float32)
+    network = lm.Network([lm.Output()], preprocess=lm.Quantiles(36, balanced=True))
+    network.fit(x, np.arange(37) % 2, epochs=0)
+    (bins,) = network.activations(np.float32([[20.5, 2]]), "input")[:, 2:]
+    np.testing.assert_allclose(bins, [*[0] * 18, 0.5, 0.5, 0.25, *[0] * 15, 0, 1], atol=1e-6)
+
+
+def test_the_recipe_is_sure_on_either_side_of_a_rare_threshold():
+    x = np.random.default_rng(0).lognormal(size=(3000, 6)).round(2).astype(np.float32)
+    data = lm.Dataset(x, (x[:, 0] > 4.1) & (x[:, 1] > 0.6))
+    spec = defaults.recipe(data[:1500]) | {"ensemble": 2}
+    assert defaults.train_spec(spec, data[:1500], threads=1).network.evaluate(data[1500:]).log_loss < 0.015
