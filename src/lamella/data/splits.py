@@ -36,12 +36,14 @@ class Splitter:
             with _one_at_a_time():
                 self._units, self._sizes = factorised(keys, self._scratch)
 
-    def split(self, test: float, seed: int) -> tuple[Dataset, Dataset]:
-        """See `Dataset.split`."""
+    def split(self, test: float, seed: int, start: float = 0.0) -> tuple[Dataset, Dataset]:
+        """See `Dataset.split`. Without times, the held-out rows `start` at this share of the seed's order."""
         wanted, generator = _held_out_count(len(self._data), test), _generator(seed)
         self._require(2)
         with _one_at_a_time():
             order = self._interleaved(generator) if self._first is None else self._by_time()[::-1]
+            if start and self._first is None:
+                order = np.roll(order, -int(start * len(order)))
             chosen = np.zeros(len(order), bool)
             chosen[order[: _nearest(self._sizes[order], wanted)]] = True
             held = chosen[self._units]
