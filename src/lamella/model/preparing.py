@@ -25,7 +25,8 @@ from lamella.nn.record import Blueprint
 class Request(msgspec.Struct, eq=False):
     """The arguments of `fit`. `options` holds those of Fit's fields that the caller gave.
 
-    `calibrate` comes from the plan.
+    `calibrate` comes from the plan. `turn` is a seed and a start, as `Splitter.split` takes them, for a member that
+    holds out other rows than the rest.
     """
 
     x: Any
@@ -37,6 +38,7 @@ class Request(msgspec.Struct, eq=False):
     listeners: Any = None
     resume: bool = False
     calibrate: bool = False
+    turn: tuple[int, float] | None = None
 
     @property
     def holds_out(self) -> bool:
@@ -142,7 +144,9 @@ def _split(model: Model, examples: Examples, request: Request) -> Prepared:
             f"validation must be a share such as 0.1, fewer than {rows:,} rows, or data; not {share!r}."
         )
     try:
-        kept, held = _parts(model.blueprint, examples, share)
+        kept, held = _parts(
+            model.blueprint, examples, share, *(request.turn or (model.blueprint.spec.seed, 0.0))
+        )
         prepared = _settled(model, kept, request.class_weights)
         return prepared._replace(held_out=held, held_feeds=training_feeds(prepared.model, held, warns=False))
     except (DataError, ShapeError):
@@ -150,15 +154,13 @@ def _split(model: Model, examples: Examples, request: Request) -> Prepared:
         raise
 
 
-def _parts(blueprint: Blueprint, examples: Examples, share: float) -> list[Examples]:
+def _parts(blueprint: Blueprint, examples: Examples, share: float, seed: int, start: float) -> list[Examples]:
     from lamella.data.splits import Splitter
 
     data = examples.numbered() if examples.whole is None else examples.whole
     # A network that takes its groups as an input can only be stopped in time on values that it has seen.
     schema = examples.first.schema
-    parts = Splitter(data, None if schema and schema.subject else data.groups).split(
-        share, blueprint.spec.seed
-    )
+    parts = Splitter(data, None if schema and schema.subject else data.groups).split(share, seed, start)
     if examples.whole is None:
         return [examples[part.x] for part in parts]
     return [collect(blueprint, part, targets=True, chunked=True) for part in parts]
