@@ -184,3 +184,21 @@ def test_the_rate_that_is_found_goes_with_the_problem_s_scale():
             lm.Dataset(x * scale, x @ [1, 2, 3, 4] + np.sin(x[:, 0] * 99)), spec=spec, threads=1
         )
         assert 0.002 < found.suggested * scale**2 < 0.1
+
+
+@pytest.mark.parametrize(
+    ("yes", "no", "positive"),
+    [
+        ("Ja", "Nein", "Ja"),
+        ("да", "нет", "да"),
+        ("fraud", "not fraud", "fraud"),
+        ("defect", "no_defect", "defect"),
+        ("oui", "non", "oui"),
+        ("bad", "good", "good"),
+    ],
+)
+def test_a_class_that_says_no_is_not_the_positive_one(tmp_path, yes, no, positive):
+    x = np.random.default_rng(0).normal(size=300)
+    table = {"x": x, "y": np.where(x > 0.5, yes, no)}
+    result = lm.workflows.train(table, target="y", epochs=1, threshold="recall=0.9")
+    assert result.metrics["positive"] == result.network.blueprint.outputs[0].positive == positive

@@ -80,7 +80,7 @@ def test_new_categories_and_gaps_are_counted(write, schema):
 @pytest.mark.parametrize(
     ("content", "settings", "message"),
     [
-        ("weight,zip\n1,10001\n", {}, "lacks the column 'body size'.*rename one of 'weight'"),
+        ("weight,zip\n1,10001\n", {}, "lacks the column 'body size'.*rename 'weight'"),
         ("1,2,3,4,5\n", {}, "5 columns and the training table had 4"),
         ("body size,zip\nbig,10001\n", {}, "line 2, column 'body size' holds 'big'"),
         ("body size,zip\n1,10001\n", {"targets": True}, "lacks the target column 'label'"),

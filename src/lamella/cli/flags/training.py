@@ -36,7 +36,7 @@ class TrainingFlags:
             easy.
         class_weights: For imbalanced classes: balanced, or a weight for each, as yes=5,no=1. They weigh the
             decisions, and leave the probabilities true.
-        positive: Of two classes, the positive one. By default the second.
+        positive: Of two classes, the positive one. By default the second, unless it says no, as nein does.
         threshold: The probability from which the positive class is predicted; or recall=0.8, precision=0.9,
             cost=5, f1, balanced_accuracy or accuracy, to choose it on validation rows. By default the
             likelier class is predicted.

@@ -37,10 +37,11 @@ def match_columns(heading: Heading, schema: TableEncoder) -> dict[str, int]:
     if absent := [name for name in _needed(schema) if name not in found]:
         taken, several = set(found.values()), len(absent) > 1
         spare = [name for index, name in enumerate(heading.names) if index not in taken]
+        either = "one of " if len(spare) > 1 else ""
         raise DataError(
             f"{heading.name} lacks the {'columns' if several else 'column'} {quoted(absent, 10)}, which the model "
             f"needs. Add {'them' if several else 'it'}, with empty cells where the value is unknown"
-            + (f", or rename one of {quoted(spare, 10)}." if spare else ".")
+            + (f", or rename {either}{quoted(spare, 10)}." if spare else ".")
         )
     return found
 
