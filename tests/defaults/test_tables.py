@@ -96,3 +96,60 @@ def test_the_recipe_is_sure_on_either_side_of_a_rare_threshold():
     data = lm.Dataset(x, (x[:, 0] > 4.1) & (x[:, 1] > 0.6))
     spec = defaults.recipe(data[:1500]) | {"ensemble": 2}
     assert defaults.train_spec(spec, data[:1500], threads=1).network.evaluate(data[1500:]).log_loss < 0.015
+
+
+class HeldOut:
+    """Gathers the first column of each member's validation rows."""
+
+    def __init__(self):
+        self.rows = []
+
+    def on_start(self, run):
+        pass
+
+    def on_unseen(self, model, unseen):
+        self.rows.append({row for _, feeds in unseen() for row in feeds["input"][:, 0].tolist()})
+
+
+@pytest.mark.parametrize(("members", "covered"), [(4, 340), (10, 820), (20, 1000)])
+def test_staggered_members_hold_out_different_rows(members, covered):
+    data, held = lm.Dataset(np.arange(1000.0)[:, None], np.arange(1000) % 10 == 0), HeldOut()
+    spec = {
+        "layers": [{"type": "output"}],
+        "ensemble": members,
+        "fit": {"validation": 0.1, "staggered": True},
+    }
+    defaults.train_spec(spec, data, listeners=[held], threads=1)
+    assert [len(rows) for rows in held.rows] == [100] * members
+    assert len(set.union(*held.rows)) == pytest.approx(covered, abs=2)
+    assert all(9 <= sum(row % 10 == 0 for row in rows) <= 11 for rows in held.rows)
+
+
+class Interrupt(lm.Listener):
+    def on_epoch(self, run):
+        raise KeyboardInterrupt
+
+
+def test_the_recipe_resumes_to_the_result_of_an_unbroken_run(tmp_path):
+    data, path = lm.read_table(amounts(300)[0], target="y"), tmp_path / "checkpoint"
+    spec = defaults.override(defaults.recipe(data) | {"ensemble": 3}, epochs=60)
+    with pytest.raises(KeyboardInterrupt):
+        defaults.train_spec(spec, data, checkpoint=path, listeners=[Interrupt()])
+    resumed, unbroken = (defaults.train_spec(spec, data, resume=own).network for own in (path, False))
+    np.testing.assert_array_equal(resumed.predict(data), unbroken.predict(data))
+
+
+def test_a_run_of_the_first_edition_goes_on_with_its_own_network(tmp_path):
+    data, path = lm.read_table(amounts(300)[0], target="y"), tmp_path / "checkpoint"
+    layers = [{"type": "dense", "units": 8}, {"type": "output", "loss": "mse"}]
+    then = {"layers": layers, "ensemble": 2, "fit": {"epochs": 5, "validation": 0.1, "patience": 3}}
+    with pytest.raises(KeyboardInterrupt):
+        defaults.train_spec(then, data, checkpoint=path, listeners=[Interrupt()])
+    saved = lm.load(path).saved()
+    del saved.notes["unfinished/Identity/0"].data["edition"]
+    lm.Network.from_saved(saved).save(path)
+    with pytest.warns(lm.LamellaWarning, match="earlier version"):
+        resumed = defaults.train(data, resume=path)
+    np.testing.assert_array_equal(
+        resumed.predict(data), defaults.train_spec(then, data).network.predict(data)
+    )

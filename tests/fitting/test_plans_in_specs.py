@@ -36,7 +36,7 @@ def test_the_printed_recipe_trains_to_the_default_model(form, tmp_path):
     (path := tmp_path / "spec.toml").write_bytes(msgspec.toml.encode(spec))
     net = lm.Network.from_spec({"text": path.read_text(), "file": path, "dict": spec}[form])
     history = net.fit(X, DATA.y)
-    assert [len(own.validation) for own in history.members] == [4] * 8
+    assert [len(own.validation) for own in history.members] == [4] * 12
     net.save(tmp_path / "a.lamella")
     defaults.train_spec(spec, DATA).network.save(tmp_path / "b.lamella")
     assert (tmp_path / "a.lamella").read_bytes() == (tmp_path / "b.lamella").read_bytes()

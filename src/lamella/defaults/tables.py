@@ -28,22 +28,34 @@ def for_table(data: Profile) -> Plan:
         init="xavier",
         fit=_fit(rows, 125 * rows**0.3 * (1 if stops else 0.5)),
     )
-    plan = Plan(network, members=8 if rows < 3000 else 6 if rows < 10_000 else 4 if rows < 100_000 else 2)
+    plan = Plan(network, members=_members(data))
     # A cycle of rates needs long patience: its best epochs come when the rate has fallen.
-    return replace(plan, validation=0.1, patience=max(network.fit.epochs // 2, 3)) if stops else plan
+    return (
+        replace(plan, validation=0.1, patience=max(network.fit.epochs // 2, 3), staggered=True)
+        if stops
+        else plan
+    )
+
+
+def _members(data: Profile) -> int:
+    """Averaging gains most on few rows, and more for probabilities than for quantities."""
+    if data.rows < 10_000:
+        return 8 if data.task == "regress" else 12
+    return 6 if data.rows < 40_000 else 4 if data.rows < 100_000 else 2
 
 
 def _layers(data: Profile, stops: bool) -> list[Layer]:
     """The output reads the inputs too, so what is merely additive takes none of the hidden units."""
     rows, regresses = data.rows, data.task == "regress"
     width = 128 if rows >= 100_000 or data.outputs > 16 else 64
-    dropout = Dropout(0.15 if not stops else 0.02 if regresses else 0.04)
+    # Few rows are soon learned by heart. Dropout's noise costs a quantity more than it does a class.
+    rate = min(max(3.4 / math.sqrt(rows), 0.04), 0.2)
+    dropout = Dropout(rounded(rate * 0.4 if regresses and stops else rate))
     # The more columns there are for each row, the likelier it is that some are noise, which l1 switches off.
-    strength = 0.0025 if not stops else 0.0 if regresses else 0.0002
-    l1 = rounded(strength * min(data.shape[-1], 25) / math.sqrt(max(rows, 200)))
+    l1 = None if regresses and stops else rounded(0.015 * min(data.shape[-1], 25) / max(rows, 200))
     layers = [
         LearnedScale(bias=False, l2=rounded(0.5 / rows), name="scaled"),
-        *(Dense(width, l1=l1 or None), dropout),
+        *(Dense(width, l1=l1), dropout),
         *(Dense(width), dropout),
         *(Dense(width), dropout.replace(name="hidden")),
         Concat(inputs=("scaled", "hidden")),

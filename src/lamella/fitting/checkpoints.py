@@ -12,10 +12,10 @@ import numpy as np
 from lamella.data.chunks import chunks
 from lamella.data.dataset import Dataset
 from lamella.engines.protocol import checksum_of
-from lamella.errors import DataError, ModelFileError, SpecError
+from lamella.errors import DataError, ModelFileError, SpecError, warn
 from lamella.files import StrPath, expanded
 from lamella.fitting.merging import merged
-from lamella.fitting.plan import Plan
+from lamella.fitting.plan import FIT_SETTINGS, Plan
 from lamella.formats import native
 from lamella.model.resuming import UNFINISHED, under, within
 from lamella.model.state import Model
@@ -52,7 +52,7 @@ class Identity(Listener):
         if "data" not in before or not isinstance(before.get("settings"), dict):
             raise ModelFileError(f"{path} is no checkpoint of training from a spec, so it cannot be resumed.")
         if "edition" not in before:
-            self.plan, self._edition = _in_first_edition(self.plan), {}
+            self.plan, self._edition = _in_first_edition(self.plan, before["settings"]), {}
         if before["data"] != self._facts["data"]:
             raise DataError(
                 f"The data differs from that of the run in {path}, in its rows, weights or order."
@@ -76,8 +76,15 @@ class Identity(Listener):
 _KEY = f"{UNFINISHED}/Identity"  # A listener's state is stored under its class's name, so that must stay.
 
 
-def _in_first_edition(plan: Plan) -> Plan:
+def _in_first_edition(plan: Plan, settings: dict[str, Any]) -> Plan:
     """Without what the recipes have gained since, so that a run of the first edition ends as it would have."""
+    if plan.staggered:  # The recipe for tables is another network now, so only the run itself can tell.
+        warn(
+            "This run was begun by an earlier version, and goes on with the network and training that it had."
+        )
+        spec = {name: value for name, value in settings.items() if name != "class_weights"}
+        fit = {name: spec.pop(name) for name in FIT_SETTINGS if name in spec}
+        return Plan.of(spec | {"fit": fit, "seed": plan.network.seed})
     layers = [
         layer.replace(keep_sign=False, backtest=False) if isinstance(layer, Head) else layer
         for layer in plan.network.layers

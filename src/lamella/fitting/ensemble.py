@@ -29,6 +29,8 @@ from lamella.training.loop import Audience
 from lamella.training.run import History, Run
 from lamella.training.safety import Interruptions
 
+_SHARED_ROWS = 0.2
+
 
 class Latest:
     """Stands in for the merged network, which is built only if a listener looks at it."""
@@ -72,9 +74,9 @@ class Ensemble:
         placement = model.placement.replace(threads=max(cores // len(starts), 1))
         gatherers = [listener for listener in listeners if hasattr(listener, "on_unseen")]
         self.members: list[Member] = []
-        for start in starts:
+        for start, turn in zip(starts, _turns(starts, plan), strict=True):
             inside = [listener.for_member() for listener in listeners if hasattr(listener, "for_member")]
-            own = replace(request, listeners=[*plan.stopping(), *inside, *gatherers])
+            own = replace(request, turn=turn, listeners=[*plan.stopping(), *inside, *gatherers])
             self.members.append(Member(Model.from_saved(start, placement), own, show, free))
 
     def train(self, adopt: Show) -> History:
@@ -201,6 +203,17 @@ def _for_members(request: Request) -> Request:
         timeless = changed(data, times=None)
         return replace(request, x=timeless, y=timeless if request.y is data else request.y)
     return request
+
+
+def _turns(starts: list[SavedModel], plan: Plan) -> list[tuple[int, float] | None]:
+    """Where in one order of the rows each member's validation begins.
+
+    Neighbours share some rows, which show how much smaller the errors of a mean are than a member's.
+    """
+    if not (plan.staggered and plan.validation):
+        return [None] * len(starts)
+    step = min(1 / len(starts), (1 - _SHARED_ROWS) * plan.validation)
+    return [(starts[0].blueprint.spec.seed, number * step) for number in range(len(starts))]
 
 
 def _untrained(model: Model, count: int) -> list[SavedModel]:

@@ -27,7 +27,8 @@ SpecSource = StrPath | Mapping[str, Any]
 MAX_MEMBERS = 100
 
 _ALWAYS_SHOWN = ("lr", "rate", "bins")  # even at their defaults, since they are what people edit
-_IN_FIT = ("validation", "patience", "calibrate")
+_IN_FIT = ("validation", "patience", "calibrate", "staggered")
+FIT_SETTINGS = (*Fit.__struct_fields__, *_IN_FIT)
 _Members = Annotated[int, msgspec.Meta(ge=1, le=MAX_MEMBERS)]
 
 
@@ -46,6 +47,7 @@ class Plan:
         fine_tune: Once the layers have learned from the backbone's features, its last blocks are trained with
             them.
         backbone: The pretrained network whose features the layers read.
+        staggered: The members hold out different rows, as in cross-validation, and not each a random share.
     """
 
     network: NetworkSpec
@@ -55,6 +57,7 @@ class Plan:
     calibrate: bool = False
     fine_tune: bool = False
     backbone: str | None = None
+    staggered: bool = False
 
     @classmethod
     def of(cls, source: "SpecSource | Plan") -> "Plan":
@@ -70,14 +73,14 @@ class Plan:
         refuse_unknown(
             "spec setting", spec, [*NetworkSpec.__struct_fields__, "ensemble", "backbone", "fine_tune"]
         )
-        refuse_unknown("fit setting", fit, [*Fit.__struct_fields__, *_IN_FIT])
+        refuse_unknown("fit setting", fit, FIT_SETTINGS)
         backbone = checked(spec.pop("backbone", None), str | None, "backbone")
         backbone = None if backbone == "none" else backbone
         given = {name: fit.pop(name) for name in _IN_FIT if name in fit}
         own = _checked(
             bool(backbone), spec.pop("ensemble", 1), fine_tune=spec.pop("fine_tune", False), **given
         )
-        plan = cls(NetworkSpec.from_mapping({**spec, "fit": fit}), *own, backbone)
+        plan = cls(NetworkSpec.from_mapping({**spec, "fit": fit}), backbone=backbone, **own)
         if plan.calibrate and not any(isinstance(x, Head) and x.has_temperature for x in plan.network.layers):
             raise SpecError("calibrate needs an Output that gives probabilities. Take it out of the spec.")
         return plan
@@ -93,7 +96,7 @@ class Plan:
         if not pending_plan(model, resume):
             return cls(model.blueprint.spec)
         try:
-            return cls(model.blueprint.spec, *_checked(BACKBONE in model.notes, **model.notes[PLAN].data))
+            return cls(model.blueprint.spec, **_checked(BACKBONE in model.notes, **model.notes[PLAN].data))
         except (SpecError, TypeError) as error:
             raise ModelFileError(f"The model's note on its plan is damaged: {error}") from error
 
@@ -199,7 +202,8 @@ def _checked(
     patience: object = None,
     calibrate: object = False,
     fine_tune: object = False,
-) -> tuple[int, float | None, int | None, bool, bool]:
+    staggered: object = False,
+) -> dict[str, Any]:
     members = checked(ensemble, _Members, "ensemble")
     share = checked(validation, Share | None, "fit's validation") or None
     epochs = checked(patience, Count | None, "fit's patience")
@@ -212,4 +216,5 @@ def _checked(
     if (epochs or (calibrates and (tunes or not on_backbone))) and not share:
         name = "patience" if epochs else "calibrate"
         raise SpecError(f"{name} needs rows to measure on. Add validation = 0.1 beside it.")
-    return members, share, epochs, calibrates, tunes
+    fit = (share, epochs, calibrates, checked(staggered, bool, "fit's staggered"))
+    return {"members": members, "fine_tune": tunes, **dict(zip(_IN_FIT, fit, strict=True))}

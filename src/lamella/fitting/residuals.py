@@ -62,7 +62,7 @@ def _gain_of_averaging(members: list[Errors]) -> float:
     keys = [(np.nan_to_num(own.clues) * mixture).sum(axis=1) + own.actual[:, 0] for own in members]
     residuals = [own.actual - own.predicted for own in members]
     alone, together, pairs = 0.0, 0.0, 0
-    for one, other in itertools.combinations(range(min(len(members), 8)), 2):
+    for one, other in itertools.combinations(range(min(len(members), 24)), 2):
         _, here, there = np.intersect1d(keys[one], keys[other], return_indices=True)
         first, second = residuals[one][here], residuals[other][there]
         alone += np.abs(first).sum() + np.abs(second).sum()
