@@ -112,7 +112,7 @@ def test_nothing_is_lost_during_training_and_a_killed_run_is_dead_until_resumed(
     Path("s.toml").write_text('layers = [{ type = "output" }]\nfit = { epochs = 1000, batch_size = 120 }')
     with killed_afterwards("train", "iris", "--spec", "s.toml", "--out", "my iris.lamella"):
         page = visit(here, refusals=True)
-        box, steps = page.get_by_label("Compare runs/old"), page.locator('[data-label="Steps"]').first
+        box, clock = page.get_by_label("Compare runs/old"), page.locator('[data-label="Time"]').first
         box.focus()
         page.locator(".status.running").wait_for()
         for ticked in (False, True):
@@ -120,19 +120,17 @@ def test_nothing_is_lost_during_training_and_a_killed_run_is_dead_until_resumed(
             page.mouse.down()
             page.wait_for_event("response")
             page.mouse.up()
-            before = steps.inner_text()
-            until(page, lambda before=before: steps.inner_text() != before)
+            before = clock.inner_text()
+            until(page, lambda before=before: clock.inner_text() != before)
             assert box.is_checked() == ticked
             page.keyboard.press("Tab")
-            before = steps.inner_text()
-            until(page, lambda before=before: steps.inner_text() != before)
+            before = clock.inner_text()
+            until(page, lambda before=before: clock.inner_text() != before)
             assert page.evaluate("document.activeElement.textContent") == "runs/old"
 
-        box.uncheck()
-        page.get_by_role("button", name="Remove the ticked runs").click()
-        page.get_by_role("button", name="Remove", exact=True).click()
-        page.get_by_text("is still going on").wait_for()
-        page.get_by_role("button", name="Close").click()
+        assert page.locator("[data-removes]").count() == 1
+        refusal = page.request.delete(here + "api/run?name=runs/my iris")
+        assert "is still going on" in refusal.json()["error"]
         page.get_by_role("link", name="runs/my iris").click()
         page.locator(".healthy").wait_for()
     page.locator(".status.dead").wait_for(timeout=10_000)
@@ -217,14 +215,15 @@ def test_runs_are_removed_once_confirmed(here, visit):
     page = visit(here)
     kilobytes = sum(path.stat().st_size for path in Path("runs").rglob("run.*")) / 1000
     assert f"Together they take {kilobytes:.0f} kB." in page.locator('[data-part="runs"] header').inner_text()
-    page.get_by_role("button", name="Remove the ticked runs").click()
-    lone, saved = page.locator("dialog li").all_inner_texts()
-    assert lone.startswith(odd) and "only copy" in lone and saved.endswith("Its model stays in iris.lamella.")
-    page.keyboard.press("Enter")  # The default is to keep them.
+    page.get_by_label("Remove runs/iris").click()
+    page.keyboard.press("Enter")  # The default is to keep it.
     page.wait_for_event("response")
     assert len(list(Path("runs").iterdir())) == 2
-    page.get_by_role("button", name="Remove the ticked runs").click()
-    page.get_by_role("button", name="Remove", exact=True).click()
+    for name, about in ((odd, "only copy"), ("runs/iris", "Its model stays in iris.lamella.")):
+        page.get_by_label(f"Remove {name}").click()
+        assert page.locator("dialog h2").inner_text() == f"Remove {name}?"
+        assert about in page.locator("dialog .about").inner_text()
+        page.get_by_role("button", name="Remove", exact=True).click()
     until(page, lambda: page.locator("h1").inner_text() == "1 model.")
     assert sorted(path.name for path in Path().rglob("*")) == ["iris.lamella", "iris.report.html", "runs"]
 

@@ -74,7 +74,8 @@ def test_a_number_has_its_digits_interval_and_reasons_and_follows_edits(tried):
     assert fill(page, wild) == f"{lm.workflows.predict(network, wild)['prediction'][0]:,.0f}"
     assert "'size' lies far from its training values" in page.locator(".notices").inner_text()
     page.locator('[data-column="age"]').fill("twelve")
-    assert "'twelve'" in page.locator(".error").inner_text()
+    said = page.locator(".error").inner_text()
+    assert said.startswith("The field 'age' holds 'twelve', which is not a number.") and "--" not in said
     assert page.locator("#try output").inner_text() == "" and not page.locator(".why").count()
 
 
@@ -114,6 +115,14 @@ def test_a_forecast_is_dated_and_drawn_for_each_series(tried, tmp_path):
         history["2022-01-01"] == pytest.approx(shops[1].sold[84], rel=1e-5) and max(history) == "2022-12-01"
     )
     page.locator(".why .mark-rect path").first.wait_for()
+
+    shops[0].tail(14).to_csv(file, index=False)  # Fewer rows than the model reads.
+    page.locator("input[type=file]").set_input_files(file)
+    answered(page)
+    points = chart.locator("script").evaluate("script => JSON.parse(script.textContent).data.values")
+    assert [own["y"] for own in points if own["name"] == "Actual"] == pytest.approx(
+        shops[0].sold[-14:].tolist()
+    )
 
 
 def test_several_targets_each_have_an_interval_and_an_explanation(tried):

@@ -1,6 +1,7 @@
 """What "Try it" shows of a served model's reply: the answer, its interval or threshold, the notices, and why."""
 
 import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,6 @@ from lamella.data.dataset import Dataset
 from lamella.errors import DataError, SpecError
 from lamella.evaluation.thresholds import positive_position
 from lamella.labels import counted
-from lamella.model.intervals import past_of
 from lamella.report import forecast
 from lamella.report.page import Card
 from lamella.report.wording import amount, percent
@@ -40,7 +40,10 @@ def shown(served: Served, question: Question, query: Mapping[str, str], max_rows
     schema = served.network.blueprint.inputs[0].schema
     is_series = bool(schema and schema.form == "series")
     asked = replace(question, explain=False, latest=is_series, long=is_series, interval=served.interval)
-    reply = served.answer(asked, max_rows)
+    try:
+        reply = served.answer(asked, max_rows)
+    except DataError as error:
+        raise DataError(_for_a_form(str(error)) if question.rows else str(error)) from error
     if "drawn" in query:  # That a drawing is redrawn is no news.
         reply["notices"] = []
     answer = Answer(
@@ -49,6 +52,12 @@ def shown(served: Served, question: Question, query: Mapping[str, str], max_rows
     return render("answer.html", answer=answer, why=answer.why() if question.explain else None).encode(
         errors="replace"
     )
+
+
+def _for_a_form(message: str) -> str:
+    """A form has fields, and neither rows nor flags."""
+    first, *others = re.split(r"(?<=\.) (?=[A-Z])", re.sub(r"^.*?\(from 0\), column", "The field", message))
+    return " ".join([first, *(sentence for sentence in others if "--" not in sentence)])
 
 
 def _position(text: str | None) -> int | None:
@@ -263,7 +272,7 @@ class Answer:
             if len(self.reply["examples"]) > 1
             else "History and forecast"
         )
-        past, predicted = past_of(port, self._data.x)[0], np.array(self._numbers("predictions", at))
+        past, predicted = forecast.history(port, self._data.x[0]), np.array(self._numbers("predictions", at))
         return Card.of(forecast.drawn(port, self._times(at), past, predicted, band, title), "full")
 
     def _each_value(self) -> Card:

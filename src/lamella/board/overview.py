@@ -16,7 +16,7 @@ from lamella.report.recording import Recording
 from lamella.report.wording import capitalised, duration, size
 
 _LISTED, _TICKED_AT_FIRST = 100, 4
-_HEADINGS = ("Test", "Validation", "Score", "Steps", "Time", "Size", "Started")
+_HEADINGS = ("Test", "Validation", "Training loss", "Time", "Size", "Started")
 # The others follow from these.
 _OF_THE_DATA = ("data", "last changed", "examples", "split", "target")
 
@@ -92,7 +92,6 @@ def _cells(run: Recording, published: Page | None) -> dict[str, str]:
     cells = [
         *results,
         score.value,
-        f"{run.step:,}",
         duration(run.seconds),
         size(runs.size_of(run.folder)),
         began,
@@ -129,7 +128,9 @@ def _differences(ticked: Mapping[str, Recording], rows: Mapping[str, RunRow]) ->
         remark = (
             f"{remark if len(known) > 1 else ''} No settings are on record for {counted(unknown, 'run')}."
         )
-    results = [key for key in _HEADINGS[:2] if any(rows[name].cells[key] for name in ticked)] or ["Score"]
+    results = [key for key in _HEADINGS[:2] if any(rows[name].cells[key] for name in ticked)] or [
+        "Training loss"
+    ]
     table = [
         [
             name,

@@ -49,7 +49,25 @@ def forecast_chart(answers: Answers) -> Chart | None:
     )
     predicted = answers.decoded(answers.output[rows]).ravel()
     times = None if starts is None else starts[rows]
-    return drawn(answers.source, times, past[first], predicted, band, title, again, truth[first:].ravel())
+    return drawn(
+        answers.source,
+        times,
+        history(answers.source, data.x[rows[0]]),
+        predicted,
+        band,
+        title,
+        again,
+        truth[first:].ravel(),
+    )
+
+
+def history(port: InputPort, window: NDArray[Any]) -> NDArray[Any]:
+    """The target's values in a window, less any start that only repeats a season, as that of a short series does."""
+    padding = 0
+    for season in (1, *(port.schema.windows.seasons if port.schema and port.schema.windows else ())):
+        same = np.isclose(window[:-season], window[season:], 0, 0, equal_nan=True).all(axis=1)
+        padding = max(padding, int(np.append(same, False).argmin()))
+    return np.asarray(past_of(port, window[None])[0, padding:])
 
 
 def drawn(
@@ -63,16 +81,14 @@ def drawn(
     truth: NDArray[Any] | tuple[()] = (),
 ) -> Chart:
     """Over dates if the series keeps a calendar, and otherwise over steps. `times` open with that of the first step."""
-    history = past[-max(_LEAST_HISTORY, _HISTORY_A_STEP * len(predicted)) :]
-    steps = np.arange(-len(history), len(predicted))
+    past = past[-max(_LEAST_HISTORY, _HISTORY_A_STEP * len(predicted)) :]
+    steps = np.arange(-len(past), len(predicted))
     if (places := dates(port, times, steps)) is None:
         places = steps + 1
         if times is not None and port.schema and port.schema.windows:
             remark = f"Step 1 is {spelled_times(times[:1])[0]}. {remark}".strip()
     target = str(port.schema and port.schema.target)
-    return forecast(
-        places, np.append(history, truth), predicted, band, title=title, subtitle=remark, y=target
-    )
+    return forecast(places, np.append(past, truth), predicted, band, title=title, subtitle=remark, y=target)
 
 
 def dates(port: InputPort, times: NDArray[Any] | None, steps: NDArray[Any]) -> NDArray[Any] | None:

@@ -53,7 +53,8 @@ def settings_of(spec: Spec) -> dict[str, str]:
         found["lr"], found["lr schedule"] = found.pop("updater.lr.lr"), found.pop("updater.lr")
     elif "updater.lr" in found:
         found["lr"] = found.pop("updater.lr")
-    found["layers"] = ", ".join(layer["type"] for layer in spec["layers"])
+    kinds = [layer["type"] for layer in spec["layers"]]
+    found["layers"] = ", ".join(kinds) if len(kinds) <= _NAMES_SHOWN else f"{len(kinds):,} layers"
     for at, layer in enumerate(spec["layers"]):
         found |= _flat(f"layers.{at}.", {name: own for name, own in layer.items() if name != "type"})
     return {name: found[name] for name in _FIRST if name in found} | found

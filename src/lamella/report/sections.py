@@ -154,6 +154,10 @@ def learning(run: Recording) -> Section:
     charts = curves.learning_charts(run)
     remark = progress(run)
     if run.end and run.end.best_epoch:
+        if run.end.outcome == "stopped" and "improv" in (run.end.reason or ""):
+            remark = (
+                f"Stopped early, at step {run.step:,}, once more training no longer helped. That is normal."
+            )
         own = f" The model has the weights of its best epoch, {run.end.best_epoch:,}."
         remark += (
             " Each member of the ensemble has the weights of its best epoch." if run.is_ensemble else own

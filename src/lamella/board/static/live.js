@@ -43,13 +43,11 @@ async function keepRefreshing() {
   }
 }
 
-/** The ticked runs live in the address, so that a comparison can be reloaded or shared. */
-export function compareTicked(form) {
-  history.replaceState(null, "", `?${new URLSearchParams(new FormData(form))}`);
-  return refresh();
-}
-
-on("change", ".runs", ({ target }) => compareTicked(target.form));
+// The ticked runs live in the address, so that a comparison can be reloaded or shared.
+on("change", ".runs", ({ target }) => {
+  history.replaceState(null, "", `?${new URLSearchParams(new FormData(target.form))}`);
+  refresh();
+});
 
 // Nothing moves under a button that is held down. A release that was missed shows in the next move.
 for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"]) {

@@ -1,15 +1,14 @@
-// Removing runs, once the user has seen which. A button's `data-removes` selects the elements that stand for them.
+// Removing a run, once the user has seen what goes with it.
 
-import { compareTicked, refresh } from "./live.js";
+import { refresh } from "./live.js";
 import { on } from "./patch.js";
 
 const dialog = document.querySelector("dialog");
-let chosen = [];
+let chosen = null;
 
-function open(title, lines, asks) {
+function open(title, text, asks) {
   dialog.querySelector("h2").textContent = title;
-  const items = lines.map((textContent) => Object.assign(document.createElement("li"), { textContent }));
-  dialog.querySelector("ul").replaceChildren(...items);
+  dialog.querySelector(".about").textContent = text;
   for (const part of dialog.querySelectorAll(".remark, .grave")) part.hidden = !asks;
   dialog.querySelector(".plain").textContent = asks ? "Cancel" : "Close";
   dialog.returnValue = "";
@@ -28,16 +27,13 @@ async function remove(name) {
 }
 
 on("click", "[data-removes]", ({ target }) => {
-  const runs = [...document.querySelectorAll(target.dataset.removes)].map(({ dataset }) => dataset);
-  chosen = runs.map(({ run }) => run);
-  if (runs.length) open(runs.length > 1 ? `Remove ${runs.length} runs?` : "Remove this run?", runs.map(({ about }) => about), true);
+  chosen = target.dataset.removes;
+  open(`Remove ${chosen}?`, target.dataset.about, true);
 });
 
 dialog.addEventListener("close", async () => {
   if (dialog.returnValue !== "remove") return;
-  const said = [];
-  for (const name of chosen) said.push(await remove(name));
-  const list = document.querySelector(".runs");
-  await (list ? compareTicked(list) : refresh());
-  if (said.some(Boolean)) open("Not everything was removed", said.filter(Boolean), false);
+  const said = await remove(chosen);
+  await refresh();
+  if (said) open("Not everything was removed", said, false);
 });
