@@ -231,10 +231,9 @@ def _typical(changes: Floats) -> Floats:
     """(rows,) between their mean size and that of the latest. Leading zeros are from before a series began."""
     sizes = np.abs(changes)
     counted = np.logical_or.accumulate(sizes > 0, axis=1) & (sizes >= 0)
-    weights = np.column_stack(
-        [np.ones(sizes.shape[1]), 0.5 ** (np.arange(sizes.shape[1])[::-1] / _HALF_LIFE)]
-    )
-    return np.asarray((np.fmax(sizes, 0) @ weights / np.maximum(counted @ weights, 1e-30)).mean(axis=1))
+    weights = np.stack([np.ones(sizes.shape[1]), 0.5 ** (np.arange(sizes.shape[1])[::-1] / _HALF_LIFE)])
+    sums, counts = (np.einsum("rt,kt->rk", own, weights) for own in (np.fmax(sizes, 0), 1.0 * counted))
+    return np.asarray((sums / np.maximum(counts, 1e-30)).mean(axis=1))
 
 
 def _hedged(quantiles: Floats, ratios: Floats, events: float) -> Floats:

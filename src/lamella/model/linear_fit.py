@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.errors import SpecError
+from lamella.model.blas import one_blas_thread
 from lamella.model.examples import Examples
 from lamella.model.spread import Floats
 from lamella.model.structural import Regressors, Structure
@@ -140,6 +141,7 @@ class Sample(NamedTuple):
         return Regressors(np.dstack(values), np.array(groups), np.array(priors))
 
 
+@one_blas_thread()
 def linear_statistics(layer: Forecast, sample: Sample, mean: bool) -> dict[str, Floats]:
     """By their names within the layer. `mean`: the forecast is to be a mean, and not a median."""
     span = sample.shape.span

@@ -7,6 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.model.blas import one_blas_thread
+
 Floats = NDArray[np.float64]
 
 _BINS, _MOST_LEVELS, _MOST_EFFECTS = 8, 24, 10
@@ -46,6 +48,7 @@ class Spread(msgspec.Struct, frozen=True):
         return np.asarray(np.exp(np.clip(logs, *self.bounds)))
 
     @classmethod
+    @one_blas_thread()
     def fit(
         cls, drivers: Sequence[NDArray[Any]], sizes: Floats, repeats: float = 1.0
     ) -> "tuple[Spread, Floats]":

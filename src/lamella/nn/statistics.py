@@ -50,9 +50,10 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
         seen = 0
         for piece in self.pieces():
             values = piece.astype(np.float64)
-            gaps = np.isnan(values) if piece.dtype.kind == "f" else np.zeros((0, len(mean)), bool)
-            present = len(values) - gaps.sum(axis=0)
+            gaps = np.isnan(piece) if piece.dtype.kind == "f" else np.zeros((0, len(mean)), bool)
+            present = np.full(len(mean), len(values))
             if has_gaps := gaps.any():
+                present -= gaps.sum(axis=0)
                 values[gaps] = 0
             piece_mean = np.einsum("ij->j", values) / np.maximum(present, 1)
             values -= piece_mean
