@@ -158,3 +158,14 @@ def test_the_model_is_saved_exported_and_trained_on(result, tmp_path):
     more = pd.concat([table, table[table.shop == "market"].assign(shop="mall")])
     again = lm.workflows.train(more, start_from=result.network, epochs=1, threads=1)
     assert again.metrics["mase"] < again.metrics["baseline"]["mase"] and "coverage" in again.metrics
+
+
+def test_a_pasted_row_is_dropped_and_two_values_for_one_day_are_placed(tmp_path):
+    lines = ["day,sold", *(f"{day}/04/2025,{day * day}" for day in range(1, 31))]
+    (path := tmp_path / "cafe.csv").write_text("\n".join([*lines, lines[16]]))
+    data = lm.read_series(path, window=2)
+    assert_array_equal(data.y, np.arange(3, 31) ** 2)
+    assert "Left out 1 duplicate row." in data.notices
+    path.write_text("\n".join([*lines, "16/04/2025,7"]))
+    with pytest.raises(lm.DataError, match=r"line 17, column 'day' holds '16/04/2025', as does .*line 32: "):
+        lm.read_series(path, window=2)

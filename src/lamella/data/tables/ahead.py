@@ -9,7 +9,7 @@ from lamella.data.tables.runs import Runs
 from lamella.data.tables.table import Table
 from lamella.errors import DataError
 
-_MOST_CATEGORIES = 64
+MOST_CATEGORIES = 64
 
 
 def choose_ahead(table: Table, schema: TableEncoder) -> tuple[Ahead, ...]:
@@ -26,10 +26,10 @@ def choose_ahead(table: Table, schema: TableEncoder) -> tuple[Ahead, ...]:
                 f"Only numbers and categories can be known ahead, and {column.name!r} is neither: "
                 f"{column.reason or 'it holds dates'}."
             )
-        if column.kind == "category" and len(column.categories) > _MOST_CATEGORIES:
+        if column.kind == "category" and len(column.categories) > MOST_CATEGORIES:
             raise DataError(
                 f"{column.name!r} has {len(column.categories):,} categories, and a column that is known ahead may "
-                f"have {_MOST_CATEGORIES}. Merge the rare ones."
+                f"have {MOST_CATEGORIES}. Merge the rare ones."
             )
         found += [
             Ahead(column.name, own) for own in (column.categories if column.kind == "category" else [None])

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from lamella.data.encoders.table import Pace, Windows
+from lamella.data.encoders.table import Pace, TableEncoder, Windows
 from lamella.data.notices import setting
 from lamella.data.store import Array
+from lamella.data.tables.encode import match_columns
 from lamella.data.tables.pace import Calendar, elapsed_between, learn_pace
 from lamella.data.tables.runs import Runs
 from lamella.data.tables.table import Table
@@ -52,7 +53,7 @@ class Timeline(NamedTuple):
         return spans
 
 
-def timeline(table: Table, runs: Runs, steps: Windows) -> Timeline:
+def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder) -> Timeline:
     """Of rows that are sorted. In training, the pace is learned from them."""
     instants = clocks = runs.steps if runs.times is None else runs.times[runs.order]
     if runs.clocks is not None and runs.clocks is not runs.times:
@@ -63,7 +64,7 @@ def timeline(table: Table, runs: Runs, steps: Windows) -> Timeline:
             f"If the table holds several, name the column that tells them apart with {setting('id', 'NAME')}."
         )
         raise DataError(
-            f"{table.name}: the time {clocks[repeated[0]]} occurs twice in one series. "
+            f"{_places(table, schema, runs.order[repeated[0] :][:2])}: the time occurs twice in one series. "
             + (advice if table.learning else "Give one row for each time.")
         )
     pace, absent, paced = steps.pace, np.zeros(len(clocks), bool), np.zeros(len(runs.names), bool)
@@ -89,6 +90,18 @@ def timeline(table: Table, runs: Runs, steps: Windows) -> Timeline:
         "absent", f"Took {counted(int(lacking.sum()), 'absent time')} for rows of missing values."
     )
     return _filled(line, Calendar(pace), lacking, steps)
+
+
+def _places(table: Table, schema: TableEncoder, rows: Array) -> str:
+    """`sales.csv, line 7, column 'day' holds '16/04/2025', as does sales.csv, line 9`, for two rows' numbers."""
+    assert schema.time
+    index, start, found = match_columns(table.heading, schema)[schema.time.name], 0, list[str]()
+    for batch in table.batches():
+        size = len(batch.columns[index])
+        for row in sorted(int(own) - start for own in rows if start <= own < start + size):
+            found.append(str(batch.place(row)) if found else table.cell(batch, row, index))
+        start += size
+    return ", as does ".join(found)
 
 
 def _notice_skips(table: Table, count: int) -> None:

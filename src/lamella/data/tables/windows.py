@@ -10,10 +10,10 @@ from lamella.data.chunks import as_read
 from lamella.data.dataset import Dataset, changed
 from lamella.data.dates import DAY, date_features
 from lamella.data.encoders.table import TableEncoder, Windows
-from lamella.data.notices import quoted
+from lamella.data.notices import quoted, setting
 from lamella.data.seasons import default_window, find_seasons
 from lamella.data.store import Array, Coded, Picked
-from lamella.data.tables.ahead import foreseen, with_ahead
+from lamella.data.tables.ahead import MOST_CATEGORIES, foreseen, with_ahead
 from lamella.data.tables.pace import seconds_of
 from lamella.data.tables.runs import Runs, find_runs, times_of_day
 from lamella.data.tables.scan import Scan
@@ -29,8 +29,10 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     """Every window that has its targets; to `forecast`, every window, or only each series' `latest`."""
     table, schema, steps = scan.table, scan.schema, scan.schema.steps
     assert isinstance(steps, Windows) and scan.targets is not None
-    runs = _up_to_last_target(table, find_runs(scan, steps.id), ~np.isnan(scan.targets.y), bool(steps.ahead))
-    line = timeline(table, runs, steps)
+    matrix = scan.matrix()
+    runs = _without_copies(table, find_runs(scan, steps.id), matrix)
+    runs = _up_to_last_target(scan, runs, matrix, bool(steps.ahead))
+    line = timeline(table, runs, steps, schema)
     runs, values = line.runs, np.where(line.absent, np.nan, scan.targets.y[line.runs.order])
     ends = np.maximum.reduceat((runs.steps + 1) * ~np.isnan(values), runs.starts)
     steps = msgspec.structs.replace(steps, pace=line.pace)
@@ -61,7 +63,7 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
             )
         y = _cut(values, first, steps.horizon) if steps.horizon > 1 else values[first]
         spans = line.for_splits()[first[:, None] + [0, steps.horizon - 1]]
-    rows = table.scratch.take(scan.matrix(), runs.order)
+    rows = table.scratch.take(matrix, runs.order)
     _blank(rows, schema, line)
     _carry_forward(rows, schema, runs, ~np.isnan(values))
     if steps.ahead:
@@ -86,8 +88,25 @@ def _learned(table: Table, steps: Windows, values: Array, runs: Runs, ends: Arra
     return msgspec.structs.replace(steps, seasons=seasons, window=table.reading.window or window, least=least)
 
 
-def _up_to_last_target(table: Table, runs: Runs, known: Array, keeps_later: bool) -> Runs:
+def _without_copies(table: Table, runs: Runs, matrix: Array) -> Runs:
+    """Without the rows that repeat both the time and the values of the one before."""
+    if runs.times is None:
+        return runs
+    at = 1 + np.flatnonzero(
+        (runs.steps[1:] > 0) & (runs.times[runs.order[1:]] == runs.times[runs.order[:-1]])
+    )
+    one, other = matrix[runs.order[at]], matrix[runs.order[at - 1]]
+    if not len(copies := at[((one == other) | (np.isnan(one) & np.isnan(other))).all(axis=1)]):
+        return runs
+    table.notices.say("copies", f"Left out {counted(len(copies), 'duplicate row')}.")
+    lengths = runs.lengths - np.bincount(runs.owners[copies], minlength=len(runs.lengths))
+    return runs._replace(lengths=lengths, order=np.delete(runs.order, copies))
+
+
+def _up_to_last_target(scan: Scan, runs: Runs, matrix: Array, keeps_later: bool) -> Runs:
     """Without the rows that wait at the end of a series, with a time but no target yet, unless it `keeps_later`."""
+    assert scan.targets is not None
+    table, known = scan.table, ~np.isnan(scan.targets.y)
     lengths = np.maximum.reduceat((runs.steps + 1) * known[runs.order], runs.starts)
     if not lengths.any():
         raise DataError(
@@ -96,9 +115,26 @@ def _up_to_last_target(table: Table, runs: Runs, known: Array, keeps_later: bool
     if keeps_later:
         lengths = runs.lengths * (lengths > 0)
     if waiting := int((runs.lengths - lengths).sum()):
-        table.notices.say("waiting", f"Left out {counted(waiting, 'row')} after the last target of a series.")
+        said = f"Left out {counted(waiting, 'row')} after the last target of a series."
+        if table.learning and (
+            filled := _filled_in(scan.schema, matrix[runs.order[runs.steps >= lengths[runs.owners]]])
+        ):
+            said += f" If they hold what is known ahead, use {setting('known', *filled)}."
+        table.notices.say("waiting", said)
     kept = runs.order[runs.steps < lengths[runs.owners]]
     return runs._replace(names=runs.names[lengths > 0], lengths=lengths[lengths > 0], order=kept)
+
+
+def _filled_in(schema: TableEncoder, rows: Array) -> list[str]:
+    """The columns that could be known ahead, and have a value in each of these rows."""
+    assert schema.windows
+    given = {
+        own.column for own, full in zip(schema.features, np.isfinite(rows.sum(axis=0)), strict=False) if full
+    }
+    given -= {schema.windows.id, schema.time and schema.time.name, *dict(schema.time_parts)}
+    given -= {own.column for own in schema.windows.ahead}
+    plain = (own for own in schema.inputs if own.kind != "date" and len(own.categories) <= MOST_CATEGORIES)
+    return [own.name for own in plain if own.name in given]
 
 
 def _blank(rows: Array, schema: TableEncoder, line: Timeline) -> None:
