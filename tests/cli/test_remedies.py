@@ -251,6 +251,8 @@ CASES = [
     Case("For the file's order", MONTHS, SERIES, lambda r: r.time is None),
     Case("Name the one that puts", SALES.assign(c=DAYS[MIXED]), SERIES, lambda r: r.time.name == "day", "day"),
     Case("that tells them apart", SHOPS, SERIES, lambda r: r.examples == 2 * 27, "shop"),
+    Case("If they hold what is known ahead", SALES.assign(target=np.where(ROW < 59, A, np.nan), b=B, c=C), SERIES,
+         lambda r: [own.column for own in r.steps.ahead] == ["b", "c"]),
     Case("For that alone", SALES, "predict m.lamella t.csv", lambda r: r.outcome.column("day") == ["2021-03-02"],
          first=SERIES),
 ]
