@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from sklearn.datasets import make_friedman1
 
 import lamella as lm
@@ -60,7 +61,9 @@ def generated(_: Path) -> lm.Dataset:
 
 
 def _read(frame: pd.DataFrame, target: str, task: str, categories: list[str]) -> lm.Dataset:
-    coded = [name for name in frame if name != target and (name in categories or frame[name].dtype == object)]
+    coded = [
+        name for name in frame if name != target and (name in categories or not is_numeric_dtype(frame[name]))
+    ]
     return lm.read_table(frame, target=target, task=task, kinds=dict.fromkeys(coded, "category"), time=False)
 
 

@@ -170,3 +170,21 @@ def test_class_weight_is_refused_with_several_labels_on_every_call():
     model = Classifier(**QUICK).partial_fit(x, x > 0, classes=[0, 1])
     with pytest.raises(lm.SpecError, match="one class a row"):
         model.set_params(class_weight={0: 2.0}).partial_fit(x, x > 0)
+
+
+def test_a_first_batch_of_skewed_amounts_does_not_rule_out_negative_ones():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    model = Regressor(threads=1).partial_fit(x, np.exp(2 * x[:, 0]))
+    for _ in range(20):
+        model.partial_fit(x, np.full(300, -20.0))
+    assert model.predict(x).mean() < -10
+
+
+def test_an_activation_or_a_dropout_leaves_the_rest_of_the_recipe():
+    x, y = load_iris(return_X_y=True)
+    usual, own = (
+        Classifier(**QUICK, **more).fit(x, y).spec_["layers"]
+        for more in ({}, {"activation": "tanh", "dropout": 0.3})
+    )
+    changes = {"dense": {"activation": "tanh"}, "dropout": {"rate": 0.3}}
+    assert own == [layer | changes.get(layer["type"], {}) for layer in usual]

@@ -22,6 +22,7 @@ from lamella.data.store import spans
 from lamella.data.tables.ids import named_as_id
 from lamella.data.tables.read import learn_rows
 from lamella.data.text.inputs import without_text
+from lamella.defaults.losses import with_loss
 from lamella.errors import DataError, SpecError, require, warn
 from lamella.model.rates import with_rates
 from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer
@@ -178,6 +179,10 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         self.spec_ = self._spec(data, task)
         if once:  # One network, one pass, and a rate that does not run out.
             plan = defaults.Plan.of(self.spec_)
+            if (
+                task == "regress" and self.layers is None
+            ):  # Later rows may be negative, though these are amounts.
+                plan = with_loss(plan, "mse")
             network = with_rates(plan.network, _steady).replace(fit=plan.network.fit.replace(epochs=1))
             self.spec_ = defaults.Plan(network).spec()
         trained = defaults.train_spec(self.spec_, data, threads=self._threads())
@@ -228,17 +233,22 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
                 isinstance(head, Head) and head.scale_target is None and head.final_activation == "identity"
             )
             return [*given, head.replace(scale_target=True) if unsaid else head]
-        dense = [layer for layer in usual if isinstance(layer, Dense)]
-        dropout = next(layer for layer in usual if isinstance(layer, Dropout))
-        dropout = dropout if self.dropout is None else Dropout(self.dropout)
-        sizes = (
-            [layer.units for layer in dense] if self.hidden_layer_sizes is None else self.hidden_layer_sizes
-        )
+        if self.hidden_layer_sizes is None:
+            return [self._adjusted(layer) for layer in usual]
+        dense = [self._adjusted(layer) for layer in usual if isinstance(layer, Dense)]
+        dropout = next(self._adjusted(layer) for layer in usual if isinstance(layer, Dropout))
         layers: list[Layer] = []
-        for units in np.atleast_1d(sizes).tolist():
-            like = dense[-1 if layers else 0]
-            layers += [like.replace(units=units, activation=self.activation or like.activation), dropout]
+        for units in np.atleast_1d(self.hidden_layer_sizes).tolist():
+            layers += [dense[-1 if layers else 0].replace(units=units), dropout]
         return [*(layer for layer in usual if isinstance(layer, EmbedCategories)), *layers, usual[-1]]
+
+    def _adjusted(self, layer: Layer) -> Layer:
+        """One of the recipe's layers, with the estimator's activation or dropout."""
+        if isinstance(layer, Dense) and self.activation:
+            return layer.replace(activation=self.activation)
+        if isinstance(layer, Dropout) and self.dropout is not None:
+            return layer.replace(rate=self.dropout)
+        return layer
 
 
 class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]

@@ -50,7 +50,4 @@ def on_backbone(data: Profile, source: object, fine_tune: bool, table: Plan | No
     plan = Plan(
         network, validation=validation, calibrate=calibrate, backbone=backbone.name, fine_tune=fine_tune
     )
-    if table is None:
-        return plan
-    *hidden, last = table.network.layers
-    return joined(plan, Plan(table.network.replace(layers=[*hidden, last.replace(l2=output.l2)])))
+    return plan if table is None else joined(plan, table)

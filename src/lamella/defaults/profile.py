@@ -19,6 +19,7 @@ from lamella.model.numbers import as_numbers
 from lamella.nn.layers import Output
 
 _LEAST_SKEWNESS, _LEAST_SPREAD = 2.0, 0.5
+_SAMPLED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -120,9 +121,9 @@ def _divisible(data: Dataset) -> bool:
 
 def _is_skewed(data: Dataset) -> bool:
     y = as_numbers(np.asarray(data.y))
-    if y is None or not np.isfinite(y).all() or y.min() < 0:
+    if y is None or not y.size or not 0 <= y.min() <= y.max() < math.inf:
         return False
-    y = y.reshape(len(y), -1)
+    y = y.reshape(len(y), -1)[:: len(y) // _SAMPLED_ROWS + 1]
     mean, deviation = y.mean(axis=0, dtype=float), y.std(axis=0, dtype=float)
     # Far from 0, as years and temperatures in kelvin are, ratios say no more than differences.
     if (deviation <= _LEAST_SPREAD * mean).any():

@@ -41,7 +41,7 @@ def _members(data: Profile) -> int:
     """Averaging gains most on few rows, and more for probabilities than for quantities."""
     if data.rows < 10_000:
         return 8 if data.task == "regress" else 12
-    return 6 if data.rows < 40_000 else 4 if data.rows < 100_000 else 2
+    return 6 if data.rows < 40_000 else 4 if data.rows < 300_000 else 2
 
 
 def _layers(data: Profile, stops: bool) -> list[Layer]:

@@ -58,7 +58,7 @@ def linear_beside(data: Profile, table: Plan) -> Plan:
     of_text = Dense(data.outputs, "identity", False, name="of_text", init=Constant(0), updater=updater)
     layers = [
         *hidden,
-        Dense(data.outputs, "identity", name="of_columns"),
+        Dense(data.outputs, "identity", name="of_columns", l2=output.l2),
         Input(name=INPUT_NAMES[1]),
         of_text if data.words_tell else of_text.replace(frozen=True, updater=None),
         Add(inputs=("of_columns", "of_text")),
@@ -76,9 +76,13 @@ def linear_beside(data: Profile, table: Plan) -> Plan:
 def joined(text: Plan, table: Plan) -> Plan:
     """Any network for text, with the table's hidden layers beside its own."""
     *of_columns, last, output = _with_input(table)
-    *of_text, end, _ = text.network.layers
+    *of_text, end, of_text_alone = text.network.layers
     layers = [*of_columns, last.replace(name="of_columns"), Input(name=INPUT_NAMES[1]), *of_text]
-    layers += [end.replace(name="of_text"), Concat(inputs=("of_columns", "of_text")), output]
+    layers += [
+        end.replace(name="of_text"),
+        Concat(inputs=("of_columns", "of_text")),
+        output.replace(l2=of_text_alone.l2),
+    ]
     return replace(text, network=text.network.replace(layers=layers))
 
 
