@@ -23,6 +23,7 @@ nav:
   - Start:
       - Home: index.md
       - tutorial.md
+      - install.md
       - datasets.md
       - errors.md
   - Guides:
