@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds an sdist and a wheel into dist/, and tries each, and the last commit by its git URL, in a clean
+# Builds an sdist, and from it a wheel, into dist/. Tries the wheel, and the last commit by its git URL, in a clean
 # environment outside the checkout. Run by `make test-install`. On x86-64 it needs qemu-user.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -27,5 +27,4 @@ if [ "$(uname -m)" = x86_64 ]; then
     echo -n "without AVX: "
     qemu-x86_64 -cpu Nehalem wheel/bin/python "$checkout/tests/stress/installed.py" table
 fi
-try sdist "$checkout"/dist/*.tar.gz
 try git "git+file://$checkout"

@@ -65,4 +65,5 @@ if [ -z "${KEEP_KERNEL_CASES:-}" ]; then
     mkdir -p "$work/cases"
     RECORD_KERNEL_CASES=$work/cases $python -m pytest -n auto tests/engines/test_agreement.py
 fi
-for check in ${@:-sanitizers pool old-cpu arm}; do "$check"; done
+[ $# != 0 ] || set -- sanitizers pool old-cpu arm
+for check in "$@"; do "$check"; done
