@@ -183,7 +183,9 @@ def test_a_hundred_thousand_classes_with_probabilities():
     scores /= scores.sum(axis=1, keepdims=True)
     result = Evaluation.from_probabilities(actual, scores, range(100_000))
     for name, oracle in (("roc_auc", sk.roc_auc_score), ("average_precision", sk.average_precision_score)):
-        expected = np.mean([oracle(actual == label, scores[:, label]) for label in np.unique(actual)])
+        expected = np.mean(
+            [oracle(actual == label, scores[:, label].astype(float)) for label in np.unique(actual)]
+        )
         assert result.metrics[name] == approx(expected, rel=1e-12)
     best = np.argsort(-scores, kind="stable")[:, :5]
     assert result.metrics["top_5_accuracy"] == np.mean((best == actual[:, None]).any(axis=1))

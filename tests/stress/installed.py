@@ -48,7 +48,7 @@ def check_table():
     Path("new.csv").write_text("base,height,material\n0.1,0.2,wood\n0.9,0.8,paper\n0.1,0.2,iron\n")
     train(0.9, "parcels.csv", "--target", "weight")
     assert predictions("parcels.lamella", "new.csv") == ["light", "heavy", "heavy"]
-    assert "parcels.lamella" in Path("parcels.report.html").read_text("utf-8")
+    assert "heavy" in Path("parcels.report.html").read_text("utf-8")
 
 
 def check_text():

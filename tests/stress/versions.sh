@@ -34,7 +34,7 @@ check() {
     "$uv" venv --quiet --allow-existing --python "$python" "$work/$name"
     local install=("$uv" pip install --quiet --python "$work/$name" --constraint "$work/$name.txt")
     "${install[@]}" --upgrade --compile-bytecode --only-binary :all: --requirement pyproject.toml --group dev
-    PATH=$work/$name/bin:$PATH "${install[@]}" --no-build-isolation --editable . \
+    PATH=$work/$name/bin:$PATH "${install[@]}" --no-build-isolation --reinstall-package lamella --editable . \
         --config-settings build-dir="$work/$name/extension" --config-settings cmake.define.LAMELLA_CHECKED=ON
     "$work/$name/bin/python" -m compileall -q src
     "$work/$name/bin/python" -m pytest "${@:--nauto}"
