@@ -12,7 +12,7 @@ from lamella.nn.schedules import OneCycle
 from lamella.nn.spec import Fit, NetworkSpec
 from lamella.nn.updaters import Adam
 
-_MOST_BINS, _MOST_ONE_HOT, _MOST_CUTS = 1024, 64, 8
+_MOST_BINS, _MOST_ONE_HOT, _MOST_CUTS = 600, 64, 8
 _FEWEST_TO_STOP = 100
 _PLENTY_OF_ROWS = 1_000_000  # More rows take fewer epochs, and so about as many steps.
 
