@@ -2,6 +2,7 @@
 # Builds an sdist, and from it a wheel, into dist/. Tries the wheel, and the last commit by its git URL, in a clean
 # environment outside the checkout. Run by `make test-install`. On x86-64 it needs qemu-user.
 set -euo pipefail
+unset OPENBLAS_CORETYPE  # It would have NumPy use instructions that an emulated processor lacks.
 cd "$(dirname "$0")/../.."
 checkout=$PWD
 python=${PYTHON:-python3}

@@ -3,6 +3,7 @@
 # It is written for Debian on x86-64, with qemu-user, g++-aarch64-linux-gnu and arm64 as a foreign architecture.
 # Arguments choose among: sanitizers pool old-cpu arm.
 set -euo pipefail
+unset OPENBLAS_CORETYPE  # It would have NumPy use instructions that an emulated processor lacks.
 cd "$(dirname "$0")/../.."
 python=$PWD/.venv/bin/python
 work=$PWD/build/stress
