@@ -51,7 +51,7 @@ def take_pictures():
         tab.screenshot(path=PICTURES / "tutorial-report.png")
 
         tab.goto(board.url)
-        tab.get_by_role("link", name="customers.lamella").first.click()
+        tab.get_by_role("link", name="runs/customers").first.click()
         form = tab.locator("#try")
         form.get_by_label("contract").select_option("monthly")
         form.get_by_label("region").select_option("north")
