@@ -153,3 +153,15 @@ def test_a_run_of_the_first_edition_goes_on_with_its_own_network(tmp_path):
     np.testing.assert_array_equal(
         resumed.predict(data), defaults.train_spec(then, data).network.predict(data)
     )
+
+
+def test_noise_is_not_learned_by_heart_where_no_rows_can_be_held_out():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(3000, 15)).astype(np.float32)
+    y = x[:, 0] + 1.5 * generator.normal(size=3000) > 0
+    few_groups = lm.Dataset(x[:1000], y[:1000], groups=np.arange(1000) % 5)
+    spec = defaults.recipe(few_groups) | {"ensemble": 2}
+    assert "validation" not in spec["fit"]
+    assert (
+        defaults.train_spec(spec, few_groups, threads=1).network.evaluate(x[1000:], y[1000:]).log_loss < 0.69
+    )

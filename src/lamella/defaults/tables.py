@@ -26,15 +26,12 @@ def for_table(data: Profile) -> Plan:
         preprocess=Quantiles(bins, cuts=_MOST_CUTS, balanced=True),
         updater=Adam(OneCycle(0.008), beta2=0.95),
         init="xavier",
-        fit=_fit(rows, 125 * rows**0.3 * (1 if stops else 0.5)),
+        fit=_fit(rows, 125 * rows**0.3 * (1 if stops else 0.25 if rows < _FEWEST_TO_STOP else 0.5)),
     )
     plan = Plan(network, members=_members(data))
     # A cycle of rates needs long patience: its best epochs come when the rate has fallen.
-    return (
-        replace(plan, validation=0.1, patience=max(network.fit.epochs // 2, 3), staggered=True)
-        if stops
-        else plan
-    )
+    patience = max(network.fit.epochs // 2, 3)
+    return replace(plan, validation=0.1, patience=patience, staggered=True) if stops else plan
 
 
 def _members(data: Profile) -> int:
@@ -48,11 +45,7 @@ def _layers(data: Profile, stops: bool) -> list[Layer]:
     """The output reads the inputs too, so what is merely additive takes none of the hidden units."""
     rows, regresses = data.rows, data.task == "regress"
     width = 128 if rows >= 100_000 or data.outputs > 16 else 64
-    # Few rows are soon learned by heart. Dropout's noise costs a quantity more than it does a class.
-    rate = min(max(3.4 / math.sqrt(rows), 0.04), 0.2)
-    dropout = Dropout(rounded(rate * 0.4 if regresses and stops else rate))
-    # The more columns there are for each row, the likelier it is that some are noise, which l1 switches off.
-    l1 = None if regresses and stops else rounded(0.015 * min(data.shape[-1], 25) / max(rows, 200))
+    dropout, l1 = _restraint(data, stops)
     layers = [
         LearnedScale(bias=False, l2=rounded(0.5 / rows), name="scaled"),
         *(Dense(width, l1=l1), dropout),
@@ -65,6 +58,17 @@ def _layers(data: Profile, stops: bool) -> list[Layer]:
         return layers
     # Without the penalty, a column of noise is learned by heart before the others are learned at all.
     return [EmbedCategories(over=_MOST_ONE_HOT, init=Constant(0), l2=rounded(20 / rows)), *layers]
+
+
+def _restraint(data: Profile, stops: bool) -> tuple[Dropout, float | None]:
+    """The dropout, and the l1 that switches off columns of noise. Both are stronger if nothing stops training."""
+    rows, columns = max(data.rows, 200), min(data.shape[-1], 25)
+    if not stops:
+        return Dropout(0.2), rounded(0.0025 * columns / math.sqrt(rows))
+    rate = min(max(3.4 / math.sqrt(rows), 0.04), 0.2)
+    if data.task == "regress":  # Either costs a quantity more than it does a class.
+        return Dropout(rounded(0.4 * rate)), None
+    return Dropout(rounded(rate)), rounded(0.015 * columns / rows)
 
 
 def _output(data: Profile) -> Output:
