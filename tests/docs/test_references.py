@@ -75,6 +75,7 @@ def test_the_page_on_specs_gives_the_keys_of_a_network():
     plan, fit = Plan.of({"layers": ["output"]}), {f"fit.{key}": x for key, x in defaults(Fit).items()}
     beyond = {"fit.validation": plan.validation, "fit.patience": plan.patience, "ensemble": plan.members}
     beyond |= {"fit.calibrate": plan.calibrate, "backbone": plan.backbone, "fine_tune": plan.fine_tune}
+    beyond["fit.staggered"] = plan.staggered
     network = defaults(NetworkSpec) | {"layers": None, "updater": plan.network.updater.type_name()}
     del network["fit"]
     assert written("Keys") == network | fit | beyond
