@@ -165,3 +165,11 @@ def test_noise_is_not_learned_by_heart_where_no_rows_can_be_held_out():
     assert (
         defaults.train_spec(spec, few_groups, threads=1).network.evaluate(x[1000:], y[1000:]).log_loss < 0.69
     )
+
+
+def test_a_recipe_chosen_on_amounts_trains_on_rows_with_refunds():
+    frame, _ = amounts(400)
+    spec = defaults.recipe(lm.read_table(frame, target="y")) | {"ensemble": 1}
+    refunds = frame.assign(y=np.where(frame.c > 1, -80, frame.y))
+    network = defaults.train_spec(spec, lm.read_table(refunds, target="y")).network
+    assert network.predict(refunds)[refunds.c > 1.2].mean() < -40

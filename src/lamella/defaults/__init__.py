@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lamella.data.dataset import Dataset
 from lamella.defaults import series
+from lamella.defaults.losses import with_loss_for_signs
 from lamella.defaults.recipes import named, recipe
 from lamella.engines import EngineChoice, team_of
 from lamella.errors import SpecError
@@ -109,7 +110,7 @@ def train_spec(
             preprocessing already.
         engine, threads: As for `Network`.
     """
-    plan = Plan.of(spec)
+    plan = Plan.of(spec) if untrained else with_loss_for_signs(Plan.of(spec), data)
     start = checkpoint if resume is True else resume
     if resume and not start:
         raise SpecError("resume needs the checkpoint to go on from.")

@@ -3,8 +3,12 @@
 from dataclasses import replace
 from typing import Any, get_args
 
+import numpy as np
+
+from lamella.data.dataset import Dataset
 from lamella.errors import SpecError, unknown
 from lamella.fitting.plan import Plan
+from lamella.model.numbers import as_numbers
 from lamella.nn.layers import Head, Loss
 from lamella.nn.layers.heads import LossName
 
@@ -41,3 +45,11 @@ def with_loss(plan: Plan, text: str) -> Plan:
     # The focal loss leaves probabilities too unsure.
     calibrate = plan.calibrate or bool(wanted.loss == "focal" and plan.validation and head.has_temperature)
     return replace(plan, network=plan.network.replace(layers=[*layers, head]), calibrate=calibrate)
+
+
+def with_loss_for_signs(plan: Plan, data: Dataset) -> Plan:
+    """With the ordinary output, if the recipe took the target for an amount on other rows, and these have a refund."""
+    head = plan.network.layers[-1]
+    of_recipe = isinstance(head, Head) and head.keep_sign and head.activation == "exp"
+    y = as_numbers(np.asarray(data.y)) if of_recipe and isinstance(data, Dataset) else None
+    return with_loss(plan, "mse") if y is not None and (y < 0).any() else plan

@@ -74,7 +74,8 @@ def _target(
     if answer.head.is_for_amounts:
         for row, *_ in np.argwhere(real < 0)[:1]:
             raise DataError(
-                f"Row {row} of y is below 0, and the {answer.head.loss} loss is for counts and amounts."
+                f"Row {row} of y is below 0, and the {answer.head.loss} loss is for counts and amounts. "
+                "Correct the row, or train a new model with another loss."
             )
     # Scaling comes before the engine's float32, which would ruin a target that is large beside its spread.
     return real if port.scaling is None else as_feed(port.scaling.apply(real))
