@@ -173,3 +173,9 @@ def test_a_recipe_chosen_on_amounts_trains_on_rows_with_refunds():
     refunds = frame.assign(y=np.where(frame.c > 1, -80, frame.y))
     network = defaults.train_spec(spec, lm.read_table(refunds, target="y")).network
     assert network.predict(refunds)[refunds.c > 1.2].mean() < -40
+
+
+def test_thousands_of_classes_get_a_network_that_grows_with_the_hidden_layer_alone():
+    frame = amounts(6000)[0].assign(y=[f"kind {row % 2000}" for row in range(6000)])
+    plan = defaults.Plan.of(defaults.recipe(lm.read_table(frame, target="y", task="classify")))
+    assert plan.members == 2 and not any(isinstance(layer, lm.Concat) for layer in plan.network.layers)

@@ -14,6 +14,7 @@ from lamella.nn.updaters import Adam
 
 _MOST_BINS, _MOST_ONE_HOT, _MOST_CUTS = 600, 64, 8
 _FEWEST_TO_STOP = 100
+_MANY_OUTPUTS = 100  # With more, the output layer is most of the work.
 _PLENTY_OF_ROWS = 1_000_000  # More rows take fewer epochs, and so about as many steps.
 
 
@@ -36,6 +37,8 @@ def for_table(data: Profile) -> Plan:
 
 def _members(data: Profile) -> int:
     """Averaging gains most on few rows, and more for probabilities than for quantities."""
+    if data.outputs > _MANY_OUTPUTS:
+        return 4 if data.outputs <= 10 * _MANY_OUTPUTS and data.rows < 300_000 else 2
     if data.rows < 10_000:
         return 8 if data.task == "regress" else 12
     return 6 if data.rows < 40_000 else 4 if data.rows < 300_000 else 2
@@ -51,7 +54,7 @@ def _layers(data: Profile, stops: bool) -> list[Layer]:
         *(Dense(width, l1=l1), dropout),
         *(Dense(width), dropout),
         *(Dense(width), dropout.replace(name="hidden")),
-        Concat(inputs=("scaled", "hidden")),
+        *([Concat(inputs=("scaled", "hidden"))] if data.outputs <= _MANY_OUTPUTS else []),
         _output(data).replace(l2=rounded((10 if regresses else 20) / rows)),
     ]
     if data.categories <= _MOST_ONE_HOT:
