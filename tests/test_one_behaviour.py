@@ -196,6 +196,7 @@ def test_a_large_file_keeps_its_notices_in_evaluate(model, tmp_path, monkeypatch
     assert (large.notices, large.metrics) == (small.notices, small.metrics) and len(large.notices) == 2
 
 
+@pytest.mark.slow
 def test_streamed_training_scores_as_training_in_memory_does():
     held, streamed = (
         [workflows.train(table(), seed=seed, **how).metrics["accuracy"] for seed in range(3)]

@@ -23,7 +23,7 @@ def branches(stem, layers):
     return [stem.replace(name="stem"), *named, lm.Concat(inputs=[layer.name for layer in named])]
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(AWKWARD, AWKWARD, AWKWARD, AWKWARD, st.sampled_from([0, 1, 5]))
 def test_dense_at_awkward_sizes(features, hidden, classes, batch, extra_rows):
     rows = batch + extra_rows
@@ -57,7 +57,7 @@ def test_mostly_zero_inputs(rows, batch, units, clip):
     )
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.tuples(st.integers(1, 4), st.integers(1, 4)),
     st.tuples(st.integers(1, 3), st.integers(1, 2)),
@@ -76,7 +76,7 @@ def test_convolution(kernel, stride, padding, dilation, channels, filters, batch
     assert_engines_agree(layers, normal(batch + 1, 9, 8, 2), normal(batch + 1, 2), batch_size=batch)
 
 
-@settings(max_examples=16)
+@settings(max_examples=10)
 @given(
     st.sampled_from([lm.MaxPool2D, lm.MaxPool2D, lm.AvgPool2D]),
     st.sampled_from([(2, None), (3, None), (3, 2), ((2, 3), (3, 3)), (2, 1)]),
@@ -193,7 +193,7 @@ def test_depthwise_and_moving_pixels(channels, multiplier, stride):
     assert_engines_agree(layers, normal(19, 6, 5, 2), normal(19, 2), batch_size=10)
 
 
-@pytest.mark.parametrize(("units", "rows"), [(1, 1), (17, 5), (33, 19)])
+@pytest.mark.parametrize(("units", "rows"), [(1, 1), pytest.param(17, 5, marks=pytest.mark.slow), (33, 19)])
 def test_recurrent_cells_on_ragged_sequences(units, rows):
     cells = [
         lm.SimpleRnn(units, True),

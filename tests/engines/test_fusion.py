@@ -50,7 +50,7 @@ def test_winograd_in_all_three_passes(plans, kernel, padding, shape, channels, f
         (5, "same", (8, 8), 70, 100, 5),  # point by point
         (4, 1, (19, 18), 32, 48, 4),  # an odd margin
         (6, "valid", (21, 20), 18, 32, 2),  # a last row that no window reads
-        (7, 3, (90, 84), 16, 17, 2),  # in bands
+        pytest.param(7, 3, (90, 84), 16, 17, 2, marks=pytest.mark.slow),  # in bands
     ],
 )
 def test_winograd_at_a_stride_of_two(plans, kernel, padding, shape, channels, filters, batch):

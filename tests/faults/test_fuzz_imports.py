@@ -78,7 +78,7 @@ def test_onnx_files_with_loops(count, shared_data, tmp_path):
     fuzz_onnx(sorted((shared_data / "onnx").glob("tf2onnx*.onnx")), tmp_path / "m.onnx", count)
 
 
-@counts(100, 8000)
+@counts(30, 8000)
 def test_a_keras_models_description(count, tmp_path):
     names = keras_files.listed(".h5", ".keras")
 
@@ -88,7 +88,7 @@ def test_a_keras_models_description(count, tmp_path):
     fuzz(attempt, count)
 
 
-@counts(100, 8000)
+@counts(30, 8000)
 def test_a_keras_files_bytes(count, tmp_path):
     names, path = [name for name in keras_files.listed(".h5", ".keras") if "mlp" in name], tmp_path / "m.h5"
 

@@ -41,6 +41,7 @@ def test_arrays_are_written_as_the_safetensors_package_writes_them(net, tmp_path
     assert written["updater.safetensors"] == safetensors.numpy.save({})
 
 
+@pytest.mark.slow
 def test_a_model_of_a_hundred_thousand_columns_and_classes_fits_the_limits(tmp_path):
     names = [f"a long and descriptive name {number}" for number in range(100_000)]
     schema = TableEncoder(columns=tuple(Column(name, "category", categories=tuple("abcd")) for name in names))

@@ -42,7 +42,7 @@ def test_a_step_on_clips_is_a_step_on_their_frames(engine):
     ("inner", "lengths", "frame", "batch"),
     [
         (RESIDUAL, [4, 2, 7, 1, 7], (8, 7, 2), 3),
-        (RESIDUAL, [1, 1], (5, 5, 1), 2),
+        pytest.param(RESIDUAL, [1, 1], (5, 5, 1), 2, marks=pytest.mark.slow),
         (
             [lm.Augment(), lm.Conv2D(24, 3), lm.Dropout(0.3), lm.Dense(130), lm.Variational(3)],
             [9] * 7,

@@ -33,9 +33,9 @@ def slow(*case, id):
 
 
 CASES = [
-    pytest.param(TABLE | {"y": np.where(A + B > 0, "up", "down")}, {"target": "y"}, id="classes"),
+    slow(TABLE | {"y": np.where(A + B > 0, "up", "down")}, {"target": "y"}, id="classes"),
     slow(TABLE | {"y": A * B}, {"target": "y"}, id="quantities"),
-    slow(TABLE, {"task": "autoencode"}, id="anomalies"),
+    pytest.param(TABLE, {"task": "autoencode"}, id="anomalies"),
     slow(with_price(), {"target": "label"}, id="text and columns"),
     slow(reviews(), {"target": "label", "model": "text_cnn"}, id="text cnn"),
     slow(reviews(), {"target": "label", "model": "transformer"}, id="attention"),

@@ -100,6 +100,7 @@ def spoil_others(folders):
             spoil(path)
 
 
+@pytest.mark.slow
 def test_three_devices_with_uneven_shares_and_a_second_process_that_compiles_nothing(start, tmp_path):
     settings = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     spec = SPEC | {"fit": {}}

@@ -44,7 +44,7 @@ def test_what_the_csv_module_writes_is_read_back(write, monkeypatch, seed):
     assert list(map(list, zip(*found.values(), strict=True))) == rows
 
 
-@pytest.mark.parametrize("row", [0, 600])
+@pytest.mark.parametrize("row", [pytest.param(0, marks=pytest.mark.slow), 600])
 def test_a_cell_may_hold_16_mib(write, row):
     note = ("A line, of prose.\n" * (1 << 20))[: 1 << 24]
     rows = [*ROWS[:row], f'600,1.5,"{note}"\n', *ROWS[row:]]
