@@ -47,6 +47,17 @@ FORECAST = {
 LATEST = {name: values[-25:] for name, values in SALES.items()}
 LATEST["sold"] = np.append(LATEST["sold"][:-3], [np.nan] * 3)
 
+CLAIMS = {"age": (AGES := np.arange(400) * 37 % 400 / 5), "size": np.sin(np.arange(400) ** 2.0)}
+CLAIMS["paid"] = np.exp(4 * (AGES > 70.1) + CLAIMS["size"])
+
+
+def _table():
+    """The default network for a skewed amount, made small."""
+    data = lm.read_table(CLAIMS, target="paid")
+    spec = lm.defaults.recipe(data) | {"ensemble": 2}
+    spec["layers"] = [own | SMALL if own["type"] == "dense" else own for own in spec["layers"]]
+    return lm.defaults.train_spec(spec, data).network
+
 
 def _forecaster(**settings):
     layers = [FORECAST | settings, {"type": "loss", "loss": "mae", "scale_target": True}]
@@ -70,6 +81,13 @@ MODELS = {
         TEXTS,
     ),
     "forecast": (_forecaster, LATEST),
+    "linear_forecast": (
+        lambda: _trained(
+            SALES, target="sold", window=17, horizon=3, known="offer", kinds={"offer": "number"}
+        ),
+        LATEST,
+    ),
+    "table": (_table, [{"age": age, "size": 0.3} for age in (5.0, 70.0, 70.2, 90.0)]),
 }
 
 if __name__ == "__main__":
