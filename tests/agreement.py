@@ -21,7 +21,8 @@ from lamella.model.preparing import Request
 from lamella.model.state import feed_shapes
 from lamella.nn.record import Progress
 
-INSTRUCTION_SETS = list(_core.tables)
+# The slow build `wide` only stands in for AVX-512.
+INSTRUCTION_SETS = [name for name in _core.tables if name != "wide" or "avx512" not in _core.tables]
 
 # With these settings a step changes nothing, and leaves the gradient itself as Adam's first moment.
 GRADIENT_KEEPER = lm.Adam(0.0, beta1=0.0)

@@ -4,16 +4,16 @@ import warnings
 
 import numpy as np
 import pytest
-from agreement import GRADIENT_KEEPER, INSTRUCTION_SETS, labels, normal
+from agreement import GRADIENT_KEEPER, labels, normal
 from guards import guarded
 
 import lamella as lm
 from lamella import workflows
 from lamella.cli.flags.running import EngineFlags
-from lamella.engines.native import engine, machine
+from lamella.engines.native import _core, engine, machine
 from lamella.engines.options import Native
 
-WITH_PAIRS = [name for name in INSTRUCTION_SETS if machine._read_table(name).has_bfloat16]
+WITH_PAIRS = [name for name in _core.tables if machine._read_table(name).has_bfloat16]
 
 
 @pytest.fixture(params=WITH_PAIRS)
