@@ -135,7 +135,9 @@ def read_as(schema: ImageEncoder, origin: Origin, reading: Reading, classes: Seq
         (unlabelled(origin, PICTURES), None) if reading.targets is False else labelled(origin, PICTURES)
     )
     listing = replace(test, notices=(f"Took the test set of {origin.name}.",)) if test else listing
-    return Encoded(pictures_of(listing.spelled_as(classes), reading, schema), {"file": _names(listing.files)})
+    return Encoded(
+        pictures_of(listing.spelled_as(classes), reading, schema), {"file": file_names(listing.files)}
+    )
 
 
 def encode(schema: ImageEncoder, origin: Origin, reading: Reading, notices: Notices) -> Iterator[Encoded]:
@@ -145,7 +147,7 @@ def encode(schema: ImageEncoder, origin: Origin, reading: Reading, notices: Noti
     notices.extend(listing.notices)
     pictures = decoded(listing.files, schema, reading)
     for some in spans(len(listing.files), max(_PIXELS_AT_ONCE // math.prod(schema.shape), 1)):
-        names = _names(listing.files[some])
+        names = file_names(listing.files[some])
         with _decoding(listing.files[some.start :], reading):
             x = stacked(pictures, names.tolist(), schema.shape, notices, Scratch())
         yield Encoded(Dataset(x, schema=schema), {"file": names})
@@ -183,7 +185,7 @@ def pictures_of(
     if listing.labels and (classes := listing.classes):
         code = {label: at for at, label in enumerate(classes)}
         y = Coded(np.array([code[label] for label in listing.labels], np.int32), np.array(classes))
-    data = Dataset(x, y, listing.classes, schema, notices=notices.worded(), places=_names(listing.files))
+    data = Dataset(x, y, listing.classes, schema, notices=notices.worded(), places=file_names(listing.files))
     return changed(as_read(data, reading), vetted=learns)
 
 
@@ -202,7 +204,8 @@ def _splits(origin: Origin, reading: Reading, schema: ImageEncoder | None) -> tu
     return train, changed(test, classes=(*known, *new))
 
 
-def _names(files: Sequence[File]) -> Array:
+def file_names(files: Sequence[File]) -> Array:
+    """Each file's name as text that can be written, whatever bytes it has."""
     return np.array([file.name.encode(errors="replace").decode() for file in files], object)
 
 

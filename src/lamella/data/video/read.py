@@ -16,7 +16,7 @@ from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders.base import Encoded
 from lamella.data.encoders.video import MAX_FRAMES, NO_BACKBONE, VideoEncoder
 from lamella.data.images.photographs import Sample, sampled
-from lamella.data.images.read import DEFAULT_SIDE, Size, checked_size
+from lamella.data.images.read import DEFAULT_SIDE, Size, checked_size, file_names
 from lamella.data.notices import Notices, few
 from lamella.data.options import Reading
 from lamella.data.sources.files import File
@@ -114,7 +114,7 @@ def read_as(schema: VideoEncoder, origin: Origin, reading: Reading, classes: Seq
     if reading.targets and not classes:  # To a model of numbers, the frames' labels are quantities.
         reading = replace(reading, task="regress")
     data = _of_files(schema, listing.spelled_as(classes), texts, reading, classes, Notices())
-    return Encoded(data, {"file": _names(listing.files)})
+    return Encoded(data, {"file": file_names(listing.files)})
 
 
 def encode(schema: VideoEncoder, origin: Origin, reading: Reading, notices: Notices) -> Iterator[Encoded]:
@@ -127,7 +127,7 @@ def encode(schema: VideoEncoder, origin: Origin, reading: Reading, notices: Noti
 
     def encoded() -> Encoded:
         files, clips = zip(*batch, strict=True)
-        lengths, names = np.array([len(clip.pixels) for clip in clips]), {"file": _names(files)}
+        lengths, names = np.array([len(clip.pixels) for clip in clips]), {"file": file_names(files)}
         if schema.each_frame:
             names["frame"], names["time"] = np.empty(1, object), np.empty(1, object)
             names["frame"][0] = clips[0].numbers.tolist()
@@ -274,7 +274,7 @@ def _of_files(
         code = {label: at for at, label in enumerate(classes)}
         y = Coded(np.array([code[label] for label in listing.labels], np.int32), np.array(classes))
     x = Clips.on(shelf, lengths, schema.shape)
-    data = Dataset(x, y, classes, schema, x.lengths, notices=notices.worded(), places=_names(files))
+    data = Dataset(x, y, classes, schema, x.lengths, notices=notices.worded(), places=file_names(files))
     # Clips that fit in memory may not, once they are padded to the longest.
     large = shelf.overflows or math.prod(x.shape) > 4 * MOST_IN_MEMORY
     return as_read(data, replace(reading, stream=large))
@@ -319,7 +319,3 @@ def _note_rates(
             f"Most training clips have {schema.rate:.3g} frames a second. Frames are taken in a row, so motion "
             f"seems slower or faster in {counted(len(other), 'clip')}: {few(other)}.",
         )
-
-
-def _names(files: Sequence[File]) -> Array:
-    return np.array([file.name.encode(errors="replace").decode() for file in files], object)

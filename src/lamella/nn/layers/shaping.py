@@ -24,7 +24,8 @@ def _plain(x: Value, scope: Scope) -> Value:
     return compose.masked(x)
 
 
-def _shaped(x: Value, shape: Sequence[int]) -> Value:
+def shaped(x: Value, shape: Sequence[int]) -> Value:
+    """`x` in a shape, of which two axes are a sequence of its full length."""
     return ops.reshape(x, shape, ops.filled((1,), shape[0]) if len(shape) == 2 else None)
 
 
@@ -52,7 +53,7 @@ class Reshape(Layer):
         shape = [x.size // known if size == -1 else size for size in self.shape]
         if not 1 <= len(shape) <= _MOST_AXES:
             raise ShapeError(f"a shape has one to {_MOST_AXES} axes, not {self.shape}.")
-        return _shaped(_plain(x, scope), shape)
+        return shaped(_plain(x, scope), shape)
 
 
 class Permute(Layer):
@@ -71,7 +72,7 @@ class Permute(Layer):
         if self.axes[:1] == (0,):
             return ops.permute(x, self.axes)
         moved = ops.permute(_plain(x, scope), self.axes)
-        return _shaped(moved, moved.shape)
+        return shaped(moved, moved.shape)
 
 
 class _Border2D(ImageLayer):

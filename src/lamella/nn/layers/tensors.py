@@ -12,6 +12,7 @@ from lamella.graph import compose, ops
 from lamella.graph.value import Value
 from lamella.nn.layers.base import Layer, SequenceLayer
 from lamella.nn.layers.convolution import Conv2D
+from lamella.nn.layers.shaping import shaped
 from lamella.nn.scope import Scope
 from lamella.nn.settings import Count, Two, Whole
 
@@ -25,11 +26,6 @@ def _whole(x: Value, scope: Scope) -> Value:
     """Make time an ordinary axis, which ties the model to one number of steps."""
     scope.ledger.fixed_steps |= x.lengths is not None
     return ops.reshape(compose.masked(x), x.shape)
-
-
-def _shaped(x: Value, shape: Sequence[int]) -> Value:
-    """As in Reshape, two axes are a sequence."""
-    return ops.reshape(x, shape, ops.filled((1,), shape[0]) if len(shape) == 2 else None)
 
 
 def _ones_past_the_end(x: Value) -> Value:
@@ -98,7 +94,7 @@ class LearnedArray(Layer):
     shape: Sizes
 
     def lower(self, x: Value, scope: Scope) -> Value:
-        return _shaped(ops.filled(self.shape, 0.0) + scope.parameter("values", self.shape, 0.0), self.shape)
+        return shaped(ops.filled(self.shape, 0.0) + scope.parameter("values", self.shape, 0.0), self.shape)
 
 
 class Reduce(Layer):
@@ -134,7 +130,7 @@ class Pad(Layer):
         if amounts[:1] == [(0, 0)]:
             return ops.pad(x, amounts, self.value)
         padded = ops.pad(_whole(x, scope), amounts, self.value)
-        return _shaped(padded, padded.shape)
+        return shaped(padded, padded.shape)
 
 
 class Take(Layer):
@@ -156,7 +152,7 @@ class Take(Layer):
         ops.check_listed(len(self.positions) * run)
         columns = np.add.outer(np.array(self.positions, int) * run, np.arange(run)).ravel().tolist()
         taken = ops.take(ops.reshape(_whole(x, scope), (*outer, size * run)), columns)
-        return _shaped(taken, (*outer, len(self.positions), *inner))
+        return shaped(taken, (*outer, len(self.positions), *inner))
 
 
 class MatMul(Layer):
@@ -168,7 +164,7 @@ class MatMul(Layer):
         if len(inputs) != 2:
             raise ShapeError(f"it needs two inputs, not {len(inputs)}.")
         product = ops.product(*(_whole(x, scope) for x in inputs))
-        return _shaped(product, product.shape)
+        return shaped(product, product.shape)
 
 
 class Attend(SequenceLayer):

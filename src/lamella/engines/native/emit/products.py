@@ -120,7 +120,9 @@ def _claim(plan: Builder, patches: Patches, group: int, out: Pointer) -> dict[st
     return {"claim": plan.claim(out)} if patches.count == 1 and plan.trains and not group else {}
 
 
-def _left(plan: Builder, x: Value, patches: Patches, examples: int, pairs: bool) -> dict[str, Argument]:
+def left_arguments(
+    plan: Builder, x: Value, patches: Patches, examples: int, pairs: bool
+) -> dict[str, Argument]:
     """What tells the matrix kernel that its left matrix is these patches."""
     a, patches = bfloat16.left(plan, x, patches) if pairs else (plan[x], patches)
     tables = {"a_rows": plan.table(patches.starts(examples)), "a_steps": plan.table(patches.members())}
@@ -146,7 +148,7 @@ def _product(plan: Builder, node: Value) -> None:
     if group:
         shared |= {"c_row": node.width, **skipping.rows_of(plan, x), **skipping.right(panels, group)}
     else:
-        shared |= _left(plan, x, patches, examples, pairs) | panel_arguments(panels)
+        shared |= left_arguments(plan, x, patches, examples, pairs) | panel_arguments(panels)
         shared["c_rows"] = plan.spaced(examples * patches.count, node.width)
 
     def calls(first: Number, columns: int, rows: Number) -> list[Call]:
@@ -257,7 +259,7 @@ def _input_gradient(plan: Builder, node: Value) -> None:
         shared |= {"c_row": run, **skipping.rows_of(plan, g), **skipping.right(flipped, group)}
     else:
         shared |= {
-            **_left(plan, g, Patches.rows_of(g), examples, pairs),
+            **left_arguments(plan, g, Patches.rows_of(g), examples, pairs),
             "c_rows": plan.table(patches.starts(examples)),
             "mode": "write" if patches.is_plain else "scatter",
             **panel_arguments(flipped.paired if pairs else flipped),

@@ -8,8 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines.native.emit.builder import Builder, emitter
-from lamella.engines.native.emit.products import panel_arguments, transposition, width_arguments
+from lamella.engines.native.emit.products import (
+    left_arguments,
+    panel_arguments,
+    transposition,
+    width_arguments,
+)
 from lamella.engines.native.layout import Panels
+from lamella.engines.native.patches import Patches
 from lamella.engines.native.plan import COUNT, ROWS, Argument, Buffer, Call, Job, Number, tiled
 from lamella.engines.native.ramps import Runs, others_of
 from lamella.graph.value import Value
@@ -88,7 +94,7 @@ def _entries(plan: Builder, node: Value) -> None:
 def _rows_of(plan: Builder, x: Value, out: Value) -> dict[str, Argument]:
     """What tells the matrix kernel to multiply a pass's rows of `x`, into those of `out`."""
     rows = plan.division.tile
-    left = {"a": plan[x], "a_rows": plan.spaced(rows, x.width), "a_steps": plan.spaced(x.width), "k": x.width}
+    left = left_arguments(plan, x, Patches.rows_of(x), rows, pairs=False) | {"k": x.width}
     return {**left, "c": plan[out], "c_rows": plan.spaced(rows, out.width), "m": COUNT, "n": out.width}
 
 
