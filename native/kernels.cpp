@@ -3,6 +3,7 @@
 #include "kernels/axes.h"
 #include "kernels/bag_updates.h"
 #include "kernels/bags.h"
+#include "kernels/both_gradients.h"
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
 #include "kernels/movement.h"
@@ -55,7 +56,8 @@ constexpr lamella::Kernel kernels[] = {
     ENTRY(unary), ENTRY(slope), ENTRY(binary), ENTRY(affine), ENTRY(number), ENTRY(fill),
     ENTRY(matmul), ENTRY(pack), ENTRY(transpose), ENTRY(into_tiles), ENTRY(from_tiles),
     ENTRY(form_rows), ENTRY(in_fours), ENTRY(with_choices),
-    ENTRY(mark_rows), ENTRY(mark_columns), ENTRY(skipping_matmul),
+    ENTRY(mark_rows), ENTRY(mark_columns), ENTRY(skipping_matmul), ENTRY(both_gradients),
+    ENTRY(spread_dots),
     ENTRY(list_entries), ENTRY(sum_outward), ENTRY(entry_matmul), ENTRY(entry_gradient), ENTRY(sum_inward),
     ENTRY(list_by_channel), ENTRY(list_by_pixel), ENTRY(sparse_matmul),
     ENTRY(max_pool), ENTRY(max_unpool), ENTRY(window_sum), ENTRY(window_products),

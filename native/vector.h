@@ -176,6 +176,18 @@ INLINE Bits nonzero_lanes(Vec v) {
 #endif
 }
 
+// The lanes whose bit is set take the first lanes of `v` in turn, and the others are 0.
+INLINE Vec expanded(Vec v, Bits bits) {
+#if defined(__AVX512F__) && LAMELLA_LANES == 16
+    return _mm512_maskz_expand_ps(__mmask16(bits), v);
+#else
+    Vec spread;
+    Bits taken = 0;
+    UNROLLED(i, lanes) spread[i] = v[taken], taken += bits >> i & 1;
+    return (Offset(bits) >> lane_numbers() & 1) != 0 ? spread : Vec{};
+#endif
+}
+
 INLINE bool any_nonzero(const float* x, Int count) {
     Bits found = 0;
     for (Int i = 0; i < count; i += lanes) found |= nonzero_lanes(first(load(x + i), count - i));
@@ -236,6 +248,21 @@ INLINE Vec largest(Vec v) {
 template <int Run, int Half>
 constexpr int interleaved(int lane) {
     return lane / 4 * 4 + Half * 2 + (Run == 1 ? lane / 2 : lane) % 2 + lane / Run % 2 * lanes;
+}
+
+// Lane i of the result is the total of from[i].
+template <int Distance = lanes / 2>
+INLINE Vec totals(const Vec* from) {
+    if constexpr (Distance == 2) {
+        const auto join = []<int Run>(Vec a, Vec b) {
+            return shuffle<interleaved<Run, 0>>(a, b) + shuffle<interleaved<Run, 1>>(a, b);
+        };
+        return join.template operator()<2>(join.template operator()<1>(from[0], from[1]),
+                                           join.template operator()<1>(from[2], from[3]));
+    } else {
+        const Vec a = totals<Distance / 2>(from), b = totals<Distance / 2>(from + Distance);
+        return shuffle<even_blocks<Distance>>(a, b) + shuffle<odd_blocks<Distance>>(a, b);
+    }
 }
 
 // Half a vector of numbers, in both halves.

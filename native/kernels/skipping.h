@@ -49,6 +49,11 @@ KERNEL(mark_columns, const float* x, Int rows, Int columns, Bits* marks) {
     }
 }
 
+// A row's marks for one part of the depth, from two words that lie so far `apart`.
+INLINE std::uint64_t marks_of_part(const Bits* marks, Int apart) {
+    return marks[0] | std::uint64_t(marks[apart]) << marks_in_a_word;
+}
+
 // One part of the depth, for one group of columns.
 struct MarkedPart {
     const float* a;
@@ -86,7 +91,7 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
     const Bits* marks = p.marks;
     const float* a = p.a;
     for (float* c = p.c; rows > 0; --rows, marks += p.mark_row, a += p.a_row, c += p.c_row) {
-        std::uint64_t bits = marks[0] | std::uint64_t(marks[p.mark_word]) << marks_in_a_word;
+        std::uint64_t bits = marks_of_part(marks, p.mark_word);
         if (!bits && p.resume && !finishes) continue;
         if (p.a_row >= far_apart) {
             UNROLLED(line, part_depth / 16) __builtin_prefetch(a + rows_ahead * p.a_row + 16 * line);

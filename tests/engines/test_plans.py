@@ -12,7 +12,7 @@ import lamella as lm
 from bench import families
 from bench.sections import plans as figures
 from lamella.engines.native import sparsity
-from lamella.engines.native.emit import products, skipping, updates, weight_gradients
+from lamella.engines.native.emit import both_gradients, products, skipping, updates, weight_gradients
 from lamella.engines.native.machine import instruction_set
 from lamella.graph.functions import FUNCTIONS
 from lamella.graph.value import BINARY_FUNCTIONS
@@ -81,7 +81,9 @@ def test_skipping_zeros_gives_the_same_bits(plans):
         ([20, 300, 1200], 3, 2, None),
     ],
 )
-def test_skipping_the_zeros_of_relu_gives_the_same_bits(plans, sizes, rows, batch, clip):
+def test_skipping_the_zeros_of_relu_gives_the_same_bits(plans, monkeypatch, sizes, rows, batch, clip):
+    monkeypatch.setattr(both_gradients, "_GAINS_ON", ())  # Its dot products sum in another order.
+
     def trained_skipping_on(builds):
         layers = [lm.Dense(sizes[1]), lm.Dropout(0.1), lm.Dense(sizes[2]), lm.Dense(sizes[1]), lm.Output(3)]
         net = lm.Network(layers, l2=1e-3, clip=clip, threads=1)

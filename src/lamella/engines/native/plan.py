@@ -118,6 +118,10 @@ class Job(msgspec.Struct, eq=False):
     frames: int = 1  # How many of its rows make an example; see frames.py.
 
 
+# The phases after the first.
+UPDATING, SCORING = 1, 2
+
+
 class Work(msgspec.Struct):
     """What one op comes to: calls over blocks of rows, calls made once, or jobs that run side by side.
 

@@ -9,10 +9,22 @@ from lamella.engines.native.assembly import Slot
 from lamella.engines.native.division import batch_cost
 from lamella.engines.native.emit.builder import Builder, emitter
 from lamella.engines.native.emit.movement import row_order, zeros
-from lamella.engines.native.emit.updates import SCORING, UPDATING, collect_penalties, update_arguments
+from lamella.engines.native.emit.updates import collect_penalties, update_arguments
 from lamella.engines.native.journal import Journal
 from lamella.engines.native.layout import LINE, address_of, round_up
-from lamella.engines.native.plan import COUNT, FAR_APART, ROWS, START, Argument, Buffer, Call, Job, Work
+from lamella.engines.native.plan import (
+    COUNT,
+    FAR_APART,
+    ROWS,
+    SCORING,
+    START,
+    UPDATING,
+    Argument,
+    Buffer,
+    Call,
+    Job,
+    Work,
+)
 from lamella.errors import ModelFileError
 from lamella.graph.value import Value
 from lamella.nn.objective import last_use_name
@@ -194,7 +206,7 @@ def _update_used(plan: Builder, node: Value) -> None:
         rows = {"stride": strip.stride, "width": strip.width, "used": used, "idle": idle}
         calls = [summing, Call("update_used", gradient=gradient, **own, **rows, **settings)]
         calls[1:1] = _journalled(plan, node, used)
-        if plan.claim(own["weights"]) and plan.isa.takes_lines_slowly:
+        if plan.is_shared and plan.isa.takes_lines_slowly:
             sizes = {"stride": strip.stride, "width": strip.width}
             calls.insert(
                 -1, Call("evict_used", far_apart=FAR_APART, used=used, table=own["weights"], **sizes)

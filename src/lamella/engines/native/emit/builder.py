@@ -86,6 +86,8 @@ class Builder:
         self.constants: list[NDArray[Any]] = []
         self.buffers: dict[object, Buffer] = {}
         self.parts: dict[Value, Parts] = {}
+        # For a node whose work has been begun with an earlier one's, what emits the rest.
+        self.remainders: dict[Value, Callable[[], None]] = {}
         self.readers: dict[Value, list[Value]] = {node: [] for node in self.nodes}
         self.learned: set[Value] = set()  # What depends on a parameter.
         for node in self.nodes:
@@ -101,7 +103,10 @@ class Builder:
         for node in self.nodes:
             self.division = self._folded.get(node, whole)
             self._cost = batch_cost(node, self.division.capacity)
-            EMITTERS[node.op](self, node)
+            if node in self.remainders:
+                self.remainders[node]()
+            else:
+                EMITTERS[node.op](self, node)
         self.division = whole
         if self._folded:
             note_frames(self.works)
@@ -190,13 +195,18 @@ class Builder:
         waits = [self[source.inputs[1]] for source in node.inputs if source.op == "after"]
         self.add_work(Work("rows" if over_rows else "once", list(calls), waits=waits))
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether several threads will do the work."""
+        return self.division.parallel and self.threads > 1
+
     def claim(self, place: Pointer) -> Pointer | None:
         """Memory that a product is to take from other threads' caches ahead of time, if there are any."""
-        return place if self.division.parallel and self.threads > 1 else None
+        return place if self.is_shared else None
 
-    def claim_weight(self, place: Pointer | None) -> dict[str, Argument]:
+    def claim_weight(self, place: Pointer) -> dict[str, Argument]:
         """A product's arguments for a part of a weight that its task goes on to update."""
-        return {"claim": place and self.claim(place), "by_storing": self.isa.takes_lines_slowly}
+        return {"claim": self.claim(place), "by_storing": self.isa.takes_lines_slowly}
 
     def bands(self, most: int) -> int:
         """Into how many bands to cut each example, where there are too few examples for the threads."""

@@ -37,16 +37,18 @@ def skipping_part(plan: Builder, node: Value, parts: Parts) -> list[Call]:
     ]
 
 
-def skipping_tiles(plan: Builder, node: Value, consume: Consumer | None) -> list[Job]:
-    """As `in_tiles`, or no jobs if skipping would not gain."""
+def skipping_tiles(plan: Builder, node: Value, consume: Consumer | None) -> Work | None:
+    """As `in_tiles`, or None if skipping would not gain."""
     (x, g), panels = node.inputs, node.attrs["panels"]
     steps = plan.division.capacity * node.attrs["patches"].count
     if _skips_input(plan, node, right := Panels(steps, g.width, panels.width)):
-        return _by_input(plan, node, right, consume)
+        return Work("split", jobs=_by_input(plan, node, right, consume))
     right = Panels.of((steps, x.width), plan.isa)
     fits = _is_dense(node) and steps >= _SHALLOWEST_TRANSPOSED and skipping.gains_at_half(plan, right)
-    wide = panels.count >= _TASKS
-    return _by_gradient(plan, node, right, consume) if fits and wide and is_half_zeros(g) else []
+    if not fits or panels.count < _TASKS or not is_half_zeros(g):
+        return None
+    overwrites = [plan.array(node.attrs["weight"])] if consume else []
+    return Work("split", jobs=_by_gradient(plan, node, right, consume), overwrites=overwrites)
 
 
 def _is_dense(node: Value) -> bool:
@@ -79,9 +81,8 @@ def _by_input(plan: Builder, node: Value, right: Panels, consume: Consumer | Non
                 "k": depth,
             }
             target = {"c": out if consume else out + start, "c_panel": stride, "n": round_up(columns, width)}
-            if consume:
-                # No other thread reads the weight of a first layer.
-                weight = None if "sparse" in node.attrs else plan.array(node.attrs["weight"]) + start
+            if consume and "sparse" not in node.attrs:  # No other thread reads the weight of a first layer.
+                weight = plan.array(node.attrs["weight"]) + start
                 target |= plan.claim_weight(weight) | {"claim_panel": panels.stride}
             made = [
                 Call(

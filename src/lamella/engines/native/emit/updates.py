@@ -8,8 +8,11 @@ from lamella.engines.native.emit.weight_gradients import in_tiles, is_consumed_i
 from lamella.engines.native.layout import LINE, round_up
 from lamella.engines.native.plan import (
     ROW_TASKS,
+    SCORING,
     START,
     STEPS_DONE,
+    TASK,
+    UPDATING,
     Argument,
     Buffer,
     Call,
@@ -22,17 +25,13 @@ from lamella.engines.native.plan import (
 from lamella.graph.value import Value
 from lamella.nn.updaters import ClipValue
 
-UPDATING, SCORING = 1, 2
-
 
 @emitter("update")
 def _update(plan: Builder, node: Value) -> None:
     """Inputs: the gradient, and perhaps a factor for it. The node's buffer holds each tile's penalty."""
     gradient, parts = node.inputs[0], plan.parts.get(node.inputs[0])
-    price = batch_cost(node, 1)
     if is_consumed_in_tiles(plan, gradient):
-        jobs = in_tiles(plan, gradient, _updater(plan, node, {}))
-        price += batch_cost(gradient, plan.division.capacity)
+        work = in_tiles(plan, gradient, _updater(plan, node, {}))
     else:
         in_parts = parts is not None and gradient not in plan.buffers
         source = parts.buffer if parts and in_parts else plan[gradient]
@@ -41,10 +40,10 @@ def _update(plan: Builder, node: Value) -> None:
         )
         piece = round_up(max(PIECE, gradient.size // 32), LINE) if plan.division.parallel else gradient.size
         jobs = tiled(gradient.size, piece, lambda first, count: update(first, count, source + first))
-    collect_penalties(plan, node, jobs)
-    is_claimed = any("claim" in call.arguments for job in jobs for call in job.calls)
-    overwrites = [] if is_claimed else [plan.array(node.attrs["name"])]
-    plan.add_work(Work("split", jobs=jobs, cost=price, phase=UPDATING, overwrites=overwrites))
+        work = Work("split", jobs=jobs, phase=UPDATING, overwrites=[plan.array(node.attrs["name"])])
+    collect_penalties(plan, node, work.jobs)
+    work.cost += batch_cost(node, 1)
+    plan.add_work(work)
 
 
 def _updater(plan: Builder, node: Value, parts: dict[str, Argument]) -> Consumer:
@@ -93,8 +92,10 @@ def collect_penalties(plan: Builder, node: Value, jobs: list[Job]) -> None:
         for job in jobs:
             for call in job.calls:
                 if call.kernel in ("update", "update_used"):
-                    call.arguments["penalty"] = penalties + START + (penalties.size - job.items.start)
-                    penalties.size += len(job.items)
+                    assert job.tile in (1, job.block)
+                    own = START + -job.items.start if job.tile == 1 else TASK
+                    call.arguments["penalty"] = penalties + own + penalties.size
+                    penalties.size += len(job.items[:: job.tile])
 
 
 @emitter("assign")

@@ -5,7 +5,9 @@ from math import gcd
 import numpy as np
 from msgspec.structs import replace
 
+from lamella.engines.native.division import batch_cost
 from lamella.engines.native.emit import forms
+from lamella.engines.native.emit.both_gradients import both_in_tiles, input_gradient_with
 from lamella.engines.native.emit.builder import Builder, Consumer, Parts, emitter
 from lamella.engines.native.emit.movement import transposed_batch
 from lamella.engines.native.emit.products import panel_arguments, width_arguments
@@ -15,6 +17,7 @@ from lamella.engines.native.patches import Patches
 from lamella.engines.native.plan import (
     COUNT,
     ROWS,
+    UPDATING,
     Argument,
     Buffer,
     Call,
@@ -69,7 +72,7 @@ def is_consumed_in_tiles(plan: Builder, node: Value) -> bool:
 def _weight_gradient(plan: Builder, node: Value) -> None:
     if not goes_in_parts(plan, node):
         if not is_consumed_in_tiles(plan, node):
-            plan.split(in_tiles(plan, node, None))
+            plan.add_work(in_tiles(plan, node, None))
         return
     parts = plan.parts[node] = plan.new_parts(node.size)
     if not (pieces := _formed_part(plan, node, parts)):
@@ -184,12 +187,18 @@ def _into_panels(plan: Builder, panels: Panels) -> dict[str, Argument]:
     return {"c_rows": plan.spaced(panels.rows, panels.width), "c_panel": panels.stride, "zero_padding": True}
 
 
-def in_tiles(plan: Builder, node: Value, consume: Consumer | None) -> list[Job]:
-    """Jobs that compute the gradient a tile at a time, and hand each to `consume` or else store it."""
-    (x, g), patches, panels = node.inputs, node.attrs["patches"], node.attrs["panels"]
+def in_tiles(plan: Builder, node: Value, consume: Consumer | None) -> Work:
+    """Work that computes the gradient a tile at a time, and hands each to its updater, `consume`, or else stores it."""
+    if other := input_gradient_with(plan, node):
+        return both_in_tiles(plan, node, other, consume)
     form = _form(plan, node)
-    if form == "plain" and (found := skipping_tiles(plan, node, consume)):
-        return found
+    work = skipping_tiles(plan, node, consume) if form == "plain" else None
+    work = work or Work("split", jobs=_tiles(plan, node, form, consume))
+    return replace(work, cost=batch_cost(node, plan.division.capacity), phase=UPDATING if consume else 0)
+
+
+def _tiles(plan: Builder, node: Value, form: Form, consume: Consumer | None) -> list[Job]:
+    (x, g), patches, panels = node.inputs, node.attrs["patches"], node.attrs["panels"]
     depth, steps = ROWS * patches.count, plan.division.capacity * patches.count
     tile, height = panels.width, _tile_height(panels, steps)
     packed_g = Buffer(steps_in(form, steps) * tile, local=True)

@@ -1,0 +1,70 @@
+"""A dense layer behind a ReLU gets its weight's gradient and its input's in one pass."""
+
+import pytest
+from agreement import INSTRUCTION_SETS, assert_engines_agree, labels, normal, ragged
+
+import lamella as lm
+from lamella import ops
+from lamella.engines.native.emit import both_gradients
+
+
+@pytest.fixture(autouse=True)
+def on_every_build(monkeypatch):
+    monkeypatch.setattr(both_gradients, "_GAINS_ON", INSTRUCTION_SETS)
+
+
+def stages_with(plans, kernel):
+    return [
+        at
+        for at, stage in enumerate(plans[-1])
+        if any(c.kernel == kernel for j in stage.jobs for c in j.calls)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "rows", "batch"),
+    [((411, 193), 3, 2), ((37, 1301), 100, 65), ((259, 272), 150, 129), ((601, 333), 47, 33)],
+)
+@pytest.mark.parametrize("between", [[], [lm.Dropout(0.3)]], ids=["plain", "dropout"])
+def test_gradients(plans, sizes, rows, batch, between):
+    layers = [lm.Dense(sizes[0]), *between, lm.Dense(sizes[1], "tanh"), lm.Output(3)]
+    assert_engines_agree(layers, normal(rows, 7), labels(rows, classes=3), batch_size=batch)
+    assert stages_with(plans, "both_gradients")
+
+
+@pytest.mark.parametrize("norm", [lm.LayerNorm, lm.BatchNorm])
+@pytest.mark.parametrize("clip", [None, lm.ClipNorm(0.1), lm.ClipValue(0.01)], ids=repr)
+def test_steps_with_penalties_and_limits(plans, norm, clip):
+    layers = [lm.Dense(215, "identity", bias=False), norm(activation="relu"), lm.Dense(230), lm.Output(250)]
+    settings = {"updater": lm.Nesterovs(0.05), "l1": 1e-4, "l2": 1e-3, "clip": clip}
+    assert_engines_agree(layers, normal(90, 7), labels(90, classes=250), batch_size=37, **settings)
+    assert len(stages_with(plans, "both_gradients")) == 2
+
+
+def test_steps_of_sequences(plans):
+    layers = [lm.Dense(201), lm.Dense(403, "tanh"), lm.GlobalAvgPool(), lm.Output(3)]
+    assert_engines_agree(layers, ragged([5, 1, 4, 5, 2, 3, 5], 3), labels(7, classes=3), batch_size=4)
+    assert stages_with(plans, "both_gradients")
+
+
+class Beside(lm.Layer):
+    """The ReLU's result also goes round the product."""
+
+    def lower(self, x, scope):
+        weight = scope.parameter("weight", (x.width, x.width), normal(x.width, x.width) / 20)
+        return ops.matmul(x, weight) + x
+
+
+class Twice(lm.Layer):
+    """One weight meets a ReLU's result and another value, and both products have the same gradient."""
+
+    def lower(self, x, scope):
+        weight = scope.parameter("weight", (x.width, 250), normal(x.width, 250) / 20)
+        return ops.matmul(ops.unary("relu", x), weight) + ops.matmul(x, weight)
+
+
+@pytest.mark.parametrize(("layer", "activation"), [(Beside(), "relu"), (Twice(), "identity")], ids=repr)
+def test_values_and_weights_that_are_used_again(plans, layer, activation):
+    layers = [lm.Dense(227, activation), layer, lm.Output(3)]
+    assert_engines_agree(layers, normal(60, 7), labels(60, classes=3), batch_size=25, updater=lm.Sgd(0.1))
+    assert bool(stages_with(plans, "both_gradients")) == isinstance(layer, Beside)
