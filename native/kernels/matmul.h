@@ -15,7 +15,7 @@ namespace {
 constexpr int widest_tile = registers == 32 ? 4 : 3;
 
 constexpr int tile_rows(int vectors, Form form = Form::plain) {
-    if (form == Form::crossed) return vectors == 3 ? 7 : 8;
+    if (form == Form::crossed) return vectors == 3 ? 7 : vectors == 2 ? 11 : 8;
     return registers == 32 ? (vectors == 4 ? 6 : 8) : 10 - 2 * vectors;
 }
 
@@ -210,7 +210,8 @@ __attribute__((noinline)) void multiply_tiles(const Product& p, Int row, Int til
 template <int Vectors, Form F>
 void multiply_panel(const Product& p, Int rows) {
     constexpr int tallest = tile_rows(Vectors, F);
-    const Int tiles = (rows + tallest - 1) / tallest, height = Bits(rows) / Bits(tiles),
+    constexpr int usual = tallest > 9 ? 9 : tallest;  // A taller one only beats two short ones.
+    const Int tiles = rows <= tallest ? 1 : (rows + usual - 1) / usual, height = Bits(rows) / Bits(tiles),
               taller = rows - height * tiles;
     const auto take = [&]<int Rows>(Int row, Int count) {
         // A function runs over several tiles at once, since it would wait for the stores of a single one.

@@ -1,8 +1,8 @@
 // Recurrent cells over time, forward and backward. With H units and G gates:
 //   projected, gates, their gradients: (rows, steps, G * H)    out, previous, g: (rows, steps, H)
 //   state: (rows, H), or (rows, 2 * H) with an LSTM's cell     lengths: (rows)
-//   memory: (rows, steps, 3 * H), an LSTM's cell before, after, and activated; or (rows, steps, H), what a
-//   GRU's reset gate multiplies
+//   memory: (rows, steps, H), an LSTM's cell before the step, or what a GRU's reset gate multiplies. With
+//   peepholes it is twice as wide, and has the cell after the step too.
 // Everything is 0 at the steps past a row's length.
 #pragma once
 
@@ -14,7 +14,9 @@ namespace {
 CHOICES(Cell, simple, gru, lstm);
 
 constexpr Int gate_count(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
-constexpr Int memory_count(Cell cell) { return cell == Cell::lstm ? 3 : cell == Cell::gru ? 1 : 0; }
+constexpr Int memory_count(Cell cell, bool extra) {
+    return (cell != Cell::simple) + (cell == Cell::lstm && extra);
+}
 
 // The two usual functions are inlined; the others cost a call.
 struct Squash {
@@ -72,20 +74,20 @@ struct CellStep {
                 put(state, 1, i, after), put(product, 0, i, leave);
                 if (!gates) continue;
                 put(gates, 0, i, enter), put(gates, 1, i, forget), put(gates, 2, i, leave);
-                put(gates, 3, i, candidate), put(memory, 0, i, before), put(memory, 1, i, after);
+                put(gates, 3, i, candidate), put(memory, 0, i, before);
+                if (extra) put(memory, 1, i, after);
             }
         }
     }
 
-    INLINE void close(Cell cell, const float* product, float* state, float* out, float* gates,
-                      float* memory) const {
+    INLINE void close(Cell cell, const float* product, float* state, float* out, float* gates) const {
         for (Int i = 0; i < units; i += lanes) {
             const Vec shown = squash(cell == Cell::lstm ? get(state, 1, i) : get(product, 0, i));
             const Vec h = cell == Cell::lstm  ? get(product, 0, i) * shown
                           : cell == Cell::gru ? shown + get(product, 1, i) * (get(state, 0, i) - shown)
                                               : shown;
             put(state, 0, i, h), put(out, 0, i, h);
-            if (gates) put(cell == Cell::lstm ? memory : gates, cell == Cell::simple ? 0 : 2, i, shown);
+            if (gates && cell != Cell::lstm) put(gates, cell == Cell::simple ? 0 : 2, i, shown);
         }
     }
 
@@ -108,11 +110,12 @@ struct CellStep {
                     put(d_product, 2, i, d_candidate * reset);
             } else {
                 const Vec enter = get(gates, 0, i), forget = get(gates, 1, i), leave = get(gates, 2, i);
-                const Vec candidate = get(gates, 3, i), shown = get(memory, 2, i);
+                const Vec candidate = get(gates, 3, i), before = get(memory, 0, i);
+                const Vec shown = squash(forget * before + enter * candidate);
                 const Vec d_leave = gate.slope(dh * shown, leave);
                 const Vec dc = get(carried, 1, i) + squash.slope(dh * leave, shown) + peek(2, i, d_leave);
                 const Vec d_enter = gate.slope(dc * candidate, enter),
-                          d_forget = gate.slope(dc * get(memory, 0, i), forget);
+                          d_forget = gate.slope(dc * before, forget);
                 put(dx, 0, i, d_enter), put(dx, 1, i, d_forget), put(dx, 2, i, d_leave);
                 put(dx, 3, i, squash.slope(dc * enter, candidate));
                 put(carried, 1, i, dc * forget + peek(0, i, d_enter) + peek(1, i, d_forget));
@@ -151,7 +154,7 @@ KERNEL(recur, Cell cell, Unary activation, float alpha, Unary gate_activation, f
        Int units, Int width, const float* input_weight, Int input_width, Form input_form, const float* bias,
        Int features, const Offset* x_rows, Int chunk) {
     const CellStep cell_step{units, {activation, alpha}, {gate_activation, gate_alpha}, extra};
-    const Int wide = gate_count(cell) * units, remembered = memory_count(cell) * units;
+    const Int wide = gate_count(cell) * units, remembered = memory_count(cell, extra) * units;
     const Int depth = steps_in(input_form, features);
     float* const window = product + rows * wide;
     Int opening = steps;  // the first step that the window holds
@@ -186,7 +189,7 @@ KERNEL(recur, Cell cell, Unary activation, float alpha, Unary gate_activation, f
             for (Int row = 0, at = time; row < rows; ++row, at += steps) {
                 if (float(time) < lengths[row]) {
                     step.close(cell, product + row * wide, state + row * state_size, out + at * units,
-                               kept(gates, at, wide), kept(memory, at, remembered));
+                               kept(gates, at, wide));
                 } else {
                     fill(0, out + at * units, units);
                     if (gates)
@@ -207,15 +210,16 @@ KERNEL(recur, Cell cell, Unary activation, float alpha, Unary gate_activation, f
 }
 
 // transposed: (G * H, H) in panels of `width`. carried: working space like the state, all zeros at first.
-// d_product is the gradient of h times the weight; except in a GRU it is the same array as d_projected.
-// state_rows, left_rows: where the rows of `carried` and of `d_product` begin.
+// d_projected may be the same array as gates. d_product is the gradient of h times the weight; except in a
+// GRU it is the same array as d_projected. state_rows, left_rows: where the rows of `carried` and of
+// `d_product` begin.
 KERNEL(recur_gradient, Cell cell, Unary activation, float alpha, Unary gate_activation, float gate_alpha,
        Int reverse, const float* g, const float* transposed, const float* extra, const float* lengths,
        const float* gates, const float* memory, const float* previous, float* carried, float* d_projected,
        float* d_product, Form form, float* room, const Offset* state_rows, const Offset* left_rows,
        const Offset* counting, Int rows, Int steps, Int units, Int width) {
     const CellStep cell_step{units, {activation, alpha}, {gate_activation, gate_alpha}, extra};
-    const Int wide = gate_count(cell) * units, remembered = memory_count(cell) * units;
+    const Int wide = gate_count(cell) * units, remembered = memory_count(cell, extra) * units;
     for (Int step = 0; step < steps; ++step) {
         const Int time = reverse ? step : steps - 1 - step;
         for (Int row = 0; row < rows; ++row) {

@@ -84,7 +84,7 @@ def test_zeros_give_exactly_zero_and_a_row_the_same_bits_among_any_others():
     whole = net.output(x)
     assert not whole[3].any()
     assert not whole[:, 5].any()
-    for rows in (1, 2, 17):
+    for rows in (1, 2, 9, 10, 11, 17):
         np.testing.assert_array_equal(net.output(x[:rows]), whole[:rows])
 
 

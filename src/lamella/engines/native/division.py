@@ -65,7 +65,7 @@ def _fewest_rows(nodes: Sequence[Value], capacity: int, trains: bool) -> int:
     """How many rows a task should have, where a row meets a weight only once at a time."""
     recurrent = max((node.inputs[1].size for node in nodes if node.op == "recurrent"), default=0)
     if recurrent:
-        is_distant = recurrent > _CACHED_WEIGHTS or not trains
+        is_distant = 2 * recurrent > _CACHED_WEIGHTS or not trains  # The input's weight shares the cache.
         return max(min(_AMPLE_RECURRENT_ROWS if is_distant else 0, capacity // 2), _FEWEST_ROWS)
     if all(len(node.shape) == 1 for node in nodes if node.op in ("matmul", "conv2d", "winograd")):
         return _AMPLE_DENSE_ROWS if trains and capacity >= 2 * _AMPLE_DENSE_ROWS else _FEWEST_ROWS

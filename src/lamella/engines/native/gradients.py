@@ -201,7 +201,7 @@ class _Rules:
         projected, weight = node.inputs[:2]
         (steps, units), cell = node.shape, node.attrs["cell"]
         previous = saved(node, "previous", node.shape)
-        memory = saved(node, "memory", (steps, units * (3 if cell == "lstm" else 1)))
+        memory = saved(node, "memory", (steps, units * (2 if cell == "lstm" and len(node.inputs) > 4 else 1)))
         if node not in self.joint:
             kept = (saved(node, "gates", projected.shape), memory, previous)
             inputs = (g, weight, *kept, *node.inputs[3:])
@@ -213,7 +213,7 @@ class _Rules:
         if at == 4 and cell == "gru":
             return compose.columns(ops.batch_sum(d_product, keep=1), 2 * units, 3 * units)
         if at == 4:
-            seen = ops.concat([compose.columns(memory, 0, units), compose.columns(memory, 0, 2 * units)])
+            seen = ops.concat([compose.columns(memory, 0, units), memory])
             return ops.batch_sum(compose.columns(d_projected, 0, 3 * units) * seen, keep=1)
         return d_projected if at == 0 else None
 

@@ -59,9 +59,10 @@ def _forward(plan: Builder, node: Value) -> None:
     projected, weight, start, lengths = node.inputs[:4]
     cell, state_size = _cell(plan, node, weight)
     state = plan.by_product(node, "state", state_size)
+    extra = plan[node.inputs[4]] if len(node.inputs) in (5, 7) else None
     sizes = {
         "gates": node.shape[0] * weight.width,
-        "memory": node.size * (3 if node.attrs["cell"] == "lstm" else 1),
+        "memory": node.size * (2 if node.attrs["cell"] == "lstm" and extra else 1),
         "previous": node.size,
     }
     kept = {what: plan.by_product(node, what, size) for what, size in sizes.items() if plan.is_saved(node)}
@@ -72,7 +73,7 @@ def _forward(plan: Builder, node: Value) -> None:
         "weight": forms.right(plan, weight, form),
         "width": panels.width,
         "lengths": plan[lengths],
-        "extra": plan[node.inputs[4]] if len(node.inputs) in (5, 7) else None,
+        "extra": extra,
         **_left(plan, node.width, state_size, form),
         **(_projection(plan, node) if "projects" in node.attrs else {"chunk": 0}),
     }
@@ -89,7 +90,8 @@ def _backward(plan: Builder, node: Value) -> None:
     g, weight, gates, memory, previous, lengths = node.inputs[:6]
     cell, state_size = _cell(plan, node, weight)
     flipped = Panels.of(weight.shape[::-1], plan.isa, few_rows=True)
-    carried, out = Buffer(state_size, batched=True), plan.result(node)
+    carried = Buffer(state_size, batched=True)
+    out = plan.buffers[node] = plan[gates]  # Nothing else reads them, and their lines are at hand.
     d_product = plan.by_product(node, "product", node.size) if node.attrs["cell"] == "gru" else out
     inputs = {
         "g": plan[g],
