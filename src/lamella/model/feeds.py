@@ -24,6 +24,7 @@ from lamella.model.state import Model
 from lamella.nn.layers import Embedding, EmbeddingBag
 from lamella.nn.lowering import lengths_name
 from lamella.nn.record import Blueprint, InputPort
+from lamella.resources import thread_count
 
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ def input_feeds(model: Model, examples: Examples, *, warns: bool = True) -> dict
     blueprint, feeds = model.blueprint, {}
     for port in blueprint.inputs:
         data, name = examples.inputs[port.name], _called(blueprint, port)
-        x, largest = checked_input(blueprint, port, data)
+        x, largest = checked_input(blueprint, port, data, thread_count(model.placement.threads))
         feeds[port.name] = x
         if warns and not has_ranges(port):  # Those say more, column by column.
             _judge_scale(port, name, largest, x.size)
@@ -87,7 +88,9 @@ def renumbered(rows: Rows) -> Iterator[None]:
         raise type(error)(re.sub(r"\b(in row|^Row) (\d+)", own, str(error), count=1)) from None
 
 
-def checked_input(blueprint: Blueprint, port: InputPort, data: Dataset) -> tuple[NDArray[Any], float]:
+def checked_input(
+    blueprint: Blueprint, port: InputPort, data: Dataset, threads: int = 1
+) -> tuple[NDArray[Any], float]:
     """One input as a feed, and its largest absolute value."""
     if isinstance(held := data.held["x"], Entries):
         if (fitting := entries.shaped(held, port.shape, port.sequence)) is None:
@@ -97,7 +100,7 @@ def checked_input(blueprint: Blueprint, port: InputPort, data: Dataset) -> tuple
     if data.lengths is not None and _has_values(x, padding := np.arange(x.shape[1]) >= data.lengths[:, None]):
         x = x.copy()  # What the caller pads with, NaN perhaps, is no part of the data.
         x[padding] = 0
-    return x, checked_magnitude(x, _called(blueprint, port), port.takes_gaps, port.columns)
+    return x, checked_magnitude(x, _called(blueprint, port), port.takes_gaps, port.columns, threads)
 
 
 def _has_values(x: NDArray[Any], padding: NDArray[np.bool_]) -> bool:

@@ -35,10 +35,10 @@ def as_numbers(y: NDArray[Any]) -> NDArray[Any] | None:
 
 
 def checked_magnitude(
-    x: NDArray[Any], name: str, gaps: bool = False, columns: Sequence[str] | None = None
+    x: NDArray[Any], name: str, gaps: bool = False, columns: Sequence[str] | None = None, threads: int = 1
 ) -> float:
     """The largest absolute value. Infinity is refused by its row, and so is NaN unless `gaps` are allowed."""
-    if 0 <= (largest := quick_magnitude(x)) <= LARGEST:
+    if 0 <= (largest := quick_magnitude(x, threads)) <= LARGEST:
         return largest
     x = as_feed(x) if x.dtype == np.float16 else x  # LARGEST overflows it.
     largest, rows = 0.0, max(_PIECE // max(x[0].size, 1), 1)

@@ -16,7 +16,7 @@ from lamella.engines.native.fusion import Use, fuse, simplify
 from lamella.engines.native.machine import instruction_set
 from lamella.engines.native.plan import Job
 from lamella.engines.native.ramps import with_ramps
-from lamella.engines.native.results import SMALLEST_RECYCLED, new_result
+from lamella.engines.native.recycling import SMALLEST_RECYCLED, recycled
 from lamella.engines.native.schedule import Stage, schedule
 from lamella.engines.native.sparsity import SparsityProbe, mark_sparse
 from lamella.engines.native.step import handed_back, training_step
@@ -128,7 +128,7 @@ class _Predictor:
         executable, capacity, slots = self.plans.get(rows) or self._plan(feeds, rows)
         if executable.prepared:
             self.engine.store.refresh(executable.prepared)
-        empty = new_result if rows * self.largest >= SMALLEST_RECYCLED else np.empty
+        empty = recycled if rows * self.largest >= SMALLEST_RECYCLED else np.empty
         results = [empty((rows, *shape), np.float32) for shape in self.shapes]
         arrays = [feeds[which] if kind == "feed" else results[which] for kind, which in slots]
         position = 0

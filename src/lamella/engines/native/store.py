@@ -12,6 +12,7 @@ from lamella.engines.native import _core
 from lamella.engines.native.journal import Bookmark, Journal
 from lamella.engines.native.layout import Panels, allocate
 from lamella.engines.native.machine import InstructionSet
+from lamella.engines.native.recycling import recycled
 from lamella.errors import SpecError
 from lamella.forking import ProcessLock
 from lamella.graph.value import Shape, Value, ancestry
@@ -112,7 +113,11 @@ class Store:
 
     def snapshot(self) -> Snapshot:
         """What `restore` takes. Every number has just been found finite."""
-        copies = {name: array.copy() for name, array in self._without_journals().items()}
+        arrays, copies = self._without_journals(), {}
+        room = recycled((sum(array.size for array in arrays.values()),), np.float32)
+        for name, array in arrays.items():
+            copies[name], room = room[: array.size], room[array.size :]
+            copies[name][:] = array
         return copies, {journal: journal.bookmark() for journal in self.journals.values()}
 
     def restore(self, snapshot: Snapshot) -> None:

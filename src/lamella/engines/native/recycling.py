@@ -1,7 +1,7 @@
-"""The arrays that a forward pass hands back.
+"""Memory for the arrays that each call needs anew: a forward pass's results, and a `fit`'s snapshots.
 
 The system's first touch of fresh memory can take as long as the products that fill it. So the memory of one large
-result is kept for the next, once the result and every view of it are gone.
+array is kept for the next, once the array and every view of it are gone.
 """
 
 import collections
@@ -20,7 +20,7 @@ SMALLEST_RECYCLED, _LARGEST = 1 << 20, 1 << 25
 _spare: collections.deque[NDArray[np.float32]] = collections.deque(maxlen=1)
 
 
-def new_result(shape: Shape, dtype: type[np.float32]) -> NDArray[np.float32]:
+def recycled(shape: Shape, dtype: type[np.float32]) -> NDArray[np.float32]:
     """Like `np.empty`."""
     size = math.prod(shape)
     if not SMALLEST_RECYCLED <= size <= _LARGEST:

@@ -1,4 +1,4 @@
-"""Large results share memory only once nothing can see the earlier one."""
+"""Large results and snapshots share memory only once nothing can see the earlier one."""
 
 import subprocess
 import sys
@@ -48,3 +48,15 @@ net, x = lm.Network([lm.Output(1100)], input_shape=3), np.ones((1000, 3))
 copy = (held := net.output(x)).copy()
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "True"
+
+
+def test_a_snapshot_keeps_its_memory_from_results_and_other_snapshots():
+    net, x = lm.Network([lm.Dense(1100), lm.Output(1100, "mse")], updater=lm.Sgd(1.0)), normal(1000, 3)
+    net.fit(x[:9], normal(9, 1100))
+    engine, expected = net._model.engine, net.output(x).copy()
+    snapshot = engine.snapshot()
+    for seed in (1, 2):
+        net.fit(x[:9], normal(9, 1100, seed=seed))
+        assert not np.array_equal(net.output(x), expected)
+    engine.restore(snapshot)
+    np.testing.assert_array_equal(net.output(x), expected)
