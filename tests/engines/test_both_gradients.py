@@ -47,6 +47,16 @@ def test_steps_of_sequences(plans):
     assert stages_with(plans, "both_gradients")
 
 
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding", "is_dense"),
+    [(1, 1, 0, True), (1, 2, 0, False), (2, 2, 0, False), (3, 2, 1, False)],
+)
+def test_of_convolutions_only_those_of_one_pixel_are_dense(plans, kernel, stride, padding, is_dense):
+    layers = [lm.Conv2D(221, 1), lm.Conv2D(200, kernel, stride, padding), lm.Output(3)]
+    assert_engines_agree(layers, normal(9, 4, 2, 3), labels(9, classes=3))
+    assert bool(stages_with(plans, "both_gradients")) == is_dense
+
+
 class Beside(lm.Layer):
     """The ReLU's result also goes round the product."""
 

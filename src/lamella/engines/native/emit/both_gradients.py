@@ -39,17 +39,16 @@ def input_gradient_with(plan: Builder, node: Value) -> Value | None:
     (x, g), panels = node.inputs, node.attrs["panels"]
     is_large = panels.columns >= _FEWEST_COLUMNS and panels.size >= _SMALLEST_WEIGHT
     gains = is_large and plan.isa.name in _GAINS_ON and is_half_zeros(x)
-    if not gains or not node.attrs["patches"].is_plain or panels.rows != x.width:
-        return None
-    if forms.of_weight(plan, panels, 1, may_cross=False) == "paired":
+    if not gains or forms.of_weight(plan, panels, 1, may_cross=False) == "paired":
         return None
     for other in plan.readers[g]:
         if other.op == "input_gradient" and other.inputs[1].attrs["name"] == node.attrs["weight"]:
+            # A convolution's x may be a copy of its patches, whose gradient is not the one that is wanted.
+            is_dense = other.shape == x.shape and other.attrs["patches"].is_plain and panels.rows == x.width
             # The weight is updated early, so only the forward product may read it besides.
             is_alone = len(plan.readers[other.inputs[1]]) == 2
-            return (
-                other if is_alone and other not in plan.buffers and "activation" not in other.attrs else None
-            )
+            is_open = other not in plan.buffers and "activation" not in other.attrs
+            return other if is_dense and is_alone and is_open else None
     return None
 
 
