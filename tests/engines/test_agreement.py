@@ -38,6 +38,7 @@ def test_dense_at_awkward_sizes(features, hidden, classes, batch, extra_rows):
         (65, 64, [257, 401, 130]),
         (70, 70, [1500, 20, 900]),
         (600, 520, [65, 200, 190]),
+        (129, 70, [20, 130, 611]),
     ],
 )
 def test_wide_layers_divided_between_threads(rows, batch, sizes):

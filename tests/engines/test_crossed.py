@@ -52,6 +52,12 @@ def test_all_three_products_of_dense_layers(plans, sizes, rows, batch):
     assert most_crossed(plans) == {"form_rows", "pack", "transpose", "matmul"}
 
 
+def test_a_small_batch_crosses_only_the_gradient_of_a_wide_layers_input(plans):
+    layers = [lm.Dense(197, "tanh"), lm.Dense(230, "tanh"), lm.Output(3)]
+    assert_engines_agree(layers, normal(40, 7), labels(40, classes=3), batch_size=33)
+    assert crossed(plans[-1]) == {"form_rows", "transpose", "matmul"}
+
+
 def test_recurrent_layers(plans):
     layers = [lm.GRU(97, sequences=True), lm.LSTM(101), lm.Output(3)]
     lengths = [9 - row % 9 for row in range(23)]

@@ -53,7 +53,7 @@ def input_gradient_with(plan: Builder, node: Value) -> Value | None:
 
 
 def _group(plan: Builder, panels: Panels) -> int:
-    """How many panels the kernel takes at once."""
+    """How many panels the kernel takes at once, by its `widest_of_both`."""
     return (8 if plan.isa.lanes == 16 else 6) * plan.isa.lanes // panels.width
 
 

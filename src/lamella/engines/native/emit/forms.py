@@ -16,16 +16,19 @@ from lamella.graph.value import Value
 _NARROWEST_PAIRED = 32
 # The same for crossing them, and the rows that a training step needs to make up for it.
 _NARROWEST_CROSSED, _FEWEST_CROSSED_ROWS = 96, 96
+# A weight that is transposed anyway takes the form at less cost, so from this width on fewer rows will do.
+_AMPLE_WIDTH, _FEWEST_ROWS_IF_TRANSPOSED = 192, 32
 _BOUNDED = ("tanh", "sigmoid", "softsign", "hard_tanh", "hard_sigmoid", "hard_sigmoid6")
 _SMOOTH = ("gelu", "gelu_tanh", "swish")
 
 
-def of_weight(plan: Builder, weight: Panels, windows: int, may_cross: bool) -> Form:
+def of_weight(plan: Builder, weight: Panels, windows: int, may_cross: bool, transposed: bool = False) -> Form:
     """The form for a weight that meets so many rows of each example."""
     narrowest = min(weight.rows, weight.columns)
     if plan.store.bfloat16 and narrowest >= _NARROWEST_PAIRED:
         return "paired"
-    repays = not plan.trains or plan.division.capacity * windows >= _FEWEST_CROSSED_ROWS
+    fewest = _FEWEST_ROWS_IF_TRANSPOSED if transposed and narrowest >= _AMPLE_WIDTH else _FEWEST_CROSSED_ROWS
+    repays = not plan.trains or plan.division.capacity * windows >= fewest
     gains = plan.isa.has_free_adders and narrowest >= _NARROWEST_CROSSED and repays
     return "crossed" if gains and may_cross else "plain"
 
