@@ -12,7 +12,8 @@ constexpr Int marks_in_a_word = 32;
 constexpr Int part_depth = 2 * marks_in_a_word;
 // The processor does not foresee rows that lie so many numbers apart, so they are fetched ahead.
 constexpr Int far_apart = 256, rows_ahead = 3;
-constexpr int widest_group = lanes == 16 ? 8 : 12;  // in vectors
+// In vectors. A narrow last group would take as long as a full one, so it joins the one before if it can.
+constexpr int widest_group = lanes == 16 ? 9 : 12, widest_last_group = lanes == 16 ? 10 : 14;
 
 // x: (rows, columns). marks: (rows, words), a bit for each number that is not zero, and then bits of 0.
 KERNEL(mark_rows, const float* x, Int rows, Int columns, Bits* marks, Int words) {
@@ -136,11 +137,12 @@ __attribute__((noinline)) void multiply_marked(const MarkedPart& p, Int rows) {
 KERNEL(skipping_matmul, const float* a, Int a_row, Int a_step, const Bits* marks, Int mark_row, Int mark_word,
        const float* b, Int b_step, Int b_panel, float* c, Int c_row, Int c_panel, Int m, Int n, Int k,
        Int width, Int group, Int resume, float* claim, Int claim_panel, Int by_storing, FINISH_PARAMETERS) {
-    for (Int column = 0, panel = 0; column < n; column += group, panel += group / width) {
-        const Int columns = least(group, n - column), vectors = (columns + lanes - 1) / lanes;
+    for (Int column = 0, panel = 0, columns; column < n; column += columns, panel += group / width) {
+        columns = n - column <= widest_last_group * lanes ? n - column : group;
+        const Int vectors = (columns + lanes - 1) / lanes;
         void (*multiply)(const MarkedPart&, Int) = nullptr;
         with_constant<2, widest_tile>(width / lanes, [&]<int PerPanel>() {
-            with_constant<1, widest_group>(
+            with_constant<1, widest_last_group>(
                 vectors, [&]<int Vectors>() { multiply = multiply_marked<Vectors, PerPanel>; });
         });
         const Finish finish = FINISH.from(column, panel * c_panel);
