@@ -184,7 +184,8 @@ INLINE Vec expanded(Vec v, Bits bits) {
     Vec spread;
     Bits taken = 0;
     UNROLLED(i, lanes) spread[i] = v[taken], taken += bits >> i & 1;
-    return (Offset(bits) >> lane_numbers() & 1) != 0 ? spread : Vec{};
+    const Ints own = 1 << lane_numbers();
+    return (own & Offset(bits)) != 0 ? spread : Vec{};
 #endif
 }
 
