@@ -2,9 +2,11 @@
 
 import base64
 import itertools
+import json
 import marshal
 import os
 import sys
+import tracemalloc
 import zipfile
 
 import h5py
@@ -205,6 +207,23 @@ def test_hdf5_that_leads_elsewhere_or_is_vast(make, message, tmp_path):
         make(group, "bias:0", other)
     with pytest.raises(lm.ModelFileError, match=message):
         lm.load(path)
+
+
+def test_a_width_that_is_only_stated_takes_no_memory_for_a_norms_gains(tmp_path):
+    norm = {"name": "norm", "axis": -1, "epsilon": 1e-3, "scale": False, "center": False}
+    layer = {"class_name": "LayerNormalization", "config": norm | {"batch_input_shape": [None, 2**27]}}
+    with h5py.File(path := tmp_path / "vast.h5", "w") as file:
+        file.attrs["keras_version"] = "2.15.0"
+        file.attrs["model_config"] = json.dumps({"class_name": "Sequential", "config": {"layers": [layer]}})
+        file.create_group("model_weights").attrs["layer_names"] = ["norm"]
+        file.create_group("model_weights/norm").attrs["weight_names"] = []
+    tracemalloc.start()
+    try:
+        with pytest.raises(lm.ModelFileError, match="too large for memory|limit"):
+            lm.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only a forked child inherits the mishap")
