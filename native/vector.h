@@ -241,6 +241,17 @@ INLINE Vec total(Vec v) {
     return across(v, [](Vec a, Vec b) { return a + b; });
 }
 
+// Lane i of the result is the total of from[i].
+template <int Distance = 1>
+INLINE Vec totals(const Vec* from) {
+    if constexpr (Distance == lanes) {
+        return *from;
+    } else {
+        const Vec a = totals<2 * Distance>(from), b = totals<2 * Distance>(from + Distance);
+        return shuffle<even_blocks<Distance>>(a, b) + shuffle<odd_blocks<Distance>>(a, b);
+    }
+}
+
 INLINE Vec largest(Vec v) {
     return across(v, [](Vec a, Vec b) { return most(a, b); });
 }
@@ -249,21 +260,6 @@ INLINE Vec largest(Vec v) {
 template <int Run, int Half>
 constexpr int interleaved(int lane) {
     return lane / 4 * 4 + Half * 2 + (Run == 1 ? lane / 2 : lane) % 2 + lane / Run % 2 * lanes;
-}
-
-// Lane i of the result is the total of from[i].
-template <int Distance = lanes / 2>
-INLINE Vec totals(const Vec* from) {
-    if constexpr (Distance == 2) {
-        const auto join = []<int Run>(Vec a, Vec b) {
-            return shuffle<interleaved<Run, 0>>(a, b) + shuffle<interleaved<Run, 1>>(a, b);
-        };
-        return join.template operator()<2>(join.template operator()<1>(from[0], from[1]),
-                                           join.template operator()<1>(from[2], from[3]));
-    } else {
-        const Vec a = totals<Distance / 2>(from), b = totals<Distance / 2>(from + Distance);
-        return shuffle<even_blocks<Distance>>(a, b) + shuffle<odd_blocks<Distance>>(a, b);
-    }
 }
 
 // Half a vector of numbers, in both halves.

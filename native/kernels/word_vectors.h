@@ -30,17 +30,6 @@ struct Word {
     Offset row, keep;
 };
 
-// Lane i is the total of sums[i].
-template <int Distance = lanes / 2>
-INLINE Vec totals(Vec* sums) {
-    UNROLLED(i, Distance) {
-        const Vec upper = sums[i], lower = sums[i + Distance];
-        sums[i] = shuffle<even_blocks<Distance>>(upper, lower) + shuffle<odd_blocks<Distance>>(upper, lower);
-    }
-    if constexpr (Distance > 1) return totals<Distance / 2>(sums);
-    return sums[0];
-}
-
 // The rows that some inputs are to tell apart. The first is the right one if `has_target`, and the rest are
 // noise.
 struct Outputs {
