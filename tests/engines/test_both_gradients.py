@@ -5,20 +5,12 @@ from agreement import INSTRUCTION_SETS, assert_engines_agree, labels, normal, ra
 
 import lamella as lm
 from lamella import ops
-from lamella.engines.native.emit import both_gradients
+from lamella.engines.native.emit import skipping
 
 
 @pytest.fixture(autouse=True)
 def on_every_build(monkeypatch):
-    monkeypatch.setattr(both_gradients, "_GAINS_ON", INSTRUCTION_SETS)
-
-
-def stages_with(plans, kernel):
-    return [
-        at
-        for at, stage in enumerate(plans[-1])
-        if any(c.kernel == kernel for j in stage.jobs for c in j.calls)
-    ]
+    monkeypatch.setattr(skipping, "_GAINS_AT_HALF", INSTRUCTION_SETS)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +21,7 @@ def stages_with(plans, kernel):
 def test_gradients(plans, sizes, rows, batch, between):
     layers = [lm.Dense(sizes[0]), *between, lm.Dense(sizes[1], "tanh"), lm.Output(3)]
     assert_engines_agree(layers, normal(rows, 7), labels(rows, classes=3), batch_size=batch)
-    assert stages_with(plans, "both_gradients")
+    assert "both_gradients" in plans.kernels()
 
 
 @pytest.mark.parametrize("norm", [lm.LayerNorm, lm.BatchNorm])
@@ -38,13 +30,14 @@ def test_steps_with_penalties_and_limits(plans, norm, clip):
     layers = [lm.Dense(215, "identity", bias=False), norm(activation="relu"), lm.Dense(230), lm.Output(250)]
     settings = {"updater": lm.Nesterovs(0.05), "l1": 1e-4, "l2": 1e-3, "clip": clip}
     assert_engines_agree(layers, normal(90, 7), labels(90, classes=250), batch_size=37, **settings)
-    assert len(stages_with(plans, "both_gradients")) == 2
+    stages = [{call.kernel for job in stage.jobs for call in job.calls} for stage in plans[-1]]
+    assert sum("both_gradients" in kernels for kernels in stages) == 2
 
 
 def test_steps_of_sequences(plans):
     layers = [lm.Dense(201), lm.Dense(403, "tanh"), lm.GlobalAvgPool(), lm.Output(3)]
     assert_engines_agree(layers, ragged([5, 1, 4, 5, 2, 3, 5], 3), labels(7, classes=3), batch_size=4)
-    assert stages_with(plans, "both_gradients")
+    assert "both_gradients" in plans.kernels()
 
 
 @pytest.mark.parametrize(
@@ -54,7 +47,7 @@ def test_steps_of_sequences(plans):
 def test_of_convolutions_only_those_of_one_pixel_are_dense(plans, kernel, stride, padding, is_dense):
     layers = [lm.Conv2D(221, 1), lm.Conv2D(200, kernel, stride, padding), lm.Output(3)]
     assert_engines_agree(layers, normal(9, 4, 2, 3), labels(9, classes=3))
-    assert bool(stages_with(plans, "both_gradients")) == is_dense
+    assert ("both_gradients" in plans.kernels()) == is_dense
 
 
 class Beside(lm.Layer):
@@ -77,4 +70,4 @@ class Twice(lm.Layer):
 def test_values_and_weights_that_are_used_again(plans, layer, activation):
     layers = [lm.Dense(227, activation), layer, lm.Output(3)]
     assert_engines_agree(layers, normal(60, 7), labels(60, classes=3), batch_size=25, updater=lm.Sgd(0.1))
-    assert bool(stages_with(plans, "both_gradients")) == isinstance(layer, Beside)
+    assert ("both_gradients" in plans.kernels()) == isinstance(layer, Beside)

@@ -83,7 +83,7 @@ def test_skipping_zeros_gives_the_same_bits(plans):
     ],
 )
 def test_skipping_the_zeros_of_relu_gives_the_same_bits(plans, monkeypatch, sizes, rows, batch, clip):
-    monkeypatch.setattr(both_gradients, "_GAINS_ON", ())  # Its dot products sum in another order.
+    monkeypatch.setattr(both_gradients, "_FEWEST_COLUMNS", np.inf)  # Its dot products sum in another order.
 
     def trained_skipping_on(builds):
         layers = [lm.Dense(sizes[1]), lm.Dropout(0.1), lm.Dense(sizes[2]), lm.Dense(sizes[1]), lm.Output(3)]

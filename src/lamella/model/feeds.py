@@ -36,10 +36,10 @@ _PIECE = 1 << 16
 
 def input_feeds(model: Model, examples: Examples, *, warns: bool = True) -> dict[str, NDArray[Any]]:
     """The inputs and their lengths, in the shapes that the graph has. If it `warns`, it does so of their scale."""
-    blueprint, feeds = model.blueprint, {}
+    blueprint, threads, feeds = model.blueprint, thread_count(model.placement.threads), {}
     for port in blueprint.inputs:
         data, name = examples.inputs[port.name], _called(blueprint, port)
-        x, largest = checked_input(blueprint, port, data, thread_count(model.placement.threads))
+        x, largest = checked_input(blueprint, port, data, threads)
         feeds[port.name] = x
         if warns and not has_ranges(port):  # Those say more, column by column.
             _judge_scale(port, name, largest, x.size)

@@ -27,8 +27,6 @@ from lamella.engines.native.plan import (
 from lamella.engines.native.sparsity import is_half_zeros
 from lamella.graph.value import Value
 
-# The builds on which it has been timed.
-_GAINS_ON = ("avx2", "avx512")
 _TASKS = 16
 # With fewer columns, turning the input's gradient back costs more than was saved.
 _FEWEST_COLUMNS, _SMALLEST_WEIGHT = 192, 40 * 1024
@@ -38,7 +36,7 @@ def input_gradient_with(plan: Builder, node: Value) -> Value | None:
     """The input's gradient, if it is to be made with this gradient of a weight."""
     (x, g), panels = node.inputs, node.attrs["panels"]
     is_large = panels.columns >= _FEWEST_COLUMNS and panels.size >= _SMALLEST_WEIGHT
-    gains = is_large and plan.isa.name in _GAINS_ON and is_half_zeros(x)
+    gains = is_large and skipping.gains_on(plan.isa) and is_half_zeros(x)
     if not gains or forms.of_weight(plan, panels, 1, may_cross=False) == "paired":
         return None
     for other in plan.readers[g]:

@@ -7,9 +7,9 @@ from lamella.engines.native.emit.movement import copy
 from lamella.engines.native.emit.weight_gradients import in_tiles, is_consumed_in_tiles
 from lamella.engines.native.layout import LINE, round_up
 from lamella.engines.native.plan import (
+    PASSED,
     ROW_TASKS,
     SCORING,
-    START,
     STEPS_DONE,
     TASK,
     UPDATING,
@@ -93,7 +93,7 @@ def collect_penalties(plan: Builder, node: Value, jobs: list[Job]) -> None:
             for call in job.calls:
                 if call.kernel in ("update", "update_used"):
                     assert job.tile in (1, job.block)
-                    own = START + -job.items.start if job.tile == 1 else TASK
+                    own = TASK * (job.block // job.tile) + PASSED
                     call.arguments["penalty"] = penalties + own + penalties.size
                     penalties.size += len(job.items[:: job.tile])
 
