@@ -1,10 +1,9 @@
 """SciPy's sparse matrices, and ragged bags, on their way through a Network."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from agreement import assert_engines_agree, labels, normal
+from peaks import peak_of
 from scipy import sparse
 
 import lamella as lm
@@ -28,15 +27,6 @@ def wide(rows, columns, each=20):
         (np.ones(codes.size, np.float32), codes.ravel(), np.arange(rows + 1) * each), (rows, columns)
     )
     return x, codes[:, 0] % 3
-
-
-def peak_of(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.fixture(scope="module", params=["on sparse", "on dense"])

@@ -2,11 +2,11 @@
 
 import re
 import struct
-import tracemalloc
 
 import numpy as np
 import pytest
 from dl4j_recordings import load, rewritten
+from peaks import peak_of_refusing
 
 import lamella as lm
 from lamella.errors import ModelFileError
@@ -101,10 +101,4 @@ def test_a_size_in_the_json_allocates_nothing(recorded, tmp_path, name, key):
 
     path = rewritten(recorded(name), tmp_path / "model.zip", configuration=enlarged)
     lm.load(recorded("penalties"))  # so that no import is counted
-    tracemalloc.start()
-    try:
-        with pytest.raises(ModelFileError):
-            lm.load(path)
-        assert tracemalloc.get_traced_memory()[1] < 1 << 20
-    finally:
-        tracemalloc.stop()
+    assert peak_of_refusing(path) < 1 << 20

@@ -6,7 +6,6 @@ import json
 import marshal
 import os
 import sys
-import tracemalloc
 import zipfile
 
 import h5py
@@ -14,6 +13,7 @@ import numpy as np
 import pytest
 from keras_files import content, listed, recording, unpacked, with_layer
 from onnx_graphs import outputs, run
+from peaks import peak_of_refusing
 
 import lamella as lm
 
@@ -217,13 +217,7 @@ def test_a_width_that_is_only_stated_takes_no_memory_for_a_norms_gains(tmp_path)
         file.attrs["model_config"] = json.dumps({"class_name": "Sequential", "config": {"layers": [layer]}})
         file.create_group("model_weights").attrs["layer_names"] = ["norm"]
         file.create_group("model_weights/norm").attrs["weight_names"] = []
-    tracemalloc.start()
-    try:
-        with pytest.raises(lm.ModelFileError, match="too large for memory|limit"):
-            lm.load(path)
-        assert tracemalloc.get_traced_memory()[1] < 100 << 20
-    finally:
-        tracemalloc.stop()
+    assert peak_of_refusing(path, "too large for memory|limit") < 100 << 20
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only a forked child inherits the mishap")

@@ -1,7 +1,6 @@
 """ONNX files open as networks that answer as their source did, or are refused by name."""
 
 import tarfile
-import tracemalloc
 import warnings
 
 import numpy as np
@@ -9,6 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnx_graphs import RECORDED, Graph, outputs, recording, run
+from peaks import peak_of_refusing
 from PIL import Image
 
 import lamella as lm
@@ -308,13 +308,7 @@ def _normalised(graph):
 def test_a_size_that_is_only_stated_takes_no_memory(shape, build, tmp_path):
     build(graph := Graph("rows", *shape))
     path = graph.saved(tmp_path)
-    tracemalloc.start()
-    try:
-        with pytest.raises(lm.ModelFileError, match="too large for memory|limit"):
-            lm.load(path)
-        assert tracemalloc.get_traced_memory()[1] < 100 << 20
-    finally:
-        tracemalloc.stop()
+    assert peak_of_refusing(path, "too large for memory|limit") < 100 << 20
 
 
 def test_external_data_is_read_only_within_the_models_folder(tmp_path):
