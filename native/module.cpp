@@ -143,10 +143,10 @@ NB_MODULE(_core, module) {
     nb::class_<Program>(module, "Program")
         .def("__init__",
              [](Program* self, nb::bytes patches, nb::bytes calls, nb::bytes tasks, nb::bytes stages,
-                nb::bytes slots, Int batch_size, Int rows_per_task, Int threads, Int scratch_offset,
+                nb::bytes slots, Int batch_size, Int row_tasks, Int threads, Int scratch_offset,
                 Int scratch_bytes, bool shrinks, Int score_slot) {
                  new (self) Program{{records<Patch>(patches), records<Call>(calls), records<Task>(tasks),
-                                     records<Stage>(stages), batch_size, rows_per_task, threads,
+                                     records<Stage>(stages), batch_size, row_tasks, threads,
                                      scratch_offset, scratch_bytes, shrinks},
                                     records<Slot>(slots),
                                     scratch_offset + scratch_bytes * (threads + (threads > 1)),

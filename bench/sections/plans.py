@@ -67,9 +67,9 @@ def _figures(works, stages, division):
     total = elapsed = serial = barriers = 0
     for stage in stages:
         tasks = [
-            sum(prices[id(call)] for call in job.calls) * len(job.items[at : at + job.block]) / len(job.items)
+            sum(prices[id(call)] for call in job.calls) * len(items) / len(job.items)
             for job in stage.jobs
-            for at in range(0, len(job.items), job.block)
+            for items in job.tasks
         ]
         total += sum(tasks)
         if division.parallel and stage.cost >= SMALLEST_THREADED_STAGE and len(tasks) > 1:

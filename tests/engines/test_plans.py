@@ -151,7 +151,7 @@ def test_bands_of_the_batch_give_the_same_bits(monkeypatch, layers, shape, threa
 @pytest.mark.parametrize(("layers", "shape", "batch"), [(LENET, (28, 28, 1), 64), (LENET[-2:], (784,), 128)])
 def test_nearly_all_work_divides_over_sixteen_threads(plans, layers, shape, batch):
     lm.Network(layers, threads=16).fit(normal(batch, *shape), labels(batch, classes=10), batch_size=batch)
-    tasks = [sum(len(job.items[:: job.block]) for job in stage.jobs) for stage in plans[-1]]
+    tasks = [sum(len(job.tasks) for job in stage.jobs) for stage in plans[-1]]
     costs = [stage.cost for stage in plans[-1]]
     assert sum(cost for cost, count in zip(costs, tasks, strict=True) if count >= 16) > 0.95 * sum(costs)
 

@@ -20,7 +20,7 @@ class Program:
         stages: bytes,
         slots: bytes,
         batch_size: int,
-        rows_per_task: int,
+        row_tasks: int,
         threads: int,
         scratch_offset: int,
         scratch_bytes: int,

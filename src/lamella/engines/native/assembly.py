@@ -87,7 +87,7 @@ def assemble(
     threads = threads if writer.is_threaded else 1
     sums = any(call.adds_up_rows for stage in stages for job in stage.jobs for call in job.calls)
     shrinks = threads > 1 and scores < 0 and not sums
-    program = _core.Program(*records, division.capacity, division.block, threads, *space, shrinks, scores)
+    program = _core.Program(*records, division.capacity, division.tasks, threads, *space, shrinks, scores)
     check_memory(program.arena_bytes, division.capacity)
     return program
 
@@ -116,8 +116,8 @@ class _Writer:
             first_call = len(self.calls) // (3 + _core.max_words)
             for call in job.calls:
                 self._add_call(call, job)
-            for number, start in enumerate(job.items[:: job.block]):
-                stop = min(start + job.block, job.items.stop)
+            for number, items in enumerate(job.tasks):
+                start, stop = items.start, items.stop
                 record = (
                     first_call,
                     len(job.calls),

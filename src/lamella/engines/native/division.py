@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
+from lamella.engines.native.layout import round_up
 from lamella.engines.native.plan import Job
 from lamella.graph.value import Value
 
@@ -79,13 +81,13 @@ def _fewest_for_attention(nodes: Sequence[Value]) -> int:
 
 
 class Division(msgspec.Struct, frozen=True):
-    """A batch of up to `capacity` rows, `block` to a task and `tile` to a pass.
+    """A batch of up to `capacity` rows in nearly equal `tasks`, which take `tile` rows to a pass.
 
     If that leaves most threads idle, work that sums nothing over rows takes only `finer` rows to a task.
     """
 
     capacity: int
-    block: int
+    tasks: int
     tile: int
     parallel: bool
     frames: int = 1
@@ -101,7 +103,10 @@ class Division(msgspec.Struct, frozen=True):
         )
         fewest = _fewest_rows(nodes, capacity, trains=weights > 0)
         wanted = min(max(total // _SMALLEST_TASK, 2), _MOST_ROW_TASKS, capacity // fewest) if parallel else 1
-        block = -(-capacity // (1 << max(int(wanted), 1).bit_length() - 1))
+        tasks = 1 << max(int(wanted), 1).bit_length() - 1
+        block = -(-capacity // tasks)
+        # Further tasks of that height would only add parts to each sum, but two or four threads must get equal shares.
+        tasks = min(tasks, round_up(-(-capacity // block), 4))
         widest = max(node.size for node in nodes if node.batched and node.op not in ("saved", "patch_rows"))
         # A forward pass keeps nothing for later, so more of it fits.
         numbers = _NUMBERS_IN_A_PASS * (1 if weights else 2)
@@ -109,14 +114,19 @@ class Division(msgspec.Struct, frozen=True):
         passes = max(min(passes, block // fewest), 1)
         finer = -(-capacity // max(min(int(total // _SMALLEST_TASK), threads), 1))
         gains = parallel and finer < block and 2 * finer <= block + 1
-        return cls(capacity, block, -(-block // passes), parallel, finer=finer if gains else 0)
+        return cls(capacity, tasks, -(-block // passes), parallel, finer=finer if gains else 0)
 
     @property
-    def tasks(self) -> int:
-        """How many tasks a full batch makes."""
-        return -(-self.capacity // self.block)
+    def block(self) -> int:
+        """How many rows the largest task has."""
+        return -(-self.capacity // self.tasks)
 
     def job(self, sums: bool = False) -> Job:
         """An empty job over the batch's rows, whose calls may add those up if it `sums`."""
-        rows, block = range(self.capacity), self.block if sums else self.finer or self.block
-        return Job([], rows, block, min(self.tile, block), self.capacity, over_rows=True, frames=self.frames)
+        if self.finer and not sums:
+            return replace(self.job_of(self.finer), tile=min(self.tile, self.finer))
+        return replace(self.job_of(self.block), tile=self.tile, shares=self.tasks)
+
+    def job_of(self, rows: int) -> Job:
+        """An empty job that takes so many rows to a task, in one pass."""
+        return Job([], range(self.capacity), rows, rows, self.capacity, over_rows=True, frames=self.frames)

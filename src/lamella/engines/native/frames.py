@@ -27,7 +27,8 @@ def divisions(nodes: Sequence[Value], capacity: int, threads: int) -> tuple[Divi
         folded = [node for node in frames if frames[node] == count]
         own = replace(Division.of(folded, capacity * count), frames=count, parallel=whole.parallel)
         if not all(node.batched for node in folded):  # A sum over the batch has a part for each task.
-            own = replace(own, block=whole.block * count, tile=min(own.tile, whole.block * count))
+            own = replace(own, tasks=whole.tasks)
+            own = replace(own, tile=min(own.tile, own.block))
         found |= dict.fromkeys(folded, own)
     return whole, found
 

@@ -53,7 +53,7 @@ def lay_out(stages: list[Stage], division: Division) -> Memory:
         for buffer in private:
             lives.pop(buffer, None)
     rows = division.job()
-    tasks = len(rows.items[:: rows.block])
+    tasks = len(rows.tasks)
     own = {
         buffer: lives.pop(buffer)
         for buffer in list(lives)
@@ -68,7 +68,7 @@ def lay_out(stages: list[Stage], division: Division) -> Memory:
 
 
 def _is_cut_like(job: Job, rows: Job) -> bool:
-    return job.over_rows and (job.block, job.span, job.frames) == (rows.block, rows.span, 1)
+    return job.over_rows and (job.tasks, job.span, job.frames) == (rows.tasks, rows.span, 1)
 
 
 def _first_fit(lives: Mapping[Buffer, tuple[int, int]], rows: int) -> tuple[dict[Buffer, int], int]:

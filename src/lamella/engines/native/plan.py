@@ -106,6 +106,7 @@ class Job(msgspec.Struct, eq=False):
 
     `span` is the length of the whole range that `items` is part of, and item 0 lies `offset` into that. They
     line up the tasks of different jobs, so that a thread gets the same part of a weight in each.
+    With `shares`, there are so many nearly equal tasks, of which the largest have `block` items.
     """
 
     calls: list[Call]
@@ -116,6 +117,14 @@ class Job(msgspec.Struct, eq=False):
     over_rows: bool = False
     offset: int = 0
     frames: int = 1  # How many of its rows make an example; see frames.py.
+    shares: int = 0
+
+    @property
+    def tasks(self) -> list[range]:
+        """The items of each task."""
+        if self.shares:
+            return [self.items[first : first + size] for first, size in cut(len(self.items), self.shares)]
+        return [self.items[first : first + self.block] for first in range(0, len(self.items), self.block)]
 
 
 # The phases after the first.

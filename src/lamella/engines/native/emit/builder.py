@@ -219,7 +219,7 @@ class Builder:
         if len(bands) == 1:
             return self.add(node, *bands[0])
         capacity = self.division.capacity
-        each = replace(self.division.job(), block=1, tile=1, span=len(bands) * capacity)
+        each = replace(self.division.job_of(1), span=len(bands) * capacity)
         return self.split(
             [replace(each, calls=calls, offset=at * capacity) for at, calls in enumerate(bands)]
         )

@@ -85,7 +85,7 @@ def _column_jobs(
     if height == capacity:
         return tiled(right.columns, tile, lambda first, columns: calls(first, columns, ROWS))
     # As jobs over rows, the bands end where a short batch does.
-    bands = replace(plan.division.job(), block=height, tile=height, span=len(firsts) * capacity)
+    bands = replace(plan.division.job_of(height), span=len(firsts) * capacity)
     return [
         replace(bands, calls=calls(first, min(tile, right.columns - first), COUNT), offset=number * capacity)
         for number, first in enumerate(firsts)
@@ -180,9 +180,8 @@ def _product(plan: Builder, node: Value) -> None:
     elif by_columns:
         plan.split(_column_jobs(plan, panels, group, patches.count, calls))
     elif apart:  # One panel cannot be shared out, but it can meet many rows at once.
-        job = plan.division.job()
-        rows = max(job.block, min(-(-examples // plan.threads), _ROWS_THAT_HIDE_A_WEIGHT))
-        plan.split([replace(job, calls=calls(0, node.width, COUNT), block=rows, tile=rows)])
+        rows = max(plan.division.job().block, min(-(-examples // plan.threads), _ROWS_THAT_HIDE_A_WEIGHT))
+        plan.split([replace(plan.division.job_of(rows), calls=calls(0, node.width, COUNT))])
     else:
         plan.add(node, *calls(0, node.width, COUNT))
 
