@@ -40,10 +40,14 @@ def distinct(labels: ArrayLike, what: str) -> tuple[tuple[Label, ...], NDArray[A
     array = _column(labels, what)
     # Piece by piece, since sorting all rows at once takes several times their memory.
     pieces = np.array_split(array, len(array) // _PIECE + 1)
-    if array.dtype.kind in "iu" and array.size and 0 <= array.min() <= array.max() <= 255:
-        present = np.any([np.bincount(piece.astype(np.intp), minlength=256) for piece in pieces], axis=0)
-        positions = (np.cumsum(present) - 1).astype(np.uint8)
-        return tuple(np.flatnonzero(present).tolist()), np.concatenate([positions[piece] for piece in pieces])
+    if array.dtype.kind in "iu" and array.min() >= 0 and (largest := int(array.max())) < _PIECE:
+        present = np.zeros(largest + 1, bool)
+        for piece in pieces:
+            present[piece] = True
+        numbers = np.flatnonzero(present)
+        positions = np.zeros(largest + 1, np.min_scalar_type(len(numbers) - 1))
+        positions[numbers] = np.arange(len(numbers))
+        return tuple(numbers.tolist()), np.concatenate([positions.take(piece) for piece in pieces])
     if array.dtype.kind in "biufU":
         found = _unique(np.concatenate([_unique(piece) for piece in pieces]))
         small = np.min_scalar_type(len(found))
@@ -113,6 +117,8 @@ def positions_among(
     values: tuple[Label, ...], classes: tuple[Label, ...], what: str
 ) -> tuple[tuple[Label, ...], Codes]:
     """As `encode`, for labels that are already distinct."""
+    if values == classes:
+        return classes, np.arange(len(classes))
     position = {label: index for index, label in enumerate(classes)}
     if not all(value in position for value in values):
         position = _same_values(values, classes) | position

@@ -1,17 +1,18 @@
 import json
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from peaks import peak_of
 from pytest import approx
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from lamella.errors import DataError, LamellaError, SpecError
 from lamella.evaluation import Evaluation, choose_threshold, decide
+from lamella.labels import distinct
 
 PUBLISHED = np.array(
     [
@@ -161,14 +162,24 @@ def test_users_text_stays_text():
     assert "\x1b" not in str(result)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "largest"), [(np.uint8, 255), (np.int16, 256), (np.uint64, 65_535), (np.int64, 65_536)]
+)
+def test_whole_numbers_of_any_size_are_classes_in_order(dtype, largest):
+    actual = (
+        np.random.default_rng(0).integers(largest - 255 - (largest > 255), largest + 1, 70_000).astype(dtype)
+    )
+    found, codes = distinct(actual, "labels")
+    expected, positions = np.unique(actual, return_inverse=True)
+    assert found == tuple(expected.tolist())
+    np.testing.assert_array_equal(codes, positions)
+
+
 def test_many_classes_print_briefly_in_linear_memory():
     actual = np.arange(20_000)
     result = Evaluation.from_labels(actual, actual // 2 * 2)
-    tracemalloc.start()
+    assert peak_of(lambda: str(result)) < 20e6
     lines = str(result).splitlines()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 20e6
     assert len(lines) < 60
     assert max(map(len, lines)) <= 100
     with pytest.raises(DataError, match="16,384 classes"):
