@@ -146,8 +146,8 @@ NB_MODULE(_core, module) {
                 nb::bytes slots, Int batch_size, Int row_tasks, Int threads, Int scratch_offset,
                 Int scratch_bytes, bool shrinks, Int score_slot) {
                  new (self) Program{{records<Patch>(patches), records<Call>(calls), records<Task>(tasks),
-                                     records<Stage>(stages), batch_size, row_tasks, threads,
-                                     scratch_offset, scratch_bytes, shrinks},
+                                     records<Stage>(stages), batch_size, row_tasks, threads, scratch_offset,
+                                     scratch_bytes, shrinks},
                                     records<Slot>(slots),
                                     scratch_offset + scratch_bytes * (threads + (threads > 1)),
                                     score_slot};

@@ -94,18 +94,22 @@ KERNEL(untake, const float* g, const Offset* columns, float* x_gradient, Int row
     }
 }
 
-// codes: (count). table: (vocabulary, width). out: (count, width), zeros for a code outside the table.
-KERNEL(lookup, const float* codes, const float* table, float* out, Int count, Int vocabulary, Int width) {
+// codes: (rows, steps). table: (vocabulary, width). out: (rows, steps, width), zeros for a code outside the
+// table, and past a row's length if there are `lengths`.
+KERNEL(lookup, const float* codes, const float* lengths, const float* table, float* out, Int rows, Int steps,
+       Int vocabulary, Int width) {
     const auto row_of = [=](Int i) {
         return codes[i] >= 0 && double(codes[i]) < double(vocabulary) ? table + Int(codes[i]) * width
                                                                       : nullptr;
     };
     constexpr Int ahead = 16;
-    for (Int i = 0; i < count; ++i, out += width) {
-        if (const float* coming = i + ahead < count ? row_of(i + ahead) : nullptr)
-            for (Int at = 0; at < width + 15; at += 16) __builtin_prefetch(coming + at);
-        const float* const row = row_of(i);
-        row ? copy_run(row, out, width) : fill(0, out, width);
+    for (Int row = 0, i = 0; row < rows; ++row) {
+        for (Int step = 0; step < steps; ++step, ++i, out += width) {
+            if (const float* coming = i + ahead < rows * steps ? row_of(i + ahead) : nullptr)
+                for (Int at = 0; at < width + 15; at += 16) __builtin_prefetch(coming + at);
+            const float* const vector = !lengths || float(step) < lengths[row] ? row_of(i) : nullptr;
+            vector ? copy_run(vector, out, width) : fill(0, out, width);
+        }
     }
 }
 

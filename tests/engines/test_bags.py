@@ -1,12 +1,12 @@
 """Bags and lazy tables: against arithmetic in NumPy, the dense rule, and the float64 reference."""
 
 import json
-import tracemalloc
 import zipfile
 
 import numpy as np
 import pytest
 from agreement import assert_engines_agree, labels, normal
+from peaks import peak_of
 
 import lamella as lm
 
@@ -68,6 +68,23 @@ def test_a_lazy_embedding(reader):
     x = bags([150, 3, *[90] * 30], 2000, strays=0)
     layers, settings = [lm.Embedding(2000, 33), *reader, lm.Output(3)], {"l2": 0.01, "clip": lm.UnitNorm()}
     assert_engines_agree(layers, x, labels(32, classes=3), batch_size=16, **settings)
+
+
+@pytest.mark.parametrize("lazy", [True, False])
+def test_a_lookup_writes_the_zeros_past_the_end(plans, lazy):
+    """A padded window reads them, where the padding's code has a vector of its own."""
+    layers = [
+        lm.Embedding(40, 19, lazy=lazy),
+        lm.Conv1D(6, 5, padding="same"),
+        lm.GlobalAvgPool(),
+        lm.Output(3),
+    ]
+    x = bags([9, 1, 12, 7, 3, 12, 11], 40, strays=0)
+    assert_engines_agree(layers, x, labels(7, classes=3), batch_size=4)
+    calls = [call for stage in plans[-1] for job in stage.jobs for call in job.calls]
+    assert any(call.kernel == "lookup" and call.arguments["lengths"] for call in calls)
+    masks = [call for call in calls if call.kernel == "binary" and call.arguments["n3"] == 19]
+    assert len(masks) == (0 if lazy else 1)
 
 
 def test_a_bag_that_shares_its_input_is_padded():
@@ -206,11 +223,7 @@ def test_a_row_that_overflows_is_seen_without_reading_the_table():
 
 def test_a_short_fit_copies_no_large_table():
     _, train = large_table()
-    tracemalloc.start()
-    train()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 70_000 * 16 * 4 / 2
+    assert peak_of(train) < 70_000 * 16 * 4 / 2
 
 
 @pytest.mark.parametrize("inner", [lm.Embedding(50, 20, sequences=False), lm.EmbeddingBag(50, 3)], ids=repr)

@@ -14,6 +14,7 @@ from lamella.engines.native.maxima import operands, pooled_early
 from lamella.engines.native.patches import Pair, Patches
 from lamella.engines.native.recomputing import recompute
 from lamella.engines.native.sparsity import is_half_zeros
+from lamella.engines.native.tables import into_lookup
 from lamella.engines.native.winograd import Tiling, can_tile
 from lamella.graph import ops
 from lamella.graph.rewrite import rewrite
@@ -111,7 +112,7 @@ def _fuse(use: Use, node: Value, read_once: ReadOnce) -> Value:
             scale = np.full(node.width, node.inputs[1].attrs["array"])
             return finished(first, {"scale": ops.constant(scale), "offset": ops.constant(0 * scale)})
         case "binary":
-            return _into_neighbour(_without_idle_work(node), read_once)
+            return into_lookup(node) or _into_neighbour(_without_idle_work(node), read_once)
         case "sum" if node.attrs["axis"] == 0 and read_once(first):
             return _as_one_step(node)
         case "batch_sum" if first.op == "unpool" and len(node.shape) <= 1:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from lamella.engines.native.maxima import operands
 from lamella.graph import ops
 from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value, ancestry
@@ -28,17 +29,35 @@ def with_bags(outputs: Sequence[Value]) -> list[Value]:
     return rewritten
 
 
-def _pooled_lookup(node: Value) -> Value | None:
-    """The lazy lookup whose steps this node adds up, as `compose.masked` leaves them."""
-    if node.op != "sum" or node.attrs["axis"] or node.inputs[0].attrs.get("function") != "keep":
+def _unmasked(node: Value, codes: Value) -> Value:
+    """A vector for each code, without the zeros that `compose.masked` has put past the codes' end, if it has."""
+    vectors, valid = operands(node, "keep")
+    index, lengths = operands(valid, "less")
+    if not (vectors and index) or index.op != "step_index" or lengths is not codes.lengths:
+        return node
+    fits = vectors.batched and vectors.shape == (codes.size, node.width) and codes.size == codes.shape[0]
+    return vectors if fits else node
+
+
+def _masked_lookup(node: Value) -> Value | None:
+    """The lookup that this node masks."""
+    if not (vectors := operands(node, "keep")[0]):
         return None
-    vectors, valid = node.inputs[0].inputs
     lookup = vectors.inputs[0] if vectors.op == "reshape" else vectors
-    if lookup.op != "lookup" or not lookup.attrs.get("lazy") or valid.attrs.get("function") != "less":
-        return None
-    codes, (index, lengths) = lookup.inputs[0], valid.inputs
-    fits = vectors.shape == (codes.size, lookup.width) and codes.size == codes.shape[0]
-    return lookup if fits and index.op == "step_index" and lengths is codes.lengths else None
+    fits = lookup.op == "lookup" and lookup.width == node.width
+    return lookup if fits and _unmasked(node, lookup.inputs[0]) is vectors else None
+
+
+def _pooled_lookup(node: Value) -> Value | None:
+    """The lazy lookup whose steps this node adds up."""
+    lookup = _masked_lookup(node.inputs[0]) if node.op == "sum" and not node.attrs["axis"] else None
+    return lookup if lookup and lookup.attrs.get("lazy") else None
+
+
+def into_lookup(node: Value) -> Value | None:
+    """A lookup that writes the zeros past a sequence's end itself, if that is what this node does."""
+    lookup = _masked_lookup(node)
+    return lookup and replace(node, op="lookup", inputs=(*lookup.inputs, node.inputs[1].inputs[1]), attrs={})
 
 
 def _priced(node: Value) -> Value:
@@ -52,7 +71,7 @@ def used_gradient(reader: Value, g: Value) -> tuple[Value, Value]:
     x, table, *lengths = reader.inputs
     summed = reader.op == "bag"
     if not summed and x.lengths is not None:
-        lengths = [x.lengths]
+        lengths, g = [x.lengths], _unmasked(g, x)  # No entry past the end is binned.
     count = x.shape[0] if summed else x.size
     costs = {"cost": 80 * count, "step_cost": count * (200 + 20 * table.width)}
     return Value(

@@ -161,9 +161,10 @@ def _take(plan: Builder, node: Value) -> None:
 
 @emitter("lookup")
 def _lookup(plan: Builder, node: Value) -> None:
-    codes, table = node.inputs
-    sizes = {"count": COUNT * codes.size, "vocabulary": table.shape[0], "width": table.width}
-    plan.add(node, Call("lookup", codes=plan[codes], table=plan[table], out=plan.result(node), **sizes))
+    codes, table = node.inputs[:2]
+    inputs = {"codes": plan[codes], "table": plan[table], "lengths": plan.optional(node, 2)}
+    sizes = {"rows": COUNT, "steps": codes.size, "vocabulary": table.shape[0], "width": table.width}
+    plan.add(node, Call("lookup", out=plan.result(node), **inputs, **sizes))
 
 
 @emitter("lookup_gradient")
