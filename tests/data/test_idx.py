@@ -1,10 +1,10 @@
 import gzip
 import struct
-import tracemalloc
 
 import numpy as np
 import pytest
 from idx_files import idx_bytes, write_idx
+from peaks import peak_of
 
 from lamella.data.idx import read_idx, read_idx_array, read_idx_folder
 from lamella.errors import DataError, FileError
@@ -77,8 +77,4 @@ def test_a_folder_under_other_spellings(tmp_path):
 
 def test_unpacking_makes_no_copy(tmp_path):
     path = write_idx(tmp_path / "x", np.zeros((20_000, 28, 28), np.uint8), packed=True)
-    tracemalloc.start()
-    array = read_idx_array(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1.3 * array.nbytes
+    assert peak_of(lambda: read_idx_array(path)) < 1.3 * 20_000 * 28 * 28

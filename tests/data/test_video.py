@@ -5,7 +5,6 @@ import os
 import pickle
 import sys
 import threading
-import tracemalloc
 import zipfile
 
 import av
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 from clips import counting, lamps_folder, numbers, sliding_folder, write
 from numpy.testing import assert_allclose, assert_array_equal
+from peaks import peak_of
 from PIL import Image
 
 import lamella as lm
@@ -288,11 +288,10 @@ def test_clips_are_the_same_in_memory_on_disk_and_decoded_anew(tmp_path, monkeyp
 
 def test_memory_does_not_grow_with_the_clips(tmp_path, monkeypatch):
     monkeypatch.setattr(shelf, "MOST_IN_MEMORY", 0)
-    path, peaks = write(tmp_path / "a.mp4", counting(4)), []
-    for count in (4, 40):
-        tracemalloc.start()
-        data = lm.read_videos([path] * count, size=256, threads=1)
-        data.split()
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < peaks[0] + 4 * 256 * 256 * 3
+    path = write(tmp_path / "a.mp4", counting(4))
+
+    def peak(count):
+        return peak_of(lambda: lm.read_videos([path] * count, size=256, threads=1).split())
+
+    few = peak(4)
+    assert peak(40) < few + 4 * 256 * 256 * 3

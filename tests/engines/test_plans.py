@@ -1,12 +1,12 @@
 """What the planner promises: its choices never change a result, and it skips what it can."""
 
-import tracemalloc
 from unittest import mock
 
 import numpy as np
 import pytest
 from agreement import INSTRUCTION_SETS, labels, normal
 from guards import guarded
+from peaks import peak_of
 
 import lamella as lm
 from bench import families
@@ -197,11 +197,7 @@ def test_memory_does_not_grow_with_the_number_of_steps():
     net.fit(x, y)
 
     def peak(epochs):
-        tracemalloc.start()
-        net.fit(x, y, epochs=epochs)
-        found = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return found
+        return peak_of(lambda: net.fit(x, y, epochs=epochs))
 
     # A long run holds up to three snapshots where a short one holds one, and a few numbers for each step.
     assert peak(2501) < 3 * peak(1) + 5000 * 200
