@@ -86,7 +86,8 @@ def explain(
         summary: Give each column's importance instead, from up to 500 of the examples.
         settings: Those below; and `keep`, `latest` and the further settings of `workflows.predict` on
             reading.
-        row: Explain only this example, counting from 1. Warnings on the values of others are left out.
+        row: Explain only this example, counting from 1. Warnings on the values of others are left out,
+            unless examples span several rows, as sequences and series do.
         output: The class to explain, or the number of one of several answers. By default the positive or
             likeliest class, or the first answer.
         effort: Work this many times as long, for shares that are nearer the exact ones.
