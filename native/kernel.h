@@ -20,7 +20,7 @@ struct Kernel {
 
 struct KernelTable {
     int lanes;
-    int widest_tile, widest_group;  // in vectors
+    int widest_tile, widest_group, widest_of_both;  // in vectors
     int count;
     const Kernel* kernels;
     float (*magnitude)(const float* values, Int count);

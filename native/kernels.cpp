@@ -79,4 +79,5 @@ constexpr lamella::Kernel kernels[] = {
 }  // namespace
 
 extern "C" constinit const lamella::KernelTable LAMELLA_TABLE{
-    lanes, widest_tile, widest_group, sizeof kernels / sizeof *kernels, kernels, magnitude, multiply_adds};
+    lanes,   widest_tile, widest_group, widest_of_both, sizeof kernels / sizeof *kernels,
+    kernels, magnitude,   multiply_adds};

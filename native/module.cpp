@@ -125,6 +125,7 @@ NB_MODULE(_core, module) {
         .def_ro("lanes", &KernelTable::lanes)
         .def_ro("widest_tile", &KernelTable::widest_tile)
         .def_ro("widest_group", &KernelTable::widest_group)
+        .def_ro("widest_of_both", &KernelTable::widest_of_both)
         .def("kernels",
              [](const KernelTable& table) {
                  nb::list kernels;
@@ -143,10 +144,10 @@ NB_MODULE(_core, module) {
     nb::class_<Program>(module, "Program")
         .def("__init__",
              [](Program* self, nb::bytes patches, nb::bytes calls, nb::bytes tasks, nb::bytes stages,
-                nb::bytes slots, Int batch_size, Int row_tasks, Int threads, Int scratch_offset,
+                nb::bytes slots, Int batch_size, Int full_tasks, Int threads, Int scratch_offset,
                 Int scratch_bytes, bool shrinks, Int score_slot) {
                  new (self) Program{{records<Patch>(patches), records<Call>(calls), records<Task>(tasks),
-                                     records<Stage>(stages), batch_size, row_tasks, threads, scratch_offset,
+                                     records<Stage>(stages), batch_size, full_tasks, threads, scratch_offset,
                                      scratch_bytes, shrinks},
                                     records<Slot>(slots),
                                     scratch_offset + scratch_bytes * (threads + (threads > 1)),

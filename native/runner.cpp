@@ -60,7 +60,8 @@ Int run(const Plan& plan, Int* variables, Int steps, const float* scores) {
     for (done = 0;;) {
         const Int rows = std::min(plan.batch_size, variables[variable::data_rows] - position);
         variables[variable::rows] = rows;
-        variables[variable::row_tasks] = (rows * plan.row_tasks + plan.batch_size - 1) / plan.batch_size;
+        // Task i begins at row batch_size * i / full_tasks, so these begin within a short batch.
+        variables[variable::row_tasks] = (rows * plan.full_tasks + plan.batch_size - 1) / plan.batch_size;
         variables[variable::far_apart] = team.is_far_apart();
         for (const Stage& stage : plan.stages) {
             if (stage.evicts && !variables[variable::far_apart]) continue;

@@ -45,7 +45,7 @@ struct Plan {
     std::vector<Call> calls;
     std::vector<Task> tasks;
     std::vector<Stage> stages;
-    Int batch_size, row_tasks, threads, scratch_offset, scratch_bytes;
+    Int batch_size, full_tasks, threads, scratch_offset, scratch_bytes;
     // Whether all tasks over rows shrink with a short batch, which would change a sum over its rows.
     bool shrinks;
 };

@@ -6,6 +6,7 @@ class KernelTable:
     lanes: int
     widest_tile: int
     widest_group: int
+    widest_of_both: int
     def kernels(self) -> list[tuple[str, str, int]]: ...
     def magnitude(self, array: NDArray[Any], threads: int = 1, /) -> float: ...
     def multiply_adds(self, rounds: int, /) -> float: ...
@@ -20,7 +21,7 @@ class Program:
         stages: bytes,
         slots: bytes,
         batch_size: int,
-        row_tasks: int,
+        full_tasks: int,
         threads: int,
         scratch_offset: int,
         scratch_bytes: int,

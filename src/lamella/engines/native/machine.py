@@ -30,13 +30,14 @@ class InstructionSet(msgspec.Struct, frozen=True):
     """One build of the kernels. `lanes` numbers make a vector.
 
     The matrix kernel takes at most `widest_tile` vectors of a row at once, and the one that skips zeros
-    `widest_group`.
+    `widest_group`. The kernel for both of a layer's gradients takes `widest_of_both`.
     """
 
     name: str
     lanes: int
     widest_tile: int
     widest_group: int
+    widest_of_both: int
     kernels: dict[str, Kernel]
     enumerations: dict[str, list[str]]
 
@@ -67,7 +68,9 @@ def instruction_set() -> InstructionSet:
 @functools.cache
 def _read_table(name: str) -> InstructionSet:
     table = _core.tables[name]
-    found = InstructionSet(name, table.lanes, table.widest_tile, table.widest_group, {}, {})
+    found = InstructionSet(
+        name, table.lanes, table.widest_tile, table.widest_group, table.widest_of_both, {}, {}
+    )
     for kernel, signature, address in table.kernels():
         if address:
             declared = re.findall(

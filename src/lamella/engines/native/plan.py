@@ -168,7 +168,7 @@ def tiled(
 
 
 def cut(total: int, parts: int) -> list[tuple[int, int]]:
-    """The first item and the size of so many nearly equal parts."""
+    """The first item and the size of so many nearly equal parts. native/runner.cpp counts on these edges."""
     edges = [total * part // parts for part in range(parts + 1)]
     return [(first, stop - first) for first, stop in itertools.pairwise(edges)]
 

@@ -51,8 +51,8 @@ def input_gradient_with(plan: Builder, node: Value) -> Value | None:
 
 
 def _group(plan: Builder, panels: Panels) -> int:
-    """How many panels the kernel takes at once, by its `widest_of_both`."""
-    return (8 if plan.isa.lanes == 16 else 6) * plan.isa.lanes // panels.width
+    """How many panels the kernel takes at once."""
+    return plan.isa.widest_of_both * plan.isa.lanes // panels.width
 
 
 def _parts(plan: Builder, panels: Panels) -> list[tuple[int, int]]:
@@ -67,7 +67,10 @@ def _parts(plan: Builder, panels: Panels) -> list[tuple[int, int]]:
 
 
 def both_in_tiles(plan: Builder, node: Value, other: Value, consume: Consumer | None) -> Work:
-    """As `in_tiles`, with the dots from which `other`, the input's gradient, is made when its turn comes."""
+    """As `in_tiles`, with the dots from which `other`, the input's gradient, is made when its turn comes.
+
+    It updates the weight before the other updates, which is safe once the forward product has read it.
+    """
     (x, g), panels, count = node.inputs, node.attrs["panels"], node.attrs["patches"].count
     left, weight, parts = skipping.all_columns_of(plan, x), other.inputs[1], _parts(plan, panels)
     rows, width, group, length = panels.rows, panels.width, _group(plan, panels), left["a_row"]

@@ -86,7 +86,7 @@ class Builder:
         self.constants: list[NDArray[Any]] = []
         self.buffers: dict[object, Buffer] = {}
         self.parts: dict[Value, Parts] = {}
-        # For a node whose work has been begun with an earlier one's, what emits the rest.
+        # For a node whose work has been begun with an earlier one's, what emits the rest, if any is left.
         self.remainders: dict[Value, Callable[[], None]] = {}
         self.readers: dict[Value, list[Value]] = {node: [] for node in self.nodes}
         self.learned: set[Value] = set()  # What depends on a parameter.

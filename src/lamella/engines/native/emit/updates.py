@@ -92,7 +92,8 @@ def collect_penalties(plan: Builder, node: Value, jobs: list[Job]) -> None:
         for job in jobs:
             for call in job.calls:
                 if call.kernel in ("update", "update_used"):
-                    assert job.tile in (1, job.block)
+                    # A task takes its tiles one at a time, or a band of rows in one pass.
+                    assert job.tile in (1, job.block) and not job.shares
                     own = TASK * (job.block // job.tile) + PASSED
                     call.arguments["penalty"] = penalties + own + penalties.size
                     penalties.size += len(job.items[:: job.tile])
