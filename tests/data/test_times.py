@@ -473,4 +473,4 @@ def test_a_stream_of_many_batches_is_read_as_in_memory(tmp_path):
 def test_readings_just_off_the_hour_are_hourly():
     early = pd.to_timedelta(np.random.default_rng(0).integers(-9, 9, 300), "s")
     data = read_series(series(pd.date_range("2023-01-01", periods=300, freq="h") + early).drop(7), window=2)
-    assert data.schema.steps.pace == Pace(3600) and data.x[5, :, -1].tolist() == [6.5, 6.5]
+    assert data.schema.steps.pace == Pace(3600, strict=True) and data.x[5, :, -1].tolist() == [6.5, 6.5]

@@ -33,7 +33,10 @@ _DIGITS = {
 }
 _NIL = re.compile(rf"{_CURRENCY}\s*-|-\s*{_CURRENCY}")  # How accounts write 0.
 _OUTER_CURRENCY = re.compile(rf"^({_CURRENCY})\s*\(")
-_MEASURE = re.compile(r"\s*([-+−]?\d[\d.,\s]*)((?:°|[^\W\d_])(?:[^\W\d_]|[/°²³.]){0,11})\s*")
+_MEASURE = re.compile(
+    r"\s*([-+−]?\d[\d.,\s]*)((?:°|[^\W\d_])(?:[^\W\d_]|[/°²³.]){0,11}(?:(?:(?<=m)|(?<=ft))\^?[23])?)\s*"
+)
+_POWERS = str.maketrans("23", "²³", "^")
 _SIGN = re.compile(rf"%|{_CURRENCY}")
 _CODES = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
 _BOUNDED = re.compile(r"\s*(?:[<>≤≥]=?\s*(\S.*)|(.*\d)\s*\+\s*)")
@@ -110,7 +113,7 @@ def split_unit(text: str) -> tuple[str, str]:
     if sign := _SIGN.search(text):
         return text, _CODES.get(sign[0], sign[0])
     if measure := _MEASURE.fullmatch(text):
-        unit = measure[2].lower().removesuffix(".")
+        unit = measure[2].lower().removesuffix(".").translate(_POWERS)
         return measure[1], unit.removesuffix("s") if len(unit) > 2 else unit
     return text, ""
 

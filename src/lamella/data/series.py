@@ -123,7 +123,7 @@ def _learn(origin: Origin, reading: Reading) -> Scan:
     if scan.schema.steps and scan.schema.steps.id:
         _add_id(scan, scan.schema.steps.id)
     steps = msgspec.structs.replace(
-        steps, id=scan.schema.steps and scan.schema.steps.id, ahead=choose_ahead(table, scan.schema)
+        steps, id=scan.schema.steps and scan.schema.steps.id, ahead=choose_ahead(scan)
     )
     scan.schema = msgspec.structs.replace(scan.schema, steps=steps)
     return scan

@@ -1,5 +1,6 @@
 """Noticing a column whose values lie far from those of training, as they do in another unit."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from lamella.data.notices import Notice
 from lamella.labels import counted
 from lamella.nn.record import InputPort
 
-_SPREADS = 10
+_SPREADS, _FURTHER_AHEAD = 10, 4
 _MARGIN = 0.1
 _FEWEST = 10
 _MOST_NOTICES = 3
@@ -20,6 +21,13 @@ _MOST_NOTICES = 3
 def has_ranges(port: InputPort) -> bool:
     """Whether the model knows the usual values of an input's columns. A sequence's may drift."""
     return bool(port.schema and port.schema.form == "table" and port.encoding and port.encoding.scaling)
+
+
+def _numbers_ahead(port: InputPort) -> list[int]:
+    """The features of a series that are numbers known ahead. Those for the future are often typed in by hand."""
+    steps = port.schema.windows if port.schema and port.encoding and port.encoding.scaling else None
+    ahead = enumerate(steps.ahead, len(port.features) - len(steps.ahead)) if steps else ()
+    return [at for at, own in ahead if own.category is None]
 
 
 class Ranges(NamedTuple):
@@ -37,11 +45,14 @@ class Ranges(NamedTuple):
         typical, reach = np.zeros(width), np.full(width, np.inf)
         low, high = np.full(width, np.inf), np.full(width, -np.inf)
         at = np.array(range(width) if not encoding or encoding.numbers is None else encoding.numbers, np.intp)
-        fits = has_ranges(port) and len(port.features) == width  # A file may have been edited.
+        ahead = _numbers_ahead(port)
+        fits = (has_ranges(port) or ahead) and len(port.features) == width  # A file may have been edited.
         if fits and encoding and encoding.scaling and len(encoding.scaling.shift) == len(at):
             with np.errstate(divide="ignore"):
                 typical[at], reach[at] = encoding.scaling.shift, _SPREADS / np.abs(encoding.scaling.scale)
             reach[[feature.offset is None for feature in port.features]] = np.inf
+            if ahead:  # A rare holiday or discount lies many spreads out.
+                reach *= np.where(np.isin(range(width), ahead), _FURTHER_AHEAD, np.inf)
             bins = np.array(encoding.bins).reshape(-1, 3)
             np.minimum.at(low, at[bins[:, 0].astype(np.intp)], bins[:, 1:].min(axis=1))
             np.maximum.at(high, at[bins[:, 0].astype(np.intp)], bins[:, 1:].max(axis=1))
@@ -56,21 +67,31 @@ class RangeCheck:
     """Counts, over any number of batches, the values of each column that lie far out."""
 
     def __init__(self, port: InputPort, ranges: Ranges | None = None) -> None:
-        self._port, self._ranges = port, (ranges or Ranges.of(port)) if has_ranges(port) else None
+        is_judged = has_ranges(port) or _numbers_ahead(port)
+        self._port, self._ranges = port, (ranges or Ranges.of(port)) if is_judged else None
         self._counts: NDArray[Any] = np.zeros((4, len(port.features)), np.int64)
         self._examples: dict[int, float] = {}
 
     def add(self, data: Dataset) -> None:
         """Take in more rows."""
-        if self._ranges is None or data.shape[1:] != self._counts.shape[1:]:
+        if self._ranges is None:
             return
         low, high, typical, reach = self._ranges
-        for x in steps_in(data):
+        for x in self._rows_of(data):
             outside, far = (x < low) | (x > high), np.abs(x - typical) > reach
             for row, mask in enumerate((x == x, np.abs(x) > 0, outside, far)):
                 self._counts[row] += np.einsum("ij->j", mask.view(np.uint8), dtype=np.uint32)
             for at in set(np.flatnonzero(self._counts[2:].any(axis=0)).tolist()) - self._examples.keys():
                 self._examples[at] = float(x[(outside[:, at] | far[:, at]).argmax(), at])
+
+    def _rows_of(self, data: Dataset) -> Iterable[NDArray[Any]]:
+        """A table's rows, or of series those that hold what is known of the last forecasts."""
+        steps = self._port.schema and self._port.schema.windows
+        if not steps or data.times is None:
+            return steps_in(data) if data.shape[1:] == self._counts.shape[1:] else ()
+        starts = np.asarray(data.times).reshape(len(data), -1)[:, 0]
+        last = data[np.flatnonzero(starts == starts.max())]
+        return [np.asarray(last.x)[:, -steps.horizon :].reshape(-1, data.shape[-1])]
 
     def notices(self) -> list[Notice]:
         """For columns that lie mostly outside the range of training, zeros aside, or mostly in its far tail."""
@@ -84,9 +105,10 @@ class RangeCheck:
             value, typical = (
                 float(x) + (feature.offset or 0) for x in (self._examples[at], self._ranges.typical[at])
             )
+            name = feature.name.removesuffix(" (ahead)")
             text = (
-                f"{feature.name!r} lies far from its training values in {rows}: {value:.6g}, against about "
+                f"{name!r} lies far from its training values in {rows}: {value:.6g}, against about "
                 f"{typical:.4g}. Check its unit."
             )
-            found.append(Notice(text, "far", feature.name))
+            found.append(Notice(text, "far", name))
         return found

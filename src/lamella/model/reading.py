@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lamella.data import reading as readers
-from lamella.data.chunks import steps_in
+from lamella.data.chunks import chunks, steps_in
 from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders import Schema
 from lamella.data.encoders.base import Bare, Encoded
@@ -23,6 +23,7 @@ def read_for(blueprint: Blueprint, port: InputPort, origin: Origin, reading: Rea
     bare = _bare(blueprint, port)
     data, names = readers.read_as(_schema(port, bare, origin), origin, reading, bare.classes or ())
     data, check = _as_trained(data, port, origin), RangeCheck(port)
+    _check_floor(blueprint, port, data)
     if not data.vetted:
         check.add(data)
     return Encoded(changed(noted(data, *check.notices()), vetted=True), names)
@@ -36,6 +37,7 @@ def encode_for(
     passed = 0
     for data, names in readers.encode(schema, origin, reading, notices):
         data = _as_trained(data, port, origin)
+        _check_floor(blueprint, port, data)
         if not data.vetted:
             if reading.example is None:
                 check.add(data)
@@ -67,6 +69,22 @@ def read_and_warn(blueprint: Blueprint, port: InputPort | None, source: Data, ta
         if not known and (getattr(notice, "code", "") != "gaps" or _has_new_gaps(data, port)):
             warn(notice)
     return data
+
+
+def _check_floor(blueprint: Blueprint, port: InputPort, data: Dataset) -> None:
+    """Refuse to forecast 0 for a series that has gone below it. One stray value, such as a refund, does not count."""
+    has_floor = any(output.floor is not None for output in blueprint.outputs)
+    if not (has_floor and port.schema and port.schema.form == "series") or "y" in data.held:
+        return
+    from lamella.model.intervals import past_of
+
+    for _, some in chunks(data):
+        for past in past_of(port, some.x[past_of(port, some.x[:, -1:])[:, 0] < 0]):
+            if np.count_nonzero(past < 0) > 1:
+                raise DataError(
+                    f"{port.schema.target!r} has fallen to {past[-1]:.6g}, but the model was trained on no negative "
+                    "value, and never forecasts one. Train it further on these rows, with --from (start_from=)."
+                )
 
 
 def _has_new_gaps(data: Dataset, port: InputPort) -> bool:

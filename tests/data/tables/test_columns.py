@@ -384,3 +384,22 @@ def test_na_is_a_gap_where_the_file_or_the_user_says_so(read):
     assert np.isnan(read({"c": codes, "town": ["Oslo", "Rome", "NA"]}).x[2, 0])
     assert np.isnan(read({"c": codes}, missing=["NA"]).x[2, 0])
     assert np.isnan(read({"c": codes}, schema=read({"c": codes}).schema, missing=["NA"]).x[2, 0])
+
+
+@pytest.mark.parametrize("unit", ["m2", "m^2", "M²"])
+def test_a_squared_unit_may_be_typed_with_a_digit(read, unit):
+    data = read({"area": [f"{i + 40} {unit}" for i in range(30)]})
+    assert_array_equal(data.x[:, 0], np.arange(40, 70))
+    assert_array_equal(read({"area": ["7 m²", "9m2"]}, schema=data.schema).x[:, 0], [7, 9])
+
+
+@pytest.mark.parametrize(("mark", "value"), [("1", 1), ("20%", 20)])
+def test_beside_1_or_a_single_percentage_a_blank_is_0(read, mark, value):
+    data = read({"offer": [mark, "", ""] * 10})
+    assert_array_equal(data.x[:3, 0], [value, 0, 0])
+    assert_array_equal(read({"offer": ["0", "", mark]}, schema=data.schema).x[:, 0], [0, 0, value])
+    assert data.schema.row_reader()({"offer": None, "x": 1.5}) == [0, 1.5]
+    several = read({"offer": [mark, "", "3" + mark] * 10})
+    assert np.isnan(several.x[1, 0])
+    assert_array_equal(several.schema.conform(data).x[:3, 0], [value, np.nan, np.nan])
+    assert_array_equal(data.schema.conform(several).x[:2, 0], [value, 0])

@@ -161,6 +161,11 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return None
 
     @property
+    def splitting(self) -> dict[str, str]:
+        """The columns that only decide how examples are split, under the names of its fields and their options."""
+        return {}
+
+    @property
     def subject(self) -> str | None:
         """The input that also makes the groups, since new examples may or may not bring its values again."""
         return None

@@ -44,6 +44,7 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     typed: what else it holds: numbers that are `short`, as 2.5K is; or `truths`, which any yes or no matches.
     parts: what a date becomes: days since `offset`, and a sine and cosine for each calendar cycle.
     first_year: of the hundred that two digits stand for. language: of its months. zoned: its times had zones.
+    blank_is_zero: it held one number or nothing, as a flag does that is 1 or left blank.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     first_year: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 1940
     language: str = ""
     zoned: bool = False
+    blank_is_zero: bool = False
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -84,12 +86,14 @@ class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     closed: the steps of a week that have none, as ranges. The week begins on Thursday, as 1970 did.
     fills: a row that is absent is taken for a row of gaps.
+    strict: the rows of training mostly kept to it, so new ones have to.
     """
 
     seconds: Annotated[float, msgspec.Meta(ge=1e-6)] = 1.0
     months: Annotated[int, msgspec.Meta(ge=0)] = 0
     closed: tuple[tuple[int, int], ...] = ()
     fills: bool = True
+    strict: bool = False
 
     def __post_init__(self) -> None:
         edges, steps = [edge for closed in self.closed for edge in closed], round(604_800 / self.seconds)
@@ -100,7 +104,10 @@ class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Ahead(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A feature that is known ahead: a column's value a horizon later, or whether that is one `category`."""
+    """A feature that is known ahead: a column's value a horizon later, or whether that is one `category`.
+
+    The category "" says whether a number is missing.
+    """
 
     column: str
     category: str | None = None
@@ -186,7 +193,7 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         return tuple(
             msgspec.structs.replace(columns[own.column], name=f"{own.column} (ahead)")
             if own.category is None
-            else Column(f"{own.column} = {own.category} (ahead)", "number")
+            else Column(f"{own.column} = {own.category or '(blank)'} (ahead)", "number")
             for own in (self.windows.ahead if self.windows else ())
             if own.column in columns
         )
@@ -213,6 +220,11 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     @property
     def subject(self) -> str | None:
         return self.group if not self.steps and any(c.name == self.group for c in self.inputs) else None
+
+    @property
+    def splitting(self) -> dict[str, str]:
+        found = {"group": self.group, "time": self.time.name if self.time and not self.steps else None}
+        return {option: column for option, column in found.items() if column}
 
     @property
     def steps_are_columns(self) -> list[str]:
@@ -299,9 +311,13 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         return msgspec.structs.replace(self, columns=tuple(columns), classes=classes), recoding
 
     def widened(self, origin: "Origin", reading: Reading, data: "Dataset") -> Self:
-        from lamella.data.tables.widening import widened_columns
+        from lamella.data.tables.widening import widened_columns, widened_tags
 
-        return msgspec.structs.replace(self, columns=widened_columns(self, origin, reading, data))
+        columns = widened_columns(self, origin, reading, data)
+        classes = (
+            widened_tags(self, origin, reading) if self.tags and origin.form != "dataset" else self.classes
+        )
+        return msgspec.structs.replace(self, columns=columns, classes=classes)
 
     def with_classes(self, classes: tuple[Label, ...]) -> Self:
         return msgspec.structs.replace(self, classes=classes) if self.classes else self

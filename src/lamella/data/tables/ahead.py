@@ -6,15 +6,20 @@ from lamella.data.encoders.table import Ahead, TableEncoder
 from lamella.data.notices import quoted
 from lamella.data.store import Array
 from lamella.data.tables.runs import Runs
+from lamella.data.tables.scan import Scan
 from lamella.data.tables.table import Table
 from lamella.errors import DataError
 
 MOST_CATEGORIES = 64
+_OFTEN_BLANK = 0.1
 
 
-def choose_ahead(table: Table, schema: TableEncoder) -> tuple[Ahead, ...]:
-    """One for each number among the `known` columns, and one for each of their categories."""
-    found: list[Ahead] = []
+def choose_ahead(scan: Scan) -> tuple[Ahead, ...]:
+    """One for each number among the `known` columns, and one for each of their categories.
+
+    A number that is often blank, as a discount is on most days, gets a second that says so.
+    """
+    table, schema, found = scan.table, scan.schema, list[Ahead]()
     for index in dict.fromkeys(map(table.index, table.reading.known)):
         column = schema.columns[index]
         if column.name == schema.target:
@@ -34,6 +39,9 @@ def choose_ahead(table: Table, schema: TableEncoder) -> tuple[Ahead, ...]:
         found += [
             Ahead(column.name, own) for own in (column.categories if column.kind == "category" else [None])
         ]
+        may_be_blank = column.kind == "number" and not column.blank_is_zero
+        if may_be_blank and np.isnan(scan.readers[column.name].whole()).mean() >= _OFTEN_BLANK:
+            found.append(Ahead(column.name, ""))
     return tuple(found)
 
 
@@ -47,9 +55,9 @@ def with_ahead(
     for number, own in enumerate(ahead):
         at, categories = places[own.column]
         values = rows[inside + horizon, at]
-        if (
-            own.category is not None
-        ):  # An empty cell is none of the categories, as on a day without a holiday.
+        if own.category == "":
+            values = np.isnan(values)
+        elif own.category:  # An empty cell is none of the categories, as on a day without a holiday.
             values = values == (categories.index(own.category) if own.category in categories else np.nan)
         later[inside, number] = values
     return np.hstack([rows, later])

@@ -78,6 +78,16 @@ def find_clock(
     if len(table.names) - (owner is not None) < 2 or (owner is None and not series):
         return Clock(column)
     found = _calendar(table, free, owners, column, series)
+    if way := _fiscal_order(table, found, owners):
+        cause = (
+            f"{table.names[found.column or 0]!r} is no calendar year, since it does not change with January"
+        )
+        if way < 0 or time is not None:
+            raise DataError(
+                f"{table.name}: {cause}. Add a column of dates, or put the oldest rows first and name no time."
+            )
+        table.notices.say("fiscal", f"{cause}, so it does not put the rows in order.")
+        return Clock(column)
     if found.column is None:
         found = Clock(_countdown(table, free, owners) if column is None and series else column)
     if series and found.column is not None and (found.parts or column is None):
@@ -86,6 +96,22 @@ def find_clock(
             "time", f"Put the rows in order of {names}. For the file's order, use --no-time (time=False)."
         )
     return found
+
+
+def _fiscal_order(table: Table, clock: Clock, owners: Array) -> int:
+    """1 or -1 if the rows go month by month, up or down, and their year changes within the calendar's. Else 0."""
+    if clock.column is None or not clock.parts or clock.parts[0][1] not in ("month", "quarter"):
+        return 0
+    (name, unit), order = clock.parts[0], np.argsort(owners, kind="stable")
+    year, part = _numbers(table, clock.column), _sampled_parts(table, table.index(name))
+    assert year is not None and part is not None
+    count, within = _RANGES[unit][2], np.diff(owners[order]) == 0
+    years_on, parts_on = np.diff(year[order])[within], np.diff(part[order])[within]
+    for way in (1, -1):
+        steady = np.isin(parts_on * way % count, (0, 1)).mean() >= 0.9 and years_on.any()
+        if steady and (parts_on[years_on != 0] == way).all() and np.isin(years_on, (0, way)).all():
+            return way
+    return 0
 
 
 def _only(table: Table, candidates: list[int]) -> int | None:

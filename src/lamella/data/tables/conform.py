@@ -112,6 +112,9 @@ def _inputs(dataset: Dataset, terms: _Terms) -> Array:
             continue
         if source.name == own.target and source.name not in held and dataset.y is not None and not own.steps:
             source, held[source.name] = _target_as_input(dataset, dataset.y, source)
+        if source.blank_is_zero:
+            filled = held[source.name]
+            held[source.name] = np.where(filled == np.float32(-source.offset), np.nan, filled)
         if source.reason or source.kind == "text" or source.features[0].name not in held:
             raise _lost(f"it leaves out {source.name!r}, which the model needs")
         if (source.kind == "date") != (column.kind == "date"):
@@ -127,7 +130,8 @@ def _inputs(dataset: Dataset, terms: _Terms) -> Array:
             if marks == {".", ","} or _units_differ(source, column):
                 raise _lost(f"{source.name!r} differs from training in its decimal separator, unit or % sign")
             values = _numbers(held[source.name], source)
-            arrays = [np.where(np.isin(values, gaps.numbers), np.nan, values) - column.offset]
+            values = np.where(np.isin(values, gaps.numbers), np.nan, values)
+            arrays = [(np.nan_to_num(values) if column.blank_is_zero else values) - column.offset]
         else:
             spellings, rows = _spelled(held[source.name], source)
             arrays = [recode(column, spellings, np.bincount(rows.ravel()), gaps, notices)[rows]]

@@ -4,6 +4,7 @@ from itertools import islice
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from lamella.data import arrow
 from lamella.data.cells import TRUTH, are_truths, fold, is_number, truths_among
@@ -77,6 +78,7 @@ class _Learning:
         self.free = [index for index in self.inputs if index not in roles.fixed]
         self.columns = detect.judge(table, self.free, runs=examples == "sequences") | roles.fixed
         self.takes_text = examples == "rows" and roles.task != "autoencode"
+        self.has_flags = examples != "sequences"  # There, blanks may end a row's steps.
         self._find_prose()
         self.keys = [i for i in self.inputs if self.columns[i].kind == "id" and roles.group in (None, i)]
         self.most = MAX_CATEGORIES if self.takes_text else MAX_ONE_HOT
@@ -337,6 +339,9 @@ class _Learning:
         if reader.offset:
             cause = "because float32 would blur its values"
             say("offset", f"{name!r} is held as its difference from {reader.offset:.15g}, {cause}.", name)
+        if self.has_flags and reader.is_flag():
+            say("flag", f"{name!r} holds one number or nothing, so a blank is read as 0.", name)
+            return replace(reader.column(), blank_is_zero=True)
         return reader.column()
 
 

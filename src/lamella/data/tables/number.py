@@ -34,6 +34,7 @@ from lamella.data.tables.table import Table
 from lamella.errors import Remedy
 
 _LARGEST = float(np.finfo(np.float32).max)
+_FEWEST_FLAGS = 5
 _GROUPED = {
     mark: rf"^[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?$"
     for mark, other in (".,", ",.")
@@ -81,6 +82,7 @@ class Numbers(Reader):
     ) -> None:
         super().__init__(table, index)
         self._exact, self._saved = exact, saved
+        self._lowest, self._highest = np.inf, -np.inf
         self.offset = 0.0 if exact else saved[0].offset if saved else None
         self.unit = saved[0].unit if saved else duration_unit(table, index) or None
         # A decimal mark is a habit of the program that wrote a file, and so is the delimiter.
@@ -96,7 +98,15 @@ class Numbers(Reader):
 
     def features(self, column: Column, values: Array) -> list[Array]:
         shift = column.offset - (self.offset or 0.0)
-        return [values - shift if shift else values]
+        values = values - shift if shift else values
+        return [np.nan_to_num(values, nan=0 - column.offset) if column.blank_is_zero else values]
+
+    def is_flag(self) -> bool:
+        """Whether the cells hold only 1, or one percentage, or else nothing. Then a blank is no gap, but says no."""
+        if not (self._lowest == self._highest != 0 and (self._lowest == 1 or self.unit == "%")):
+            return False
+        blanks = np.isnan(self.whole())
+        return bool(_FEWEST_FLAGS <= blanks.sum() <= len(blanks) - _FEWEST_FLAGS)
 
     def prepare(self, cells: Cells, delimiter: str | None) -> Cells:
         numbers = None if self.unit or cells.type != arrow.TEXT else self._plain(cells, delimiter)
@@ -122,7 +132,9 @@ class Numbers(Reader):
                 self._marks[batch.delimiter] = self._settle(batch, cells)
             cells, bare = self._plain(cells, batch.delimiter), not self.unit
         values = self._dressed(batch) if cells is None else arrow.floats(cells)
-        if max(np.fmax.reduce(values), -np.fmin.reduce(values)) > _LARGEST:
+        self._lowest = np.fmin.reduce(values, initial=self._lowest)
+        self._highest = np.fmax.reduce(values, initial=self._highest)
+        if max(self._highest, -self._lowest) > _LARGEST:
             raise self.table.refusal(
                 batch,
                 int((np.abs(values) > _LARGEST).argmax()),

@@ -41,6 +41,10 @@ class Calendar:
         moves = (weeks * len(self._open) + self._slots[place] - slots) * self.pace.seconds
         return np.asarray((times + np.round(moves * 1e6).astype("m8[us]")).astype(times.dtype))
 
+    def is_closed(self, times: Array) -> Array:
+        """Which of these times the calendar leaves out."""
+        return np.asarray(~self._open[self._slot(times) % len(self._open)])
+
     def _slot(self, times: Array) -> Array:
         return _slots(times, self.pace.seconds) if self.pace.closed else np.zeros(len(times), np.int64)
 

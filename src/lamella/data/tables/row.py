@@ -15,7 +15,7 @@ def row_reader(
     columns: Sequence[Column], edition: int
 ) -> Callable[[Mapping[str, object]], list[float] | None]:
     """See `Encoder.row_reader`. Whatever could call for a decision or a notice is left to the table's readers."""
-    cells = [(column.name, _reader(column, edition), [math.nan] * len(column.features)) for column in columns]
+    cells = [(column.name, _reader(column, edition), _gap(column)) for column in columns]
 
     def read(row: Mapping[str, object]) -> list[float] | None:
         features: list[float] = []
@@ -29,6 +29,10 @@ def row_reader(
     return read
 
 
+def _gap(column: Column) -> list[float]:
+    return [0 - column.offset] if column.blank_is_zero else [math.nan] * len(column.features)
+
+
 def _reader(column: Column, edition: int) -> _Cell:
     offset, style = column.offset, style_of(column, edition)
     codes = TRUTH if column.kind == "boolean" else {name: code for code, name in enumerate(column.categories)}
@@ -36,6 +40,8 @@ def _reader(column: Column, edition: int) -> _Cell:
 
     def number(value: object) -> Sequence[float] | None:
         plain = isinstance(value, float) or (type(value) is int and abs(value) < 1 << 53)
+        if plain and column.blank_is_zero and value != value:
+            return _gap(column)
         return (value - offset,) if plain else None  # type: ignore[operator]
 
     def word(value: object) -> Sequence[float] | None:

@@ -80,11 +80,14 @@ def _are_labels(table: Table, indices: Sequence[int], task: Task | None) -> bool
 
 
 class Tags:
-    """A column whose cells each list any number of labels. Those that differ only in letter case are one."""
+    """A column whose cells each list any number of labels. Those that differ only in letter case are one.
+
+    new: once it is finished, the labels that the `schema` lacks.
+    """
 
     def __init__(self, table: Table, index: int, separator: str, schema: TableEncoder | None = None) -> None:
         self._table, self._separator, self._schema = table, separator, schema
-        self._cells = Spellings(table, index)
+        self._cells, self.new = Spellings(table, index), list[str]()
         self.readers: list[Reader] = [self._cells]
 
     def finish(self) -> tuple[list[Column], Targets]:
@@ -102,8 +105,12 @@ class Tags:
         classes = tuple(sorted((own.most_common(1)[0][0] for own in forms.values()), key=fold))
         if self._schema:
             found, classes = classes, tuple(map(str, self._schema.classes or ()))
-            if new := [tag for tag in found if fold(tag) not in set(map(fold, classes))]:
-                text = f"{name!r} has labels that training never saw, which are not scored: {quoted(new)}."
+            known = set(map(fold, classes))
+            self.new = [tag for tag in found if fold(tag) not in known]
+            if self.new:
+                text = (
+                    f"{name!r} has labels that training never saw, which are not scored: {quoted(self.new)}."
+                )
                 table.notices.say("new labels", text, name)
         elif not 2 <= len(classes) <= MAX_TAGS:
             raise DataError(

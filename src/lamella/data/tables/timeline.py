@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from lamella.data.dates import DAY
 from lamella.data.encoders.table import Pace, TableEncoder, Windows
-from lamella.data.notices import setting
+from lamella.data.notices import quoted, setting
 from lamella.data.store import Array
 from lamella.data.tables.encode import match_columns
 from lamella.data.tables.pace import Calendar, elapsed_between, learn_pace
@@ -79,6 +80,7 @@ def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder) -> 
     moves = np.where(within, np.round(Calendar(pace).steps(clocks, elapsed)), 0).astype(np.int64)
     # A series with a pace of its own, such as a weekly one among daily ones, is left as it is.
     paced = (np.bincount(runs.owners[1:], moves == 1, len(paced)) > 0) | (runs.lengths < 4)
+    pace = _checked(table, pace, runs, clocks, moves, paced)
     lacking = np.append(np.maximum(moves - 1, 0), 0) * paced[runs.owners]
     if table.learning and _windows_without(lacking, steps.horizon) < 0.1 * (len(clocks) - steps.horizon):
         pace = replace(pace, fills=False)
@@ -90,6 +92,39 @@ def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder) -> 
         "absent", f"Took {counted(int(lacking.sum()), 'absent time')} for rows of missing values."
     )
     return _filled(line, Calendar(pace), lacking, steps)
+
+
+def _checked(table: Table, pace: Pace, runs: Runs, clocks: Array, moves: Array, paced: Array) -> Pace:
+    """A model counts its seasons in rows, so rows at another pace than its own would get wrong forecasts."""
+    sooner = np.bincount(runs.owners[1:], (moves == 0) & (runs.steps[1:] > 0), len(paced))
+    closed = np.bincount(runs.owners, Calendar(pace).is_closed(clocks), len(paced))
+    # Of a week that has gained one day, a seventh of the rows are new.
+    faults = {
+        "lie closer together": 3 * sooner > runs.lengths,
+        "lie further apart": ~paced,
+        "include days or hours that those left out": (10 * closed > runs.lengths) & (closed > 2),
+    }
+    astray = np.any(list(faults.values()), axis=0)
+    mostly = 2 * runs.lengths[astray].sum() > len(clocks)
+    if table.learning:
+        return replace(pace, strict=not mostly)
+    if astray.any():
+        which = f" of {quoted(runs.names[astray].tolist())}" if len(runs.names) > 1 else ""
+        fault = next(words for words, found in faults.items() if found.any())
+        text = f"The rows of training were {_interval(pace)} apart, and the rows{which} here {fault}."
+        if mostly and pace.strict:
+            raise DataError(f"{table.name}: {text} Give rows at that pace, or train a new model on these.")
+        table.notices.say("pace", f"{text} Their forecasts may be far off.")
+    return pace
+
+
+def _interval(pace: Pace) -> str:
+    if pace.months:
+        return counted(pace.months, "month")
+    for unit, seconds in (("day", DAY), ("hour", 3600), ("minute", 60)):
+        if pace.seconds % seconds == 0:
+            return counted(int(pace.seconds // seconds), unit)
+    return f"{pace.seconds:g} s"
 
 
 def _places(table: Table, schema: TableEncoder, rows: Array) -> str:

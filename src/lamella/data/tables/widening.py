@@ -1,4 +1,4 @@
-"""Adding to a model's columns the categories that new data has."""
+"""Adding to a model's columns the categories and labels that new data has."""
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from lamella.data.sequences import table_of
 from lamella.data.sources.origin import Origin
 from lamella.data.tables import category
 from lamella.data.tables.encode import match_columns
+from lamella.data.tables.several import MAX_TAGS, Tags
 from lamella.errors import DataError
 
 
@@ -38,3 +39,12 @@ def widened_columns(
             categories = (*known, *category.learn(reader, others)[0])[:MAX_CATEGORIES]
             columns[name] = msgspec.structs.replace(column, categories=categories)
     return tuple(columns.values())
+
+
+def widened_tags(schema: TableEncoder, origin: Origin, reading: Reading) -> tuple[int | str, ...]:
+    """The model's labels, and then those that only this data's cells list."""
+    table = table_of(origin, reading, schema)
+    index = match_columns(table.heading, schema)[str(schema.target)]
+    table.read((tags := Tags(table, index, schema.tags or "", schema)).readers)
+    tags.finish()
+    return (*(schema.classes or ()), *tags.new)[:MAX_TAGS]
