@@ -191,6 +191,8 @@ CASES = [
     Case("take each date as a class", table(label=DAYS[ROW % 3]), TABLE, lambda r: len(r.classes) == 3),
     Case("Choose another with", table(label=[f"Dr {row}" for row in ROW]), TABLE, lambda r: r.target == "a", "a"),
     Case("or insist with", table(label=[f"Dr {row % 35}" for row in ROW]), TABLE, lambda r: r.task == "classify"),
+    Case("For another, use", table(label=C), "explain m.lamella t.csv --row 1", lambda r: "base" in r.outcome.rows[0],
+         "label", first=f"{TABLE} --target b,label"),
     Case("To predict it as a quantity", table(label=MIXED % 5), TABLE, lambda r: "r2" in r.json["metrics"]),
     Case("if it is a quantity", pd.DataFrame({"a": np.resize(A, 100_001), "label": np.arange(100_001) / 4}),
          f"{TABLE} --task classify --batch-size 4096", lambda r: "r2" in r.json["metrics"]),
@@ -227,6 +229,9 @@ CASES = [
          lambda r: r.json["metrics"]["examples"] == 10),
     Case("Without --test", {name: rows.assign(patient_id=ROW[: len(rows)] // 2) for name, rows in SPLIT.items()},
          f"{TABLE} --test u.csv", lambda r: r.group == "patient_id" and r.json["duplicates"] == 0),
+    Case("Add that column, or to split", {"t.csv": table(lot=ROW // 3), "u.csv": table()},
+         "train u.csv --from first.lamella " + USUAL, lambda r: r.group is None,
+         first=f"{TABLE} --group lot".replace("m.lamella", "first.lamella")),
     Case("Cross-validation (train", table(), TABLE, lambda r: "cross_validation" in r.json),
     Case("leave out --resume", table(), f"{TABLE} --resume --drop b", lambda r: list(r.kinds) == ["a"], first=TABLE),
     # Text
@@ -263,7 +268,7 @@ REFUSALS = (
     "is a model file or a network", "counts from 1", "is above 0 and at most 2048", "from 1 to 1000",
     "is a number of rows", "is a share", "are for one process", "are for two classes", "Give either",
     "is for text, and the data has none", "starts --model text_cnn", "are the labels of --test", "a table, not as",
-    "is for a model that predicts numbers",
+    "is for a model that predicts numbers", "some of those, or a name for each",
 )  # fmt: skip
 # These need other programs' files, other processes or a full disk, which their own tests have.
 ELSEWHERE = (

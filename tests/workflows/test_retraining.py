@@ -171,3 +171,37 @@ def test_the_command_leaves_the_old_model_as_it_is(old, tmp_path, monkeypatch, c
     printed = json.loads(capsys.readouterr().out)
     assert printed["model"] == "orders.retrained.lamella" and Path("orders.lamella").read_bytes() == before
     assert printed["earlier"]["accuracy"] > 0.9 and "inflates both" in printed["notes"][-1]
+
+
+def test_a_threshold_ends_with_a_third_class():
+    old = two_members(orders(300, 0), target="outcome", threshold="f1", epochs=2)
+    result = train(orders(300, 1, ("Ash", "Cedar")), start_from=old, epochs=2, threads=1)
+    assert len(result.network.classes) == 3 and result.network.blueprint.outputs[0].threshold is None
+    assert "is for two classes" in result.notices[0]
+
+
+def test_new_tags_are_learned():
+    def tagged(seed, towns):
+        frame = orders(400, seed, towns).drop(columns="outcome")
+        tags = np.where(frame["size"] > 0, "large", "small") + np.where(frame["town"] == "Cedar", ";far", "")
+        return frame.assign(tags=tags)
+
+    old, new = two_members(tagged(0, ("Ash", "Birch")), target="tags", tags=";"), tagged(1, ("Ash", "Cedar"))
+    known = new[new["town"] == "Ash"][:10]
+    np.testing.assert_allclose(untrained(new, old)[0].output(known)[:, :2], old.output(known), atol=1e-5)
+    result = train(new, start_from=old, threads=1)
+    assert result.network.classes == ("large", "small", "far")
+    assert ((result.network.output(new)[:, 2] > 0.5) == (new["town"] == "Cedar")).mean() > 0.95
+    assert result.earlier.metrics["micro_f1"] > 0.85
+
+
+@pytest.mark.parametrize("option", ["group", "time"])
+def test_the_column_that_split_the_rows_is_needed_or_given_up(option):
+    frame = orders(200, 0)
+    old = two_members(
+        frame.assign(lot=np.arange(200) // 5), target="outcome", epochs=1, **{option: "lot"}, drop="lot"
+    )
+    with pytest.raises(lm.DataError, match=f"split by 'lot'.*--no-{option}"):
+        prepare(frame, start_from=old)
+    setup = prepare(frame, start_from=old, **{option: False})
+    assert setup.tested_on == "drawn at random" and not setup.train.schema.splitting

@@ -97,3 +97,45 @@ def test_weights_count_in_training_and_in_scores():
 def test_what_cannot_be_meant_is_refused(rows, settings, message):
     with pytest.raises(DataError, match=message):
         lm.workflows.prepare(rows, **settings)
+
+
+@pytest.fixture(scope="module")
+def two_numbers():
+    return lm.workflows.train(NUMBERS, target="sum,gap", epochs=3, threads=1).network
+
+
+@pytest.mark.parametrize(
+    ("name", "targets"), [("gap", ["gap"]), ("gap, sum", ["gap", "sum"]), ("total,gap", ["sum", "gap"])]
+)
+def test_a_submission_has_each_target_under_its_name(two_numbers, name, targets):
+    plain = lm.workflows.predict(two_numbers, NEW, interval=0.8)
+    found, names = (
+        lm.workflows.predict(two_numbers, NEW, interval=0.8, name=name),
+        name.replace(" ", "").split(","),
+    )
+    assert list(found.held) == [end + own for end in ("", "lower ", "upper ") for own in names]
+    for own, target in zip(names, targets, strict=True):
+        np.testing.assert_array_equal(found[own], plain[target])
+        np.testing.assert_array_equal(found[f"upper {own}"], plain[f"upper {target}"])
+
+
+@pytest.mark.parametrize("name", ["answer", "gap,total", "x,x", "x,y,z"])
+def test_names_that_do_not_say_which_target_is_meant_are_refused(two_numbers, name):
+    with pytest.raises(lm.SpecError, match="predicts 'sum', 'gap'"):
+        lm.workflows.predict(two_numbers, NEW, name=name)
+
+
+def test_an_explanation_goes_by_the_targets_name_or_number(two_numbers):
+    plain = lm.workflows.predict(two_numbers, NEW)
+    for output in ("gap", 2):
+        found = lm.workflows.explain(two_numbers, NEW, output=output)
+        np.testing.assert_allclose(found["prediction"], plain["gap"], rtol=1e-5)
+    assert "that of 'sum'" in lm.workflows.explain(two_numbers, NEW).notices[-1]
+
+
+def test_rows_of_weight_0_have_no_part_in_the_intervals():
+    counts = np.arange(300) % 5 > 0
+    rows = {"a": A, "w": counts * 1, "y": np.where(counts, A + 0.1 * B, -50)}
+    net = lm.workflows.train(rows, target="y", weights="w", threads=1).network
+    found = lm.workflows.predict(net, {"a": [0.0]}, interval=0.9)
+    assert found["upper"][0] - found["lower"][0] == pytest.approx(2 * 1.645 * 0.1, rel=0.5)

@@ -7,7 +7,7 @@ import numpy as np
 from lamella.fitting.calibration import Unseen
 from lamella.model.intervals import Errors, Intervals, clues_in
 from lamella.model.state import Model
-from lamella.nn.lowering import target_name
+from lamella.nn.lowering import target_name, weights_name
 from lamella.training.run import Run
 
 _MOST_VALUES = 1 << 18
@@ -33,7 +33,9 @@ class Residuals:
             (output,) = own.engine.predictor([own.lowered(own.steps_of(feeds)).values[port.name]])(feeds)
             target = feeds[target_name(port.name)].reshape(output.shape)
             clues = clues_in(model.blueprint.inputs[0], feeds)
-            pieces.append(Errors(port.in_own_units(target), port.in_own_units(output), clues))
+            counts = np.broadcast_to(feeds.get(weights_name(port.name), 1.0), (len(output), 1))[:, 0] > 0
+            errors = port.in_own_units(target), port.in_own_units(output), clues
+            pieces.append(Errors(*(part[counts] for part in errors)))
             if (size := size + output.size) >= _MOST_VALUES:
                 break
         if pieces:

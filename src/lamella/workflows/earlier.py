@@ -73,6 +73,8 @@ class Earlier:
             )
         self._output = self.network.blueprint.outputs[0]
         self._members = members_of(replace(self.network.saved(), moments={}))
+        self._ignored: list[str] = []
+        self._lends_threshold = False
         self.notices: list[str] = []
 
     def settled(self, options: "Options") -> "Options":
@@ -81,6 +83,10 @@ class Earlier:
         schema, task = self._port.schema, _TASKS[self._output.task]
         given = [name for name in _OF_THE_NETWORK if getattr(method, name)]
         given += [name for name in _OF_THE_COLUMNS if getattr(reading, name) not in (None, {}, ())]
+        self._ignored = [
+            name for name in (schema.splitting if schema else ()) if getattr(reading, name) is False
+        ]
+        given = [name for name in given if name not in self._ignored]
         used = {feature.column for feature in self._port.features} | {*(schema.prose_names if schema else ())}
         given += (
             ["drop"] if used & {*reading.drop} or not all(isinstance(x, str) for x in reading.drop) else []
@@ -101,6 +107,7 @@ class Earlier:
                 f"The threshold stays at {threshold:.4g}, since the model does not say how it was chosen. "
                 "To choose it again, give --threshold f1 or another rule."
             )
+        self._lends_threshold = method.threshold is None and threshold is not None
         method = replace(
             method,
             start_from=self,
@@ -114,6 +121,13 @@ class Earlier:
         }
         return options._replace(reading=Reading(**kept, task=task), method=method)  # type: ignore[arg-type]
 
+    def for_classes(self, options: "Options", examples: Dataset) -> "Options":
+        """Without the model's threshold, if the examples bring it a third class."""
+        if not self._lends_threshold or self._output.task != "classes" or len(examples.classes or ()) <= 2:
+            return options
+        self.notices[:] = [f"The threshold of {self.name} is for two classes, so the new model has none."]
+        return options._replace(method=replace(options.method, threshold=None))
+
     def read(self, origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
         """The examples and any test set of their own, in the model's terms, with their new categories and classes."""
         reading = replace(reading, task=None, targets=self._output.task != "input" or None)
@@ -126,12 +140,26 @@ class Earlier:
                 Reading(),
             )
         blueprint, port = self.network.blueprint, self._port
+        if port.schema and self._ignored:
+            port = with_fields(port, schema=with_fields(port.schema, **dict.fromkeys(self._ignored)))
         data = read_for(blueprint, port, first, reading).data
+        self._check_split(data, origin.name)
         if port.schema and (schema := port.schema.widened(first, reading, data)) != port.schema:
             port = with_fields(port, schema=schema)
             data = read_for(blueprint, port, first, reading).data
         test = read_for(blueprint, port, second, reading.for_test(second)).data if second else None
         return self._with_classes(data, port.schema is not None), test
+
+    def _check_split(self, data: Dataset, name: str) -> None:
+        """A random split in place of the model's would leak, and inflate the scores."""
+        found = {"group": data.groups, "time": data.times}
+        inputs = {feature.column for feature in self._port.features}
+        for option, column in data.schema.splitting.items() if data.schema else ():
+            if found[option] is None and column not in inputs:
+                raise DataError(
+                    f"{self.name} was split by {column!r}, which {name} lacks. Add that column, or to split "
+                    f"at random, give --no-{option} ({option}=False)."
+                )
 
     def _with_classes(self, data: Dataset, has_schema: bool) -> Dataset:
         """The model's come first, whether or not the data has them."""
@@ -143,6 +171,10 @@ class Earlier:
         ):
             if added := (now.categories or ())[len(before.categories or ()) :]:
                 data = noted(data, f"Added to the categories of {now.column!r}: {listed(added)}.")
+        if old and self._output.task == "labels" and (new := (data.classes or ())[len(old) :]):
+            return noted(
+                data, f"Added to the labels: {listed(new)}. The earlier model is scored without them."
+            )
         y = labels_of(changed(data, classes=old)) if self._output.task == "classes" else None
         if old is None or y is None:
             return data
@@ -226,11 +258,14 @@ class Earlier:
             if before.categories != now.categories:
                 codes = np.arange(len(now.categories or ()) + 1, dtype=np.float32)
                 recoding[at] = np.where(codes < len(before.categories or ()), codes, np.float32(-1))
+        if (old := self._output.classes) and self._output.task == "labels" and data.classes != old:
+            data = changed(data, y=np.asarray(data.y)[:, : len(old)], classes=old)
         return changed(recoded(data, recoding), schema=self._port.schema)
 
     def _grown(self, train: Dataset) -> list[SavedModel]:
         port = widened_port(self._port, train)
-        classes = train.classes if self._output.task == "classes" and train.classes else self._output.classes
+        grows = self._output.task == "classes" or (self._output.task == "labels" and port.schema)
+        classes = train.classes if grows and train.classes else self._output.classes
         if (port.encoding, port.features, classes) == (
             self._port.encoding,
             self._port.features,
@@ -263,7 +298,8 @@ class Earlier:
                 ..., old_places(self._port, member.blueprint.inputs[0], before.shape[-1], now.shape[-1])
             ]
         elif now.shape != before.shape:
-            now = now[..., : before.shape[-1]] / now[..., : before.shape[-1]].sum(axis=-1, keepdims=True)
+            now = now[..., : before.shape[-1]]
+            now = now / now.sum(axis=-1, keepdims=True) if self._output.task == "classes" else now
         return bool(np.allclose(now, before, 1e-3, 1e-3))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lamella.data.dataset import Dataset
-from lamella.data.notices import Notices
+from lamella.data.notices import Notices, setting
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.reading import located
 from lamella.data.sources.origin import Data, locate
@@ -88,7 +88,7 @@ def explain(
             reading.
         row: Explain only this example, counting from 1. Warnings on the values of others are left out,
             unless examples span several rows, as sequences and series do.
-        output: The class to explain, or the number of one of several answers. By default the positive or
+        output: The class to explain, or the name or number of one of several answers. By default the positive or
             likeliest class, or the first answer.
         effort: Work this many times as long, for shares that are nearer the exact ones.
         background: Typical data. By default the summary of its training data that the model keeps.
@@ -144,6 +144,9 @@ def explain_pieces(
         raise DataError("The data has no rows.")
     if explainer.label is not None:
         notices.say("explained", f"The prediction is the probability of {explainer.label!r}.")
+    if explainer.target is not None and output is None:
+        advice = f"For another, use {setting('output', 'NAME')}."
+        notices.say("explained", f"The prediction is that of {explainer.target!r}. {advice}")
     yield replace(last, notices=notices.worded())
 
 

@@ -15,7 +15,7 @@ from lamella.data.reading import kind_of, located
 from lamella.data.sources.origin import Data, locate
 from lamella.data.store import Array, Coded, spans
 from lamella.errors import DataError, LamellaError, SpecError
-from lamella.labels import Label
+from lamella.labels import Label, listed
 from lamella.model.answers import class_codes, decoded, label_array
 from lamella.model.reading import encode_for
 from lamella.model.trunk import BACKBONE
@@ -78,7 +78,8 @@ def predict(
             model's.
         interval: For numbers, add a prediction interval: the columns lower and upper, which hold this share
             of the true values, such as 0.9.
-        name: For a submission file: give only the kept columns, and then the prediction under this name.
+        name: For a submission file: give only the kept columns, and then the prediction under this name. Of
+            several targets, name some, or give a new name for each, with commas between.
         settings: The options of `read_table` on how a table is written; and `stream` and `threads`, as for
             `workflows.train`.
 
@@ -183,8 +184,9 @@ def _pieces(
                 kept = {column: values[some] for column, values in names.items()}
                 kept = _by_frame(kept, len(next(iter(answers.values())))) if each_step else kept
                 answers, kept = _by_step(answers, kept) if reading.long else (answers, kept)
+                targets = port.schema.targets if port.schema else ()
                 yield Predictions(
-                    held=beside(answers, kept) if name is None else _submitted(answers, kept, name)
+                    held=beside(answers, kept) if name is None else _submitted(answers, kept, name, targets)
                 )
             watch.glance(data)
         named = len(origins) > 1 and "file" not in names
@@ -211,9 +213,20 @@ def _by_step(
     return long, beside(named, {"step": np.tile(np.arange(1, horizon + 1), rows)})
 
 
-def _submitted(answers: "dict[str, Values]", kept: "dict[str, Values]", name: str) -> "dict[str, Values]":
-    if not name or name in kept:
-        raise SpecError(f"The predictions need a name that no kept column has, and {name!r} is not one.")
+def _submitted(
+    answers: "dict[str, Values]", kept: "dict[str, Values]", name: str, targets: Sequence[str]
+) -> "dict[str, Values]":
+    named = _targets_named(name, targets) if len(targets) > 1 else {name: name}
+    for own in (own for own in named if not own or own in kept):
+        raise SpecError(f"The predictions need a name that no kept column has, and {own!r} is not one.")
+    if len(targets) > 1:
+        chosen = {
+            f"{end}{own}": answers[f"{end}{target}"]
+            for end in ("", "lower ", "upper ")
+            for own, target in named.items()
+            if f"{end}{target}" in answers
+        }
+        return beside(kept, chosen)
     further = {
         f"{name}{key.removeprefix('prediction')}": x
         for key, x in answers.items()
@@ -221,6 +234,20 @@ def _submitted(answers: "dict[str, Values]", kept: "dict[str, Values]", name: st
     }
     ends = {key: x for key, x in answers.items() if key.startswith(("lower", "upper"))}
     return beside(kept | {name: next(iter(answers.values()))} | further, ends)
+
+
+def _targets_named(name: str, targets: Sequence[str]) -> dict[str, str]:
+    """The target for each of some names: its own, or a new one if all are named in their order."""
+    names = [name] if name in targets else [own.strip() for own in name.split(",")]
+    if set(names) <= set(targets):
+        return {own: own for own in names}
+    renamed = dict(zip(names, targets, strict=False))
+    if len(names) == len(renamed) == len(targets) and all(renamed.get(own, own) == own for own in targets):
+        return renamed
+    raise SpecError(
+        f"The model predicts {listed(targets)}. Give --name (name=) some of those, or a name for each in that "
+        f"order, with commas between. It is {name!r}."
+    )
 
 
 def _by_frame(names: "Mapping[str, Values]", count: int) -> "dict[str, Values]":

@@ -127,8 +127,8 @@ def prepare(source: Data, **settings: object) -> Setup:
         (earlier.settled(options), earlier.notices) if earlier else with_backbone(options, origin)
     )
     options = options._replace(method=texts.with_vectors(options.method))
-    reading, method, scoring = options
-    examples, own_test = (earlier.read if earlier else readers.learn)(origin, reading)
+    examples, own_test = (earlier.read if earlier else readers.learn)(origin, options.reading)
+    reading, method, scoring = options = earlier.for_classes(options, examples) if earlier else options
     examples, own_test = texts.for_network(examples, method), own_test and texts.for_network(own_test, method)
     if method.backbone:
         examples = conformed(examples, method.backbone, origin)

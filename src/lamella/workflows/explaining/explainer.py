@@ -88,6 +88,18 @@ class Explainer:
         classes = self._meaning.classes
         return None if classes is None or self._place is None else classes[self._place]
 
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The names of the numbers that the network predicts, if there are several and they have any."""
+        targets = self._port.schema.targets if self._port.schema else ()
+        several = targets if len(targets) > 1 else self._meaning.columns or ()
+        return () if self._meaning.classes else several
+
+    @property
+    def target(self) -> str | None:
+        """Which of those is explained."""
+        return self.targets[self._place or 0] if self.targets else None
+
     def each(self, data: Dataset, place: int | None = None) -> Iterator[Explanation]:
         """For examples that have been read for the network. `place`: the position of another answer to explain."""
         for some in spans(len(data), 64):
@@ -211,10 +223,12 @@ class Explainer:
         """The position of the answer to explain. None is each example's likeliest class."""
         meaning = self._meaning
         if output is not None:
-            names = list(map(str, meaning.classes or meaning.columns or range(1, count + 1)))
-            if str(output) not in names:
-                raise SpecError(unknown("output", str(output), names))
-            return names.index(str(output))
+            numbers = list(map(str, range(1, count + 1)))
+            names = list(map(str, meaning.classes or self.targets or numbers))
+            for known in (names, [] if meaning.classes else numbers):
+                if str(output) in known:
+                    return known.index(str(output))
+            raise SpecError(unknown("output", str(output), names))
         if meaning.classes is None:
             return 0
         return (
