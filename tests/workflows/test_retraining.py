@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import lamella as lm
 from lamella.cli import main
@@ -205,3 +206,30 @@ def test_the_column_that_split_the_rows_is_needed_or_given_up(option):
         prepare(frame, start_from=old)
     setup = prepare(frame, start_from=old, **{option: False})
     assert setup.tested_on == "drawn at random" and not setup.train.schema.splitting
+
+
+def test_a_threshold_and_folds_leave_the_vocabulary_as_it_is():
+    def notes(seed, filler):
+        random = np.random.default_rng(seed)
+        kind = random.choice(["lost", "fine"], 200)
+        return {
+            "note": [" ".join([*random.choice(filler.split(), 7), own, own]) for own in kind],
+            "kind": kind,
+        }
+
+    old = train(notes(0, "the box was sent to us"), target="kind", threshold="f1", threads=1).network
+    result = train(notes(1, "a parcel came by post for you"), start_from=old, folds=2, threads=1)
+    assert result.network.blueprint.tokeniser == old.blueprint.tokeniser
+    assert result.cross_validation.metrics["accuracy"] > 0.9
+
+
+def test_several_folders_that_are_named_for_numbers(tmp_path):
+    for folder, level, number in np.ndindex(2, 3, 4):
+        (path := tmp_path / "ab"[folder] / str(level + folder) / f"{number}.png").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.new("L", (8, 8), 60 * (level + folder) + number).save(path)
+    old = train(tmp_path / "a", task="regress", backbone="none", epochs=1, threads=1).network
+    both = prepare([tmp_path / "a", tmp_path / "b"], start_from=old).examples
+    assert both.classes is None
+    np.testing.assert_array_equal(both.y, np.repeat([0, 1, 2, 1, 2, 3], 4))

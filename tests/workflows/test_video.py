@@ -190,3 +190,11 @@ def test_motion_has_the_sign_of_the_move_and_carries_on_between_pieces():
     assert right[0] < -0.4 and right[1] > 0.4 and down[2] > 0.4
     stepper = network.stepper()
     assert_allclose(np.hstack([stepper(x[:, :1]), stepper(x[:, 1:4]), stepper(x[:, 4:])]), output, atol=1e-5)
+
+
+def test_going_on_with_other_labels_of_frames_keeps_the_classes(lamps, tmp_path):
+    old, folder = lamps[1].network, lamps_folder(tmp_path)
+    for path in folder.glob("*.txt"):
+        path.write_text(path.read_text().replace(old.classes[0], "zero"))
+    new = lm.workflows.train(folder, start_from=old, epochs=1, threads=1).network
+    assert new.classes == (*old.classes, "zero")

@@ -70,7 +70,7 @@ def learn(origin: Origin, reading: Reading) -> Splits:
     else:
         train, test = _arrays(origin, replace(reading, task=None))
     task = reading.task or task_of(train, reading.prefers_numbers)
-    return _for_task(train, task, origin), test and _for_task(test, task, origin)
+    return for_task(train, task, origin), test and for_task(test, task, origin)
 
 
 def read_as(
@@ -150,7 +150,7 @@ def _labels_beside(images: Path) -> Path | None:
     return labels if labels != images and labels.is_file() else None
 
 
-def _for_task(data: Dataset, task: str, origin: Origin) -> Dataset:
+def for_task(data: Dataset, task: str, origin: Origin) -> Dataset:
     """Take the targets as the task says, where the reader judged otherwise or not at all."""
     if "y" not in data.held:
         return data

@@ -12,6 +12,7 @@ import msgspec
 
 from lamella.data.dataset import Dataset
 from lamella.data.sources.origin import Data
+from lamella.data.splits import Splitter
 from lamella.errors import DataError, SpecError, require, unknown
 from lamella.evaluation import Summary
 from lamella.files import StrPath
@@ -104,7 +105,9 @@ def tune(
         check_output(study, [*setup.sources, spec])
     own = metric if callable(metric) else None
     metric = f"{getattr(own, '__name__', 'score')}()" if callable(metric) else _metric(metric, setup)
-    rows, held_out = setup.train.split(validation, setup.method.seed)
+    # A data set's own split learns its vocabulary anew, which a model to start from must keep.
+    whole = Splitter(setup.train, setup.train.kept_together()) if setup.method.start_from else setup.train
+    rows, held_out = whole.split(validation, setup.method.seed)
     method = replace(setup.method, threads=max(thread_count(setup.method.threads) // jobs, 1))
 
     def train(spec: Spec, watch: Listener) -> Network:

@@ -113,9 +113,10 @@ def _holding_out(origin: Origin, examples: Dataset, task: str, options: Options)
 
 
 def set_aside(train: Dataset, method: Method, name: str) -> tuple[Dataset, Dataset]:
-    """The rows to train on, and those to choose a threshold on."""
+    """The rows to train on, and those to choose a threshold on. Their vocabulary is left to `learned_from`."""
     _require_two(train, name)
-    kept, aside = train.split(min(HOLDOUT, _MOST_FOR_VALIDATION / len(train)), method.seed)
+    share = min(HOLDOUT, _MOST_FOR_VALIDATION / len(train))
+    kept, aside = Splitter(train, train.kept_together()).split(share, method.seed)
     if method.chooses_threshold and len(train.classes or ()) == 2 and len(np.unique(np.asarray(aside.y))) < 2:
         raise DataError(
             "The validation rows hold one class, and choosing a threshold needs both. "

@@ -20,7 +20,7 @@ from lamella.evaluation import Summary
 from lamella.fitting.growing import grown, old_places, widened_port
 from lamella.fitting.members import members_of
 from lamella.fitting.plan import Plan, Spec
-from lamella.labels import listed
+from lamella.labels import Label, listed
 from lamella.model import rates
 from lamella.model.measures import some_of
 from lamella.model.portrait import PORTRAIT, Portrait
@@ -148,6 +148,11 @@ class Earlier:
             port = with_fields(port, schema=schema)
             data = read_for(blueprint, port, first, reading).data
         test = read_for(blueprint, port, second, reading.for_test(second)).data if second else None
+        if self._output.task == "values":  # Folders may be named for numbers.
+            data, test = (
+                readers.for_task(data, "regress", origin),
+                test and readers.for_task(test, "regress", origin),
+            )
         return self._with_classes(data, port.schema is not None), test
 
     def _check_split(self, data: Dataset, name: str) -> None:
@@ -175,10 +180,9 @@ class Earlier:
             return noted(
                 data, f"Added to the labels: {listed(new)}. The earlier model is scored without them."
             )
-        y = labels_of(changed(data, classes=old)) if self._output.task == "classes" else None
-        if old is None or y is None:
+        present = _labels_in(changed(data, classes=old)) if self._output.task == "classes" else None
+        if old is None or present is None:
             return data
-        present = y.labels[y.counts() > 0].tolist()
         if not {*present} & {*old}:
             raise DataError(
                 f"The labels ({listed(present)}) are not the model's ({listed(old)}). Spell them alike."
@@ -299,8 +303,16 @@ class Earlier:
             ]
         elif now.shape != before.shape:
             now = now[..., : before.shape[-1]]
-            now = now / now.sum(axis=-1, keepdims=True) if self._output.task == "classes" else now
+            if self._output.task == "classes":  # A sequence's padding has no probabilities.
+                now = now / np.maximum(now.sum(axis=-1, keepdims=True), 1e-30)
         return bool(np.allclose(now, before, 1e-3, 1e-3))
+
+
+def _labels_in(data: Dataset) -> list[Label] | None:
+    """Those that occur, if each example or each of its steps has one."""
+    if (y := labels_of(data)) is not None:
+        return list(y.labels[y.counts() > 0].tolist())
+    return np.unique(data.y).tolist() if data.y is not None and data.y.dtype.kind == "U" else None
 
 
 def _restarted(rate: Rate) -> Rate:

@@ -84,7 +84,7 @@ def require_targets(data: Dataset, name: str, advice: str = "") -> None:
     if "y" not in data.held:
         remedy = "Give them with --labels FILE"
         if data.schema and data.schema.picture:
-            remedy = "Put the pictures in a subfolder for each class, or give arrays their --labels FILE"
+            remedy = "Give a folder that has a subfolder of pictures for each class, or give arrays their --labels FILE"
         elif data.schema and data.schema.form == "clips":
             remedy = "Put the clips in a subfolder for each class, or each frame's label in a .txt file beside them"
         elif data.schema and data.schema.form == "sequences":

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -100,6 +100,10 @@ def unlabelled(origin: Origin, wanted: Wanted) -> Listing:
 
 def labelled(origin: Origin, wanted: Wanted) -> tuple[Listing, Listing | None]:
     """The examples to train on, and those of a test folder or else a validation folder, if there is one."""
+    if origin.parts and all(part.form != "file" for part in origin.parts):
+        trains, tests = zip(*(labelled(part, wanted) for part in origin.parts), strict=True)
+        if all(own.labels for own in trains):
+            return _together(trains), _together(list(filter(None, tests))) if any(tests) else None
     if origin.form in ("file", "list"):
         return unlabelled(origin, wanted), None
     root = _tree(origin, wanted, skipped := list[str]()).unwrapped()
@@ -116,6 +120,16 @@ def labelled(origin: Origin, wanted: Wanted) -> tuple[Listing, Listing | None]:
     if unused:
         notices += (f"Left out {few(unused)}: neither the training set nor the labelled test set.",)
     return _listing(train, wanted, notices), _listing(test.unwrapped(), wanted, ()) if test else None
+
+
+def _together(listings: Sequence[Listing]) -> Listing:
+    """Several folders of classes as one. A class is spelled as in the first that has it."""
+    files, labels, notices = list[File](), list[str](), list[str]()
+    for listing in listings:
+        files += listing.files
+        labels += listing.spelled_as(dict.fromkeys(labels)).labels or ()
+        notices += listing.notices
+    return Listing(tuple(files), tuple(labels) if len(labels) == len(files) else None, tuple(notices))
 
 
 def split_names(origin: Origin, wanted: Wanted) -> list[str]:
