@@ -1,6 +1,7 @@
 """Series as people type them, and series unlike those of training."""
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -19,6 +20,14 @@ def forecaster(rows, **settings):
 def tomorrow(net, rows, **known):
     later = pd.DataFrame({"day": pd.date_range(DAYS[-1], periods=3)[1:], **known})
     return predict(net, pd.concat([rows, later]), latest=True)
+
+
+def test_an_export_reads_a_blank_flag_as_0(tmp_path):
+    flag = np.where(CHANCE < 0.3, 1, np.nan)
+    net = train({"flag": flag, "y": 5 * (CHANCE < 0.3) + NOISE}, target="y", epochs=3, threads=1).network
+    net.save(tmp_path / "m.onnx")
+    (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"flag": np.array([1, 0, np.nan])})
+    assert_allclose(found, net.predict({"flag": [1, 0, 0]}), rtol=1e-4)
 
 
 @pytest.mark.parametrize("amounts", [[1], [10, 20]], ids=["a flag", "discounts"])
@@ -44,12 +53,50 @@ def test_a_known_number_in_another_unit_is_noticed(priced):
     assert notice.startswith("'price' lies far from its training values in 2 rows: 250")
 
 
+def test_a_known_number_is_judged_in_each_series(priced):
+    _, rows = priced
+    shops = pd.concat([rows.assign(shop=shop) for shop in "abc"], ignore_index=True)
+    net = forecaster(shops, known="price", id="shop", epochs=1)
+    shops.loc[[298, 299, 598, 599, 898, 899], "sold"], shops.loc[599, "price"] = np.nan, 250
+    assert any(notice.startswith("'price' lies far") for notice in predict(net, shops).notices)
+
+
 def test_a_series_that_has_gone_below_0_is_not_forecast_as_0(priced):
     net, rows = priced
     refund = rows.assign(sold=rows["sold"].mask(rows.index == 299, -1))
+    assert lm.workflows.drift(net, rows.assign(sold=rows["sold"] - 60)).examples
     assert tomorrow(net, refund, price=2.0)["prediction"][0] > 0
     with pytest.raises(lm.DataError, match="'sold' has fallen to -.*--from"):
         tomorrow(net, rows.assign(sold=rows["sold"] - 60), price=2.0)
+
+
+def test_files_of_one_series_are_joined_and_those_of_two_are_not(priced, tmp_path):
+    net, rows = priced
+    rows = rows.assign(sold=rows["sold"].where(rows.index < 298))
+    whole = predict(net, rows, latest=True)["prediction"]
+    other = rows.assign(sold=rows["sold"] + 20)
+    each = [whole[0], predict(net, other, latest=True)["prediction"][0]]
+    files = tmp_path / "one.csv", tmp_path / "two.csv"
+    for parts, expected in [((rows[:290], rows[290:]), whole), ((rows, other), each)]:
+        for part, path in zip(parts, files, strict=True):
+            part.to_csv(path, index=False)
+        assert_allclose(predict(net, *files, latest=True)["prediction"], expected, rtol=1e-6)
+    assert_allclose(predict(net, rows, other, latest=True)["prediction"], each)
+
+
+def test_sequences_go_on_in_the_next_file_unless_it_uses_their_ids_again(tmp_path):
+    rows = pd.DataFrame({"trip": np.arange(300) // 10, "t": np.arange(300) % 10, "x": NOISE})
+    rows["label"], (one, two) = rows["trip"] % 2, (tmp_path / name for name in ("one.csv", "two.csv"))
+    net = train(rows, id="trip", epochs=1, threads=1).network
+    rows[rows["t"] < 4].to_csv(one, index=False)
+    rows[rows["t"] >= 4].to_csv(two, index=False)
+    assert_allclose(predict(net, one, two)["p(1)"], net.output(rows)[:, 1], atol=1e-6)
+    rows.to_csv(one, index=False)
+    assert len(predict(net, one, two)) == 60
+    with pytest.raises(
+        lm.DataError, match=r"one.csv, line \d+ and .*two.csv, line \d+ have the same id and time"
+    ):
+        lm.read_sequences([one, two], id="trip")
 
 
 def daily(times, **columns):

@@ -105,7 +105,7 @@ def two_numbers():
 
 
 @pytest.mark.parametrize(
-    ("name", "targets"), [("gap", ["gap"]), ("gap, sum", ["gap", "sum"]), ("total,gap", ["sum", "gap"])]
+    ("name", "targets"), [("gap", ["gap"]), ("Gap, SUM", ["gap", "sum"]), ("total,gap", ["sum", "gap"])]
 )
 def test_a_submission_has_each_target_under_its_name(two_numbers, name, targets):
     plain = lm.workflows.predict(two_numbers, NEW, interval=0.8)
@@ -139,3 +139,25 @@ def test_rows_of_weight_0_have_no_part_in_the_intervals():
     net = lm.workflows.train(rows, target="y", weights="w", threads=1).network
     found = lm.workflows.predict(net, {"a": [0.0]}, interval=0.9)
     assert found["upper"][0] - found["lower"][0] == pytest.approx(2 * 1.645 * 0.1, rel=0.5)
+
+
+def test_the_columns_of_a_frame_of_targets_can_be_named():
+    net = lm.Network([lm.Output(loss="mse")])
+    net.fit(NUMBERS[["a", "b"]], NUMBERS[["sum", "gap"]])
+    found = lm.workflows.predict(net, NEW, name="gap")
+    np.testing.assert_allclose(found["gap"], net.predict(pd.DataFrame(NEW))[:, 1], rtol=1e-6)
+
+
+def test_targets_that_are_1_or_blank():
+    rows = {"a": A, "high": np.where(A > 0, "1", ""), "wide": np.where(B > 0, "yes", "")}
+    data = lm.read_table(rows, "high,wide")
+    np.testing.assert_array_equal(data.y, np.c_[A > 0, B > 0])
+    np.testing.assert_array_equal(lm.read_table(rows, schema=data.schema).y, data.y)
+
+
+def test_drift_shows_in_any_targets_predictions():
+    a, b = np.random.default_rng(1).normal(size=(2, 1000))
+    net = lm.workflows.train({"a": a, "b": b, "y": a, "z": b}, target="y,z", epochs=5, threads=1).network
+    assert not lm.workflows.drift(net, {"a": A, "b": B}).predictions.drifted
+    change = lm.workflows.drift(net, {"a": A, "b": B + 2}).predictions
+    assert change.drifted and change.detail.startswith("'z' is")

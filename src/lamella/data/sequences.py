@@ -36,6 +36,7 @@ from lamella.data.targets import infer_task
 from lamella.errors import DataError
 from lamella.labels import counted
 
+_REUSED = 0.05
 _VARYING_TARGET = (
     " To forecast it, add --window N (in Python, read_series). To answer for each row, give the id as "
     f"{setting('group', 'NAME')} instead."
@@ -229,6 +230,7 @@ def _examples(scan: Scan, wanted: bool | None) -> Dataset:
         x = Ragged(values.reshape(-1, 1), np.arange(count) * width, lengths, width)
     else:
         runs = find_runs(scan, schema.steps.id)
+        _refuse_reused_ids(table, runs, schema)
         x = Ragged.of(table.scratch.take(scan.matrix(), runs.order), runs.lengths)
         advice = _VARYING_TARGET if table.learning and schema.steps.layout == "id" else ""
         subject = f"{table.name}: the target {schema.target!r}"
@@ -241,6 +243,23 @@ def _examples(scan: Scan, wanted: bool | None) -> Dataset:
     y, classes = (targets_at(found, rows, table), found.classes) if found else (None, None)
     x, keys = x.take(rows, table.scratch), None if keys is None else keys[rows]
     return Dataset(x, y, classes, schema, x.lengths, groups=keys, notices=table.notices.worded())
+
+
+def _refuse_reused_ids(table: Table, runs: Runs, schema: TableEncoder) -> None:
+    """Files that each number their sequences from 1 would otherwise have those merged."""
+    if runs.times is None or schema.edition == 1:
+        return
+    times = runs.times[runs.order]
+    repeated = np.flatnonzero((runs.steps[1:] > 0) & (times[1:] == times[:-1]))
+    if len(repeated) < _REUSED * len(times) or not len(repeated):
+        return
+    pair = repeated[np.abs(np.diff(runs.order)[repeated]).argsort()[len(repeated) // 2]]
+    first, second = (str(batch.place(row)) for batch, row in table.found_at(runs.order[pair:][:2].tolist()))
+    if first.rpartition(", ")[0] != second.rpartition(", ")[0]:
+        raise DataError(
+            f"{first} and {second} have the same id and time, as many rows do. Give each file's sequences "
+            "ids of their own, or remove the rows that are repeated."
+        )
 
 
 def _one_each(found: Targets, runs: Runs, subject: str, advice: str = "") -> Targets:

@@ -85,12 +85,13 @@ class RangeCheck:
                 self._examples[at] = float(x[(outside[:, at] | far[:, at]).argmax(), at])
 
     def _rows_of(self, data: Dataset) -> Iterable[NDArray[Any]]:
-        """A table's rows, or of series those that hold what is known of the last forecasts."""
+        """A table's rows, or of series those that hold what is known for each one's last forecast."""
         steps = self._port.schema and self._port.schema.windows
-        if not steps or data.times is None:
+        if not steps or len(data.shape) != 3:
             return steps_in(data) if data.shape[1:] == self._counts.shape[1:] else ()
-        starts = np.asarray(data.times).reshape(len(data), -1)[:, 0]
-        last = data[np.flatnonzero(starts == starts.max())]
+        names = data.series if data.groups is None else data.groups
+        ends = [] if names is None else np.flatnonzero(names[1:] != names[:-1]).tolist()
+        last = data[np.array([*ends, len(data) - 1])]
         return [np.asarray(last.x)[:, -steps.horizon :].reshape(-1, data.shape[-1])]
 
     def notices(self) -> list[Notice]:
@@ -99,6 +100,7 @@ class RangeCheck:
             return []
         present, nonzero, outside, far = self._counts
         mostly = (2 * outside > present) | ((2 * outside > nonzero) & (outside >= _FEWEST))
+        mostly |= (outside > 0) & bool(_numbers_ahead(self._port))  # One such number ruins a forecast.
         found = []
         for at in np.flatnonzero(mostly | ((2 * far > present) & (far >= _FEWEST)))[:_MOST_NOTICES].tolist():
             feature, rows = self._port.features[at], counted(int(max(outside[at], far[at])), "row")

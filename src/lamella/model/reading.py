@@ -23,21 +23,29 @@ def read_for(blueprint: Blueprint, port: InputPort, origin: Origin, reading: Rea
     bare = _bare(blueprint, port)
     data, names = readers.read_as(_schema(port, bare, origin), origin, reading, bare.classes or ())
     data, check = _as_trained(data, port, origin), RangeCheck(port)
-    _check_floor(blueprint, port, data)
     if not data.vetted:
         check.add(data)
     return Encoded(changed(noted(data, *check.notices()), vetted=True), names)
 
 
 def encode_for(
-    blueprint: Blueprint, port: InputPort, origin: Origin, reading: Reading, notices: Notices
+    blueprint: Blueprint,
+    port: InputPort,
+    origin: Origin,
+    reading: Reading,
+    notices: Notices,
+    answered: bool = True,
 ) -> Iterator[Encoded]:
-    """The examples without their targets, a batch at a time. The `notices` are whole once the last has been taken."""
+    """The examples without their targets, a batch at a time. The `notices` are whole once the last has been taken.
+
+    answered: the model's answers are what the caller is after, so data that they would be wrong for is refused.
+    """
     schema, check, later = _schema(port, _bare(blueprint, port), origin), RangeCheck(port), Notices()
     passed = 0
     for data, names in readers.encode(schema, origin, reading, notices):
         data = _as_trained(data, port, origin)
-        _check_floor(blueprint, port, data)
+        if answered:
+            _check_floor(blueprint, port, data)
         if not data.vetted:
             if reading.example is None:
                 check.add(data)
@@ -64,6 +72,7 @@ def read_and_warn(blueprint: Blueprint, port: InputPort | None, source: Data, ta
         return readers.read_as(None, origin, Reading()).data
     wanted = targets and not (port.schema and port.schema.task == "autoencode")
     data = read_for(blueprint, port, origin, Reading(targets=wanted)).data
+    _check_floor(blueprint, port, data)
     for notice in data.notices:
         known = isinstance(source, Dataset) and notice in source.notices
         if not known and (getattr(notice, "code", "") != "gaps" or _has_new_gaps(data, port)):
@@ -79,12 +88,14 @@ def _check_floor(blueprint: Blueprint, port: InputPort, data: Dataset) -> None:
     from lamella.model.intervals import past_of
 
     for _, some in chunks(data):
-        for past in past_of(port, some.x[past_of(port, some.x[:, -1:])[:, 0] < 0]):
-            if np.count_nonzero(past < 0) > 1:
-                raise DataError(
-                    f"{port.schema.target!r} has fallen to {past[-1]:.6g}, but the model was trained on no negative "
-                    "value, and never forecasts one. Train it further on these rows, with --from (start_from=)."
-                )
+        latest = past_of(port, some.x[:, -3:])
+        for at in np.flatnonzero(2 * (latest < 0).sum(axis=1) > latest.shape[1])[:1]:
+            which = "" if some.groups is None else f" in {str(some.groups[at])!r}"
+            raise DataError(
+                f"{port.schema.target!r} has fallen to {np.nanmin(latest[at]):.6g}{which}, but the model was trained "
+                "on no negative value, and never forecasts one. Train it further on these rows, with --from "
+                "(start_from=)."
+            )
 
 
 def _has_new_gaps(data: Dataset, port: InputPort) -> bool:

@@ -98,6 +98,14 @@ class Blueprint:
     inputs: tuple[InputPort, ...]
     outputs: tuple[OutputPort, ...] = ()
 
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """The columns that the first output predicts, if they are several and have names."""
+        schema = self.inputs[0].schema if self.inputs else None
+        if schema and len(schema.targets) > 1:
+            return schema.targets
+        return (self.outputs[0].columns or ()) if self.outputs and self.outputs[0].task == "values" else ()
+
     @cached_property
     def wiring(self) -> Wiring:
         """The layers by key, and what each reads."""

@@ -28,7 +28,7 @@ from lamella.workflows.reading import only_input
 if TYPE_CHECKING:
     from lamella.charts import Chart
 
-_CHARTED, _DETAILED = 20, 4
+_CHARTED, _DETAILED, _MOST_TARGETS = 20, 4, 32
 _PREDICTIONS = "(predictions)"
 
 
@@ -158,12 +158,13 @@ def drift(network: Network, source: Data, **settings: object) -> Drift:
         )
     watch, memo = Watch(network._model, 8192), recall(network, Answers)
     answers = Tally(memo.histograms()) if memo and memo.step == network.step else None
-    for data, _ in encode_for(network.blueprint, port, located(source, port.schema), reading, notices):
+    origin = located(source, port.schema)
+    for data, _ in encode_for(network.blueprint, port, origin, reading, notices, answered=False):
         if len(data):
             network.output(data[:1])  # It refuses examples of another shape.
             some, examples = watch.add(data), examples + len(data)
             if answers and memo and some:
-                answers.add(_answers(network, some, memo.held_out)[1], len(data))
+                answers.add(_answers(network, some, memo.held_out)[1][:, : 1 + len(memo.further)], len(data))
     if not examples:
         raise DataError("The data has no rows.")
     columns, said = _changes(port, watch), list(notices.worded())
@@ -178,40 +179,49 @@ def drift(network: Network, source: Data, **settings: object) -> Drift:
             Notice("The predictions were not compared: only lamella train notes what they used to be.")
         )
         return Drift(examples, tuple(columns), None, tuple(said))
-    measure, tests = _answers(network, data[:1], memo.held_out)[0], len(columns) + 1
-    (difference,), old = answers.differences(portrait.alike, FALSE_ALARMS / tests), answers.histograms
-    names = [_answer_shown(network, measure, point) for point in old.points[0].tolist()]
-    change = _change(measure, difference, tests, names, old.shares[0], answers.shares[0])
-    return Drift(examples, tuple(columns), change, tuple(said))
+    measures, old = _answers(network, data[:1], memo.held_out)[0], answers.histograms
+    tests, changes = (len(columns) + 1) * len(old.points), []
+    for at, difference in enumerate(answers.differences(portrait.alike, FALSE_ALARMS / tests)):
+        names = [_answer_shown(network, measures[at], point) for point in old.points[at].tolist()]
+        changes.append(_change(measures[at], difference, tests, names, old.shares[at], answers.shares[at]))
+    return Drift(examples, tuple(columns), min(changes, key=_order), tuple(said))
 
 
 def remember_answers(network: Network, data: Dataset, held_out: bool) -> None:
     """Keep how the answers for these examples are spread. Those for training rows are too sure to count."""
     if (portrait := portrait_of(network)) is not None and (held_out or not is_autoencoder(network)):
-        measure, values = _answers(network, some_of(data, 1 << 17, 128, 4096), held_out)
+        measures, values = _answers(network, some_of(data, 1 << 17, 128, 4096), held_out)
         count = min(len(values), len(data) / portrait.alike)
         remember(
-            network, Answers.of(Histograms.of(values, [measure.categorical], count), held_out, network.step)
+            network,
+            Answers.of(
+                Histograms.of(values, [own.categorical for own in measures], count), held_out, network.step
+            ),
         )
 
 
-def _answers(network: Network, data: Dataset, held_out: bool) -> tuple[Measure, Floats]:
-    """What stands for each answer, and its (rows, 1) values."""
+def _answers(network: Network, data: Dataset, held_out: bool) -> tuple[list[Measure], Floats]:
+    """What stands for each answer, and its (rows, measures) values. Only several targets have several."""
     from lamella.model.answers import class_codes
 
     if is_autoencoder(network):
         error = np.minimum(find_anomalies(network, data).error, np.finfo(np.float32).max)
-        return Measure(_PREDICTIONS, "the reconstruction error"), error.astype(np.float32)[:, None]
+        return [Measure(_PREDICTIONS, "the reconstruction error")], error.astype(np.float32)[:, None]
     output = network.output(data)
     output = output.reshape(len(output), -1, output.shape[-1])[:, 0]
     port = network.blueprint.meaning(network.blueprint.wiring.outputs[0], output.shape[-1])
     if port.classes is None:
-        return Measure(_PREDICTIONS), port.in_own_units(output)[:, :1].astype(np.float32)
+        measures = [
+            Measure(_PREDICTIONS, repr(name)) for name in network.blueprint.target_names[:_MOST_TARGETS]
+        ]
+        return measures or [Measure(_PREDICTIONS)], port.in_own_units(output)[:, : len(measures) or 1].astype(
+            np.float32
+        )
     if len(port.classes) == 2 and held_out:
-        return Measure(_PREDICTIONS, f"p({port.classes[-1]})"), output[:, -1:]
+        return [Measure(_PREDICTIONS, f"p({port.classes[-1]})")], output[:, -1:]
     # A threshold may be changed later, which is no change in the data.
     codes = output.argmax(axis=1) if output.shape[1] > 1 else class_codes(port, output)
-    return Measure(_PREDICTIONS, categorical=True), codes.astype(np.float32)[:, None]
+    return [Measure(_PREDICTIONS, categorical=True)], codes.astype(np.float32)[:, None]
 
 
 def _changes(port: InputPort, watch: Watch) -> list[Change]:

@@ -40,7 +40,7 @@ class AnomalyThreshold(msgspec.Struct, frozen=True):
 class Answers(msgspec.Struct, frozen=True):
     """How the answers were spread after `step` steps, as the fields of one measure's `Histograms`.
 
-    held_out: they were for examples that had not been trained on.
+    held_out: they were for examples that had not been trained on. further: of several targets, the others.
     """
 
     points: Annotated[tuple[float | None, ...], msgspec.Meta(min_length=POINTS, max_length=POINTS)]
@@ -49,18 +49,23 @@ class Answers(msgspec.Struct, frozen=True):
     examples: Annotated[float, msgspec.Meta(gt=0)]
     held_out: bool
     step: int
+    further: "tuple[Answers, ...]" = ()
 
     @classmethod
     def of(cls, found: Histograms, held_out: bool, step: int) -> Self:
-        """From the histogram of one measure."""
-        points, shares = (tuple(part[0].tolist()) for part in (found.points, found.shares))
-        return cls(points, shares, int(found.kinds[0]), found.examples, held_out, step)
+        """From the histograms of some measures."""
+        first, *further = (
+            cls(tuple(points), tuple(shares), int(kinds), found.examples, held_out, step)
+            for points, shares, kinds in zip(
+                found.points.tolist(), found.shares.tolist(), found.kinds, strict=True
+            )
+        )
+        return msgspec.structs.replace(first, further=tuple(further))
 
     def histograms(self) -> Histograms:
         """The reverse."""
-        points, shares, kinds = (
-            np.array([part], np.float32) for part in (self.points, self.shares, self.kinds)
-        )
+        parts = zip(*((own.points, own.shares, own.kinds) for own in (self, *self.further)), strict=True)
+        points, shares, kinds = (np.array(part, np.float32) for part in parts)
         return Histograms(points, shares, kinds, self.examples)
 
 

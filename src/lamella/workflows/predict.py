@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lamella.data.cells import name_key
 from lamella.data.dataset import Dataset
 from lamella.data.encoders import Schema
+from lamella.data.encoders.base import Encoded
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.reading import kind_of, located
-from lamella.data.sources.origin import Data, locate
+from lamella.data.sources.origin import Data, Origin, locate
 from lamella.data.store import Array, Coded, spans
 from lamella.errors import DataError, LamellaError, SpecError
 from lamella.labels import Label, listed
@@ -174,8 +176,14 @@ def _pieces(
         origins = [locate(origins)]
     size = max(_ANSWERS_AT_ONCE // len(network.classes or "1"), 1)
     watch = Watch(network._model)
+    whole = _as_one_table(network, origins, reading)
+    origins = origins[:1] if whole else origins
     for origin in origins:
-        for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
+        batches, found = whole or (
+            encode_for(network.blueprint, port, origin, reading, own := Notices()),
+            own,
+        )
+        for data, names in batches:
             each_step = len(data.shape) == 5 and "frame" in names
             for some in spans(len(data) or 1, size):
                 some_data = data if len(data) <= size else data[some]
@@ -184,14 +192,30 @@ def _pieces(
                 kept = {column: values[some] for column, values in names.items()}
                 kept = _by_frame(kept, len(next(iter(answers.values())))) if each_step else kept
                 answers, kept = _by_step(answers, kept) if reading.long else (answers, kept)
-                targets = port.schema.targets if port.schema else ()
                 yield Predictions(
-                    held=beside(answers, kept) if name is None else _submitted(answers, kept, name, targets)
+                    held=beside(answers, kept) if name is None else _submitted(network, answers, kept, name)
                 )
             watch.glance(data)
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
     notices += watch.notices()
+
+
+def _as_one_table(
+    network: Network, origins: list[Origin], reading: Reading
+) -> tuple[Iterable[Encoded], Notices] | None:
+    """The sequences or series that run through several files, as in training.
+
+    None if each file stands by itself, which shows in an id that has the same times in two, or in other columns.
+    """
+    port, notices = only_input(network), Notices()
+    are_files = len(origins) > 1 and all(origin.files for origin in origins)
+    if not (are_files and port.schema and port.schema.spans_files):
+        return None
+    try:
+        return list(encode_for(network.blueprint, port, locate(origins), reading, notices)), notices
+    except DataError:
+        return None
 
 
 def _lacks_the_future(notice: str) -> bool:
@@ -214,12 +238,16 @@ def _by_step(
 
 
 def _submitted(
-    answers: "dict[str, Values]", kept: "dict[str, Values]", name: str, targets: Sequence[str]
+    network: Network, answers: "dict[str, Values]", kept: "dict[str, Values]", name: str
 ) -> "dict[str, Values]":
-    named = _targets_named(name, targets) if len(targets) > 1 else {name: name}
+    targets = network.blueprint.target_names
+    if targets and targets[0] not in answers:  # Those of a frame are numbered.
+        numbered = [f"{end}{target}" for end in ("", "lower ", "upper ") for target in targets]
+        answers = dict(zip(numbered, answers.values(), strict=False))
+    named = _targets_named(name, targets) if targets else {name: name}
     for own in (own for own in named if not own or own in kept):
         raise SpecError(f"The predictions need a name that no kept column has, and {own!r} is not one.")
-    if len(targets) > 1:
+    if targets:
         chosen = {
             f"{end}{own}": answers[f"{end}{target}"]
             for end in ("", "lower ", "upper ")
@@ -239,10 +267,12 @@ def _submitted(
 def _targets_named(name: str, targets: Sequence[str]) -> dict[str, str]:
     """The target for each of some names: its own, or a new one if all are named in their order."""
     names = [name] if name in targets else [own.strip() for own in name.split(",")]
-    if set(names) <= set(targets):
-        return {own: own for own in names}
+    alike = {name_key(target): target for target in targets}
+    meant = {own: own if own in targets else alike.get(name_key(own), "") for own in names}
+    if all(meant.values()):
+        return meant
     renamed = dict(zip(names, targets, strict=False))
-    if len(names) == len(renamed) == len(targets) and all(renamed.get(own, own) == own for own in targets):
+    if len(names) == len(renamed) == len(targets) and all(meant[own] in ("", renamed[own]) for own in names):
         return renamed
     raise SpecError(
         f"The model predicts {listed(targets)}. Give --name (name=) some of those, or a name for each in that "

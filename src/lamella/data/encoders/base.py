@@ -166,6 +166,11 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return {}
 
     @property
+    def spans_files(self) -> bool:
+        """Whether an example's rows may go on from one file to the next, in the order of their times."""
+        return False
+
+    @property
     def subject(self) -> str | None:
         """The input that also makes the groups, since new examples may or may not bring its values again."""
         return None

@@ -227,6 +227,11 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         return {option: column for option, column in found.items() if column}
 
     @property
+    def spans_files(self) -> bool:
+        by_id = isinstance(self.steps, Sequences) and self.steps.layout == "id"
+        return self.edition > 1 and self.time is not None and (by_id or self.windows is not None)
+
+    @property
     def steps_are_columns(self) -> list[str]:
         return [column.name for column in self.inputs] if self.steps == Sequences("rows") else []
 

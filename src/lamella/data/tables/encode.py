@@ -38,18 +38,25 @@ def match_columns(heading: Heading, schema: TableEncoder) -> dict[str, int]:
         taken, several = set(found.values()), len(absent) > 1
         spare = [name for index, name in enumerate(heading.names) if index not in taken]
         either = "one of " if len(spare) > 1 else ""
+        may_be_empty = set(absent).isdisjoint(_ordering(schema))
         raise DataError(
             f"{heading.name} lacks the {'columns' if several else 'column'} {quoted(absent, 10)}, which the model "
-            f"needs. Add {'them' if several else 'it'}, with empty cells where the value is unknown"
+            f"needs. Add {'them' if several else 'it'}"
+            + (", with empty cells where the value is unknown" if may_be_empty else "")
             + (f", or rename {either}{quoted(spare, 10)}." if spare else ".")
         )
     return found
 
 
+def _ordering(schema: TableEncoder) -> set[str]:
+    """The columns that say which sequence a row belongs to, and where."""
+    if not schema.steps:
+        return set()
+    return {schema.steps.id or "", schema.time.name if schema.time else "", *dict(schema.time_parts)}
+
+
 def _needed(schema: TableEncoder) -> list[str]:
-    names = {column.name for column in (*schema.inputs, *schema.prose)}
-    if schema.steps:
-        names |= {schema.steps.id or "", schema.time.name if schema.time else "", *dict(schema.time_parts)}
+    names = {column.name for column in (*schema.inputs, *schema.prose)} | _ordering(schema)
     return [column.name for column in schema.columns if column.name in names]
 
 

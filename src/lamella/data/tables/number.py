@@ -34,7 +34,7 @@ from lamella.data.tables.table import Table
 from lamella.errors import Remedy
 
 _LARGEST = float(np.finfo(np.float32).max)
-_FEWEST_FLAGS = 5
+_FEWEST_BLANKS = 5
 _GROUPED = {
     mark: rf"^[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?$"
     for mark, other in (".,", ",.")
@@ -105,8 +105,7 @@ class Numbers(Reader):
         """Whether the cells hold only 1, or one percentage, or else nothing. Then a blank is no gap, but says no."""
         if not (self._lowest == self._highest != 0 and (self._lowest == 1 or self.unit == "%")):
             return False
-        blanks = np.isnan(self.whole())
-        return bool(_FEWEST_FLAGS <= blanks.sum() <= len(blanks) - _FEWEST_FLAGS)
+        return bool(np.isnan(self.whole()).sum() >= _FEWEST_BLANKS)
 
     def prepare(self, cells: Cells, delimiter: str | None) -> Cells:
         numbers = None if self.unit or cells.type != arrow.TEXT else self._plain(cells, delimiter)
@@ -132,6 +131,8 @@ class Numbers(Reader):
                 self._marks[batch.delimiter] = self._settle(batch, cells)
             cells, bare = self._plain(cells, batch.delimiter), not self.unit
         values = self._dressed(batch) if cells is None else arrow.floats(cells)
+        if self.table.gaps.numbers:
+            values = np.where(np.isin(values, self.table.gaps.numbers), np.nan, values)
         self._lowest = np.fmin.reduce(values, initial=self._lowest)
         self._highest = np.fmax.reduce(values, initial=self._highest)
         if max(self._highest, -self._lowest) > _LARGEST:
@@ -142,8 +143,6 @@ class Numbers(Reader):
                 f"which is infinite or beyond float32's {_LARGEST:.1e}",
                 Remedy("Correct the cell, or leave it empty to make it a missing value."),
             )
-        if self.table.gaps.numbers:
-            values = np.where(np.isin(values, self.table.gaps.numbers), np.nan, values)
         if self._typed == "truths" and not self._saved and ((values != 0) & (abs(values - 1) > 0)).any():
             self._typed = None
         if cells is not None and bare and self.unit != "" and (nonzero := np.abs(values) > 0).any():

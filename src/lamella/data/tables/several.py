@@ -36,6 +36,7 @@ class Several:
         )
         labels = schema.classes is not None if schema else _are_labels(table, indices, task)
         saved = {column.name: (column, schema.delimiter) for column in schema.columns} if schema else {}
+        self._flags = {own.name for own in schema.columns if own.blank_is_zero} if schema else None
         self.readers: list[Reader] = [
             Spellings(table, at) if labels else Numbers(table, at, saved.get(name), exact=True)
             for at, name in zip(indices, self._names, strict=True)
@@ -60,8 +61,16 @@ class Several:
             raise DataError(f"{place}, which is neither yes nor no. Correct the cell.")
         truths = [TRUTH.get(fold(text), np.nan) for text in reader.spellings]
         spelled = {truths[at]: tidy(list(reader.spellings)[at]) for at in np.argsort(reader.counts)}
-        column = Column(reader.name, "boolean", categories=(spelled.get(0, "no"), spelled.get(1, "yes")))
-        return column, reader.mapped(np.array(truths, np.float32))
+        is_flag = reader.name in self._flags if self._flags is not None else 0 not in spelled
+        values = np.array(truths, np.float32)
+        if is_flag and np.isnan(values).any() and self._flags is None:
+            table.notices.say(
+                "flag", f"{reader.name!r} never says no, so a blank is read as no.", reader.name
+            )
+        yes = spelled.get(1, "yes")
+        words = spelled.get(0, yes.replace("1", "0") if yes.startswith("1") else "no"), yes
+        column = Column(reader.name, "boolean", categories=words, blank_is_zero=is_flag)
+        return column, reader.mapped(np.nan_to_num(values) if is_flag else values)
 
 
 def _are_labels(table: Table, indices: Sequence[int], task: Task | None) -> bool:
@@ -131,11 +140,8 @@ def read_weights(reader: Numbers) -> Array:
     """Each row's weight, with a mean of 1: only their proportions should count against a network's penalties."""
     weights, table = reader.whole(), reader.table
     if not (weights >= 0).all():
-        row = int(np.argmin(weights >= 0))
-        for batch in table.batches():
-            if row < batch.rows:
-                raise DataError(f"{table.cell(batch, row, reader.index)}. A weight is a number from 0 up.")
-            row -= batch.rows
+        ((batch, row),) = table.found_at([int(np.argmin(weights >= 0))])
+        raise DataError(f"{table.cell(batch, row, reader.index)}. A weight is a number from 0 up.")
     if not weights.any():
         raise DataError(f"{table.name}: every weight in {reader.name!r} is 0.")
     return table.scratch.keep(weights / weights.mean())

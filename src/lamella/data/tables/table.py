@@ -221,6 +221,13 @@ class Table:
                 return self.cell(batch, int((rows == code).argmax()), index)
         return f"{self.name}, column {self.names[index]!r} holds a value"
 
+    def found_at(self, rows: Iterable[int]) -> Iterator[tuple[Batch, int]]:
+        """For a few rows' numbers, in rising order, the batch of each and its position in that."""
+        wanted, start = sorted(rows), 0
+        for batch in self.batches():
+            yield from ((batch, row - start) for row in wanted if start <= row < start + batch.rows)
+            start += batch.rows
+
     def cell(self, batch: Batch, row: int, index: int) -> str:
         """`sales.csv, line 7, column 'price' holds 'free'`."""
         return f"{batch.place(row)}, column {self.names[index]!r} holds {_shown(batch, row, index)}"

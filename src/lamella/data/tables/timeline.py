@@ -130,13 +130,9 @@ def _interval(pace: Pace) -> str:
 def _places(table: Table, schema: TableEncoder, rows: Array) -> str:
     """`sales.csv, line 7, column 'day' holds '16/04/2025', as does sales.csv, line 9`, for two rows' numbers."""
     assert schema.time
-    index, start, found = match_columns(table.heading, schema)[schema.time.name], 0, list[str]()
-    for batch in table.batches():
-        size = len(batch.columns[index])
-        for row in sorted(int(own) - start for own in rows if start <= own < start + size):
-            found.append(str(batch.place(row)) if found else table.cell(batch, row, index))
-        start += size
-    return ", as does ".join(found)
+    (batch, row), (later, other) = table.found_at(rows.tolist())
+    index = match_columns(table.heading, schema)[schema.time.name]
+    return f"{table.cell(batch, row, index)}, as does {later.place(other)}"
 
 
 def _notice_skips(table: Table, count: int) -> None:

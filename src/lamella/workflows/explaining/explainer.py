@@ -89,16 +89,10 @@ class Explainer:
         return None if classes is None or self._place is None else classes[self._place]
 
     @property
-    def targets(self) -> tuple[str, ...]:
-        """The names of the numbers that the network predicts, if there are several and they have any."""
-        targets = self._port.schema.targets if self._port.schema else ()
-        several = targets if len(targets) > 1 else self._meaning.columns or ()
-        return () if self._meaning.classes else several
-
-    @property
     def target(self) -> str | None:
-        """Which of those is explained."""
-        return self.targets[self._place or 0] if self.targets else None
+        """Which of several numbers is explained, if they have names."""
+        targets = () if self._meaning.classes else self._network.blueprint.target_names
+        return targets[self._place or 0] if targets else None
 
     def each(self, data: Dataset, place: int | None = None) -> Iterator[Explanation]:
         """For examples that have been read for the network. `place`: the position of another answer to explain."""
@@ -224,7 +218,7 @@ class Explainer:
         meaning = self._meaning
         if output is not None:
             numbers = list(map(str, range(1, count + 1)))
-            names = list(map(str, meaning.classes or self.targets or numbers))
+            names = list(map(str, meaning.classes or self._network.blueprint.target_names or numbers))
             for known in (names, [] if meaning.classes else numbers):
                 if str(output) in known:
                     return known.index(str(output))
