@@ -235,7 +235,8 @@ class Network:
         Args:
             x: As for `Network.predict`.
 
-        With several outputs it gives a dict by name. Sequences are padded with zeros.
+        With several outputs it gives a dict by name. Sequences are padded with zeros. Real targets may have been
+        scaled for training, so take those from `Network.predict`.
         """
         if (quick := self._quickly(x)) is not None:
             return quick[1]

@@ -91,6 +91,11 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
+    def _forget(self) -> None:
+        """If a new fit is refused, its classes and columns must not be left with the earlier network."""
+        if self.__sklearn_is_fitted__():
+            del self.network_
+
     def _threads(self) -> int | None:
         """As in joblib, -1 is every core, and -2 all but one."""
         asked = self.n_jobs if self.threads is None else self.threads
@@ -355,6 +360,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self._train_on(X, y, sample_weight, by_class)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: NDArray[Any] | None) -> Self:
+        self._forget()
         self._several = y is not None and multiclass.is_multilabel(y)
         if self._several:
             return self._fit_labels(X, _dense(y), sample_weight, classes is not None)
@@ -462,6 +468,7 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, once=True)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, once: bool) -> Self:
+        self._forget()
         data, y = self._examples(X, y, "regress", multi_output=True, y_numeric=True)
         return self._train(data.replace(y=y), "regress", _weights(data, sample_weight), once)
 

@@ -13,13 +13,21 @@ from lamella.nn.record import Blueprint, InputPort
 
 
 def as_frame(x: Any, port: InputPort | None) -> Any:
-    """A lazy frame's rows, or a pandas Series that is one row by its index, as a frame. Anything else as it is."""
+    """A lazy frame's rows, or a pandas Series that is one row by its index, as a frame with words for names."""
     if hasattr(x, "collect_schema") and hasattr(x, "collect"):
         return x.collect()
+    if hasattr(x, "iloc") and x.ndim == 2 and _has_odd_names(x):
+        return x.set_axis(list(map(str, x.columns)), axis=1)
     if port is None or not hasattr(x, "iloc") or x.ndim != 1:
         return x
     names = [feature.column for feature in port.features] or port.columns
     return x.to_frame().T.infer_objects() if names and set(names) <= set(x.index) else x
+
+
+def _has_odd_names(frame: Any) -> bool:
+    """Words beside numbers, or a MultiIndex's tuples. Numbers alone are mostly positions."""
+    kinds = set(map(type, frame.columns))
+    return tuple in kinds or (str in kinds and len(kinds) > 1)
 
 
 def selected(frame: Any, wanted: Sequence[Any], called: str) -> Any:

@@ -52,19 +52,27 @@ def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
     return replace(blueprint, spec=blueprint.spec.with_layers(sized), outputs=tuple(ports))
 
 
-def without_broken_floors(blueprint: Blueprint, examples: Examples) -> Blueprint:
-    """A floor holds until some `fit` is given a target below it."""
+def unpinned(blueprint: Blueprint, examples: Examples) -> Blueprint:
+    """A floor holds until some `fit` is given a target below it, and a constant target until one varies."""
 
-    def broken(port: OutputPort) -> bool:
-        if port.floor is None:
-            return False
+    def freed(port: OutputPort) -> OutputPort:
+        scaling = port.scaling
+        if port.floor is None and (scaling is None or all(scaling.scale)):
+            return port
         y = examples.targets.get(port.name) if examples.whole is None else examples.whole.y
-        real = None if y is None else as_numbers(np.asarray(y))
-        return real is not None and bool((real < port.floor).any())
+        if (real := None if y is None else as_numbers(np.asarray(y))) is None:
+            return port
+        if port.floor is not None and (real < port.floor).any():
+            port = msgspec.structs.replace(port, floor=None)
+        is_plain = port.name not in examples.target_lengths and np.isfinite(real).all()
+        if scaling is None or all(scaling.scale) or real.size % len(scaling.scale) or not is_plain:
+            return port
+        distances = np.abs(real.reshape(-1, len(scaling.scale)) - np.array(scaling.shift))
+        sizes = np.where(distances.max(axis=0) > 1e-6 * np.abs(scaling.shift), distances.mean(axis=0), 0)
+        scale = np.where(scaling.scale, scaling.scale, reciprocal(sizes))
+        return msgspec.structs.replace(port, scaling=Scaling.of(scaling.shift, scale, scaling.offset))
 
-    ports = tuple(
-        msgspec.structs.replace(own, floor=None) if broken(own) else own for own in blueprint.outputs
-    )
+    ports = tuple(map(freed, blueprint.outputs))
     return blueprint if ports == blueprint.outputs else replace(blueprint, outputs=ports)
 
 
@@ -99,6 +107,8 @@ def _port(
     task = _task(answer, answer.present(y), bool(declared), bool(known))
     if task == "values":
         real = answer.present(answer.real(y))
+        if (weights := examples.weights) is not None and len(weights) == len(real) and not answer.places:
+            real = real[weights > 0] if weights.any() else real  # The others may hold placeholders.
         scaling = _standardising(real) if _scales(model, answer, data, real) else None
         if answer.head.is_for_amounts and answer.head.scale_target is not False:  # Their zero must stay.
             scaling = Scaling.of(0, reciprocal(np.abs(real).mean(axis=0, dtype=np.float64)), 0)

@@ -1,11 +1,13 @@
 """From the arguments of `fit` to a model whose preprocessing and classes are settled, and its feeds."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError
 from lamella.model.collecting import collect
@@ -13,7 +15,7 @@ from lamella.model.cuts import asks_for_cuts, with_cuts
 from lamella.model.examples import Examples
 from lamella.model.feeds import embedding_of, input_feeds
 from lamella.model.inputs import with_inputs
-from lamella.model.outputs import with_outputs, without_broken_floors
+from lamella.model.outputs import unpinned, with_outputs
 from lamella.model.portrait import Portrait
 from lamella.model.scores import with_classifiers
 from lamella.model.state import Model
@@ -58,6 +60,7 @@ class Prepared(NamedTuple):
 
 def prepare(model: Model, request: Request, sample: Callable[[Blueprint], Examples] | None) -> Prepared:
     """Check all of the data. For batches from an iterable, `sample` gives the rows that stand for them."""
+    model = _retargeted(model, request.x)
     if sample:
         examples = sample(model.blueprint)
     else:
@@ -82,6 +85,18 @@ def prepare(model: Model, request: Request, sample: Callable[[Blueprint], Exampl
         raise type(error)(f"In the validation data: {error}") from None
 
 
+def _retargeted(model: Model, data: object) -> Model:
+    """A new head on a table's network learns the target of its first data, which need not be the old one."""
+    blueprint = model.blueprint
+    if blueprint.outputs or not (blueprint.inputs and isinstance(data, Dataset) and data.schema):
+        return model
+    port, *others = blueprint.inputs
+    if port.schema is None or (schema := port.schema.retargeted(data.schema)) is port.schema:
+        return model
+    inputs = (msgspec.structs.replace(port, schema=schema), *others)
+    return model.derive(dataclasses.replace(blueprint, inputs=inputs))
+
+
 def training_feeds(
     model: Model, examples: Examples, class_weights: ClassWeights = None, *, warns: bool = True
 ) -> Feeds:
@@ -90,7 +105,10 @@ def training_feeds(
     return feeds | target_feeds(model, examples, feeds, class_weights)
 
 
-def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> Prepared:
+def _settled(
+    model: Model, examples: Examples, class_weights: ClassWeights, every: Examples | None = None
+) -> Prepared:
+    """every: the `examples` with those that are held out."""
     encoded = any(port.encoding for port in model.blueprint.inputs[:1])  # Weights may depend on its width.
     if (blueprint := with_inputs(model.blueprint, examples, fit=True)) is not model.blueprint:
         model = model.derive(blueprint)
@@ -112,7 +130,7 @@ def _settled(model: Model, examples: Examples, class_weights: ClassWeights) -> P
             model = model.derive(with_trend(model.blueprint, feeds | target_feeds(model, examples, feeds)))
         if asks_for_cuts(blueprint) and not encoded:
             model = model.derive(with_cuts(model.blueprint, feeds | target_feeds(model, examples, feeds)))
-    if (blueprint := without_broken_floors(model.blueprint, examples)) is not model.blueprint:
+    if (blueprint := unpinned(model.blueprint, examples if every is None else every)) is not model.blueprint:
         model = model.derive(blueprint)
     return Prepared(model, examples, feeds | target_feeds(model, examples, feeds, class_weights))
 
@@ -147,7 +165,7 @@ def _split(model: Model, examples: Examples, request: Request) -> Prepared:
         kept, held = _parts(
             model.blueprint, examples, share, *(request.turn or (model.blueprint.spec.seed, 0.0))
         )
-        prepared = _settled(model, kept, request.class_weights)
+        prepared = _settled(model, kept, request.class_weights, examples)
         return prepared._replace(held_out=held, held_feeds=training_feeds(prepared.model, held, warns=False))
     except (DataError, ShapeError):
         _settled(model, examples, request.class_weights)  # Only this error has the caller's row numbers.

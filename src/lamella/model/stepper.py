@@ -21,7 +21,8 @@ class Stepper:
     """Feeds sequences to a recurrent or causal network a little at a time, keeping its state between calls.
 
     Call it with one step of each sequence, (rows, features), to get (rows, outputs); or with several,
-    (rows, time, features), to get what `output` would give for those steps.
+    (rows, time, features), to get what `output` would give for those steps. Real values are in the
+    targets' own units, as `predict` gives them.
     """
 
     def __init__(self, model: Callable[[], Model]) -> None:
@@ -42,6 +43,9 @@ class Stepper:
             self._transcript.extend(model, feeds) if self._transcript else self._carried_on(model, feeds)
         )
         outputs = dict(zip(model.blueprint.wiring.outputs, results, strict=True))
+        for port in model.blueprint.outputs:
+            if port.task == "values":
+                outputs[port.name] = port.in_own_units(outputs[port.name]).astype(np.float32)
         if one_step:
             outputs |= {key: x[:, 0] for key, x in outputs.items() if model.graph.values[key].lengths}
         return one_or_all(outputs)

@@ -10,11 +10,10 @@ import numpy as np
 from lamella.data.cells import name_key
 from lamella.data.dataset import Dataset
 from lamella.data.encoders import Schema
-from lamella.data.encoders.base import Encoded
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.reading import kind_of, located
-from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.sources.origin import Data, locate
 from lamella.data.store import Array, Coded, spans
 from lamella.errors import DataError, LamellaError, SpecError
 from lamella.labels import Label, listed
@@ -174,16 +173,16 @@ def _pieces(
         origin.files and (kind := kind_of(origin)) and kind.file_each for origin in origins
     ):
         origins = [locate(origins)]
+    are_files = len(origins) > 1 and all(origin.files for origin in origins)
+    if are_files and port.schema and (count := port.schema.continued(origins, reading)):
+        origins = [locate(origins)]
+        notices.append(
+            f"Took the files as one table, since {count:,} of its series or sequences go on from one to another."
+        )
     size = max(_ANSWERS_AT_ONCE // len(network.classes or "1"), 1)
     watch = Watch(network._model)
-    whole = _as_one_table(network, origins, reading)
-    origins = origins[:1] if whole else origins
     for origin in origins:
-        batches, found = whole or (
-            encode_for(network.blueprint, port, origin, reading, own := Notices()),
-            own,
-        )
-        for data, names in batches:
+        for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
             each_step = len(data.shape) == 5 and "frame" in names
             for some in spans(len(data) or 1, size):
                 some_data = data if len(data) <= size else data[some]
@@ -199,23 +198,6 @@ def _pieces(
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
     notices += watch.notices()
-
-
-def _as_one_table(
-    network: Network, origins: list[Origin], reading: Reading
-) -> tuple[Iterable[Encoded], Notices] | None:
-    """The sequences or series that run through several files, as in training.
-
-    None if each file stands by itself, which shows in an id that has the same times in two, or in other columns.
-    """
-    port, notices = only_input(network), Notices()
-    are_files = len(origins) > 1 and all(origin.files for origin in origins)
-    if not (are_files and port.schema and port.schema.spans_files):
-        return None
-    try:
-        return list(encode_for(network.blueprint, port, locate(origins), reading, notices)), notices
-    except DataError:
-        return None
 
 
 def _lacks_the_future(notice: str) -> bool:

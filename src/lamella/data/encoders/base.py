@@ -107,6 +107,14 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         """With the categories that are new in `data`, which this has read from `origin`, after its own."""
         return self
 
+    def retargeted(self, other: "Encoder") -> Self:
+        """With the targets of another's data in place of its own, if it names any."""
+        return self
+
+    def continued(self, origins: "Sequence[Origin]", reading: "Reading") -> int:
+        """How many sequences or series go on from one of these files to another; 0 if they share a stretch of time."""
+        return 0
+
     def with_classes(self, classes: tuple[Label, ...]) -> Self:
         """With these classes, if it keeps any."""
         return self
@@ -164,11 +172,6 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def splitting(self) -> dict[str, str]:
         """The columns that only decide how examples are split, under the names of its fields and their options."""
         return {}
-
-    @property
-    def spans_files(self) -> bool:
-        """Whether an example's rows may go on from one file to the next, in the order of their times."""
-        return False
 
     @property
     def subject(self) -> str | None:

@@ -86,7 +86,7 @@ class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     closed: the steps of a week that have none, as ranges. The week begins on Thursday, as 1970 did.
     fills: a row that is absent is taken for a row of gaps.
-    strict: the rows of training mostly kept to it, so new ones have to.
+    strict: every series in training kept to it, so new ones have to.
     """
 
     seconds: Annotated[float, msgspec.Meta(ge=1e-6)] = 1.0
@@ -227,11 +227,6 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         return {option: column for option, column in found.items() if column}
 
     @property
-    def spans_files(self) -> bool:
-        by_id = isinstance(self.steps, Sequences) and self.steps.layout == "id"
-        return self.edition > 1 and self.time is not None and (by_id or self.windows is not None)
-
-    @property
     def steps_are_columns(self) -> list[str]:
         return [column.name for column in self.inputs] if self.steps == Sequences("rows") else []
 
@@ -323,6 +318,16 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
             widened_tags(self, origin, reading) if self.tags and origin.form != "dataset" else self.classes
         )
         return msgspec.structs.replace(self, columns=columns, classes=classes)
+
+    def retargeted(self, other: Encoder) -> Self:
+        from lamella.data.tables.conform import retargeted
+
+        return retargeted(self, other) if isinstance(other, TableEncoder) else self
+
+    def continued(self, origins: "Sequence[Origin]", reading: Reading) -> int:
+        from lamella.data.tables.runs import continued
+
+        return continued(self, origins, reading)
 
     def with_classes(self, classes: tuple[Label, ...]) -> Self:
         return msgspec.structs.replace(self, classes=classes) if self.classes else self

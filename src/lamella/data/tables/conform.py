@@ -1,7 +1,8 @@
 """Re-expressing a Dataset that was read on its own in the terms of a saved schema."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
 from lamella.data.cells import Gaps, cell_text, is_currency, parse_number
@@ -19,6 +20,7 @@ from lamella.errors import DataError
 from lamella.labels import Label
 
 _NAME = "The data"
+_Table = TypeVar("_Table", bound=TableEncoder)
 
 
 class _Terms(NamedTuple):
@@ -67,6 +69,19 @@ def conform(dataset: Dataset, schema: TableEncoder) -> Dataset:
         places=dataset.held.get("places"),
     )
     return changed(conformed, vetted=False)
+
+
+def retargeted(schema: _Table, own: TableEncoder) -> _Table:
+    """See `Encoder.retargeted`. The inputs stay as they are, so a target that is one of them is not taken."""
+    same = schema.targets == own.targets and {*(own.classes or ())} <= {*(schema.classes or ())}
+    taken = {column.name for column in (*schema.inputs, *schema.prose)} & {*own.targets}
+    if same or taken or schema.steps or not (own.targets and own.header and schema.header):
+        return schema
+    columns = {column.name: column for column in schema.columns}
+    columns |= {name: Column(name, "dropped", "it was the earlier target") for name in schema.targets}
+    columns |= {column.name: column for column in own.columns if column.name in own.targets}
+    fields = {name: getattr(own, name) for name in ("task", "target", "more_targets", "tags", "classes")}
+    return msgspec.structs.replace(schema, columns=tuple(columns.values()), **fields)
 
 
 def prose_places(dataset: Dataset, schema: TableEncoder) -> list[int]:

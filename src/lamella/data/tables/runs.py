@@ -1,21 +1,27 @@
 """Sorting a table's rows into runs: one for each sequence or series, in order of time."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from lamella.data.dates import DAY, as_datetimes
-from lamella.data.encoders.table import FILE, Column, TableEncoder, Windows
+from lamella.data.encoders.table import FILE, Column, Sequences, TableEncoder, Windows
 from lamella.data.keys import first_rows
+from lamella.data.options import Reading
+from lamella.data.sources.origin import Origin
 from lamella.data.store import Array
 from lamella.data.tables.category import GAP, Spellings, learn
 from lamella.data.tables.clock import read_parts
 from lamella.data.tables.date import Dates
 from lamella.data.tables.daylight import unfolded
-from lamella.data.tables.encode import match_columns
+from lamella.data.tables.encode import Matched, match_columns
 from lamella.data.tables.groups import Ids, group_among
 from lamella.data.tables.ids import MIN_IDS, named_as_id
 from lamella.data.tables.scan import Scan
+from lamella.data.tables.table import open_table
 from lamella.errors import DataError
 
 
@@ -81,6 +87,24 @@ def find_runs(scan: Scan, id: str | None) -> Runs:
         times = instants[np.argsort(order)]
         order = np.lexsort([times, codes])
     return Runs(names, np.bincount(codes), order, times, clocks)
+
+
+def continued(schema: TableEncoder, origins: Sequence[Origin], reading: Reading) -> int:
+    """See `Encoder.continued`."""
+    steps = schema.steps
+    in_one_file = isinstance(steps, Sequences) and steps.layout != "id"
+    if steps is None or in_one_file or schema.time is None or schema.edition == 1:
+        return 0
+    stretches = defaultdict(list)
+    for origin in origins:
+        runs = find_runs(Matched(open_table(origin, reading, schema), schema).whole(False), steps.id)
+        assert runs.times is not None
+        times = runs.times[runs.order]
+        for name, start, length in zip(runs.names.tolist(), runs.starts, runs.lengths, strict=True):
+            stretches[name].append((times[start], times[start + length - 1]))
+    shared = [sorted(own) for own in stretches.values() if len(own) > 1]
+    overlaps = any(later[0] <= earlier[1] for own in shared for earlier, later in pairwise(own))
+    return 0 if overlaps else len(shared)
 
 
 def owner_of_runs(scan: Scan) -> str | None:

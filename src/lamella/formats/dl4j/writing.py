@@ -181,7 +181,7 @@ def _input_scaling(port: InputPort) -> Scaling | None:
 def _description(blueprint: Blueprint, normalised: bool) -> dict[str, Any]:
     """The options that make `load` give this model back."""
     ports, first = blueprint.inputs, blueprint.inputs[0]
-    stated = all(port.schema or (port.encoding and port.encoding.scaling) for port in ports)
+    stated = all(port.schema or port.columns or (port.encoding and port.encoding.scaling) for port in ports)
     description: dict[str, Any] = {
         "input_shape": [port.shape for port in ports],
         "release": "1.0.0-M1",
@@ -201,6 +201,8 @@ def _description(blueprint: Blueprint, normalised: bool) -> dict[str, Any]:
         description["columns"] = [column.name for column in schema.inputs] + [schema.target] * bool(
             schema.target
         )
+    elif len(ports) == 1 and first.columns and not first.schema and len(first.shape) == 1:
+        description["columns"] = list(first.columns)
     return description
 
 
