@@ -66,7 +66,9 @@ def test_a_series_that_has_gone_below_0_is_not_forecast_as_0(priced):
     refund = rows.assign(sold=rows["sold"].mask(rows.index == 299, -1))
     assert lm.workflows.drift(net, rows.assign(sold=rows["sold"] - 60)).examples
     assert tomorrow(net, refund, price=2.0)["prediction"][0] > 0
-    with pytest.raises(lm.DataError, match="'sold' has fallen to -.*--from"):
+    twice = rows.assign(sold=rows["sold"].mask(rows.index >= 298, -1))
+    assert any("falls to -1" in notice for notice in tomorrow(net, twice, price=2.0).notices)
+    with pytest.raises(lm.DataError, match="'sold' falls to -.*Train a new model"):
         tomorrow(net, rows.assign(sold=rows["sold"] - 60), price=2.0)
 
 
@@ -77,7 +79,11 @@ def test_files_of_one_series_are_joined_and_those_of_two_are_not(priced, tmp_pat
     other = rows.assign(sold=rows["sold"] + 20)
     each = [whole[0], predict(net, other, latest=True)["prediction"][0]]
     files = tmp_path / "one.csv", tmp_path / "two.csv"
-    for parts, expected in [((rows[:290], rows[290:]), whole), ((rows, other), each)]:
+    for parts, expected in [
+        ((rows[:290], rows[290:]), whole),
+        ((rows, other), each),
+        ((rows, rows), [*whole] * 2),
+    ]:
         for part, path in zip(parts, files, strict=True):
             part.to_csv(path, index=False)
         assert_allclose(predict(net, *files, latest=True)["prediction"], expected, rtol=1e-6)
@@ -97,6 +103,8 @@ def test_sequences_go_on_in_the_next_file_unless_it_uses_their_ids_again(tmp_pat
         lm.DataError, match=r"one.csv, line \d+ and .*two.csv, line \d+ have the same id and time"
     ):
         lm.read_sequences([one, two], id="trip")
+    pd.concat([rows, rows]).to_csv(one, index=False)  # Then times do repeat within a sequence.
+    assert len(lm.read_sequences([one, two], id="trip")) == 30
 
 
 def daily(times, **columns):
@@ -126,6 +134,8 @@ def test_one_series_at_another_pace_is_named():
     schema = lm.read_series(pd.concat([usual, usual.assign(shop="b")]), id="shop", window=5).schema
     (notice,) = lm.read_series(pd.concat([usual, weekly]), schema=schema).notices
     assert "rows of 'b' here lie further apart" in notice
+    mixed = lm.read_series(pd.concat([usual, weekly]), id="shop", window=5).schema
+    assert "further apart" in lm.read_series(weekly, schema=mixed).notices[0]
 
 
 @pytest.mark.parametrize("months", [1, 3])

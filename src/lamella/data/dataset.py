@@ -213,7 +213,7 @@ class Dataset:
         """
         from lamella.data.splits import Splitter
 
-        return _relearned(Splitter(self, self.kept_together()).split(test, seed))
+        return _relearned(Splitter.of(self).split(test, seed))
 
     def folds(self, k: int = 5, seed: int = 0) -> Iterator[tuple["Dataset", "Dataset"]]:
         """Pairs of a training and a held-out part for k-fold cross-validation, under the rules of `Dataset.split`.
@@ -227,7 +227,7 @@ class Dataset:
         """
         from lamella.data.splits import Splitter
 
-        return map(_relearned, Splitter(self, self.kept_together()).folds(k, seed))
+        return map(_relearned, Splitter.of(self).folds(k, seed))
 
     def kept_together(self) -> Array | None:
         """For each row, the group that a split keeps whole: its `groups`, or failing those and times, its
@@ -297,6 +297,13 @@ def taken(data: Dataset, rows: Rows, scratch: Scratch) -> Dataset:
         for name, own in held.items()
     }
     return changed(data, **some)
+
+
+def last_of_each_series(windows: Dataset) -> Dataset:
+    """Of windows that come series after series."""
+    names = windows.series if windows.groups is None else windows.groups
+    ends = [] if names is None else np.flatnonzero(names[1:] != names[:-1]).tolist()
+    return windows[np.array([*ends, len(windows) - 1])]
 
 
 def labels_of(data: Dataset) -> Coded | None:

@@ -36,7 +36,7 @@ from lamella.data.targets import infer_task
 from lamella.errors import DataError
 from lamella.labels import counted
 
-_REUSED = 0.05
+_REUSED = 0.2
 _VARYING_TARGET = (
     " To forecast it, add --window N (in Python, read_series). To answer for each row, give the id as "
     f"{setting('group', 'NAME')} instead."
@@ -253,12 +253,19 @@ def _refuse_reused_ids(table: Table, runs: Runs, schema: TableEncoder) -> None:
     repeated = np.flatnonzero((runs.steps[1:] > 0) & (times[1:] == times[:-1]))
     if len(repeated) < _REUSED * len(times) or not len(repeated):
         return
-    pair = repeated[np.abs(np.diff(runs.order)[repeated]).argsort()[len(repeated) // 2]]
-    first, second = (str(batch.place(row)) for batch, row in table.found_at(runs.order[pair:][:2].tolist()))
-    if first.rpartition(", ")[0] != second.rpartition(", ")[0]:
+    batches = [
+        (str(batch.place(0)).rpartition(", ")[0], batch.rows) for batch in table.batches() if batch.rows
+    ]
+    files = np.unique([file for file, _ in batches], return_inverse=True)[1].repeat(
+        [rows for _, rows in batches]
+    )
+    # Where a file repeats a time by itself, the rows are events, which may well coincide.
+    if np.diff(files[runs.order])[repeated].all():
+        pair = runs.order[repeated[0] :][:2].tolist()
+        first, second = (batch.place(row) for batch, row in table.found_at(pair))
         raise DataError(
             f"{first} and {second} have the same id and time, as many rows do. Give each file's sequences "
-            "ids of their own, or remove the rows that are repeated."
+            "ids of their own. If those rows do belong together, put them in one file."
         )
 
 

@@ -36,6 +36,11 @@ class Splitter:
             with _one_at_a_time():
                 self._units, self._sizes = factorised(keys, self._scratch)
 
+    @classmethod
+    def of(cls, data: Dataset) -> "Splitter":
+        """By the rules of `Dataset.split`."""
+        return cls(data, data.kept_together())
+
     def split(self, test: float, seed: int, start: float = 0.0) -> tuple[Dataset, Dataset]:
         """See `Dataset.split`. Without times, the held-out rows `start` at this share of the seed's order."""
         wanted, generator = _held_out_count(len(self._data), test), _generator(seed)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.data.chunks import steps_in
-from lamella.data.dataset import Dataset
+from lamella.data.dataset import Dataset, last_of_each_series
 from lamella.data.notices import Notice
 from lamella.labels import counted
 from lamella.nn.record import InputPort
@@ -89,9 +89,7 @@ class RangeCheck:
         steps = self._port.schema and self._port.schema.windows
         if not steps or len(data.shape) != 3:
             return steps_in(data) if data.shape[1:] == self._counts.shape[1:] else ()
-        names = data.series if data.groups is None else data.groups
-        ends = [] if names is None else np.flatnonzero(names[1:] != names[:-1]).tolist()
-        last = data[np.array([*ends, len(data) - 1])]
+        last = last_of_each_series(data)
         return [np.asarray(last.x)[:, -steps.horizon :].reshape(-1, data.shape[-1])]
 
     def notices(self) -> list[Notice]:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from lamella.data import reading as readers
 from lamella.data.chunks import chunks, steps_in
-from lamella.data.dataset import Dataset, changed, noted
+from lamella.data.dataset import Dataset, changed, last_of_each_series, noted
 from lamella.data.encoders import Schema
 from lamella.data.encoders.base import Bare, Encoded
 from lamella.data.notices import Notices
@@ -45,7 +46,7 @@ def encode_for(
     for data, names in readers.encode(schema, origin, reading, notices):
         data = _as_trained(data, port, origin)
         if answered:
-            _check_floor(blueprint, port, data)
+            data = _with_floor_checked(blueprint, port, data)
         if not data.vetted:
             if reading.example is None:
                 check.add(data)
@@ -72,7 +73,7 @@ def read_and_warn(blueprint: Blueprint, port: InputPort | None, source: Data, ta
         return readers.read_as(None, origin, Reading()).data
     wanted = targets and not (port.schema and port.schema.task == "autoencode")
     data = read_for(blueprint, port, origin, Reading(targets=wanted)).data
-    _check_floor(blueprint, port, data)
+    data = _with_floor_checked(blueprint, port, data)
     for notice in data.notices:
         known = isinstance(source, Dataset) and notice in source.notices
         if not known and (getattr(notice, "code", "") != "gaps" or _has_new_gaps(data, port)):
@@ -80,22 +81,26 @@ def read_and_warn(blueprint: Blueprint, port: InputPort | None, source: Data, ta
     return data
 
 
-def _check_floor(blueprint: Blueprint, port: InputPort, data: Dataset) -> None:
-    """Refuse to forecast 0 for a series that has gone below it. One stray value, such as a refund, does not count."""
+def _with_floor_checked(blueprint: Blueprint, port: InputPort, data: Dataset) -> Dataset:
+    """A model with a floor forecasts 0 for a series that has gone below it. A refund or two are no sign of that."""
     has_floor = any(output.floor is not None for output in blueprint.outputs)
     if not (has_floor and port.schema and port.schema.form == "series") or "y" in data.held:
-        return
+        return data
     from lamella.model.intervals import past_of
 
-    for _, some in chunks(data):
-        latest = past_of(port, some.x[:, -3:])
-        for at in np.flatnonzero(2 * (latest < 0).sum(axis=1) > latest.shape[1])[:1]:
+    def fallen(some: Dataset, most: int) -> str | None:
+        latest = past_of(port, np.asarray(some.x)[:, -3:])
+        for at in np.flatnonzero((latest < 0).sum(axis=1) >= most)[:1]:
             which = "" if some.groups is None else f" in {str(some.groups[at])!r}"
-            raise DataError(
-                f"{port.schema.target!r} has fallen to {np.nanmin(latest[at]):.6g}{which}, but the model was trained "
-                "on no negative value, and never forecasts one. Train it further on these rows, with --from "
-                "(start_from=)."
+            return (
+                f"{port.schema and port.schema.target!r} falls to {np.nanmin(latest[at]):.6g}{which}, but the model "
+                "was trained on no negative value, and never forecasts one."
             )
+        return None
+
+    if cause := fallen(last_of_each_series(data), 3):
+        raise DataError(f"{cause} Train a new model on these rows.")
+    return noted(data, *islice(filter(None, (fallen(some, 2) for _, some in chunks(data))), 1))
 
 
 def _has_new_gaps(data: Dataset, port: InputPort) -> bool:

@@ -106,7 +106,7 @@ def tune(
     own = metric if callable(metric) else None
     metric = f"{getattr(own, '__name__', 'score')}()" if callable(metric) else _metric(metric, setup)
     # A data set's own split learns its vocabulary anew, which a model to start from must keep.
-    whole = Splitter(setup.train, setup.train.kept_together()) if setup.method.start_from else setup.train
+    whole = Splitter.of(setup.train) if setup.method.start_from else setup.train
     rows, held_out = whole.split(validation, setup.method.seed)
     method = replace(setup.method, threads=max(thread_count(setup.method.threads) // jobs, 1))
 

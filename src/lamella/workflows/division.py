@@ -116,7 +116,7 @@ def set_aside(train: Dataset, method: Method, name: str) -> tuple[Dataset, Datas
     """The rows to train on, and those to choose a threshold on. Their vocabulary is left to `learned_from`."""
     _require_two(train, name)
     share = min(HOLDOUT, _MOST_FOR_VALIDATION / len(train))
-    kept, aside = Splitter(train, train.kept_together()).split(share, method.seed)
+    kept, aside = Splitter.of(train).split(share, method.seed)
     if method.chooses_threshold and len(train.classes or ()) == 2 and len(np.unique(np.asarray(aside.y))) < 2:
         raise DataError(
             "The validation rows hold one class, and choosing a threshold needs both. "

@@ -103,7 +103,7 @@ def cross_validate(
     """
     setup = as_setup(source, settings)
     method, evaluations, duplicates = setup.method, [], 0
-    for rest, held_out in Splitter(setup.examples, setup.examples.kept_together()).folds(folds, method.seed):
+    for rest, held_out in Splitter.of(setup.examples).folds(folds, method.seed):
         rows, aside = set_aside(rest, method, setup.name) if method.chooses_threshold else (rest, None)
         rows, aside, test = learned_from(rows, aside, held_out, setup.method.start_from)
         assert test is not None

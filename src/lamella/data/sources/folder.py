@@ -102,7 +102,9 @@ def labelled(origin: Origin, wanted: Wanted) -> tuple[Listing, Listing | None]:
     """The examples to train on, and those of a test folder or else a validation folder, if there is one."""
     if origin.parts and all(part.form != "file" for part in origin.parts):
         trains, tests = zip(*(labelled(part, wanted) for part in origin.parts), strict=True)
-        if all(own.labels for own in trains):
+        # Folders that share no class may be the classes themselves, as pets/* gives them.
+        classes = [{name.casefold() for name in own.labels or ()} for own in trains]
+        if all(classes) and len(set().union(*classes)) < sum(map(len, classes)):
             return _together(trains), _together(list(filter(None, tests))) if any(tests) else None
     if origin.form in ("file", "list"):
         return unlabelled(origin, wanted), None

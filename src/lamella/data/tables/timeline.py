@@ -105,14 +105,13 @@ def _checked(table: Table, pace: Pace, runs: Runs, clocks: Array, moves: Array, 
         "include days or hours that those left out": (10 * closed > runs.lengths) & (closed > 2),
     }
     astray = np.any(list(faults.values()), axis=0)
-    mostly = 2 * runs.lengths[astray].sum() > len(clocks)
     if table.learning:
-        return replace(pace, strict=not mostly)
+        return replace(pace, strict=not astray.any())
     if astray.any():
         which = f" of {quoted(runs.names[astray].tolist())}" if len(runs.names) > 1 else ""
         fault = next(words for words, found in faults.items() if found.any())
         text = f"The rows of training were {_interval(pace)} apart, and the rows{which} here {fault}."
-        if mostly and pace.strict:
+        if pace.strict and 2 * runs.lengths[astray].sum() > len(clocks):
             raise DataError(f"{table.name}: {text} Give rows at that pace, or train a new model on these.")
         table.notices.say("pace", f"{text} Their forecasts may be far off.")
     return pace
