@@ -52,11 +52,20 @@ struct Piece<1> {
     using Numbers = float;
 };
 
+// Not by memcpy: for AVX2, GCC copies in halves through the stack, and each whole load then waits for those.
+template <int N>
+struct __attribute__((packed, may_alias)) PieceInMemory {
+    typename Piece<N>::Numbers numbers;
+};
+
 template <int N>
 INLINE typename Piece<N>::Numbers piece_at(const float* from) {
-    typename Piece<N>::Numbers numbers;
-    __builtin_memcpy(&numbers, from, 4 * N);
-    return numbers;
+    return reinterpret_cast<const PieceInMemory<N>*>(from)->numbers;
+}
+
+template <int N>
+INLINE void put_piece(float* to, typename Piece<N>::Numbers numbers) {
+    reinterpret_cast<PieceInMemory<N>*>(to)->numbers = numbers;
 }
 
 // Calls `body.template operator()<N>()` for the largest power of two N that fits in `width` and in a vector.
@@ -69,8 +78,8 @@ INLINE void with_piece(Int width, Body&& body) {
 // For a width from N to below 2 * N. The two pieces overlap, so nothing outside the row is touched.
 template <int N>
 INLINE void copy_row(const float* from, float* to, Int width) {
-    __builtin_memcpy(to, from, 4 * N);
-    if (width > N) __builtin_memcpy(to + width - N, from + width - N, 4 * N);
+    put_piece<N>(to, piece_at<N>(from));
+    if (width > N) put_piece<N>(to + width - N, piece_at<N>(from + width - N));
 }
 
 // spans (rows) gets the rows `order` of the caller's spans, which lie `stride` bytes apart.
@@ -97,10 +106,7 @@ __attribute__((noinline)) void bag_strip(const Bags bags, const Span* spans, Int
             UNROLLED(i, Count) sums[i] += weight * piece_at<N>(table + code * stride + i * N);
         });
         float numbers[Count * N + lanes] = {};
-        UNROLLED(i, Count) {
-            const auto sum = sums[i];
-            __builtin_memcpy(numbers + i * N, &sum, 4 * N);
-        }
+        UNROLLED(i, Count) put_piece<N>(numbers + i * N, sums[i]);
         copy_run(numbers, out, width);
     }
 }
@@ -223,11 +229,9 @@ KERNEL(sum_used, const Binned* binned, const Bits* bounds, Int rows, Int bin_bit
             const float* from = sources + entry.source * stride;
             float* to = sums + listed[entry.place] * (last + N);
             const auto end = piece_at<N>(to + last) + entry.weight * piece_at<N>(from + last);
-            for (Int i = 0; i < last; i += N) {
-                const auto sum = piece_at<N>(to + i) + entry.weight * piece_at<N>(from + i);
-                __builtin_memcpy(to + i, &sum, 4 * N);
-            }
-            __builtin_memcpy(to + last, &end, 4 * N);
+            for (Int i = 0; i < last; i += N)
+                put_piece<N>(to + i, piece_at<N>(to + i) + entry.weight * piece_at<N>(from + i));
+            put_piece<N>(to + last, end);
         });
     });
     if (!squares) return;
