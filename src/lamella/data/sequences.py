@@ -247,11 +247,7 @@ def _examples(scan: Scan, wanted: bool | None) -> Dataset:
 
 def _refuse_reused_ids(table: Table, runs: Runs, schema: TableEncoder) -> None:
     """Files that each number their sequences from 1 would otherwise have those merged."""
-    if runs.times is None or schema.edition == 1:
-        return
-    times = runs.times[runs.order]
-    repeated = np.flatnonzero((runs.steps[1:] > 0) & (times[1:] == times[:-1]))
-    if len(repeated) < _REUSED * len(times) or not len(repeated):
+    if schema.edition == 1 or len(repeated := runs.ties) < _REUSED * len(runs.order):
         return
     batches = [
         (str(batch.place(0)).rpartition(", ")[0], batch.rows) for batch in table.batches() if batch.rows

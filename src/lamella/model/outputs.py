@@ -56,24 +56,31 @@ def unpinned(blueprint: Blueprint, examples: Examples) -> Blueprint:
     """A floor holds until some `fit` is given a target below it, and a constant target until one varies."""
 
     def freed(port: OutputPort) -> OutputPort:
-        scaling = port.scaling
-        if port.floor is None and (scaling is None or all(scaling.scale)):
+        constant = port.scaling if port.scaling and not all(port.scaling.scale) else None
+        if port.floor is None and constant is None:
             return port
         y = examples.targets.get(port.name) if examples.whole is None else examples.whole.y
         if (real := None if y is None else as_numbers(np.asarray(y))) is None:
             return port
         if port.floor is not None and (real < port.floor).any():
             port = msgspec.structs.replace(port, floor=None)
-        is_plain = port.name not in examples.target_lengths and np.isfinite(real).all()
-        if scaling is None or all(scaling.scale) or real.size % len(scaling.scale) or not is_plain:
-            return port
-        distances = np.abs(real.reshape(-1, len(scaling.scale)) - np.array(scaling.shift))
-        sizes = np.where(distances.max(axis=0) > 1e-6 * np.abs(scaling.shift), distances.mean(axis=0), 0)
-        scale = np.where(scaling.scale, scaling.scale, reciprocal(sizes))
-        return msgspec.structs.replace(port, scaling=Scaling.of(scaling.shift, scale, scaling.offset))
+        if constant and port.name not in examples.target_lengths:
+            port = msgspec.structs.replace(port, scaling=_varied(constant, real))
+        return port
 
     ports = tuple(map(freed, blueprint.outputs))
     return blueprint if ports == blueprint.outputs else replace(blueprint, outputs=ports)
+
+
+def _varied(scaling: Scaling, y: NDArray[Any]) -> Scaling:
+    """With a scale for each constant column that these targets depart from. Faulty ones are refused later."""
+    if y.size % len(scaling.scale) or not np.isfinite(y).all():
+        return scaling
+    distances = np.abs(y.reshape(-1, len(scaling.scale)) - np.array(scaling.shift))
+    sizes = np.where(distances.max(axis=0) > 1e-6 * np.abs(scaling.shift), distances.mean(axis=0), 0)
+    return Scaling.of(
+        scaling.shift, np.where(scaling.scale, scaling.scale, reciprocal(sizes)), scaling.offset
+    )
 
 
 def _reconstruction(model: Model, answer: Answer, examples: Examples, feeds: Feeds) -> tuple[OutputPort, int]:

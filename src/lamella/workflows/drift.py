@@ -211,12 +211,9 @@ def _answers(network: Network, data: Dataset, held_out: bool) -> tuple[list[Meas
     output = output.reshape(len(output), -1, output.shape[-1])[:, 0]
     port = network.blueprint.meaning(network.blueprint.wiring.outputs[0], output.shape[-1])
     if port.classes is None:
-        measures = [
-            Measure(_PREDICTIONS, repr(name)) for name in network.blueprint.target_names[:_MOST_TARGETS]
-        ]
-        return measures or [Measure(_PREDICTIONS)], port.in_own_units(output)[:, : len(measures) or 1].astype(
-            np.float32
-        )
+        names = network.blueprint.target_names[:_MOST_TARGETS]
+        measures = [Measure(_PREDICTIONS, repr(name)) for name in names] or [Measure(_PREDICTIONS)]
+        return measures, port.in_own_units(output)[:, : len(measures)].astype(np.float32)
     if len(port.classes) == 2 and held_out:
         return [Measure(_PREDICTIONS, f"p({port.classes[-1]})")], output[:, -1:]
     # A threshold may be changed later, which is no change in the data.

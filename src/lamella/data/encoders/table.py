@@ -63,6 +63,11 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     blank_is_zero: bool = False
 
     @property
+    def blank(self) -> float:
+        """What an empty cell becomes in `Dataset.x`."""
+        return 0 - self.offset if self.blank_is_zero else math.nan
+
+    @property
     def features(self) -> tuple[Feature, ...]:
         """The columns of `Dataset.x` that this one becomes when it is an input."""
         if self.kind == "category":

@@ -99,7 +99,7 @@ class Numbers(Reader):
     def features(self, column: Column, values: Array) -> list[Array]:
         shift = column.offset - (self.offset or 0.0)
         values = values - shift if shift else values
-        return [np.nan_to_num(values, nan=0 - column.offset) if column.blank_is_zero else values]
+        return [np.nan_to_num(values, nan=column.blank) if column.blank_is_zero else values]
 
     def is_flag(self) -> bool:
         """Whether the cells hold only 1, or one percentage, or else nothing. Then a blank is no gap, but says no."""

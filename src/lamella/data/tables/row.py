@@ -1,6 +1,5 @@
 """One row's features straight from a dict. Arrow's cost for each call would outweigh the network's own."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 
@@ -15,7 +14,9 @@ def row_reader(
     columns: Sequence[Column], edition: int
 ) -> Callable[[Mapping[str, object]], list[float] | None]:
     """See `Encoder.row_reader`. Whatever could call for a decision or a notice is left to the table's readers."""
-    cells = [(column.name, _reader(column, edition), _gap(column)) for column in columns]
+    cells = [
+        (column.name, _reader(column, edition), [column.blank] * len(column.features)) for column in columns
+    ]
 
     def read(row: Mapping[str, object]) -> list[float] | None:
         features: list[float] = []
@@ -29,10 +30,6 @@ def row_reader(
     return read
 
 
-def _gap(column: Column) -> list[float]:
-    return [0 - column.offset] if column.blank_is_zero else [math.nan] * len(column.features)
-
-
 def _reader(column: Column, edition: int) -> _Cell:
     offset, style = column.offset, style_of(column, edition)
     codes = TRUTH if column.kind == "boolean" else {name: code for code, name in enumerate(column.categories)}
@@ -41,7 +38,7 @@ def _reader(column: Column, edition: int) -> _Cell:
     def number(value: object) -> Sequence[float] | None:
         plain = isinstance(value, float) or (type(value) is int and abs(value) < 1 << 53)
         if plain and column.blank_is_zero and value != value:
-            return _gap(column)
+            return (column.blank,)
         return (value - offset,) if plain else None  # type: ignore[operator]
 
     def word(value: object) -> Sequence[float] | None:

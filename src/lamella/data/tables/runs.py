@@ -52,6 +52,14 @@ class Runs(NamedTuple):
         """(rows,) the place of each entry of `order` within its run."""
         return np.asarray(np.arange(len(self.order)) - np.repeat(self.starts, self.lengths))
 
+    @property
+    def ties(self) -> Array:
+        """The entries of `order` whose time the next entry of their run has too."""
+        if self.times is None:
+            return np.zeros(0, np.intp)
+        times = self.times[self.order]
+        return np.flatnonzero((self.steps[1:] > 0) & (times[1:] == times[:-1]))
+
 
 def read_keys(scan: Scan, name: str) -> tuple[Array, Array]:
     """A column's distinct ids as they first occur, and each row's position among them."""

@@ -226,7 +226,8 @@ class Table:
         wanted, start = sorted(rows), 0
         for batch in self.batches():
             yield from ((batch, row - start) for row in wanted if start <= row < start + batch.rows)
-            start += batch.rows
+            if (start := start + batch.rows) > wanted[-1]:
+                return
 
     def cell(self, batch: Batch, row: int, index: int) -> str:
         """`sales.csv, line 7, column 'price' holds 'free'`."""

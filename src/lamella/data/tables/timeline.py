@@ -60,7 +60,7 @@ def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder) -> 
     if runs.clocks is not None and runs.clocks is not runs.times:
         clocks = runs.clocks[runs.order]
     within = runs.steps[1:] > 0
-    if (repeated := np.flatnonzero(within & (instants[1:] == instants[:-1]))).size:
+    if (repeated := runs.ties).size:
         advice = (
             f"If the table holds several, name the column that tells them apart with {setting('id', 'NAME')}."
         )

@@ -90,11 +90,7 @@ def _learned(table: Table, steps: Windows, values: Array, runs: Runs, ends: Arra
 
 def _without_copies(table: Table, runs: Runs, matrix: Array) -> Runs:
     """Without the rows that repeat both the time and the values of the one before."""
-    if runs.times is None:
-        return runs
-    at = 1 + np.flatnonzero(
-        (runs.steps[1:] > 0) & (runs.times[runs.order[1:]] == runs.times[runs.order[:-1]])
-    )
+    at = 1 + runs.ties
     one, other = matrix[runs.order[at]], matrix[runs.order[at - 1]]
     if not len(copies := at[((one == other) | (np.isnan(one) & np.isnan(other))).all(axis=1)]):
         return runs

@@ -54,10 +54,11 @@ def lay_out(stages: list[Stage], division: Division) -> Memory:
             lives.pop(buffer, None)
     rows = division.job()
     tasks = len(rows.tasks)
+    alike = {job for job in within if _is_cut_like(job, rows)}
     own = {
         buffer: lives.pop(buffer)
         for buffer in list(lives)
-        if buffer.batched and tasks > 1 and all(_is_cut_like(job, rows) for job in users[buffer])
+        if buffer.batched and tasks > 1 and users[buffer] <= alike
     }
     for buffer in lives:  # In the arena a buffer goes by examples, whichever jobs share it.
         buffer.size, buffer.frames = buffer.size * buffer.frames, 1

@@ -79,7 +79,7 @@ def _number(build: Builder, x: str, column: Column, missing: tuple[str, ...]) ->
         is_gap = build.node("Equal", x, build.constant(gap, np.float64))
         shifted = build.node("Where", is_gap, build.constant(np.nan), shifted)
     if column.blank_is_zero:
-        return build.node("Where", build.node("IsNaN", shifted), build.constant(0 - column.offset), shifted)
+        return build.node("Where", build.node("IsNaN", shifted), build.constant(column.blank), shifted)
     return shifted
 
 
