@@ -161,3 +161,9 @@ def test_drift_shows_in_any_targets_predictions():
     assert not lm.workflows.drift(net, {"a": A, "b": B}).predictions.drifted
     change = lm.workflows.drift(net, {"a": A, "b": B + 2}).predictions
     assert change.drifted and change.detail.startswith("'z' is")
+
+
+def test_a_target_of_1_or_blank_cannot_stand_in_for_an_input():
+    rows = {"a": A, "high": np.where(A > 0, "1", ""), "wide": np.where(B > 0, "1", "")}
+    with pytest.raises(DataError, match="leaves out 'wide'"):
+        lm.read_table(rows, "high").schema.conform(lm.read_table(rows, "high,wide"))

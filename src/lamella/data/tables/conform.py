@@ -127,11 +127,11 @@ def _inputs(dataset: Dataset, terms: _Terms) -> Array:
             continue
         if source.name == own.target and source.name not in held and dataset.y is not None and not own.steps:
             source, held[source.name] = _target_as_input(dataset, dataset.y, source)
-        if source.blank_is_zero:
-            filled = held[source.name]
-            held[source.name] = np.where(filled == np.float32(-source.offset), np.nan, filled)
         if source.reason or source.kind == "text" or source.features[0].name not in held:
             raise _lost(f"it leaves out {source.name!r}, which the model needs")
+        if source.blank_is_zero:
+            filled = held[source.name]
+            held[source.name] = np.where(filled == np.float32(source.blank), np.nan, filled)
         if (source.kind == "date") != (column.kind == "date"):
             raise _lost(f"{source.name!r} is a {source.kind} here, and was a {column.kind} in training")
         if column.kind == "date":
