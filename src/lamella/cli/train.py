@@ -21,8 +21,9 @@ from lamella.model.memo import remembering
 from lamella.report.companions import Companions
 from lamella.report.events import Job
 from lamella.report.jobs import job_of_setup
+from lamella.training.file_names import checkpoint_of
 from lamella.training.listeners import Listener
-from lamella.workflows.destination import Destination, checkpoint_of
+from lamella.workflows.destination import Destination
 from lamella.workflows.outputs import check_output, default_output
 
 

@@ -14,7 +14,7 @@ from lamella.cli.progress import introduce, progress
 from lamella.cli.saving import destination
 from lamella.files import replacing
 from lamella.formats import check_destination
-from lamella.workflows.destination import keeping_earlier
+from lamella.training.file_names import keeping_earlier
 from lamella.workflows.outputs import check_output, default_output
 
 

@@ -17,14 +17,14 @@ from lamella.files import StrPath, expanded
 from lamella.fitting.merging import merged
 from lamella.fitting.plan import FIT_SETTINGS, Plan, Spec
 from lamella.formats import native
-from lamella.model.resuming import UNFINISHED, under, within
+from lamella.model.resuming import under, within
 from lamella.model.state import Model
 from lamella.model.targets import ClassWeights
 from lamella.nn.layers import EmbedCategories, Head
 from lamella.nn.record import Blueprint, Notes, OutputPort, Progress, SavedModel
 from lamella.nn.spec import NetworkSpec
 from lamella.training.listeners import Listener
-from lamella.training.run import Run
+from lamella.training.run import UNFINISHED, Run
 
 
 class Identity(Listener):

@@ -21,12 +21,12 @@ from lamella.fitting.session import Show
 from lamella.graph.random import stream_key
 from lamella.model.collecting import is_iterable_of_batches
 from lamella.model.preparing import Request, prepare
-from lamella.model.resuming import PLAN, UNFINISHED, under, within, without_unfinished
+from lamella.model.resuming import PLAN, under, within, without_unfinished
 from lamella.model.state import Model
 from lamella.nn.record import Progress, SavedModel
 from lamella.resources import thread_count
 from lamella.training.loop import Audience
-from lamella.training.run import History, Run
+from lamella.training.run import UNFINISHED, History, Run
 from lamella.training.safety import Interruptions
 
 _SHARED_ROWS = 0.2

@@ -5,11 +5,10 @@ from msgspec.structs import replace
 from lamella.fitting.plan import Plan
 from lamella.fitting.session import Session, Show
 from lamella.model.preparing import Request
-from lamella.model.resuming import UNFINISHED
 from lamella.model.state import Model
 from lamella.model.trunk import BACKBONE
 from lamella.training.loop import check_listeners
-from lamella.training.run import History
+from lamella.training.run import UNFINISHED, History
 
 
 def fit_plan(model: Model, request: Request, adopt: Show, show: Show) -> History:

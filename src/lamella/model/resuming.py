@@ -14,8 +14,8 @@ from lamella.model.state import Model
 from lamella.nn.record import Notes
 from lamella.nn.settings import Whole
 from lamella.training.loop import Audience, Bookmark
+from lamella.training.run import ENDED, UNFINISHED
 
-UNFINISHED = "unfinished"
 PLAN = "plan"
 
 Checksum = tuple[int, int]
@@ -67,7 +67,7 @@ class Unfinished(msgspec.Struct, frozen=True):
 
     def bookmark(self, notes: dict[str, Notes], audience: Audience) -> Bookmark:
         """Where these listeners are to go on."""
-        states = within(notes, UNFINISHED)
+        states = within({key: note for key, note in notes.items() if key != ENDED}, UNFINISHED)
         for key in states.keys() - audience.stateful.keys():
             raise SpecError(f"The run to be resumed had the listener {key.split('/')[0]}. Pass it again.")
         return Bookmark(self._validation(), self.epoch_open, states)

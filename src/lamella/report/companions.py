@@ -20,8 +20,8 @@ from lamella.report.report import Report
 from lamella.report.runs import size_of
 from lamella.report.watcher import outcome_of
 from lamella.system import quoted
+from lamella.training.file_names import name_of, report_of
 from lamella.training.run import Run
-from lamella.workflows.destination import name_of, report_of
 
 _WORTH_A_WORD = 100_000_000  # bytes of earlier runs
 

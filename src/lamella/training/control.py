@@ -7,12 +7,14 @@ from typing import Any
 import msgspec
 
 from lamella.errors import FileError, ModelFileError, SpecError, warn
-from lamella.files import StrPath, check_writable
+from lamella.files import StrPath, check_writable, expanded
+from lamella.formats import native
 from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Arrays, Notes
 from lamella.nn.settings import Count, NonNegative, Positive, checked, checked_path
+from lamella.training.file_names import keeping_earlier
 from lamella.training.listeners import Listener
-from lamella.training.run import ERRORS, METRICS, SCORES, Run
+from lamella.training.run import ENDED, ERRORS, METRICS, SCORES, UNFINISHED, Run
 
 
 class EarlyStopping(Listener):
@@ -116,7 +118,7 @@ class Checkpoint(Listener):
 
     Args:
         path: The model file to write. It holds the latest weights, not the best, and is replaced only by a
-            complete one.
+            complete one. An earlier run in it that was cut short is kept under a number, as run.1.lamella.
         seconds: The time between saves.
         every: Save each time that this many steps are done, and not by the clock.
 
@@ -145,6 +147,7 @@ class Checkpoint(Listener):
 
     def on_start(self, run: Run) -> None:
         check_writable(self.path)
+        self._put_aside(run)
         self._due, self._saved_at, self._final = True, 0.0, False
         self._kept_step: int | None = None
         self._failing = False
@@ -161,6 +164,23 @@ class Checkpoint(Listener):
     def on_end(self, run: Run) -> None:
         if run.failed and run.resumable:
             self._save(run)
+
+    def _put_aside(self, run: Run) -> None:
+        """A script that is simply run again after a crash must not cost the hours that it had trained."""
+        if not (path := expanded(self.path)).is_file():
+            return
+        try:
+            earlier = native.read(path)
+        except ModelFileError:
+            return
+        cut_short = ENDED not in earlier.notes and any(key.startswith(UNFINISHED) for key in earlier.notes)
+        if cut_short and earlier.progress.step > run.step:
+            with keeping_earlier(path) as spare:
+                run.save_checkpoint(path)
+            warn(
+                f"{self.path} held a run that was cut short at step {earlier.progress.step:,}. That is kept as "
+                f"{spare}: delete it, or load it and pass resume=True to go on."
+            )
 
     def _save(self, run: Run) -> None:
         """A failure before the first step is an error. Later, a full disk must not cost the training too."""

@@ -3,6 +3,7 @@
 import time
 from array import array
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -13,7 +14,12 @@ from lamella.errors import SpecError
 from lamella.files import StrPath
 from lamella.formats import native
 from lamella.labels import counted
-from lamella.nn.record import Progress, SavedModel
+from lamella.nn.record import Notes, Progress, SavedModel
+
+UNFINISHED = "unfinished"
+"""The name of a checkpoint's note on its run."""
+ENDED = f"{UNFINISHED}/ended"
+"""An empty note: the run came to its end, though it can be given more epochs."""
 
 METRICS = ("loss", "accuracy", "r2")
 SCORES = ("balanced_accuracy", "precision", "recall", "f1", "roc_auc", "average_precision", "top_5_accuracy")
@@ -156,7 +162,7 @@ class Run(msgspec.Struct, eq=False):
             path: The file.
         """
         if saved := self.snapshot():  # Otherwise the next step reports it, and the last good file stays.
-            native.write(saved, path)
+            native.write(replace(saved, notes=saved.notes | ({ENDED: Notes({})} if self.over else {})), path)
 
     def close(self) -> None:
         """Let go of the data and the listeners. One of those may keep the run, which would make a cycle."""

@@ -22,9 +22,10 @@ from lamella.evaluation import Summary
 from lamella.files import StrPath, expanded
 from lamella.model.memo import remembering
 from lamella.network import Network
+from lamella.training.file_names import checkpoint_of, spare_name
 from lamella.training.run import History
 from lamella.workflows.anomalies import find_anomalies
-from lamella.workflows.destination import Destination, checkpoint_of, spare_name
+from lamella.workflows.destination import Destination
 from lamella.workflows.division import Division
 from lamella.workflows.drift import remember_answers
 from lamella.workflows.evaluate import Scored, duplicates_note, leak_note, score
