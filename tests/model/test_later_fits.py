@@ -23,6 +23,24 @@ def test_a_target_that_was_constant_is_learned_once_it_varies():
     assert_allclose(net.predict(X), later, atol=0.01)
 
 
+@pytest.mark.parametrize("preprocess", [lm.Standardize(), lm.MinMax(), lm.MaxAbs(), lm.Quantiles(limit=100)])
+def test_an_input_that_was_constant_counts_once_a_fit_varies_it(preprocess):
+    net = lm.Network([lm.Output(loss="mse")], preprocess=preprocess, updater=lm.Adam(0.02))
+    net.fit(X.assign(c=0), X["a"])
+    assert_allclose(net.predict(X), net.predict(X.assign(c=0)))
+    net.fit(X, X["a"] + X["c"], epochs=400)
+    assert_allclose(net.predict(X), X["a"] + X["c"], atol=0.1)
+
+
+def test_frozen_layers_go_on_ignoring_an_input_that_was_constant():
+    old = lm.Network([lm.Dense(4), lm.Output(loss="mse")], preprocess=lm.Standardize())
+    old.fit(X.assign(c=0), Y)
+    new = old.with_head(lm.Output(loss="mse"))
+    for _ in range(2):
+        new.fit(X, Y)
+    assert_allclose(new.predict(X), new.predict(X.assign(c=0)))
+
+
 def test_rows_of_weight_0_do_not_set_the_targets_scale():
     net, counts = linear(), np.arange(200) >= 10
     net.fit(X, np.where(counts, Y, -99_999), weights=counts * 1.0)

@@ -10,6 +10,7 @@ import threading
 import numpy as np
 import pytest
 from same import assert_same_state
+from sklearn.metrics import r2_score
 
 import lamella as lm
 
@@ -223,3 +224,37 @@ def test_other_listeners_end_with_the_best_weights_and_a_checkpoint_with_the_lat
     assert history.best_epoch < history.epochs
     np.testing.assert_equal(last.final, net.params)
     np.testing.assert_equal(lm.load(path).params, last.latest)
+
+
+class Crash(lm.Listener):
+    def on_epoch(self, run):
+        if run.epoch == 2:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_starting_afresh_keeps_a_run_that_was_cut_short_and_no_other(tmp_path, members):
+    def fit(*listeners, start=None):
+        spec = {"layers": [{"type": "Output"}], "ensemble": members, "fit": {"epochs": 4}}
+        net = lm.load(start) if start else lm.Network.from_spec(spec)
+        net.fit(X, Y, listeners=[lm.Checkpoint(path, every=1), *listeners], resume=bool(start))
+        return net
+
+    path = tmp_path / "run.lamella"
+    with pytest.raises(KeyboardInterrupt):
+        fit(Crash())
+    with pytest.warns(lm.LamellaWarning, match=r"kept as .*run\.1\.lamella"):
+        whole = fit()
+    fit()
+    assert_same_state(fit(start=tmp_path / "run.1.lamella"), whole)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["run.1.lamella", "run.lamella"]
+
+
+def test_validation_counts_rows_by_their_weights():
+    net, weights = small(), np.arange(60.0) % 7
+    measured = net.fit(X, Y, validation=(X, Y, weights)).validation[0]
+    assert measured["accuracy"] == pytest.approx(np.average(net.predict(X) == Y, weights=weights))
+
+    net, y = lm.Network([lm.Output(loss="mse")]), X[:, 0] + X[:, 1] ** 2
+    measured = net.fit(X, y, validation=(X, y, weights)).validation[0]
+    assert measured["r2"] == pytest.approx(r2_score(y, net.predict(X), sample_weight=weights), abs=1e-5)

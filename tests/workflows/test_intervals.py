@@ -46,6 +46,19 @@ def test_intervals_cover_their_share_and_are_wider_where_the_noise_is(network):
     )
 
 
+def test_intervals_cover_their_share_of_the_weight():
+    def weighed(rows, seed):
+        random = np.random.default_rng(seed)
+        a, heavy = random.uniform(-1, 1, rows), random.random(rows) < 0.3
+        noise = random.normal(size=rows) * np.where(heavy, 5, 1)
+        return pd.DataFrame({"a": a, "w": np.where(heavy, 9.5, 0.5), "y": 50 + 5 * a + noise})
+
+    trained = lm.workflows.train(weighed(3000, 0), target="y", weights="w", epochs=5, holdout=0, threads=1)
+    found = lm.workflows.predict(trained.network, new := weighed(5000, 1), interval=0.9)
+    inside = (found["lower"] <= new.y) & (new.y <= found["upper"])
+    assert 0.87 < np.average(inside, weights=new.w) < 0.93
+
+
 def test_the_command_and_the_server_give_the_same_ends(network, tmp_path):
     new, names = table(5, 2), [str(tmp_path / name) for name in ("m.lamella", "t.csv", "out.csv")]
     network.save(names[0])

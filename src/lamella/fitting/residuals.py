@@ -33,9 +33,9 @@ class Residuals:
             (output,) = own.engine.predictor([own.lowered(own.steps_of(feeds)).values[port.name]])(feeds)
             target = feeds[target_name(port.name)].reshape(output.shape)
             clues = clues_in(model.blueprint.inputs[0], feeds)
-            counts = np.broadcast_to(feeds.get(weights_name(port.name), 1.0), (len(output), 1))[:, 0] > 0
-            errors = port.in_own_units(target), port.in_own_units(output), clues
-            pieces.append(Errors(*(part[counts] for part in errors)))
+            weights = np.broadcast_to(feeds.get(weights_name(port.name), 1.0), (len(output), 1))[:, 0]
+            errors = port.in_own_units(target), port.in_own_units(output), clues, weights.astype(float)
+            pieces.append(Errors(*(part[weights > 0] for part in errors)))
             if (size := size + output.size) >= _MOST_VALUES:
                 break
         if pieces:

@@ -1,5 +1,6 @@
 """What a network learns about its inputs: their shapes from the first data, and their preprocessing from a `fit`."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -149,7 +150,7 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
     data, preprocess = examples.inputs[port.name], _declared_preprocess(blueprint, port.name)
     first_fit = fit and not blueprint.outputs and port.magnitudes is None
     if port.encoding is not None and not first_fit:
-        return port
+        return _with_varied(blueprint, port, examples) if fit else port
     if first_fit:
         port = _with(port, columns=port.columns or examples.columns.get(port.name))
         port = _with(port, sparse=isinstance(data.held["x"], Sparse))
@@ -163,32 +164,63 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
     if not fit and (not isinstance(preprocess, Rescale) or features):
         raise SpecError("The network's preprocessing is fitted by its first fit, which has not happened yet.")
     port = _with(port, schema=port.schema or data.schema)
-    x, largest = checked_input(blueprint, port, data)
-    whole = examples.whole_of(port.name) if fit else None
-
-    def shaped() -> Iterator[tuple[Dataset, float]]:
-        if whole is None:
-            yield changed(data, x=x, buffer=None), largest
-            return
-        for _, (chunk, (own, most)) in each_chunk(
-            whole, lambda one: (one, checked_input(blueprint, port, one))
-        ):
-            yield changed(chunk, x=own), most
-
-    rows = x.size // x.shape[-1]
-    if whole is not None:
-        rows = rows // len(x) * len(whole) if whole.lengths is None else int(whole.lengths.sum())
-    columns = Columns(
-        lambda: (p for part, _ in shaped() for p in steps_in(part)),
-        rows,
-        tuple(range(x.shape[-1])),
-        x if isinstance(x, Sparse) and whole is None and x.ndim == 2 else None,
-    )
-    magnitudes = (_small_example(x), max(most for _, most in shaped())) if fit else None
+    values = _Values(blueprint, port, data, examples.whole_of(port.name) if fit else None)
+    magnitudes = (_small_example(values.x), max(most for _, most in values.parts())) if fit else None
     over = min((layer.over for layer in _embedders(blueprint, port).values()), default=math.inf)
     embedded = tuple(at for at, feature in enumerate(features) if len(feature.categories or ()) > over)
-    encoding = port.encoding or _encoding(preprocess, columns, data, embedded)
+    encoding = port.encoding or _encoding(preprocess, values.columns(), data, embedded)
     return _with(port, encoding=encoding, magnitudes=magnitudes)
+
+
+class _Values:
+    """One input's checked values: those of `data`, or of the `whole` if that is only its sample."""
+
+    def __init__(self, blueprint: Blueprint, port: InputPort, data: Dataset, whole: Dataset | None) -> None:
+        self._check, self._data, self._whole = functools.partial(checked_input, blueprint, port), data, whole
+        self.x, self._largest = self._check(data)
+
+    def parts(self) -> Iterator[tuple[Dataset, float]]:
+        """Each chunk, in the port's shape, and its largest absolute value."""
+        if self._whole is None:
+            yield changed(self._data, x=self.x, buffer=None), self._largest
+            return
+        for _, (chunk, (own, most)) in each_chunk(self._whole, lambda one: (one, self._check(one))):
+            yield changed(chunk, x=own), most
+
+    def columns(self) -> Columns:
+        """The statistics of the last axis."""
+        x, whole = self.x, self._whole
+        rows = x.size // x.shape[-1]
+        if whole is not None:
+            rows = rows // len(x) * len(whole) if whole.lengths is None else int(whole.lengths.sum())
+        return Columns(
+            lambda: (piece for part, _ in self.parts() for piece in steps_in(part)),
+            rows,
+            tuple(range(x.shape[-1])),
+            x if isinstance(x, Sparse) and whole is None and x.ndim == 2 else None,
+        )
+
+
+def _with_varied(blueprint: Blueprint, port: InputPort, examples: Examples) -> InputPort:
+    """A column of an array that has been constant counts from the first `fit` in which it is not.
+
+    A table's zero scales are chosen, and a frozen layer could not learn what the column means.
+    """
+    encoding = port.encoding
+    if port.schema or not (encoding and encoding.scaling) or all(encoding.scaling.scale):
+        return port
+    if any(layer.frozen for layer in blueprint.wiring.downstream(port.name)):
+        return port
+    scaling, data = encoding.scaling, examples.inputs[port.name]
+    constant = np.flatnonzero(np.equal(scaling.scale, 0))
+    every = _Values(blueprint, port, data, examples.whole_of(port.name)).columns()
+    ends = np.array(msgspec.structs.replace(every, positions=tuple(constant.tolist())).range)
+    usual, sizes = np.array(scaling.shift)[constant], np.zeros(len(scaling.scale))
+    furthest = np.abs(ends - usual).max(axis=0)
+    sizes[constant] = np.where(furthest > 1e-6 * np.abs(usual), furthest, 0)
+    if not sizes.any():
+        return port
+    return _with(port, encoding=msgspec.structs.replace(encoding, scaling=scaling.freed(sizes)))
 
 
 def _encoding(

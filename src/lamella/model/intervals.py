@@ -23,6 +23,7 @@ INTERVALS = "intervals"
 _FEWEST, _MOST_ERRORS, _MOST_KEPT, _MOST_COLUMNS = 10, 20_000, 1000, 500
 _MOST_APART, _MOST_KNOWN = 32, 16
 _FEWEST_OF_SERIES, _FEWEST_UNASSUMED = 2, 50
+_FEWEST_WEIGHED = 19  # A few heavy rows still leave an interval of 0.9, from the least error to the greatest.
 _HALF_LIFE, _GROWTH = 12, 0.15
 _ROUNDING = 3e-7
 _MISFIT = "The model's note on its intervals does not fit its inputs and outputs."
@@ -30,11 +31,12 @@ _Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class Errors(NamedTuple):
-    """Answers for rows that were not trained on, (rows, outputs) in their own units, and the rows' `clues`."""
+    """Answers for rows that were not trained on, (rows, outputs) in their own units; the rows' clues and weights."""
 
     actual: Floats
     predicted: Floats
     clues: NDArray[Any]
+    weights: Floats | None = None
 
 
 class Intervals(msgspec.Struct, frozen=True):
@@ -66,10 +68,10 @@ class Intervals(msgspec.Struct, frozen=True):
         shrink: how large the model's own are, for errors that were its members'.
         events: of series, how many independent errors they are worth. Windows overlap, and series move together.
         """
-        actual, predicted, clues = errors
+        actual, predicted, clues, weights = errors
         if 1 < actual.shape[1] <= _MOST_APART and not _is_series(port):
             columns = zip(actual.T[:, :, None], predicted.T[:, :, None], strict=True)
-            first, *rest = (cls.fit(port, Errors(*own, clues), step, shrink) for own in columns)
+            first, *rest = (cls.fit(port, Errors(*own, clues, weights), step, shrink) for own in columns)
             if first is None or None in rest:
                 return None
             return msgspec.structs.replace(first, further=tuple(rest))
@@ -93,15 +95,18 @@ class Intervals(msgspec.Struct, frozen=True):
             [np.broadcast_to(own, residuals.shape)[places] for own in drivers], np.abs(scaled), repeats
         )
         ratios, assumed = shrink * scaled / expected, _is_series(port) and len(scaled) < _FEWEST_UNASSUMED
+        count = len(scaled)
         if assumed:
             quantiles = _student(shrink * scaled / np.exp(spread.base), len(residuals))
             spread = Spread(spread.base, (), (spread.base, spread.base))
         else:
-            quantiles = np.quantile(ratios, np.linspace(0, 1, min(len(scaled), _MOST_KEPT)))
+            # A series' weights only put its errors on one scale, as its unit has done already.
+            own = np.ones(count) if weights is None or _is_series(port) else weights[places[0]]
+            quantiles, count = _quantiles(ratios, own)
         if _is_series(port) and not assumed:
             quantiles = _hedged(quantiles, ratios, events or len(residuals) / math.sqrt(residuals.shape[1]))
         kept = tuple(float(f"{value:.5g}") for value in quantiles)
-        return cls(kept, len(scaled), spread, tuple(units.tolist()), clues.shape[1], step, assumed=assumed)
+        return cls(kept, count, spread, tuple(units.tolist()), clues.shape[1], step, assumed=assumed)
 
     @classmethod
     def of(cls, model: Model) -> Self | None:
@@ -240,6 +245,15 @@ def _hedged(quantiles: Floats, ratios: Floats, events: float) -> Floats:
     """A short backtest's errors lean to one side by chance, and may by chance be small."""
     even = np.quantile(np.append(ratios, -ratios), np.linspace(0, 1, len(quantiles)))
     return np.asarray((even + (quantiles - even) * events / (events + 50)) * (1 + 1 / max(events, 2)))
+
+
+def _quantiles(values: Floats, weights: Floats) -> tuple[Floats, int]:
+    """Evenly from the least to the greatest, and how many values of equal weight they are worth, by Kish's rule."""
+    order = np.argsort(values)
+    middles = np.cumsum(weights[order]) - weights[order] / 2
+    shares = np.linspace(middles[0], middles[-1], min(len(values), _MOST_KEPT))
+    worth = round(weights.sum() ** 2 / (weights**2).sum())
+    return np.interp(shares, middles, values[order]), max(worth, min(len(values), _FEWEST_WEIGHED))
 
 
 def _student(ratios: Floats, forecasts: int) -> Floats:

@@ -78,9 +78,7 @@ def _varied(scaling: Scaling, y: NDArray[Any]) -> Scaling:
         return scaling
     distances = np.abs(y.reshape(-1, len(scaling.scale)) - np.array(scaling.shift))
     sizes = np.where(distances.max(axis=0) > 1e-6 * np.abs(scaling.shift), distances.mean(axis=0), 0)
-    return Scaling.of(
-        scaling.shift, np.where(scaling.scale, scaling.scale, reciprocal(sizes)), scaling.offset
-    )
+    return scaling.freed(sizes)
 
 
 def _reconstruction(model: Model, answer: Answer, examples: Examples, feeds: Feeds) -> tuple[OutputPort, int]:

@@ -14,7 +14,7 @@ from lamella.model.chunks import chunk_feeds
 from lamella.model.heads import Answer
 from lamella.model.lengths import groups
 from lamella.model.state import Model, feed_shapes
-from lamella.nn.lowering import target_name
+from lamella.nn.lowering import target_name, weights_name
 
 _METRIC_OF_TASK = {"classes": ("accuracy",), "labels": ("accuracy",), "values": ("r2",), "input": ()}
 
@@ -48,7 +48,7 @@ class Validator:
         return map(functools.partial(chunk_feeds, self._model, self._whole), every)
 
     def _sums(self, feeds: Feeds) -> list[Any]:
-        """The examples and their loss; the answers, and how many are right or the sums that R² is made of."""
+        """The examples and their loss; the answers' weight, and that of the right ones or the sums for R²."""
         model, port, shapes = self._model, self._port, feed_shapes(feeds)
         graph = model.lowered(model.steps_of(feeds))
         wanted = [] if port.task == "input" else [graph.values[port.name]]
@@ -61,15 +61,17 @@ class Validator:
         if not outputs:
             return [*sums, 0]
         answer = Answer.of(model, port.name, feeds)
-        output, target = answer.present(outputs[0]), answer.present(feeds[target_name(port.name)])
+        weights = np.broadcast_to(feeds.get(weights_name(port.name), 1.0), (*outputs[0].shape[:-1], 1))
+        output, target, weights = map(answer.present, (outputs[0], feeds[target_name(port.name)], weights))
+        sums.append(weights.sum(dtype=np.float64))
         if port.task == "values":
             # Both sides are scaled, which R² does not mind. A constant column is answered with that constant.
             values = output if port.scaling is None else output * np.sign(port.scaling.scale)
             self._origin = target[0].astype(np.float64) if self._origin is None else self._origin
             terms = ((values - target) ** 2, target - self._origin, (target - self._origin) ** 2)
-            return [*sums, len(target), *(term.sum(axis=0, dtype=np.float64) for term in terms)]
+            return [*sums, *((term * weights).sum(axis=0, dtype=np.float64) for term in terms)]
         if port.task == "labels" or output.shape[1] == 1:
             right = ((output >= 0.5) == (target >= 0.5)).all(axis=1)
         else:
             right = output.argmax(axis=1) == (target[:, 0] if target.shape[1] == 1 else target.argmax(axis=1))
-        return [*sums, len(target), np.count_nonzero(right)]
+        return [*sums, weights[right].sum(dtype=np.float64)]

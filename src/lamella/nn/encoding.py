@@ -37,6 +37,10 @@ class Scaling(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The way back. A column that was constant comes back as that constant."""
         return Scaling.of(self.offset, reciprocal(np.array(self.scale), 1e-38), self.shift)
 
+    def freed(self, sizes: NDArray[np.float64]) -> "Scaling":
+        """With each constant column divided by its size, if that is above 0. The constant itself scales as before."""
+        return Scaling.of(self.shift, np.where(self.scale, self.scale, reciprocal(sizes)), self.offset)
+
     def apply(self, x: NDArray[Any]) -> NDArray[np.float64]:
         """Scale an array of shape (..., columns)."""
         return np.asarray((x - np.array(self.shift)) * np.array(self.scale) + np.array(self.offset))

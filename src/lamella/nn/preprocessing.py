@@ -1,7 +1,7 @@
 """How a network scales its input. Each is fitted by the first `fit`, on the training rows alone.
 
 Statistics are per position of the last axis: per column, or per channel of images and sequences.
-A column that is constant in training scales to 0, whatever it holds later.
+A column that is constant in training scales to 0, whatever it holds in prediction.
 """
 
 import itertools
