@@ -92,6 +92,13 @@ def column_names(x: Any) -> tuple[str, ...] | None:
     return names if words and 0 < len(set(names)) == len(names) else None
 
 
+def target_names(y: Any) -> tuple[Label, ...] | None:
+    """Those of a data frame's columns, which may be numbers too in what `pandas.get_dummies` gives."""
+    if (names := column_names(y)) or not (hasattr(y, "iloc") and y.ndim == 2):
+        return names
+    return tuple(y.columns.tolist()) if y.columns.dtype.kind in "iu" and (y.dtypes == "bool").all() else None
+
+
 def in_order(labels: Iterable[Label]) -> list[Label]:
     """Numbers by value, then text."""
     return sorted(labels, key=lambda label: (0, label) if isinstance(label, int | float) else (1, str(label)))

@@ -98,3 +98,32 @@ def test_mistakes_are_named(x, y, message):
 def test_targets_that_the_activation_cannot_reach_are_refused():
     with pytest.raises(lm.DataError, match="sigmoid gives values from 0 to 1"):
         lm.Network([lm.Output(loss="mse", activation="sigmoid")]).fit(X, PRICES)
+
+
+def test_dummies_of_numbered_labels_name_the_classes():
+    labels = pd.Series(np.digitize(X.a, [-0.5, 0.5]) + 1)
+    net = fitted(X, y := pd.get_dummies(labels))
+    assert net.classes == (1, 2, 3)
+    assert net.evaluate(X, y[[3, 1, 2]]).accuracy == np.mean(net.predict(X) == labels) > 0.8
+    by_position = fitted(X, y.to_numpy())
+    assert by_position.evaluate(X, y).accuracy == net.evaluate(X, y).accuracy
+
+
+@pytest.mark.parametrize(("loss", "y"), [("mse", X * [1, 2, 3]), ("cross_entropy", pd.get_dummies(KINDS))])
+def test_a_datasets_frame_of_targets_matches_by_name(loss, y):
+    net, plain = fitted(lm.Dataset(X, y), None, loss), fitted(X, y, loss)
+    assert net.blueprint.outputs == plain.blueprint.outputs
+    turned = lm.Dataset(X, y.iloc[:, ::-1]).replace(weights=np.ones(200))[:100]
+    assert net.evaluate(turned).metrics == plain.evaluate(X[:100], y[:100]).metrics
+
+
+@pytest.mark.parametrize("uneven", [False, True])
+def test_a_list_of_frames_matches_by_name(uneven):
+    frames, y = [X[at : at + 5 + uneven * at % 3] for at in range(20)], np.arange(20) % 2
+    mixed = [frame.iloc[:, ::-1] if at % 2 else frame for at, frame in enumerate(frames)]
+    net, plain = (lm.Network([lm.GRU(4), lm.Output()]) for _ in range(2))
+    net.fit(mixed, y)
+    plain.fit(arrays := [frame.to_numpy() for frame in frames], y)
+    np.testing.assert_array_equal(net.output(mixed[1:]), plain.output(arrays[1:]))
+    with pytest.raises(lm.DataError, match="row 1 of x lacks columns.*'b'"):
+        net.output([frames[0], frames[1].drop(columns="b")])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from lamella.data.sparse import Sparse, is_matrix
 from lamella.data.store import Array, Coded, Picked, Ragged, Rows, Scratch, Stored, row_numbers
 from lamella.errors import DataError
-from lamella.labels import Label, column_names
+from lamella.labels import Label, column_names, target_names
 
 if TYPE_CHECKING:
     from lamella.data.encoders import Schema
@@ -58,6 +58,8 @@ class Dataset:
     notices: tuple[str, ...] = ()
     feature_names: tuple[str, ...] | None = None
     input_names: tuple[str, ...] = ()
+    target_names: tuple[Label, ...] | None = None
+    """What the columns of `y` stand for, if it came as a data frame and without `classes`."""
 
     held: dict[str, Array | Stored]
     """The arrays that there are, by name, as they are held."""
@@ -98,6 +100,7 @@ class Dataset:
             notices=tuple(notices),
             feature_names=column_names(x) or feature_names,
             input_names=tuple(named) if further else (),
+            target_names=target_names(y) if classes is None else None,
         )
         _check(self)
 
@@ -186,6 +189,8 @@ class Dataset:
         if further and not isinstance(fields["x"], Mapping):
             fields["x"] = {self.input_names[0]: fields["x"], **further}
         new = changed(Dataset(**fields), buffer=self.buffer, vetted=self.vetted)
+        if "y" not in changes:
+            new = changed(new, target_names=self.target_names)
         if new.shape[1:][-1:] == self.shape[1:][-1:]:
             return new
         if new.schema is self.schema and new.schema and new.schema.features:

@@ -12,11 +12,12 @@ from lamella.data.dataset import Dataset
 from lamella.data.sparse import Sparse, is_matrix
 from lamella.data.store import Ragged, Stored
 from lamella.errors import DataError, unknown, warn
-from lamella.labels import column_names
+from lamella.labels import column_names, target_names
 from lamella.model.entries import as_bags, listed_bags, takes_bags
 from lamella.model.examples import Examples
 from lamella.model.frames import (
     as_frame,
+    as_steps,
     check_numbers,
     in_trained_order,
     reordered,
@@ -138,7 +139,7 @@ def _for_one_input(data: Dataset) -> Dataset:
 
 def _as_whole(data: Dataset, x: object, y: object, weights: Any) -> Dataset | None:
     """The data with its targets and weights, if it is to be taken by chunks."""
-    if not is_chunked(data) or isinstance(y, Mapping) or column_names(y) or _is_ragged(y):
+    if not is_chunked(data) or isinstance(y, Mapping) or target_names(y) or _is_ragged(y):
         return None
     if y is not None:
         data = data.replace(y=None if y is x else _as_targets(y), classes=None)
@@ -148,9 +149,11 @@ def _as_whole(data: Dataset, x: object, y: object, weights: Any) -> Dataset | No
 
 def _add_targets(examples: Examples, blueprint: Blueprint, y: Any) -> None:
     for name, given in _by_name(y, list(blueprint.wiring.outputs), "output").items():
-        part = in_trained_order(as_frame(given, None), blueprint, name)
-        if (names := column_names(part)) and len(names) > 1:
-            examples.columns[name] = names
+        part = as_frame(given, None)
+        names = examples.first.target_names if part is examples.first.held.get("y") else target_names(part)
+        part, names = in_trained_order(part, names, blueprint, name)
+        if names and len(names) > 1:
+            examples.target_names[name] = names
         if _is_ragged(part):
             examples.targets[name], examples.target_lengths[name] = (
                 (steps := _ragged(part)).load(),
@@ -199,14 +202,15 @@ def _as_dataset(x: Any, blueprint: Blueprint, port: InputPort | None, targets: b
         return read_and_warn(blueprint, port, x, targets)
     if isinstance(x, Dataset):
         return x if schema else reordered(x, port)
+    x, of_steps = as_steps(x, port)
     if _is_ragged(x):
         steps = _ragged(x)
-        return Dataset(steps, lengths=steps.lengths)
+        return Dataset(steps, lengths=steps.lengths, feature_names=of_steps)
     if names := column_names(x):
         if port and port.columns:
             x, names = selected(x, port.columns, "x"), port.columns
         check_numbers(x, names)
-    return Dataset(_unmasked(x))
+    return Dataset(_unmasked(x), feature_names=of_steps)
 
 
 def _unmasked(x: Any) -> Any:

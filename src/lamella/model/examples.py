@@ -15,7 +15,7 @@ class Examples(msgspec.Struct, frozen=True, eq=False):
     """A Dataset for each input and an array for each output that has targets, by name.
 
     target_lengths: (rows,) for targets that came as sequences of different lengths, and have been padded.
-    columns: the names of the columns of inputs and targets that came as data frames.
+    columns, target_names: the names of the columns of inputs, and of targets, that came as data frames.
     whole: the data, if it is never loaded at once. These examples are then its sample.
     labels: what the targets stand for, if they are positions among these.
     """
@@ -25,6 +25,7 @@ class Examples(msgspec.Struct, frozen=True, eq=False):
     weights: NDArray[Any] | None = None
     target_lengths: dict[str, NDArray[np.intp]] = {}
     columns: dict[str, tuple[str, ...]] = {}
+    target_names: dict[str, tuple[Label, ...]] = {}
     whole: Dataset | None = None
     labels: tuple[Label, ...] | None = None
 
@@ -50,7 +51,7 @@ class Examples(msgspec.Struct, frozen=True, eq=False):
         }
         weights = None if self.weights is None else self.weights[rows]
         lengths = {name: lengths[rows] for name, lengths in self.target_lengths.items()}
-        return Examples(inputs, targets, weights, lengths, self.columns)
+        return Examples(inputs, targets, weights, lengths, self.columns, self.target_names)
 
     def replace(self, **changes: Any) -> "Examples":
         """A copy with some fields changed."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from lamella.data.dataset import Dataset, changed
 from lamella.errors import DataError
-from lamella.labels import column_names, listed
+from lamella.labels import Label, column_names, listed, target_names
 from lamella.nn.record import Blueprint, InputPort
 
 
@@ -32,7 +32,7 @@ def _has_odd_names(frame: Any) -> bool:
 
 def selected(frame: Any, wanted: Sequence[Any], called: str) -> Any:
     """The `wanted` columns, in that order, of the frame that messages know as `called`."""
-    _require(column_names(frame) or (), wanted, called)
+    _require(target_names(frame) or (), wanted, called)
     return frame.select(list(wanted)) if hasattr(frame, "column_names") else frame[list(wanted)]
 
 
@@ -49,13 +49,40 @@ def check_numbers(frame: Any, names: Sequence[str]) -> None:
             )
 
 
-def in_trained_order(y: Any, blueprint: Blueprint, head: str) -> Any:
-    """A frame of targets by the names of its columns, where the network knows them or has them as classes."""
-    names, port = column_names(y), next((port for port in blueprint.outputs if port.name == head), None)
-    classes = port.classes if port else blueprint.declared_classes(head)
-    if names and port and port.columns:
-        return selected(y, port.columns, "y")
-    return selected(y, classes, "y") if names and classes and len(names) > 1 and {*names} & {*classes} else y
+def as_steps(x: Any, port: InputPort | None) -> tuple[Any, tuple[str, ...] | None]:
+    """A list of frames, one for each sequence, as arrays with the same columns; and the names of those."""
+    if not (isinstance(x, list | tuple) and x and all(map(column_names, x))):
+        return x, None
+    names = (port and port.columns) or column_names(x[0]) or ()
+    if port and {*(read := tuple(feature.column for feature in port.features))} <= {*names}:
+        names = read or names
+    frames = [selected(frame, names, f"The frame in row {row} of x") for row, frame in enumerate(x)]
+    check_numbers(frames[0], names)
+    return list(map(np.asarray, frames)), names
+
+
+def in_trained_order(
+    y: Any, names: tuple[Label, ...] | None, blueprint: Blueprint, head: str
+) -> tuple[Any, tuple[Label, ...] | None]:
+    """Targets and the `names` of their columns, by those that the network knows or has as classes."""
+    port = next((port for port in blueprint.outputs if port.name == head), None)
+    classes, wanted = port.classes if port else blueprint.declared_classes(head), port and port.columns
+    if names and not wanted and classes and len(names) > 1:
+        # A model that took such columns by position has 0, 1, 2 for the labels 1, 2, 3.
+        known = {*classes} <= {*names} if classes == tuple(range(len(classes))) else {*names} & {*classes}
+        return _with_columns(y, names, classes) if known else (y, names)
+    return _with_columns(y, names, wanted) if names and wanted else (y, names)
+
+
+def _with_columns(
+    y: Any, names: tuple[Label, ...], wanted: tuple[Label, ...]
+) -> tuple[Any, tuple[Label, ...]]:
+    _require(names, wanted, "y")
+    if names == wanted:
+        return y, names
+    if isinstance(y, np.ndarray):
+        return y[:, list(map(names.index, wanted))], wanted
+    return selected(y, wanted, "y"), wanted
 
 
 def reordered(data: Dataset, port: InputPort | None) -> Dataset:
@@ -64,7 +91,7 @@ def reordered(data: Dataset, port: InputPort | None) -> Dataset:
     if not names or not wanted or names == wanted:
         return data
     _require(names, wanted, "x")
-    return data.replace(x=data.x[:, [names.index(name) for name in wanted]], feature_names=wanted)
+    return data.replace(x=data.x[..., [names.index(name) for name in wanted]], feature_names=wanted)
 
 
 def offsets_of(port: InputPort | None) -> list[float]:
@@ -85,6 +112,6 @@ def without_offsets(data: Dataset, port: InputPort | None) -> Dataset:
     return data.replace(x=data.x - taken) if taken.any() else data
 
 
-def _require(names: Sequence[str], wanted: Sequence[Any], called: str) -> None:
+def _require(names: Sequence[Any], wanted: Sequence[Any], called: str) -> None:
     if missing := [name for name in wanted if name not in names]:
         raise DataError(f"{called} lacks columns that the network was trained on: {listed(missing)}.")

@@ -108,7 +108,7 @@ def _port(
         and (answer.head.takes_probabilities or not answer.places)
     ):
         y = np.asarray(examples.whole.y).reshape(-1, *y.shape[1:])  # A sample may lack a rare label or value.
-    names = examples.columns.get(answer.key)
+    names = examples.target_names.get(answer.key)
     task = _task(answer, answer.present(y), bool(declared), bool(known))
     if task == "values":
         real = answer.present(answer.real(y))
@@ -119,8 +119,9 @@ def _port(
             scaling = Scaling.of(0, reciprocal(np.abs(real).mean(axis=0, dtype=np.float64)), 0)
         _check_reachable(answer, real if scaling is None else scaling.apply(real))
         floor = 0.0 if answer.head.keep_sign else None
+        columns = tuple(name for name in names or () if isinstance(name, str)) or None
         return OutputPort(
-            name=answer.key, task=task, scaling=scaling, flat=flat, columns=names, floor=floor
+            name=answer.key, task=task, scaling=scaling, flat=flat, columns=columns, floor=floor
         ), width
     if task == "classes" and width == 1:
         classes = declared or _classes(answer, known or _found_labels(answer, y))
