@@ -118,7 +118,8 @@ def test_each_request_has_its_own_notices(server):
     ("path", "sent", "status", "message"),
     [
         ("/predict", ({"rows": [ROW, {"water": 1}]},), 400, "Row 1 lacks"),
-        ("/predict", ({"rows": [ROW, ROW | {"water": {}}]},), 400, "in row 1"),
+        ("/predict", ({"rows": [ROW, ROW | {"water": {}}]},), 400, "Row 1 lacks 'water'"),
+        ("/predict", ({"rows": [ROW, 7]},), 400, "in row 1"),
         ("/predict", ({"rows": [ROW] * 1201},), 400, "from 1 to 1,200"),
         ("/predict", ({"rows": [ROW | {"water": float("nan")}]},), 400, "give null"),
         ("/predict", (b'{"rows": [{',), 400, "cannot be read"),

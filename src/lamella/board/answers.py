@@ -38,7 +38,9 @@ def shown(served: Served, question: Question, query: Mapping[str, str], max_rows
     """The HTML of the answer. The `query` may choose an `example` among several, and the `output` to explain."""
     schema = served.network.blueprint.inputs[0].schema
     is_series = bool(schema and schema.form == "series")
-    asked = replace(question, explain=False, latest=is_series, long=is_series, interval=served.interval)
+    asked = replace(
+        question, explain=False, output=None, latest=is_series, long=is_series, interval=served.interval
+    )
     try:
         reply = served.answer(asked, max_rows)
     except DataError as error:

@@ -21,7 +21,6 @@ from lamella.workflows.serving import openapi
 from lamella.workflows.serving.desk import Desk
 from lamella.workflows.serving.guards import Guard
 from lamella.workflows.serving.metrics import Metrics
-from lamella.workflows.serving.question import SETTINGS
 from lamella.workflows.serving.watched import LOG, Watched
 
 _PREDICT = re.compile(r"(?:/models/([^/]+))?/predict/?")
@@ -106,10 +105,7 @@ class App:
 
 
 def _query(text: bytes) -> dict[str, str]:
-    query = dict(parse_qsl(text.decode("latin-1"), keep_blank_values=True))
-    for name in query.keys() - {"model", *SETTINGS}:
-        raise HTTPException(400, unknown("parameter", name[:100], ["model", *SETTINGS]))
-    return query
+    return dict(parse_qsl(text.decode(errors="replace"), keep_blank_values=True))
 
 
 def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -8,7 +8,8 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.types import Receive
 
-from lamella.workflows.serving.question import Question
+from lamella.errors import DataError, Remedy, unknown
+from lamella.workflows.serving.question import SETTINGS, Question
 from lamella.workflows.serving.served import Reply, Served
 
 _QUICK_BYTES, _SMALL_BYTES = 1 << 14, 1 << 16
@@ -37,6 +38,9 @@ class Desk:
         show: _Show | None = None,
     ) -> tuple[bytes, int]:
         """The reply as JSON, and how many examples it is for; or whatever `show` makes of the question, and 0."""
+        if query and show is None:
+            for name in query.keys() - {"model", *SETTINGS}:
+                raise HTTPException(400, unknown("parameter", name[:100], ["model", *SETTINGS]))
         declared = int(headers.get(b"content-length", -1))
         self._check_room(declared, declared)
         chunks, size, more = list[bytes](), 0, True
@@ -71,7 +75,12 @@ class Desk:
     ) -> tuple[bytes, int]:
         def work() -> tuple[bytes, int]:
             question = Question.of(body, content_type, query, self.max_rows)
-            return (show(question), 0) if show else _encoded(served.answer(question, self.max_rows))
+            try:
+                return (show(question), 0) if show else _encoded(served.answer(question, self.max_rows))
+            except DataError as error:
+                if cell := error.cell:  # A request has none of the flags on how a table is written.
+                    raise cell._replace(remedy=Remedy(cell.remedy.by_hand)).error() from error
+                raise
 
         slow = len(body) > _SMALL_BYTES or "explain" in query or b'"explain"' in body
         return await asyncio.get_running_loop().run_in_executor(self._large if slow else self._small, work)

@@ -29,6 +29,13 @@ _INTERVAL = {
     "description": "Also give lower and upper, between which this share of the true values lie.",
     "schema": _NUMBER | {"exclusiveMinimum": 0, "exclusiveMaximum": 1},
 }
+_OUTPUT = {
+    "name": "output",
+    "in": "query",
+    "description": "The class or the target to explain, or the step of a forecast, from 1.",
+    "schema": _STRING,
+}
+_KEY = {"type": ["string", "number"], "description": "What the row belongs to, or its time."}
 _FAILURES = {
     "400": "The model cannot take this input.",
     "401": "The token is missing or wrong.",
@@ -64,7 +71,8 @@ def _plain(name: str, summary: str, kind: str) -> Schema:
 def _predict(name: str, served: Served, max_rows: int) -> Schema:
     facts = served.facts
     if columns := facts.get("columns"):
-        row = _object({column["name"]: _cell(column) for column in columns})
+        cells = {column["name"]: _cell(column) for column in columns}
+        row = _object(dict.fromkeys(facts.get("keys", ()), _KEY) | cells)
         question = _object({"rows": _list(row) | {"minItems": 1, "maxItems": max_rows}})
     else:
         arrays = {port: _list(_array(shape)) for port, shape in facts["shapes"].items()}
@@ -79,11 +87,12 @@ def _predict(name: str, served: Served, max_rows: int) -> Schema:
     failure = {"application/json": {"schema": _object({"error": _STRING})}}
     return {
         "operationId": f"predict_{name}",
-        "summary": f"Predict {facts['target'] or 'the answers'}.",
+        "summary": f"Predict {', '.join(facts.get('targets', ())) or facts['target'] or 'the answers'}.",
         "parameters": [
             {"name": switch, "in": "query", "description": _SWITCHES[switch], "schema": _BOOLEAN}
             for switch in switches
         ]
+        + [_OUTPUT]
         + ([_INTERVAL] if _gives_numbers(served) else []),
         "requestBody": {"required": True, "content": content},
         "responses": {
@@ -101,6 +110,8 @@ def _gives_numbers(served: Served) -> bool:
 
 
 def _cell(column: Mapping[str, Any]) -> Schema:
+    if "unit" in column:
+        return {"type": ["string", "null"], "description": f"Written with its unit: {column['unit']}"}
     if column["kind"] in _CELLS:
         return _CELLS[column["kind"]]
     other = {"type": ["string", "number", "null"]}
@@ -125,6 +136,7 @@ def _reply(served: Served) -> Schema:
     }
     if _gives_numbers(served):
         optional |= {"lower": predictions, "upper": predictions}
+        optional |= {"targets": {"const": served.facts["targets"]}} if "targets" in served.facts else {}
     if classes:
         optional |= {
             "classes": {"const": classes},

@@ -1,6 +1,6 @@
 """A network that answers requests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,10 +8,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.cells import name_key
+from lamella.data.cells import is_currency, name_key
 from lamella.data.dataset import Dataset
+from lamella.data.encoders import Schema
+from lamella.data.encoders.table import TableEncoder
 from lamella.data.notices import Notices
 from lamella.data.options import Reading
+from lamella.data.reading import kind_of
 from lamella.data.sources.origin import Origin
 from lamella.errors import DataError, SpecError, gathered_warnings
 from lamella.labels import listed
@@ -54,6 +57,8 @@ class Served:
         self.port = network.blueprint.meaning(key, model.graph.values[key].width)
         self.output_axes = len(model.graph.values[key].shape)
         quick = self.facts["takes"] == "row" and self.output_axes == 1 and not self._autoencodes
+        several = "targets" in self.facts and not (self._classes or self._other_outputs)
+        self._named = {"targets": self.facts["targets"]} if several else {}
         self._shortcut = shortcut(model) if quick else None
 
     def quick_answer(self, body: bytes) -> Reply | None:
@@ -71,6 +76,7 @@ class Served:
     def answer(self, question: Question, max_rows: int) -> Reply:
         """The predictions, with the notices, for anything that the model can take."""
         reply, notices, count = Reply(), Notices(), 0
+        explainer = self._explainer_for(question)
         plain = not question.explain and question.interval is None
         watch, quick = Watch(self.network._model), self._shortcut if plain else None
         if question.rows and quick and (output := quick(question.rows)) is not None:
@@ -83,13 +89,13 @@ class Served:
                     part = self._with_intervals(x, question.interval)
                 else:
                     part = self._anomalies(x) if self._autoencodes else self._predictions(x)
-                if question.explain:
-                    part["explanations"] = self._explanations(x, count)
+                if explainer:
+                    part["explanations"] = self._explanations(explainer, x, count)
                 if isinstance(x, Dataset):
                     watch.glance(x)
                 _extend(reply, part | {"examples": names} if names else part)
         said = [*notices.worded(), *warned, *watch.notices()]
-        return reply | {"notices": list(dict.fromkeys(map(str, said)))}
+        return reply | self._named | {"notices": list(dict.fromkeys(map(str, said)))}
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -113,10 +119,18 @@ class Served:
     def _as_data(self, x: Any) -> Dataset:
         return x if isinstance(x, Dataset) else collect(self.network.blueprint, x).first
 
-    def _explanations(self, x: Any, count: int) -> list[Reply]:
+    def _explainer_for(self, question: Question) -> Explainer | None:
+        if question.output is None:
+            return self.explainer if question.explain else None
+        if not question.explain:
+            raise DataError("output chooses the answer to explain. Add explain=true, or leave it out.")
+        return Explainer(self.network, question.output)
+
+    def _explanations(self, explainer: Explainer, x: Any, count: int) -> list[Reply]:
         if count > _MOST_EXPLAINED:
             raise DataError(f"A request may ask to explain at most {_MOST_EXPLAINED:,} examples.")
-        return [explanation.to_mapping() for explanation in self.explainer.each(self._as_data(x))]
+        named = {} if explainer.target is None else {"target": explainer.target}
+        return [explanation.to_mapping() | named for explanation in explainer.each(self._as_data(x))]
 
     def _batches(self, question: Question, notices: Notices) -> Iterator[tuple[Any, dict[str, list[Any]]]]:
         """A packed file may hold far more than its size suggests, so it is read no further than need be."""
@@ -135,8 +149,11 @@ class Served:
         elif self.facts["takes"] == "array":
             raise DataError('This model takes arrays. Send {"x": [...]} with the type application/json.')
         reading = Reading(targets=False, latest=question.latest or None, long=question.long or None)
-        for data, named in encode_for(blueprint, blueprint.inputs[0], origin, reading, notices):
-            yield data, {name: _plain(as_array(values)) for name, values in named.items()}
+        origins = _apart(origin, blueprint.inputs[0].schema, reading)
+        for own in origins:
+            for data, named in encode_for(blueprint, blueprint.inputs[0], own, reading, found := Notices()):
+                yield data, {name: _plain(as_array(values)) for name, values in named.items()}
+            notices.extend(f"{own.name}: {said}" if origins[1:] else said for said in found.worded())
 
     def _checked(self, rows: list[Row | str]) -> list[Row]:
         """A key that is left out is more likely a slip in the caller's program than a gap."""
@@ -148,12 +165,14 @@ class Served:
                 row = {schema.lone_text: row}
             if not wanted <= row.keys():
                 keys = set(map(name_key, row))
-                if absent := [
-                    name for name in self._columns if name not in row and name_key(name) not in keys
-                ]:
+                absent = [name for name in self._columns if name not in row and name_key(name) not in keys]
+                # null for an object says that nothing in it is known.
+                unknown = tuple(f"{key}." for key, value in row.items() if value is None) if absent else ()
+                if lacking := [name for name in absent if not name.startswith(unknown)]:
                     raise DataError(
-                        f"Row {number} lacks {listed(absent)}. Give null where a value is unknown."
+                        f"Row {number} lacks {listed(lacking)}. Give null where a value is unknown."
                     )
+                row = row | dict.fromkeys(absent)
             found.append(row)
         return found
 
@@ -171,7 +190,7 @@ class Served:
     def _of_output(self, output: NDArray[np.float32]) -> Reply:
         predictions = decoded(self.port, output).tolist()
         if not self._classes:
-            return {"predictions": predictions}
+            return {"predictions": predictions, **self._named}
         if output.shape[-1] < len(self._classes):
             output = np.concatenate([1 - output, output], -1)
         return {"predictions": predictions, "classes": self._classes, "probabilities": output.tolist()}
@@ -180,6 +199,14 @@ class Served:
         found = find_anomalies(self.network, self._as_data(x))
         flags = {} if found.threshold is None else {"anomalies": found.flagged.tolist()}
         return {"predictions": found.error.tolist(), "worst_columns": found.worst_column.tolist(), **flags}
+
+
+def _apart(origin: Origin, schema: Schema | None, reading: Reading) -> Sequence[Origin]:
+    """As in `predict`, each table is read by itself, unless a series goes on from one to another."""
+    parts = origin.parts
+    if not parts or all((kind := kind_of(part)) and kind.file_each for part in parts):
+        return [origin]
+    return [origin] if schema and schema.continued(parts, reading) else parts
 
 
 def _described(network: Network) -> dict[str, Any]:
@@ -192,12 +219,21 @@ def _described(network: Network) -> dict[str, Any]:
     facts: dict[str, Any] = {"takes": "array", "shapes": {port.name: port.shape for port in ports}}
     if schema:
         facts |= {name: value for name, value in schema.describe().items() if name in ("takes", "columns")}
+        if isinstance(schema, TableEncoder):
+            units = {own.name: own.unit for own in schema.inputs if own.kind == "number"}
+            for column in facts["columns"]:
+                if (unit := units.get(column["name"])) and not is_currency(unit):  # An amount may be bare.
+                    column["unit"] = unit
+            steps = (schema.steps.id, schema.time and schema.time.name) if schema.steps else ()
+            facts |= {"keys": [name for name in steps if name]} if any(steps) else {}
     elif columns:
         facts |= {
             "takes": "row",
             "columns": [{"name": c, "kind": "number", "categories": []} for c in columns],
         }
     target = "reconstruction error" if is_autoencoder(network) else schema and schema.target
+    if len(targets := network.blueprint.target_names) > 1:
+        facts["targets"] = targets
     return facts | {"target": target, "classes": network.classes}
 
 
