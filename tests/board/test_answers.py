@@ -1,10 +1,12 @@
-"""How "Try it" words a field that cannot be read."""
+"""How "Try it" words its fields, and one that cannot be read."""
 
 import pandas as pd
 import pytest
 
 import lamella as lm
+from lamella.board import pages
 from lamella.board.answers import shown
+from lamella.board.folder import Folder
 from lamella.workflows.serving.question import Question
 from lamella.workflows.serving.served import Served
 
@@ -46,3 +48,9 @@ def test_a_field_is_named_with_a_remedy_that_needs_no_flag(served, column, value
     assert "--" not in str(raised.value).replace(value, "")
     with pytest.raises(lm.DataError, match=rf"^The data, row 0 \(from 0\), column {column!r} holds"):
         served.answer(question, 10)
+
+
+def test_a_field_that_needs_its_unit_shows_it(served, tmp_path):
+    served.network.save(tmp_path / "a.lamella")
+    page = pages.model(Folder(tmp_path), "a.lamella")
+    assert "<span>share (%)</span>" in page and "<span>day</span>" in page

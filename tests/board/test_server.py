@@ -79,7 +79,7 @@ def test_a_picture_is_read_whatever_its_format(board, folder):
     [
         ("rows", {"rows": [{"depth": 1}]}, "Row 0 lacks"),
         ("rows", {"rows": [ROW | {"depth": "deep"}]}, "'deep'"),
-        ("rows", {"rows": [ROW | {"depth": [1]}]}, "cannot be read"),
+        ("rows", {"rows": [ROW | {"depth": [1]}]}, "'depth' holds lists"),
         ("rows", {"rows": []}, "from 1 to 10,000"),
         ("rows", {"row": [ROW]}, "unknown field"),
         ("rows", {}, "Send {"),
@@ -293,3 +293,18 @@ def test_any_network_of_arrays_gets_an_answer_in_words(tmp_path, layers, x, y, s
             board, "/answer?model=m.lamella&explain=true&example=9&output=99", question, JSON
         )
     assert status == 200 and shown in answer
+
+
+def test_a_parameter_that_would_change_nothing_is_refused(board):
+    status, reply = ask(
+        board, "/api/predict?model=rows.lamella&intervall=0.9", json.dumps({"rows": [ROW]}), JSON
+    )
+    assert status == 400 and "Did you mean 'interval'" in reply["error"]
+
+
+@pytest.mark.parametrize(("holdout", "count"), [("0", 1), ("0.2", 0)])
+def test_a_score_on_the_training_rows_is_not_listed_as_a_test(tmp_path, holdout, count):
+    flags = ["--epochs", "1", "--threads", "1", "--holdout", holdout, "--out", str(tmp_path / "iris.lamella")]
+    assert main(["train", "iris", *flags]) == 0
+    with Board(tmp_path, port=0) as board:
+        assert ask(board, "/?show=")[1].count("% on training inputs") == count

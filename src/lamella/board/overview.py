@@ -88,6 +88,8 @@ def _cells(run: Recording, published: Page | None) -> dict[str, str]:
             validation[-1] if validation else None,
         )
     ]
+    if published and results[0] and any(own.kind == "trained_on" for own in published.findings or ()):
+        results[0] += " on training inputs"
     began = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.began)) if run.start else ""
     cells = [
         *results,
