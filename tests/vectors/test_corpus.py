@@ -5,6 +5,7 @@ import tempfile
 import zipfile
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,8 @@ SOURCES = {
     "both kinds": lambda: [*TEXTS[:3], *WORDS[3:7], *TEXTS[7:]],
     "array": lambda: np.array(TEXTS),
     "series": lambda: pd.Series(TEXTS),
+    "Polars lists": lambda: pl.Series(WORDS),
+    "tagged": lambda: [TaggedDocument(text, ["a", "b"]) for text in WORDS],
     "arrow": lambda: pa.array(TEXTS),
     "file": lambda: written("c.txt", LINES),
     "path": lambda: Path(written("c.txt", LINES.strip())),
@@ -143,6 +146,10 @@ def test_encodings():
         (lambda: learned(TEXTS, lm.Doc2Vec, labels="id"), "is not a table"),
         (lambda: learned(TEXTS, lm.Doc2Vec, labels=["a"]), "1 label for 12 documents"),
         (lambda: learned(TEXTS, lm.Doc2Vec, labels=["a", None] * 6), r"Document 1 \(from 0\) has no label"),
+        (lambda: learned(TEXTS, lm.Doc2Vec, labels=[["a", "b"]] * 12), "has 2 labels"),
+        (lambda: learned(TEXTS, lm.Doc2Vec, labels=dict(enumerate(TEXTS))), "a label for each document"),
+        (lambda: learned(TEXTS, lm.Doc2Vec, labels=set(range(12))), "a label for each document"),
+        (lambda: learned([TaggedDocument(WORDS[0], ["a"]), *WORDS], lm.Doc2Vec), "1 label for 13 documents"),
         (lambda: lm.Word2Vec(TEXTS), r"Word2Vec\(size=100\).fit\(corpus\)"),
         (lambda: lm.Word2Vec(vector_size=50), "Use size="),
         (lambda: lm.Word2Vec(windw=3), "Did you mean 'window'"),
@@ -159,3 +166,44 @@ def test_a_temporary_folder_that_cannot_be_written_is_named(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", "absent")
     with pytest.raises(lm.FileError, match="Set TMPDIR"):
         learned(TEXTS)
+
+
+class TaggedDocument(NamedTuple):
+    words: list
+    tags: list
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [["a"], [7]] * 6,
+        [("a",), (7,)] * 6,
+        np.array([["a"], ["7"]] * 6),
+        np.array([b"a", b"7"] * 6),
+        pd.Series([["a"], ["7"]] * 6),
+        pl.Series([["a"], ["7"]] * 6),
+        pa.array([["a"], ["7"]] * 6),
+    ],
+)
+def test_a_label_may_be_wrapped(labels):
+    expected = learned(WORDS, lm.Doc2Vec, labels=["a", "7"] * 6).documents
+    tagged = map(TaggedDocument, WORDS, labels)
+    for found in (learned(WORDS, lm.Doc2Vec, labels=labels), learned(tagged, lm.Doc2Vec)):
+        assert found.documents.words == ["a", "7"]
+        np.testing.assert_array_equal(found.documents.vectors, expected.vectors)
+
+
+def test_a_key_of_several_parts_is_one_label():
+    assert learned(TEXTS, lm.Doc2Vec, labels=[("a", 1)] * 12).documents.words == ["('a', 1)"]
+
+
+@pytest.mark.parametrize("gap", [pd.NA, pd.NaT, np.float32("nan"), pa.scalar(None), [], [None]])
+def test_what_is_missing_is_no_label(gap):
+    with pytest.raises(lm.DataError, match=r"Document 1 \(from 0\) has no label"):
+        learned(TEXTS, lm.Doc2Vec, labels=["a", gap] * 6)
+
+
+def test_sentences_that_are_taken_for_words_get_a_warning():
+    with pytest.warns(lm.LamellaWarning, match="words are whole sentences"):
+        learned([(text, "good") for text in TEXTS], lm.Doc2Vec)
+    assert learned([["New York", "is", "big"]]).words[0] == "New York"

@@ -3,6 +3,7 @@
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lamella as lm
@@ -104,7 +105,7 @@ def test_frequent_words_are_kept_by_word2vec_s_rule():
 @each_method
 def test_documents_old_and_new_lie_by_their_topics(cbow, all_shards, tmp_path):
     texts, new = topical(300, 60), topical(30, 60, seed=1)
-    found = lm.Doc2Vec(16, cbow=cbow, sample=0).fit(texts)
+    found = lm.Doc2Vec(16, cbow=cbow, sample=0, epochs=10).fit(texts)
     inferred = found.infer(new, threads=2)
     for vectors in (found.documents.vectors, inferred):
         topics = [{int(label[4:]) % TOPICS for label, _ in found.documents.nearest(v, 3)} for v in vectors]
@@ -160,3 +161,13 @@ def test_the_largest_settings_fit_the_kernels():
         assert found.documents["DOC_0"].any() and found.infer([found.words[:2500]]).any()
         learner = lm.Doc2Vec(4096, negative=100, min_count=1, epochs=2, sample=0, cbow=cbow)
         assert learner.fit(["a b c d"]).infer("a b").any()
+
+
+def test_a_small_corpus_gets_the_epochs_that_its_documents_need(shared_data, tmp_path):
+    """After 10 epochs, the rarest of the six labels is the nearest to every question."""
+    frame = pd.read_csv(shared_data / "text" / "trec.csv.gz")
+    lm.Doc2Vec().fit(frame.text[:500], frame.label[:500]).save(tmp_path / "d.zip")
+    model = lm.read_vectors(tmp_path / "d.zip")
+    inferred = model.infer(frame.text[-400:])
+    found = [model.documents.nearest(vector, 1)[0][0] if vector.any() else "" for vector in inferred]
+    assert (frame.label[-400:] == found).mean() > 0.35

@@ -76,3 +76,8 @@ def test_the_chart_keeps_the_distances_of_three_directions(vectors):
     assert np.linalg.norm(places["man"] - places["woman"]) == pytest.approx(2**0.5)
     assert np.linalg.norm(places["man"] - places["king"]) == pytest.approx(0.8**0.5)
     assert ">woman<" in chart.to_svg()
+
+
+def test_nothing_is_near_to_zeros(vectors):
+    with pytest.warns(lm.LamellaWarning, match="all zeros"):
+        assert vectors.nearest([0, 0, 0], 1) == [("man", 0)]

@@ -30,7 +30,7 @@ class LearningFlags:
         window: How many words on each side are a word's context. By default 5.
         negative: How many random words each word is told apart from. By default 5.
         min_count: Leave out words that occur less often. By default 5.
-        epochs: Passes over the corpus. By default 5, or 10 for documents.
+        epochs: Passes over the corpus. By default 5, or for documents 10 to 100, by their length in all.
         cbow: Use CBOW, which is quicker, in place of skip-gram.
         lr: The first learning rate. By default 0.04, or 0.07 for CBOW.
         sample: Often skip words whose share of the corpus is well above this. By default 0.001.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from lamella.vectors.texts import Texts
 
 END = 0
 """The code that follows each text."""
+_SPACES_OF_A_SENTENCE = 4
 
 
 class Coded(NamedTuple):
@@ -53,7 +54,7 @@ class Corpus:
     codes: Array
     words: list[str]
     counts: Array
-    labels: list[str]
+    labels: list[Any]
 
     @classmethod
     def of(cls, batches: Iterable[Texts], split: Split, threads: int | None, report: Report) -> Self:
@@ -61,7 +62,7 @@ class Corpus:
         known: defaultdict[str, int] = defaultdict(count(1).__next__)
         counts, labels, seen = np.zeros(1, np.int64), [], 0
 
-        def coded(texts: Texts) -> tuple[Coded, list[str]]:
+        def coded(texts: Texts) -> tuple[Coded, list[Any]]:
             return Coded.of(texts, split), texts.labels
 
         with _worded():
@@ -99,6 +100,12 @@ class Corpus:
         """Whether any text has two words."""
         parts = (self.codes[some.start : some.stop + 1] != END for some in spans(len(self.codes)))
         return any((words[1:] & words[:-1]).any() for words in parts)
+
+    @property
+    def has_sentences_for_words(self) -> bool:
+        """Whether many words are whole sentences, as when texts come in lists, or in pairs with their labels."""
+        long = [code for code, word in enumerate(self.words) if word.count(" ") >= _SPACES_OF_A_SENTENCE]
+        return bool(4 * self.counts[long].sum() > self.size)
 
     def spelled(self, codes: Array) -> list[str]:
         """The words of some codes."""

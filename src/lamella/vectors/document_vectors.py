@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from lamella.data.store import Array
-from lamella.errors import DataError, SpecError
+from lamella.errors import DataError, SpecError, warn
 from lamella.files import StrPath
 from lamella.labels import counted
 from lamella.nn.settings import Count, checked
@@ -53,7 +53,12 @@ class DocumentVectors(WordVectors):
         """
         epochs = checked(epochs, Count | None, "epochs") or self._settings.epochs
         threads, (weights, noise) = checked(threads, Count | None, "threads"), self._frozen
-        batches = self._coded([texts] if isinstance(texts, str) else texts, self.split)
+        if isinstance(texts, list | tuple) and 2 * sum(text in self for text in texts) > max(len(texts), 2):
+            warn(
+                f"infer takes each of these {len(texts):,} words for a text of its own. For one text that is a "
+                "list of words, use infer([words])[0]."
+            )
+        batches = self._coded([texts] if isinstance(texts, str) else texts)
         parts = [training.infer(weights, codes, rows, noise, epochs, threads) for codes, rows in batches]
         vectors: Floats = np.concatenate([np.empty((0, self.size), np.float32), *parts])
         return vectors[0] if isinstance(texts, str) else vectors
@@ -74,7 +79,9 @@ class DocumentVectors(WordVectors):
     def _archive(self) -> dl4j.Archive:
         settings = None if self._outputs is None else msgspec.structs.asdict(self._settings)
         documents = Rows(self.documents.words, self.documents.vectors)
-        return dl4j.Archive(Rows(self.words, self.vectors), self.counts, documents, self._outputs, settings)
+        return dl4j.Archive(
+            Rows(self.words, self.vectors), self.counts, documents, self._outputs, settings, self.split
+        )
 
     @cached_property
     def _frozen(self) -> tuple[training.Weights, Array]:

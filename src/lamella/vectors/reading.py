@@ -11,7 +11,7 @@ from lamella.labels import counted
 from lamella.nn.settings import Count, checked, checked_path
 from lamella.vectors.document_vectors import DocumentVectors
 from lamella.vectors.formats import binary, dl4j, text
-from lamella.vectors.formats.rows import Rows
+from lamella.vectors.formats.rows import Header, Rows
 from lamella.vectors.settings import Settings
 from lamella.vectors.word_vectors import RepeatedWordsError, WordVectors
 
@@ -36,7 +36,7 @@ def read_vectors(path: StrPath, *, limit: int | None = None, threads: int | None
     if dl4j.VECTORS in (members := {"/".join(file.below): file for file in files}):
         archive = dl4j.read_zip(members, limit, threads, notices)
     elif len(files) == 1:
-        archive = dl4j.Archive(_read_file(files[0], limit, threads, notices))
+        archive = _read_file(files[0], limit, threads, notices)
     else:
         held = f" It holds {few(members, 5)}: unpack it if need be, and name one file." if files else ""
         raise DataError(f"{origin.name} is not a file of word vectors.{held}")
@@ -50,13 +50,15 @@ def read_vectors(path: StrPath, *, limit: int | None = None, threads: int | None
         settings = Settings.of("its model", archive.settings or {})
     except SpecError as error:
         raise DataError(f"{origin.name} is damaged: {error}") from None
+    vectors: WordVectors
     if archive.documents:
-        return _with_documents(archive, archive.documents, settings, origin.name)
-    try:
-        vectors = WordVectors(*archive.rows, archive.counts)
-    except RepeatedWordsError:
-        vectors = _without_repeats(archive, origin.name)
-    vectors.split = settings.split
+        vectors = _with_documents(archive, archive.documents, settings, origin.name)
+    else:
+        try:
+            vectors = WordVectors(*archive.rows, archive.counts)
+        except RepeatedWordsError:
+            vectors = _without_repeats(archive, origin.name)
+    vectors.split = archive.split or settings.split
     return vectors
 
 
@@ -71,14 +73,15 @@ def _with_documents(archive: dl4j.Archive, documents: Rows, settings: Settings, 
         raise DataError(f"{name} is damaged. {error}") from None
 
 
-def _read_file(file: File, limit: int | None, threads: int | None, notices: Notices) -> Rows:
+def _read_file(file: File, limit: int | None, threads: int | None, notices: Notices) -> dl4j.Archive:
     start = file.start()
     for mark, what in _MODELS.items():
         if start.startswith(mark):
             raise DataError(f"{file.name} is {what}.")
+    split = header.split if (header := Header.of(start)) else None
     if binary.is_binary(start):
-        return binary.read_binary(file, limit)
-    return text.read_text(file, limit, threads, notices)
+        return dl4j.Archive(binary.read_binary(file, limit), split=split)
+    return dl4j.Archive(text.read_text(file, limit, threads, notices), split=split)
 
 
 def _without_repeats(archive: dl4j.Archive, name: str) -> WordVectors:

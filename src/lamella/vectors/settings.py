@@ -8,6 +8,7 @@ from lamella.nn.names import refuse_unknown
 from lamella.nn.settings import checked
 
 Split = Literal["words", "spaces"]
+Matching = Literal["words", "spaces", "known"]
 
 
 class Settings(msgspec.Struct, frozen=True):

@@ -43,13 +43,18 @@ class Texts:
     """
 
     items: list[Any] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
+    labels: list[Any] = field(default_factory=list)
     size: int = 0
     unfinished: bool = False
 
+    @property
+    def has_lists(self) -> bool:
+        """Whether the texts are lists of words."""
+        return bool(self.items) and not isinstance(self.items[0], str)
+
     def words(self, split: Split) -> tuple[pa.Array, Array]:
         """The words of all, and how many each has."""
-        if self.items and not isinstance(self.items[0], str):
+        if self.has_lists:
             try:
                 given = arrow.strings(list(chain.from_iterable(self.items)), empty="")
             except TypeError as error:
@@ -116,11 +121,32 @@ def _given(text: Any, number: int) -> Iterable[Texts]:
             return [Texts([text], size=len(text) + 1)]
         starts = range(0, len(text), _BATCH)
         return _cut(((text[at : at + _BATCH], at == starts[-1]) for at in starts), by_line=False)
-    if isinstance(text, list | tuple | np.ndarray):
+    if hasattr(text, "words") and hasattr(text, "tags"):  # gensim's TaggedDocument
+        return _labelled(text.words, number, [text.tags])
+    if isinstance(text := plain(text), list | tuple):
         return [Texts([text], size=6 * len(text) + 1)]
-    if text is None or repr(text) in ("nan", "<NA>"):
+    if text is None:
         return [Texts([""], size=1)]
     raise DataError(f"Text {number} (from 0) is {text!r:.60}. A text is a string, or a list of words.")
+
+
+def _labelled(text: Any, number: int, labels: list[Any]) -> list[Texts]:
+    parts = list(_given(text, number))
+    parts[-1].labels = labels
+    return parts
+
+
+def plain(cell: Any) -> Any:
+    """A cell of NumPy, pandas, Polars or Arrow with lists as lists, and None for whatever is missing."""
+    if isinstance(cell, str | list | tuple):
+        return cell
+    if isinstance(cell, pa.Scalar):
+        return plain(cell.as_py())
+    if isinstance(cell, np.ndarray):
+        return cell.tolist()
+    if hasattr(cell, "to_list"):
+        return cell.to_list()
+    return None if str(cell) in ("nan", "<NA>", "NaT") else cell
 
 
 def _names_files(corpus: object) -> bool:
@@ -140,7 +166,7 @@ def _batched(parts: Iterable[Texts]) -> Iterator[Texts]:
     """Join small parts, of which each has strings alone or lists alone."""
     batch = Texts()
     for part in parts:
-        if batch.items and part.items and isinstance(batch.items[0], str) != isinstance(part.items[0], str):
+        if batch.items and part.items and batch.has_lists != part.has_lists:
             yield batch
             batch = Texts()
         batch.items += part.items
@@ -247,9 +273,7 @@ def _of_table(origin: Origin, choices: Choices, notices: Notices) -> Iterator[Te
         if "" in labels:
             raise DataError(f"{batch.place(labels.index(''))} has no label. Give it one, or remove the row.")
         for row, text in enumerate(arrow.texts(batch.columns[column])):
-            *start, end = _given(text, row)
-            end.labels = labels[row : row + 1]
-            yield from (*start, end)
+            yield from _labelled(text, row, labels[row : row + 1])
     notices.merge(table.notices)
 
 

@@ -1,6 +1,6 @@
 """Learning vectors of words and of documents."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -16,9 +16,10 @@ from lamella.nn.settings import Count, checked
 from lamella.vectors import training
 from lamella.vectors.corpus import Corpus
 from lamella.vectors.document_vectors import DocumentVectors
+from lamella.vectors.known import matching_for
 from lamella.vectors.progress import Report, reporting
 from lamella.vectors.settings import Settings, Split
-from lamella.vectors.texts import Choices, read_texts
+from lamella.vectors.texts import Choices, plain, read_texts
 from lamella.vectors.word_vectors import WordVectors
 
 # What gensim and DL4J call the settings.
@@ -27,7 +28,8 @@ _ALSO_CALLED = {
     "dm": "cbow=", "iter": "epochs=", "window_size": "window=", "min_word_frequency": "min_count=",
     "sentences": "fit(corpus)", "documents": "fit(corpus)", "corpus_file": "fit(corpus)",
 }  # fmt: skip
-_DOCUMENT_EPOCHS = 10
+# Until about so many words have been passed over, all documents' vectors point the same way.
+_DOCUMENT_EPOCHS, _MOST_DOCUMENT_EPOCHS, _WORDS_TO_PASS = 10, 100, 750_000
 
 
 class _Learner:
@@ -60,6 +62,7 @@ class _Learner:
             raise SpecError(f"{name} has no setting {other!r}. Use {_ALSO_CALLED[other]}.")
         given = {"size": size, "window": window, "negative": negative, "min_count": min_count, "cbow": cbow}
         others = {"lr": lr, "sample": sample, "split": split, "seed": seed}
+        self._epochs_given = epochs is not None
         epochs = self._epochs if epochs is None else epochs
         self.settings = Settings.of(name, {**given, **others, "epochs": epochs, **unexpected})
         self.threads: int | None = checked(threads, Count | None, f"{name}'s threads")
@@ -74,6 +77,11 @@ class _Learner:
         corpus = Corpus.of(read_texts(source, choices, notices), self.settings.split, self.threads, report)
         for notice in notices.worded():
             warn(notice)
+        if corpus.has_sentences_for_words:
+            warn(
+                "Many of the corpus's words are whole sentences, because each item of a list is taken for one word. "
+                "Give each text as one string, or as a list of its words, and any labels as labels=."
+            )
         return corpus, corpus.frequent(self.settings.min_count)
 
 
@@ -129,7 +137,7 @@ class Word2Vec(_Learner):
                 )
             weights = training.train(read, codes, None, self.settings, self.threads, report)
         vectors = WordVectors(read.spelled(codes), weights.vectors.copy(), weights.counts)
-        vectors.split = self.settings.split
+        vectors.split = matching_for(vectors.words, self.settings.split)
         return vectors
 
 
@@ -138,7 +146,7 @@ class Doc2Vec(_Learner):
 
     Args:
         size, window, negative, min_count, lr, sample, split, seed, threads: As for `Word2Vec`.
-        epochs: Passes over the corpus. By default 10.
+        epochs: Passes over the corpus. By default 10, or up to 100 for a small corpus.
         cbow: Use the method called DM, in place of DBOW. In both, a document's vector joins the context of
             each of its words.
 
@@ -163,35 +171,59 @@ class Doc2Vec(_Learner):
 
         Args:
             corpus: As for `Word2Vec.fit`. A document is a row, an item, a line of the only file, or each of
-                several files.
-            labels: One for each document, or the table's column that has them. Documents with one label share
-                a vector. By default a file's path below the folder, or else DOC_0, DOC_1 and so on.
+                several files. gensim's `TaggedDocument` brings its label.
+            labels: One for each document, alone or in a list of one, or the table's column that has them. They
+                are kept as strings, and documents with one label share a vector. By default a file's path below
+                the folder, or else DOC_0, DOC_1 and so on.
             column, encoding, progress: As for `Word2Vec.fit`.
         """
         if isinstance(labels, str | int):
             label_column, given = labels, None
-        elif labels is None or isinstance(labels, Iterable):
+        elif labels is None or (np.iterable(labels) and not isinstance(labels, Mapping | set | frozenset)):
             label_column, given = None, None if labels is None else _label_texts(labels)
         else:
-            raise DataError(f"labels is a column, or a list with a label for each document, not {labels!r}.")
+            raise DataError(
+                f"labels is a column, or a list with a label for each document, not {labels!r:.60}."
+            )
         with reporting(progress) as report:
             read, codes = self._read(corpus, Choices(column, label_column, encoding, True), report)
-            if given is not None and len(given) != read.texts:
+            if given is None:
+                given = _label_texts(read.labels) or list(map("DOC_{}".format, range(read.texts)))
+            if len(given) != read.texts:
                 raise DataError(
                     f"There are {counted(len(given), 'label')} for {counted(read.texts, 'document')}."
                 )
-            names, numbers = _numbered(given or read.labels or list(map("DOC_{}".format, range(read.texts))))
-            weights = training.train(read, codes, numbers, self.settings, self.threads, report)
+            names, numbers = _numbered(given)
+            settings = self.settings
+            if not self._epochs_given:
+                epochs = min(max(_WORDS_TO_PASS // read.size, _DOCUMENT_EPOCHS), _MOST_DOCUMENT_EPOCHS)
+                settings = msgspec.structs.replace(settings, epochs=epochs)
+            weights = training.train(read, codes, numbers, settings, self.threads, report)
         documents = WordVectors(names, weights.documents.copy())
         learned = weights.vectors.copy(), weights.counts, documents, weights.outputs.copy()
-        return DocumentVectors(read.spelled(codes), *learned, self.settings)
+        vectors = DocumentVectors(read.spelled(codes), *learned, settings)
+        vectors.split = matching_for(vectors.words, self.settings.split)
+        return vectors
 
 
 def _label_texts(labels: Iterable[Any]) -> list[str]:
-    texts = [label if type(label) is str else cell_text(label) for label in labels]
+    texts = [label if type(label) is str else _label_text(label, at) for at, label in enumerate(labels)]
     if "" in texts:
         raise DataError(f"Document {texts.index('')} (from 0) has no label. Give it one, or leave it out.")
     return texts
+
+
+def _label_text(label: Any, number: int) -> str:
+    label = plain(label)
+    # gensim's tags come in a list. A longer tuple is one key, as of a MultiIndex.
+    if isinstance(label, list | set) or (isinstance(label, tuple) and len(label) < 2):
+        if len(label) > 1:
+            raise DataError(
+                f"Document {number} (from 0) has {len(label)} labels, {label!r:.60}, and can have one. To learn a "
+                "vector for each, give the document once for each label."
+            )
+        return _label_text(next(iter(label), None), number)
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(cell_text(label))
 
 
 def _numbered(labels: list[str]) -> tuple[list[str], Array]:

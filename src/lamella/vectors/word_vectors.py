@@ -12,14 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamella.data.notices import quoted
 from lamella.data.store import Array
-from lamella.errors import DataError, ShapeError, SpecError
+from lamella.data.text.words import UNSPACED
+from lamella.errors import DataError, ShapeError, SpecError, warn
 from lamella.files import StrPath, replacing
 from lamella.labels import counted
 from lamella.nn.settings import Count, checked, checked_path
 from lamella.vectors.corpus import END, Coded
 from lamella.vectors.formats import binary, dl4j, text
 from lamella.vectors.formats.rows import Rows, check_finite
-from lamella.vectors.settings import Split
+from lamella.vectors.known import as_known, out_of_reach
+from lamella.vectors.settings import Matching
 from lamella.vectors.texts import given_texts
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ Neighbours = list[tuple[str, float]]
 
 _WRITERS = {".vec": text.write_text, ".txt": text.write_text, ".bin": binary.write_binary}
 _WORDS_DRAWN, _MOST_WORDS_DRAWN = 50, 1000
+# A few of the commonest words, such as UNK, have capitals even among words in lower case.
+_COMMONEST, _SHARE_OUT_OF_REACH = 1000, 0.02
 
 
 class UnknownWordError(DataError, KeyError):
@@ -46,7 +50,7 @@ class WordVectors:
         vectors: Numbers of shape (words, size), which are kept as read-only float32.
         counts: How often each word occurred, if that is known.
 
-    The three are its attributes too.
+    The three are its attributes too, and so is the `split` that `encode` goes by, which is saved with them.
 
     >>> import lamella as lm
     >>> v = lm.WordVectors(["cat", "dog", "car"], [[1, 0], [4, 3], [0, 1]])
@@ -54,7 +58,7 @@ class WordVectors:
     [('dog', 0.8), ('car', 0.0)]
     """
 
-    split: Split = "words"
+    split: Matching = "words"
 
     def __init__(self, words: Iterable[str], vectors: ArrayLike, counts: ArrayLike | None = None) -> None:
         self.words = list(words)
@@ -91,7 +95,7 @@ class WordVectors:
         """
         if word in self:
             return self._rows[word]
-        spellings = (word.lower(), word.title(), word.upper()) if isinstance(word, str) else ()
+        spellings = (word.lower(), word.title(), word.upper()) if isinstance(word, str) else (str(word),)
         hint = next((f" Did you mean {other!r}?" for other in spellings if other in self), "")
         raise UnknownWordError(f"There is no vector for {quoted([word])} among the {len(self):,}.{hint}")
 
@@ -122,15 +126,17 @@ class WordVectors:
         wanted = self._direction(b) - self._direction(a) + self._direction(c)
         return self._nearest(self._direction(wanted), [a, b, c], n)
 
-    def encode(self, texts: Iterable[Any], split: Split | None = None) -> list[NDArray[np.int32]]:
+    def encode(self, texts: Iterable[Any], split: Matching | None = None) -> list[NDArray[np.int32]]:
         """For each text, the rows of its words, which an `Embedding` takes. Words without a vector are left out.
 
         Args:
-            texts: Strings, or lists of words.
-            split: How strings are split, as for `Word2Vec`. By default as in training, or else by "words".
+            texts: Strings, or lists of words, which are taken as they are.
+            split: How strings are split: as for `Word2Vec`, or with "known" into the longest words that have a
+                vector, as written or else in lower case. By default as in training, which after lists of words
+                is "known"; or else by "words".
         """
         found: list[NDArray[np.int32]] = []
-        for codes, rows in self._coded(texts, checked(split or self.split, Split, "split")):
+        for codes, rows in self._coded(texts, split):
             taken = rows[codes]
             ends = np.cumsum(taken >= 0)[codes == END].tolist()
             taken = taken[taken >= 0]
@@ -166,7 +172,7 @@ class WordVectors:
             if suffix == ".zip":
                 dl4j.write_zip(file, self._archive())
             else:
-                _WRITERS[suffix](file, rows)
+                _WRITERS[suffix](file, rows, self.split)
 
     def __getitem__(self, word: str | Sequence[str]) -> Floats:
         if isinstance(word, str) or not isinstance(word, Iterable):
@@ -185,20 +191,40 @@ class WordVectors:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({counted(len(self), 'word')}, size {self.size})"
 
-    def _coded(self, texts: Iterable[Any], split: Split) -> Iterator[tuple[Array, Array]]:
+    def _coded(self, texts: Iterable[Any], split: Matching | None = None) -> Iterator[tuple[Array, Array]]:
         """Batches of whole texts as a corpus holds them, each with the row of every code, or -1."""
         codes: list[Array] = []
         rows: list[int] = [-1]
+        doubtful = split is None and self.split == "words"
+        matching: Matching = checked(split or self.split, Matching, "split")
         for batch in given_texts(texts):
-            coded = Coded.of(batch, split)
+            if doubtful and not batch.has_lists:
+                doubtful = False
+                self._warn_of_lost_words()
+            if matching == "known":
+                coded = Coded.of(batch if batch.has_lists else as_known(batch, self._rows), "spaces")
+            else:
+                coded = Coded.of(batch, matching)
             codes.append(np.where(coded.codes == END, END, coded.codes + len(rows) - 1))
             rows += map(self._rows.get, coded.words, repeat(-1))
             if not batch.unfinished:
                 yield np.concatenate(codes, dtype=np.int32), np.array(rows, np.int32)
                 codes, rows = [], [-1]
 
+    def _warn_of_lost_words(self) -> None:
+        if len(lost := self._lost_words) > _SHARE_OUT_OF_REACH * min(len(self), _COMMONEST):
+            warn(
+                f"These vectors have words such as {quoted(lost)}, which are never found in strings that are "
+                'split by "words". To find them, set vectors.split = "known", or give lists of words.'
+            )
+
+    @cached_property
+    def _lost_words(self) -> list[str]:
+        lost = out_of_reach(self.words[:_COMMONEST])
+        return [word for word in lost if word != word.lower() or UNSPACED.search(word)]
+
     def _archive(self) -> dl4j.Archive:
-        return dl4j.Archive(Rows(self.words, self.vectors), self.counts, settings={"split": self.split})
+        return dl4j.Archive(Rows(self.words, self.vectors), self.counts, split=self.split)
 
     @cached_property
     def _inverse_lengths(self) -> Floats:
@@ -214,6 +240,10 @@ class WordVectors:
         return np.asarray(vector / (np.linalg.norm(vector) or 1), np.float32)
 
     def _nearest(self, direction: Floats, without: Sequence[str], n: int) -> Neighbours:
+        if not direction.any():
+            warn(
+                "The vector is all zeros, as for a text without a known word, so the nearest are in no order."
+            )
         cosines = (self.vectors @ direction * self._inverse_lengths).clip(-1, 1)
         skipped = list({self.index(word) for word in without})
         cosines[skipped] = -np.inf

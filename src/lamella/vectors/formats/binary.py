@@ -11,7 +11,16 @@ from lamella.data.binary import check_unpacking
 from lamella.data.sources.files import File
 from lamella.data.store import spans
 from lamella.errors import DataError
-from lamella.vectors.formats.rows import MAX_WORD_BYTES, Header, Rows, check_finite, check_shape, decoded
+from lamella.vectors.formats.rows import (
+    MAX_WORD_BYTES,
+    Header,
+    Rows,
+    check_finite,
+    check_shape,
+    decoded,
+    header_line,
+)
+from lamella.vectors.settings import Matching
 
 _BLOCK_BYTES = 1 << 20
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
@@ -82,9 +91,9 @@ def _words(found: list[bytes], size: int, place: Callable[[int], str]) -> list[b
     return joined.split(b" ")[1:-1]
 
 
-def write_binary(stream: IO[bytes], rows: Rows) -> None:
+def write_binary(stream: IO[bytes], rows: Rows, split: Matching) -> None:
     """Write it with a line break after each vector, as the original program does."""
-    stream.write(b"%d %d\n" % rows.vectors.shape)
+    stream.write(header_line(rows, split))
     width = 4 * rows.vectors.shape[1]
     for some in spans(len(rows.words), _BLOCK_BYTES // width + 1):
         vectors = np.ascontiguousarray(rows.vectors[some], "<f4").view(f"V{width}").ravel().tolist()

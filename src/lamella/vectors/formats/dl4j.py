@@ -14,6 +14,7 @@ from lamella.data.store import Array
 from lamella.errors import DataError
 from lamella.vectors.formats.rows import Rows
 from lamella.vectors.formats.text import from_base64, read_text, to_base64, write_lines
+from lamella.vectors.settings import Matching
 
 VECTORS = "syn0.txt"
 _OUTPUTS, _COUNTS, _LABELS = "syn1Neg.txt", "frequencies.txt", "labels.txt"
@@ -28,6 +29,7 @@ class Archive(NamedTuple):
     counts: (words,) how often each word occurred.
     documents: of ParagraphVectors, the labels and their vectors.
     outputs, settings: the (words, size) weights and the settings that give a new document its vector.
+    split: how new strings are split, if not as the settings say.
     """
 
     rows: Rows
@@ -35,13 +37,15 @@ class Archive(NamedTuple):
     documents: Rows | None = None
     outputs: Array | None = None
     settings: dict[str, Any] | None = None
+    split: Matching | None = None
 
 
 class _Description(msgspec.Struct):
-    """settings: those of training. labels: by its name in the zip, each label that is also a word."""
+    """settings: those of training. labels: by its name in the zip, each label that is also a word. split: as above."""
 
     settings: dict[str, Any] | None = None
     labels: dict[str, str] = {}
+    split: Matching | None = None
 
 
 def read_zip(
@@ -55,7 +59,7 @@ def read_zip(
         counts = _beside(rows, members[_COUNTS], None, threads, notices)[:, 0].clip(0, 2**62).astype(np.int64)
     description = _described(members[_DESCRIPTION]) if _DESCRIPTION in members else _Description()
     if not labelled:
-        return Archive(rows, counts, settings=description.settings)
+        return Archive(rows, counts, settings=description.settings, split=description.split)
     is_label = _labelled(rows.words, members[_LABELS])
     words, documents = (
         Rows([rows.words[row] for row in np.flatnonzero(chosen).tolist()], rows.vectors[chosen])
@@ -66,7 +70,7 @@ def read_zip(
     if description.settings and _OUTPUTS in members:
         outputs = _beside(rows, members[_OUTPUTS], rows.vectors.shape[1], threads, notices)[~is_label]
     counts = None if counts is None else counts[~is_label]
-    return Archive(words, counts, documents, outputs, description.settings)
+    return Archive(words, counts, documents, outputs, description.settings, description.split)
 
 
 def _beside(rows: Rows, file: File, size: int | None, threads: int | None, notices: Notices) -> Array:
@@ -109,7 +113,9 @@ def write_zip(stream: IO[bytes], archive: Archive) -> None:
     if archive.counts is not None:
         counts[: len(words), 0] = archive.counts
     renamed = zip(labels, documents.words if documents else (), strict=True)
-    description = _Description(archive.settings, {name: label for name, label in renamed if name != label})
+    description = _Description(
+        archive.settings, {name: label for name, label in renamed if name != label}, archive.split
+    )
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
         member = partial(
             packed.open, mode="w", force_zip64=True

@@ -11,6 +11,7 @@ from lamella.data.binary import check_size
 from lamella.data.notices import quoted
 from lamella.data.store import Array
 from lamella.errors import DataError
+from lamella.vectors.settings import Matching
 
 MAX_SIZE = 1 << 16
 MAX_WORDS = 50_000_000
@@ -19,6 +20,8 @@ LIMIT_ADVICE = "Read only the first words, with --limit N (limit=N)."
 
 # The third number is DL4J's count of documents.
 _HEADER = re.compile(rb"\s*(\d{1,30})[ \t]+(\d{1,30})(?:[ \t]+\d+)?[ \t\r]*(?:\n|\Z)")
+# word2vec's files have no place for the split, but other programs pass over zeros in front of the size.
+_ZEROS: dict[Matching, bytes] = {"words": b"", "spaces": b"0", "known": b"00"}
 
 
 class Rows(NamedTuple):
@@ -29,21 +32,30 @@ class Rows(NamedTuple):
 
 
 class Header(NamedTuple):
-    """How many words a file says that it has, the size of their vectors, and where that line ends."""
+    """How many words a file says that it has, the size of their vectors, where that line ends, and the split."""
 
     words: int
     size: int
     end: int
+    split: Matching
 
     @classmethod
     def of(cls, start: bytes) -> "Header | None":
         """The header that a file starts with, if any."""
-        found = _HEADER.match(start)
-        return cls(int(found[1]), int(found[2]), found.end()) if found else None
+        if not (found := _HEADER.match(start)):
+            return None
+        size = int(found[2])
+        splits = (split for split, zeros in _ZEROS.items() if found[2] == b"%s%d" % (zeros, size))
+        return cls(int(found[1]), size, found.end(), next(splits, "words"))
 
     def wanted(self, limit: int | None) -> int:
         """How many words are to be read."""
         return min(self.words, limit or self.words)
+
+
+def header_line(rows: Rows, split: Matching) -> bytes:
+    """The first line of word2vec's text and binary."""
+    return b"%d %s%d\n" % (len(rows.words), _ZEROS[split], rows.vectors.shape[1])
 
 
 def check_shape(name: str, words: int, size: int) -> None:

@@ -19,7 +19,16 @@ from lamella.data.store import Array, spans
 from lamella.errors import DataError
 from lamella.labels import counted
 from lamella.resources import in_order, workers_for
-from lamella.vectors.formats.rows import MAX_SIZE, Header, Rows, check_finite, check_shape, decoded
+from lamella.vectors.formats.rows import (
+    MAX_SIZE,
+    Header,
+    Rows,
+    check_finite,
+    check_shape,
+    decoded,
+    header_line,
+)
+from lamella.vectors.settings import Matching
 
 BASE64 = "B64:"
 
@@ -198,9 +207,9 @@ def to_base64(word: str) -> str:
     return BASE64 + base64.b64encode(word.encode()).decode()
 
 
-def write_text(stream: IO[bytes], rows: Rows) -> None:
+def write_text(stream: IO[bytes], rows: Rows, split: Matching) -> None:
     """Write word2vec's text."""
-    stream.write(b"%d %d\n" % rows.vectors.shape)
+    stream.write(header_line(rows, split))
     write_lines(stream, rows.vectors, rows.words)
 
 
