@@ -157,6 +157,22 @@ def test_partial_fit_learns_from_batches(form):
         Classifier().partial_fit(form(x), y)
 
 
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, pl.Series])
+def test_a_list_of_texts_is_one_column(form):
+    random, y = np.random.default_rng(0), np.arange(200) % 2
+    words = ["the", "a", "film", "plot", "actor", "scene", "was", "very", "and", "but", "story", "long"]
+    texts = [" ".join([*random.choice(words, 12), ("bad", "good")[label]]) for label in y]
+    assert Classifier(epochs=3, threads=1).fit(form(texts), y).score(form(texts[:50]), y[:50]) == 1
+
+
+def test_partial_fit_learns_a_column_that_its_first_rows_had_constant():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    model = Regressor(threads=1).partial_fit(x * [1, 0], x[:, 0])
+    for _ in range(30):
+        model.partial_fit(x, x[:, 1])
+    assert model.score(x, x[:, 1]) > 0.9
+
+
 def test_partial_fit_goes_on_from_fit():
     x = np.random.default_rng(0).normal(size=(500, 2))
     model = Regressor(ensemble=2, epochs=5, threads=1).fit(x, x[:, 0])

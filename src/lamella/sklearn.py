@@ -13,7 +13,7 @@ from lamella import defaults
 from lamella.data.cells import cell_text
 from lamella.data.dataset import Dataset
 from lamella.data.encoders.table import Column, TableEncoder
-from lamella.data.matrices import holds_text, is_frame, is_numeric, narrowed, without_gaps
+from lamella.data.matrices import as_rows, holds_text, is_frame, is_numeric, narrowed, without_gaps
 from lamella.data.offsets import offset_for
 from lamella.data.options import Reading, Task
 from lamella.data.sources.origin import locate
@@ -103,6 +103,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
 
     def _examples(self, X: Any, y: Any, task: Task, **checks: bool) -> tuple[Dataset, NDArray[Any]]:
         """The inputs as a table, and the checked targets."""
+        X = as_rows(X)
         if not (is_frame(X) or holds_text(X)):
             x, y = validation.validate_data(self, X, y, **_ARRAYS, **checks)
             self._sparse = is_matrix(x)
@@ -166,7 +167,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             return without_gaps(validation.validate_data(self, X, reset=False, **_ARRAYS))
         if self._offsets is not None:
             return narrowed(validation.validate_data(self, X, reset=False, **_ARRAYS), self._offsets)
-        if is_frame(X) or holds_text(X):
+        if is_frame(X := as_rows(X)) or holds_text(X):
             return self._table(validation.validate_data(self, X, reset=False, skip_check_array=True))
         x = validation.validate_data(
             self, X, reset=False, **_ARRAYS | {"dtype": None, "ensure_all_finite": False}

@@ -1,5 +1,6 @@
 """The forms in which an estimator is given its X."""
 
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -40,6 +41,14 @@ def holds_text(X: Any) -> bool:
         and X.dtype.kind in "OU"
         and str in map(type, X.ravel().tolist())
     )
+
+
+def as_rows(X: Any) -> Any:
+    """Texts in a list or a series, as scikit-learn's vectorisers take them, are one column."""
+    is_flat = getattr(X, "ndim", None) == 1 or isinstance(X, list | tuple) or hasattr(X, "to_frame")
+    if not (is_flat and not is_frame(X) and any(isinstance(cell, str) for cell in islice(X, 100))):
+        return X
+    return np.asarray(X, object)[:, None]
 
 
 def is_numeric(dtype: Any) -> bool:

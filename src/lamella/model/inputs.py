@@ -202,22 +202,32 @@ class _Values:
 
 
 def _with_varied(blueprint: Blueprint, port: InputPort, examples: Examples) -> InputPort:
-    """A column of an array that has been constant counts from the first `fit` in which it is not.
+    """A column that has been constant counts from the first `fit` in which it is not.
 
-    A table's zero scales are chosen, and a frozen layer could not learn what the column means.
+    Not a date's parts, which may have been switched off, nor a series', whose scale its forecasts share.
     """
-    encoding = port.encoding
-    if port.schema or not (encoding and encoding.scaling) or all(encoding.scaling.scale):
+    encoding, features = port.encoding, port.features
+    if (
+        not (encoding and encoding.scaling)
+        or all(encoding.scaling.scale)
+        or (port.schema and port.schema.windows)
+    ):
         return port
-    if any(layer.frozen for layer in blueprint.wiring.downstream(port.name)):
+    scaling = encoding.scaling
+    places = encoding.numbers or range(len(scaling.scale))
+    constant = {
+        number: at
+        for number, at in enumerate(places)
+        if not scaling.scale[number] and not (features and features[at].name != features[at].column)
+    }
+    # A frozen layer could not learn what the column means.
+    if not constant or any(layer.frozen for layer in blueprint.wiring.downstream(port.name)):
         return port
-    scaling, data = encoding.scaling, examples.inputs[port.name]
-    constant = np.flatnonzero(np.equal(scaling.scale, 0))
-    every = _Values(blueprint, port, data, examples.whole_of(port.name)).columns()
-    ends = np.array(msgspec.structs.replace(every, positions=tuple(constant.tolist())).range)
-    usual, sizes = np.array(scaling.shift)[constant], np.zeros(len(scaling.scale))
-    furthest = np.abs(ends - usual).max(axis=0)
-    sizes[constant] = np.where(furthest > 1e-6 * np.abs(usual), furthest, 0)
+    every = _Values(blueprint, port, examples.inputs[port.name], examples.whole_of(port.name)).columns()
+    columns = msgspec.structs.replace(every, positions=tuple(constant.values()))
+    usual, sizes = np.array(scaling.shift)[list(constant)], np.zeros(len(places))
+    furthest = np.abs(columns.extremes - usual).max(axis=0)
+    sizes[list(constant)] = np.where(furthest > 1e-6 * np.abs(usual), furthest, 0)
     if not sizes.any():
         return port
     return _with(port, encoding=msgspec.structs.replace(encoding, scaling=scaling.freed(sizes)))

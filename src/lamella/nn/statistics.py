@@ -34,14 +34,20 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
         return (piece if len(positions) == piece.shape[1] else piece[:, positions] for piece in self.values())
 
     @cached_property
-    def range(self) -> tuple[Floats, Floats]:
-        """The lowest and the highest value, as the float32 that a network would see; 0 where there is none."""
+    def extremes(self) -> Floats:
+        """The lowest and the highest value, as the float32 that a network would see; NaN where there is none."""
         low = high = np.full(len(self.positions), np.nan)
         for piece in (
             self.pieces() if self.sparse is None else [self.sparse.extremes()[:, list(self.positions)]]
         ):
             low, high = np.fmin(low, _reduced(np.fmin, piece)), np.fmax(high, _reduced(np.fmax, piece))
-        return np.nan_to_num(np.float32([low, high])).astype(np.float64)  # type: ignore[arg-type,return-value]
+        return np.array([low, high], np.float32).astype(np.float64)
+
+    @property
+    def range(self) -> tuple[Floats, Floats]:
+        """The same, but 0 where there is none."""
+        low, high = np.nan_to_num(self.extremes)
+        return low, high
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
