@@ -167,3 +167,12 @@ def test_preprocessing_is_never_left_out(export):
     export(scaled).gives(scaled.output(x), input=x)
     with pytest.raises(lm.ModelFileError, match="first fit"):
         export(lm.Network([lm.Output(2)], input_shape=3, preprocess=lm.Standardize()))
+
+
+@pytest.mark.parametrize("start", [0, -86_400 * 400])
+def test_the_hours_at_which_a_wave_is_0_fall_in_the_same_bins(export, tmp_path, start):
+    hours = {"seen": start + 6 * 3600.0 * np.arange(COUNT)}
+    data = table(tmp_path, hours, np.arange(COUNT) % 4 * 1.5)
+    net = lm.Network([lm.Output(loss="mse")], preprocess=lm.Quantiles())
+    net.fit(data)
+    export(net).gives(net.predict(data), **hours)

@@ -16,6 +16,8 @@ from lamella.nn.lowering import lengths_name
 from lamella.nn.record import Blueprint, InputPort
 
 _USUAL_GAPS = ("NaN", "NaT")
+# What float64 leaves out of pi.
+_REST_OF_PI = 1.2246467991473532e-16
 
 
 def declare(
@@ -117,11 +119,19 @@ def _date(build: Builder, seconds: str, column: Column) -> list[str]:
     def apply(kind: str, x: str, number: float) -> str:
         return build.node(kind, x, build.constant(number, np.float64))
 
+    def past(angle: str, half_turns: float) -> str:
+        return apply("Sub", apply("Sub", angle, half_turns * np.pi), half_turns * _REST_OF_PI)
+
     features = [apply("Div", apply("Sub", seconds, column.offset), DAY)] if "trend" in column.parts else []
     for part in column.parts:
         if part != "trend":
-            within = build.node("Mod", seconds, build.constant(PERIODS[part], np.float64), fmod=1)
+            period = build.constant(PERIODS[part], np.float64)
+            signed = build.node("Mod", seconds, period, fmod=1)
+            within = build.node("Mod", build.node("Add", signed, period), period, fmod=1)
             angle = apply("Mul", within, 2 * np.pi / PERIODS[part])
-            # Runtimes have a sine for float64, but not all have a cosine.
-            features += [build.node("Sin", angle), build.node("Sin", apply("Add", angle, np.pi / 2))]
+            # Not all runtimes have a cosine for float64, and their sine is exact only near 0. A model's bins may
+            # part at what rounding leaves of sin(pi), so each zero of a wave is moved there.
+            sine = build.node("Min", angle, build.node("Neg", past(angle, 1)))
+            cosine = build.node("Max", build.node("Neg", past(angle, 0.5)), past(angle, 1.5))
+            features += [build.node("Sin", sine), build.node("Sin", cosine)]
     return [build.cast(feature) for feature in features]
