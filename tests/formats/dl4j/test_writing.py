@@ -121,3 +121,10 @@ def test_preprocessing_that_dl4j_lacks_is_refused(cells, preprocess, message, tm
     net.fit(lm.read_table(tmp_path / "rows.csv"))
     with pytest.raises(ModelFileError, match=message):
         net.save(tmp_path / "model.zip")
+
+
+@pytest.mark.parametrize("units", [None, 2])
+def test_an_imported_models_raw_scores_are_written(units, tmp_path):
+    net, x = lm.Network([lm.Dense(3), lm.Scores(units)], input_shape=4), np.eye(4)
+    net.save(tmp_path / "model.zip")
+    np.testing.assert_allclose(lm.load(tmp_path / "model.zip").output(x), net.output(x), **TOLERANCE)

@@ -21,14 +21,14 @@ def _dense(out: Listing, layer: layers.Dense, x: Signal) -> Signal:
 
 
 @writes(layers.Output)
-def _output(out: Listing, layer: layers.Output, x: Signal) -> Signal:
+def _output(out: Listing, layer: layers.Head, x: Signal) -> Signal:
     kind, units = "RnnOutputLayer" if x.value.lengths else "OutputLayer", out.graph.values[out.key].width
     body = weighted(out, kind, layer, _features(x), units, lossFn=_loss_json(out, layer, units))
     return out.layer(body, x, "sequence" if x.value.lengths else "rows")
 
 
 @writes(layers.Loss)
-def _loss(out: Listing, layer: layers.Loss, x: Signal) -> Signal:
+def _loss(out: Listing, layer: layers.Head, x: Signal) -> Signal:
     form = form_of(x.value)
     kind = {
         "rows": "LossLayer",
@@ -38,6 +38,13 @@ def _loss(out: Listing, layer: layers.Loss, x: Signal) -> Signal:
     }[form]
     body = weighted(out, kind, layer, 0, 0, lossFn=_loss_json(out, layer, x.value.width))
     return out.layer(body | ({"dataFormat": "NCDHW"} if form == "volume" else {}), x, form)
+
+
+@writes(layers.Scores)
+def _scores(out: Listing, layer: layers.Scores, x: Signal) -> Signal:
+    if layer.log:
+        raise ModelFileError("DL4J has no log-softmax. Open the model with classes= to write probabilities.")
+    return (_loss if layer.units is None else _output)(out, layer, x)
 
 
 @writes(layers.OneClass)
