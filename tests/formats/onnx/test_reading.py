@@ -349,3 +349,22 @@ def test_a_pointer_and_a_file_cut_anywhere(tmp_path):
         path.write_bytes(whole[:size])
         with pytest.raises(lm.ModelFileError, match="cut short"):
             lm.load(path)
+
+
+@pytest.mark.parametrize(
+    "mixed",
+    [
+        lambda g, a, b: g.Add(g.Mul(g.Softmax(a), 0.7), g.Mul(g.Softmax(b), 0.3)),
+        lambda g, a, b: g.Mean(g.Softmax(a), g.Softmax(b), g.Softmax(a)),
+        lambda g, a, b: g.ReduceMean(
+            g.Concat(*(g.Unsqueeze(g.Softmax(x), [0]) for x in (a, b)), axis=0), [0], keepdims=0
+        ),
+        lambda g, a, _: g.Exp(g.LogSoftmax(a)),
+    ],
+    ids=["weighted", "mean", "stack", "exp"],
+)
+def test_probabilities_that_are_given_classes_get_no_second_softmax(mixed, tmp_path):
+    graph, x = Graph("rows", 4), noise(5, 4)
+    mixed(graph, graph.MatMul("x", noise(4, 3)), graph.MatMul("x", noise(3, 4).T))
+    net = lm.load(path := graph.saved(tmp_path), classes=list("abc"))
+    np.testing.assert_allclose(net.output(x), run(path, x), **CLOSE)

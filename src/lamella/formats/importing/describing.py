@@ -71,17 +71,21 @@ def taking_pixels(port: InputPort) -> InputPort:
     return _scaled(port, Scaling.of([0], 1, 0))
 
 
-def with_outputs(blueprint: Blueprint) -> Blueprint:
-    """Settle what each output means, with classes numbered from 0. An autoencoder's is left to `fit`."""
+def with_outputs(blueprint: Blueprint, picking_one: Collection[str] = ()) -> Blueprint:
+    """Settle what each output means, with classes numbered from 0. An autoencoder's is left to `fit`.
+
+    picking_one: the outputs that were trained to pick one class, even if they end in a sigmoid.
+    """
     values, heads = lower(blueprint).values, blueprint.wiring.heads
-    ports = tuple(_output(key, head, values[key]) for key, head in heads.items())
+    ports = tuple(_output(key, head, values[key], key in picking_one) for key, head in heads.items())
     only = values[ports[0].name] if len(ports) == 1 else None
-    autoencodes = only and only.op != "softmax" and only.size == values[blueprint.inputs[0].name].size > 1
+    picks_one = picking_one or (only and only.op == "softmax")
+    autoencodes = only and not picks_one and only.size == values[blueprint.inputs[0].name].size > 1
     return blueprint if autoencodes else replace(blueprint, outputs=ports)
 
 
-def _output(key: str, head: Head, value: Value) -> OutputPort:
-    if head.loss == "binary_cross_entropy" and value.width > 1:
+def _output(key: str, head: Head, value: Value, picks_one: bool = False) -> OutputPort:
+    if head.loss == "binary_cross_entropy" and value.width > 1 and not picks_one:
         return OutputPort(name=key, task="labels", classes=tuple(range(value.width)))
     if head.loss == "binary_cross_entropy" or (
         value.width > 1 and (head.loss == "cross_entropy" or value.op == "softmax")

@@ -50,11 +50,12 @@ class Inlet:
 
 @dataclass(frozen=True)
 class Outlet:
-    """An output of shape (rows, ...), and how it was trained, if the file says."""
+    """An output of shape (rows, ...), how it was trained, if the file says, and how much its loss counts."""
 
     name: str
     values: Tensor
     training: heads.Training | None = None
+    weight: float = 1.0
 
 
 Reading = Callable[[Builder, int, int], Sequence[Outlet]]
@@ -134,6 +135,7 @@ class _Draft:
     params: dict[str, Array]
     notices: builder.Notices
     is_open: bool
+    picking_one: list[str]
 
 
 def _drafted(ports: Sequence[Inlet], reading: Reading, rows: int, steps: int, across: bool) -> _Draft:
@@ -143,6 +145,8 @@ def _drafted(ports: Sequence[Inlet], reading: Reading, rows: int, steps: int, ac
         outlets = reading(net, rows, steps)
         ends = [(_leaving(net, outlet), outlet.name, outlet.training) for outlet in outlets]
         outputs = heads.ended(net, ends, across)
+    for at, outlet in zip(outputs, outlets, strict=True):
+        net.built[at].layer = net.built[at].layer.replace(weight=outlet.weight)
     readers = collections.defaultdict(list)
     for position in net.needed(outputs):
         for source in net.built[position].sources:
@@ -160,7 +164,12 @@ def _drafted(ports: Sequence[Inlet], reading: Reading, rows: int, steps: int, ac
         or (outlet.training is None and getattr(head, "loss", "") == "binary_cross_entropy")
         for at, outlet in zip(outputs, outlets, strict=True)
     )
-    return _Draft(whole.blueprint, params, net.notices, is_open)
+    picking_one = [
+        whole.keys[at]
+        for at, outlet in zip(outputs, outlets, strict=True)
+        if outlet.training and outlet.training.loss == "cross_entropy"
+    ]
+    return _Draft(whole.blueprint, params, net.notices, is_open, picking_one)
 
 
 def _leaving(net: Builder, outlet: Outlet) -> builder.Node:
@@ -216,6 +225,8 @@ def _agreed(twins: Sequence[_Draft], free_steps: bool) -> tuple[SavedModel, buil
         raise tensor.MixesExamplesError("Its answers depend on the number of examples in a batch.")
     with np.errstate(over="ignore"):
         params = {name: np.array(array, np.float32, order="C") for name, array in first.params.items()}
-    blueprint = first.blueprint if first.is_open else describing.with_outputs(first.blueprint)
+    blueprint = (
+        first.blueprint if first.is_open else describing.with_outputs(first.blueprint, first.picking_one)
+    )
     check_model(model := SavedModel(describing.described(blueprint, describing.Description(), None), params))
     return model, first.notices

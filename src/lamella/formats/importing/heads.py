@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lamella.formats.importing import idioms
 from lamella.formats.importing.builder import Array, Builder, Built, Node
 from lamella.nn import layers
 from lamella.nn.layers.heads import LossName
@@ -18,11 +19,12 @@ _FROM_PROBABILITIES: dict[str, LossName] = {"softmax": "cross_entropy", "sigmoid
 
 
 class Training(NamedTuple):
-    """The loss that an output was trained by, and whether that took its values for logits."""
+    """The loss that an output was trained by, whether that took its values for logits, and its settings."""
 
     loss: LossName
     logits: bool = False
     delta: float = 1.0
+    label_smoothing: float = 0.0
 
 
 def ended(net: Builder, ends: Sequence[tuple[Node, str, Training | None]], across: bool) -> list[int]:
@@ -41,6 +43,7 @@ def ended(net: Builder, ends: Sequence[tuple[Node, str, Training | None]], acros
         earlier = before(built)
         if earlier and (across or earlier.origin == built.origin) and (both := _merged(earlier, built)):
             net.built[position] = both
+    probabilities = _probabilities(net, order)
     for position, (_, _, training) in zip(outputs, ends, strict=True):
         head, function = net.built[position], "identity"
         last = before(head)
@@ -51,11 +54,45 @@ def ended(net: Builder, ends: Sequence[tuple[Node, str, Training | None]], acros
         if last and isinstance(last.layer, layers.Dense) and "identity" in (function, last.layer.activation):
             head, dense = replace(head, inputs=last.inputs, params=last.params), last.layer
             function = dense.activation if function == "identity" else function
+        elif function == "identity" and head.sources[0] in probabilities:
+            function = "after " + probabilities[head.sources[0]]
         elif last and function == "identity":
             function = "after " + getattr(last.layer, "activation", "identity")
         head.layer = _head(dense, function, training)
         net.built[position] = head
     return outputs
+
+
+def _probabilities(net: Builder, order: Sequence[int]) -> dict[int | str, str]:
+    """Softmax or sigmoid for each layer that gives one, or a mean of several as an ensemble does."""
+    multiples: dict[int | str, tuple[str, float]] = {}
+    for position in order:
+        built = _unstacked(net, net.built[position])
+        layer, parts = built.layer, [multiples.get(source, ("", 0.0)) for source in built.sources]
+        name, total = parts[0][0], sum(factor for _, factor in parts)
+        if (own := getattr(layer, "activation", None)) in _FROM_PROBABILITIES:
+            multiples[position] = own, 1.0
+        elif layer == layers.Elementwise("exp") and idioms.argument(net, built.inputs[0], "log_softmax"):
+            multiples[position] = "softmax", 1.0
+        elif not name or any(other != name for other, _ in parts):
+            continue
+        elif isinstance(layer, layers.Average):
+            multiples[position] = name, total / len(parts)
+        elif isinstance(layer, layers.Add | layers.GlobalAvgPool):
+            multiples[position] = name, total
+        elif isinstance(layer, layers.ScaleShift) and layer.factor > 0 and not layer.offset:
+            multiples[position] = name, total * layer.factor
+    return {position: name for position, (name, total) in multiples.items() if idioms.is_near(total, 1)}
+
+
+def _unstacked(net: Builder, built: Built) -> Built:
+    """The mean over a stack of values as their Average."""
+    stack = net.maker(built.inputs[0]) if isinstance(built.layer, layers.GlobalAvgPool) else None
+    joined = net.maker(stack.inputs[0]) if stack and isinstance(stack.layer, layers.Reshape) else None
+    if joined and isinstance(joined.layer, layers.Concat):
+        is_mean = all(node.value.width == built.inputs[0].value.width for node in joined.inputs)
+        return replace(joined, layer=layers.Average()) if is_mean else built
+    return built
 
 
 def _function(layer: layers.Layer) -> str | None:
@@ -79,6 +116,8 @@ def _head(dense: layers.Dense | None, function: str, training: Training | None) 
     # A cross-entropy that does not match the activation was a slip, or was given other values than these.
     loss = fitting if training is None or training.loss in _FROM_PROBABILITIES.values() else training.loss
     settings |= {"loss": loss, "activation": activation, "delta": training.delta if training else 1.0}
+    if training and training.loss == loss:
+        settings["label_smoothing"] = training.label_smoothing
     return layers.Output(**settings) if dense else layers.Loss(**settings)
 
 

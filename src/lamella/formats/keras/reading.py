@@ -1,5 +1,6 @@
 """A Keras model as a saved-model record."""
 
+import math
 from typing import Any
 
 from lamella.errors import ModelFileError, ShapeError, SpecError
@@ -13,13 +14,13 @@ from lamella.formats.keras.conf import MODELS, Conf, plain_value
 from lamella.formats.keras.topology import Layer, Ref
 from lamella.nn.layers.heads import LossName
 from lamella.nn.record import SavedModel
-from lamella.nn.settings import Count, checked
+from lamella.nn.settings import Count, NonNegative, checked
 
 # By a loss's name or class, in lower case and without underscores.
 _LOSSES: dict[str, LossName] = {
     "categoricalcrossentropy": "cross_entropy", "sparsecategoricalcrossentropy": "cross_entropy",
     "binarycrossentropy": "binary_cross_entropy", "mse": "mse", "meansquarederror": "mse", "mae": "mae",
-    "meanabsoluteerror": "mae", "huber": "huber", "huberloss": "huber",
+    "meanabsoluteerror": "mae", "huber": "huber", "huberloss": "huber", "poisson": "poisson",
 }  # fmt: skip
 
 
@@ -59,7 +60,12 @@ def read(path: StrPath, *, params: StrPath | None, input_shape: Any) -> SavedMod
                     if channels_first and flow.values.ndim > 3
                     else flow.plain()
                 )
-                found.append(Outlet(ref.layer, x, _training(stored.training, at, ref.layer)))
+                training, weight = _training(_compiled(stored.training, "loss", at, ref.layer)), 1.0
+                if model.outputs[1:]:
+                    stated = _compiled(stored.training, "loss_weights", at, ref.layer)
+                    weight = checked(1.0 if stated is None else stated, NonNegative, "its loss's weight")
+                    weight /= _terms(x.shape[1:], net.free_steps, training)
+                found.append(Outlet(ref.layer, x, training, weight))
         return found
 
     return ends.imported(path, inlets, outlets, across=False, free_rows=False)
@@ -102,19 +108,30 @@ def _inlet(model: Layer, ref: Ref, channels_first: bool, stated: Any) -> Inlet:
     return Inlet(ref.layer or "input", tuple(shape), codes)
 
 
-def _training(compiled: Any, position: int, name: str) -> Training | None:
+def _compiled(compiled: Any, key: str, position: int, name: str) -> Any:
+    """One output's part of an argument of `compile`."""
+    stated = plain_value(compiled.get(key)) if isinstance(compiled, dict) else None
+    if isinstance(stated, list):
+        return stated[position] if position < len(stated) else None
+    return stated.get(name) if isinstance(stated, dict) and "class_name" not in stated else stated
+
+
+def _terms(shape: tuple[int, ...], free_steps: bool, training: Training | None) -> int:
+    """Lamella adds up a loss over so many pixels, steps and labels, where Keras takes their mean."""
+    of_labels = training is not None and training.loss == "binary_cross_entropy"
+    return 1 if free_steps and shape[1:] else math.prod(shape if of_labels else shape[:-1])
+
+
+def _training(loss: Any) -> Training | None:
     """None where the model was not compiled, or its loss is not one of Lamella's."""
-    loss = compiled.get("loss") if isinstance(compiled, dict) else None
-    if isinstance(loss, list):
-        loss = loss[position] if position < len(loss) else None
-    elif isinstance(loss, dict) and "class_name" not in loss:
-        loss = loss.get(name)
     settings = loss.get("config") if isinstance(loss, dict) else None
     if isinstance(loss, dict):
         loss = settings if isinstance(settings, str) else loss.get("class_name")
     if (known := _LOSSES.get(str(loss).lower().replace("_", ""))) is None:
         return None
     settings = settings if isinstance(settings, dict) else {}
+    if "entropy" not in known:
+        return Training(known, delta=settings.get("delta", 1.0))
     return Training(
-        known, settings.get("from_logits") is True and "entropy" in known, settings.get("delta", 1.0)
+        known, settings.get("from_logits") is True, label_smoothing=settings.get("label_smoothing", 0.0)
     )

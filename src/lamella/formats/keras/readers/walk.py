@@ -174,7 +174,7 @@ class Walk:
         """A layer's results."""
         net, conf, first = self.net, step.conf, len(self.net.built)
         net.afford([1024])  # Models within models may be called many times over.
-        if step.kwargs.pop("training", None):
+        if training := step.kwargs.pop("training", None):
             raise ModelFileError("it is called with training=True, which Lamella cannot do when it predicts.")
         _take_mask(step)
         if conf.kind in MODELS:
@@ -192,7 +192,20 @@ class Walk:
         self.called.add(conf)
         for built in net.built[first:] if conf.frozen and conf.weights else ():
             built.layer = built.layer.replace(frozen=bool(built.params) or built.layer.frozen)
+        # From 3.0 to 3.15, Keras wrote training=False for every Dropout, and its fit overruled that.
+        rests = training is False and not (3,) <= conf.version < (3, 16)
+        for built in net.built[first:] if rests else ():
+            built.layer = _at_rest(built.layer)
         return results
+
+
+def _at_rest(layer: layers.Layer) -> layers.Layer:
+    """The layer that does in training what this one does outside it."""
+    if isinstance(layer, layers.TimeDistributed):
+        return layer.replace(layers=list(map(_at_rest, layer.layers)))
+    if isinstance(layer, layers.Dropout):
+        return layer.replace(rate=0.0)
+    return layer.replace(frozen=True) if isinstance(layer, layers.BatchNorm) else layer
 
 
 def _results(step: Step) -> list[Any]:
