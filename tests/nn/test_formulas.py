@@ -169,8 +169,10 @@ def test_preprocessing_is_fitted_once_and_ignores_a_constant_column(preprocess, 
     x, new = np.c_[random.normal(50, 3, (40, 2)), np.full(40, 0.1)], random.normal(50, 9, (40, 3))
     net = lm.Network([lm.Output()], preprocess=preprocess)
     net.fit(x, np.arange(40) % 2, validation=(new, np.arange(40) % 2))
-    net.fit(new, np.arange(40) % 2)
     expected = np.c_[formula(new[:, :2], x[:, :2]), np.zeros(40)]
+    np.testing.assert_allclose(net.activations(new, "input"), expected, atol=1e-5)
+    net.fit(new, np.arange(40) % 2)  # The column that now varies is scaled by how far it has moved.
+    expected[:, 2] = (new[:, 2] - 0.1) / (new[:, 2] - 0.1).max()
     np.testing.assert_allclose(net.activations(new, "input"), expected, atol=1e-5)
 
 
