@@ -15,6 +15,7 @@ from lamella.graph.value import MAX_VALUES, Shape, Value, ancestry
 from lamella.nn.encoding import Scaling
 from lamella.nn.initializers import Initializer
 from lamella.nn.layers import Layer, Output
+from lamella.nn.mixing import mixes_steps
 from lamella.nn.objective import Objective, Rule
 from lamella.nn.record import Blueprint, InputPort, OutputPort, Trend
 from lamella.nn.scope import Ledger, Scope
@@ -126,18 +127,23 @@ def lower(
     raw = {key: _fed(port, (steps or {}).get(key, nominal_steps(port))) for key, port in ports.items()}
     trends = {port.name: port.trend for port in blueprint.outputs if port.trend}
     for key, layer in wiring.layers.items():
+        sources, states = [graph.values[source] for source in wiring.sources[key]], len(graph.ledger.carried)
         try:
             if key in ports:
                 value = encoding.lower(raw[key]) if (encoding := ports[key].encoding) else raw[key]
             else:
                 scope = _scope(spec, layer, key, graph.ledger, training)
-                value = layer.connect([graph.values[source] for source in wiring.sources[key]], scope)
+                value = layer.connect(sources, scope)
             if key in trends:
                 value = value + _line(trends[key], raw[blueprint.inputs[0].name])
-            if stateful and (layer.needs_whole_sequences or graph.ledger.fixed_steps):
-                raise SpecError("it needs whole sequences, so the network cannot take them in pieces.")
             if not isinstance(value, Value) or not value.batched or not value.shape:
                 raise SpecError(f"lower must return a Value computed from its input, not {value!r}.")
+            if stateful and (
+                layer.needs_whole_sequences
+                or graph.ledger.fixed_steps
+                or (len(graph.ledger.carried) == states and mixes_steps(sources, value))
+            ):
+                raise SpecError("it needs whole sequences, so the network cannot take them in pieces.")
         except (ShapeError, SpecError) as error:
             raise type(error)(f"{wiring.describe(key)}: {error}") from None
         graph.values[key] = value

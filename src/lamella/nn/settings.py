@@ -60,6 +60,13 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
         super().__init_subclass__(**options)
         if not (cls.extensible or _is_built_in(cls)):
             raise SpecError(f"The engines implement each {cls.family}, so {cls.__name__} cannot be added.")
+        inherited = {name for base in cls.__bases__ for name in getattr(base, "__struct_fields__", ())}
+        for name in inherited & vars(cls).keys():
+            if not isinstance(value := vars(cls)[name], types.MemberDescriptorType):
+                raise SpecError(
+                    f"{cls.__name__}'s {name} is a setting, so it needs an annotation: "
+                    f"{name}: {type(value).__name__} = {value!r}."
+                )
         for kind in [kind for kind in _KINDS if kind.family == cls.family]:
             if _folded(kind.__name__) == _folded(cls.__name__):
                 if _is_built_in(kind):
@@ -139,6 +146,8 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
 def to_plain(value: Any) -> Any:
     """Settings as dicts and lists that JSON can hold, with every default written out."""
     if isinstance(value, Settings):
+        if "type" in value.__struct_fields__:
+            raise SpecError(f"Files name the class under 'type', so rename that setting of {value.title()}.")
         return {"type": value.type_name(), **to_plain(msgspec.structs.asdict(value))}
     if isinstance(value, Mapping):
         return {str(key): to_plain(item) for key, item in value.items()}
@@ -148,8 +157,10 @@ def to_plain(value: Any) -> Any:
 def checked(value: Any, annotation: Any, place: str) -> Any:
     """`value` as the annotated type, building nested settings from plain data."""
     value = _without_numpy(value)
-    if typing.get_origin(annotation) is Sequence:
-        return _checked_items(value, typing.get_args(annotation)[0], place)
+    origin, (item, *rest) = typing.get_origin(annotation), typing.get_args(annotation) or [None]
+    if origin is Sequence or (origin in (list, tuple) and isinstance(item, _Checked) and rest in ([], [...])):
+        items = _checked_items(value, item, place)
+        return list(items) if origin is list else items
     if annotation == ExampleShape and isinstance(value, int | list):
         value = [None if size == -1 else size for size in ([value] if isinstance(value, int) else value)]
     family, others = _split(annotation)
@@ -167,6 +178,19 @@ def checked(value: Any, annotation: Any, place: str) -> Any:
         if choices and isinstance(value, str):
             raise SpecError(unknown_name(place, value, choices)) from None
         raise SpecError(f"{place} cannot be {value!r}. {error}.") from None
+
+
+def takes_list(type_name: object, setting: object) -> bool:
+    """Whether a list can be the value of this setting, in what a spec names by this type."""
+
+    def holds_list(annotation: Any) -> bool:
+        origin = typing.get_origin(annotation) or annotation
+        if origin in (Annotated, typing.Union, types.UnionType):
+            return any(map(holds_list, typing.get_args(annotation)))
+        return origin in (list, tuple, set, frozenset, Sequence)
+
+    kinds = (kind for kind in _KINDS if _folded(kind.__name__) == _folded(str(type_name)))
+    return any(holds_list(_annotations(kind).get(str(setting))) for kind in kinds)
 
 
 def checked_path(path: Any) -> StrPath:

@@ -87,7 +87,8 @@ class Head(Layer, kw_only=True):
     def losses(self, output: Value, target: Value) -> tuple[Value, float]:
         """The terms whose sum, times the factor beside them, is an example's loss.
 
-        Replace it for a custom loss on classes, and keep `loss="cross_entropy"`.
+        Replace it for a custom loss on classes, and keep `loss="cross_entropy"`. Give `self.weight` as the
+        factor.
 
         Args:
             output: The layer's values, which for classes are probabilities.
@@ -96,8 +97,16 @@ class Head(Layer, kw_only=True):
         if self.label_smoothing:
             classes = output.width if self.loss == "cross_entropy" else 2
             target = target * (1 - self.label_smoothing) + self.label_smoothing / classes
+        own_errors = type(self).errors is not Head.errors
         if not self.takes_probabilities:
-            return self.errors(output, target), self.weight / output.width
+            # Past a sequence's end the targets are 0, where a user's loss may have no finite slope.
+            errors = self.errors(compose.masked(output) if own_errors else output, target)
+            return errors, self.weight / output.width
+        if own_errors and type(self).losses is Head.losses:
+            raise SpecError(
+                f"{self.title()} defines errors, which {self.loss} does not use. For numbers, declare "
+                'loss: str = "mse" in the class. For classes, define losses(output, target) instead.'
+            )
         losses = self._log_losses(output, target)
         if self.loss == "focal":
             losses *= _power(1.0 - compose.mean(output * target, -1) * output.width, self.gamma)
