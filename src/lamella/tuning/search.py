@@ -21,12 +21,15 @@ from lamella.fitting.plan import Plan, Spec, SpecSource
 from lamella.formats import check_destination
 from lamella.formats.specs import read_spec
 from lamella.model.memo import remembering
+from lamella.model.validation import Validator
 from lamella.network import Network
+from lamella.nn.layers import Head, Layer
 from lamella.nn.settings import Count, Positive, Share, checked, checked_path, to_plain
 from lamella.resources import thread_count
 from lamella.training.listeners import Listener
 from lamella.training.run import ERRORS, SCORES
 from lamella.tuning import space as spaces
+from lamella.tuning.identity import behaviour, starting_weights
 from lamella.tuning.result import Trial, TuningResult
 from lamella.workflows.evaluate import score
 from lamella.workflows.outputs import check_output
@@ -74,7 +77,7 @@ def tune(
             ensemble.
         metric: What trials are scored by: a metric's name, or a function of the evaluation of which more is
             better. By default "log_loss" for classes, "balanced_accuracy" with class weights, and "rmse" for
-            numbers.
+            numbers; but "loss", the network's own, if that is a quantile or a class of yours.
         validation: The share of the training rows that trials are scored on.
         prune: End a trial early that is behind the median of the others.
         study: A SQLite file or a database's URL. The same data, space and settings continue the same search.
@@ -104,7 +107,7 @@ def tune(
     if "://" not in str(study):
         check_output(study, [*setup.sources, spec])
     own = metric if callable(metric) else None
-    metric = f"{getattr(own, '__name__', 'score')}()" if callable(metric) else _metric(metric, setup)
+    metric = f"{getattr(own, '__name__', 'score')}()" if callable(metric) else _metric(metric, setup, space)
     # A data set's own split learns its vocabulary anew, which a model to start from must keep.
     whole = Splitter.of(setup.train) if setup.method.start_from else setup.train
     rows, held_out = whole.split(validation, setup.method.seed)
@@ -117,13 +120,13 @@ def tune(
     def measure(network: Network) -> float:
         return float(own(score(network, held_out))) if own else _measured(network, held_out, metric)
 
-    name = _study_name(space, metric, setup, rows, held_out)
+    name = _study_name(space, metric, own, setup, rows, held_out)
     planned = [spaces.first_values(space)]
     if points := spaces.every_point(space, TRIALS):  # Among so few, a sampler would repeat itself.
         random.Random(method.seed).shuffle(points)
         planned = sorted(points, key=lambda point: not planned[0].items() <= point.items())
         trials = min(trials or len(points), len(points))
-    with open_study(study, name, metric, metric in ERRORS, method.seed, command) as record:
+    with open_study(study, name, metric, metric in (*ERRORS, "loss"), method.seed, command) as record:
         if on_start:
             on_start(setup)
         deadline = time.monotonic() + (seconds or math.inf)
@@ -142,21 +145,27 @@ def _prepared(source: Data, spec: SpecSource | None, settings: dict[str, Any]) -
         setup = prepare(source, **settings)
         single = dict(setup.spec)  # One member ranks the settings as well as many do, in a part of the time.
         members = {"ensemble": single.pop("ensemble")} if "ensemble" in single else {}
-        return setup, spaces.around(single), members
+        return setup, spaces.around(single, trained=bool(setup.method.start_from)), members
     space = {name: to_plain(value) for name, value in read_spec(spec).items()}
     spaces.check(space)
     some, dimensions = spaces.corner(space, 0)
     setup = prepare(source, spec=some, **settings)
     if not dimensions:
         return setup, spaces.around(setup.spec), {}
-    for name in ("epochs", "batch_size", "lr"):
+    for name in ("epochs", "batch_size", "lr", "loss"):
         if settings.get(name) is not None:
             raise SpecError(f"{name} belongs in the spec, since that says what is searched.")
     return setup, space | ({} if settings.get("seed") is None else {"seed": settings["seed"]}), {}
 
 
-def _metric(asked: str | None, setup: Setup) -> str:
-    known = _METRICS[setup.task]
+def _metric(asked: str | None, setup: Setup, space: Spec) -> str:
+    known, plan = _METRICS[setup.task], _with_one_loss(space)
+    if plan and isinstance(head := plan.network.layers[-1], Head):
+        known += ("loss",)
+        own = type(head).errors is not Head.errors or type(head).losses is not Head.losses
+        # RMSE would pick the trial that has learned its quantile least. An ensemble forgets a user's loss.
+        if asked is None and (head.loss == "quantile" or (own and plan.members == 1)):
+            return "loss"
     if asked is None:  # Weights are there to make rare classes count, which the plain loss would punish.
         return "balanced_accuracy" if setup.method.class_weights is not None else known[0]
     if asked not in known:
@@ -164,16 +173,33 @@ def _metric(asked: str | None, setup: Setup) -> str:
     return asked
 
 
+def _with_one_loss(space: Spec) -> Plan | None:
+    """Some plan of the space, if all have the same loss, so that its values can be compared."""
+    plans = [Plan.of(spec) for spec in spaces.corners(space)]
+    apart = {*Layer.__struct_fields__, "bias", "activation"}
+    losses = [
+        (
+            plan.members > 1,
+            {key: own for key, own in to_plain(plan.network.layers[-1]).items() if key not in apart},
+        )
+        for plan in plans
+    ]
+    return plans[0] if all(loss == losses[0] for loss in losses) else None
+
+
 def _measured(network: Network, data: Dataset, metric: str) -> float:
+    if metric == "loss":
+        return Validator(network._model, {}, data)()["loss"]
     metrics = score(network, data).metrics
     if metric not in metrics:
         raise DataError(f"The validation rows give no {metric}. Choose another metric.")
     return math.nan if metrics[metric] is None else float(metrics[metric])
 
 
-def _study_name(space: Spec, metric: str, setup: Setup, *parts: Dataset) -> str:
+def _study_name(space: Spec, metric: str, function: object, setup: Setup, *parts: Dataset) -> str:
     """Searches share a study only where their scores can be compared."""
     method = setup.method
-    facts = [space, metric, repr((method.class_weights, method.positive, method.threshold))]
+    facts: list[Any] = [space, metric, repr((method.class_weights, method.positive, method.threshold))]
+    facts += [*starting_weights(method), *([behaviour(function)] if function else [])]
     digest = hashlib.sha256(msgspec.json.encode([*facts, *map(checksum, parts)], order="sorted"))
     return f"lamella-{digest.hexdigest()[:16]}"

@@ -11,11 +11,7 @@ import numpy as np
 from lamella.errors import SpecError
 from lamella.fitting.plan import Plan, Spec
 from lamella.nn.layers import Forecast
-
-# A list in one of these settings is its value. Anywhere else a list gives choices.
-_TAKE_LISTS = {"layers", "inputs", "classes", "input_shape", "shape"}
-_TAKE_LISTS |= {"kernel", "size", "stride", "padding", "dilation", "amount"}
-_TAKE_LISTS |= {"seasons", "calendar", "ahead", "ignored"}
+from lamella.nn.settings import takes_list
 
 
 class Range(msgspec.Struct, forbid_unknown_fields=True):
@@ -43,10 +39,13 @@ class Range(msgspec.Struct, forbid_unknown_fields=True):
         return all(isinstance(number, int) for number in (*self.range, self.step or 1))
 
     def values(self, limit: int) -> list[Any]:
-        """Up to `limit` of its numbers; that many, unless it has fewer and they are whole."""
+        """Up to `limit` of its numbers; that many, unless it goes in steps and has fewer."""
         low, high = self.range
         if self.whole:
             return list(range(int(low), int(high) + 1, int(self.step or 1))[:limit])
+        if self.step:
+            count = min(math.floor((high - low) / self.step + 1e-9) + 1, limit)
+            return [float(f"{low + at * self.step:.12g}") for at in range(count)]
         return list(np.linspace(low, high, limit).tolist())
 
 
@@ -64,7 +63,15 @@ class Choices(msgspec.Struct, forbid_unknown_fields=True):
     def labels(self) -> list[Any]:
         """How the study and the table of trials know each choice."""
         plain = all(isinstance(choice, str | int | float) for choice in self.choices)
+        plain = plain and len(set(self.choices)) == len(set(map(repr, self.choices)))  # False equals 0.
         return self.choices if plain else [f"choice {place + 1}" for place in range(len(self.choices))]
+
+    @property
+    def first_label(self) -> Any:
+        """That of `first`, if there is one."""
+        alike = [at for at, choice in enumerate(self.choices) if choice == self.first]
+        same = [at for at in alike if type(self.choices[at]) is type(self.first)]
+        return None if self.first is None else self.labels[(same or alike)[0]]
 
     def values(self, limit: int) -> list[Any]:
         """Up to `limit` of the labels."""
@@ -75,9 +82,12 @@ Dimension = Range | Choices
 Pick = Callable[[str, Dimension], Any]
 
 
-def resolve(space: Any, pick: Pick, place: str = "") -> Any:
-    """The spec with `pick(name, dimension)`, a number or a label, in place of each range and list of choices."""
-    found = _dimension(space, place)
+def resolve(space: Any, pick: Pick, place: str = "", keeps_list: bool = True) -> Any:
+    """The spec with `pick(name, dimension)`, a number or a label, in place of each range and list of choices.
+
+    With `keeps_list`, a list in this place is a value, and not choices.
+    """
+    found = _dimension(space, place, keeps_list)
     if isinstance(found, Range):
         return pick(place, found)
     if isinstance(found, Choices):
@@ -90,15 +100,20 @@ def _within(value: Any, pick: Pick, place: str) -> Any:
     if isinstance(value, Mapping) and value.keys() & {"range", "choices"}:
         return resolve(value, pick, place)
     if isinstance(value, Mapping):
-        return {key: resolve(item, pick, f"{place}.{key}".lstrip(".")) for key, item in value.items()}
+        kind = value.get("type") if place else "network_spec"
+        kinds = kind.get("choices") if isinstance(kind, Mapping) else kind
+        kinds = kinds if isinstance(kinds, list) else [kinds]
+        return {
+            key: resolve(item, pick, f"{place}.{key}".lstrip("."), any(takes_list(k, key) for k in kinds))
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [resolve(item, pick, f"{place}.{index}") for index, item in enumerate(value)]
     return value
 
 
-def _dimension(value: Any, place: str) -> Dimension | None:
-    name = place.rpartition(".")[2]
-    if isinstance(value, list | range | np.ndarray) and name not in _TAKE_LISTS and not name.isdecimal():
+def _dimension(value: Any, place: str, keeps_list: bool) -> Dimension | None:
+    if isinstance(value, list | range | np.ndarray) and not keeps_list:
         value = {"choices": value if isinstance(value, list) else np.asarray(value).tolist()}
     if not (isinstance(value, Mapping) and value.keys() & {"range", "choices"}):
         return None
@@ -138,39 +153,51 @@ def every_point(space: Spec, limit: int) -> list[dict[str, Any]] | None:
     return points
 
 
+def corners(space: Spec) -> list[Spec]:
+    """Specs that between them have each end of the space's ranges, and each of its choices."""
+    counts = [len(found.choices) for found in corner(space, 0)[1].values() if isinstance(found, Choices)]
+    return [corner(space, turn)[0] for turn in range(max([2, *counts]))]
+
+
 def check(space: Spec) -> None:
     """Refuse a space with a misspelt or impossible value now, rather than in some late trial."""
-    counts = [len(found.choices) for found in corner(space, 0)[1].values() if isinstance(found, Choices)]
-    for turn in range(max([2, *counts])):
-        Plan.of(corner(space, turn)[0])
+    for spec in corners(space):
+        Plan.of(spec)
 
 
 def first_values(space: Spec) -> dict[str, Any]:
     """What the space asks the first trial to take, by name."""
-    return {
-        name: found.first if isinstance(found, Range) else found.labels[found.choices.index(found.first)]
-        for name, found in corner(space, 0)[1].items()
-        if found.first is not None
-    }
+    asked: dict[str, Any] = {}
+
+    def pick(name: str, dimension: Dimension) -> Any:
+        first = dimension.first if isinstance(dimension, Range) else dimension.first_label
+        return dimension.values(1)[0] if first is None else asked.setdefault(name, first)
+
+    resolve(space, pick)
+    return asked
 
 
-def around(spec: Spec) -> Spec:
-    """The default space: rate, length, widths, dropout and penalties near a spec's, which is tried first."""
+def around(spec: Spec, trained: bool = False) -> Spec:
+    """The default space: rate, length, widths, dropout and penalties near a spec's, which is tried first.
+
+    A network that is `trained` already keeps what its weights were fitted to.
+    """
     space, network = copy.deepcopy(spec), Plan.of(spec).network
     updater = space.setdefault("updater", {"type": "adam"})
     holder = updater["lr"] if isinstance(updater.get("lr"), dict) else updater
     if rate := holder.get("lr", network.updater.lr if holder is updater else None):
         holder["lr"] = _by_factor(rate, 6)
     space["fit"]["epochs"] = _halved_or_doubled(space["fit"]["epochs"])
-    if space.get("preprocess", {}).get("bins"):
+    if not trained and space.get("preprocess", {}).get("bins"):
         space["preprocess"]["bins"] = _halved_or_doubled(space["preprocess"]["bins"])
     for layer in space["layers"][:-1]:
         if layer["type"] == "dropout":
             rate = layer.get("rate", 0.5)
             layer["rate"] = {"range": [0.0, max(rate, 0.4)], "first": rate}
-        if layer["type"] in ("dense", "lstm", "gru") and layer.get("name") != "code":
+        if not trained and layer["type"] in ("dense", "lstm", "gru") and layer.get("name") != "code":
             layer["units"] = _halved_or_doubled(layer["units"])
-        if layer["type"] == "dense" and (own := layer.get("activation", "relu")) in ("relu", "gelu"):
+        own = layer.get("activation", "relu")
+        if not trained and layer["type"] == "dense" and own in ("relu", "gelu"):
             layer["activation"] = {"choices": ["relu", "gelu"], "first": own}
         if layer["type"] == "forecast":
             rate = layer.get("dropout", Forecast().dropout)
