@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lamella.data.encoders.table import Column, Pace, TableEncoder, Windows
+from lamella.data.encoders.steps import Pace, Windows
+from lamella.data.encoders.table import Column, TableEncoder
 from lamella.data.options import Reading
 from lamella.data.sequences import read_sequences
 from lamella.data.series import read_series

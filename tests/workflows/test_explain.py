@@ -111,6 +111,12 @@ def test_shares_are_in_the_user_s_columns_and_units(houses):
     )
 
 
+def test_a_time_of_day_is_shown_as_one():
+    rows = {"at": [f"{n * 7 % 24}:{n % 60:02}" for n in range(60)], "y": np.arange(60) % 2}
+    network = lm.workflows.train(rows, target="y", epochs=1, threads=1).network
+    assert explain(network, {"at": "14:30"}).examples[0].values == {"at": "14:30"}
+
+
 def test_the_model_file_holds_no_training_row(houses, tmp_path):
     frame, net = houses
     net.save(tmp_path / "m.lamella")

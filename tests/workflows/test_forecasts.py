@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lamella as lm
-from lamella.data.encoders.table import Pace
+from lamella.data.encoders.steps import Pace
 from lamella.data.seasons import calendar_seasons
 from lamella.evaluation.forecasts import ForecastEvaluation, naive_errors, naive_forecasts
 from lamella.report import Report

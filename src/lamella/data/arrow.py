@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from lamella.data import zones
-from lamella.data.cells import cell_text
+from lamella.data.cells import cell_text, cell_texts
 from lamella.data.store import Array
 from lamella.errors import DataError
 
@@ -62,7 +62,7 @@ def from_objects(cells: Sequence[object]) -> Cells:
             return from_numpy(np.array(cells, np.float32 if kinds == {np.float32} else np.float64))
         except OverflowError:
             pass
-    return strings([cell if type(cell) is str else cell_text(cell) for cell in cells])
+    return strings(cell_texts(cells))
 
 
 def _bits(mask: Array) -> pa.Buffer:

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import lru_cache
 from typing import get_args
@@ -16,6 +16,9 @@ from lamella.data.options import DecimalMark
 GAPS = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n"})
 # Among words these may be categories, but among numbers and dates they can only stand for a gap.
 VALUE_GAPS = GAPS | {"-", "--", "–", "—", ".", "..", "none", "#div/0!", "#value!", "#num!", "#ref!", "#null!"}
+
+EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+"""A number whose separator may be for decimals or for thousands."""
 
 TRUTH = {"true": 1, "yes": 1, "t": 1, "y": 1, "1": 1, "false": 0, "no": 0, "f": 0, "n": 0, "0": 0}
 
@@ -43,7 +46,7 @@ _BOUNDED = re.compile(r"\s*(?:[<>≤≥]=?\s*(\S.*)|(.*\d)\s*\+\s*)")
 # A small m is metres or minutes, except in a sum of money.
 _SHORTENED = re.compile(rf"((?:-?({_CURRENCY}))?.*\d)\s*(k|K|M|mn|B|bn|T|tn|(?(2)[mb]|(?!)))\s*")
 _FACTORS = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
-_WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
+_PADDED = re.compile(r"(-?\d+)[.,]0{1,2}|(-?\d+\.\d{3})0")
 
 
 class Gaps:
@@ -71,15 +74,31 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def cell_texts(cells: Sequence[object]) -> list[str]:
+    """A column's, spelled so that a real 1.234 cannot pass for 1234 where other numbers have a decimal comma."""
+    texts = [cell if type(cell) is str else cell_text(cell) for cell in cells]
+    if not any(issubclass(kind, _REAL) for kind in set(map(type, cells))):
+        return texts
+    reals = [at for at, cell in enumerate(cells) if isinstance(cell, _REAL) and "." in texts[at]]
+    typed = dict.fromkeys(cell for cell in cells if isinstance(cell, str) and "," in cell) if reals else {}
+    if decimal_shown(split_unit(text)[0] for text in typed) == ",":
+        for at in reals:
+            texts[at] = texts[at].replace(".", ",")
+    elif all(re.fullmatch(EITHER_MARK, texts[at]) for at in reals):
+        for at in reals:
+            texts[at] += "0"
+    return texts
+
+
 def tidy(text: str) -> str:
     """Text without stray spaces, and with accents in one Unicode form."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def fold(text: str) -> str:
-    """What spellings of one category have in common: not spaces, letter case or width, nor a final `.0`."""
+    """What spellings of one category have in common: not spaces, letter case or width, nor a number's padding."""
     text = unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return (bare[1] or bare[2]) if (bare := _PADDED.fullmatch(text)) else text
 
 
 @lru_cache(maxsize=1024)

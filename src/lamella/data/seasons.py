@@ -3,7 +3,7 @@
 import numpy as np
 
 from lamella.data.dates import DAY
-from lamella.data.encoders.table import Pace
+from lamella.data.encoders.steps import Pace
 from lamella.data.store import Array
 
 LONGEST = 360

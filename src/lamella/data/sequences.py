@@ -14,7 +14,8 @@ from lamella.data import arrow
 from lamella.data.chunks import as_read
 from lamella.data.dataset import Dataset, changed
 from lamella.data.encoders.base import Encoded
-from lamella.data.encoders.table import FILE, FOLDER, Column, Sequences, TableEncoder
+from lamella.data.encoders.steps import Sequences
+from lamella.data.encoders.table import FILE, FOLDER, Column, TableEncoder
 from lamella.data.notices import quoted, setting
 from lamella.data.options import OF_FILES, ColumnKey, Reading, Task
 from lamella.data.sources.files import File

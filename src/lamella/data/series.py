@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 
 from lamella.data.dataset import Dataset, changed
-from lamella.data.encoders.table import MAX_ONE_HOT, Column, TableEncoder, Windows
+from lamella.data.encoders.steps import Windows
+from lamella.data.encoders.table import MAX_ONE_HOT, Column, TableEncoder
 from lamella.data.notices import setting
 from lamella.data.offsets import offset_for
 from lamella.data.options import OF_FILES, ColumnKey, Reading

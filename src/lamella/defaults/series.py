@@ -8,7 +8,7 @@ import numpy as np
 
 from lamella.data.dataset import Dataset, changed
 from lamella.data.dates import DAY
-from lamella.data.encoders.table import Windows
+from lamella.data.encoders.steps import Windows
 from lamella.data.seasons import calendar_seasons
 from lamella.defaults.profile import Profile
 from lamella.engines import EngineChoice

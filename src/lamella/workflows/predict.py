@@ -12,8 +12,8 @@ from lamella.data.dataset import Dataset
 from lamella.data.encoders import Schema
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, ColumnKey, Reading
-from lamella.data.reading import kind_of, located
-from lamella.data.sources.origin import Data, locate
+from lamella.data.reading import located
+from lamella.data.sources.origin import Data
 from lamella.data.store import Array, Coded, spans
 from lamella.errors import DataError, LamellaError, SpecError
 from lamella.labels import Label, listed
@@ -27,7 +27,7 @@ from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import Columns, as_array, beside, joined
 from lamella.workflows.decisions import with_threshold
 from lamella.workflows.intervals import bounded, with_interval
-from lamella.workflows.reading import check_network, only_input
+from lamella.workflows.reading import check_network, only_input, read_apart
 
 if TYPE_CHECKING:
     from lamella.data.tables.write import Values
@@ -165,17 +165,10 @@ def _pieces(
     interval: float | None,
 ) -> Iterator[Predictions]:
     port = only_input(network)
-    origins = [located(source, port.schema) for source in sources]
-    if not origins:
+    if not sources:
         raise DataError("There is nothing to predict. Give a table, a picture or a folder after the model.")
-    # Files that are each one example are read in one go.
-    if len(origins) > 1 and all(
-        origin.files and (kind := kind_of(origin)) and kind.file_each for origin in origins
-    ):
-        origins = [locate(origins)]
-    are_files = len(origins) > 1 and all(origin.files for origin in origins)
-    if are_files and port.schema and (count := port.schema.continued(origins, reading)):
-        origins = [locate(origins)]
+    origins, count = read_apart([located(source, port.schema) for source in sources], port.schema, reading)
+    if count:
         notices.append(
             f"Took the files as one table, since {count:,} of its series or sequences go on from one to another."
         )

@@ -1,10 +1,13 @@
 """Opening any data: by itself, or in the form that a model was trained on."""
 
+from collections.abc import Sequence
+
 from lamella.data.dataset import Dataset
+from lamella.data.encoders import Schema
 from lamella.data.encoders.base import Encoded
 from lamella.data.options import OF_FILES, Reading
-from lamella.data.reading import is_sharded, learn, located
-from lamella.data.sources.origin import Data, locate
+from lamella.data.reading import is_sharded, kind_of, learn, located
+from lamella.data.sources.origin import Data, Origin, locate
 from lamella.errors import DataError, SpecError
 from lamella.model.reading import read_for
 from lamella.network import Network
@@ -57,6 +60,18 @@ def read(network: Network, source: Data, reading: Reading) -> Encoded:
     origin = locate(source) if reading.targets else located(source, port.schema)
     reading = reading.streamed(is_sharded(origin) or origin.size > LARGE_BYTES)
     return read_for(network.blueprint, port, origin, reading)
+
+
+def read_apart(
+    origins: Sequence[Origin], schema: Schema | None, reading: Reading
+) -> tuple[Sequence[Origin], int]:
+    """Each table by itself, unless so many series go on from one to another. Files of one example each go together."""
+    if len(origins) < 2 or not all(origin.files for origin in origins):
+        return origins, 0
+    if all((kind := kind_of(origin)) and kind.file_each for origin in origins):
+        return [locate(origins)], 0
+    count = schema.continued(origins, reading) if schema else 0
+    return [locate(origins)] if count else origins, count
 
 
 def check_network(network: object) -> None:

@@ -41,6 +41,10 @@ def assert_features(data, expected):
     np.testing.assert_equal(features(data), expected)
 
 
+def test_a_value_may_be_nested_in_some_records_and_have_a_dotted_key_in_others(source):
+    assert_features(read_table(source(lambda v: {"a": {"b": v}}, lambda v: {"a.b": v})), {"a.b": VALUES})
+
+
 def test_a_key_may_change_its_spelling(source):
     data = read_table(source(lambda v: {"unit_price": v}, lambda v: {"UnitPrice": v}))
     assert_features(data, {"unit_price": VALUES})

@@ -39,6 +39,31 @@ def book(tmp_path):
     return save
 
 
+@pytest.mark.parametrize("as_records", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([[1.234, "2,5"]], [[1.234, 2.5]]),
+        ([[1.234, 2.345]], [[1.234, 2.345]]),
+        ([[1.234, 2.345], [3, "n/a"]], [[1.234, 2.345], [3, np.nan]]),
+        ([[1.234, 2.5], ["2.000,5", "3,5"]], [[1.234, 2.5], [2000.5, 3.5]]),
+    ],
+)
+def test_a_real_number_keeps_its_value_beside_text_with_decimal_commas(book, rows, expected, as_records):
+    learned = read_table(
+        book([["a", "b", "y"], *([n * 7 % 9 / 4, f"{n % 7},5", n % 2] for n in range(30))]), "y"
+    )
+    new = [dict(zip("ab", row, strict=True)) for row in rows] if as_records else book([["a", "b"], *rows])
+    assert_array_equal(read_table(new, schema=learned.schema).x, np.float32(expected))
+
+
+def test_a_code_that_looks_like_thousands_is_one_category(book):
+    rows = [["code", "y"], *([(1.101, 1.11, 2.205)[n % 3], n % 2] for n in range(30))]
+    schema = read_table(book(rows), "y", kinds={"code": "category"}).schema
+    found = read_table(book([["code"], [2.205]]), schema=schema)
+    assert schema.features[0].categories[int(found.x[0, 0])] == "2.205"
+
+
 def rewritten(path, old, new):
     with zipfile.ZipFile(path) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}

@@ -1,7 +1,7 @@
 """What a kind of input is: how to find it, learn it from files, and read new files in the same way."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import msgspec
 
@@ -10,7 +10,7 @@ from lamella.labels import Label
 
 if TYPE_CHECKING:
     from lamella.data.arrow import Cells
-    from lamella.data.encoders.table import Windows
+    from lamella.data.encoders.steps import Windows
     from lamella.data.encoders.tokenisers import Tokens
     from lamella.data.notices import Notices
     from lamella.data.options import Reading, Task
@@ -130,6 +130,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def describe(self) -> dict[str, object]:
         """Plain data: what an `example` is, what the model `takes` from a form, and whatever else was learned."""
         raise NotImplementedError
+
+    def request(self) -> dict[str, Any]:
+        """What a request for an answer must hold: of `describe`, what the model "takes" and its "columns"."""
+        return {name: value for name, value in self.describe().items() if name in ("takes", "columns")}
 
     def lines(self, limit: int) -> dict[str, str | None]:
         """The same for people, by heading, with at most `limit` names on a line."""

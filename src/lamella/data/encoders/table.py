@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 import numpy as np
 
 from lamella.data.encoders.base import Bare, Encoded, Encoder, Feature, Form
+from lamella.data.encoders.steps import Sequences, Windows
 from lamella.data.options import DateOrder, DecimalMark, Reading, Task
 from lamella.labels import Label
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 Kind = Literal["number", "category", "boolean", "date", "id", "text", "empty", "dropped"]
 DatePart = Literal["trend", "year", "week", "day"]
 TimeUnit = Literal["quarter", "month", "week", "day", "hour", "minute"]
-_Count = Annotated[int, msgspec.Meta(ge=1)]
 
 INPUT_KINDS = ("number", "category", "boolean", "date")
 MAX_CATEGORIES = 100_000
@@ -68,6 +68,11 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return 0 - self.offset if self.blank_is_zero else math.nan
 
     @property
+    def is_time_of_day(self) -> bool:
+        """Whether it holds a time of day and no date."""
+        return self.parts == ("trend", "day") and not self.offset
+
+    @property
     def features(self) -> tuple[Feature, ...]:
         """The columns of `Dataset.x` that this one becomes when it is an input."""
         if self.kind == "category":
@@ -77,61 +82,6 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         names = ["days"] if "trend" in self.parts else []
         names += [f"{part} {wave}" for part in self.parts if part != "trend" for wave in ("sin", "cos")]
         return tuple(Feature(f"{self.name} ({name})", self.name) for name in names)
-
-
-class Sequences(msgspec.Struct, frozen=True, tag="sequences", forbid_unknown_fields=True):
-    """Each example is a sequence: the rows that share the column `id`, a file, or one row."""
-
-    layout: Literal["id", "files", "rows"]
-    id: str | None = None
-
-
-class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A series has a row every so many `seconds`, or `months`.
-
-    closed: the steps of a week that have none, as ranges. The week begins on Thursday, as 1970 did.
-    fills: a row that is absent is taken for a row of gaps.
-    strict: every series in training kept to it, so new ones have to.
-    """
-
-    seconds: Annotated[float, msgspec.Meta(ge=1e-6)] = 1.0
-    months: Annotated[int, msgspec.Meta(ge=0)] = 0
-    closed: tuple[tuple[int, int], ...] = ()
-    fills: bool = True
-    strict: bool = False
-
-    def __post_init__(self) -> None:
-        edges, steps = [edge for closed in self.closed for edge in closed], round(604_800 / self.seconds)
-        if edges and (self.seconds < 1 or edges != sorted(set(edges)) or edges[0] < 0 or edges[-1] > steps):
-            raise ValueError("the closed steps are not in order within one week")
-        if edges == [0, steps]:
-            raise ValueError("every step is closed")
-
-
-class Ahead(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A feature that is known ahead: a column's value a horizon later, or whether that is one `category`.
-
-    The category "" says whether a number is missing.
-    """
-
-    column: str
-    category: str | None = None
-
-
-class Windows(msgspec.Struct, frozen=True, tag="windows", forbid_unknown_fields=True):
-    """Each example is `window` rows of a series, and its target the `horizon` values that follow.
-
-    seasons: after how many rows it repeats itself, the shortest first. ahead: the last features.
-    least: a series of so many rows is forecast, though it has no whole window.
-    """
-
-    window: _Count
-    horizon: _Count
-    id: str | None = None
-    pace: Pace | None = None
-    seasons: tuple[_Count, ...] = ()
-    ahead: tuple[Ahead, ...] = ()
-    least: _Count | None = None
 
 
 class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unknown_fields=True):
@@ -358,6 +308,17 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
             ],
         }
 
+    def request(self) -> dict[str, Any]:
+        """Also each number's "unit", and the "keys" that put a sequence's rows together and in order."""
+        from lamella.data.cells import is_currency
+
+        facts, units = super().request(), {own.name: own.unit for own in self.inputs if own.kind == "number"}
+        for column in facts["columns"]:
+            if (unit := units.get(column["name"])) and not is_currency(unit):  # An amount may be bare.
+                column["unit"] = unit
+        keys = list(filter(None, (self.steps.id, self.time and self.time.name))) if self.steps else []
+        return facts | ({"keys": keys} if keys else {})
+
     def lines(self, limit: int) -> dict[str, str | None]:
         def listed(items: list[str], separator: str = ", ") -> str:
             more = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
@@ -395,5 +356,5 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
             return column.categories[int(value)] if 0 <= value < len(column.categories) else "(new)"
         if "trend" not in column.parts:
             return "(a time)"
-        since_1970 = timedelta(seconds=round(column.offset + value * 86_400))
-        return f"{datetime(1970, 1, 1) + since_1970:%Y-%m-%d}"  # Windows has no timestamps before then.
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(column.offset + value * 86_400))
+        return f"{moment:%H:%M}" if column.is_time_of_day else f"{moment:%Y-%m-%d}"

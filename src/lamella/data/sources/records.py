@@ -15,21 +15,35 @@ NO_VALUES = pa.list_(pa.null())
 """The type that stands for a column whose cells are not single values."""
 
 
-def columns_of(
-    records: Sequence[Mapping[Any, Any]], dropped: Collection[object], prefix: str = ""
-) -> dict[str, pa.Array]:
+def columns_of(records: Sequence[Mapping[Any, Any]], dropped: Collection[object]) -> dict[str, pa.Array]:
     """The columns by name. A key that a record lacks is a missing value, and a nested one gives `address.city`."""
-    columns: dict[str, pa.Array] = {}
+    return {name: column_of(cells, set(map(type, cells))) for name, cells in _flat(records, dropped).items()}
+
+
+def _flat(
+    records: Sequence[Mapping[Any, Any]], dropped: Collection[object], prefix: str = ""
+) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {}
+
+    def add(name: str, cells: list[Any]) -> None:
+        """Some records may nest a value that others have under its dotted name."""
+        earlier = columns.get(name)
+        columns[name] = (
+            [a if b is None else b for a, b in zip(earlier, cells, strict=True)] if earlier else cells
+        )
+
     for key, *others in _spellings(records):
         name, cells = f"{prefix}{key}", [record.get(key) for record in records]
         for other in others:
             cells = [record.get(other, cell) for record, cell in zip(records, cells, strict=True)]
-        if dict in (kinds := set(map(type, cells))) and name_key(name) not in dropped:
-            columns |= columns_of([cell if type(cell) is dict else {} for cell in cells], dropped, f"{name}.")
+        if dict in map(type, cells) and name_key(name) not in dropped:
+            nested = _flat([cell if type(cell) is dict else {} for cell in cells], dropped, f"{name}.")
+            for inner in nested.items():
+                add(*inner)
             cells = [None if type(cell) is dict or cell != cell else cell for cell in cells]
-            if (kinds := set(map(type, cells))) == {type(None)}:
+            if all(cell is None for cell in cells):
                 continue
-        columns[name] = column_of(cells, kinds)
+        add(name, cells)
     return columns
 
 

@@ -11,7 +11,7 @@ import python_calamine
 
 from lamella.data import arrow
 from lamella.data.binary import check_unpacking
-from lamella.data.cells import cell_text, fold, name_key
+from lamella.data.cells import cell_text, cell_texts, decimal_shown, fold, name_key
 from lamella.data.notices import Notices, quoted
 from lamella.data.options import Reading
 from lamella.data.source import TARGET_NAMES, Batch, Expected, Source
@@ -56,11 +56,9 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     for column, count in marks.percents.items():
         _show_percent(rows, column - left, count)
 
-    def records() -> Iterator[tuple[int, list[str]]]:
-        return enumerate((list(map(cell_text, row)) for row in rows), top + 1)
-
+    records = enumerate((list(map(cell_text, row)) for row in rows), top + 1)
     heading, body, notices = lay_out(
-        f"{file.name}, sheet {sheet.name!r}", head_of(records()), reading, expected
+        f"{file.name}, sheet {sheet.name!r}", head_of(records), reading, expected
     )
     first = body.first_line - top - 1
     named = [bool(cell_text(cell)) or not heading.header for cell in rows[max(first - 1, 0)]]
@@ -81,7 +79,8 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
 
     def batch(notices: Notices) -> Batch:
         if body.width < sheet.width or first >= len(rows):
-            return body.from_records(records(), True, True, notices)
+            spelled = zip(*map(cell_texts, zip(*rows[first:], strict=True)), strict=True)
+            return body.from_records(enumerate(map(list, spelled), body.first_line), True, True, notices)
         columns = list(map(_as_text, zip(*rows[first:], strict=True)))
         return body.from_columns(
             columns, lambda: range(body.first_line, top + len(rows) + 1), True, True, notices
@@ -91,10 +90,12 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
 
 
 def _as_text(cells: Sequence[object]) -> arrow.Cells:
-    """Arrow spells numbers the faster, but long ones with an exponent."""
+    """Arrow spells numbers the faster, but long ones with an exponent, and 1.234 like a thousand."""
     if set(map(type, cells)) == {float} and np.abs(numbers := np.array(cells)).max() < 1e10:
-        return arrow.from_numpy(numbers).cast(arrow.TEXT)
-    return arrow.strings(list(map(cell_text, cells)))
+        texts = arrow.from_numpy(numbers).cast(arrow.TEXT)
+        if not arrow.holds(texts, b".") or decimal_shown(arrow.texts(texts.slice(0, 100))):
+            return texts
+    return arrow.strings(cell_texts(cells))
 
 
 def _marks(file: File, book: python_calamine.CalamineWorkbook, name: str) -> markup.Marks:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lamella.data.encoders.table import Ahead, TableEncoder
+from lamella.data.encoders.steps import Ahead
+from lamella.data.encoders.table import TableEncoder
 from lamella.data.notices import quoted
 from lamella.data.store import Array
 from lamella.data.tables.runs import Runs

@@ -8,7 +8,8 @@ import numpy as np
 from lamella.data.cells import Gaps, cell_text, is_currency, parse_number
 from lamella.data.dataset import Dataset, changed
 from lamella.data.dates import DAY, date_features
-from lamella.data.encoders.table import Column, Sequences, TableEncoder, Windows
+from lamella.data.encoders.steps import Sequences, Windows
+from lamella.data.encoders.table import Column, TableEncoder
 from lamella.data.notices import Notices
 from lamella.data.source import Heading
 from lamella.data.store import Array

@@ -10,7 +10,8 @@ import numpy as np
 from lamella.data.cells import fold
 from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders.base import Encoded
-from lamella.data.encoders.table import FOLDER, Sequences, TableEncoder, Windows
+from lamella.data.encoders.steps import Sequences, Windows
+from lamella.data.encoders.table import FOLDER, TableEncoder
 from lamella.data.keys import among
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, Reading

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from lamella.data.dates import DAY
-from lamella.data.encoders.table import Pace
+from lamella.data.encoders.steps import Pace
 from lamella.data.store import Array
 
 _WEEK, _MONTH = 7 * DAY, 30.436875 * DAY

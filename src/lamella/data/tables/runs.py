@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lamella.data.dates import DAY, as_datetimes
-from lamella.data.encoders.table import FILE, Column, Sequences, TableEncoder, Windows
+from lamella.data.encoders.steps import Sequences, Windows
+from lamella.data.encoders.table import FILE, Column, TableEncoder
 from lamella.data.keys import first_rows
 from lamella.data.options import Reading
 from lamella.data.sources.origin import Origin
@@ -152,7 +153,7 @@ def _times(scan: Scan, times: Array, codes: Array) -> tuple[Array, Array]:
 
 def times_of_day(schema: TableEncoder) -> list[Column]:
     """The inputs that hold a time of day and no date."""
-    return [c for c in schema.inputs if c.parts == ("trend", "day") and not c.offset]
+    return [c for c in schema.inputs if c.is_time_of_day]
 
 
 def _time_of_day(scan: Scan, days: Array, codes: Array) -> Dates | None:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from lamella.data import arrow
-from lamella.data.cells import Gaps, decimal_shown, fold, is_number, name_key
+from lamella.data.cells import EITHER_MARK, Gaps, decimal_shown, fold, is_number, name_key
 from lamella.data.encoders.table import INPUT_KINDS, TableEncoder
 from lamella.data.notices import Notices, quoted
 from lamella.data.options import ColumnKey, DecimalMark, Reading
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 SAMPLE_CELLS = 100_000
 _MAX_DISTINCT = 50_000
-_EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def open_table(origin: Origin, reading: Reading, schema: TableEncoder | None = None) -> "Table":
@@ -183,7 +182,7 @@ class Table:
             first = arrow.texts(cells.slice(0, 20))
             if 2 * sum(map(is_number, first)) <= len(first):
                 return []
-            return arrow.texts(cells.filter(pc.invert(pc.match_substring_regex(cells, _EITHER_MARK))))
+            return arrow.texts(cells.filter(pc.invert(pc.match_substring_regex(cells, EITHER_MARK))))
 
         return decimal_shown(text for cells in self.sample.columns for text in telling(cells))
 

@@ -6,7 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from lamella.data.dates import DAY
-from lamella.data.encoders.table import Pace, TableEncoder, Windows
+from lamella.data.encoders.steps import Pace, Windows
+from lamella.data.encoders.table import TableEncoder
 from lamella.data.notices import quoted, setting
 from lamella.data.store import Array
 from lamella.data.tables.encode import match_columns

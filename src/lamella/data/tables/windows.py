@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lamella.data.chunks import as_read
 from lamella.data.dataset import Dataset, changed
 from lamella.data.dates import DAY, date_features
-from lamella.data.encoders.table import TableEncoder, Windows
+from lamella.data.encoders.steps import Windows
+from lamella.data.encoders.table import TableEncoder
 from lamella.data.notices import quoted, setting
 from lamella.data.seasons import default_window, find_seasons
 from lamella.data.store import Array, Coded, Picked

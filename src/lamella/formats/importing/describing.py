@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from lamella.data.encoders.image import MAX_SIDE, ImageEncoder
-from lamella.data.encoders.table import FILE, FOLDER, Column, Sequences, TableEncoder
+from lamella.data.encoders.steps import Sequences
+from lamella.data.encoders.table import FILE, FOLDER, Column, TableEncoder
 from lamella.errors import ModelFileError, SpecError, unknown
 from lamella.formats.importing.builder import FREE_SIZE
 from lamella.graph.value import Value

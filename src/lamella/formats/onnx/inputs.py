@@ -7,7 +7,8 @@ import numpy as np
 
 from lamella.data.cells import TRUTH, Gaps
 from lamella.data.dates import DAY, PERIODS
-from lamella.data.encoders.table import Column, Sequences, TableEncoder
+from lamella.data.encoders.steps import Sequences
+from lamella.data.encoders.table import Column, TableEncoder
 from lamella.data.notices import Notices
 from lamella.data.tables.category import recode
 from lamella.formats.onnx import bags

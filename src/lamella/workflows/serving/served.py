@@ -1,6 +1,6 @@
 """A network that answers requests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.cells import is_currency, name_key
+from lamella.data.cells import name_key
 from lamella.data.dataset import Dataset
-from lamella.data.encoders import Schema
-from lamella.data.encoders.table import TableEncoder
 from lamella.data.notices import Notices
 from lamella.data.options import Reading
-from lamella.data.reading import kind_of
 from lamella.data.sources.origin import Origin
 from lamella.errors import DataError, SpecError, gathered_warnings
 from lamella.labels import listed
@@ -29,6 +26,7 @@ from lamella.workflows.anomalies import find_anomalies, is_autoencoder
 from lamella.workflows.columns import as_array
 from lamella.workflows.explaining.explainer import Explainer
 from lamella.workflows.intervals import bounded
+from lamella.workflows.reading import read_apart
 from lamella.workflows.serving.question import Question, Row, Rows, check_count
 
 Reply = dict[str, Any]
@@ -149,7 +147,7 @@ class Served:
         elif self.facts["takes"] == "array":
             raise DataError('This model takes arrays. Send {"x": [...]} with the type application/json.')
         reading = Reading(targets=False, latest=question.latest or None, long=question.long or None)
-        origins = _apart(origin, blueprint.inputs[0].schema, reading)
+        origins, _ = read_apart(origin.parts or [origin], blueprint.inputs[0].schema, reading)
         for own in origins:
             for data, named in encode_for(blueprint, blueprint.inputs[0], own, reading, found := Notices()):
                 yield data, {name: _plain(as_array(values)) for name, values in named.items()}
@@ -201,14 +199,6 @@ class Served:
         return {"predictions": found.error.tolist(), "worst_columns": found.worst_column.tolist(), **flags}
 
 
-def _apart(origin: Origin, schema: Schema | None, reading: Reading) -> Sequence[Origin]:
-    """As in `predict`, each table is read by itself, unless a series goes on from one to another."""
-    parts = origin.parts
-    if not parts or all((kind := kind_of(part)) and kind.file_each for part in parts):
-        return [origin]
-    return [origin] if schema and schema.continued(parts, reading) else parts
-
-
 def _described(network: Network) -> dict[str, Any]:
     ports = network.blueprint.inputs
     schema, columns = (
@@ -218,14 +208,7 @@ def _described(network: Network) -> dict[str, Any]:
     )
     facts: dict[str, Any] = {"takes": "array", "shapes": {port.name: port.shape for port in ports}}
     if schema:
-        facts |= {name: value for name, value in schema.describe().items() if name in ("takes", "columns")}
-        if isinstance(schema, TableEncoder):
-            units = {own.name: own.unit for own in schema.inputs if own.kind == "number"}
-            for column in facts["columns"]:
-                if (unit := units.get(column["name"])) and not is_currency(unit):  # An amount may be bare.
-                    column["unit"] = unit
-            steps = (schema.steps.id, schema.time and schema.time.name) if schema.steps else ()
-            facts |= {"keys": [name for name in steps if name]} if any(steps) else {}
+        facts |= schema.request()
     elif columns:
         facts |= {
             "takes": "row",
