@@ -33,7 +33,8 @@ class SearchFlags:
             default 30.
         time_budget: End the search after this many seconds.
         jobs: How many trials run at a time.
-        metric: What trials are scored by. By default log_loss for classes, and rmse for numbers.
+        metric: What trials are scored by. By default log_loss for classes, rmse for numbers, and
+            loss for a quantile's or your own.
         validation: The share of the training rows that trials are scored on.
         no_prune: Let weak trials run to their end.
         study: A SQLite file, or the URL of a database that several machines share. By default a file beside
