@@ -175,3 +175,50 @@ def test_texts_are_compared_by_their_words():
     assert "differ strongly" in reply["notices"][0] and reply["predictions"][0] == str(
         net.predict(texts[:1])[0]
     )
+
+
+def test_drift_shows_in_a_label_that_is_never_the_likeliest():
+    a, b = np.random.default_rng(0).normal(size=(2, 1000))
+    rows = pd.DataFrame({"a": a, "b": b, "tags": "all" + pd.Series(np.where(a > 0, ";x", ";y"))})
+    rows["tags"] += np.where(b + np.random.default_rng(1).normal(size=1000) > 1, ";z", "")
+    spec = {"layers": [{"type": "output", "loss": "binary_cross_entropy"}], "fit": {"epochs": 30}}
+    net = lm.workflows.train(rows, target="tags", tags=";", spec=spec, lr=0.05, threads=1).network
+    assert not drift(net, rows).predictions.drifted
+    new = rows.assign(b=b + 0.7)
+    change, share = drift(net, new).predictions, (predict(net, new)["p(z)"] >= 0.5).mean()
+    assert change.drifted
+    assert change.detail.startswith((f"'z' is 'yes' in {share:.0%}", f"'z' is 'no' in {1 - share:.0%}"))
+
+
+@pytest.mark.parametrize(("usual", "rare"), [(0, 1), (0, 30), (10, 5)])
+def test_a_known_value_that_occurred_once_is_not_in_another_unit(usual, rare):
+    days, known = pd.date_range("2010-01-01", periods=3002), np.full(3002, float(usual))
+    sold = np.append(np.random.default_rng(0).normal(100, 1, 3000), [np.nan] * 2)
+    known[[1000, 3000]] = rare
+    rows = pd.DataFrame({"day": days, "known": known, "sold": sold})
+    net = lm.workflows.train(
+        rows[:3000], target="sold", horizon=2, known="known", epochs=1, threads=1
+    ).network
+    assert not predict(net, rows, latest=True).notices
+    rows.loc[3000, "known"] = 100 * rare
+    assert "Check its unit" in predict(net, rows, latest=True).notices[0]
+
+
+def test_a_rare_flag_is_not_in_another_unit():
+    a = np.random.default_rng(0).normal(size=1000)
+    rows = {"a": a, "flag": (np.arange(1000) % 250 == 0) * 1.0, "y": np.sin(3 * a)}
+    net = lm.workflows.train(rows, target="y", model="mlp", epochs=1, threads=1).network
+    assert not predict(net, {"a": [0], "flag": [1]}).notices
+    assert "Check its unit" in predict(net, {"a": [0], "flag": [100]}).notices[0]
+
+
+def test_the_rise_of_a_rare_category_is_drift(net):
+    old, new = customers(2500, 0), customers(600, 1)
+    town = old["town"].value_counts().index[30]
+    new.loc[500:, "town"] = town
+    (change,) = [own for own in drift(net, new).columns if own.drifted]
+    share = (new["town"] == town).mean()
+    assert change.strong and change.detail.startswith(f"{share:.0%} are {town!r}, against at most")
+    assert town in [name for name, _, _ in change.bins]
+    assert any("differ strongly from the training data in 'town'" in own for own in predict(net, new).notices)
+    assert not drift(net, customers(600, 1)).drifted

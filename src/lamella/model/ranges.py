@@ -53,6 +53,10 @@ class Ranges(NamedTuple):
             reach[[feature.offset is None for feature in port.features]] = np.inf
             if ahead:  # A rare holiday or discount lies many spreads out.
                 reach *= np.where(np.isin(range(width), ahead), _FURTHER_AHEAD, np.inf)
+            else:  # The variance tells a column of 0 and 1. Both occurred, however rare one is.
+                share = typical + [feature.offset or 0 for feature in port.features]
+                is_flag = np.isclose((reach / _SPREADS) ** 2, share * (1 - share), rtol=0.01, atol=0)
+                reach[is_flag] = np.maximum(reach[is_flag], 1)
             bins = np.array(encoding.bins).reshape(-1, 3)
             np.minimum.at(low, at[bins[:, 0].astype(np.intp)], bins[:, 1:].min(axis=1))
             np.maximum.at(high, at[bins[:, 0].astype(np.intp)], bins[:, 1:].max(axis=1))
@@ -89,8 +93,16 @@ class RangeCheck:
         steps = self._port.schema and self._port.schema.windows
         if not steps or len(data.shape) != 3:
             return steps_in(data) if data.shape[1:] == self._counts.shape[1:] else ()
-        last = last_of_each_series(data)
-        return [np.asarray(last.x)[:, -steps.horizon :].reshape(-1, data.shape[-1])]
+        assert self._ranges is not None
+        windows, typical = np.asarray(last_of_each_series(data).x), self._ranges.typical
+        rows = windows[:, -steps.horizon :]
+        # A column that is nearly always `usual` owes its variance to the exceptions, which tells their size.
+        usual = np.sort(windows, axis=1)[:, [windows.shape[1] // 2]]
+        is_steady = (windows == usual).mean(axis=1, keepdims=True) >= 0.5
+        implied = (rows - typical).astype(np.float64) * (typical - usual)
+        variance = (self._ranges.reach.astype(np.float64) / (_SPREADS * _FURTHER_AHEAD)) ** 2
+        is_exception = is_steady & (implied > 0) & (implied <= _FURTHER_AHEAD * variance)
+        return [np.where(is_exception, typical, rows).reshape(-1, data.shape[-1])]
 
     def notices(self) -> list[Notice]:
         """For columns that lie mostly outside the range of training, zeros aside, or mostly in its far tail."""

@@ -1,10 +1,15 @@
 """Comparing new examples with the summary of the training data, a batch at a time."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 from lamella.data.dataset import Dataset
 from lamella.data.notices import Notice
 from lamella.labels import listed
-from lamella.model.histograms import NEW, Difference, Tally
-from lamella.model.measures import Measure, measured, measures_of, some_of
+from lamella.model.histograms import GAP, NEW, POINTS, Difference, Histograms, Tally
+from lamella.model.measures import Floats, Measure, measured, measures_of, some_of
 from lamella.model.portrait import Portrait
 from lamella.model.ranges import RangeCheck
 from lamella.model.state import Model
@@ -15,6 +20,32 @@ FALSE_ALARMS = 0.02
 FEWEST_FOR_A_NOTICE = 30
 
 _STRONG_EFFECT, _STRONG_FALSE_ALARMS = 0.4, 0.001
+
+
+class WideTally(Tally):
+    """It also notices the rise of a category that was too rare for the histograms to list.
+
+    None of those had more than the share in the last place, so the commonest is tested there once it passes that.
+    """
+
+    def __init__(self, histograms: Histograms) -> None:
+        super().__init__(histograms._replace(points=histograms.points.copy()))
+        self._last = histograms.points[:, -1]
+        coded = np.flatnonzero(histograms.kinds).tolist()
+        self._rare: dict[int, NDArray[Any]] = {at: np.zeros(1) for at in coded}
+
+    def add(self, values: Floats, examples: int) -> None:
+        super().add(values, examples)
+        points, before = self.histograms.points, self.histograms.shares[:, POINTS - 1]
+        for at, earlier in self._rare.items():
+            codes = values[:, at]
+            codes = codes[(codes >= 0) & (codes[:, None] != points[at, :-1]).all(axis=1)].astype(np.intp)
+            counts = np.bincount(codes, minlength=len(earlier)) * (examples / len(values))
+            counts[: len(earlier)] += earlier
+            self._rare[at] = counts
+            rose = counts.max() > before[at] * (self.examples - self._counts[at, GAP])
+            points[at, -1] = counts.argmax() if rose else self._last[at]
+            self._counts[at, POINTS - 1] = counts[np.arange(len(counts)) == points[at, -1]].sum()
 
 
 class Watch:
@@ -31,7 +62,7 @@ class Watch:
         if self.tally is None or self._portrait is None:
             if (portrait := Portrait.read(self._port, self._notes)) is None:
                 return None
-            self._portrait, self.tally = portrait, Tally(portrait.histograms)
+            self._portrait, self.tally = portrait, WideTally(portrait.histograms)
         some = some_of(data, self._most << 7, self._most // 8, self._most)
         self.tally.add(measured(self._port, some, self._portrait.words), len(data))
         self._first = self._first or some

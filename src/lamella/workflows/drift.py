@@ -15,10 +15,10 @@ from lamella.data.reading import located
 from lamella.data.sources.origin import Data
 from lamella.errors import DataError, SpecError
 from lamella.labels import counted, listed, printable
-from lamella.model.histograms import GAP, NEW, POINTS, Difference, Histograms, Tally
+from lamella.model.histograms import GAP, NEW, POINTS, Difference, Histograms
 from lamella.model.measures import Floats, Measure, measures_of, some_of
 from lamella.model.reading import encode_for
-from lamella.model.watch import FALSE_ALARMS, FEWEST_FOR_A_NOTICE, Watch, is_strong
+from lamella.model.watch import FALSE_ALARMS, FEWEST_FOR_A_NOTICE, Watch, WideTally, is_strong
 from lamella.network import Network
 from lamella.nn.record import InputPort
 from lamella.workflows.anomalies import find_anomalies, is_autoencoder
@@ -157,7 +157,7 @@ def drift(network: Network, source: Data, **settings: object) -> Drift:
             "trained on bare arrays of pixels or codes. Train it again, on files or a table, to compare data with it."
         )
     watch, memo = Watch(network._model, 8192), recall(network, Answers)
-    answers = Tally(memo.histograms()) if memo and memo.step == network.step else None
+    answers = WideTally(memo.histograms()) if memo and memo.step == network.step else None
     origin = located(source, port.schema)
     for data, _ in encode_for(network.blueprint, port, origin, reading, notices, answered=False):
         if len(data):
@@ -201,8 +201,8 @@ def remember_answers(network: Network, data: Dataset, held_out: bool) -> None:
 
 
 def _answers(network: Network, data: Dataset, held_out: bool) -> tuple[list[Measure], Floats]:
-    """What stands for each answer, and its (rows, measures) values. Only several targets have several."""
-    from lamella.model.answers import class_codes
+    """What stands for each answer, and its (rows, measures) values. Only several targets or labels have several."""
+    from lamella.model.answers import class_codes, decoded
 
     if is_autoencoder(network):
         error = np.minimum(find_anomalies(network, data).error, np.finfo(np.float32).max)
@@ -215,10 +215,17 @@ def _answers(network: Network, data: Dataset, held_out: bool) -> tuple[list[Meas
         measures = [Measure(_PREDICTIONS, repr(name)) for name in names] or [Measure(_PREDICTIONS)]
         return measures, port.in_own_units(output)[:, : len(measures)].astype(np.float32)
     if len(port.classes) == 2 and held_out:
-        return [Measure(_PREDICTIONS, f"p({port.classes[-1]})")], output[:, -1:]
-    # A threshold may be changed later, which is no change in the data.
-    codes = output.argmax(axis=1) if output.shape[1] > 1 else class_codes(port, output)
-    return [Measure(_PREDICTIONS, categorical=True)], codes.astype(np.float32)[:, None]
+        measures, values = [Measure(_PREDICTIONS, f"p({port.classes[-1]})")], output[:, -1:]
+    else:  # A threshold may be changed later, which is no change in the data.
+        values = output.argmax(axis=1) if output.shape[1] > 1 else class_codes(port, output)
+        decides = port.task == "labels" or port.threshold is not None or port.class_weights is not None
+        aspect = "the likeliest class" if decides and output.shape[1] > 1 else ""
+        measures = [Measure(_PREDICTIONS, aspect, categorical=True)]
+    if port.task == "labels":
+        labels = port.classes[:_MOST_TARGETS]
+        measures += [Measure(_PREDICTIONS, repr(label), at, True) for at, label in enumerate(labels)]
+        values = np.column_stack([values, decoded(port, output)[:, : len(labels)]])
+    return measures, values.reshape(len(output), -1).astype(np.float32)
 
 
 def _changes(port: InputPort, watch: Watch) -> list[Change]:
@@ -253,7 +260,9 @@ def _change(
     said = f"{measure.aspect} is {what} in {now:.0%}" if measure.aspect else f"{now:.0%} are {what}"
     drifted = effect > 0 and p_value * tests < FALSE_ALARMS
     bins = tuple(_bins(measure.categorical, names, old.tolist(), new.tolist()))
-    detail = f"{said}, against {before:.0%} before"
+    is_bound = measure.categorical and event == POINTS - 1 and now > before > 0  # See WideTally.
+    earlier = f"at most {math.ceil(100 * before)}%" if is_bound else f"{before:.0%}"
+    detail = f"{said}, against {earlier} before"
     return Change(
         measure.column, abs(now - before), p_value, drifted, is_strong(difference, tests), detail, bins
     )
@@ -265,7 +274,8 @@ def _bins(
     """Shares of all the examples, in about ten bins."""
     kept, last = (1 - old[GAP], 1 - new[GAP]), (0.0, 0.0)
     used = [at for at, name in enumerate(names) if name]
-    for at in used[:10] if categorical else used[1:]:
+    risen = [POINTS - 1] if categorical and new[POINTS - 1] > max(old[POINTS - 1], 0.05) else []
+    for at in dict.fromkeys([*used[:10], *risen]) if categorical else used[1:]:
         reached = (old[at] + last[0], new[at] + last[1]) if categorical else (old[at], new[at])
         if categorical or reached[0] - last[0] >= 0.09 or at == used[-1]:
             name = names[at] if categorical else f"≤ {names[at]}"
@@ -289,7 +299,8 @@ def _shown(port: InputPort, measure: Measure, point: float) -> str:
 
 
 def _answer_shown(network: Network, measure: Measure, point: float) -> str:
-    classes = network.classes or ()
+    """A measure that has a place among the outputs says whether that label is given."""
+    classes = (network.classes or ()) if measure.feature is None else ("no", "yes")
     if measure.categorical and 0 <= point < len(classes):
         return str(classes[int(point)])
     return "" if math.isnan(point) else f"{point:.6g}" if abs(point) >= 1000 else f"{point:.3g}"
