@@ -5,6 +5,7 @@ from runs import blobs, recorded, small
 import lamella as lm
 from lamella import defaults
 from lamella.report import Recorder, Recording, Report, findings
+from lamella.report.mistakes import worst
 
 TEST = blobs(seed=1)
 
@@ -144,3 +145,50 @@ def test_a_column_that_gives_the_target_away():
     train, test = lm.read_table(frame).split()
     (net := small()).fit(train, epochs=10)
     assert "'refund' alone" in found(net, test=test, train=train)["giveaway"]
+
+
+def said(result, known=()):
+    return {own.kind: str(own) for own in findings.in_result(result, None, known, False)}
+
+
+def test_a_class_that_the_model_does_not_know_gets_no_advice_on_weights():
+    net = small(lm.Adam(0.01))
+    net.fit(blobs(), epochs=15)
+    test = lm.Dataset(TEST.x, np.append(TEST.y[1:].astype(str), "other"))
+    assert "never_predicted" not in found(net, test=test)
+
+
+def test_a_model_that_ranks_well_is_not_told_that_its_inputs_say_nothing():
+    actual = np.arange(100) >= 95
+    result = lm.Evaluation.from_probabilities(actual, np.arange(100) / 300, [False, True], threshold=0.9)
+    text = said(result, [False, True])["no_better"]
+    assert "balanced accuracy is 50%" in text and "ROC area of 1.00. Choose another threshold" in text
+
+
+def test_several_targets_are_judged_whatever_their_units():
+    truth = np.random.default_rng(0).normal(size=(50, 2)) * [1000, 1]
+    for factors, is_trivial in [([-0.1, 1], False), ([0.1, -1], True)]:
+        result = lm.RegressionEvaluation.from_values(truth, truth * factors, ["large", "small"])
+        assert ("no_better" in said(result)) == is_trivial
+
+
+def test_many_labels_need_not_all_be_right():
+    truth = np.random.default_rng(0).random((50, 30)) < 0.5
+    nearly = np.column_stack([~truth[:, 0], truth[:, 1:]])
+    assert not said(lm.MultiLabelEvaluation.from_probabilities(truth, nearly, range(30)))
+
+
+def test_a_bound_is_not_held_against_the_mean():
+    x, y = np.random.default_rng(0).normal(size=(2, 300, 1))
+    for quantile, is_trivial in [(0.9, False), (0.5, True)]:
+        net = lm.Network([lm.Output(loss="quantile", quantile=quantile)], updater=lm.Adam(0.05))
+        net.fit(x, y + 1, epochs=10)
+        assert ("no_better" in found(net, test=lm.Dataset(x, y))) == is_trivial
+
+
+def test_rows_without_weight_are_no_mistakes():
+    x = np.random.default_rng(0).normal(size=(60, 1))
+    net, weights = lm.Network([lm.Output(loss="mse")]), np.arange(60) % 2
+    net.fit(x, x[:, 0] * 2, epochs=1)
+    report = Report(net, lm.Dataset(x, np.where(weights, x[:, 0], 99), weights=weights))
+    assert [own.row % 2 for own in worst(report._answers, 10)] == [1] * 10

@@ -347,7 +347,7 @@ class Evaluation(ClassCounts):
         if new:
             wrong = counted(int(self.class_examples[known:].sum()), "example")
             notes.append(f"The model does not know {listed(new)}: {wrong} counted as wrong.")
-        if self.positive is not None and sizes[self._column(None)] >= 0.8 * sizes.sum() > 0:
+        if self.positive is not None and sizes.sum() > sizes[self._column(None)] >= 0.8 * sizes.sum():
             rare = next(label for label in self.classes if label != self.positive)
             notes.append(
                 f"Average precision is that of {self.positive!r}, the common class, so it is high for any "

@@ -12,7 +12,9 @@ from lamella.data.chunks import loaded, sample_rows
 from lamella.data.dataset import Dataset, with_inputs
 from lamella.data.places import Places
 from lamella.evaluation import Evaluation, Summary
+from lamella.evaluation.counts import ClassCounts
 from lamella.evaluation.forecasts import ForecastEvaluation
+from lamella.labels import Label
 from lamella.model.examples import Examples
 from lamella.network import Network
 from lamella.nn.record import InputPort, OutputPort
@@ -70,6 +72,24 @@ class Answers:
     def output_shape(self) -> tuple[int, ...]:
         """That of one example's output. With many classes, all rows' outputs would fill the memory."""
         return self.output_for(self.examples[:1].inputs).shape[1:]
+
+    @property
+    def known(self) -> frozenset[Label]:
+        """The classes that the network can answer. The result's further ones occur only in the test data."""
+        classes = self.result.classes if isinstance(self.result, ClassCounts) else ()
+        return frozenset(classes[: max(self.output_shape[-1], 2)])
+
+    @cached_property
+    def counting(self) -> NDArray[np.bool_]:
+        """(rows,) whether each example has a weight above 0. The others have no part in the scores."""
+        weights = self.result.weights
+        return np.ones(len(self.rows), bool) if weights is None else weights[self.rows] > 0
+
+    @property
+    def gives_a_bound(self) -> bool:
+        """Whether it was trained to lie above, or below, most of the targets."""
+        head = self.network.blueprint.wiring.heads[self.port.name] if self.port else None
+        return head is not None and head.loss == "quantile" and head.quantile != 0.5
 
     @property
     def rows_at_once(self) -> int:

@@ -1,6 +1,6 @@
 """What deserves attention in a run or a result, in plain words, with what to try."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from lamella.data.audit import leaks_in
 from lamella.data.dataset import Dataset
-from lamella.evaluation import RegressionEvaluation, Summary
+from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
 from lamella.evaluation.counts import ClassCounts
-from lamella.labels import counted, listed
+from lamella.evaluation.forecasts import ForecastEvaluation
+from lamella.labels import Label, counted, listed
 from lamella.report.events import LayerState
 from lamella.report.page import Finding
 from lamella.report.recording import Recording
@@ -26,6 +27,7 @@ _NEARLY_ALL = 0.9
 _MOSTLY_DEAD = 0.75
 _WIDE_GAP = {"accuracy": 0.2, "r2": 0.4}
 _FEWEST_EXAMPLES = 30
+_RANKS_WELL = 0.8
 _LOWER_RATE = "Try a learning rate ten times lower, scaled inputs, or a limit on the gradient (clip)."
 _REGULARISE = "add dropout or weight decay, make the network smaller, or get more data."
 
@@ -147,31 +149,34 @@ def in_layers(layers: Mapping[str, LayerState]) -> list[Finding]:
     return [Finding("dead_units", "Most units of a layer are dead", seen + others, advice)]
 
 
-def in_result(result: Summary, on_training: Summary | None) -> Iterator[Finding]:
-    """No better than the baseline, a class never predicted, or far better on the training data."""
+def in_result(
+    result: Summary, on_training: Summary | None, known: Collection[Label], autoencodes: bool
+) -> Iterator[Finding]:
+    """No better than the baseline, one of the `known` classes never predicted, or far better on the training data."""
     name = "r2" if isinstance(result, RegressionEvaluation) else "accuracy"
     say, words = (number, "R²") if name == "r2" else (percent, "accuracy")
     metrics = result.metrics
     if metrics[name] is None or result.examples < _FEWEST_EXAMPLES // 3:
         return
-    if not _beats_baseline(metrics):
-        measured = (
-            f"RMSE is {number(metrics['rmse'])}" if name == "r2" else f"accuracy is {say(metrics[name])}"
-        )
-        if metrics.get("mase") is not None:
-            measured = f"MASE is {number(metrics['mase'])}"
+    if measured := _shortfall(result, autoencodes):
         seen = f"Its {measured}, and {metrics['baseline']['strategy']} does at least as well."
         advice = "Check that the inputs can tell the target at all; then train longer, or change the learning rate."
+        if (metrics.get("roc_auc") or 0) >= _RANKS_WELL:
+            advice = (
+                f"Its probabilities do tell the classes apart, with a ROC area of {metrics['roc_auc']:.2f}. "
+            )
+            advice += _to_find_more(result)
         yield Finding("no_better", "The model is no better than a trivial answer", seen, advice)
-    if isinstance(result, ClassCounts) and (missed := result.never_predicted):
+    if isinstance(result, ClassCounts) and (
+        missed := [own for own in result.never_predicted if own in known]
+    ):
         sizes = dict(zip(result.classes, result.class_examples.tolist(), strict=True))
         count = sum(sizes[label] for label in missed)
         title = "A class is never predicted" if len(missed) == 1 else "Some classes are never predicted"
         seen = (
             f"The model never answers {listed(missed)}, which would be right for {counted(count, 'example')}."
         )
-        advice = "Give rare classes more weight (balanced class weights), or collect more examples of them."
-        yield Finding("never_predicted", title, seen, advice)
+        yield Finding("never_predicted", title, seen, _to_find_more(result))
     if on_training is None or result.examples < _FEWEST_EXAMPLES:
         return
     trained = getattr(on_training, name)  # Its other metrics would take far longer.
@@ -180,17 +185,39 @@ def in_result(result: Summary, on_training: Summary | None) -> Iterator[Finding]
         yield Finding("overfitting", "The network is overfitting", seen, _REGULARISE.capitalize())
 
 
-def _beats_baseline(metrics: Mapping[str, Any]) -> bool:
-    """Also true where nothing could. A classifier of rare cases can be useful without a better accuracy."""
+def has_several_targets(result: Summary, autoencodes: bool) -> bool:
+    """Unlike the columns of an array, those that have names may be in different units."""
+    if not isinstance(result, RegressionEvaluation) or isinstance(result, ForecastEvaluation):
+        return False
+    return len(result.columns) > 1 and result.columns[0] != "0" and not autoencodes
+
+
+def _shortfall(result: Summary, autoencodes: bool) -> str | None:
+    """The figure that does not beat the baseline's, in words. None if it does, or if nothing could."""
+    metrics = result.metrics
     baseline = metrics["baseline"]
     if metrics.get("mase") is not None and baseline.get(
         "mase"
     ):  # A forecast is trained for the absolute error.
-        return bool(metrics["mase"] < baseline["mase"])
+        return f"MASE is {number(metrics['mase'])}" if metrics["mase"] >= baseline["mase"] else None
+    if has_several_targets(result, autoencodes):  # The RMSE would be that of the one in the smallest unit.
+        return f"mean R² is {number(metrics['r2'])}" if metrics["r2"] <= baseline["r2"] < 1 else None
     if "rmse" in metrics:
-        return bool(metrics["rmse"] < baseline["rmse"] or not baseline["rmse"])
-    judged = "balanced_accuracy" if "balanced_accuracy" in metrics else "accuracy"
-    return bool(metrics[judged] > baseline[judged] or baseline[judged] == 1)
+        return f"RMSE is {number(metrics['rmse'])}" if metrics["rmse"] >= baseline["rmse"] > 0 else None
+    # A classifier of rare cases can be useful without a better accuracy, and of many labels all are seldom right.
+    names = ["balanced_accuracy"] if "balanced_accuracy" in metrics else ["accuracy", "label_accuracy"]
+    if any(metrics[name] > baseline[name] or baseline[name] == 1 for name in names):
+        return None
+    return f"{names[0].replace('_', ' ')} is {percent(metrics[names[0]])}"
+
+
+def _to_find_more(result: Summary) -> str:
+    """What helps a model that passes over a class. Class weights are for one label each, and yield to a threshold."""
+    if not isinstance(result, Evaluation):
+        return "Go by the probabilities of rare labels, or collect more examples of them."
+    if result.threshold is not None:
+        return "Choose another threshold, or collect more examples of the rare class."
+    return "Give rare classes more weight (balanced class weights), or collect more examples of them."
 
 
 def in_overlap(share: float) -> list[Finding]:

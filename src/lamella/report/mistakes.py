@@ -57,7 +57,7 @@ def worst(answers: Answers, limit: int) -> list[Mistake]:
 
 def _most_confident(answers: Answers, result: Evaluation, limit: int) -> list[Mistake]:
     given, right = result.predicted[answers.rows], result.actual[answers.rows]
-    wrong = np.flatnonzero(given != right)
+    wrong = np.flatnonzero((given != right) & answers.counting)
     sure = np.empty(len(wrong))
     for start in range(0, len(wrong), answers.rows_at_once):
         rows = wrong[start : start + answers.rows_at_once]
@@ -75,7 +75,7 @@ def _wrong_labels(
     answers: Answers, truth: NDArray[Any], result: MultiLabelEvaluation, limit: int
 ) -> list[Mistake]:
     given = decoded(answers.port, answers.output) if answers.port else answers.output >= 0.5
-    sure = np.where(given != truth, np.abs(answers.output - truth), 0)
+    sure = np.where((given != truth) & answers.counting[:, None], np.abs(answers.output - truth), 0)
 
     def named(labels: NDArray[Any]) -> str:
         return "; ".join(str(result.classes[at]) for at in np.flatnonzero(labels)) or "(none)"
@@ -96,13 +96,14 @@ def _largest_errors(
     answers: Answers, truth: NDArray[Any], result: RegressionEvaluation, limit: int
 ) -> list[Mistake]:
     values, spreads = answers.decoded(answers.output), truth.std(axis=0)
-    sizes = np.abs(values - truth) / answers.units
+    sizes = np.where(answers.counting[:, None], np.abs(values - truth) / answers.units, -1)
     rows, found = _largest(sizes.max(axis=1), limit * sizes.shape[1]), []
     if isinstance(result, ForecastEvaluation):  # One odd day would fill the list, from each window before it.
         steps = sizes.argmax(axis=1)
         once = set({(row + steps[row], truth[row, steps[row]]): row for row in reversed(rows)}.values())
         rows = [row for row in rows if row in once]
-    rows = rows[:limit]
+    if not (rows := [row for row in rows if answers.counting[row]][:limit]):
+        return []
     level = result.interval["level"] if result.interval else None
     ends = bounded(answers.network, answers.examples[np.array(rows)].inputs, level) if level else None
     for at, row in enumerate(rows):

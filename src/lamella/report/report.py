@@ -115,8 +115,10 @@ class Report:
             *self._leaks(train or answers.examples),
             *(findings.in_curves(self._run) if self._run else []),
             *findings.in_layers(self._final_look.layers),
-            *findings.in_result(answers.result, on_training),
+            *findings.in_result(answers.result, on_training, answers.known, answers.autoencodes),
         ]
+        if answers.gives_a_bound:  # It is meant to miss, so its errors say nothing beside the mean's.
+            found = [finding for finding in found if finding.kind != "no_better"]
         return list({finding.kind: finding for finding in reversed(found)}.values())[::-1]
 
     @cached_property

@@ -74,15 +74,15 @@ def roc(answers: Answers) -> Chart | None:
 def predicted(answers: Answers) -> dict[str, Chart]:
     """Predicted against actual, by name, for each of the first few targets, or for a forecast's first step."""
     result, found = answers.result, {}
-    if not isinstance(result, RegressionEvaluation) or answers.truth is None:
+    if not isinstance(result, RegressionEvaluation) or answers.truth is None or not answers.counting.any():
         return {}
-    values = answers.decoded(answers.output)
+    truth, values = answers.truth[answers.counting], answers.decoded(answers.output)[answers.counting]
     for at, column in enumerate(
         result.columns[: 1 if isinstance(result, ForecastEvaluation) else _MOST_TARGETS]
     ):
         title = "Predicted against actual" + ("" if result.columns == ("0",) else f": {column}")
         name = f"predicted.{column}" if at else "predicted"
-        found[name] = charts.agreement(answers.truth[:, at], values[:, at], title=title)
+        found[name] = charts.agreement(truth[:, at], values[:, at], title=title)
     return found
 
 

@@ -82,9 +82,9 @@ def headline(result: Summary, autoencodes: bool) -> str:
         )
         error = f"a {words} of {number(result.metrics[name])}"
         return f"Forecasts with {error} on {examples}, against {number(baseline[name])} for {trivial}."
-    if isinstance(result, RegressionEvaluation) and _several_targets(result, autoencodes):
-        each = f"a mean R² of {number(result.r2)}"
-        return f"Predicts {len(result.columns):,} targets with {each} on {examples}, against 0 for {trivial}."
+    if isinstance(result, RegressionEvaluation) and findings.has_several_targets(result, autoencodes):
+        each = f"a mean R² of {number(result.r2)} on {examples}, against {number(_trivial_r2(result))}"
+        return f"Predicts {len(result.columns):,} targets with {each} for {trivial}."
     if isinstance(result, RegressionEvaluation):
         verb = "Rebuilds its input with" if autoencodes else "Predicts with"
         error = f"a typical error (RMSE) of {number(result.rmse)}"
@@ -94,9 +94,10 @@ def headline(result: Summary, autoencodes: bool) -> str:
     return f"{right} on {share} of {examples}, against {percent(baseline['accuracy'])} for {trivial}."
 
 
-def _several_targets(result: RegressionEvaluation, autoencodes: bool) -> bool:
-    """Unlike the columns of an array, those that have names may be in different units."""
-    return len(result.columns) > 1 and result.columns[0] != "0" and not autoencodes
+def _trivial_r2(result: Summary) -> float | None:
+    """The mean's own R² is 0, but for rounding and its sign."""
+    r2: float | None = result.metrics["baseline"]["r2"]
+    return None if r2 is None else round(r2, 9) + 0
 
 
 def result_figures(result: Summary, autoencodes: bool) -> list[Figure]:
@@ -112,14 +113,13 @@ def result_figures(result: Summary, autoencodes: bool) -> list[Figure]:
     }
     if isinstance(result, ForecastEvaluation):
         labels = {name: labels[name] for name in ("mase", "mae", "rmse")}
-    elif isinstance(result, RegressionEvaluation) and _several_targets(result, autoencodes):
+    elif findings.has_several_targets(result, autoencodes):
         labels = {"r2": "R²"}
     for name, label in labels.items():
         if metrics.get(name) is not None and not (autoencodes and name == "r2"):
             say, trivial = percent if name.endswith("accuracy") else number, metrics["baseline"].get(name)
             value = figure(metrics[name]) if name == "roc_auc" else say(metrics[name])
-            if name == "r2" and trivial is not None:
-                trivial = round(trivial, 9) + 0  # The mean's own R² is 0, but for rounding and its sign.
+            trivial = _trivial_r2(result) if name == "r2" else trivial
             figures.append(Figure(label, value, "" if trivial is None else f"baseline {say(trivial)}"))
     if isinstance(result, RegressionEvaluation) and (interval := result.interval):
         label = f"In the {100 * interval['level']:g}% interval"
