@@ -2,7 +2,13 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance, roc_auc_score
+from sklearn.metrics import (
+    balanced_accuracy_score,
+    f1_score,
+    mean_pinball_loss,
+    mean_tweedie_deviance,
+    roc_auc_score,
+)
 
 import lamella as lm
 from lamella.cli import main
@@ -191,3 +197,61 @@ def test_a_rule_for_the_threshold_serves_the_class_that_says_yes():
     table = {"x": x, "y": np.where(x > 0.5, "Ja", "Nein")}
     result = lm.workflows.train(table, target="y", epochs=1, threshold="recall=0.9")
     assert result.metrics["positive"] == result.network.blueprint.outputs[0].positive == "Ja"
+
+
+def test_balanced_class_weights_allow_for_the_rows_weights():
+    rows = faults(1500, 0)
+    rows["w"] = 1 / rows.groupby("fault")["heat"].transform("size")  # These balance the classes already.
+    result = train(rows, target="fault", weights="w", class_weights="balanced", **QUICK)
+    assert result.metrics["threshold"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_class_weights_show_wherever_the_model_is_described():
+    rows = faults(600, 0, kinds=2)
+    result = train(rows, target="fault", class_weights={"worn": 30}, **QUICK)
+    net, found = result.network, predict(result.network, rows[:40])
+    assert "worn" in found["prediction"][found["p(no)"] > 0.5]
+    assert lm.workflows.explain(net, rows[:40])["class"].tolist() == found["prediction"].tolist()
+    assert any("class weights" in note for note in result.evaluation.notes)
+    assert "by the class weights 'no'=1, 'worn'=30, 'yes'=1" in repr(lm.workflows.inspect(net))
+    assert lm.workflows.drift(net, rows).predictions.detail.startswith("the likeliest class is")
+
+
+def test_a_stored_score_says_if_its_threshold_was_another():
+    net = train(faults(300, 0), target="fault", threshold=0.2, **QUICK).network
+    assert "That is" not in repr(lm.workflows.inspect(net))
+    net.set_threshold(0.9)
+    assert "That is at a threshold of 0.2." in repr(lm.workflows.inspect(net))
+
+
+def test_folds_without_the_rare_class_do_not_inflate_the_averages():
+    rows = faults(100, 0).assign(fault=["yes"] * 2 + ["no"] * 98)
+    result = lm.workflows.cross_validate(rows, 5, target="fault", **QUICK)
+    actual, given = (
+        [fold.classes[at] for fold in result.folds for at in getattr(fold, name)]
+        for name in ("actual", "predicted")
+    )
+    metrics = result.metrics
+    assert metrics["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(actual, given))
+    assert metrics["f1"] == pytest.approx(f1_score(actual, given, average="macro"))
+    assert metrics["baseline"]["balanced_accuracy"] == 0.5 and metrics["deviation"]["f1"] is None
+    assert "Some folds lack a class" in repr(result)
+
+
+def test_folds_of_one_row_have_no_perfect_baseline():
+    rows, spec = faults(6, 0).drop(columns="fault"), {"layers": [{"type": "output", "loss": "mse"}]}
+    result = lm.workflows.cross_validate(rows, 6, target="wear", spec=spec, threads=1)
+    assert result.metrics["baseline"]["rmse"] is None and result.metrics["rmse"] > 0
+
+
+def test_too_few_rows_for_the_false_alarms_are_told():
+    x = faults(200, 0).drop(columns="fault")
+    net = lm.Network(
+        [lm.Dense(1), lm.Output(2, loss="mse", activation="identity")], preprocess=lm.Standardize()
+    )
+    net.fit(x, x, epochs=1)
+    with pytest.warns(
+        lm.LamellaWarning, match="about 1 in 201 ordinary examples. A share of 0.001 needs 999"
+    ):
+        net = lm.workflows.with_anomaly_threshold(net, x, 0.001)
+    assert lm.workflows.find_anomalies(net, x[:1].assign(wear=50)).worst_column.tolist() == ["wear"]

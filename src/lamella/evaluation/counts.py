@@ -1,6 +1,7 @@
 """Precision, recall and F1, which single-label and multi-label evaluations count alike."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +96,30 @@ class ClassCounts(Summary):
         columns = (self.class_precision, self.class_recall, self.class_f1, self.class_examples)
         body = [[str(self.classes[index]), *(column[index].item() for column in columns)] for index in shown]
         return Table(title, [["", "Precision", "Recall", "F1", "Examples"], *body])
+
+
+def pooled_averages(parts: Sequence[ClassCounts]) -> tuple[dict[str, float], dict[str, float]]:
+    """The averages over classes, and the baseline's, from the counts of all parts together.
+
+    Empty if every part has every class, since each part's own averages are then sound.
+    """
+    occurring = [{part.classes[at] for at in np.flatnonzero(part._tally.actual)} for part in parts]
+    if all(own == occurring[0] for own in occurring):
+        return {}, {}
+    classes = tuple(dict.fromkeys(label for part in parts for label in part.classes))
+    places, sums = {label: at for at, label in enumerate(classes)}, np.zeros((3, len(classes)))
+    for part in parts:
+        sums[:, [places[label] for label in part.classes]] += part._tally
+    metrics = replace(parts[0], classes=classes, _tally=Tally(*sums)).metrics
+    own, trivial = (
+        {
+            name: figures[name]
+            for name in ("balanced_accuracy", "precision", "recall", "f1")
+            if name in figures
+        }
+        for figures in (metrics, metrics["baseline"])
+    )
+    return own, trivial
 
 
 def share(part: NDArray[Any], whole: NDArray[Any]) -> Floats:

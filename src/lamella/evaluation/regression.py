@@ -14,6 +14,8 @@ from lamella.evaluation.summary import SHOWN_ROWS, Summary, Table, figure, finit
 from lamella.evaluation.weights import Weights, checked_weights, total, weights_at, weights_note
 from lamella.labels import column_names, counted
 
+MEAN = "always answering the mean"
+
 _TITLES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "mse": "MSE"}
 _BLOCK = 1 << 20
 
@@ -86,7 +88,7 @@ class RegressionEvaluation(Summary):
         mean = np.where(counting.min(axis=0) == counting.max(axis=0), counting[0], mean)
         variance, deviation = _errors(truth, np.broadcast_to(mean, truth.shape), each)
         mse, mae = _errors(truth, _like(given, names, predicted, "predictions").reshape(truth.shape), each)
-        strategy, trivial = "always answering the mean", (variance, deviation)
+        strategy, trivial = MEAN, (variance, deviation)
         if baseline is not None:
             strategy = baseline_name
             trivial = _errors(

@@ -26,6 +26,10 @@ from lamella.nn.record import InputPort, OutputPort
 Compared = dict[tuple[str, str], NDArray[Any]]
 """By head, (answers, ...) arrays: "actual", "predicted", any "weights", and for a forecast its `parts_of`."""
 
+_WEIGHED = (
+    "The model has class weights: it predicts the class whose probability times its weight is the greatest."
+)
+
 
 def predictions(model: Model, examples: Examples, feeds: Feeds) -> dict[str, Any]:
     """For each output: classes, 0 or 1 for each label, or numbers in their own units.
@@ -165,6 +169,7 @@ def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
             actual, predicted, meant.classes, threshold=_threshold(meant), weights=weights
         )
     if meant.classes is not None:
+        weighed = () if meant.class_weights is None else (_WEIGHED,)
         return Evaluation.from_probabilities(
             actual,
             predicted,
@@ -173,7 +178,7 @@ def _summary(model: Model, port: OutputPort, found: Compared) -> Summary:
             threshold=meant.threshold,
             class_weights=meant.class_weights,
             weights=weights,
-        )
+        ).with_notes(*weighed)
     scores = _of_numbers(source, meant, target, found, weights)
     if (port.name, "lower") in found and (intervals := Intervals.of(model)):
         ends = found[port.name, "lower"], found[port.name, "upper"]

@@ -12,7 +12,7 @@ from lamella.data.dataset import Dataset
 from lamella.data.sources.origin import Data
 from lamella.data.store import spans
 from lamella.engines import EngineChoice
-from lamella.errors import SpecError
+from lamella.errors import SpecError, warn
 from lamella.network import Network
 from lamella.nn.encoding import Encoding
 from lamella.nn.preprocessing import MinMax, Rescale
@@ -107,6 +107,12 @@ def set_anomaly_threshold(network: Network, ordinary: list[Dataset], false_alarm
     """The same in place. The first of the `ordinary` sets is the one that was held out."""
     errors = np.sort(_measure(network, ordinary[0], ())[0])
     rank = min(math.ceil((len(errors) + 1) * (1 - false_alarms)), len(errors))
+    if false_alarms < FALSE_ALARMS and false_alarms * (len(errors) + 1) < 1:
+        warn(
+            f"Expect false alarms for about 1 in {len(errors) + 1:,} ordinary examples. A share of "
+            f"{false_alarms:g} needs {math.ceil(1 / false_alarms) - 1:,} held-out examples, and there are "
+            f"{len(errors):,}."
+        )
     bounds = _bounds(network.blueprint.inputs[0], ordinary)
     remember(network, AnomalyThreshold(float(errors[rank - 1]), len(errors), network.step, bounds))
 
@@ -236,4 +242,6 @@ def _names(port: InputPort, worst: NDArray[Any]) -> NDArray[np.str_]:
     if _by_place(port):
         places = zip(*np.divmod(worst, port.shape[1] or 1), strict=True)
         return np.array([f"pixel ({down}, {across})" for down, across in places])
+    if port.columns and len(port.columns) == _width(port):
+        return np.take(port.columns, worst)
     return np.char.add("column ", worst.astype(str))

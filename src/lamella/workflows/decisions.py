@@ -27,8 +27,13 @@ def class_weights_for(given: ClassWeights, train: Dataset) -> dict[Label, float]
     """Each class's weight, if the examples have one label each. Otherwise the weights are left to `fit`."""
     if given is None or not train.classes or (y := labels_of(train)) is None:
         return None
-    counts = np.zeros(len(train.classes))
-    for label, count in zip(y.labels.tolist(), y.counts().tolist(), strict=True):
+    counts, sizes = np.zeros(len(train.classes)), y.counts()
+    if (
+        train.weights is not None
+    ):  # The probabilities follow the weighted shares, so those are to be balanced.
+        totals = np.bincount(np.asarray(y.codes).ravel(), train.weights, len(sizes))
+        sizes = np.where(totals > 0, totals / (train.weights.mean() or 1), sizes)
+    for label, count in zip(y.labels.tolist(), sizes.tolist(), strict=True):
         if count:
             counts[position_of(label, train.classes)] = count
     weights = weights_by_class(train.classes, counts, given)

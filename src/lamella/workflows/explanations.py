@@ -89,7 +89,7 @@ def explain(
         row: Explain only this example, counting from 1. Warnings on the values of others are left out,
             unless examples span several rows, as sequences and series do.
         output: The class to explain, or the name or number of one of several answers. By default the positive or
-            likeliest class, or the first answer.
+            predicted class, or the first answer.
         effort: Work this many times as long, for shares that are nearer the exact ones.
         background: Typical data. By default the summary of its training data that the model keeps.
     """

@@ -12,6 +12,8 @@ from lamella.data.audit import duplicates_across
 from lamella.data.sources.origin import Data
 from lamella.data.splits import Splitter
 from lamella.evaluation import Summary
+from lamella.evaluation.counts import ClassCounts, pooled_averages
+from lamella.evaluation.regression import MEAN
 from lamella.evaluation.summary import figure, finite
 from lamella.evaluation.weights import WEIGHTED
 from lamella.model.memo import remembering
@@ -29,6 +31,7 @@ _SHOWN = {
     "mae": "MAE",
     "mase": "MASE",
 }
+_POOLED = "Some folds lack a class, so the averages over classes are of all the folds' answers together."
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,13 +50,22 @@ class CrossValidation:
     def metrics(self) -> dict[str, Any]:
         """Each figure's mean over the folds, with the baseline's and the standard `deviation` beside them."""
         every = [fold.metrics for fold in self.folds]
-        baselines = [metrics["baseline"] for metrics in every]
+        baselines, (pooled, trivial) = [metrics["baseline"] for metrics in every], self._pooled()
+        strategy = " or ".join(dict.fromkeys(baseline["strategy"] for baseline in baselines))
+        baseline = _across(baselines, np.mean) | trivial
+        if strategy == MEAN and any(fold.examples == 1 for fold in self.folds):
+            baseline = dict.fromkeys(baseline)  # The mean of one row is its answer.
         return {
             **_across(every, np.mean),
+            **pooled,
             "examples": sum(fold.examples for fold in self.folds),
-            "baseline": {"strategy": baselines[0]["strategy"], **_across(baselines, np.mean)},
-            "deviation": _across(every, lambda values: np.std(values, ddof=1)),
+            "baseline": {"strategy": strategy, **baseline},
+            "deviation": _across(every, lambda values: np.std(values, ddof=1)) | dict.fromkeys(pooled),
         }
+
+    def _pooled(self) -> tuple[dict[str, float], dict[str, float]]:
+        """A fold without the rare class would score as if that were always found."""
+        return pooled_averages([fold for fold in self.folds if isinstance(fold, ClassCounts)])
 
     def to_mapping(self) -> dict[str, Any]:
         """As plain data, which is valid JSON."""
@@ -76,6 +88,8 @@ class CrossValidation:
         title = f"Cross-validation: {len(self.folds)} folds, {metrics['examples']:,} examples"
         if any(fold.weights is not None for fold in self.folds):
             lines += ["", WEIGHTED]
+        if self._pooled()[0]:
+            lines += ["", _POOLED]
         return "\n".join([title, *lines, *(["", textwrap.fill(note, 100)] if self.duplicates else [])])
 
 
@@ -94,7 +108,8 @@ def cross_validate(
 
     Categories, filled-in values, scales and thresholds are fitted anew each time, so nothing leaks. Classes
     keep their proportions, groups stay whole, and data in order of time is only scored on rows later than
-    those trained on.
+    those trained on. If some folds lack a class, balanced accuracy and the macro averages are of all the
+    folds' answers together, and have no deviation.
 
     >>> import lamella as lm
     >>> result = lm.workflows.cross_validate("iris", 3, model="mlp")

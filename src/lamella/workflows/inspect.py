@@ -32,6 +32,7 @@ class Inspection:
             **(self._facts(0) if len(inputs) == 1 else {"inputs": inputs}),
             "positive": output and output.positive,
             "threshold": output and output.threshold,
+            "class_weights": output and output.class_weights and list(output.class_weights),
             "anomaly_threshold": anomalies.error if anomalies and anomalies.step == network.step else None,
             "layers": [row._asdict() for row in summary.layers],
             "parameters": summary.parameters,
@@ -51,13 +52,16 @@ class Inspection:
                 facts_text(port.schema, found["task"], found["classes"], _MOST_NAMED),
             ]
         cut, limit = plain["threshold"], plain["anomaly_threshold"]
+        pairs = zip(self.network.classes or (), plain["class_weights"] or (), strict=False)
+        weights = [f"{label!r}={weight:.4g}" for label, weight in pairs]
         lines = {
             "Positive": None
             if plain["positive"] is None
             else repr(plain["positive"]) + ("" if cut is None else f", from a probability of {cut:.4g}"),
+            "Decides": weights and f"by the class weights {', '.join(weights)}",
             "Anomalies": None if limit is None else f"a reconstruction error above {limit:.4g}",
             "Trained": origin and f"on {origin.examples:,} examples",
-            "Score": origin and origin.score,
+            "Score": origin and origin.score + _other_threshold(origin.metrics.get("threshold"), cut),
         }
         text = "\n".join(filter(None, [*parts, headed(lines)]))
         return f"{text}\n\n{self.network.summary()}"
@@ -74,6 +78,13 @@ class Inspection:
         """Its scores are another model's once the network has trained on."""
         origin = recall(self.network, Origin)
         return origin if origin and origin.step == self.network.step else None
+
+
+def _other_threshold(scored: float | None, now: float | None) -> str:
+    """The threshold may have been set anew since the model was scored."""
+    if scored == now:
+        return ""
+    return " That is without a threshold." if scored is None else f" That is at a threshold of {scored:.4g}."
 
 
 def inspect(network: Network) -> Inspection:

@@ -102,7 +102,7 @@ class Explainer:
                 yield self._one(batch, row, answers, self._place if place is None else place)
 
     def _one(self, data: Dataset, row: int, answers: Reals, chosen: int | None) -> Explanation:
-        place = int(answers.argmax()) if chosen is None else chosen
+        place = int((answers * (self._meaning.class_weights or 1)).argmax()) if chosen is None else chosen
         parts, words = self._parts(data, row), self._words(data, row)
         differs, size = parts.differs(), parts.x.size + (words.size if words else 0)
         first_word = differs.shape[1]
@@ -214,7 +214,7 @@ class Explainer:
         return data
 
     def _chosen(self, output: Label | None, count: int) -> int | None:
-        """The position of the answer to explain. None is each example's likeliest class."""
+        """The position of the answer to explain. None is each example's predicted class, or likeliest label."""
         meaning = self._meaning
         if output is not None:
             numbers = list(map(str, range(1, count + 1)))
