@@ -94,5 +94,6 @@ def test_a_base_that_is_called_without_training_keeps_its_statistics(version, re
     stored = "layers/functional/layers/batch_normalization/vars"
     weights = {f"{stored}/{at}": np.full(4, value, "f4") for at, value in enumerate([1, 0, 0, 1])}
     net = opened(tmp_path, model([base, dense("y", "linear", "base")], ["y"]), weights, version, loss="mse")
+    net.unfreeze()
     assert (first_loss(net, X, X @ WEIGHT) < 1e-9) == rests
     assert net.params["norm.mean"].any() != rests

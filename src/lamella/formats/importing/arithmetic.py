@@ -108,7 +108,7 @@ def leaking(net: Builder, x: Tensor, slope: Array) -> Tensor:
 
 
 def combined(net: Builder, function: Pairing, a: Operand, b: Operand, *, frozen: bool = False) -> Tensor:
-    """A function of two operands that broadcast, at least one a tensor. An array is trained unless `frozen`."""
+    """A function of two operands that broadcast, at least one a tensor. An array is a constant if `frozen`."""
     try:
         shape = np.broadcast_shapes(a.shape, b.shape)
     except ValueError:
@@ -202,11 +202,11 @@ def _with_array(
     factors = tuple(itertools.chain(*(x.axes[axis] for axis in order)))
     if function in ("add", "multiply") and tensor.is_last(x, factors) and len(values) == x.held[-1]:
         if function == "add":
-            return applied(net, x, layers.LearnedScale(weight=False, frozen=frozen), bias=values)
-        return applied(net, x, layers.LearnedScale(frozen=frozen), weight=values, bias=np.zeros_like(values))
+            return applied(net, x, layers.LearnedScale(weight=False, fixed=frozen), bias=values)
+        return applied(net, x, layers.LearnedScale(fixed=frozen), weight=values, bias=np.zeros_like(values))
     if function == "add" and (placed := _with_positions(net, x, values, factors)):
         return placed
-    node = net.append(layers.LearnedArray((len(values),), frozen=frozen), x.node, values=values)
+    node = net.append(layers.LearnedArray((len(values),), fixed=frozen), x.node, values=values)
     held = tensor.view(node, (), tuple(array.shape[axis] for axis in order)).axes[1:]
     other = Tensor(node, tuple(held[order.index(axis)] if axis in wide else () for axis in range(x.ndim)))
     return _paired(net, function, *((other, x) if first else (x, other)), lead=x)

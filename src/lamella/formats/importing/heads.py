@@ -147,7 +147,11 @@ def _merged(first: Built, second: Built) -> Built | None:
         layer = a.replace(sequences=False)
     elif type(a) in _WITH_BIAS and is_plain and isinstance(b, layers.ScaleShift) and _is_lone_bias(first, b):
         layer, params = a.replace(bias=0.0), {"bias": np.array([b.offset])}
-    elif not isinstance(b, layers.LearnedScale) or not is_plain or a.frozen != b.frozen:
+    elif (
+        not isinstance(b, layers.LearnedScale)
+        or not is_plain
+        or (a.frozen, getattr(a, "fixed", False)) != (b.frozen, b.fixed)
+    ):
         return None
     elif type(a) in _WITH_BIAS and not b.weight:
         layer, params = a.replace(bias=0.0), {"bias": first.params.get("bias", 0.0) + second.params["bias"]}

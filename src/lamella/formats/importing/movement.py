@@ -254,10 +254,8 @@ def stored(
     batch = [axis for axis in range(array.ndim) if axis not in order]
     one = array.transpose(*batch, *order)[(0,) * len(batch)]
     net.afford(one.shape)
-    frozen = one.dtype.kind != "f" or not net.is_learned(beside.node)
-    node = net.append(
-        layers.LearnedArray((one.size,), frozen=frozen), beside.node, values=finite(one).ravel()
-    )
+    fixed = one.dtype.kind != "f" or not net.is_learned(beside.node)
+    node = net.append(layers.LearnedArray((one.size,), fixed=fixed), beside.node, values=finite(one).ravel())
     held = tensor.view(node, (), one.shape).axes[1:]
     return Tensor(
         node, tuple(held[order.index(at)] if at in order else beside.rows for at in range(array.ndim))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
+from msgspec.structs import force_setattr
+
 from lamella.errors import SpecError
 from lamella.graph.functions import ACTIVATIONS
 from lamella.graph.value import Value
@@ -99,6 +101,19 @@ class Layer(Settings, kw_only=True):
         if len(inputs) != 1:
             raise SpecError(f"it reads one layer, not {len(inputs)}. Join them with Concat or Add first.")
         return self.lower(inputs[0], scope)
+
+
+class ArrayLayer(Layer, kw_only=True):
+    """A layer whose parameters may be an imported model's constants, such as the means that it subtracts."""
+
+    abstract: ClassVar[bool] = True
+
+    fixed: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fixed:  # Whatever thaws a layer does so by making a copy, which comes through here.
+            force_setattr(self, "frozen", True)
 
 
 class ImageLayer(Layer):

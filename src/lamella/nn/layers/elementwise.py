@@ -8,7 +8,7 @@ from lamella.graph import ops
 from lamella.graph.functions import SELU_ALPHA, SELU_SCALE
 from lamella.graph.value import Value
 from lamella.nn.initializers import Constant, Initializer
-from lamella.nn.layers.base import Layer
+from lamella.nn.layers.base import ArrayLayer, Layer
 from lamella.nn.scope import Scope
 from lamella.nn.settings import Whole
 
@@ -80,12 +80,13 @@ class ScaleShift(Layer):
         return x * self.factor + self.offset
 
 
-class LearnedScale(Layer, kw_only=True):
+class LearnedScale(ArrayLayer, kw_only=True):
     """`x * weight + bias`, with a learned pair for each channel. It keeps the shape, (..., channels).
 
     Args:
         weight: If False, there is only the bias.
         bias: If False, there is only the weight.
+        fixed: They are constants, as an imported model's are. The layer is frozen, and no `unfreeze` thaws it.
 
     Parameters: weight (channels,), which starts at 1 unless the layer has an `init`; bias (channels,).
     """

@@ -4,18 +4,19 @@ import math
 
 from lamella.graph import compose, ops
 from lamella.graph.value import Value
-from lamella.nn.layers.base import Layer
+from lamella.nn.layers.base import ArrayLayer, Layer
 from lamella.nn.scope import Scope
 from lamella.nn.settings import Positive, Share
 
 
-class BatchNorm(Layer):
+class BatchNorm(ArrayLayer):
     """Batch normalisation: standardise each channel over the batch. It keeps the shape, (..., channels).
 
     Args:
         decay: How much of the running mean and variance each training step keeps.
         eps: Added to the variance before its root is taken.
         activation: The activation that is applied to the result, such as "relu", "tanh" or "identity".
+        fixed: Its parameters and statistics are constants. The layer is frozen, and no `unfreeze` thaws it.
 
     Training uses the batch's mean and biased variance. The running ones are used otherwise, when the layer is
     frozen, and for a batch of one value.

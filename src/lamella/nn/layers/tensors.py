@@ -10,7 +10,7 @@ import numpy as np
 from lamella.errors import ShapeError
 from lamella.graph import compose, ops
 from lamella.graph.value import Value
-from lamella.nn.layers.base import Layer, SequenceLayer
+from lamella.nn.layers.base import ArrayLayer, Layer, SequenceLayer
 from lamella.nn.layers.convolution import Conv2D
 from lamella.nn.layers.shaping import shaped
 from lamella.nn.scope import Scope
@@ -82,11 +82,12 @@ class Broadcast(Layer):
         return ops.binary(self.function, a, _ones_past_the_end(b) if self.function == "divide" else b)
 
 
-class LearnedArray(Layer):
+class LearnedArray(ArrayLayer):
     """The same learned array for every example, whatever its input is.
 
     Args:
         shape: Its one to three sizes. Two axes mean a sequence.
+        fixed: Its values are constants, as an imported model's are. The layer is frozen, and no `unfreeze` thaws it.
 
     Parameter: values, of that shape.
     """

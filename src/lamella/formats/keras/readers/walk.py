@@ -205,7 +205,7 @@ def _at_rest(layer: layers.Layer) -> layers.Layer:
         return layer.replace(layers=list(map(_at_rest, layer.layers)))
     if isinstance(layer, layers.Dropout):
         return layer.replace(rate=0.0)
-    return layer.replace(frozen=True) if isinstance(layer, layers.BatchNorm) else layer
+    return layer.replace(fixed=True) if isinstance(layer, layers.BatchNorm) else layer
 
 
 def _results(step: Step) -> list[Any]:
