@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from onnx_graphs import Graph
 from PIL import Image
 
 import lamella as lm
@@ -135,6 +136,7 @@ PROSE = [f"this is the {word} story of row {row}" for row, word in enumerate(LAB
 FOR_TEXT = 'layers = [{type = "embedding", vocabulary = 50, units = 4}, "global_avg_pool", "output"]'
 # UTF-8 for longer than its encoding is judged by.
 MIXED_UP = {f"d/{'ab'[n % 2]}/{n}.txt": "a café ".encode() * 10_000 + b"caf\xe9" for n in range(6)}
+(SQUARE := Graph("n", 2)).MatMul("x", np.eye(2))
 
 # fmt: off
 CASES = [
@@ -214,6 +216,11 @@ CASES = [
          lambda r: r.json["metrics"]["threshold"] == 0.25, "0.25"),
     Case("train again and leave it out with", table(c=LABEL), TABLE, lambda r: "c" not in r.kinds, "c"),
     Case("leave them out with", table(c=C, label=A + 2 * B), TABLE, lambda r: list(r.kinds) == ["c"], "a,b"),
+    Case("Name them in their order", {"t.csv": table(label=(LABEL == "up") * 1), "u.csv": table()},
+         "evaluate m.lamella u.csv --json", lambda r: r.json["confusion"][1][1] > r.json["confusion"][1][0], "down,up",
+         first=TABLE.replace("--epochs 1", "--epochs 30")),
+    Case("Say what it does with", {"t.csv": table(), "e.onnx": SQUARE.model().SerializeToString()},
+         f"train t.csv {USUAL} --from e.onnx", lambda r: r.json["data"]["task"] == "autoencode"),
     # Splits
     Case("If new rows will have new values", SUBJECTS, TABLE, lambda r: r.group == "c" and "c" not in r.kinds),
     Case("if they will have these again", SUBJECTS, TABLE, lambda r: not r.group and r.kinds["c"] == "category"),
@@ -283,6 +290,7 @@ NEED_MORE = (
     "it needs a token", "does not answer to the name", "is busy", "give some typical data", "To build on its layers",
     "Train a new one, without --from", "the network and its columns are those of",
     "Another run is training", "Starting afresh", "Make room", "or fewer pictures", "Train one with",
+    "To train a classifier on it",
 )  # fmt: skip
 
 

@@ -233,3 +233,11 @@ def test_several_folders_that_are_named_for_numbers(tmp_path):
     both = prepare([tmp_path / "a", tmp_path / "b"], start_from=old).examples
     assert both.classes is None
     np.testing.assert_array_equal(both.y, np.repeat([0, 1, 2, 1, 2, 3], 4))
+
+
+def test_a_model_of_a_table_without_a_header_takes_the_names_of_the_next(tmp_path):
+    orders(200, 0).to_csv(tmp_path / "bare.csv", header=False, index=False)
+    old, later = train(tmp_path / "bare.csv", epochs=2, threads=1).network, orders(120, 1)
+    new = train(later, start_from=old, epochs=1, threads=1).network
+    np.testing.assert_array_equal(new.output(later[later.columns[::-1]]), new.output(later))
+    assert new.blueprint.inputs[0].schema.target == "outcome"

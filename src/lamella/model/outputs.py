@@ -12,12 +12,12 @@ from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, ShapeError, SpecError
 from lamella.labels import affirmed, distinct, listed
+from lamella.model.agreement import has_given_weights, in_order_of_outputs
 from lamella.model.examples import Examples
 from lamella.model.heads import Answer
 from lamella.model.numbers import as_numbers
 from lamella.model.state import Model
 from lamella.nn.encoding import Scaling, reciprocal
-from lamella.nn.layers import Output
 from lamella.nn.record import Blueprint, OutputPort
 from lamella.nn.spec import Label
 
@@ -45,7 +45,7 @@ def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
         if not head.picks_one and not declared and examples.reproduces_input(key):
             port, width = _reconstruction(model.sketched, answer, examples, feeds)
         else:
-            port, width = _port(model, answer, examples, declared)
+            port, width = _port(model, answer, examples, feeds, declared)
         ports.append(port)
         if answer.width is None:
             sized[key] = head.replace(units=width)
@@ -95,7 +95,7 @@ def _reconstruction(model: Model, answer: Answer, examples: Examples, feeds: Fee
 
 
 def _port(
-    model: Model, answer: Answer, examples: Examples, declared: Classes | None
+    model: Model, answer: Answer, examples: Examples, feeds: Feeds, declared: Classes | None
 ) -> tuple[OutputPort, int]:
     """The port for a head with targets of its own, and how many values the head has to give."""
     y, data = answer.targets(examples), examples.first
@@ -128,6 +128,7 @@ def _port(
         one_will_do = answer.head.loss == "binary_cross_entropy" and len(classes) == 2
         width = answer.width or (1 if one_will_do else len(classes))
         _check_class_count(answer, classes, width)
+        classes = declared or in_order_of_outputs(model, answer, examples, feeds, classes)
     else:
         classes = declared or known or names or tuple(range(width))
         if len(classes) != width:
@@ -144,7 +145,7 @@ def _scales(model: Model, answer: Answer, data: Dataset, y: NDArray[Any]) -> boo
     if data.schema and data.schema.features:
         return True
     # Weights that were given already answer in the targets' own units.
-    given = any(name.startswith(f"{answer.key}.") or not isinstance(head, Output) for name in model.settled)
+    given = has_given_weights(model, answer)
     prepared = any(port.columns or (port.encoding and port.encoding.scaling) for port in blueprint.inputs)
     return (
         prepared and not given and bool(np.sqrt(np.square(y, dtype=float).mean(axis=0)).max() > _FAR_FROM_ONE)

@@ -12,7 +12,7 @@ from lamella.data.dataset import Dataset, changed, last_of_each_series, noted
 from lamella.data.encoders import Schema
 from lamella.data.encoders.base import Bare, Encoded
 from lamella.data.notices import Notices
-from lamella.data.options import Reading
+from lamella.data.options import ColumnKey, Reading
 from lamella.data.sources.origin import Data, Origin, locate
 from lamella.errors import DataError, ModelFileError, warn
 from lamella.model.ranges import RangeCheck
@@ -22,11 +22,27 @@ from lamella.nn.record import Blueprint, InputPort
 def read_for(blueprint: Blueprint, port: InputPort, origin: Origin, reading: Reading) -> Encoded:
     """All the examples, with every notice among theirs."""
     bare = _bare(blueprint, port)
-    data, names = readers.read_as(_schema(port, bare, origin), origin, reading, bare.classes or ())
-    data, check = _as_trained(data, port, origin), RangeCheck(port)
+    schema, said = _schema(port, bare, origin), tuple[str, ...]()
+    if reading.targets and port.schema is None:
+        schema, said = named_schema(blueprint, port, origin, reading)
+    data, names = readers.read_as(schema, origin, reading, bare.classes or ())
+    data, check = _as_trained(noted(data, *said), port, origin), RangeCheck(port)
     if not data.vetted:
         check.add(data)
     return Encoded(changed(noted(data, *check.notices()), vetted=True), names)
+
+
+def named_schema(
+    blueprint: Blueprint, port: InputPort, origin: Origin, reading: Reading, target: ColumnKey | None = None
+) -> tuple[Schema | None, tuple[str, ...]]:
+    """The schema for data with targets, under the names that a table gives its columns; and notices."""
+    bare = _bare(blueprint, port)
+    schema, kind = _schema(port, bare, origin), readers.kind_of(origin)
+    if schema is None or schema.form != "table" or kind is not type(schema):
+        return schema, ()
+    from lamella.data.tables.naming import named  # It would slow `import lamella`.
+
+    return named(schema, origin, reading, target, learns_labels=not (blueprint.outputs or bare.classes))
 
 
 def encode_for(

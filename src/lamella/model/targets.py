@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lamella.data.unnamed import naming_advice
 from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, SpecError
 from lamella.labels import distinct, listed, position_of, positions_among
@@ -67,7 +68,7 @@ def _target(
     port: OutputPort, answer: Answer, y: NDArray[Any], labels: tuple[Label, ...] | None
 ) -> NDArray[Any]:
     if port.classes and port.task == "classes" and y.shape[-1] == 1:
-        return _class_numbers(port.classes, answer, y, labels)
+        return class_numbers(port.classes, answer, y, labels)
     real = answer.real(y)
     if answer.head.takes_probabilities:
         _check_probabilities(answer, real, add_up=port.task == "classes")
@@ -81,16 +82,18 @@ def _target(
     return real if port.scaling is None else as_feed(port.scaling.apply(real))
 
 
-def _class_numbers(
+def class_numbers(
     classes: tuple[Label, ...], answer: Answer, y: NDArray[Any], labels: tuple[Label, ...] | None
 ) -> NDArray[Any]:
+    """The position of each of the arranged labels among the classes."""
     found, codes = distinct(answer.present(y), "labels")
     found = found if labels is None else tuple(labels[int(code)] for code in found)
     extended, positions = positions_among(found, classes, "labels")
     if len(extended) > len(classes):
+        advice = naming_advice(classes, found) or "The first fit fixes them, so name them all in classes=."
         raise DataError(
             f"y has the label {extended[len(classes)]!r}, which is not among the network's classes: "
-            f"{listed(classes)}. The first fit fixes them, so name them all in classes=."
+            f"{listed(classes)}. {advice}"
         )
     codes = positions.astype(np.uint8 if len(classes) <= 256 else np.float32)[codes]
     if answer.lengths is None:

@@ -13,13 +13,15 @@ from lamella.data import reading as readers
 from lamella.data.audit import training_share
 from lamella.data.chunks import recoded
 from lamella.data.dataset import Dataset, changed, labels_of, noted
-from lamella.data.options import OF_FILES, Reading
+from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.sources.origin import Origin, locate
+from lamella.data.unnamed import naming_advice
 from lamella.errors import DataError, LamellaError, SpecError, gathered_warnings
 from lamella.evaluation import Summary
 from lamella.fitting.growing import grown, old_places, widened_port
 from lamella.fitting.members import members_of
 from lamella.fitting.plan import Plan, Spec
+from lamella.formats.importing.describing import scaling_is_unstated
 from lamella.labels import Label, listed
 from lamella.model import rates
 from lamella.model.measures import some_of
@@ -27,18 +29,18 @@ from lamella.model.portrait import PORTRAIT, Portrait
 from lamella.model.reading import read_for
 from lamella.model.resuming import PLAN, under, without_unfinished
 from lamella.network import Network, load
-from lamella.nn.record import Notes, Progress, SavedModel
+from lamella.nn.record import Notes, OutputPort, Progress, SavedModel
 from lamella.nn.schedules import BoundedSchedule, OneCycle, Schedule
 from lamella.nn.updaters import Rate
 from lamella.workflows import notes
 from lamella.workflows.anomalies import FALSE_ALARMS
+from lamella.workflows.completing import TASKS, check_trained, completed, takes_names
 from lamella.workflows.evaluate import score
 from lamella.workflows.reading import only_input
 
 if TYPE_CHECKING:
     from lamella.workflows.options import Options
 
-_TASKS = {"classes": "classify", "labels": "classify", "values": "regress", "input": "autoencode"}
 _OF_THE_NETWORK = ("spec", "model", "backbone", "fine_tune", "vectors", "loss")
 _OF_THE_COLUMNS = (
     "kinds",
@@ -64,23 +66,29 @@ class Earlier:
             raise SpecError(
                 f"--from (start_from=) is a model file or a network, not a {type(source).__name__}."
             )
-        self.network = source if isinstance(source, Network) else load(source)
         self.name = "a trained network" if isinstance(source, Network) else os.fspath(source)
-        self._port = only_input(self.network)
-        if not self.network.blueprint.outputs:
-            raise SpecError(
-                f"{self.name} does not say what it predicts. To build on its layers, use --backbone."
-            )
-        self._output = self.network.blueprint.outputs[0]
-        self._members = members_of(replace(self.network.saved(), moments={}))
+        self._adopt(source if isinstance(source, Network) else load(source))
         self._ignored: list[str] = []
+        self._target: ColumnKey | None = None
         self._lends_threshold = False
         self.notices: list[str] = []
+
+    def _adopt(self, network: Network) -> None:
+        self.network, self._port = network, only_input(network)
+        if not network.blueprint.outputs:
+            check_trained(network, self.name)
+        self._members = members_of(replace(network.saved(), moments={}))
+
+    @property
+    def _output(self) -> OutputPort:
+        """Where the model leaves it open, `read` settles it."""
+        return next(iter(self.network.blueprint.outputs), OutputPort(name="", task="values"))
 
     def settled(self, options: "Options") -> "Options":
         """With what the model says of the task and the threshold. Whatever contradicts it is refused."""
         reading, method, _ = options
-        schema, task = self._port.schema, _TASKS[self._output.task]
+        schema = self._port.schema
+        task = TASKS[self._output.task] if self.network.blueprint.outputs else reading.task
         given = [name for name in _OF_THE_NETWORK if getattr(method, name)]
         given += [name for name in _OF_THE_COLUMNS if getattr(reading, name) not in (None, {}, ())]
         self._ignored = [
@@ -91,7 +99,10 @@ class Earlier:
         given += (
             ["drop"] if used & {*reading.drop} or not all(isinstance(x, str) for x in reading.drop) else []
         )
-        given += ["target"] if reading.target not in (None, schema and schema.target) else []
+        if takes_names(self._port):
+            self._target = reading.target
+        elif reading.target not in (None, schema and schema.target):
+            given.append("target")
         given += ["task"] if reading.task not in (None, task) else []
         for name in given[:1]:
             flag = "kind" if name == "kinds" else name.replace("_", "-")
@@ -122,7 +133,9 @@ class Earlier:
         return options._replace(reading=Reading(**kept, task=task), method=method)  # type: ignore[arg-type]
 
     def for_classes(self, options: "Options", examples: Dataset) -> "Options":
-        """Without the model's threshold, if the examples bring it a third class."""
+        """With the task as `read` has settled it, and without the model's threshold if there is a third class."""
+        task = TASKS[self._output.task]
+        options = options._replace(reading=replace(options.reading, task=task))  # type: ignore[arg-type]
         if not self._lends_threshold or self._output.task != "classes" or len(examples.classes or ()) <= 2:
             return options
         self.notices[:] = [f"The threshold of {self.name} is for two classes, so the new model has none."]
@@ -130,7 +143,10 @@ class Earlier:
 
     def read(self, origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
         """The examples and any test set of their own, in the model's terms, with their new categories and classes."""
-        reading = replace(reading, task=None, targets=self._output.task != "input" or None)
+        task, reading = (
+            reading.task,
+            replace(reading, task=None, targets=reading.task != "autoencode" or None),
+        )
         first, second = origin.splits() or (origin, None)
         if origin.form in ("built-in", "idx", "arrays"):
             learned = readers.learn(origin, replace(reading, targets=None))
@@ -139,6 +155,11 @@ class Earlier:
                 None if learned[1] is None else locate(learned[1]),
                 Reading(),
             )
+        if self._port.unstated and scaling_is_unstated(self._port) and first.form != "dataset":
+            raise DataError(f"{self._port.unstated} State it with lamella convert, and go on from that file.")
+        network, said = completed(self.network, self.name, first, reading, task, self._target)
+        if network is not self.network:
+            self._adopt(network)
         blueprint, port = self.network.blueprint, self._port
         if port.schema and self._ignored:
             port = with_fields(port, schema=with_fields(port.schema, **dict.fromkeys(self._ignored)))
@@ -153,7 +174,7 @@ class Earlier:
                 readers.for_task(data, "regress", origin),
                 test and readers.for_task(test, "regress", origin),
             )
-        return self._with_classes(data, port.schema is not None), test
+        return self._with_classes(noted(data, *said), port.schema is not None), test
 
     def _check_split(self, data: Dataset, name: str) -> None:
         """A random split in place of the model's would leak, and inflate the scores."""
@@ -184,9 +205,8 @@ class Earlier:
         if old is None or present is None:
             return data
         if not {*present} & {*old}:
-            raise DataError(
-                f"The labels ({listed(present)}) are not the model's ({listed(old)}). Spell them alike."
-            )
+            advice = naming_advice(old, present) or "Spell them alike."
+            raise DataError(f"The labels ({listed(present)}) are not the model's ({listed(old)}). {advice}")
         if added_classes := tuple(label for label in present if label not in old):
             data = noted(data, f"Added to the classes: {listed(added_classes)}.")
         if absent := [label for label in old if label not in present]:

@@ -9,6 +9,7 @@ from lamella.data.audit import Leaks, duplicates_across, leaks_in, training_shar
 from lamella.data.dataset import Dataset, changed
 from lamella.data.encoders.base import Feature
 from lamella.data.sources.origin import Data, locate
+from lamella.data.unnamed import NAME_THE_OUTPUTS, naming_advice
 from lamella.errors import DataError
 from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
 from lamella.evaluation.forecasts import ForecastEvaluation
@@ -132,9 +133,12 @@ def score(network: Network, data: Dataset) -> Summary:
         try:
             data = changed(data, y=np.asarray(data.y).astype(float), classes=None)
         except ValueError as error:
+            advice = "" if network.blueprint.outputs else f" {NAME_THE_OUTPUTS}"
             raise DataError(
-                f"The model predicts numbers, and the labels are {listed(data.classes or ())}."
+                f"The model predicts numbers, and the labels are {listed(data.classes or ())}.{advice}"
             ) from error
+    elif worded and network.classes and (naming := naming_advice(network.classes, data.classes or ())):
+        raise DataError(f"The labels are {listed(data.classes or ())}. {naming}")
     evaluation: Summary = network.evaluate(data)
     port = network.blueprint.inputs[0]
     if is_autoencoder(network) and port.features and port.encoding:

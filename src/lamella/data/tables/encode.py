@@ -1,10 +1,12 @@
 """Reading a table as an earlier one was read."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from lamella.data.arrow import Cells
+from lamella.data.cells import fold, is_number, parse_number
 from lamella.data.dataset import Dataset
 from lamella.data.encoders.base import Encoded
 from lamella.data.encoders.table import Column, TableEncoder
@@ -17,15 +19,18 @@ from lamella.data.tables.number import Numbers
 from lamella.data.tables.reader import Reader, Verbatim, Written
 from lamella.data.tables.scan import Scan
 from lamella.data.tables.several import Several, Tags, read_weights
-from lamella.data.tables.table import Table
-from lamella.data.tables.target import Targets, match_labels
+from lamella.data.tables.table import Table, tallied
+from lamella.data.tables.target import Targets, match_labels, named_target
 from lamella.errors import DataError
 from lamella.labels import counted
+
+# An empty name has become the first of these, and pandas reads it back as the second.
+_INDEX_NAME = re.compile("column 0|unnamed: 0", re.IGNORECASE)
 
 
 def match_columns(heading: Heading, schema: TableEncoder) -> dict[str, int]:
     """Where each of the schema's columns lies in the table, for those that it has."""
-    if not heading.header or not (schema.header or None not in map(heading.find, _needed(schema))):
+    if _goes_by_position(heading, schema):
         return _by_position(heading, schema)
     exact = set(heading.names) & {column.name for column in schema.columns}
     found = {
@@ -48,6 +53,66 @@ def match_columns(heading: Heading, schema: TableEncoder) -> dict[str, int]:
     return found
 
 
+def columns_in(table: Table, schema: TableEncoder, target: int | None = None) -> dict[str, int]:
+    """As `match_columns`, with notices of what a match by position assumes. `target`: its place, if stated."""
+    heading, name = table.heading, schema.target or ""
+    at = match_columns(heading, schema)
+    if not _goes_by_position(heading, schema):
+        return at if target is None or target in at.values() else at | {name: target}
+    if 0 not in at.values():
+        table.notices.say("by position", f"Left out the first column of {table.name}, as the rows' index.")
+    if name not in at or schema.steps or schema.more_targets:
+        return at
+    if target is None and (target := _evident_target(table, schema, at)) is None:
+        # A table without a header, like the one that the model learned from, needs no word.
+        if heading.header or (schema.task is None and not table.reading.targets):
+            table.notices.say(
+                "by position",
+                f"The model takes columns by position, so {table.names[at[name]]!r} is taken for the target, and "
+                "is left out of its inputs. If that is wrong, call the target's column 'target'.",
+            )
+        return at
+    if target not in at.values():
+        return at
+    others = (index for index in at.values() if index != target)
+    return {own: target if own == name else next(others) for own in at}
+
+
+def _evident_target(table: Table, schema: TableEncoder, at: dict[str, int]) -> int | None:
+    """The column that is called the target, or the one that alone can hold the classes."""
+    usual, named = at[schema.targets[0]], named_target(table) if table.heading.header else None
+    if named == usual:
+        return usual
+    classes = {fold(str(label)) for label in schema.classes or ()}
+    are_words = not any(map(is_number, classes))
+
+    def values(index: int) -> set[str]:
+        return set(map(fold, tallied(table.sample.columns[index]))) - table.gaps.values
+
+    def holds_classes(index: int) -> bool:
+        return bool(classes and values(index)) and values(index) <= classes
+
+    other = min(at.values()) if named is None else named
+    if schema.splitting:  # Groups and times are found by `match_columns`.
+        return usual if holds_classes(usual) else None
+    if table.heading.header and fold(table.names[other]) == "target":
+        return other
+    if holds_classes(usual):
+        return usual if are_words or other == usual or not holds_classes(other) else None
+    # Whole numbers might be labels that the model does not know.
+    is_no_label = are_words or any((parse_number(text, ".") or 0) % 1 for text in values(usual))
+    if is_no_label and holds_classes(other) and all(column.kind == "number" for column in schema.inputs):
+        table.notices.say(
+            "by position", f"Took {table.names[other]!r} for the target, since it holds the model's classes."
+        )
+        return other
+    return None
+
+
+def _goes_by_position(heading: Heading, schema: TableEncoder) -> bool:
+    return not heading.header or not (schema.header or None not in map(heading.find, _needed(schema)))
+
+
 def _ordering(schema: TableEncoder) -> set[str]:
     """The columns that say which sequence a row belongs to, and where."""
     if not schema.steps:
@@ -68,14 +133,19 @@ def _by_position(heading: Heading, schema: TableEncoder) -> dict[str, int]:
             f"names. Give it a table with its columns in order, or use the keys {quoted(_needed(schema))}."
         )
     optional = {*schema.targets} - {*_needed(schema)}
-    for names in (
-        every,
-        *([name for name in every if name not in own] for own in (optional, {*optional, schema.weights})),
-    ):
-        if len(names) == len(heading.names):
-            return {name: index for index, name in enumerate(names)}
+    # If the training table had such a column too, the schema has a place for it.
+    skipped = int(
+        heading.header
+        and _INDEX_NAME.fullmatch(heading.names[0]) is not None
+        and heading.names[1:2] != ["column 1"]
+        and schema.columns[0].kind in ("number", "category", "boolean")
+    )
+    for absent in (), optional, {*optional, schema.weights}:
+        if len(names := [name for name in every if name not in absent]) == len(heading.names) - skipped:
+            return {name: index for index, name in enumerate(names, skipped)}
     raise DataError(
-        f"{heading.name} has {counted(len(heading.names), 'column')} and the training table had {len(every)} "
+        f"{heading.name} has {counted(len(heading.names) - skipped, 'column')}{' beside its index' * skipped} "
+        f"and the training table had {len(every)} "
         f"({quoted(every, 20)}). Without a header in both, columns match by position: give the same "
         "columns in the same order. Only the target may be left out."
     )
@@ -83,11 +153,7 @@ def _by_position(heading: Heading, schema: TableEncoder) -> dict[str, int]:
 
 def kept_columns(table: Table, schema: TableEncoder | None) -> dict[str, Verbatim]:
     """Readers for the columns to `keep`, by name. Without a header, the training table lends its names."""
-    lent = (
-        match_columns(table.heading, schema)
-        if schema and table.reading.keep and not table.heading.header
-        else {}
-    )
+    lent = columns_in(table, schema) if schema and table.reading.keep and not table.heading.header else {}
     names = dict(enumerate(table.names)) | {index: name for name, index in lent.items()}
     indices = (lent[key] if key in lent else table.index(key) for key in table.reading.keep)
     return {names[index]: Verbatim(table, index) for index in indices}
@@ -97,7 +163,7 @@ class Matched:
     """The readers of a schema's columns in another table."""
 
     def __init__(self, table: Table, schema: TableEncoder) -> None:
-        self._table, self._schema, self._at = table, schema, match_columns(table.heading, schema)
+        self._table, self._schema, self._at = table, schema, columns_in(table, schema)
         self._inputs = {column.name: self._reader(column) for column in (*schema.inputs, *schema.prose)}
         self._kept = kept_columns(table, schema)
 

@@ -19,6 +19,7 @@ from lamella.data.tables.number import Numbers
 from lamella.data.tables.reader import Reader
 from lamella.data.tables.table import Table
 from lamella.data.targets import MAX_CLASSES, MAX_NUMBERED_CLASSES, infer_task
+from lamella.data.unnamed import naming_advice
 from lamella.errors import DataError
 from lamella.labels import counted
 
@@ -172,9 +173,16 @@ def match_labels(
     new = np.flatnonzero(codes == NEW).tolist()
     unseen = sorted({tidy(spellings[i]) for i in new})
     if unseen and (not (codes >= 0).any() or (numbered and not all(map(_WHOLE.fullmatch, unseen)))):
+        labels = f"{place}: the labels in {name!r} ({quoted(unseen)})"
+        if not classes:
+            raise DataError(
+                f"{labels} cannot be scored, since the model has no classes. To train a classifier on it, "
+                "give it to train as the --backbone."
+            )
+        advice = None if (codes >= 0).any() else naming_advice(classes, unseen)
         raise DataError(
-            f"{place}: the labels in {name!r} ({quoted(unseen)}) are not those of training "
-            f"({quoted(known)}). Spell them as in training, or check that this is the right column."
+            f"{labels} are not those of training ({quoted(known)}). "
+            + (advice or "Spell them as in training, or check that this is the right column.")
         )
     if unseen:
         rows = counted(int(counts[new].sum()), "row")

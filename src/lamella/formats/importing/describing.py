@@ -249,6 +249,13 @@ def _with_columns(blueprint: Blueprint, names: tuple[str, ...]) -> Blueprint:
     return replace(blueprint, inputs=(msgspec.structs.replace(port, schema=schema),))
 
 
+def _are_renamed(read: Sequence[Label] | None, given: Sequence[Label] | None) -> bool:
+    """Whether a table's numbered classes have been given names since."""
+    return (
+        read is not None and read == tuple(range(len(read))) and any(isinstance(x, str) for x in given or ())
+    )
+
+
 def _readable(port: InputPort, outputs: tuple[OutputPort, ...]) -> InputPort:
     """The port with the schema that its statements allow, or else with what remains to be stated."""
     if port.magnitudes is not None and not isinstance(port.schema, TableEncoder):
@@ -258,7 +265,7 @@ def _readable(port: InputPort, outputs: tuple[OutputPort, ...]) -> InputPort:
         isinstance(schema, TableEncoder)
         and len(outputs) == 1
         and outputs[0].task == "classes"
-        and port.magnitudes is None
+        and (port.magnitudes is None or _are_renamed(schema.classes, outputs[0].classes))
     ):
         classes = tuple(label if type(label) is int else str(label) for label in outputs[0].classes or ())
         target = Column(str(schema.target), "category", categories=tuple(map(str, classes)))

@@ -55,5 +55,5 @@ class Scores(Head):
             several: Whether an example may have several labels at once.
         """
         loss = self.trained_by or ("binary_cross_entropy" if several and not self.log else "cross_entropy")
-        kept = {name: getattr(self, name) for name in (*Layer.__struct_fields__, "weight")}
+        kept = {name: getattr(self, name) for name in (*Layer.__struct_fields__, "weight", "scale_target")}
         return Loss(loss, **kept) if self.units is None else Output(self.units, loss, bias=self.bias, **kept)
