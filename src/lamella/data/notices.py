@@ -153,6 +153,10 @@ _WORDINGS: dict[str, Callable[[str, Tally], str]] = {
         f"Skipped {counted(tally.count, 'row')} of totals, starting with {tally.examples[0]}."
     ),
     "empty rows": lambda _, tally: f"Skipped {counted(tally.count, 'empty row')}.",
+    "blank lines": lambda _, tally: (
+        f"Skipped {counted(tally.count, 'blank line')}, starting with {tally.examples[0]}. For a row whose value "
+        'is missing, write "".'
+    ),
     "header again": lambda _, tally: f"Skipped {counted(tally.count, 'repetition')} of the header.",
     "respelled": lambda column, tally: (
         f"{column!r} is spelled otherwise than in training: read {few(tally.examples)}."

@@ -39,13 +39,13 @@ class Block(NamedTuple):
         """The line that holds a byte."""
         return self.line + count_lines(self.data[:offset])
 
-    def row_lines(self) -> Array:
-        """The lines on which rows start: those that are neither empty nor inside quotes."""
+    def row_lines(self, empty: bool = False) -> Array:
+        """The lines on which rows start, which are not inside quotes; or else the `empty` ones between those."""
         sizes = np.fromiter(map(len, self.data.splitlines(keepends=True)), np.intp)
         starts = np.cumsum(sizes) - sizes
         filled = ~np.isin(np.frombuffer(self.data, np.uint8)[starts], (10, 13))
         outside = np.searchsorted(self.quotes.opens, starts) == np.searchsorted(self.quotes.closes, starts)
-        return self.line + np.flatnonzero(filled & outside)
+        return self.line + np.flatnonzero((filled != empty) & outside)
 
     def from_line(self, line: int) -> "Block":
         """Without the lines before that one."""

@@ -54,8 +54,8 @@ class Body(NamedTuple):
         for line, cells in records:
             if line < self.first_line:
                 continue
-            if len(cells) != self.width or self.width == 1:
-                if not any(map(str.strip, cells)):
+            if len(cells) != self.width:
+                if not any(map(str.strip, cells)) and not (cells and self.width == 1):
                     notices.count("empty rows", "", len(cells) > 1)
                     continue
                 if len(cells) == 1 < self.width:
@@ -77,8 +77,10 @@ class Body(NamedTuple):
         lone: Sequence[Record] = (),
     ) -> Batch:
         """From rows of the table's width, which lie on these `lines`. `lone` ones had a single cell."""
-        empty, again = _rows_like(columns, [""] * self.width), _rows_like(columns, self.header or [])
-        notices.count("empty rows", "", len(empty) if self.width > 1 else 0)
+        # In a table of one column, an empty cell is how a row with a missing value looks.
+        empty = _rows_like(columns, [""] * self.width if self.width > 1 else [])
+        again = _rows_like(columns, self.header or [])
+        notices.count("empty rows", "", len(empty))
         notices.count("header again", "", len(again))
         kept: Sequence[int] | Array = range(len(columns[0]))
         if len(empty) or len(again):
@@ -187,7 +189,7 @@ def is_value(text: str) -> bool:
 
 def holds_units(row: list[str], below: list[list[str]], known: frozenset[str]) -> bool:
     """Whether the row under a header is dashes alone, or words of its own over several columns of values."""
-    if not below or any(map(is_value, row)):
+    if not below or any(map(is_value, row)) or row == ["-"]:  # A lone column's gap.
         return False
     words = {i: fold(cell) for i, cell in enumerate(row) if not _DASHES.fullmatch(cell)}
     columns = {i: [fold(cells[i]) for cells in below if i < len(cells)] for i in words}

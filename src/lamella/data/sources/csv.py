@@ -54,6 +54,8 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     )
     first = head_of(record for record in lines if not (declared and record[0] == 1))
     heading, body, notices = lay_out(file.name, first, reading, expected, delimiter[0])
+    if body.width == 1 and body.first_line == first[0][0]:  # With no header, the first cells may be empty.
+        body = body._replace(first_line=1 + bool(declared))
     last = "".join(head[-20:])
     padded = delimiter[0] != " " and 2 * last.count(f"{delimiter} ") > last.count(delimiter)
     splitter = _Splitter(body, delimiter, padded, [cells for line, cells in first if line >= body.first_line])
@@ -92,6 +94,13 @@ def _refuse_nul(name: str, data: bytes, line: int) -> None:
         raise not_text(name, f" Line {line} holds a NUL character, as utf-16-le and binary files do.")
 
 
+def _note_blank_lines(block: Block, notices: Notices) -> None:
+    """Excel and Polars write a lone column's missing value as a blank line, and people write those for nothing."""
+    within = block._replace(data=block.data.rstrip(b"\r\n")) if block.last else block
+    if len(blank := within.row_lines(empty=True)):
+        notices.count("blank lines", "", len(blank), [f"line {blank[0]}"])
+
+
 class _Splitter:
     """Makes batches of one file's blocks. `padded`: a space follows each delimiter. `rows`: the first of its data."""
 
@@ -116,14 +125,16 @@ class _Splitter:
             block = block.from_line(body.first_line)
         broken = self._check_line_breaks(block)
         every = partial(_records, body.name, block, self._delimiter)
-        if (columns := self._split(block, broken)) is None:
+        columns = self._split(block, broken)
+        count = 0 if columns is None else len(columns[0])
+        every_line = range(block.line, block.next_line + (not block.data.endswith((b"\n", b"\r"))))
+        if body.width == 1 and len(every_line) != count:
+            _note_blank_lines(block, notices)
+        if columns is None:
             return body.from_records(every(), first, block.last, notices)
-
-        count = len(columns[0])
 
         @cache
         def lines() -> Numbers:
-            every_line = range(block.line, block.next_line + (not block.data.endswith((b"\n", b"\r"))))
             if len(every_line) == count:
                 return every_line
             return [line for line, cells in every() if cells] if self._delimiter == " " else block.row_lines()
