@@ -48,7 +48,7 @@ def test_a_file_for_each_sequence(lamella, write):
         metrics = lamella(line, "--json").json["metrics"]
         assert (metrics["examples"], metrics["accuracy"]) == (6, 1)
     (row,) = lamella("predict moves.lamella moves/test/down/1.csv").rows
-    assert (row["prediction"], row["file"]) == ("down", "1.csv")
+    assert (row["prediction"], row["file"]) == ("down", "moves/test/down/1.csv")
 
 
 def test_a_forecast_beats_repeating_yesterday_and_goes_past_the_end(lamella, shared_data):

@@ -19,9 +19,11 @@ from lamella.data.encoders.table import FILE, FOLDER, Column, TableEncoder
 from lamella.data.notices import quoted, setting
 from lamella.data.options import OF_FILES, ColumnKey, Reading, Task
 from lamella.data.sources.files import File
-from lamella.data.sources.joined import open_joined
+from lamella.data.sources.folder import by_folders
+from lamella.data.sources.frame import open_frame
+from lamella.data.sources.joined import open_joined, with_columns
 from lamella.data.sources.origin import Data, Origin, locate
-from lamella.data.sources.shards import are_shards, tables_among
+from lamella.data.sources.shards import TABLES, are_shards, tables_among
 from lamella.data.store import Array, Ragged
 from lamella.data.tables.clock import find_clock
 from lamella.data.tables.detect import run_column, survey, value_kind
@@ -90,8 +92,14 @@ def read_sequences(
 
 def table_of(origin: Origin, reading: Reading, schema: TableEncoder) -> Table:
     """The rows of new data for a model, which may take a file for each sequence."""
-    files = origin.files and schema.steps == Sequences("files", FILE)
-    return _open_files(origin, reading, schema) if files else open_table(origin, reading, schema)
+    if schema.steps != Sequences("files", FILE):
+        return open_table(origin, reading, schema)
+    if origin.form not in ("frame", "dataset"):
+        return _open_files(origin, reading, schema)
+    source = open_frame(origin.value, expected(reading, schema).use)  # It stands for one file.
+    if not source.heading.names:
+        raise DataError(f"{source.heading.name} has no rows or columns.")
+    return Table(with_columns(source, {FILE: origin.name, FOLDER: ""}), reading, schema)
 
 
 def sequences_of(origin: Origin, reading: Reading, schema: TableEncoder | None) -> Encoded:
@@ -102,6 +110,11 @@ def sequences_of(origin: Origin, reading: Reading, schema: TableEncoder | None) 
         scan, kept = _learn(table, reading, files), {}
     else:
         matched = Matched(table := table_of(origin, reading, schema), schema)
+        if reading.targets and folders_are_classes(reading, schema) and not _lies_in_folders(table):
+            raise DataError(
+                f"There are no labels in {origin.name}. Give a folder that has a subfolder of sequences for each "
+                "class."
+            )
         scan, kept = matched.whole(reading.targets if reading.labels is None else False), matched.kept()
     data = _examples(scan, reading.targets if schema else True)
     if schema is None and reading.id is not None and data.shape[1] == 1:
@@ -112,6 +125,13 @@ def sequences_of(origin: Origin, reading: Reading, schema: TableEncoder | None) 
     if reading.labels is not None:
         data = _with_labels(data, _label_values(reading.labels), reading, scan.schema, learn=schema is None)
     return Encoded(changed(as_read(data, reading), vetted=schema is None), {**kept})
+
+
+def folders_are_classes(reading: Reading, schema: TableEncoder | None) -> bool:
+    """Whether the labels are to come from the subfolders, where there are any."""
+    if reading.labels is not None or reading.targets is False:
+        return False
+    return schema.target == FOLDER if schema else reading.target is None and reading.task != "autoencode"
 
 
 def _open_files(origin: Origin, reading: Reading, schema: TableEncoder | None) -> Table:
@@ -127,13 +147,22 @@ def _open_files(origin: Origin, reading: Reading, schema: TableEncoder | None) -
         raise DataError(
             f"{origin.name} holds train and test folders, which are not classes. Read each by itself."
         )
+    classes, notices = {file: file.below[0] for file in files if len(file.below) > 1}, origin.notices
+    if classes and origin.form == "folder" and folders_are_classes(reading, schema):
+        listing = by_folders(replace(origin, files=tuple(files)), TABLES)
+        classes, notices = (
+            dict(zip(listing.files, listing.labels or (), strict=False)),
+            notices + listing.notices,
+        )
+        files = [file for file in files if file in classes] or files
 
     def place(file: File) -> dict[str, str]:
-        below = file.below or (file.name if origin.parts else os.path.basename(file.name),)  # noqa: PTH119 (or a URL)
-        return {FILE: "/".join(below), FOLDER: below[0] if len(below) > 1 else ""}
+        # A model's answers name each file as it was given, since folders reuse names.
+        return {FILE: file.name if schema else "/".join(file.below), FOLDER: classes.get(file, "")}
 
     source = open_joined(origin.name, files, place, reading, expected(reading, schema), each_has_rows=True)
     table = Table(source, reading, schema)
+    table.notices.extend(notices)
     if skipped:
         table.notices.say(
             "stray files", f"Skipped {counted(len(skipped), 'hidden or stray file')}: {quoted(skipped, 3)}."
@@ -141,9 +170,14 @@ def _open_files(origin: Origin, reading: Reading, schema: TableEncoder | None) -
     return table
 
 
+def _lies_in_folders(table: Table) -> bool:
+    at = table.heading.find(FOLDER)
+    return at is not None and any(arrow.texts(table.sample.columns[at]))
+
+
 def _default_target(table: Table, files: bool) -> int | None:
     last = len(table.names) - 1
-    if files and arrow.texts(table.sample.columns[last].slice(0, 1))[0]:
+    if files and _lies_in_folders(table):
         return last
     if table.heading.header or files:
         return named_target(table)
@@ -291,7 +325,7 @@ def _label_values(labels: object) -> Array:
     if len(open_table(origin, reading).names) != 1:
         raise DataError(f"{labels} must hold one label on each line, with no header and no other column.")
     (cells,) = spelled(origin, reading, None).values()
-    texts = np.char.strip(cells)
+    texts = np.array([cell.strip() for cell in cells if cell.strip()], str)
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in set(texts)):
         return texts.astype(np.int64)
     fractions = all(re.fullmatch(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", text) for text in set(texts))

@@ -93,7 +93,11 @@ def test_a_test_folder_without_classes_is_left_out(tree):
 @pytest.mark.parametrize(("above", "test"), [("", "test"), ("train/", "eval")])
 def test_a_test_folder_is_never_a_class(tree, above, test):
     first, second = read_image_splits(tree(f"{above}a/1.png", f"{above}b/1.png", f"{test}/b/1.png"))
-    assert (first.y.tolist(), second.y.tolist(), first.notices) == (["a", "b"], ["b"], ())
+    assert (
+        first.y.tolist(),
+        second.y.tolist(),
+    ) == (["a", "b"], ["b"])
+    assert first.notices == ("The training folder has classes that the test folder lacks: a.",)
 
 
 def test_train_can_be_a_class(tree):

@@ -15,8 +15,10 @@ from lamella.data.targets import MAX_CLASSES
 from lamella.errors import DataError
 
 _SPLIT = re.compile(
-    r"(?:.*[-_ ])?(train|test|e?val)(?:ing|id|idation|uation)?(?:[-_ ]?(?:set|data|images))?\d*", re.I
+    r"(?:.*[-_ ])?(train|test|e?val|dev|holdout)(?:ing|id|idation|uation)?(?:[-_ ]?(?:set|data|images))?\d*",
+    re.I,
 )
+_NO_CLASS = re.compile(r"unknown|unlabell?ed|images?|imgs?|data|all", re.I)
 
 
 class Wanted(NamedTuple):
@@ -62,10 +64,11 @@ class Listing:
 
 @dataclass(eq=False)
 class _Folder:
-    """A folder that has examples, in it or below it."""
+    """A folder that has examples, in it or below it. `below` is its path, or () if it stands for some folders."""
 
     name: str
     place: str
+    below: tuple[str, ...] = ()
     files: list[File] = field(default_factory=list)
     folders: list["_Folder"] = field(default_factory=list)
 
@@ -79,15 +82,42 @@ class _Folder:
 
     def splits(self) -> dict[str, "_Folder"]:
         """Subfolders by role. A folder called train that stands among cars and boats is a class."""
-        matches = ((_SPLIT.fullmatch(folder.name), folder) for folder in reversed(self.folders))
-        found = {match[1].lower().removeprefix("e"): folder for match, folder in matches if match}
+        found = {role: folder for folder in reversed(self.folders) if (role := _role(folder.name))}
         if "train" in found and (found["train"].folders or len(found) == len(self.folders) > 1):
             return found
         rest = [folder for folder in self.folders if folder not in found.values()]
         names = {folder.name.casefold() for folder in rest}
         if any(folder.name.casefold() in names for split in found.values() for folder in split.folders):
-            return found | {"train": replace(self, folders=rest)}  # cat/, dog/, test/cat/
+            return found | {"train": replace(self, below=(), folders=rest)}  # cat/, dog/, test/cat/
         return {}
+
+    @property
+    def names(self) -> set[str]:
+        """Of the subfolders, in lower case."""
+        return {folder.name.casefold() for folder in self.folders}
+
+    def has_labels_for(self, train: "_Folder") -> bool:
+        """A competition's test folder has no classes, or only one that stands in for them, as test/unknown/ does."""
+        names = self.unwrapped().names
+        if len(names) == 1 and names.isdisjoint(train.names):
+            return not (train.folders and any(_role(name) or _NO_CLASS.fullmatch(name) for name in names))
+        return bool(names) or not train.folders
+
+    def within(self, origin: Origin) -> Origin:
+        """With all its files, such as the labels beside clips."""
+        tops = {self.below} if self.below else {folder.below for folder in self.folders}
+        depth = len(next(iter(tops)))
+        start = depth if self.below else depth - 1
+        files = (
+            replace(file, below=file.below[start:]) for file in origin.files if file.below[:depth] in tops
+        )
+        return Origin(self.place, "folder", tuple(files))
+
+
+def _role(name: str) -> str | None:
+    """What a folder of this name is for: train, test or val."""
+    word = match[1].lower() if (match := _SPLIT.fullmatch(name)) else None
+    return word if word in (None, "train", "test") else "val"
 
 
 def unlabelled(origin: Origin, wanted: Wanted) -> Listing:
@@ -109,19 +139,48 @@ def labelled(origin: Origin, wanted: Wanted) -> tuple[Listing, Listing | None]:
     if origin.form in ("file", "list"):
         return unlabelled(origin, wanted), None
     root = _tree(origin, wanted, skipped := list[str]()).unwrapped()
-    splits, notices = root.splits(), _skipped(skipped)
-    if not splits:
+    notices = (*origin.notices, *_skipped(skipped))
+    if not root.splits():
         return _listing(root, wanted, notices), None
+    train, test, more = _sets(root, classes=True)
+    return _listing(train, wanted, notices + more), _listing(test, wanted, ()) if test else None
+
+
+def by_folders(origin: Origin, wanted: Wanted) -> Listing:
+    """The examples and the classes of a folder that is not split."""
+    return _listing(_tree(origin, wanted, []).unwrapped(), wanted, ())
+
+
+def parted(
+    origin: Origin, wanted: Wanted, classes: bool, needs_test: bool = False
+) -> tuple[Origin, Origin | None] | None:
+    """See `Origin.splits`. With `needs_test`, a folder called train is a class unless one for tests is beside it."""
+    root = _tree(origin, wanted, []).unwrapped()
+    if len(root.splits()) <= needs_test:
+        return None
+    train, test, notices = _sets(root, classes)
+    return replace(train.within(origin), notices=notices), test.within(origin) if test else None
+
+
+def _sets(root: _Folder, classes: bool) -> tuple[_Folder, _Folder | None, tuple[str, ...]]:
+    splits = root.splits()
     train = splits["train"].unwrapped()
-    # A competition's test folder has no classes, so it cannot score anything.
     usable = [splits[role] for role in ("test", "val") if role in splits]
-    test = next((split for split in usable if split.folders or not train.folders), None)
+    test = next((split for split in usable if not classes or split.has_labels_for(train)), None)
     used = [splits["train"], *splits["train"].folders, test]
     unused = [f"{folder.name}/" for folder in root.folders if folder not in used]
     unused += [file.below[-1] for file in root.files if train.place != root.place]
-    if unused:
-        notices += (f"Left out {few(unused)}: neither the training set nor the labelled test set.",)
-    return _listing(train, wanted, notices), _listing(test.unwrapped(), wanted, ()) if test else None
+    notices, test = left_out(unused), test and test.unwrapped()
+    tested = test.names if test and classes else set()
+    absent = [folder.name for folder in train.folders if folder.name.casefold() not in tested]
+    if absent and tested & train.names:
+        notices += (f"The training folder has classes that the test folder lacks: {few(absent)}.",)
+    return train, test, notices
+
+
+def left_out(names: Sequence[str]) -> tuple[str, ...]:
+    """The notice on what lies beside the training set and the test set, if anything does."""
+    return (f"Left out {few(names)}: neither the training set nor the labelled test set.",) if names else ()
 
 
 def _together(listings: Sequence[Listing]) -> Listing:
@@ -146,7 +205,7 @@ def _tree(origin: Origin, wanted: Wanted, skipped: list[str]) -> _Folder:
     def folder(below: tuple[str, ...]) -> _Folder:
         if below not in folders:
             above = folder(below[:-1])
-            folders[below] = _Folder(below[-1], f"{above.place.rstrip('/')}/{below[-1]}")
+            folders[below] = _Folder(below[-1], f"{above.place.rstrip('/')}/{below[-1]}", below)
             above.folders.append(folders[below])
         return folders[below]
 
@@ -173,6 +232,12 @@ def _skipped(names: list[str]) -> tuple[str, ...]:
 def _listing(root: _Folder, wanted: Wanted, notices: tuple[str, ...]) -> Listing:
     if not root.folders:
         return Listing(tuple(root.files), None, notices)
+    # An archive that was packed twice, or unpacked into itself, leaves the classes once more among themselves.
+    names, nested = root.names, [own for own in root.folders if own.folders]
+    if len(names) > 2 and len(nested) == 1 and nested[0].names == names - {nested[0].name.casefold()}:
+        root = replace(root, folders=[own for own in root.folders if own not in nested])
+        notices += (f"Left out {nested[0].name}/, which is no class: it has folders named as the others.",)
+    notices += _nesting(root)
     rows = [(file, folder.name) for folder in root.folders for file in folder.every_file()]
     if root.files and (len(root.folders) == 1 or len(root.files) > len(rows)):
         notice = (
@@ -197,6 +262,22 @@ def _listing(root: _Folder, wanted: Wanted, notices: tuple[str, ...]) -> Listing
         notices += (f"Folders that differ only in letter case are one class. Took {few(others)}.",)
         return Listing(files, tuple(usual[name.casefold()] for name in labels), notices, labels)
     return Listing(files, labels, notices)
+
+
+def _nesting(root: _Folder) -> tuple[str, ...]:
+    """Class folders that all have the same subfolders may be people, sites or folds, or be split within."""
+    first, *others = root.folders
+    if (
+        not others
+        or len(first.names) < 2
+        or any(own.files or own.names != first.names for own in root.folders)
+    ):
+        return ()
+    advice = "If they are the classes, move them to the top."
+    if all(map(_role, first.names)):
+        advice = "To keep that split, move them above the classes."
+    inner = few(f"{own.name}/" for own in first.folders)
+    return (f"Every class folder has {inner}, which are read as one. {advice}",)
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:

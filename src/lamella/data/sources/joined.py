@@ -1,7 +1,7 @@
 """Several files with the same columns, as one table."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -82,6 +82,27 @@ def open_joined(
     return Source(replace(first, name=name, names=[*first.names, *more]), lambda: map(pieces, files))
 
 
+def with_columns(source: Source, added: dict[str, str]) -> Source:
+    """With those of the columns that it lacks, each of which has one value throughout."""
+    own = source.heading
+    more = {name: value for name, value in added.items() if own.find(name) is None}
+
+    def widened(piece: Piece, notices: Notices) -> Batch:
+        batch = piece(notices)
+        return batch._replace(columns=[*batch.columns, *_repeated(more.values(), batch.rows)])
+
+    return replace(
+        source,
+        heading=replace(own, names=[*own.names, *more]),
+        parts=lambda: ((partial(widened, piece) for piece in part) for part in source.parts()),
+    )
+
+
+def _repeated(values: Iterable[str], rows: int) -> list[arrow.Cells]:
+    each = arrow.from_numpy(np.zeros(rows, np.int32))
+    return [arrow.strings([value]).take(each) for value in values]
+
+
 def _continued(file: File, first: Heading, reading: Reading, expected: Expected) -> Source:
     """A later file may repeat the header or not, as `split` and Hadoop's jobs leave it."""
     alike = replace(reading, delimiter=first.delimiter) if first.delimiter not in (None, " ") else reading
@@ -128,5 +149,4 @@ def _arranged(
     notices.merge(opening, file)
     notices.merge(own, file)
     columns = [pa.nulls(batch.rows, arrow.TEXT) if at is None else batch.columns[at] for at in order]
-    each = arrow.from_numpy(np.zeros(batch.rows, np.int32))
-    return batch._replace(columns=[*columns, *(arrow.strings([value]).take(each) for value in added)])
+    return batch._replace(columns=[*columns, *_repeated(added, batch.rows)])

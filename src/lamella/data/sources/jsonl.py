@@ -141,10 +141,11 @@ def _of_document(name: str, chunks: Iterable[tuple[bytes, bool]], expected: Expe
     records = _parsed(b"".join(chunk for chunk, _ in chunks), name)
     if isinstance(records, dict):
         inner = [v for v in records.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        wraps = len(inner) == 1 and not (expected.use.needed or frozenset()) & set(map(name_key, records))
+        asked = (expected.use.needed or frozenset()) & set(map(name_key, records))
+        wraps = len(inner) == 1 and not asked
         if (
             not wraps
-            and expected.use.needed is None
+            and (asked or not expected.use.needed)
             and all(isinstance(v, dict | list) for v in records.values())
         ):
             raise DataError(f'{name} holds one object. {_FORMS} In pandas that is orient="records".')

@@ -31,6 +31,7 @@ class Origin:
     files: those of a file, a folder (which an archive is too) or a glob.
     value: the Dataset or array, the frame, the list of texts, the built-in name, or the path of arrays.
     parts: of a list, each item's origin.
+    notices: of a training set, what was left out beside it.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Origin:
     files: tuple[File, ...] = ()
     value: object = None
     parts: tuple["Origin", ...] = ()
+    notices: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
@@ -51,12 +53,16 @@ class Origin:
         )
         return Origin(f"{self.name.rstrip('/')}/{folder}", "folder", tuple(files))
 
-    def splits(self) -> tuple["Origin", "Origin"] | None:
-        """A folder's train/ and test/, if it has both."""
-        folders = {file.below[0].lower(): file.below[0] for file in self.files if len(file.below) > 1}
-        if self.form != "folder" or not {"train", "test"} <= folders.keys():
+    def splits(self, classes: bool = True) -> tuple["Origin", "Origin | None"] | None:
+        """A folder's training set and any test set, if it is split.
+
+        classes: subfolders give the labels, so a test folder without such is no test set.
+        """
+        if self.form != "folder" or all(len(file.below) < 2 for file in self.files):
             return None
-        return self.within(folders["train"]), self.within(folders["test"])
+        from lamella.data.sources.sets import sets_of
+
+        return sets_of(self, classes)
 
 
 def locate(data: Data) -> Origin:

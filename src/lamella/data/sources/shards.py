@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from lamella.data.sources import SUFFIXES
 from lamella.data.sources.files import File, is_hidden
+from lamella.data.sources.folder import Wanted
 from lamella.errors import DataError, FileError
 
 _PART = re.compile(r"part[-.](?:[mr]-)?\d+|\d{6}_\d+(?:_copy_\d+)?(?:\.|$)")
@@ -65,6 +66,9 @@ def is_table(file: File) -> bool:
     if _is_stray(file) or any(map(is_hidden, file.below)):
         return False
     return file.suffix in SUFFIXES if file.suffix else bool(_PART.match(file.below[-1]))
+
+
+TABLES = Wanted("tables", is_table, "CSV")
 
 
 def partitions(shard: File) -> dict[str, str]:

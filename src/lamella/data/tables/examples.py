@@ -15,7 +15,7 @@ from lamella.data.encoders.table import FOLDER, TableEncoder
 from lamella.data.keys import among
 from lamella.data.notices import Notices
 from lamella.data.options import OF_FILES, Reading
-from lamella.data.sequences import sequences_of
+from lamella.data.sequences import folders_are_classes, sequences_of
 from lamella.data.series import windows_of
 from lamella.data.sources.origin import IRIS, Origin
 from lamella.data.sources.shards import are_shards, tables_among
@@ -38,7 +38,7 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
     """See `Encoder.learn`."""
     if origin.files == (IRIS,) and reading.target is None:
         reading = replace(reading, target="species")
-    train, test = origin.splits() or (origin, None)
+    train, test = origin.splits(folders_are_classes(reading, None)) or (origin, None)
     if reading.window is not None or reading.horizon is not None or reading.known:
         reading = replace(reading, task=None) if reading.task == "regress" else reading
         reading.only(
@@ -60,7 +60,9 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
         )
         data = learn_rows(train, reading)
     assert isinstance(data.schema, TableEncoder)
-    return data, read_as(data.schema, test, reading.for_test(test)).data if test else None
+    if test is None or ("y" not in data.held and reading.task != "autoencode"):  # Nothing could score it.
+        return data, None
+    return data, read_as(data.schema, test, reading.for_test(test)).data
 
 
 def _holds_sequences(origin: Origin, reading: Reading) -> bool:
@@ -107,9 +109,18 @@ def _refuse_lone_classes(origin: Origin, data: Dataset) -> None:
 def read_as(schema: TableEncoder, origin: Origin, reading: Reading) -> Encoded:
     """See `Encoder.read`."""
     _check(schema)
-    if splits := origin.splits():
-        data, names = read_as(schema, splits[1], reading)
-        return Encoded(noted(data, f"Took the test set of {origin.name}."), names)
+    origin, notices = _test_set(schema, origin, reading)
+    data, names = _read(schema, origin, reading)
+    return Encoded(noted(data, *notices), names)
+
+
+def _test_set(schema: TableEncoder, origin: Origin, reading: Reading) -> tuple[Origin, list[str]]:
+    """Or else the training set, or all the data."""
+    train, test = origin.splits(folders_are_classes(reading, schema)) or (origin, None)
+    return (test, [f"Took the test set of {origin.name}."]) if test else (train, [])
+
+
+def _read(schema: TableEncoder, origin: Origin, reading: Reading) -> Encoded:
     if isinstance(schema.steps, Windows):
         reading.only((*OF_FILES, "latest", "long"), origin.name, "a series")
         return _named_by_time(windows_of(origin, reading, schema), schema, schema.steps, bool(reading.long))
@@ -124,9 +135,9 @@ def encode(schema: TableEncoder, origin: Origin, reading: Reading, notices: Noti
     """See `Encoder.encode`."""
     _check(schema)
     reading.only((*OF_FILES, "keep"), origin.name, "a table")
-    if splits := origin.splits():
-        notices.say("test set", f"Took the test set of {origin.name}.")
-    table = open_table(splits[1] if splits else origin, replace(reading, stream=None), schema)
+    origin, taken = _test_set(schema, origin, reading)
+    notices.extend(taken)
+    table = open_table(origin, replace(reading, stream=None), schema)
     yield from Matched(table, schema).pieces()
     notices.merge(table.notices)
 

@@ -35,10 +35,17 @@ SAMPLE_CELLS = 100_000
 _MAX_DISTINCT = 50_000
 
 
-def open_table(origin: Origin, reading: Reading, schema: TableEncoder | None = None) -> "Table":
-    """Open a frame, a file, or several as one. A model's schema helps to recognise a header."""
+def open_table(
+    origin: Origin, reading: Reading, schema: TableEncoder | None = None, use: Use | None = None
+) -> "Table":
+    """Open a frame, a file, or several as one. A model's schema helps to recognise a header.
+
+    use: the columns that will be read, if the settings and the schema do not tell.
+    """
+    known = expected(reading, schema)
+    known = known._replace(use=use or known.use)
     if origin.form in ("frame", "dataset"):
-        return Table(open_frame(origin.value, _use(reading, schema)), reading, schema)
+        return Table(open_frame(origin.value, known.use), reading, schema)
     team = reading.team or Team()
     with team.jointly("list of files"):
         files = [
@@ -53,10 +60,10 @@ def open_table(origin: Origin, reading: Reading, schema: TableEncoder | None = N
     if origin.form == "file":
         team.check_same_files([files[0].size])
         with team.jointly("heading"):
-            return Table(open_file(files[0], reading, expected(reading, schema)), reading, schema)
-    return Table(
-        open_joined(origin.name, files, partitions, reading, expected(reading, schema)), reading, schema
-    )
+            return Table(open_file(files[0], reading, known), reading, schema)
+    table = Table(open_joined(origin.name, files, partitions, reading, known), reading, schema)
+    table.notices.extend(origin.notices)
+    return table
 
 
 def expected(reading: Reading, schema: TableEncoder | None) -> Expected:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 
 import numpy as np
 
@@ -31,13 +32,22 @@ MAX_BYTES = 1 << 24
 _FILES_JUDGED = 15
 _FILES_AT_ONCE = 4096
 _BYTES_AT_ONCE = 1 << 25
-_TEXTS = Wanted("texts", lambda file: file.suffix in (".txt", ".text", ".md"), ".txt")
+
+
+def _is_text(file: File) -> bool:
+    """Mail and news are stored in files that have only a number for a name."""
+    if file.suffix:
+        return file.suffix in (".txt", ".text", ".md")
+    return PurePath(file.name).name.isdecimal() and b"\0" not in file.start()
+
+
+TEXTS = Wanted("texts", _is_text, ".txt")
 
 
 def are_documents(files: Sequence[File]) -> bool:
     """Whether most files are named as text, and hold no tables, as those of sequences or of shards do."""
     shown = [file for file in files if is_visible(file)]
-    named = list(filter(_TEXTS.includes, shown))
+    named = list(filter(TEXTS.includes, shown))
     if 2 * len(named) <= len(shown):
         return False
     starts = [file.start().replace(b"\0", b"") for file in named[:: len(named) // _FILES_JUDGED + 1]]
@@ -56,7 +66,7 @@ def _is_table(start: bytes) -> bool:
 def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
     """See `Encoder.learn`."""
     reading.only(("encoding", "task"), origin.name, "a file for each text")
-    train, test = labelled(origin, _TEXTS)
+    train, test = labelled(origin, TEXTS)
     if train.labels is None or reading.task == "autoencode":
         raise DataError(
             f"To learn from the texts in {origin.name}, put them in a subfolder for each class. For word vectors, "
@@ -87,14 +97,15 @@ def read_as(
     if not _are_documents_for(schema, origin, reading):
         return None
     if origin.form == "file" and not schema.files:
-        lines = _decoded(origin.files[0], reading, notices := Notices()).rstrip("\r\n").split("\n")
+        text = _decoded(origin.files[0], reading, notices := Notices())
+        lines = text.rstrip("\r\n").split("\n" if "\n" in text else "\r")
         data, names = _of_texts(
             schema, [arrow.strings([line.rstrip("\r") for line in lines], "")], reading, {}
         )
         return Encoded(noted(data, *notices.worded(), f"Took each line of {origin.name} for a text."), names)
     if reading.targets is False:
-        return _of_files(schema, unlabelled(origin, _TEXTS), reading)
-    train, test = labelled(origin, _TEXTS)
+        return _of_files(schema, unlabelled(origin, TEXTS), reading)
+    train, test = labelled(origin, TEXTS)
     data, names = _of_files(schema, (test or train).spelled_as(classes), reading)
     return Encoded(noted(data, f"Took the test set of {origin.name}.") if test else data, names)
 
@@ -108,7 +119,7 @@ def encode(
         if origin.form in ("texts", "file"):
             parts = iter([read_as(schema, origin, reading, ())])
         else:
-            notices.extend((found := unlabelled(origin, _TEXTS)).notices)
+            notices.extend((found := unlabelled(origin, TEXTS)).notices)
             some = (Listing(found.files[some]) for some in spans(len(found.files), _FILES_AT_ONCE))
             parts = (_of_files(schema, listing, reading) for listing in some)
         for part in filter(None, parts):
@@ -126,7 +137,7 @@ def _are_documents_for(schema: TextEncoder, origin: Origin, reading: Reading) ->
         }
         named = not heading.isdisjoint(map(name_key, schema.prose_names))
         tabular = named or reading.targets or reading.delimiter or not (schema.header or "\t" not in start)
-        return bool(schema.lone_text) and _TEXTS.includes(origin.files[0]) and not tabular
+        return bool(schema.lone_text) and TEXTS.includes(origin.files[0]) and not tabular
     if not are_documents(origin.files):
         return False
     if not schema.lone_text:

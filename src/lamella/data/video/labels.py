@@ -3,13 +3,13 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from lamella.data.cells import GAPS, fold, parse_number, tidy
+from lamella.data.cells import GAPS, decimal_shown, fold, is_number, parse_number, tidy
 from lamella.data.notices import Notices, quoted
 from lamella.data.sources.files import File
 from lamella.data.sources.folder import Listing
@@ -23,7 +23,7 @@ from lamella.labels import Label, counted
 
 MAX_BYTES = 1 << 26
 
-_NUMBERED = re.compile(r"(\d{1,9}) ?[,;: ] ?(.+)")
+_NUMBERED = re.compile(r'("?)(?P<place>\d{1,9}(?:\.\d+)?)\1 ?[,;: ] ?(?P<label>.+)')
 
 
 def apart(origin: Origin) -> tuple[Origin, dict[str, File]]:
@@ -45,7 +45,7 @@ def _without(origin: Origin, files: set[File]) -> Origin:
 
 
 def lines_of(file: File, encoding: str | None, notices: Notices) -> list[str]:
-    """Its lines, without the frames' numbers if they come first."""
+    """Its lines, without the frames' numbers or times if they come first."""
     if (file.size or 0) > MAX_BYTES:
         raise DataError(f"{file.name} is past the limit of {MAX_BYTES >> 20} MB for a clip's labels.")
     try:
@@ -54,13 +54,21 @@ def lines_of(file: File, encoding: str | None, notices: Notices) -> list[str]:
         raise DataError(f"{file.name} is not UTF-8 throughout. Save it as UTF-8.") from error
     raw = text.rstrip().splitlines()
     spelled = {line: tidy(line) for line in set(raw)}
-    lines = [spelled[line] for line in raw]
-    numbered = [found for line in lines if (found := _NUMBERED.fullmatch(line))]
-    if len(lines) > 1 and any(
-        [int(n[1]) for n in numbered] == [*range(at, at + len(lines))] for at in (0, 1)
-    ):
-        lines = [found[2] for found in numbered]
+    lines = _unnumbered([spelled[line] for line in raw])
     return [line[1:-1] if len(line) > 1 and line[0] == line[-1] == '"' else line for line in lines]
+
+
+def _unnumbered(lines: list[str]) -> list[str]:
+    """Numbers of frames follow each other once sorted, and times rise. Others may be part of the labels."""
+    found = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    if not 1 < len(found) == len(lines):
+        return lines
+    places, labels = np.array([float(own["place"]) for own in found]), [own["label"] for own in found]
+    if (np.diff(np.sort(places)) == 1).all():
+        return [labels[at] for at in np.argsort(places)]
+    # 12,5 is one number, and so is 1,234.5.
+    plain = (places % 1).any() or not all(map(is_number, lines))
+    return labels if plain and (np.diff(places) > 0).all() else lines
 
 
 def of_frames(file: File, clip: File, frames: int, encoding: str | None, notices: Notices) -> list[str]:
@@ -109,8 +117,9 @@ def stacked(
     return table[np.array(codes)], classes
 
 
-def _numbers(labels: Iterable[str]) -> dict[str, float]:
-    found = {label: parse_number(label, ".") for label in labels}
+def _numbers(labels: Collection[str]) -> dict[str, float]:
+    mark = decimal_shown(labels) or "."
+    found = {label: parse_number(label, mark) for label in labels}
     return {label: number for label, number in found.items() if number is not None}
 
 
