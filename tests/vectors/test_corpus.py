@@ -207,3 +207,20 @@ def test_sentences_that_are_taken_for_words_get_a_warning():
     with pytest.warns(lm.LamellaWarning, match="words are whole sentences"):
         learned([(text, "good") for text in TEXTS], lm.Doc2Vec)
     assert learned([["New York", "is", "big"]]).words[0] == "New York"
+
+
+@pytest.mark.parametrize(("labels", "column"), [("id", "review"), ("id", None), (0, 1)])
+def test_a_column_of_lists_matters_only_if_it_is_read(labels, column):
+    frame, learner = pd.DataFrame({**FRAME, "tokens": WORDS}), lm.Doc2Vec(size=2, min_count=1, epochs=1)
+    assert learner.fit(frame, labels, column=column).documents.words == FRAME["id"]
+    with pytest.raises(lm.errors.DataError, match=r"'tokens' holds lists.*a column\.$"):
+        learner.fit(frame, labels, column=3)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_the_header_can_be_settled(tmp_path, header):
+    (path := tmp_path / "t.csv").write_text("first;one\nred;cat\nblue;dog\n")
+    with pytest.raises(lm.errors.DataError, match="--header"):
+        lm.workflows.vectors(path, column=1, documents=True)
+    found = lm.workflows.vectors(path, column=1, documents=True, header=header, delimiter=";", min_count=1)
+    assert set(found.words) == {"cat", "dog", *([] if header else ["one"])}

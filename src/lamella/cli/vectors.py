@@ -4,7 +4,9 @@ import sys
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
 
 from lamella import workflows
 from lamella.cli.console import say
@@ -37,6 +39,9 @@ class LearningFlags:
         split: Take words in lower case, which is the default, or what stands between spaces as it is.
         column: A table's column of text. By default its only column of free text.
         encoding: The files' encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+        sheet: A workbook's sheet: a name, or a position from 0.
+        header: Whether a table's first row holds the columns' names.
+        delimiter: What separates a table's columns: one character, tab or space.
         documents: Learn a vector for each document too (Doc2Vec).
         labels: The table's column that names the documents.
         seed: It makes the vectors reproducible, on any number of threads. By default 0.
@@ -54,6 +59,9 @@ class LearningFlags:
     split: Literal["words", "spaces"] | None = None
     column: Word | None = None
     encoding: str | None = None
+    sheet: str | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    delimiter: str | None = None
     documents: Flag = False
     labels: Word | None = None
     seed: Whole | None = None

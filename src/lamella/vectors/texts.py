@@ -6,15 +6,17 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lamella.data import arrow
+from lamella.data.cells import name_key
 from lamella.data.notices import Notices, few, quoted, setting
 from lamella.data.options import ColumnKey, Reading
+from lamella.data.source import Expected, Use
 from lamella.data.sources.files import File, is_visible
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.store import Array
@@ -24,6 +26,9 @@ from lamella.files import expanded
 from lamella.labels import counted
 from lamella.vectors.formats.text import text_chunks
 from lamella.vectors.settings import Split
+
+if TYPE_CHECKING:
+    from lamella.data.tables.table import Table
 
 # In characters. Splitting is quickest on what fits the cache.
 _BATCH = 1 << 18
@@ -77,6 +82,15 @@ class Choices:
     label_column: ColumnKey | None = None
     encoding: str | None = None
     documents: bool = False
+    sheet: str | int | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+
+    @property
+    def of_tables(self) -> dict[str, object]:
+        """Those that are given of the settings on how a table is written."""
+        settings = {"sheet": self.sheet, "header": self.header, "delimiter": self.delimiter}
+        return {name: value for name, value in settings.items() if value is not None}
 
 
 def read_texts(corpus: object, choices: Choices, notices: Notices) -> Iterator[Texts]:
@@ -89,7 +103,7 @@ def read_texts(corpus: object, choices: Choices, notices: Notices) -> Iterator[T
         _refuse_table_settings(choices, "a list of texts")
         return given_texts(corpus)
     origin = locate(corpus)
-    if origin.form == "frame" or choices.column is not None:
+    if origin.form == "frame" or choices.column is not None or choices.of_tables:
         return _batched(_of_table(origin, choices, notices))
     files = [file for part in origin.parts or (origin,) for file in _corpus_files(part)]
     if (tables := [file for file in files if _TABLE.search(file.name)]) and len(tables) == len(files):
@@ -249,13 +263,20 @@ def _refuse_table_settings(choices: Choices, name: str) -> None:
     for flag, column in (("column", choices.column), ("labels", choices.label_column)):
         if column is not None:
             raise DataError(f"--{flag} ({flag}=) names a column, and {name} is not a table. Leave it out.")
+    for flag in choices.of_tables:
+        raise DataError(f"--{flag} ({flag}=) is for tables, and {name} is none. Leave it out.")
 
 
 def _of_table(origin: Origin, choices: Choices, notices: Notices) -> Iterator[Texts]:
     from lamella.data.tables.table import open_table
 
     named = {"id": choices.column, "group": choices.label_column}  # Their names help to recognise a header.
-    table = open_table(origin, Reading.of({"encoding": choices.encoding}, **named))
+    reading = Reading.of({"encoding": choices.encoding, **choices.of_tables}, **named)
+
+    def opened(needed: frozenset[str]) -> "Table":
+        return open_table(origin, reading, use=Use(needed=needed, learning=False))
+
+    table = opened(Expected.named(reading.columns).names)
     if choices.column is not None:
         column = table.index(choices.column)
     else:
@@ -268,6 +289,10 @@ def _of_table(origin: Origin, choices: Choices, notices: Notices) -> Iterator[Te
             )
         column = prose[0] if prose else 0
     label = None if choices.label_column is None else table.index(choices.label_column)
+    used = [column] if label is None else [column, label]
+    # A column that cannot be read seems empty, until it is asked for by its name.
+    if any(table.sample.columns[at].null_count == table.sample.rows for at in used):
+        table = opened(frozenset(name_key(table.names[at]) for at in used))
     for batch in table.batches():
         labels = [] if label is None else arrow.texts(batch.columns[label])
         if "" in labels:

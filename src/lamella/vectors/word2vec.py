@@ -115,6 +115,9 @@ class Word2Vec(_Learner):
         *,
         column: ColumnKey | None = None,
         encoding: str | None = None,
+        sheet: str | int | None = None,
+        header: bool | None = None,
+        delimiter: str | None = None,
         progress: bool | Report = True,
     ) -> WordVectors:
         """Read a corpus, once, and give its `WordVectors`. No context reaches from one text into the next.
@@ -125,11 +128,13 @@ class Word2Vec(_Learner):
                 lists of words.
             column: A table's column of text. By default its only column of free text.
             encoding: The files' encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+            sheet, header, delimiter: How a table is written, as for `read_table`.
             progress: Whether to draw a bar on a terminal; or a function, which is given the `stage`, and the
                 `words` that are done of the `total`, several times a second.
         """
         with reporting(progress) as report:
-            read, codes = self._read(corpus, Choices(column, None, encoding), report)
+            choices = Choices(column, None, encoding, False, sheet, header, delimiter)
+            read, codes = self._read(corpus, choices, report)
             if not read.has_neighbours:
                 raise DataError(
                     "No text of the corpus has two words, so no word has a context. Give whole sentences: one on "
@@ -165,6 +170,9 @@ class Doc2Vec(_Learner):
         *,
         column: ColumnKey | None = None,
         encoding: str | None = None,
+        sheet: str | int | None = None,
+        header: bool | None = None,
+        delimiter: str | None = None,
         progress: bool | Report = True,
     ) -> DocumentVectors:
         """Read a corpus, once, and give its `DocumentVectors`.
@@ -175,7 +183,7 @@ class Doc2Vec(_Learner):
             labels: One for each document, alone or in a list of one, or the table's column that has them. They
                 are kept as strings, and documents with one label share a vector. By default a file's path below
                 the folder, or else DOC_0, DOC_1 and so on.
-            column, encoding, progress: As for `Word2Vec.fit`.
+            column, encoding, sheet, header, delimiter, progress: As for `Word2Vec.fit`.
         """
         if isinstance(labels, str | int):
             label_column, given = labels, None
@@ -186,7 +194,8 @@ class Doc2Vec(_Learner):
                 f"labels is a column, or a list with a label for each document, not {labels!r:.60}."
             )
         with reporting(progress) as report:
-            read, codes = self._read(corpus, Choices(column, label_column, encoding, True), report)
+            choices = Choices(column, label_column, encoding, True, sheet, header, delimiter)
+            read, codes = self._read(corpus, choices, report)
             if given is None:
                 given = _label_texts(read.labels) or list(map("DOC_{}".format, range(read.texts)))
             if len(given) != read.texts:

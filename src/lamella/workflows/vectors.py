@@ -22,6 +22,9 @@ def vectors(
     labels: ColumnKey | Iterable[Any] | None = None,
     column: ColumnKey | None = None,
     encoding: str | None = None,
+    sheet: str | int | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
     progress: "bool | Report" = False,
     threads: int | None = None,
     **settings: Any,
@@ -29,7 +32,8 @@ def vectors(
     """Learn word vectors from a corpus, or load them, and save them, as `lamella vectors` does.
 
     Args:
-        corpus, column, encoding, progress: As for `Word2Vec.fit`. Several corpora must be paths.
+        corpus, column, encoding, sheet, header, delimiter, progress: As for `Word2Vec.fit`. Several corpora
+            must be paths.
         out: A .vec, .txt, .bin or .zip file. It is checked before any work, and replaces only vectors.
         load, limit: The `path` and `limit` of `read_vectors`, in place of a corpus.
         documents, labels: Learn by `Doc2Vec`, with those labels.
@@ -43,15 +47,18 @@ def vectors(
     given = {name: value for name, value in settings.items() if value is not None and value is not False}
     if out is not None:
         _check_destination(out, [*corpus, load], documents)
+    reading: dict[str, Any] = {"column": column, "encoding": encoding}
+    reading |= {"sheet": sheet, "header": header, "delimiter": delimiter}
     found: WordVectors
     if load is not None:
-        reading = {"documents": documents or None, "labels": labels, "column": column, "encoding": encoding}
-        _refuse(given | reading, "to vectors that are loaded")
+        _refuse(
+            given | {"documents": documents or None, "labels": labels} | reading, "to vectors that are loaded"
+        )
         found = read_vectors(load, limit=limit, threads=threads)
     else:
         _refuse({"limit": limit}, "without --load")
         source = corpus[0] if len(corpus) == 1 else locate(list(corpus))
-        options: dict[str, Any] = {"column": column, "encoding": encoding, "progress": progress}
+        options: dict[str, Any] = reading | {"progress": progress}
         if documents:
             found = Doc2Vec(**given, threads=threads).fit(source, labels, **options)
         else:
