@@ -22,6 +22,7 @@ from lamella.model.state import Model
 from lamella.model.targets import ClassWeights
 from lamella.nn.layers import EmbedCategories, Head
 from lamella.nn.record import Blueprint, Notes, OutputPort, Progress, SavedModel
+from lamella.nn.settings import defaults_of, to_plain
 from lamella.nn.spec import NetworkSpec
 from lamella.training.listeners import Listener
 from lamella.training.run import UNFINISHED, Run
@@ -37,7 +38,7 @@ class Identity(Listener):
         self, plan: Plan, data: Dataset, class_weights: ClassWeights, recipe: Callable[[], Plan | None]
     ) -> None:
         self.plan, self._data, self._class_weights, self._recipe = plan, data, class_weights, recipe
-        self._edition: dict[str, int] = {"edition": 2}
+        self._edition: dict[str, int] = {"edition": 3}
 
     def on_start(self, run: Run) -> None:
         """There is nothing to prepare, but a listener needs a hook."""
@@ -56,6 +57,8 @@ class Identity(Listener):
         before = next((note.data for key, note in saved.notes.items() if key.startswith(_KEY)), {})
         if "data" not in before or not isinstance(before.get("settings"), dict):
             raise ModelFileError(f"{path} is no checkpoint of training from a spec, so it cannot be resumed.")
+        if before.get("edition") != self._edition["edition"]:
+            self.plan, self._edition = _in_second_edition(self.plan), {"edition": 2}
         asked = self.plan
         if "edition" not in before:
             self.plan, self._edition = _in_first_edition(asked, self._recipe(), before["settings"]), {}
@@ -84,6 +87,14 @@ class Identity(Listener):
 
 
 _KEY = f"{UNFINISHED}/Identity"  # A listener's state is stored under its class's name, so that must stay.
+
+
+def _in_second_edition(plan: Plan) -> Plan:
+    """Up to that edition a run noted no setting that was == its default, such as `bias=False`."""
+    layers = to_plain(
+        plan.network.layers, lambda own, name: getattr(own, name) != defaults_of(type(own))[name]
+    )
+    return replace(plan, network=plan.network.replace(layers=layers))
 
 
 def _in_first_edition(plan: Plan, recipe: Plan | None, settings: dict[str, Any]) -> Plan:

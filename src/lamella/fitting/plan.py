@@ -9,14 +9,14 @@ import msgspec
 
 from lamella.errors import ModelFileError, SpecError
 from lamella.files import StrPath
-from lamella.formats.specs import read_spec
+from lamella.formats.specs import read_spec, without_unset
 from lamella.model.resuming import PLAN, pending_plan
 from lamella.model.state import Model
 from lamella.model.trunk import BACKBONE
 from lamella.nn.layers import Head
 from lamella.nn.names import refuse_unknown
 from lamella.nn.record import Notes
-from lamella.nn.settings import Count, NonNegative, Settings, Share, checked, defaults_of
+from lamella.nn.settings import Count, NonNegative, Share, checked, is_default, to_plain
 from lamella.nn.spec import Fit, NetworkSpec
 from lamella.nn.updaters import Adam
 from lamella.training.control import EarlyStopping
@@ -116,7 +116,7 @@ class Plan:
 
     def spec(self) -> Spec:
         """As plain data that TOML can hold, without most settings that are at their defaults."""
-        spec: Spec = _brief(self.network)
+        spec: Spec = without_unset(_brief(self.network))
         del spec["type"]
         fit = msgspec.structs.asdict(self.network.fit)
         if fit["shuffle"]:
@@ -175,16 +175,7 @@ def _with_rate(updater: object, lr: float) -> object:
 
 
 def _brief(value: object) -> Any:
-    if isinstance(value, Settings):
-        fields = dict(defaults_of(type(value)))
-        fields |= {name: None for name in _ALWAYS_SHOWN if name in fields}
-        given = {name: own for name, default in fields.items() if (own := getattr(value, name)) != default}
-        return {"type": value.type_name(), **_brief(given)}
-    if isinstance(value, Mapping):
-        return {str(key): _brief(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [-1 if item is None else _brief(item) for item in value]
-    return value
+    return to_plain(value, lambda settings, name: name in _ALWAYS_SHOWN or not is_default(settings, name))
 
 
 def _fit_table(spec: Spec) -> Spec:

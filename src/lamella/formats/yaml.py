@@ -60,6 +60,8 @@ def encode(plain: Mapping[str, Any]) -> bytes:
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _: True
     yaml.width = 110
+    # Unescaped, Unicode's own line breaks would be read back as spaces.
+    yaml.allow_unicode = not re.search(r"\\(x85|u202[89])", repr(plain))
     yaml.dump(plain, text)
     return text.getvalue()
 

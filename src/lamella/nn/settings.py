@@ -8,7 +8,7 @@ import os
 import re
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import msgspec
@@ -32,6 +32,8 @@ T = TypeVar("T")
 Two = Annotated[tuple[T, ...], msgspec.Meta(min_length=2, max_length=2)]
 
 _KINDS: list[type["Settings"]] = []
+# In the settings of users' classes: a None that cannot be left out, and a dict whose keys are not text.
+_NONE, _PAIRS = "__none__", "__pairs__"
 
 
 class _Checked(msgspec.StructMeta):
@@ -126,9 +128,8 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
             raise SpecError(f"Expected {_one(cls.family)}, or a table with its type, but got {plain!r}.")
         known = _by_name(cls)
         if kind := known.get(_folded(str(settings["type"]))):
-            return typing.cast(
-                Self, kind(**{str(key): value for key, value in settings.items() if key != "type"})
-            )
+            given = {str(key): value for key, value in settings.items() if key != "type"}
+            return typing.cast(Self, kind(**(given if _is_built_in(kind) else _unmarked(given))))
         own = " If it is a layer of your own, define or import its class first." * (cls.family == "layer")
         raise SpecError(
             unknown_name(cls.family, settings["type"], [k.type_name() for k in known.values()]) + own
@@ -136,22 +137,76 @@ class Settings(msgspec.Struct, frozen=True, metaclass=_Checked):
 
     def __repr__(self) -> str:
         given = [
-            f"{name}={shown}"
-            for name, default in defaults_of(type(self)).items()
-            if (shown := repr(getattr(self, name))) != repr(default)
+            f"{name}={getattr(self, name)!r}" for name in self.__struct_fields__ if not is_default(self, name)
         ]
         return f"{type(self).__name__}({', '.join(given)})"
 
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        own, others = msgspec.structs.astuple(self), msgspec.structs.astuple(other)
+        # False == 0.0, but no bias is not a bias of 0.
+        return own == others and all(
+            (a is True, a is False) == (b is True, b is False) for a, b in zip(own, others, strict=True)
+        )
 
-def to_plain(value: Any) -> Any:
-    """Settings as dicts and lists that JSON can hold, with every default written out."""
+    __hash__ = msgspec.Struct.__hash__
+
+
+def is_default(settings: Settings, name: str) -> bool:
+    """Whether leaving a setting out gives the same. Reprs tell False from 0 and 1 from 1.0, at any depth."""
+    kind, value = type(settings), getattr(settings, name)
+    default = _checked_defaults(kind).get(name, defaults_of(kind)[name])
+    return value is default or (value == default and repr(value) == repr(default))
+
+
+def to_plain(value: Any, shown: Callable[[Settings, str], bool] | None = None) -> Any:
+    """Settings as dicts and lists that JSON can hold: those that are `shown`, by default all."""
     if isinstance(value, Settings):
         if "type" in value.__struct_fields__:
             raise SpecError(f"Files name the class under 'type', so rename that setting of {value.title()}.")
-        return {"type": value.type_name(), **to_plain(msgspec.structs.asdict(value))}
+        names = [name for name in value.__struct_fields__ if shown is None or shown(value, name)]
+        if _is_built_in(type(value)):
+            return {"type": value.type_name()} | {
+                name: to_plain(getattr(value, name), shown) for name in names
+            }
+        return {"type": value.type_name()} | {name: _own_plain(value, name, shown) for name in names}
     if isinstance(value, Mapping):
-        return {str(key): to_plain(item) for key, item in value.items()}
-    return [to_plain(item) for item in value] if isinstance(value, tuple | list) else value
+        return {str(key): to_plain(item, shown) for key, item in value.items()}
+    return [to_plain(item, shown) for item in value] if isinstance(value, tuple | list) else value
+
+
+def _own_plain(settings: Settings, name: str, shown: Callable[[Settings, str], bool] | None) -> Any:
+    """A setting of a user's class, in a form that comes back the same from TOML too."""
+    value, annotation = getattr(settings, name), _annotations(type(settings))[name]
+    if value is None and is_default(settings, name):
+        return None
+    if (marked := _marked(value, pairs=True)) != (unpaired := _marked(value, pairs=False)):
+        with contextlib.suppress(SpecError):  # An annotation such as dict[int, float] brings the keys back.
+            if repr(checked(_unmarked(to_plain(unpaired)), annotation, name)) == repr(value):
+                marked = unpaired
+    return to_plain(marked, shown)
+
+
+def _marked(value: Any, pairs: bool) -> Any:
+    if isinstance(value, Mapping):
+        if pairs and not all(isinstance(key, str) for key in value):
+            return {_PAIRS: _marked(list(value.items()), pairs)}
+        return {key: _marked(item, pairs) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_marked(item, pairs) for item in value]
+    return {_NONE: True} if value is None else value
+
+
+def _unmarked(plain: Any, sequence: type[list[Any] | tuple[Any, ...]] = list) -> Any:
+    if not isinstance(plain, Mapping):
+        return sequence(_unmarked(item, sequence) for item in plain) if isinstance(plain, list) else plain
+    if list(plain) == [_PAIRS]:
+        try:
+            return {_unmarked(key, tuple): _unmarked(item) for key, item in plain[_PAIRS]}
+        except (TypeError, ValueError):
+            raise SpecError(f"{_PAIRS} lists keys with their values, not {plain[_PAIRS]!r}.") from None
+    return None if list(plain) == [_NONE] else {key: _unmarked(item) for key, item in plain.items()}
 
 
 def checked(value: Any, annotation: Any, place: str) -> Any:
