@@ -1,5 +1,6 @@
 """Rebuilding a graph node by node."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -19,7 +20,7 @@ def rewrite(outputs: Sequence[Value], rule: Rule) -> list[Value]:
     rebuilt_readers: Counter[Value] = Counter()
     for node in nodes:
         inputs = tuple(rebuilt[source] for source in node.inputs)
-        same = inputs == node.inputs
+        same = all(map(operator.is_, inputs, node.inputs))
         rebuilt[node] = rule(
             node if same else replace(node, inputs=inputs), lambda x: rebuilt_readers[x] == 1
         )

@@ -2,21 +2,45 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lamella.errors import ShapeError
+from lamella.errors import ShapeError, SpecError
 
 Shape = tuple[int, ...]
 
 MAX_VALUES = 1 << 28
 
 
+_NUMBERS = (int, float, np.number, np.bool_, np.ndarray, list)
+
+
+class _Sameness:
+    """Whether two values are one, which is what `in` and `index` ask. As a bool it would pass for a mask."""
+
+    def __init__(self, truth: bool) -> None:
+        self._truth = truth
+
+    def __bool__(self) -> bool:
+        return self._truth
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise SpecError('To compare two values element by element, use lm.ops.binary("equal", a, b).')
+
+    __array__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+    shape = width = property(_refuse)
+
+
+_YES, _NO = _Sameness(True), _Sameness(False)
+
+
 class Value(msgspec.Struct, frozen=True, eq=False):
     """A float32 array that is yet to be computed. `+`, `-`, `*`, `/`, `**` and `abs` build further values.
+
+    So do `==` and `!=` with a number or an array, which give 1 or 0 for each element.
 
     Attributes:
         shape: That of one example; or the whole shape of a value that is not `batched`.
@@ -75,10 +99,36 @@ class Value(msgspec.Struct, frozen=True, eq=False):
     def __abs__(self) -> "Value":
         return self._mapped("abs")
 
-    def __pow__(self, exponent: float) -> "Value":
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, Value):
+            return _YES if other is self else _NO
+        return binary("equal", self, other) if isinstance(other, _NUMBERS) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        if isinstance(other, Value):
+            return _NO if other is self else _YES
+        return 1.0 - binary("equal", self, other) if isinstance(other, _NUMBERS) else NotImplemented
+
+    __hash__ = object.__hash__  # No two are the same, so dicts and sets never call __eq__.
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        """Or NumPy would take a value for one number, and give it back as its own mean."""
+        raise SpecError(f"NumPy cannot take {self}, which is yet to be computed. Use lm.ops and lm.compose.")
+
+    def __pow__(self, exponent: "Operand") -> "Value":
         """A whole power up to 64 takes any values, and another needs positive ones."""
-        if not isinstance(exponent, int | float) or abs(exponent) > 64 or exponent % 1:
+        powers = constant(exponent).attrs.get("array")
+        if powers is None or (abs(powers) > 64).any() or (powers % 1).any():
             return (self._mapped("log") * exponent)._mapped("exp")
+        if not powers.ndim:
+            return self._whole_power(int(powers))
+        total = constant(0.0)
+        for power in np.unique(powers):
+            own = powers == power  # The others are taken as 1, of which every power is finite.
+            total += (binary("keep", self, own) + ~own)._whole_power(int(power)) * own
+        return total
+
+    def _whole_power(self, exponent: int) -> "Value":
         if exponent <= 1:
             return self if exponent == 1 else 1.0 / self**-exponent if exponent else self * 0.0 + 1.0
         even = (self ** (exponent // 2))._mapped("square")
