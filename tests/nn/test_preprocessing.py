@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from lamella.data.encoders.table import Column, TableEncoder
 from lamella.nn.preprocessing import Quantiles, fit_table
@@ -26,3 +27,27 @@ def test_a_wide_table_of_numbers_categories_and_gaps():
     codes = [(c, code) for c in range(1, 3000, 2) for code in sorted({*frame[c].dropna()} - {-1})]
     assert list(encoding.categories) == codes
     assert sorted(encoding.flagged) == list(frame.columns[frame.isna().any()])
+
+
+def fitted(column):
+    x = np.asarray(column, np.float32)[:, None]
+    return Quantiles().fit(Columns(lambda: iter([x]), len(x), (0,)))
+
+
+@pytest.mark.parametrize("twelfths", [np.arange(12), np.arange(600), [0, 6] * 9 + [3, 9]])
+def test_rounding_noise_gets_no_bin_and_sets_no_scale(twelfths):
+    sine = np.sin(np.array(twelfths) * np.pi / 6)
+    assert fitted(sine) == fitted(sine.round(9))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.arange(-5, 6) * 1e-20,
+        np.logspace(-25, 0, 11),
+        [*np.arange(10) * 1e-20, -999],
+        [*range(9), 1e20, 2e20],
+    ],
+)
+def test_values_that_are_truly_tiny_keep_their_bins(column):
+    assert len(fitted(column).bins) == 10

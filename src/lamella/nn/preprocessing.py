@@ -19,6 +19,7 @@ from lamella.nn.settings import Positive, Settings, Whole
 from lamella.nn.statistics import Columns, Floats
 
 _BLOCK = 1 << 18  # values that are sorted together
+_NOISE, _CLEAR_OF_NOISE = 1e-12, 1e-6
 
 
 class Preprocess(Settings):
@@ -127,7 +128,7 @@ class Quantiles(Preprocess):
     balanced: bool = False
 
     def fit(self, columns: Columns) -> Encoding:
-        samples = [sample if len(sample) else np.zeros(1) for sample in columns.samples()]
+        samples = [_without_noise(sample) if len(sample) else np.zeros(1) for sample in columns.samples()]
         lower, median, upper = _quartiles(samples)
         low, high = columns.range
         spread = np.where(upper > lower, upper - lower, (high - low) / 2)
@@ -139,6 +140,20 @@ class Quantiles(Preprocess):
                 bins.append((number, inner, outer))
         scaling = Scaling.of(median, reciprocal(np.where(low < high, spread, 0)), 0)
         return Encoding(scaling=scaling, soft_limit=self.limit, bins=tuple(bins), balanced=self.balanced)
+
+
+def _without_noise(sample: Floats) -> Floats:
+    """With 0 for what rounding left of it, such as the sine of π.
+
+    Tiny values are real if all are tiny, if they shade into the others, or beside a single large value,
+    which may stand for a missing one.
+    """
+    sizes = np.abs(sample)
+    unit = min(sizes.max(), 1.0)
+    noise = sizes < _NOISE * unit
+    if not sample[noise].any() or sizes[~noise].min() < _CLEAR_OF_NOISE * unit or not np.ptp(sample[~noise]):
+        return sample
+    return np.where(noise, 0.0, sample)
 
 
 def _quartiles(samples: list[Floats]) -> Floats:
