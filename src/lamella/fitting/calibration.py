@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lamella.engines.protocol import Feeds
+from lamella.errors import warn
+from lamella.graph.value import Value
 from lamella.model.heads import Answer
 from lamella.model.state import Model
 from lamella.nn.lowering import target_name, weights_name
@@ -31,9 +33,14 @@ class Calibrating(Listener):
             return
         model = self._model
         for key in (key for key, head in model.blueprint.wiring.heads.items() if head.has_temperature):
+            if not (own := _behind_logits(model.graph.values[key], key)):
+                warn(
+                    f"{model.blueprint.wiring.describe(key)} is not calibrated, since it does not end in a "
+                    "dense layer and its softmax or sigmoid."
+                )
+                continue
             measured = self._measured(key)
             found = np.float32(temperature(*measured) if measured else 1)
-            own = [name for name in model.graph.ledger.declarations if name.partition(".")[0] == key]
             model.write({name: array / found for name, array in model.engine.read(own).items()})
 
     def _measured(self, key: str) -> list[NDArray[Any]]:
@@ -54,6 +61,17 @@ class Calibrating(Listener):
             if (size := size + logits.size) >= _MOST_LOGITS:
                 break
         return [np.concatenate(parts)[:: -(-size // _MOST_LOGITS)] for parts in zip(*pieces, strict=True)]
+
+
+def _behind_logits(output: Value, key: str) -> list[str]:
+    """The parameters that scale a head's logits. A user's own head may have others, or none such."""
+    if (
+        output.attrs.get("function", output.op) not in ("softmax", "sigmoid")
+        or output.inputs[0].op != "matmul"
+    ):
+        return []
+    names = [own.attrs.get("name", "") for own in output.inputs[0].inputs[1:]]
+    return names if all(name.startswith(f"{key}.") for name in names) else []
 
 
 def temperature(logits: NDArray[Any], target: NDArray[Any], weights: NDArray[Any]) -> float:

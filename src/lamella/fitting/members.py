@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
+from lamella.nn.halves import MemberAnswer
 from lamella.nn.layers import Activation, Average, Dense, Head, Input, Layer, Loss, Output
 from lamella.nn.record import Blueprint, SavedModel
 
@@ -20,7 +21,7 @@ def members_of(model: SavedModel) -> list[SavedModel]:
     prefixes = [f"member{number}_" for number in range(1, len(ends) + 1)]
     shared = [key for key in wiring.layers if not key.startswith(tuple(prefixes))]
     if shared != [*wiring.inputs, mean, wiring.outputs[0]] or not all(
-        end.startswith(prefix) and isinstance(wiring.layers[end], Dense | Activation)
+        end.startswith(prefix) and isinstance(wiring.layers[end], Dense | Activation | MemberAnswer)
         for prefix, end in zip(prefixes, ends, strict=True)
     ):
         return [model]
@@ -48,6 +49,8 @@ def _member(model: SavedModel, head: Head, prefix: str, end: str) -> SavedModel:
 def _head(layer: Layer, loss: Head) -> Head:
     settings = {name: getattr(loss, name) for name in Head.__struct_fields__}
     settings |= {name: getattr(layer, name) for name in Layer.__struct_fields__}
+    if isinstance(layer, MemberAnswer):
+        return layer.head.replace(**settings)
     if isinstance(layer, Dense):
         return Output(layer.units, loss.loss, layer.activation, layer.bias, **settings)
     assert isinstance(layer, Activation)

@@ -7,7 +7,9 @@ import msgspec
 from lamella.errors import SpecError
 from lamella.model.state import Model
 from lamella.model.trunk import features_layer
+from lamella.nn.halves import MemberAnswer, MemberLoss
 from lamella.nn.layers import Activation, Average, Dense, Head, Input, Layer, Loss, Output
+from lamella.nn.names import unused
 from lamella.nn.record import Arrays, Blueprint, SavedModel
 from lamella.nn.spec import Wiring
 
@@ -22,11 +24,14 @@ def merged(members: Sequence[SavedModel]) -> SavedModel:
     for prefix, member in zip(prefixes, members, strict=True):
         layers += [_branch(wiring, key, prefix) for key in wiring.layers if key not in wiring.inputs]
         params |= {prefix + name: array for name, array in member.params.items()}
-    outputs = []
+    outputs, taken = [], {*wiring.inputs, *wiring.outputs}
     for port in blueprint.outputs:
         name = "output" if port.name.isdecimal() and len(blueprint.outputs) == 1 else port.name
         name = f"output{name}" if name.isdecimal() else name
-        mean = Average(name=f"{name}_mean", inputs=tuple(prefix + port.name for prefix in prefixes))
+        name = name if name == port.name else unused(name, taken)
+        mean = Average(
+            name=unused(f"{name}_mean", taken), inputs=tuple(prefix + port.name for prefix in prefixes)
+        )
         layers += [mean, _loss(wiring.heads[port.name], name)]
         outputs.append(msgspec.structs.replace(port, name=name))
     joined = Blueprint(blueprint.spec.replace(layers=layers), blueprint.inputs, tuple(outputs))
@@ -71,7 +76,9 @@ def _branch(wiring: Wiring, key: str, prefix: str) -> Layer:
     sources = tuple(source if source in wiring.inputs else prefix + source for source in wiring.sources[key])
     if isinstance(layer, Head):
         shared = {name: getattr(layer, name) for name in Layer.__struct_fields__}
-        if isinstance(layer, Output) and layer.units:
+        if type(layer) not in (Output, Loss):
+            layer = MemberAnswer(layer.replace(inputs=None), **shared)
+        elif isinstance(layer, Output) and layer.units:
             layer = Dense(layer.units, layer.final_activation, layer.bias, **shared)
         else:
             layer = Activation(layer.final_activation)
@@ -80,4 +87,6 @@ def _branch(wiring: Wiring, key: str, prefix: str) -> Layer:
 
 def _loss(head: Head, name: str) -> Loss:
     own = {key: getattr(head, key) for key in Head.__struct_fields__ if key not in Layer.__struct_fields__}
+    if type(head).errors is not Head.errors or type(head).losses is not Head.losses:
+        return MemberLoss(head.loss, "identity", head=head.replace(inputs=None), name=name, **own)
     return Loss(head.loss, "identity", name=name, **own)

@@ -1,5 +1,6 @@
 """Refusing a name, with a pointer for those who know the same thing from Keras, scikit-learn or DL4J."""
 
+import itertools
 from collections.abc import Iterable
 
 from lamella.errors import SpecError, unknown
@@ -86,3 +87,10 @@ def refuse_unknown(kind: str, given: Iterable[str], known: Iterable[str]) -> Non
     for name in given:
         if not isinstance(name, str) or name not in names:
             raise SpecError(unknown_name(kind, name, names))
+
+
+def unused(name: str, taken: Iterable[str]) -> str:
+    """The name, with a number after it if it is taken."""
+    used = set(taken)
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    return next(own for own in itertools.chain([name], numbered) if own not in used)
