@@ -82,9 +82,8 @@ def through_files(net, folder):
     for suffix in ("toml", "json", "yaml"):
         net.save_spec(folder / f"spec.{suffix}")
         yield lm.Network.from_spec(folder / f"spec.{suffix}")
-    if not isinstance(net.blueprint.spec.preprocess, lm.Quantiles):  # The data decides its weights' shapes.
-        net.save(folder / "net.lamella")
-        yield lm.load(folder / "net.lamella")
+    net.save(folder / "net.lamella")
+    yield lm.load(folder / "net.lamella")
     yield pickle.loads(pickle.dumps(net))
     yield lm.Network.from_spec(net.spec)
     printed = Plan.of(net.spec).spec()

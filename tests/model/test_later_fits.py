@@ -98,3 +98,21 @@ def test_an_estimator_whose_new_fit_is_refused_is_not_fitted():
         model.set_params(activation="none of them").fit(X, np.where(Y > 100, "cat", "dog"))
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+def test_an_untrained_file_learns_its_bins_as_the_network_would(tmp_path):
+    net = lm.Network([lm.Output(1, loss="mse")], input_shape=3, preprocess=lm.Quantiles())
+    net.save(tmp_path / "m.lamella")
+    assert_allclose(lm.load(tmp_path / "m.lamella").fit(X, Y).scores, net.fit(X, Y).scores)
+
+
+def test_an_imported_classifier_keeps_the_columns_of_its_first_frame(tmp_path):
+    lm.Network([lm.Output(2)], input_shape=3).save(tmp_path / "m.zip")
+    net = lm.load(tmp_path / "m.zip")
+    net.fit(X, (Y > 100) * 1)
+    assert_allclose(net.output(X.iloc[:, ::-1]), net.output(X))
+
+
+def test_a_few_measurements_are_no_classes():
+    with pytest.raises(lm.DataError, match="look like measurements"):
+        lm.Network([lm.Output()]).fit(X[:10], Y[:10])

@@ -122,3 +122,9 @@ def test_a_layer_that_needs_whole_sequences_refuses_pieces(layer):
     for call in (net.stepper, lambda: net.fit(SEQUENCES, LABELS, truncate=2)):
         with pytest.raises(lm.SpecError, match="Layer 0.*needs whole sequences"):
             call()
+
+
+def test_lengths_may_depend_on_parameters():
+    layers = [lm.Dense(1, "identity", bias=False), lm.SkipSteps(inputs=("input", 0)), lm.Loss("mse")]
+    net, x = lm.Network(layers, input_shape=(None, 3)), np.random.default_rng(0).random((4, 5, 3))
+    assert net.fit(x, 2 * x).scores[0] == pytest.approx((x**2).mean(axis=2).sum(axis=1).mean(), rel=1e-5)

@@ -210,3 +210,14 @@ def test_a_layer_may_hold_a_list_of_layers(annotation, tmp_path):
     net = lm.Network([Holder([lm.Dense(2), Gated(2)])], input_shape=3)
     net.save(tmp_path / "own.lamella")
     np.testing.assert_array_equal(lm.load(tmp_path / "own.lamella").output(X), net.output(X))
+
+
+class Smoothed(lm.Output):
+    def lower(self, x, scope):
+        return super().lower(x, scope) * 0.8 + 0.1
+
+
+def test_the_loss_is_of_the_probabilities_that_an_own_head_gives():
+    net = lm.Network([Smoothed()], updater=lm.Sgd(0))
+    score = net.fit(3 * X, Y).scores[0]
+    assert score == pytest.approx(-np.log(net.output(3 * X)[np.arange(20), Y]).mean(), rel=1e-5)

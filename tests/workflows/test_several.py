@@ -167,3 +167,12 @@ def test_a_target_of_1_or_blank_cannot_stand_in_for_an_input():
     rows = {"a": A, "high": np.where(A > 0, "1", ""), "wide": np.where(B > 0, "1", "")}
     with pytest.raises(DataError, match="leaves out 'wide'"):
         lm.read_table(rows, "high").schema.conform(lm.read_table(rows, "high,wide"))
+
+
+def test_json_has_each_target_s_scores():
+    a, b = np.random.default_rng(0).normal(size=(2, 100))
+    result = lm.workflows.train({"a": a, "y": a + b, "z": b}, target=["y", "z"], epochs=1, threads=1)
+    errors = result.network.predict(result.test) - result.test.y
+    assert [own["mae"] for own in result.to_mapping()["per_column"]] == pytest.approx(
+        np.abs(errors).mean(axis=0)
+    )

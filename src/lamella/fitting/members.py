@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
-from lamella.nn.halves import MemberAnswer
-from lamella.nn.layers import Activation, Average, Dense, Head, Input, Layer, Loss, Output
+from lamella.nn.layers import Activation, Average, Dense, Head, Input, Layer, Loss, MemberAnswer, Output
 from lamella.nn.record import Blueprint, SavedModel
 
 

@@ -7,8 +7,18 @@ import msgspec
 from lamella.errors import SpecError
 from lamella.model.state import Model
 from lamella.model.trunk import features_layer
-from lamella.nn.halves import MemberAnswer, MemberLoss
-from lamella.nn.layers import Activation, Average, Dense, Head, Input, Layer, Loss, Output
+from lamella.nn.layers import (
+    Activation,
+    Average,
+    Dense,
+    Head,
+    Input,
+    Layer,
+    Loss,
+    MemberAnswer,
+    MemberLoss,
+    Output,
+)
 from lamella.nn.names import unused
 from lamella.nn.record import Arrays, Blueprint, SavedModel
 from lamella.nn.spec import Wiring

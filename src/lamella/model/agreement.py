@@ -11,7 +11,6 @@ from lamella.engines.protocol import Feeds
 from lamella.errors import DataError, warn
 from lamella.labels import Label, listed
 from lamella.model.examples import Examples
-from lamella.model.feeds import embedding_of
 from lamella.model.forward import forward
 from lamella.model.heads import Answer
 from lamella.model.state import Model
@@ -31,14 +30,14 @@ def has_given_weights(model: Model, answer: Answer) -> bool:
 
 
 def in_order_of_outputs(
-    model: Model, answer: Answer, examples: Examples, feeds: Feeds, classes: tuple[Label, ...]
+    model: Model, answer: Answer, examples: Examples, feeds: Feeds, classes: tuple[Label, ...], fit: bool
 ) -> tuple[Label, ...]:
     """The classes as given, unless the trained outputs clearly agree with the labels in another order."""
     # Importers turn off `scale_target`. A new head has no weights yet.
     is_imported = answer.head.scale_target is False and has_given_weights(model, answer)
     if not (is_imported and answer.head.takes_probabilities) or classes == tuple(range(len(classes))):
         return classes
-    if not _is_being_fitted(model):  # Scores say nothing if the labels choose what the outputs mean.
+    if not fit:  # Scores say nothing if the labels choose what the outputs mean.
         if advice := naming_advice(range(len(classes)), classes):
             raise DataError(f"The labels are {listed(classes)}. {advice}")
         return classes
@@ -60,12 +59,6 @@ def in_order_of_outputs(
         f"{listed(ordered)}, they agree with {best.mean():.0%} of {len(labels):,} labels. {_OTHER}"
     )
     return classes
-
-
-def _is_being_fitted(model: Model) -> bool:
-    """A first fit has measured the inputs by now, except codes, which it never measures."""
-    blueprint = model.blueprint
-    return any(port.magnitudes or embedding_of(blueprint, port.name) for port in blueprint.inputs)
 
 
 def _beside_answers(

@@ -149,6 +149,12 @@ def _learned(blueprint: Blueprint, port: InputPort, examples: Examples, fit: boo
     """The port with what these examples settle. Outside a `fit`, that is only a fixed scale."""
     data, preprocess = examples.inputs[port.name], _declared_preprocess(blueprint, port.name)
     first_fit = fit and not blueprint.outputs and port.magnitudes is None
+    if (
+        fit
+        and not (first_fit or port.columns or port.schema or port.magnitudes)
+        and port.name in examples.columns
+    ):
+        port = _with(port, columns=examples.columns[port.name])  # An imported model has its outputs already.
     if port.encoding is not None and not first_fit:
         return _with_varied(blueprint, port, examples) if fit else port
     if first_fit:

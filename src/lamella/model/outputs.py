@@ -35,7 +35,7 @@ _RANGES = {
 }
 
 
-def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
+def with_outputs(model: Model, examples: Examples, feeds: Feeds, *, fit: bool = False) -> Blueprint:
     """The blueprint with each head's task, classes and size settled from the targets."""
     blueprint, ports, sized = model.blueprint, [], {}
     if not blueprint.wiring.heads:
@@ -45,7 +45,7 @@ def with_outputs(model: Model, examples: Examples, feeds: Feeds) -> Blueprint:
         if not head.picks_one and not declared and examples.reproduces_input(key):
             port, width = _reconstruction(model.sketched, answer, examples, feeds)
         else:
-            port, width = _port(model, answer, examples, feeds, declared)
+            port, width = _port(model, answer, examples, feeds, declared, fit)
         ports.append(port)
         if answer.width is None:
             sized[key] = head.replace(units=width)
@@ -95,7 +95,7 @@ def _reconstruction(model: Model, answer: Answer, examples: Examples, feeds: Fee
 
 
 def _port(
-    model: Model, answer: Answer, examples: Examples, feeds: Feeds, declared: Classes | None
+    model: Model, answer: Answer, examples: Examples, feeds: Feeds, declared: Classes | None, fit: bool
 ) -> tuple[OutputPort, int]:
     """The port for a head with targets of its own, and how many values the head has to give."""
     y, data = answer.targets(examples), examples.first
@@ -128,7 +128,7 @@ def _port(
         one_will_do = answer.head.loss == "binary_cross_entropy" and len(classes) == 2
         width = answer.width or (1 if one_will_do else len(classes))
         _check_class_count(answer, classes, width)
-        classes = declared or in_order_of_outputs(model, answer, examples, feeds, classes)
+        classes = declared or in_order_of_outputs(model, answer, examples, feeds, classes, fit)
     else:
         classes = declared or known or names or tuple(range(width))
         if len(classes) != width:
@@ -198,13 +198,14 @@ def _classes(answer: Answer, found: Classes) -> Classes:
 
 
 def _found_labels(answer: Answer, y: NDArray[Any]) -> Classes:
-    """The labels in `y`, unless they are many numbers with fractions, or scattered ones that seldom repeat."""
+    """The labels in `y`, unless they are fractions that are many or never repeat, or scattered numbers."""
     found = distinct(answer.present(y), "labels")[0]
     for label in (label for label in found if not isinstance(label, str) and str(label) in found):
         raise DataError(f"y has both the number {label!r} and the text {str(label)!r}. Give it one type.")
-    if len(found) > _FEW_LABELS and not any(isinstance(label, str) for label in found):
+    many, rows = len(found) > _FEW_LABELS, len(answer.present(y))
+    if (many or len(found) == rows > 3) and not any(isinstance(label, str) for label in found):
         numbers = np.array(found, float)
-        scattered = answer.width is None and np.ptp(numbers) >= len(found) > len(answer.present(y)) / 2
+        scattered = many and answer.width is None and np.ptp(numbers) >= len(found) > rows / 2
         if scattered or (numbers != np.floor(numbers)).any():
             raise DataError(
                 f"y has {len(found):,} different numbers, which look like measurements rather than labels. "

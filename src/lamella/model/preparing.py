@@ -111,12 +111,14 @@ def _settled(
     """every: the `examples` with those that are held out."""
     encoded = any(port.encoding for port in model.blueprint.inputs[:1])  # Weights may depend on its width.
     if (blueprint := with_inputs(model.blueprint, examples, fit=True)) is not model.blueprint:
-        model = model.derive(blueprint)
+        # The file of an untrained network has weights from the seed, for the raw columns.
+        redrawn = model.settled and not encoded and model.blueprint.inputs and model.sketched is model
+        model = model.derive(blueprint, (model.given_params() if redrawn else model.settled).__contains__)
     feeds = input_feeds(model, examples)
     if not blueprint.outputs:
         _check_losses(blueprint)
         model = with_classifiers(model, examples, feeds)
-        model = model.derive(with_outputs(model, examples, feeds))
+        model = model.derive(with_outputs(model, examples, feeds, fit=True))
         if any(isinstance(layer, Forecast) for layer in blueprint.spec.layers):
             from lamella.model.forecasts import with_forecast_settled  # It would slow `import lamella`.
 

@@ -13,7 +13,7 @@ from lamella.engines import EngineChoice, Jax, is_native, open_engine
 from lamella.engines.protocol import Engine, Feeds, Predictor
 from lamella.errors import SpecError
 from lamella.forking import ProcessLock
-from lamella.graph.value import Value
+from lamella.graph.value import Value, ancestry
 from lamella.model.lengths import by_length
 from lamella.model.padding import Steps, cropping, rounded_up
 from lamella.nn.lowering import Graph, lower, sketch
@@ -236,11 +236,13 @@ class Model:
             return None
         if lengths.op == "input":
             return feeds[lengths.attrs["name"]].ravel().astype(np.intp)
-        # Lengths never depend on parameters, so an engine without any will do.
-        forward = self.remember(
-            ("lengths", steps, key), lambda: open_engine("native", [], 1).predictor([lengths])
-        )
-        return forward(feeds)[0].ravel().astype(np.intp)
+
+        def make() -> Predictor:
+            """Few lengths depend on parameters, and an engine without any opens sooner."""
+            learned = any(node.op == "variable" for node in ancestry([lengths]))
+            return (self.engine if learned else open_engine("native", [], 1)).predictor([lengths])
+
+        return self.remember(("lengths", steps, key), make)(feeds)[0].ravel().astype(np.intp)
 
 
 def _under(blueprint: Blueprint, graph: Graph) -> Graph:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import msgspec
 
 from lamella.errors import SpecError, unknown
-from lamella.nn import halves  # noqa: F401 (Files can name its layers.)
 from lamella.nn.initializers import Initializer
 from lamella.nn.layers import Head, Input, Layer
 from lamella.nn.preprocessing import Preprocess

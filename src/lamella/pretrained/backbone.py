@@ -1,6 +1,5 @@
 """A pretrained network without its head, and the network that it makes with a new one."""
 
-import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -18,6 +17,7 @@ from lamella.model.state import Model, Placement
 from lamella.model.trunk import BACKBONE, features_layer
 from lamella.nn.encoding import Encoding
 from lamella.nn.layers import Activation, Augment, BatchNorm, Concat, Dropout, GlobalAvgPool, Layer
+from lamella.nn.names import unused
 from lamella.nn.record import Arrays, InputPort, Notes, SavedModel
 from lamella.nn.spec import NetworkSpec, Wiring, wire
 from lamella.pretrained.assumptions import read_as_backbone
@@ -77,10 +77,10 @@ class Backbone:
         layers = list(map(_at_rest, _renamed(wiring, names, dict.fromkeys(wiring.inputs, "input"))))
         if len(ends) > 1:
             layers.append(
-                Concat(name=_free("members", names.values()), inputs=tuple(map(names.__getitem__, ends)))
+                Concat(name=unused("members", names.values()), inputs=tuple(map(names.__getitem__, ends)))
             )
         if len(model.graph.values[ends[0]].shape) > 1:
-            layers.append(GlobalAvgPool(name=_free("pooled", names.values())))
+            layers.append(GlobalAvgPool(name=unused("pooled", names.values())))
         port = saved.blueprint.inputs[0]
         own = {"encoding": port.encoding or Encoding(), "magnitudes": None, "unstated": None}
         port = msgspec.structs.replace(port, name="input", **own)
@@ -169,16 +169,9 @@ def _names(keys: Iterable[str], stem: str, taken: set[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     taken = set(taken)
     for key in keys:
-        names[key] = _free(f"{stem}{key}" if key.isdecimal() else key, taken)
+        names[key] = unused(f"{stem}{key}" if key.isdecimal() else key, taken)
         taken.add(names[key])
     return names
-
-
-def _free(name: str, taken: Iterable[str]) -> str:
-    used = set(taken)
-    return next(
-        own for own in itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2))) if own not in used
-    )
 
 
 def _renamed(wiring: Wiring, names: Mapping[str, str], inputs: Mapping[str, str]) -> list[Layer]:

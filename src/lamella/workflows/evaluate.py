@@ -12,6 +12,7 @@ from lamella.data.sources.origin import Data, locate
 from lamella.data.unnamed import NAME_THE_OUTPUTS, naming_advice
 from lamella.errors import DataError
 from lamella.evaluation import Evaluation, RegressionEvaluation, Summary
+from lamella.evaluation.counts import ClassCounts
 from lamella.evaluation.forecasts import ForecastEvaluation
 from lamella.labels import listed
 from lamella.model.watch import Watch
@@ -55,11 +56,13 @@ class Scored:
     def to_mapping(self) -> dict[str, Any]:
         """As plain data, which is valid JSON."""
         plain: dict[str, Any] = {"metrics": self.metrics}
-        if isinstance(self.evaluation, Evaluation):
+        if isinstance(self.evaluation, ClassCounts):
             plain["per_class"] = self.evaluation.per_class
-            if len(self.evaluation.classes) <= 100:
-                plain["classes"] = list(self.evaluation.classes)
-                plain["confusion"] = self.evaluation.confusion.tolist()
+        if isinstance(self.evaluation, Evaluation) and len(self.evaluation.classes) <= 100:
+            plain["classes"] = list(self.evaluation.classes)
+            plain["confusion"] = self.evaluation.confusion.tolist()
+        if isinstance(self.evaluation, RegressionEvaluation) and len(self.network.blueprint.target_names) > 1:
+            plain["per_column"] = self.evaluation.per_column
         if isinstance(self.evaluation, ForecastEvaluation):
             plain |= {"per_step": self.evaluation.per_step, "per_series": self.evaluation.per_series}
         audit = {"giveaways": list(self.giveaways), "training_share": self.training_share}

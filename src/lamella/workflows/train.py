@@ -237,7 +237,7 @@ def _scored(
         ) from None
     leaks = Leaks() if setup.task == "autoencode" else leaks_in(setup.train)
     duplicates, notes = duplicates_note(setup.train, setup.test) if held_out else (0, [_NONE_HELD_OUT])
-    if held_out and len(setup.test) < _FEW_TO_TEST and setup.task != "autoencode":
+    if held_out and len(setup.test) < _FEW_TO_TEST and setup.task != "autoencode" and not setup.folds:
         notes.append(
             "So few test examples make these scores rough. Cross-validation (train --folds 5) steadies them."
         )

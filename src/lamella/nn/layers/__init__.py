@@ -14,6 +14,7 @@ from lamella.nn.layers.grids import ConvTranspose2D, YoloBoxes
 from lamella.nn.layers.heads import Head, Loss, Output
 from lamella.nn.layers.local import LocallyConnected1D, LocallyConnected2D
 from lamella.nn.layers.masked import MaskedLSTM
+from lamella.nn.layers.members import MemberAnswer, MemberLoss
 from lamella.nn.layers.merging import Add, Average, Concat, Input, Maximum, Multiply, Subtract
 from lamella.nn.layers.motion import Motion
 from lamella.nn.layers.normalization import BatchNorm, LayerNorm
@@ -110,6 +111,8 @@ __all__ = [
     "MaxPool2D",
     "MaxPool3D",
     "Maximum",
+    "MemberAnswer",
+    "MemberLoss",
     "Motion",
     "MultiHeadAttention",
     "Multiply",

@@ -137,7 +137,8 @@ class Head(Layer, kw_only=True):
         return distance
 
     def _log_losses(self, output: Value, target: Value) -> Value:
-        if self.final_activation == _FROM_LOGITS[self.loss]:
+        # A user's own `lower` may have changed the probabilities.
+        if self.final_activation == _FROM_LOGITS[self.loss] == output.attrs.get("function", output.op):
             logits = output.inputs[0]
             if self.loss in ("cross_entropy", "focal"):
                 return ops.cross_entropy(logits, target)

@@ -6,13 +6,17 @@ from collections.abc import Sequence
 import msgspec
 
 from lamella.graph.value import Value
-from lamella.nn.layers import Head, Layer, Loss
-from lamella.nn.layers.base import Reads
+from lamella.nn.layers.base import Layer, Reads
+from lamella.nn.layers.heads import Head, Loss
 from lamella.nn.scope import Scope
 
 
 class MemberAnswer(Layer):
-    """What an output layer computes, with its parameters and without its loss."""
+    """What an output layer computes, in that layer's shape, with its parameters and without its loss.
+
+    Args:
+        head: That layer.
+    """
 
     head: Head
 
@@ -29,7 +33,13 @@ class MemberAnswer(Layer):
 
 
 class MemberLoss(Loss, kw_only=True):
-    """The loss of an output layer, on answers that are already computed."""
+    """The loss of an output layer, on answers that are already computed. It keeps their shape.
+
+    Args:
+        head: That layer.
+        loss, activation, weight, label_smoothing, delta, quantile, power, gamma, scale_target, keep_sign,
+            backtest: As in `Loss`.
+    """
 
     head: Head
 
