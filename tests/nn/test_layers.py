@@ -363,6 +363,8 @@ CASES = [
         [conv(x[..., [at]], p[f"{at}.weight"]) + p[f"{at}.bias"] for at in range(3)])), filters=6, kernel=2, groups=3),
     case("classic_gru", (5, 3), classic_gru, units=4),
     case("scores", ROW, lambda x, p: np.log(softmax(x @ p["weight"] + p["bias"])), units=3, log=True),
+    case("member_answer", ROW, lambda x, p: softmax(x @ p["weight"] + p["bias"]), head=lm.Output(3)),
+    case("member_loss", ROW, lambda x, p: x, loss="mse", head=lm.Output(loss="mse")),
     case("unit_length", STEPS, lambda x, p: x / np.linalg.norm(x)),
     case("global_sum_pool", STEPS, lambda x, p: x.sum(0)),
     case("local_response_norm", IMAGE, lambda x, p: x / (2 + x**2 @ [[1, 1, 0], [1, 1, 1], [0, 1, 1]]) ** 0.75,

@@ -19,10 +19,6 @@ def network(function, *after):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x * (x == 2),
-        lambda x: x != 2,
-        lambda x: 1 - (np.float32(2) == x),
-        lambda x: np.array([0, 1, 2]) != x,
         lambda x: x ** np.int64(2),
         lambda x: x ** np.float32(3),
         lambda x: x ** np.array([0, -3, 2]),
@@ -40,6 +36,8 @@ def test_an_operator_gives_what_numpy_gives(function):
     [
         lambda x: x - np.mean(x),
         lambda x: np.transpose(x),
+        lambda x: x * (x == 2),
+        lambda x: x * (np.array([0, 1, 2]) != x),
         lambda x: x * (x == -x),
         lambda x: x * (1 - (x != -x)),
         lambda x: lm.ops.sum_(x == -x, 0),
@@ -52,4 +50,4 @@ def test_what_would_be_a_constant_is_refused(function):
 
 def test_values_are_found_by_identity():
     one, other = lm.ops.constant(1.0), lm.ops.constant(1.0)
-    assert ([one, other].index(other), len({one, other}), one in [other, None]) == (1, 2, False)
+    assert ([one, other].index(other), len({one, other}), one in [other, None, 1]) == (1, 2, False)

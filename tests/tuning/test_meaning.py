@@ -109,3 +109,10 @@ def test_a_range_in_steps_is_tried_once_at_each():
         0.2,
         0.3,
     ]
+
+
+def test_a_metric_is_not_told_by_a_global_that_is_named_as_an_attribute():
+    def read_with(accuracy):
+        return behaviour(eval("lambda e: e.accuracy * factor", {"accuracy": accuracy, "factor": 2}))
+
+    assert read_with(0.5) == read_with(0.9) != behaviour(eval("lambda e: e.accuracy * factor", {"factor": 3}))

@@ -53,6 +53,8 @@ def from_numpy(array: Array, present: Array | None = None) -> Cells:
 def from_objects(cells: Sequence[object]) -> Cells:
     """Python's own values: numbers stay numbers, so that no decimal mark has to be guessed, and the rest is text."""
     kinds = set(map(type, cells)) - {type(None)}
+    if kinds > {str} and not any(cell for cell in cells if type(cell) is str):
+        cells, kinds = [None if type(cell) is str else cell for cell in cells], kinds - {str}
     if kinds and all(issubclass(kind, int | float | np.number) and kind is not bool for kind in kinds):
         whole = all(issubclass(kind, int | np.integer) for kind in kinds)
         present = np.array([cell is not None for cell in cells])

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import lru_cache
+from itertools import islice
 from typing import get_args
 
 import numpy as np
@@ -75,13 +76,15 @@ def cell_text(value: object) -> str:
 
 
 def cell_texts(cells: Sequence[object]) -> list[str]:
-    """A column's, spelled so that a real 1.234 cannot pass for 1234 where other numbers have a decimal comma."""
+    """A column's. Among numbers and gaps that were typed as text, a real 1.234 must not pass for 1234."""
     texts = [cell if type(cell) is str else cell_text(cell) for cell in cells]
     if not any(issubclass(kind, _REAL) for kind in set(map(type, cells))):
         return texts
+    typed = [split_unit(text)[0] for text in islice((x for x in cells if isinstance(x, str) and x), 100)]
+    if not typed or not all(is_number(text) or fold(text) in VALUE_GAPS for text in typed):
+        return texts
     reals = [at for at, cell in enumerate(cells) if isinstance(cell, _REAL) and "." in texts[at]]
-    typed = dict.fromkeys(cell for cell in cells if isinstance(cell, str) and "," in cell) if reals else {}
-    if decimal_shown(split_unit(text)[0] for text in typed) == ",":
+    if decimal_shown(typed) == ",":
         for at in reals:
             texts[at] = texts[at].replace(".", ",")
     elif all(re.fullmatch(EITHER_MARK, texts[at]) for at in reals):

@@ -97,6 +97,6 @@ def _branch(wiring: Wiring, key: str, prefix: str) -> Layer:
 
 def _loss(head: Head, name: str) -> Loss:
     own = {key: getattr(head, key) for key in Head.__struct_fields__ if key not in Layer.__struct_fields__}
-    if type(head).errors is not Head.errors or type(head).losses is not Head.losses:
+    if head.has_own_loss:
         return MemberLoss(head.loss, "identity", head=head.replace(inputs=None), name=name, **own)
     return Loss(head.loss, "identity", name=name, **own)

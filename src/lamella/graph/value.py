@@ -15,9 +15,6 @@ Shape = tuple[int, ...]
 MAX_VALUES = 1 << 28
 
 
-_NUMBERS = (int, float, np.number, np.bool_, np.ndarray, list)
-
-
 class _Sameness:
     """Whether two values are one, which is what `in` and `index` ask. As a bool it would pass for a mask."""
 
@@ -28,7 +25,7 @@ class _Sameness:
         return self._truth
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise SpecError('To compare two values element by element, use lm.ops.binary("equal", a, b).')
+        raise SpecError('To compare element by element, use lm.ops.binary("equal", a, b).')
 
     __array__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
     shape = width = property(_refuse)
@@ -39,8 +36,6 @@ _YES, _NO = _Sameness(True), _Sameness(False)
 
 class Value(msgspec.Struct, frozen=True, eq=False):
     """A float32 array that is yet to be computed. `+`, `-`, `*`, `/`, `**` and `abs` build further values.
-
-    So do `==` and `!=` with a number or an array, which give 1 or 0 for each element.
 
     Attributes:
         shape: That of one example; or the whole shape of a value that is not `batched`.
@@ -100,14 +95,10 @@ class Value(msgspec.Struct, frozen=True, eq=False):
         return self._mapped("abs")
 
     def __eq__(self, other: object) -> Any:
-        if isinstance(other, Value):
-            return _YES if other is self else _NO
-        return binary("equal", self, other) if isinstance(other, _NUMBERS) else NotImplemented
+        return _YES if other is self else _NO
 
     def __ne__(self, other: object) -> Any:
-        if isinstance(other, Value):
-            return _NO if other is self else _YES
-        return 1.0 - binary("equal", self, other) if isinstance(other, _NUMBERS) else NotImplemented
+        return _NO if other is self else _YES
 
     __hash__ = object.__hash__  # No two are the same, so dicts and sets never call __eq__.
 

@@ -51,12 +51,22 @@ def check_numbers(frame: Any, names: Sequence[str]) -> None:
 
 def as_steps(x: Any, port: InputPort | None) -> tuple[Any, tuple[str, ...] | None]:
     """A list of frames, one for each sequence, as arrays with the same columns; and the names of those."""
-    if not (isinstance(x, list | tuple) and x and all(map(column_names, x))):
+    every = (
+        [column_names(own) or () for own in x]
+        if isinstance(x, list | tuple) and x and column_names(x[0])
+        else []
+    )
+    if not (every and all(every)):
         return x, None
-    names = (port and port.columns) or column_names(x[0]) or ()
+    names = (port and port.columns) or every[0]
     if port and {*(read := tuple(feature.column for feature in port.features))} <= {*names}:
         names = read or names
-    frames = [selected(frame, names, f"The frame in row {row} of x") for row, frame in enumerate(x)]
+    if not (port and port.columns) and any({*own}.isdisjoint(names) for own in every):
+        return x, None  # Each has names of its own, which say nothing.
+    frames = [
+        frame if own == names else selected(frame, names, f"The frame in row {row} of x")
+        for row, (frame, own) in enumerate(zip(x, every, strict=True))
+    ]
     check_numbers(frames[0], names)
     return list(map(np.asarray, frames)), names
 
@@ -69,7 +79,7 @@ def in_trained_order(
     classes, wanted = port.classes if port else blueprint.declared_classes(head), port and port.columns
     if names and not wanted and classes and len(names) > 1:
         # A model that took such columns by position has 0, 1, 2 for the labels 1, 2, 3.
-        known = {*classes} <= {*names} if classes == tuple(range(len(classes))) else {*names} & {*classes}
+        known = {*classes} <= {*names} if type(names[0]) is int else {*names} & {*classes}
         return _with_columns(y, names, classes) if known else (y, names)
     return _with_columns(y, names, wanted) if names and wanted else (y, names)
 

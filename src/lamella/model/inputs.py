@@ -233,7 +233,9 @@ def _with_varied(blueprint: Blueprint, port: InputPort, examples: Examples) -> I
     columns = msgspec.structs.replace(every, positions=tuple(constant.values()))
     usual, sizes = np.array(scaling.shift)[list(constant)], np.zeros(len(places))
     furthest = np.abs(columns.extremes - usual).max(axis=0)
-    sizes[list(constant)] = np.where(furthest > 1e-6 * np.abs(usual), furthest, 0)
+    sizes[list(constant)] = np.where(
+        furthest > 1e-6 * np.maximum(np.abs(usual), 1), furthest, 0
+    )  # Not rounding.
     if not sizes.any():
         return port
     return _with(port, encoding=msgspec.structs.replace(encoding, scaling=scaling.freed(sizes)))

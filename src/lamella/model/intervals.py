@@ -23,7 +23,6 @@ INTERVALS = "intervals"
 _FEWEST, _MOST_ERRORS, _MOST_KEPT, _MOST_COLUMNS = 10, 20_000, 1000, 500
 _MOST_APART, _MOST_KNOWN = 32, 16
 _FEWEST_OF_SERIES, _FEWEST_UNASSUMED = 2, 50
-_FEWEST_WEIGHED = 19  # A few heavy rows still leave an interval of 0.9, from the least error to the greatest.
 _HALF_LIFE, _GROWTH = 12, 0.15
 _ROUNDING = 3e-7
 _MISFIT = "The model's note on its intervals does not fit its inputs and outputs."
@@ -95,18 +94,17 @@ class Intervals(msgspec.Struct, frozen=True):
             [np.broadcast_to(own, residuals.shape)[places] for own in drivers], np.abs(scaled), repeats
         )
         ratios, assumed = shrink * scaled / expected, _is_series(port) and len(scaled) < _FEWEST_UNASSUMED
-        count = len(scaled)
         if assumed:
             quantiles = _student(shrink * scaled / np.exp(spread.base), len(residuals))
             spread = Spread(spread.base, (), (spread.base, spread.base))
         else:
             # A series' weights only put its errors on one scale, as its unit has done already.
-            own = np.ones(count) if weights is None or _is_series(port) else weights[places[0]]
-            quantiles, count = _quantiles(ratios, own)
+            own = np.ones(len(scaled)) if weights is None or _is_series(port) else weights[places[0]]
+            quantiles = _quantiles(ratios, own)
         if _is_series(port) and not assumed:
             quantiles = _hedged(quantiles, ratios, events or len(residuals) / math.sqrt(residuals.shape[1]))
         kept = tuple(float(f"{value:.5g}") for value in quantiles)
-        return cls(kept, count, spread, tuple(units.tolist()), clues.shape[1], step, assumed=assumed)
+        return cls(kept, len(scaled), spread, tuple(units.tolist()), clues.shape[1], step, assumed=assumed)
 
     @classmethod
     def of(cls, model: Model) -> Self | None:
@@ -247,13 +245,12 @@ def _hedged(quantiles: Floats, ratios: Floats, events: float) -> Floats:
     return np.asarray((even + (quantiles - even) * events / (events + 50)) * (1 + 1 / max(events, 2)))
 
 
-def _quantiles(values: Floats, weights: Floats) -> tuple[Floats, int]:
-    """Evenly from the least to the greatest, and how many values of equal weight they are worth, by Kish's rule."""
+def _quantiles(values: Floats, weights: Floats) -> Floats:
+    """Evenly by weight, from the least to the greatest."""
     order = np.argsort(values)
     middles = np.cumsum(weights[order]) - weights[order] / 2
     shares = np.linspace(middles[0], middles[-1], min(len(values), _MOST_KEPT))
-    worth = round(weights.sum() ** 2 / (weights**2).sum())
-    return np.interp(shares, middles, values[order]), max(worth, min(len(values), _FEWEST_WEIGHED))
+    return np.asarray(np.interp(shares, middles, values[order]))
 
 
 def _student(ratios: Floats, forecasts: int) -> Floats:

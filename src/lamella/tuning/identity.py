@@ -1,5 +1,7 @@
 """What tells one search from another, beyond its space and its rows."""
 
+import contextlib
+import dis
 import functools
 import inspect
 import types
@@ -39,9 +41,12 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, types.CodeType):
         return [value.co_code, value.co_names, *value.co_consts]
     if isinstance(value, types.FunctionType):
-        code, read = value.__code__, inspect.getclosurevars(value)
-        outer = [value.__globals__[name] for name in _names(code) if name in value.__globals__]
-        return [code, value.__defaults__, value.__kwdefaults__, *read.nonlocals.values(), *outer]
+        code, enclosed = value.__code__, []
+        for cell in value.__closure__ or ():
+            with contextlib.suppress(ValueError):  # It may be bound later.
+                enclosed.append(cell.cell_contents)
+        outer = [value.__globals__[name] for name in _globals_of(code) if name in value.__globals__]
+        return [code, value.__defaults__, value.__kwdefaults__, *enclosed, *outer]
     if isinstance(value, types.MethodType):
         return [value.__func__, *getattr(value.__self__, "__dict__", {}).values()]
     if isinstance(value, functools.partial):
@@ -53,6 +58,7 @@ def _parts(value: Any) -> list[Any]:
     return [value.__call__] if callable(value) and inspect.ismethod(value.__call__) else []
 
 
-def _names(code: types.CodeType) -> list[str]:
+def _globals_of(code: types.CodeType) -> list[str]:
     inner = (own for own in code.co_consts if isinstance(own, types.CodeType))
-    return [*code.co_names, *(name for own in inner for name in _names(own))]
+    read = (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    return [*read, *(name for own in inner for name in _globals_of(own))]

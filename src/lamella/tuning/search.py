@@ -162,9 +162,8 @@ def _metric(asked: str | None, setup: Setup, space: Spec) -> str:
     known, plan = _METRICS[setup.task], _with_one_loss(space)
     if plan and isinstance(head := plan.network.layers[-1], Head):
         known += ("loss",)
-        own = type(head).errors is not Head.errors or type(head).losses is not Head.losses
         # RMSE would pick the trial that has learned its quantile least.
-        if asked is None and (head.loss == "quantile" or own):
+        if asked is None and (head.loss == "quantile" or head.has_own_loss):
             return "loss"
     if asked is None:  # Weights are there to make rare classes count, which the plain loss would punish.
         return "balanced_accuracy" if setup.method.class_weights is not None else known[0]

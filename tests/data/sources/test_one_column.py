@@ -37,7 +37,7 @@ def test_blank_lines_between_the_rows_are_named(write):
 
 
 def test_answers_line_up_with_the_rows(write):
-    net = lm.Network([lm.Output()])
+    net = lm.Network([lm.Output(loss="mse")])
     net.fit(lm.read_table({"x": [0.5, 1.5, 2.5, 4.5], "label": [0.1, 1.2, 2.3, 3.4]}), epochs=1)
     expected = lm.workflows.predict(net, {"x": [None, 1.5, None, 2.5]})["prediction"]
     assert lm.workflows.predict(net, write('x\n""\n1.5\n""\n2.5\n'))["prediction"] == pytest.approx(expected)

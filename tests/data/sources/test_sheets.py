@@ -45,6 +45,7 @@ def book(tmp_path):
     [
         ([[1.234, "2,5"]], [[1.234, 2.5]]),
         ([[1.234, 2.345]], [[1.234, 2.345]]),
+        ([[1.234, 2.345], [3, ""]], [[1.234, 2.345], [3, np.nan]]),
         ([[1.234, 2.345], [3, "n/a"]], [[1.234, 2.345], [3, np.nan]]),
         ([[1.234, 2.5], ["2.000,5", "3,5"]], [[1.234, 2.5], [2000.5, 3.5]]),
     ],
@@ -62,6 +63,10 @@ def test_a_code_that_looks_like_thousands_is_one_category(book):
     schema = read_table(book(rows), "y", kinds={"code": "category"}).schema
     found = read_table(book([["code"], [2.205]]), schema=schema)
     assert schema.features[0].categories[int(found.x[0, 0])] == "2.205"
+    assert not found.notices
+    assert read_table(
+        book([["a", "y"], *([n, (1.125, 2.375)[n % 2]] for n in range(30))]), "y", task="classify"
+    ).classes == ("1.125", "2.375")
 
 
 def rewritten(path, old, new):

@@ -38,6 +38,7 @@ ROWS = [
     ],
     [lm.Reshape((3, 2)), lm.Take((1, 0, 1), 1), lm.Pad(((-1, 1), (0, 0)), 2.0), lm.MatMul(inputs=(1, 2))],
     [lm.Reshape((3, 2)), lm.ClassicGRU(2, True), lm.Scores(3, log=True)],
+    [lm.MemberAnswer(lm.Output(3)), lm.MemberLoss("mse", head=lm.Output(loss="mse"))],
     [lm.Reshape((3, 2)), lm.Permute((1, 0)), lm.PositionEmbedding(2), lm.TransformerBlock(3)],
     [lm.Reshape((1, 3, 1, 2)), lm.Permute((3, 0, 1, 2))],
     [lm.Reshape((3, 2)), lm.RecurrentAttention(4, 2), lm.LocallyConnected1D(2, 2)],

@@ -11,7 +11,7 @@ import python_calamine
 
 from lamella.data import arrow
 from lamella.data.binary import check_unpacking
-from lamella.data.cells import cell_text, cell_texts, decimal_shown, fold, name_key
+from lamella.data.cells import cell_text, cell_texts, decimal_shown, fold, is_number, name_key
 from lamella.data.notices import Notices, quoted
 from lamella.data.options import Reading
 from lamella.data.source import TARGET_NAMES, Batch, Expected, Source
@@ -77,25 +77,34 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
         others = "For another use --sheet NAME (sheet=NAME)."
         notices.say("sheet", f"Read the sheet {sheet.name!r} of {quoted(shown)}. {others}")
 
-    def batch(notices: Notices) -> Batch:
+    def as_text(columns: list[tuple[object, ...]], notices: Notices) -> Batch:
         if body.width < sheet.width or first >= len(rows):
-            spelled = zip(*map(cell_texts, zip(*rows[first:], strict=True)), strict=True)
-            return body.from_records(enumerate(map(list, spelled), body.first_line), True, True, notices)
-        columns = list(map(_as_text, zip(*rows[first:], strict=True)))
-        return body.from_columns(
-            columns, lambda: range(body.first_line, top + len(rows) + 1), True, True, notices
-        )
+            spelled = map(list, zip(*map(cell_texts, columns), strict=True))
+            return body.from_records(enumerate(spelled, body.first_line), True, True, notices)
+        lines = range(body.first_line, top + len(rows) + 1)
+        return body.from_columns(list(map(_as_text, columns)), lambda: lines, True, True, notices)
+
+    def batch(notices: Notices) -> Batch:
+        found = as_text(columns := list(zip(*rows[first:], strict=True)), notices)
+        typed = list(map(_as_reals, found.columns, columns))
+        return found._replace(columns=typed + found.columns[len(typed) :])
 
     return Source(heading, lambda: [[batch]], notices)
 
 
 def _as_text(cells: Sequence[object]) -> arrow.Cells:
-    """Arrow spells numbers the faster, but long ones with an exponent, and 1.234 like a thousand."""
+    """Arrow spells numbers the faster, but long ones with an exponent."""
     if set(map(type, cells)) == {float} and np.abs(numbers := np.array(cells)).max() < 1e10:
-        texts = arrow.from_numpy(numbers).cast(arrow.TEXT)
-        if not arrow.holds(texts, b".") or decimal_shown(arrow.texts(texts.slice(0, 100))):
-            return texts
+        return arrow.from_numpy(numbers).cast(arrow.TEXT)
     return arrow.strings(cell_texts(cells))
+
+
+def _as_reals(texts: arrow.Cells, cells: Sequence[object]) -> arrow.Cells:
+    """Real numbers are given back their type where, as text, 1.234 might be read as 1234."""
+    if not arrow.holds(texts, b".") or decimal_shown(arrow.texts(texts.slice(0, 100))):
+        return texts
+    reals = arrow.cast_if_all(texts, arrow.REAL)
+    return texts if reals is None or any(type(cell) is str and is_number(cell) for cell in cells) else reals
 
 
 def _marks(file: File, book: python_calamine.CalamineWorkbook, name: str) -> markup.Marks:

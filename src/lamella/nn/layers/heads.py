@@ -84,6 +84,11 @@ class Head(Layer, kw_only=True):
             self.loss, "softplus" if self.is_for_amounts else "identity"
         )
 
+    @property
+    def has_own_loss(self) -> bool:
+        """Whether a subclass has replaced `errors` or `losses`."""
+        return type(self).errors is not Head.errors or type(self).losses is not Head.losses
+
     def losses(self, output: Value, target: Value) -> tuple[Value, float]:
         """The terms whose sum, times the factor beside them, is an example's loss.
 
