@@ -29,7 +29,7 @@ def evaluate(
         model: A model file.
         data: As for train. Of data that has a test set, that set is scored.
         more: Further files of the same table.
-        labels: A file with the labels of sequences, arrays or IDX pictures.
+        labels: A file with the labels, as for train.
         report: Also write a report, as this HTML file.
         stream: Keep the rows in a temporary file, as is always done for shards, URLs and more than 32 MB.
         json: Print the results as JSON.

@@ -19,12 +19,12 @@ from lamella.data.options import ColumnKey, Reading
 from lamella.data.source import Expected, Use
 from lamella.data.sources.files import File, is_visible
 from lamella.data.sources.origin import Origin, locate
+from lamella.data.sources.text import text_chunks
 from lamella.data.store import Array
 from lamella.data.text import words
 from lamella.errors import DataError
 from lamella.files import expanded
 from lamella.labels import counted
-from lamella.vectors.formats.text import text_chunks
 from lamella.vectors.settings import Split
 
 if TYPE_CHECKING:

@@ -170,7 +170,7 @@ def _read_test(origin: Origin, train: Dataset, task: str, options: Options) -> D
     reading = replace(reading, stream=reading.stream or readers.is_sharded(origin))
     test = readers.read_as(train.schema, origin, reading, train.classes or ()).data
     if task != "autoencode":
-        require_targets(test, origin.name)
+        require_targets(test, origin.name, flag="--test-labels")
     if test.lengths is None and test.shape[1:] != train.shape[1:]:
         raise DataError(
             f"The examples in {origin.name} have the shape {test.shape[1:]}, and those to train on "

@@ -94,14 +94,22 @@ def only_input(network: Network) -> InputPort:
     return first
 
 
-def require_targets(data: Dataset, name: str, advice: str = "") -> None:
+def require_targets(data: Dataset, name: str, advice: str = "", flag: str = "--labels") -> None:
     """Refuse data that has no answers to learn from or to compare with."""
     if "y" not in data.held:
         remedy = "Give them with --labels FILE"
         if data.schema and data.schema.picture:
-            remedy = "Give a folder that has a subfolder of pictures for each class, or give arrays their --labels FILE"
+            remedy = (
+                "Give a folder that has a subfolder of pictures for each class, or a table of their names and "
+                "labels as --labels FILE, or give arrays their --labels FILE"
+            )
         elif data.schema and data.schema.form == "clips":
-            remedy = "Put the clips in a subfolder for each class, or each frame's label in a .txt file beside them"
+            remedy = (
+                "Put the clips in a subfolder for each class, or each frame's label in a .txt file beside them, or "
+                "give a table of their names and labels as --labels FILE"
+            )
         elif data.schema and data.schema.form == "sequences":
             remedy = "Name their column with --target, or give them with --labels FILE"
-        raise DataError(f"There are no labels or targets in {name}. {remedy}.{advice}")
+        raise DataError(
+            f"There are no labels or targets in {name}. {remedy.replace('--labels', flag)}.{advice}"
+        )

@@ -39,8 +39,9 @@ class DataFlags:
         horizon: Forecast this many rows ahead. With --window, by default 1.
         known: Of a series, the columns that are known ahead, as holiday,price. Rows after the last target
             supply them.
-        labels: A file with the labels: for sequences, text with one on each line; for arrays, a file of the
-            same format. IDX labels that are named as MNIST's are found without it.
+        labels: A file with the labels: for a folder of pictures, clips or texts, a table of their names and
+            labels; for sequences, text with one on each line; for arrays, a file of the same format. IDX labels
+            that are named as MNIST's are found without it.
         size: The side, or HEIGHTxWIDTH, that pictures and frames are resized to.
         channels: 1 for grey pictures, 3 for colour.
         start: The first frame of each clip to take, from 0.

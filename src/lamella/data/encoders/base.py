@@ -222,3 +222,26 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             """The task and the target's name, if the files told them; the factor for values of a known range."""
             if name not in ("task", "target", "scale"):
                 raise AttributeError(name)
+
+
+class FileEncoder(Encoder, frozen=True, kw_only=True):
+    """A kind with a file for each example. If a table gave the labels, it keeps the names of the columns it used."""
+
+    file_each: ClassVar[bool] = True
+
+    label_column: str | msgspec.UnsetType = msgspec.UNSET
+    group: str | msgspec.UnsetType | None = msgspec.UNSET
+
+    @property
+    def target(self) -> str | None:
+        return self.label_column or None
+
+    @property
+    def splitting(self) -> dict[str, str]:
+        return {"group": self.group} if self.group else {}
+
+    def with_columns(self, target: str | None, group: str | None) -> Self:
+        """With those of this training."""
+        return msgspec.structs.replace(
+            self, label_column=target or msgspec.UNSET, group=group or msgspec.UNSET
+        )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 import msgspec
 
-from lamella.data.encoders.base import Bare, Encoded, Encoder, Form
+from lamella.data.encoders.base import Bare, Encoded, FileEncoder, Form
 from lamella.labels import Label
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Marks(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     centre: tuple[_Share, _Share]
 
 
-class ImageEncoder(Encoder, frozen=True, kw_only=True, tag="images", forbid_unknown_fields=True):
+class ImageEncoder(FileEncoder, frozen=True, kw_only=True, tag="images", forbid_unknown_fields=True):
     """The size that pictures are brought to, and the factor that a model applies to their pixels.
 
     With `marks`, new pictures are also brought to the form that the training pictures had.
@@ -45,7 +45,6 @@ class ImageEncoder(Encoder, frozen=True, kw_only=True, tag="images", forbid_unkn
     """
 
     noun: ClassVar[str] = "pictures"
-    file_each: ClassVar[bool] = True
 
     height: _Side
     width: _Side

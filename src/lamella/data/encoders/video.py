@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import msgspec
 
-from lamella.data.encoders.base import Encoded, Encoder, Form
+from lamella.data.encoders.base import Encoded, FileEncoder, Form
 from lamella.data.encoders.image import MAX_SIDE
 from lamella.labels import Label, counted
 
@@ -22,7 +22,7 @@ _Side = Annotated[int, msgspec.Meta(ge=1, le=MAX_SIDE)]
 _Count = Annotated[int, msgspec.Meta(ge=1, le=MAX_FRAMES)]
 
 
-class VideoEncoder(Encoder, frozen=True, kw_only=True, tag="video", forbid_unknown_fields=True):
+class VideoEncoder(FileEncoder, frozen=True, kw_only=True, tag="video", forbid_unknown_fields=True):
     """The frames that are taken from a clip, the size that they are stretched to, and the factor for their pixels.
 
     start: the first frame that may be taken, from 0.
@@ -32,7 +32,6 @@ class VideoEncoder(Encoder, frozen=True, kw_only=True, tag="video", forbid_unkno
     """
 
     noun: ClassVar[str] = "clips"
-    file_each: ClassVar[bool] = True
 
     height: _Side
     width: _Side

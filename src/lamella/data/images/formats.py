@@ -1,5 +1,6 @@
 """Which files are pictures. Most are known by their suffix, without loading Pillow."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -28,8 +29,16 @@ def is_picture(file: File) -> bool:
 def are_pictures(files: Sequence[File]) -> bool:
     """Pictures often come with a text file each, and tables seldom with a picture each."""
     visible = [file for file in files if is_visible(file)]
+    # What is named after a picture, as 1.xml and 1.jpg.json are, belongs to it.
+    owners = {name for file in visible if file.suffix in SUFFIXES for name in (file.name, _stem(file))}
+    if owners:
+        visible = [file for file in visible if file.suffix in SUFFIXES or _stem(file) not in owners]
     some = visible[:: len(visible) // _FILES_LOOKED_AT + 1]
     return 4 * sum(map(is_picture, some)) >= len(some) > 0
 
 
-PICTURES = Wanted("pictures", is_picture, "PNG or JPEG")
+def _stem(file: File) -> str:
+    return os.path.splitext(file.name)[0]  # noqa: PTH122 (speed)
+
+
+PICTURES = Wanted("pictures", is_picture, "PNG or JPEG", SUFFIXES)

@@ -20,12 +20,13 @@ from lamella.data.images.decode import UnreadablePictureError, decode, deep_peak
 from lamella.data.images.formats import PICTURES
 from lamella.data.images.marks import Pixels, describe
 from lamella.data.images.pixels import Fitted, conform, decoded, for_each, stacked
+from lamella.data.labelling import for_model, of_labels, to_learn
 from lamella.data.notices import Notices, few
-from lamella.data.options import Reading
+from lamella.data.options import ColumnKey, Reading, Task
 from lamella.data.sources.files import File, is_url
 from lamella.data.sources.folder import Listing, labelled, split_names, unlabelled
-from lamella.data.sources.origin import Origin, locate
-from lamella.data.store import Array, Coded, Scratch, spans
+from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.store import Array, Scratch, spans
 from lamella.errors import DataError, FileError, SpecError
 from lamella.files import StrPath
 from lamella.labels import Label
@@ -45,6 +46,10 @@ _TINT = 3  # JPEG leaves this much colour in a grey picture.
 def read_images(
     source: StrPath | Iterable[StrPath] | Listing,
     *,
+    labels: Data | None = None,
+    target: ColumnKey | None = None,
+    task: Task | None = None,
+    group: ColumnKey | None = None,
     size: Size | None = None,
     channels: int | None = None,
     schema: ImageEncoder | None = None,
@@ -54,6 +59,10 @@ def read_images(
     Args:
         source: A folder with a subfolder for each class; or, without labels, a flat folder, a file or a list.
             Or what `find_images` gave.
+        labels: A table with each picture's name and label, as a file or a data frame, in place of subfolders.
+        target: Its column of labels. By default the only other one, or the one called target, label or class.
+        task: "classify" or "regress". By default it follows from that column, as for `read_table`.
+        group: Pictures that share this column's value stay on one side of every split.
         size: What they are resized to: a side, or (height, width). By default the typical picture's, with the
             longer side at most 64.
         channels: 1 for grey, or 3 for colour. By default 1 if every picture is grey.
@@ -70,7 +79,24 @@ def read_images(
     >>> data.shape, data.classes
     ((2, 32, 32, 3), ('blue', 'red'))
     """
-    listing = source if isinstance(source, Listing) else find_images(source)
+    reading = Reading.of({}, labels=labels, target=target, task=task, group=group)
+    reading.only(
+        () if labels is None else ("task", *of_labels(reading)), "the source", "pictures without labels="
+    )
+    if labels is None:
+        listing = source if isinstance(source, Listing) else find_images(source)
+    else:
+        if isinstance(source, Listing):
+            origin = Origin("the listing", "glob", source.files)
+        else:
+            origin = locate(source if isinstance(source, str | os.PathLike) else list(source))
+        if schema and target is None:
+            reading = replace(reading, target=schema.target)
+        listing, test = to_learn(origin, PICTURES, reading)
+        if test:
+            raise DataError(
+                f"{origin.name} is already split. Read its sets together with workflows.open_data."
+            )
     return pictures_of(listing, Reading(size=size, channels=channels), schema)
 
 
@@ -120,7 +146,7 @@ def read_image_splits(
 
 def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
     """See `Encoder.learn`."""
-    reading.only(("size", "channels", "task"), origin.name, "pictures")
+    reading.only(("size", "channels", "task", *of_labels(reading)), origin.name, "pictures")
     if origin.form == "file":
         raise DataError(
             f"{origin.name} is one picture. Train on a folder that has a subfolder for each class."
@@ -130,14 +156,9 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
 
 def read_as(schema: ImageEncoder, origin: Origin, reading: Reading, classes: Sequence[Label]) -> Encoded:
     """See `Encoder.read`. With targets, a folder that is split gives its test set."""
-    reading.only((), origin.name, "pictures")
-    listing, test = (
-        (unlabelled(origin, PICTURES), None) if reading.targets is False else labelled(origin, PICTURES)
-    )
-    listing = replace(test, notices=(f"Took the test set of {origin.name}.",)) if test else listing
-    return Encoded(
-        pictures_of(listing.spelled_as(classes), reading, schema), {"file": file_names(listing.files)}
-    )
+    reading.only(of_labels(reading), origin.name, "pictures")
+    listing = for_model(origin, PICTURES, reading, schema, classes)
+    return Encoded(pictures_of(listing, reading, schema), {"file": file_names(listing.files)})
 
 
 def encode(schema: ImageEncoder, origin: Origin, reading: Reading, notices: Notices) -> Iterator[Encoded]:
@@ -165,10 +186,11 @@ def pictures_of(
         raise SpecError(
             "schema must come from a model of pictures, and it sets the size and channels itself."
         )
+    y, classes, groups, *columns = listing.answered()
     if reading.team:
-        files = [[file.below for file in listing.files], listing.labels]
-        reading.team.check_same_files(files)
-    notices, learns, y = Notices(), schema is None, None
+        labels = np.asarray(y).tolist() if listing.answers else listing.labels
+        reading.team.check_same_files([[file.below for file in listing.files], labels])
+    notices, learns = Notices(), schema is None
     notices.extend(listing.notices)
     with _decoding((*listing.files, *to_come), reading):
         if schema is None:
@@ -182,27 +204,29 @@ def pictures_of(
             else:
                 x = _read_afresh(listing.files, reading, depth, notices)
                 schema = msgspec.structs.replace(describe(x), **depth)
+            schema = schema.with_columns(*columns)
         else:
             x = _read(listing.files, decoded(listing.files, schema, reading), schema.shape, reading, notices)
-    if listing.labels and (classes := listing.classes):
-        code = {label: at for at, label in enumerate(classes)}
-        y = Coded(np.array([code[label] for label in listing.labels], np.int32), np.array(classes))
-    data = Dataset(x, y, listing.classes, schema, notices=notices.worded(), places=file_names(listing.files))
+    data = Dataset(
+        x, y, classes, schema, groups=groups, notices=notices.worded(), places=file_names(listing.files)
+    )
     return changed(as_read(data, reading), vetted=learns)
 
 
 def _splits(origin: Origin, reading: Reading, schema: ImageEncoder | None) -> tuple[Dataset, Dataset | None]:
-    first, second = labelled(origin, PICTURES)
+    first, second = to_learn(origin, PICTURES, reading)
     train = pictures_of(first, reading, schema, second.files if second else ())
     assert isinstance(train.schema, ImageEncoder)
     if second is None:
         return train, None
-    known = first.classes or ()
+    known = train.classes or ()
     test = pictures_of(second.spelled_as(known), reading.for_test(origin), train.schema)
     if not (known and test.classes):
         return train, test
-    if new := [str(label) for label in test.classes if label not in known]:
-        test = noted(test, f"The test folder has classes that the training folder lacks: {few(new)}.")
+    if new := [label for label in test.classes if label not in known]:
+        test = noted(
+            test, f"The test folder has classes that the training folder lacks: {few(map(str, new))}."
+        )
     return train, changed(test, classes=(*known, *new))
 
 

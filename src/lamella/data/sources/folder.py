@@ -8,11 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from lamella.data.cells import tidy
 from lamella.data.notices import few
 from lamella.data.sources.files import File, is_hidden
 from lamella.data.sources.origin import Origin
+from lamella.data.store import Array, Coded
 from lamella.data.targets import MAX_CLASSES
 from lamella.errors import DataError
+from lamella.labels import Label
 
 _SPLIT = re.compile(
     r"(?:.*[-_ ])?(train|test|e?val|dev|holdout)(?:ing|id|idation|uation)?(?:[-_ ]?(?:set|data|images))?\d*",
@@ -27,6 +32,17 @@ class Wanted(NamedTuple):
     noun: str
     includes: Callable[[File], bool]
     formats: str
+    suffixes: frozenset[str] = frozenset()
+
+
+class Answers(NamedTuple):
+    """The targets and the groups of some files, and the columns that they are from, if a table gave them."""
+
+    y: Array | Coded | None = None
+    classes: tuple[Label, ...] | None = None
+    groups: Array | None = None
+    target: str | None = None
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,12 +50,14 @@ class Listing:
     """Files in the order of their rows, each one's class if there are any, and what was skipped.
 
     written: each one's class as its own folder spells it, if folders that differ in case were taken as one.
+    answers: what a table says of the files, in place of `labels`.
     """
 
     files: tuple[File, ...]
     labels: tuple[str, ...] | None = None
     notices: tuple[str, ...] = ()
     written: tuple[str, ...] | None = None
+    answers: Answers | None = None
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -51,15 +69,24 @@ class Listing:
         """Each class once, in natural order: 2 before 10."""
         return None if self.labels is None else tuple(sorted(set(self.labels), key=_natural))
 
+    def answered(self) -> Answers:
+        """As a Dataset holds them, wherever they are from."""
+        if not (self.labels and (classes := self.classes)):
+            return self.answers or Answers()
+        code = {label: at for at, label in enumerate(classes)}
+        return Answers(
+            Coded(np.array([code[own] for own in self.labels], np.int32), np.array(classes)), classes
+        )
+
     def spelled_as(self, classes: Iterable[object]) -> "Listing":
-        """With the labels in the letter case of known classes, where that does not tell those apart."""
+        """With the labels in the letter case and spacing of known classes, where that does not tell those apart."""
         known = list(classes)
-        spelled = {label.casefold(): label for label in known if isinstance(label, str)}
+        spelled = {_key(label): label for label in known if isinstance(label, str)}
         if self.written and len(spelled) < len(known):
             return Listing(self.files, self.written, self.notices[:-1])
         if self.labels is None or len(spelled) < len(known):
             return self
-        return replace(self, labels=tuple(spelled.get(name.casefold(), name) for name in self.labels))
+        return replace(self, labels=tuple(spelled.get(_key(name), name) for name in self.labels))
 
 
 @dataclass(eq=False)
@@ -94,7 +121,7 @@ class _Folder:
     @property
     def names(self) -> set[str]:
         """Of the subfolders, in lower case."""
-        return {folder.name.casefold() for folder in self.folders}
+        return {_key(folder.name) for folder in self.folders}
 
     def has_labels_for(self, train: "_Folder") -> bool:
         """A competition's test folder has no classes, or only one that stands in for them, as test/unknown/ does."""
@@ -172,7 +199,7 @@ def _sets(root: _Folder, classes: bool) -> tuple[_Folder, _Folder | None, tuple[
     unused += [file.below[-1] for file in root.files if train.place != root.place]
     notices, test = left_out(unused), test and test.unwrapped()
     tested = test.names if test and classes else set()
-    absent = [folder.name for folder in train.folders if folder.name.casefold() not in tested]
+    absent = [folder.name for folder in train.folders if _key(folder.name) not in tested]
     if absent and tested & train.names:
         notices += (f"The training folder has classes that the test folder lacks: {few(absent)}.",)
     return train, test, notices
@@ -234,7 +261,7 @@ def _listing(root: _Folder, wanted: Wanted, notices: tuple[str, ...]) -> Listing
         return Listing(tuple(root.files), None, notices)
     # An archive that was packed twice, or unpacked into itself, leaves the classes once more among themselves.
     names, nested = root.names, [own for own in root.folders if own.folders]
-    if len(names) > 2 and len(nested) == 1 and nested[0].names == names - {nested[0].name.casefold()}:
+    if len(names) > 2 and len(nested) == 1 and nested[0].names == names - {_key(nested[0].name)}:
         root = replace(root, folders=[own for own in root.folders if own not in nested])
         notices += (f"Left out {nested[0].name}/, which is no class: it has folders named as the others.",)
     notices += _nesting(root)
@@ -255,13 +282,17 @@ def _listing(root: _Folder, wanted: Wanted, notices: tuple[str, ...]) -> Listing
     # macOS stores an accent as a letter of its own, and other systems do not.
     labels = tuple(unicodedata.normalize("NFC", name) for _, name in rows)
     files, counts = tuple(file for file, _ in rows), Counter(labels)
-    usual = {name.casefold(): name for name, _ in reversed(counts.most_common())}
-    if others := [
-        f"{name}/ as {usual[name.casefold()]}/" for name in counts if name != usual[name.casefold()]
-    ]:
-        notices += (f"Folders that differ only in letter case are one class. Took {few(others)}.",)
-        return Listing(files, tuple(usual[name.casefold()] for name in labels), notices, labels)
+    ranked = sorted(counts, key=lambda name: (name != tidy(name), -counts[name]))
+    usual = {_key(name): name for name in reversed(ranked)}
+    if others := [f"{name}/ as {usual[_key(name)]}/" for name in counts if name != usual[_key(name)]]:
+        notices += (f"Folders that differ only in letter case or spaces are one class. Took {few(others)}.",)
+        return Listing(files, tuple(usual[_key(name)] for name in labels), notices, labels)
     return Listing(files, labels, notices)
+
+
+def _key(name: str) -> str:
+    """What the spellings of a class folder's name have in common."""
+    return tidy(name).casefold()
 
 
 def _nesting(root: _Folder) -> tuple[str, ...]:

@@ -37,6 +37,18 @@ def utf8_chunks(
         marked = False
 
 
+def text_chunks(
+    file: File, encoding: str | None, size: int, notices: Notices, otherwise: str
+) -> Iterator[tuple[bytes, bool]]:
+    """As `utf8_chunks`, which takes its file for a table. `otherwise` is the message for a file that is not text."""
+    try:
+        yield from utf8_chunks(file, encoding, size, notices)
+    except DataError as error:
+        if error.args != not_text(file.name).args:
+            raise
+        raise DataError(otherwise) from None
+
+
 def _raw_chunks(file: File, size: int) -> Iterator[tuple[bytes, bool]]:
     with file.unpacked() as stream:
         chunk = stream.read(size)

@@ -12,6 +12,7 @@ from lamella.data.encoders.table import TableEncoder
 from lamella.data.notices import setting
 from lamella.data.options import ColumnKey, Reading, Task
 from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.tables.beside import files_listed
 from lamella.data.tables.encode import Matched, kept_columns
 from lamella.data.tables.learn import learn_table, require_inputs
 from lamella.data.tables.roles import assign_roles
@@ -102,9 +103,16 @@ def read_table(
 def learn_rows(origin: Origin, reading: Reading) -> Dataset:
     """As `read_table` without a schema."""
     table = open_table(origin, reading)
+    listed = None if reading.targets is False else files_listed(table, origin)
+    if listed and len(table.names) == 2:
+        raise DataError(f"{table.name}: {listed.advice}")
     if reading.target is None and reading.task != "autoencode" and reading.targets is not False:
         reading = replace(reading, target=default_target(table))
     scan = learn_table(table, assign_roles(table, reading), "rows")
+    if listed and {column.name for column in (*scan.schema.inputs, *scan.schema.prose)} <= {listed.column}:
+        raise DataError(f"{table.name}: {listed.advice}")
+    if listed and not listed.numbers:
+        table.notices.say("names files", listed.advice, listed.column)
     require_inputs(scan)
     if reading.group is None and scan.schema.group:
         _explain_group(scan, scan.schema.group)

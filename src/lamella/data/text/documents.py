@@ -13,13 +13,14 @@ from lamella.data.dataset import Dataset, changed, noted
 from lamella.data.encoders.base import Encoded
 from lamella.data.encoders.table import Column
 from lamella.data.encoders.text import TextEncoder
-from lamella.data.notices import Notices, quoted
+from lamella.data.labelling import for_model, of_labels, to_learn
+from lamella.data.notices import Notices, quoted, setting
 from lamella.data.options import Reading
 from lamella.data.source import EDITION
 from lamella.data.sources.files import File, is_visible
-from lamella.data.sources.folder import Listing, Wanted, labelled, unlabelled
+from lamella.data.sources.folder import Listing, Wanted, unlabelled
 from lamella.data.sources.origin import Origin
-from lamella.data.sources.text import utf8_chunks
+from lamella.data.sources.text import text_chunks
 from lamella.data.store import Array, Scratch, spans
 from lamella.data.text.inputs import learned, tokenised
 from lamella.data.text.texts import Texts, kept
@@ -65,25 +66,31 @@ def _is_table(start: bytes) -> bool:
 
 def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
     """See `Encoder.learn`."""
-    reading.only(("encoding", "task"), origin.name, "a file for each text")
-    train, test = labelled(origin, TEXTS)
-    if train.labels is None or reading.task == "autoencode":
+    reading.only(("encoding", "task", *of_labels(reading)), origin.name, "a file for each text")
+    train, test = to_learn(origin, TEXTS, reading)
+    y, classes, _, target, group = train.answered()
+    if y is None or reading.task == "autoencode":
         raise DataError(
-            f"To learn from the texts in {origin.name}, put them in a subfolder for each class. For word vectors, "
-            "use lamella vectors."
+            f"To learn from the texts in {origin.name}, put them in a subfolder for each class, or list them "
+            "in a table and give that as --labels FILE. For word vectors, use lamella vectors."
         )
-    numbers = reading.task == "regress"
+    numbers, target = reading.task == "regress" or classes is None, target or "label"
     schema = TextEncoder(
-        columns=(Column("text", "text"), Column("label", "number" if numbers else "category")),
-        task=reading.task or "classify",
-        target="label",
-        classes=None if numbers else train.classes,
+        columns=(
+            Column("file text" if "text" in (target, group) else "text", "text"),
+            Column(target, "number" if numbers else "category"),
+            *([Column(group, "id", "it names the groups")] if group else []),
+        ),
+        task="regress" if numbers else "classify",
+        target=target,
+        classes=None if numbers else classes,  # type: ignore[arg-type]
+        group=group,
         edition=EDITION,
         files=True,
     )
     data = changed(learned(_of_files(schema, train, reading).data, reading), vetted=True)
     assert isinstance(data.schema, TextEncoder)
-    return data, _of_files(data.schema, test.spelled_as(train.classes or ()), reading).data if test else None
+    return data, _of_files(data.schema, test.spelled_as(classes or ()), reading).data if test else None
 
 
 def read_as(
@@ -103,11 +110,7 @@ def read_as(
             schema, [arrow.strings([line.rstrip("\r") for line in lines], "")], reading, {}
         )
         return Encoded(noted(data, *notices.worded(), f"Took each line of {origin.name} for a text."), names)
-    if reading.targets is False:
-        return _of_files(schema, unlabelled(origin, TEXTS), reading)
-    train, test = labelled(origin, TEXTS)
-    data, names = _of_files(schema, (test or train).spelled_as(classes), reading)
-    return Encoded(noted(data, f"Took the test set of {origin.name}.") if test else data, names)
+    return _of_files(schema, for_model(origin, TEXTS, reading, schema, classes), reading)
 
 
 def encode(
@@ -149,7 +152,7 @@ def _are_documents_for(schema: TextEncoder, origin: Origin, reading: Reading) ->
 
 
 def _of_files(schema: TextEncoder, listing: Listing, reading: Reading) -> Encoded:
-    reading.only(("encoding", "task", "keep"), "the data", "a file for each text")
+    reading.only(("encoding", "task", "keep", *of_labels(reading)), "the data", "a file for each text")
     notices, scratch, batches, texts, size = Notices(), Scratch(bool(reading.stream)), [], [], 0
     for file in listing.files:
         texts.append(_decoded(file, reading, notices))
@@ -159,8 +162,8 @@ def _of_files(schema: TextEncoder, listing: Listing, reading: Reading) -> Encode
     data, names = _of_texts(
         schema, batches, reading, {"file": np.array([file.name for file in listing.files])}
     )
-    y = None if listing.labels is None else np.array(listing.labels)
-    data = changed(data, y=y, classes=listing.classes, places=names["file"])
+    y, classes, groups, *_ = listing.answered()
+    data = changed(data, y=y, classes=classes, groups=groups, places=names["file"])
     return Encoded(noted(data, *listing.notices, *notices.worded()), names)
 
 
@@ -184,8 +187,13 @@ def _decoded(file: File, reading: Reading, notices: Notices) -> str:
         raise DataError(
             f"{file.name} is larger than {MAX_BYTES >> 20} MB, the limit for one text. Cut it up."
         )
+    size = min(file.size or MAX_BYTES, MAX_BYTES) + 1
+    otherwise = (
+        f"{file.name} is not {reading.encoding or 'UTF-8, UTF-16 or Windows-1252'} text. If it is text in another "
+        f"encoding, name that with {setting('encoding', 'NAME')}."
+    )
     try:
-        chunks = utf8_chunks(file, reading.encoding, min(file.size or MAX_BYTES, MAX_BYTES) + 1, notices)
+        chunks = text_chunks(file, reading.encoding, size, notices, otherwise)
         return b"".join(chunk for chunk, _ in chunks).decode()
     except UnicodeError as error:
         raise DataError(f"{file.name} is not UTF-8 throughout. Name its encoding with --encoding.") from error

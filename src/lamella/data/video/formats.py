@@ -39,7 +39,7 @@ def are_clips(files: Sequence[File]) -> bool:
     return 3 * clips >= len(visible) and clips > sum(file.suffix in OF_PICTURES for file in visible)
 
 
-CLIPS = Wanted("clips", is_clip, "MP4, MOV or AVI")
+CLIPS = Wanted("clips", is_clip, "MP4, MOV or AVI", SUFFIXES)
 
 
 def is_cut(stream: IO[bytes]) -> bool:

@@ -14,7 +14,7 @@ from lamella.data.notices import Notices, quoted
 from lamella.data.sources.files import File
 from lamella.data.sources.folder import Listing
 from lamella.data.sources.origin import Origin
-from lamella.data.sources.text import utf8_chunks
+from lamella.data.sources.text import text_chunks
 from lamella.data.store import Array
 from lamella.data.targets import MAX_CLASSES, infer_task
 from lamella.data.video.formats import is_clip
@@ -49,7 +49,8 @@ def lines_of(file: File, encoding: str | None, notices: Notices) -> list[str]:
     if (file.size or 0) > MAX_BYTES:
         raise DataError(f"{file.name} is past the limit of {MAX_BYTES >> 20} MB for a clip's labels.")
     try:
-        text = b"".join(chunk for chunk, _ in utf8_chunks(file, encoding, 1 << 20, notices)).decode()
+        chunks = text_chunks(file, encoding, 1 << 20, notices, f"{file.name} is not text. Save it as UTF-8.")
+        text = b"".join(chunk for chunk, _ in chunks).decode()
     except UnicodeError as error:
         raise DataError(f"{file.name} is not UTF-8 throughout. Save it as UTF-8.") from error
     raw = text.rstrip().splitlines()

@@ -17,12 +17,13 @@ from lamella.data.encoders.base import Encoded
 from lamella.data.encoders.video import MAX_FRAMES, NO_BACKBONE, VideoEncoder
 from lamella.data.images.photographs import Sample, sampled
 from lamella.data.images.read import DEFAULT_SIDE, Size, checked_size, file_names
+from lamella.data.labelling import for_model, of_labels, to_learn
 from lamella.data.notices import Notices, few
 from lamella.data.options import Reading
 from lamella.data.sources.files import File
-from lamella.data.sources.folder import Listing, labelled, split_names, unlabelled
+from lamella.data.sources.folder import Answers, Listing, labelled, split_names, unlabelled
 from lamella.data.sources.origin import Origin, locate
-from lamella.data.store import Array, Coded, Ragged
+from lamella.data.store import Ragged
 from lamella.data.video import labels
 from lamella.data.video.decode import Decoded
 from lamella.data.video.formats import CLIPS
@@ -81,10 +82,10 @@ def read_videos(
 
 def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
     """See `Encoder.learn`."""
-    reading.only(_SETTINGS, origin.name, "clips")
+    reading.only((*_SETTINGS, *of_labels(reading)), origin.name, "clips")
     first, second, texts = _listed(origin, reading)
     notices = Notices()
-    schema = _schema(first.files, reading, bool(texts), notices)
+    schema = _schema(first.files, reading, bool(texts), notices).with_columns(*first.answered()[-2:])
     train = changed(_of_files(schema, first, texts, reading, (), notices), vetted=True)
     if second is None:
         return train, None
@@ -93,8 +94,10 @@ def learn(origin: Origin, reading: Reading) -> tuple[Dataset, Dataset | None]:
     test = _of_files(schema, second.spelled_as(known), texts, of_test, known, Notices())
     if not (known and test.classes):
         return train, test
-    if new := [str(label) for label in test.classes if label not in known]:
-        test = noted(test, f"The test folder has classes that the training folder lacks: {few(new)}.")
+    if new := [label for label in test.classes if label not in known]:
+        test = noted(
+            test, f"The test folder has classes that the training folder lacks: {few(map(str, new))}."
+        )
     return train, changed(test, classes=(*known, *new))
 
 
@@ -107,13 +110,12 @@ def sampled_frames(origin: Origin, reading: Reading, size: tuple[int, int] | Non
 
 def read_as(schema: VideoEncoder, origin: Origin, reading: Reading, classes: Sequence[Label]) -> Encoded:
     """See `Encoder.read`. With targets, a folder that is split gives its test set."""
-    reading.only(("encoding",), origin.name, "clips")
+    reading.only(("encoding", *(() if schema.each_frame else of_labels(reading))), origin.name, "clips")
     origin, texts = labels.apart(origin)
-    listing, test = (unlabelled(origin, CLIPS), None) if reading.targets is False else labelled(origin, CLIPS)
-    listing = replace(test, notices=(f"Took the test set of {origin.name}.",)) if test else listing
+    listing = for_model(origin, CLIPS, reading, schema, classes)
     if reading.targets and not classes:  # To a model of numbers, the frames' labels are quantities.
         reading = replace(reading, task="regress")
-    data = _of_files(schema, listing.spelled_as(classes), texts, reading, classes, Notices())
+    data = _of_files(schema, listing, texts, reading, classes, Notices())
     return Encoded(data, {"file": file_names(listing.files)})
 
 
@@ -173,6 +175,8 @@ def conform(data: Dataset, schema: VideoEncoder) -> Dataset:
 
 def _listed(origin: Origin, reading: Reading) -> tuple[Listing, Listing | None, Texts]:
     """In class folders, texts that have not a line for each frame are captions or the like."""
+    if reading.labels is not None:
+        return *to_learn(origin, CLIPS, reading), {}
     rest, texts = labels.apart(origin)
     first, second = labelled(rest, CLIPS)
     beside = [file for file in first.files if file.name in texts]
@@ -266,15 +270,13 @@ def _of_files(
             f"{tempfile.gettempdir()} has no room for the frames of {counted(shelf.absent, 'clip')}, so those are "
             "decoded anew each time. To train faster, set TMPDIR to a folder with more room.",
         )
-    y: Array | Coded | None = None
-    classes = None if schema.each_frame else listing.classes
+    y, classes, groups, *_ = Answers() if schema.each_frame else listing.answered()
     if wanted:
         y, classes = labels.stacked(rows, [texts[file.name] for file in files], known, reading.task)
-    elif listing.labels and classes:
-        code = {label: at for at, label in enumerate(classes)}
-        y = Coded(np.array([code[label] for label in listing.labels], np.int32), np.array(classes))
     x = Clips.on(shelf, lengths, schema.shape)
-    data = Dataset(x, y, classes, schema, x.lengths, notices=notices.worded(), places=file_names(files))
+    data = Dataset(
+        x, y, classes, schema, x.lengths, groups=groups, notices=notices.worded(), places=file_names(files)
+    )
     # Clips that fit in memory may not, once they are padded to the longest.
     large = shelf.overflows or math.prod(x.shape) > 4 * MOST_IN_MEMORY
     return as_read(data, replace(reading, stream=large))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from lamella.data import arrow
 from lamella.data.notices import Notices, quoted
 from lamella.data.sources.files import File
-from lamella.data.sources.text import not_text, utf8_chunks
+from lamella.data.sources.text import text_chunks
 from lamella.data.store import Array, spans
 from lamella.errors import DataError
 from lamella.labels import counted
@@ -93,18 +93,6 @@ def _blocks(file: File, notices: Notices) -> Iterator[tuple[int, bytes]]:
             raise DataError(
                 f"{file.name}, line {line} is longer than the limit of {_MAX_LINE_BYTES:,} bytes."
             )
-
-
-def text_chunks(
-    file: File, encoding: str | None, size: int, notices: Notices, otherwise: str
-) -> Iterator[tuple[bytes, bool]]:
-    """As `utf8_chunks`, which takes its file for a table. `otherwise` is the message for a file that is not text."""
-    try:
-        yield from utf8_chunks(file, encoding, size, notices)
-    except DataError as error:
-        if error.args != not_text(file.name).args:
-            raise
-        raise DataError(otherwise) from None
 
 
 def _first_size(name: str, line: int, block: bytes, named: bool) -> int:
