@@ -49,6 +49,8 @@ def read(root):
         ({"data/*": 3}, 0, ""),
         ({"train/*": 3, "val/*": 2, "test/*": 1}, 1, "Left out val/"),
         ({"train/*": 3, "valid/*": 2, "test/unknown": 1}, 2, "Left out test/"),
+        ({"train/*": 3, "test/*": 2, "extra_train/*": 1, "hard_test/*": 1}, 2, "Left out extra_train/"),
+        ({"train/*": 3, "val/*": 2, "holdout": 1}, 2, "Left out holdout/"),
         ({"train/*": 3, "test": 2}, 0, "Left out test/"),
         ({"*": 3, "again/*": 3}, 0, "Left out again/"),
         ({"*/train": 2, "*/test": 1}, 0, "To keep that split"),
@@ -63,6 +65,20 @@ def test_the_sets_and_their_classes(tmp_path, suffix, counts, tested, said):
 def test_sequences_of_trains_and_buses_are_classes(tmp_path):
     train, test, _ = read(laid_out(tmp_path, ".csv", {"train/ann": 2, "bus/ann": 3}))
     assert (train, test) == ({"train": 2, "bus": 3}, None)
+
+
+def test_sequences_of_rest_and_training_are_classes(tmp_path):
+    counts = {"rest/ann": 1, "training/ann": 2, "stress_test/ann": 3}
+    assert read(laid_out(tmp_path, ".csv", counts))[:2] == (
+        {"rest": 1, "training": 2, "stress_test": 3},
+        None,
+    )
+
+
+def test_sequences_of_one_class_may_lie_in_folders_of_people(tmp_path):
+    network = lm.workflows.train(laid_out(tmp_path / "old", ".csv", {"*": 6}), epochs=1).network
+    new = laid_out(tmp_path / "new", ".csv", {"a/ann": 1, "a/bob": 2})
+    assert lm.workflows.open_for(network, new, targets=True).y.tolist() == ["a"] * 3
 
 
 @pytest.mark.parametrize("suffix", [".png", ".csv", ".txt"])

@@ -149,7 +149,7 @@ def _open_files(origin: Origin, reading: Reading, schema: TableEncoder | None) -
         )
     classes, notices = {file: file.below[0] for file in files if len(file.below) > 1}, origin.notices
     if classes and origin.form == "folder" and folders_are_classes(reading, schema):
-        listing = by_folders(replace(origin, files=tuple(files)), TABLES)
+        listing = by_folders(replace(origin, files=tuple(files)), TABLES, (schema and schema.classes) or ())
         classes, notices = (
             dict(zip(listing.files, listing.labels or (), strict=False)),
             notices + listing.notices,

@@ -13,6 +13,7 @@ from lamella.data import reading as readers
 from lamella.data.audit import training_share
 from lamella.data.chunks import recoded
 from lamella.data.dataset import Dataset, changed, labels_of, noted
+from lamella.data.encoders.table import FOLDER
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.unnamed import naming_advice
@@ -147,7 +148,8 @@ class Earlier:
             reading.task,
             replace(reading, task=None, targets=reading.task != "autoencode" or None),
         )
-        first, second = origin.splits() or (origin, None)
+        own = self._port.schema
+        first, second = origin.splits(not (own and own.features) or own.target == FOLDER) or (origin, None)
         if origin.form in ("built-in", "idx", "arrays"):
             learned = readers.learn(origin, replace(reading, targets=None))
             first, second, reading = (

@@ -20,7 +20,8 @@ from lamella.errors import DataError
 from lamella.labels import Label
 
 _SPLIT = re.compile(
-    r"(?:.*[-_ ])?(train|test|e?val|dev|holdout)(?:ing|id|idation|uation)?(?:[-_ ]?(?:set|data|images))?\d*",
+    r"(?:.*[-_ ])?(train|test|e?val)(?:ing|id|idation|uation)?(?:[-_ ]?(?:set|data|images))?\d*"
+    r"|(dev|holdout)(?:[-_ ]?set)?",
     re.I,
 )
 _NO_CLASS = re.compile(r"unknown|unlabell?ed|images?|imgs?|data|all", re.I)
@@ -109,7 +110,8 @@ class _Folder:
 
     def splits(self) -> dict[str, "_Folder"]:
         """Subfolders by role. A folder called train that stands among cars and boats is a class."""
-        found = {role: folder for folder in reversed(self.folders) if (role := _role(folder.name))}
+        plainest = sorted(self.folders, key=lambda folder: len(folder.name))  # test/ before hard_test/
+        found = {role: folder for folder in reversed(plainest) if (role := _role(folder.name))}
         if "train" in found and (found["train"].folders or len(found) == len(self.folders) > 1):
             return found
         rest = [folder for folder in self.folders if folder not in found.values()]
@@ -142,9 +144,8 @@ class _Folder:
 
 
 def _role(name: str) -> str | None:
-    """What a folder of this name is for: train, test or val."""
-    word = match[1].lower() if (match := _SPLIT.fullmatch(name)) else None
-    return word if word in (None, "train", "test") else "val"
+    """What a folder of this name is for: train, test, val, dev or holdout."""
+    return (match[1] or match[2]).lower().removeprefix("e") if (match := _SPLIT.fullmatch(name)) else None
 
 
 def unlabelled(origin: Origin, wanted: Wanted) -> Listing:
@@ -173,9 +174,10 @@ def labelled(origin: Origin, wanted: Wanted) -> tuple[Listing, Listing | None]:
     return _listing(train, wanted, notices + more), _listing(test, wanted, ()) if test else None
 
 
-def by_folders(origin: Origin, wanted: Wanted) -> Listing:
-    """The examples and the classes of a folder that is not split."""
-    return _listing(_tree(origin, wanted, []).unwrapped(), wanted, ())
+def by_folders(origin: Origin, wanted: Wanted, known: Iterable[object] = ()) -> Listing:
+    """The examples and the classes of a folder that is not split. A lone subfolder may be a `known` class."""
+    root = _tree(origin, wanted, [])
+    return _listing(root if root.names & {_key(str(own)) for own in known} else root.unwrapped(), wanted, ())
 
 
 def parted(
@@ -183,7 +185,11 @@ def parted(
 ) -> tuple[Origin, Origin | None] | None:
     """See `Origin.splits`. With `needs_test`, a folder called train is a class unless one for tests is beside it."""
     root = _tree(origin, wanted, []).unwrapped()
-    if len(root.splits()) <= needs_test:
+    if len(splits := root.splits()) <= needs_test:
+        return None
+    # Of tables, rest/, training/ and stress_test/ are classes or sites.
+    is_loose = splits["train"] in root.folders and splits["train"].name.lower() != "train"
+    if wanted.noun == "tables" and is_loose and len(splits) < len(root.folders):
         return None
     train, test, notices = _sets(root, classes)
     return replace(train.within(origin), notices=notices), test.within(origin) if test else None
@@ -192,7 +198,7 @@ def parted(
 def _sets(root: _Folder, classes: bool) -> tuple[_Folder, _Folder | None, tuple[str, ...]]:
     splits = root.splits()
     train = splits["train"].unwrapped()
-    usable = [splits[role] for role in ("test", "val") if role in splits]
+    usable = [splits[role] for role in ("test", "val", "dev", "holdout") if role in splits]
     test = next((split for split in usable if not classes or split.has_labels_for(train)), None)
     used = [splits["train"], *splits["train"].folders, test]
     unused = [f"{folder.name}/" for folder in root.folders if folder not in used]

@@ -21,7 +21,7 @@ def named(
     """
     if not isinstance(schema, TableEncoder) or schema.steps or schema.prose or len(schema.targets) != 1:
         return schema, ()
-    splits = origin.splits()
+    splits = origin.splits(classes=False)
     table = open_table(splits[0] if splits else origin, reading, schema)
     at = columns_in(table, schema, None if target is None else table.index(target))
     if learns_labels and schema.target in at:
