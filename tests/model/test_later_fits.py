@@ -116,3 +116,13 @@ def test_an_imported_classifier_keeps_the_columns_of_its_first_frame(tmp_path):
 def test_a_few_measurements_are_no_classes():
     with pytest.raises(lm.DataError, match="look like measurements"):
         lm.Network([lm.Output()]).fit(X[:10], Y[:10])
+
+
+def test_holding_out_rows_that_were_trained_on_is_noticed():
+    net, order = linear(), np.random.default_rng(0).permutation(200)
+    for x, y in ((X + 1, Y), (X, Y), (X, Y)):
+        net.fit(x, y, validation=0.2)
+    with pytest.warns(lm.LamellaWarning, match="earlier fit trained on"):
+        net.fit(X.iloc[order], Y[order], validation=0.2)
+    for rows in (slice(None), order):  # Coarse rows agree by chance.
+        net.fit(X.round().iloc[rows], Y[rows], validation=0.2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lamella.data.dataset import Dataset
 from lamella.engines.protocol import Feeds
-from lamella.errors import DataError, ShapeError, SpecError
+from lamella.errors import DataError, ShapeError, SpecError, warn
 from lamella.model.collecting import collect
 from lamella.model.cuts import asks_for_cuts, with_cuts
 from lamella.model.examples import Examples
@@ -22,6 +22,8 @@ from lamella.model.state import Model
 from lamella.model.targets import ClassWeights, target_feeds
 from lamella.nn.layers import Forecast
 from lamella.nn.record import Blueprint
+
+_REMEMBERED_ROWS = 256
 
 
 class Request(msgspec.Struct, eq=False):
@@ -168,10 +170,33 @@ def _split(model: Model, examples: Examples, request: Request) -> Prepared:
             model.blueprint, examples, share, *(request.turn or (model.blueprint.spec.seed, 0.0))
         )
         prepared = _settled(model, kept, request.class_weights, examples)
-        return prepared._replace(held_out=held, held_feeds=training_feeds(prepared.model, held, warns=False))
+        feeds = training_feeds(prepared.model, held, warns=False)
+        if examples.whole is None and request.turn is None:
+            _check_unseen(prepared.model, kept.first, held.first)
+        return prepared._replace(held_out=held, held_feeds=feeds)
     except (DataError, ShapeError):
         _settled(model, examples, request.class_weights)  # Only this error has the caller's row numbers.
         raise
+
+
+def _check_unseen(model: Model, kept: Dataset, held: Dataset) -> None:
+    """Rows are held out by position, so in another order, or among more rows, those of the last fit are not."""
+    from lamella.data.copies import hashes_of
+
+    hashes, sample = hashes_of(held), hashes_of(kept[:: len(kept) // _REMEMBERED_ROWS + 1])
+    # Where rows repeat anyway, a match says nothing.
+    telling = not np.isin(sample, hashes).any()
+    if (
+        telling
+        and model.progress.step
+        and model.trained_on is not None
+        and np.isin(model.trained_on, hashes).sum() > 2
+    ):
+        warn(
+            "An earlier fit trained on some of the rows that this one holds out, which inflates the validation "
+            "scores. Split the data once, and give the held-out part as validation= to every fit."
+        )
+    model.trained_on = sample
 
 
 def _parts(blueprint: Blueprint, examples: Examples, share: float, seed: int, start: float) -> list[Examples]:

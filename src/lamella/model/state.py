@@ -54,6 +54,7 @@ class Model:
 
     waiting: arrays for the engine, until that is opened.
     settled: the arrays that were given or trained. Others start from the seed whenever they are needed.
+    trained_on: the hashes of a few rows that the last `fit` with a held-out share trained on. No file keeps them.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Model:
         self.blueprint, self.placement = blueprint, placement
         self.waiting, self.progress, self.notes = waiting or {}, progress or Progress(), notes or {}
         self.settled = set(self.waiting)
+        self.trained_on: NDArray[np.uint64] | None = None
         self._engine: Engine | None = None
         self._remembered: dict[Hashable, object] = {}
         self._lock = ProcessLock()
@@ -90,7 +92,9 @@ class Model:
         """A model with another blueprint, and those of this one's settled arrays that `keep` accepts."""
         names = [name for name in self.settled if keep(name)]
         arrays = self._engine.read(names) if self._engine else {name: self.waiting[name] for name in names}
-        return Model(blueprint, self.placement, arrays, self.progress, dict(self.notes))
+        model = Model(blueprint, self.placement, arrays, self.progress, dict(self.notes))
+        model.trained_on = self.trained_on
+        return model
 
     def change_rates(self, spec: NetworkSpec) -> None:
         """Take a spec that differs only in its learning rates. The engine stays, so training can go on."""

@@ -31,7 +31,9 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
     def pieces(self) -> Iterator[NDArray[Any]]:
         """The values, as (some, len(positions)) arrays."""
         positions = np.array(self.positions, np.intp)
-        return (piece if len(positions) == piece.shape[1] else piece[:, positions] for piece in self.values())
+        return (
+            piece if len(positions) == piece.shape[1] else piece.take(positions, 1) for piece in self.values()
+        )
 
     @cached_property
     def extremes(self) -> Floats:
