@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from lamella.data.encoders.base import Encoder
 from lamella.data.options import OF_FILES, Reading
 from lamella.data.sources.folder import Listing, Wanted, labelled, unlabelled
 from lamella.data.sources.origin import Origin
 from lamella.labels import Label
+
+_E = TypeVar("_E", bound=Encoder)
 
 
 def of_labels(reading: Reading) -> tuple[str, ...]:
@@ -29,10 +32,25 @@ def for_model(
     if reading.targets is False:
         return unlabelled(origin, wanted)
     listing, test = _listed(origin, wanted, reading, schema, classes)
-    if test:
+    if test and not reading.training:
         of_table = listing.notices if listing.answers else ()
         listing = replace(test, notices=(*of_table, f"Took the test set of {origin.name}."))
     return listing.spelled_as(classes)
+
+
+def has_test_set(origin: Origin, reading: Reading, schema: Encoder, classes: Sequence[Label]) -> bool:
+    """Whether the table of labels covers a test folder as well as the training folder."""
+    from lamella.data.sources.sets import file_examples
+
+    wanted = file_examples(origin)
+    return bool(wanted and _listed(origin, wanted, reading, schema, classes)[1])
+
+
+def relabelled(schema: _E, reading: Reading) -> _E:
+    """With the columns of the table of labels that the settings name."""
+    from lamella.data.tables.of_files import columns_given
+
+    return schema.with_columns(*columns_given(reading, schema))
 
 
 def _listed(

@@ -108,6 +108,12 @@ def few(names: Iterable[str], limit: int = 3) -> str:
     return ", ".join([*distinct[:limit], "…"] if len(distinct) > limit else distinct)
 
 
+def shared_groups(column: str, count: int) -> list[str]:
+    """A notice if so many of a column's groups are in a test set as well as in the training data."""
+    said = f"{column!r} has {counted(count, 'value')} in both the training and the test set"
+    return [f"{said}, a leak that can inflate the scores."] if count else []
+
+
 def setting(name: str, *values: str) -> str:
     """A setting in both of its spellings: `--date-order dmy (date_order="dmy")`."""
     word, python = ",".join(values), ", ".join(f'"{value}"' for value in values)

@@ -31,7 +31,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _ALWAYS_APPLY = (
     *("stream", "buffer", "threads", "team", "targets", "example"),
-    *("prefers_numbers", "prefers_sequences", "prefers_ids", "like", "splits"),
+    *("prefers_numbers", "prefers_sequences", "prefers_ids", "like", "splits", "training"),
 )
 
 
@@ -63,6 +63,7 @@ class Reading:
     prefers_ids: the id of series is an input too, since the network is made for that.
     like: the form that a pretrained network takes, which is then not chosen from the data.
     splits: the caller learns a vocabulary once the rows are split, so none is learned from them all.
+    training: a model reads the training set of a folder that is split, not the test set.
     """
 
     sheet: str | int | None = None
@@ -109,6 +110,7 @@ class Reading:
     prefers_ids: bool = False
     like: "Encoder | None" = None
     splits: bool = False
+    training: bool = False
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], known: Collection[str] = OF_FILES, /, **more: Any) -> Self:

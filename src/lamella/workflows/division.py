@@ -9,7 +9,7 @@ from lamella.data import reading as readers
 from lamella.data.chunks import recoded, steps_in
 from lamella.data.dataset import Dataset, changed, labels_of
 from lamella.data.keys import repeats
-from lamella.data.notices import setting
+from lamella.data.notices import setting, shared_groups
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.splits import Splitter
 from lamella.errors import DataError
@@ -77,6 +77,11 @@ def divide(
         shared = train.schema.overlap(origin, outside, reading) if train.schema else []
     if test is None:
         return Division(train, validation, train, "the training data", [])
+    schema = examples.schema
+    group = reading.labels is not None and schema and schema.file_each and schema.splitting.get("group")
+    if group and examples.groups is not None and test.groups is not None:
+        shared = shared_groups(group, len(np.intersect1d(examples.groups, test.groups)))
+    test = test if scoring.test is None else changed(test, groups=None)
     notices = [f"Test set: {notice}" for notice in test.notices if notice not in examples.notices]
     return Division(train, validation, changed(test, vetted=True), tested_on, notices + shared)
 
@@ -176,4 +181,4 @@ def _read_test(origin: Origin, train: Dataset, task: str, options: Options) -> D
             f"The examples in {origin.name} have the shape {test.shape[1:]}, and those to train on "
             f"{train.shape[1:]}. They must be alike."
         )
-    return changed(test, groups=None)
+    return test

@@ -14,6 +14,7 @@ from lamella.data.audit import training_share
 from lamella.data.chunks import recoded
 from lamella.data.dataset import Dataset, changed, labels_of, noted
 from lamella.data.encoders.table import FOLDER
+from lamella.data.labelling import has_test_set, relabelled
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.unnamed import naming_advice
@@ -95,14 +96,16 @@ class Earlier:
         self._ignored = [
             name for name in (schema.splitting if schema else ()) if getattr(reading, name) is False
         ]
-        given = [name for name in given if name not in self._ignored]
+        # A table of labels is no input, so its columns are the user's to name.
+        free = ("target", "group") if self._has_table(reading) else ()
+        given = [name for name in given if name not in (*self._ignored, *free)]
         used = {feature.column for feature in self._port.features} | {*(schema.prose_names if schema else ())}
         given += (
             ["drop"] if used & {*reading.drop} or not all(isinstance(x, str) for x in reading.drop) else []
         )
         if takes_names(self._port):
             self._target = reading.target
-        elif reading.target not in (None, schema and schema.target):
+        elif not free and reading.target not in (None, schema and schema.target):
             given.append("target")
         given += ["task"] if reading.task not in (None, task) else []
         for name in given[:1]:
@@ -129,9 +132,13 @@ class Earlier:
         )
         kept = {
             name: getattr(reading, name)
-            for name in (*OF_FILES, "labels", "stream", "buffer", "threads", "team")
+            for name in (*OF_FILES, "labels", "stream", "buffer", "threads", "team", *free)
         }
         return options._replace(reading=Reading(**kept, task=task), method=method)  # type: ignore[arg-type]
+
+    def _has_table(self, reading: Reading) -> bool:
+        """Whether a table has the labels of files."""
+        return bool(reading.labels is not None and self._port.schema and self._port.schema.file_each)
 
     def for_classes(self, options: "Options", examples: Dataset) -> "Options":
         """With the task as `read` has settled it, and without the model's threshold if there is a third class."""
@@ -150,6 +157,9 @@ class Earlier:
         )
         own = self._port.schema
         first, second = origin.splits(not (own and own.features) or own.target == FOLDER) or (origin, None)
+        has_table = self._has_table(reading) and origin.form not in ("built-in", "idx", "arrays")
+        if has_table:  # Only the table says which of the folders have labels.
+            first, second, reading = origin, None, replace(reading, training=True)
         if origin.form in ("built-in", "idx", "arrays"):
             learned = readers.learn(origin, replace(reading, targets=None))
             first, second, reading = (
@@ -165,12 +175,17 @@ class Earlier:
         blueprint, port = self.network.blueprint, self._port
         if port.schema and self._ignored:
             port = with_fields(port, schema=with_fields(port.schema, **dict.fromkeys(self._ignored)))
+        for_test = second and reading.for_test(second)
+        if has_table and port.schema:
+            port = with_fields(port, schema=(schema := relabelled(port.schema, reading)))
+            if has_test_set(origin, reading, schema, self._output.classes or ()):
+                second, for_test = origin, replace(reading, training=False)
         data = read_for(blueprint, port, first, reading).data
-        self._check_split(data, origin.name)
+        self._check_split(data, "the table of labels" if has_table else origin.name)
         if port.schema and (schema := port.schema.widened(first, reading, data)) != port.schema:
             port = with_fields(port, schema=schema)
             data = read_for(blueprint, port, first, reading).data
-        test = read_for(blueprint, port, second, reading.for_test(second)).data if second else None
+        test = read_for(blueprint, port, second, for_test).data if second and for_test else None
         if self._output.task == "values":  # Folders may be named for numbers.
             data, test = (
                 readers.for_task(data, "regress", origin),

@@ -38,7 +38,7 @@ def pairs(data):
 
 @pytest.mark.parametrize(
     "form",
-    ["0{}.png", "0{}", "{}", "000{}", "{}.0", "0{}.JPG", "p/0{}.png", r"C:\set\other\0{}.png", "./0{}"],
+    ["0{}.png", "0{}", "{}", "000{}", "{}.0", "0{}.JPG", "p/0{}.png", r"C:\set\p\0{}.png", "./0{}"],
 )
 def test_names_match_however_they_are_written(form):
     pictures("p/01.png", "p/02.png", "p/03.png")
@@ -65,6 +65,33 @@ def test_a_column_that_counts_the_rows_is_not_taken_for_the_names():
     pictures("p/0.png", "p/1.png", "p/2.png")
     data = lm.read_images("p", labels=table("n,image_id,label", "0,2,z", "1,0,x", "2,1,y"))
     assert pairs(data) == {0: "x", 1: "y", 2: "z"}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        (",name,label", "0,2,7.5", "1,0,5.5", "2,1,6.5"),
+        ("id,name,label", "0,2.png,7.5", "1,0.png,5.5", "2,1.png,6.5"),
+        (",name,weight", "0,2.png,7.5", "1,0.png,5.5", "2,1.png,6.5"),
+    ],
+)
+def test_an_index_is_neither_the_names_nor_the_labels(lines):
+    pictures("p/0.png", "p/1.png", "p/2.png")
+    data = lm.read_images("p", labels=table(*lines))
+    assert (pairs(data), data.notices) == ({0: 5.5, 1: 6.5, 2: 7.5}, ())
+
+
+def test_names_in_another_folder_are_matched_with_a_note():
+    pictures("p/1.png", "p/2.png")
+    data = lm.read_images("p", labels=table("file,label", "other/2.png,y", "other/1.png,x"))
+    assert pairs(data) == {0: "x", 1: "y"}
+    assert "in another folder, so took 'other/2.png' for" in data.notices[0]
+
+
+def test_a_column_of_sets_gets_a_note():
+    pictures("p/1.png", "p/2.png")
+    data = lm.read_images("p", labels=table("file,label,split", "1,x,train", "2,y,test"))
+    assert data.notices[0].startswith("'split' seems to say which set each file is in")
 
 
 def test_pictures_without_a_label_are_left_out():
@@ -116,6 +143,49 @@ def test_a_model_keeps_its_columns_and_its_groups():
     assert {n // 2 for n in pairs(setup.train)}.isdisjoint(n // 2 for n in pairs(setup.test))
     setup = lm.workflows.prepare("p", target="ill", test="p", test_labels=labels, **settings)
     assert pairs(setup.test) == pairs(scored.test)
+
+
+def test_a_test_set_that_shares_groups_gets_a_note():
+    pictures(*(f"p/{n}.png" for n in range(8)), *(f"q/{n}.png" for n in range(3)))
+    Path("q.csv").write_text("image,patient,label\n0,p3,0\n1,P4,1\n2,,1\n")
+    labels = table("image,patient,label", *(f"{n},P{n // 2},{n % 2}" for n in range(7)), "7,,1")
+    setup = lm.workflows.prepare("p", labels=labels, group="patient", test="q", test_labels="q.csv")
+    assert any(said.startswith("'patient' has 1 value in both") for said in setup.notices)
+
+
+@pytest.mark.parametrize("tested", [True, False])
+def test_going_on_takes_other_columns_and_keeps_the_sets_apart(tested):
+    pictures(*(f"p/{'train' if n < 20 else 'test'}/{n}.png" for n in range(24)))
+    labels = table("image,label", *(f"{n},{n % 2}" for n in range(20)))
+    earlier = lm.workflows.train("p/train", labels=labels, model="mlp", epochs=1).network
+    rows = [f"{n},{n % 2},{n // 2 % 2},P{n // 2}" for n in range(24 if tested else 20)]
+    labels = table("image,label,checked,patient", *rows)
+    setup = lm.workflows.prepare("p", labels=labels, target="checked", group="patient", start_from=earlier)
+    train, test = pairs(setup.train), pairs(setup.test)
+    assert all(label == n // 2 % 2 for n, label in (train | test).items())
+    assert {n // 2 for n in train}.isdisjoint(n // 2 for n in test)
+    assert set(test) == {20, 21, 22, 23} if tested else max(test) < 20
+    assert (setup.train.schema.target, setup.train.schema.group) == ("checked", "patient")
+
+
+def test_going_on_with_texts_takes_other_columns():
+    Path("texts").mkdir()
+    for n in range(20):
+        Path(f"texts/{n}.txt").write_text(f"a {('sad', 'happy')[n % 2]} story, number {n}")
+    labels = table("name,label", *(f"{n},{n % 2}" for n in range(20)))
+    earlier = lm.workflows.train("texts", labels=labels, epochs=1).network
+    labels = table("name,label,mood,author", *(f"{n},0,{n % 2},A{n // 2}" for n in range(20)))
+    settings = {"target": "mood", "group": "author", "epochs": 1}
+    lm.workflows.train("texts", labels=labels, start_from=earlier, **settings).network.save("m.lamella")
+    scored = lm.workflows.evaluate(lm.load("m.lamella"), "texts", labels=labels)
+    assert scored.test.y.tolist() == [n % 2 for n in range(20)]
+
+
+@pytest.mark.parametrize("form", ["https://example.org/{}.png", "shot{}.png"])
+def test_a_table_with_a_column_of_file_names_still_trains(form):
+    rows = (f"{form.format(n)},{n % 7},{n % 2}" for n in range(30))
+    data = open_data(table("photo,rooms,label", *rows))[0]
+    assert [feature.column for feature in data.schema.features] == ["rooms"]
 
 
 def test_clips_and_texts():

@@ -111,6 +111,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         """With the targets of another's data in place of its own, if it names any."""
         return self
 
+    def with_columns(self, target: str | None, group: str | None) -> Self:
+        """With the columns that it takes from a table of files and labels, if it has a file for each example."""
+        return self
+
     def continued(self, origins: "Sequence[Origin]", reading: "Reading") -> int:
         """How many sequences or series go on from one of these files to another; 0 if they share a stretch of time."""
         return 0
@@ -241,7 +245,6 @@ class FileEncoder(Encoder, frozen=True, kw_only=True):
         return {"group": self.group} if self.group else {}
 
     def with_columns(self, target: str | None, group: str | None) -> Self:
-        """With those of this training."""
         return msgspec.structs.replace(
             self, label_column=target or msgspec.UNSET, group=group or msgspec.UNSET
         )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import msgspec
 
 from lamella.data.encoders.base import Bare, Encoded
-from lamella.data.encoders.table import TableEncoder
+from lamella.data.encoders.table import Column, TableEncoder
 from lamella.data.encoders.tokenisers import Grams, Tokens
 from lamella.data.options import Reading
 from lamella.labels import Label
@@ -79,6 +79,17 @@ class TextEncoder(TableEncoder, frozen=True, kw_only=True, tag="text", forbid_un
         assert train.texts is not None
         tokens = self.tokens.learned(train.texts, len(train.classes or "1"))
         return msgspec.structs.replace(self, tokens=tokens)
+
+    def with_columns(self, target: str | None, group: str | None) -> Self:
+        if not self.lone_text or target is None or (target, group) == (self.target, self.group):
+            return self
+        (text,) = self.prose
+        columns = (
+            msgspec.structs.replace(text, name="file text") if text.name in (target, group) else text,
+            Column(target, "number" if self.classes is None else "category"),
+            *([Column(group, "id", "it names the groups")] if group else []),
+        )
+        return msgspec.structs.replace(self, columns=columns, target=target, group=group)
 
     def applied(self, data: "Dataset") -> "Dataset":
         from lamella.data.text.inputs import tokenised

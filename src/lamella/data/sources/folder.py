@@ -111,7 +111,7 @@ class _Folder:
     def splits(self) -> dict[str, "_Folder"]:
         """Subfolders by role. A folder called train that stands among cars and boats is a class."""
         plainest = sorted(self.folders, key=lambda folder: len(folder.name))  # test/ before hard_test/
-        found = {role: folder for folder in reversed(plainest) if (role := _role(folder.name))}
+        found = {role: folder for folder in reversed(plainest) if (role := role_of(folder.name))}
         if "train" in found and (found["train"].folders or len(found) == len(self.folders) > 1):
             return found
         rest = [folder for folder in self.folders if folder not in found.values()]
@@ -129,7 +129,7 @@ class _Folder:
         """A competition's test folder has no classes, or only one that stands in for them, as test/unknown/ does."""
         names = self.unwrapped().names
         if len(names) == 1 and names.isdisjoint(train.names):
-            return not (train.folders and any(_role(name) or _NO_CLASS.fullmatch(name) for name in names))
+            return not (train.folders and any(role_of(name) or _NO_CLASS.fullmatch(name) for name in names))
         return bool(names) or not train.folders
 
     def within(self, origin: Origin) -> Origin:
@@ -143,7 +143,7 @@ class _Folder:
         return Origin(self.place, "folder", tuple(files))
 
 
-def _role(name: str) -> str | None:
+def role_of(name: str) -> str | None:
     """What a folder of this name is for: train, test, val, dev or holdout."""
     return (match[1] or match[2]).lower().removeprefix("e") if (match := _SPLIT.fullmatch(name)) else None
 
@@ -311,7 +311,7 @@ def _nesting(root: _Folder) -> tuple[str, ...]:
     ):
         return ()
     advice = "If they are the classes, move them to the top."
-    if all(map(_role, first.names)):
+    if all(map(role_of, first.names)):
         advice = "To keep that split, move them above the classes."
     inner = few(f"{own.name}/" for own in first.folders)
     return (f"Every class folder has {inner}, which are read as one. {advice}",)

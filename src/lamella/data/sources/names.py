@@ -54,6 +54,14 @@ class Index:
         names = [Name.of(cell, self._suffixes) for cell in cells]
         return self._matches(names, renamed=False) or self._matches(names, renamed=True)
 
+    def has_suffix(self, cell: str) -> bool:
+        """Whether it ends as these files may, which no id does by chance."""
+        return bool(Name.of(cell, self._suffixes).suffix)
+
+    def is_elsewhere(self, cell: str, at: int) -> bool:
+        """Whether a name puts its file in another folder than the one that it is in."""
+        return not self._fit(Name.of(cell, self._suffixes), at, renamed=False)
+
     def _matches(self, names: list[Name], renamed: bool) -> dict[int, list[int]]:
         """renamed: the source itself is called otherwise in the table, so only the folders within it count."""
         found, closest = {}, dict[int, tuple[int, ...]]()

@@ -16,15 +16,20 @@ from lamella.data.tables.table import Table
 from lamella.data.video.formats import SUFFIXES as OF_CLIPS
 
 _SUFFIXES = OF_PICTURES | OF_CLIPS
-_COLUMNS_JUDGED = _ROWS_JUDGED = 10
-_ENTRIES_JUDGED = 100
+_COLUMNS_JUDGED = _FILES_JUDGED = 10
+_ENTRIES_JUDGED = _ROWS_JUDGED = 100
 
 
 class Listed(NamedTuple):
-    """The column that names files, and what to tell the user. Bare `numbers` may match by chance."""
+    """The column that names files, and what to tell the user.
+
+    found: the files lie beside the table.
+    numbers: the names are bare numbers, which may match by chance.
+    """
 
     column: str
     advice: str
+    found: bool
     numbers: bool
 
 
@@ -34,8 +39,9 @@ def files_listed(table: Table, origin: Origin) -> Listed | None:
         return None
     columns = {}
     for column, cells in zip(table.names[:_COLUMNS_JUDGED], table.sample.columns, strict=False):
-        names = [Name.of(cell, _SUFFIXES) for cell in arrow.texts(cells.slice(0, _ROWS_JUDGED))]
-        if len(set(names)) == len(names) > 1 and (
+        texts = arrow.texts(cells.slice(0, _ROWS_JUDGED))
+        names = [Name.of(cell, _SUFFIXES) for cell in texts if "://" not in cell]
+        if len(set(names)) == len(texts) > 1 and (
             names_files(column) or named_as_id(column) or not _are_numbers(names)
         ):
             columns[column] = names
@@ -51,7 +57,7 @@ def files_listed(table: Table, origin: Origin) -> Listed | None:
             f"{column!r} names files. To learn from those, give their folder as the data: "
             f"lamella train {place} --labels {shlex.quote(origin.name)} (labels=)."
         )
-        return Listed(column, advice, _are_numbers(columns[column]) and not names_files(column))
+        return Listed(column, advice, place != "FOLDER", _are_numbers(columns[column]))
     return None
 
 
@@ -71,7 +77,7 @@ def _keys_in(folder: Path) -> set[str]:
     """Of its pictures and clips, if its first entries are mostly such."""
     with suppress(OSError), os.scandir(folder) as scan:
         names = (Name.of(entry.name, _SUFFIXES) for entry in scan)
-        first = list(islice(names, _ROWS_JUDGED))
+        first = list(islice(names, _FILES_JUDGED))
         if 2 * sum(bool(name.suffix) for name in first) > len(first):
             return {name.key for name in (*first, *names) if name.suffix}
     return set()

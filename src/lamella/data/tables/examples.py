@@ -13,7 +13,7 @@ from lamella.data.encoders.base import Encoded
 from lamella.data.encoders.steps import Sequences, Windows
 from lamella.data.encoders.table import FOLDER, TableEncoder
 from lamella.data.keys import among
-from lamella.data.notices import Notices
+from lamella.data.notices import Notices, shared_groups
 from lamella.data.options import OF_FILES, Reading
 from lamella.data.sequences import folders_are_classes, sequences_of
 from lamella.data.series import windows_of
@@ -28,7 +28,6 @@ from lamella.data.tables.table import open_table
 from lamella.data.tables.target import named_target
 from lamella.data.text.prose import wordiness
 from lamella.errors import DataError, FileError, ModelFileError
-from lamella.labels import counted
 
 _OF_TABLES = (*OF_FILES, "target", "drop", "kinds", "time")
 _FILES_JUDGED = 10
@@ -153,12 +152,8 @@ def overlap(schema: TableEncoder, group: str, train: Origin, test: Origin, readi
             return []
         ids.append(reader.whole())
     shared = np.unique(ids[1][among(ids[1], ids[0])])
-    if not (count := int(np.count_nonzero(shared))):
-        return []
-    return [
-        f"{group!r} has {counted(count, 'value')} in both the training and the test set, a leak that can inflate "
-        "the scores. Without --test, groups stay on one side."
-    ]
+    said = shared_groups(group, int(np.count_nonzero(shared)))
+    return [f"{leak} Without --test, groups stay on one side." for leak in said]
 
 
 def _check(schema: TableEncoder) -> None:

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from lamella.data import arrow
-from lamella.data.cells import words
+from lamella.data.cells import fold, words
 from lamella.data.encoders.base import Encoder
 from lamella.data.notices import few, quoted, setting
 from lamella.data.options import Reading
-from lamella.data.sources.folder import Answers, Listing, Wanted, parted, unlabelled
+from lamella.data.sources.folder import Answers, Listing, Wanted, parted, role_of, unlabelled
 from lamella.data.sources.names import Index, names_files
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.store import Array, Coded
@@ -25,18 +25,14 @@ from lamella.labels import Label, counted
 
 Matches = dict[int, list[int]]
 
-_RIVAL = 0.8
+_RIVAL, _RIVAL_WITH_SUFFIX = 0.8, 0.5
 
 
 def from_table(
     origin: Origin, wanted: Wanted, reading: Reading, schema: Encoder | None, classes: Sequence[Label]
 ) -> tuple[Listing, Listing | None]:
     """As `labelled`, with the labels in the table `reading.labels`. With a `schema`, they are in its model's terms."""
-    source = locate(reading.labels)
-    if not (source.form == "file" or (source.form == "frame" and not isinstance(source.value, list | tuple))):
-        raise DataError(f"The labels of {wanted.noun} must be one table, of their names and labels.")
-    source = source if source.files else replace(source, name="the labels")
-    table = open_table(source, replace(reading, stream=None, team=None))
+    table = _opened(reading)
     listing = unlabelled(origin, wanted)
     target = _column(table, reading.target, schema.target if schema else None)
     group = _column(table, reading.group, schema.splitting.get("group") if schema else None)
@@ -62,21 +58,42 @@ def from_table(
         table.notices.say("no target", said)
     if schema is None and reading.group is None:
         _note_groups(table, (names, target), found, np.array(list(row_of.values())))
-    groups = None if group is None else _codes(table, group)
+    groups = None if group is None else _groups(table, group, listing, row_of)
     columns = table.names[target], None if group is None else table.names[group]
 
     def of(part: Origin, known: Sequence[Label], notices: tuple[str, ...]) -> Listing:
         own = {file.name for file in part.files}
         kept = [at for at in sorted(row_of) if listing.files[at].name in own]
         rows = np.array([row_of[at] for at in kept])
-        answers = Answers(*_at(found, rows, known), None if groups is None else groups[rows], *columns)
+        own_groups = None if groups is None else np.array([groups[at] for at in kept])
+        answers = Answers(*_at(found, rows, known), own_groups, *columns)
         return Listing(tuple(listing.files[at] for at in kept), None, notices, answers=answers)
 
     whole = replace(origin, files=tuple(listing.files[at] for at in row_of))
     splits = parted(whole, wanted, classes=False, needs_test=True) if origin.form == "folder" else None
     train, test = splits or (whole, None)
+    if test is None and schema is None:
+        _note_sets(table, (names, target, group))
     first = of(train, classes, (*train.notices, *listing.notices, *table.notices.worded()))
     return first, of(test, classes or first.answered().classes or (), ()) if test else None
+
+
+def columns_given(reading: Reading, schema: Encoder) -> tuple[str | None, str | None]:
+    """The names of the columns of labels and of groups: those that the settings give, or else the model's."""
+    table = _opened(reading)
+    target, group = (_column(table, key, None) for key in (reading.target, reading.group))
+    return (
+        schema.target if target is None else table.names[target],
+        schema.splitting.get("group") if group is None else table.names[group],
+    )
+
+
+def _opened(reading: Reading) -> Table:
+    source = locate(reading.labels)
+    if not (source.form == "file" or (source.form == "frame" and not isinstance(source.value, list | tuple))):
+        raise DataError("The labels of files must be one table, of their names and labels.")
+    source = source if source.files else replace(source, name="the labels")
+    return open_table(source, replace(reading, stream=None, team=None))
 
 
 def _column(table: Table, given: str | int | None, saved: str | None) -> int | None:
@@ -92,6 +109,9 @@ def _names(
     readers = [Verbatim(table, at) for at in range(len(table.names)) if at not in taken]
     table.read(readers)
     index, cells = Index(listing.files, wanted.suffixes), {r.index: arrow.texts(r.take()) for r in readers}
+    written = [at for at, own in cells.items() if index.has_suffix(next(filter(None, own), ""))]
+    if any("://" not in cells[at][0] for at in written):  # Downloads may well be named for their rows.
+        cells = {at: own for at, own in cells.items() if at in written or not _is_index(table, at)}
     # Each distinct value is tried once, since most columns hold few.
     counts = {at: len(index.matches(list(dict.fromkeys(own)))) for at, own in cells.items()}
     if not (most := max(counts.values(), default=0)):
@@ -100,9 +120,15 @@ def _names(
             f"Its columns are {quoted(table.names, 40)}."
         )
     # Where files are numbered, a column that counts the rows matches them too.
-    rivals = {at: index.matches(cells[at]) for at, count in counts.items() if count >= _RIVAL * most}
-    chosen = [at for at in rivals if names_files(table.names[at])]
-    first, *others = chosen or [at for at in rivals if words(table.names[at]) == "id"] or rivals
+    close = [at for at in written if counts[at] >= _RIVAL_WITH_SUFFIX * most]
+    close = close or [at for at, count in counts.items() if count >= _RIVAL * most]
+    rivals = {at: index.matches(cells[at]) for at in close}
+    first, *others = (
+        [at for at in rivals if names_files(table.names[at])]
+        or [at for at in rivals if words(table.names[at]) == "id"]
+        or [at for at in rivals if not _is_index(table, at)]
+        or rivals
+    )
     if any(rivals[at] != rivals[first] for at in others):
         raise DataError(
             f"{table.name}: each of {quoted([table.names[at] for at in (first, *others)])} may name the "
@@ -115,11 +141,36 @@ def _names(
                 f"{few(listing.files[at].name for at in some)}. Write the names with their folders and suffixes, "
                 "or give only the folder that is meant."
             )
+    row, (at,) = next(iter(rivals[first].items()))
+    passed_over = [own for own in rivals if rivals[own] != rivals[first] and not _counts_rows(cells[own])]
+    passed_over += [own for own in written if own not in rivals]
+    if passed_over and cells[first][row].strip().isdecimal():
+        table.notices.say(
+            "column of names",
+            f"Took the numbers in {table.names[first]!r} for the names of the {wanted.noun}. If "
+            f"{table.names[passed_over[0]]!r} names them, the labels are wrong: take the other column out.",
+        )
+    if index.is_elsewhere(cells[first][row], at):
+        table.notices.say(
+            "other folder",
+            f"{table.name} has the {wanted.noun} in another folder, so took {cells[first][row]!r} for "
+            f"{listing.files[at].name}, and so on. Check that the two belong together.",
+        )
     return first, cells[first], rivals[first]
 
 
+def _is_index(table: Table, at: int) -> bool:
+    """Whether it is the column that pandas adds."""
+    name = words(table.names[at])
+    return at == 0 and table.heading.header and name in ("column 0", "unnamed 0")
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    return any(all(cell == str(n) for n, cell in enumerate(cells, start)) for start in (0, 1))
+
+
 def _default_target(table: Table, taken: Sequence[int | None], schema: Encoder | None) -> int:
-    others = [at for at in range(len(table.names)) if at not in taken]
+    others = [at for at in range(len(table.names)) if at not in taken and not _is_index(table, at)]
     at = others[0] if len(others) == 1 else named_target(table)
     if at is None or at in taken:
         remedy = f"Name it with {setting('target', 'NAME')}"
@@ -180,16 +231,31 @@ def _at(
     return Coded(codes.astype(np.int32), np.array(present)), tuple(dict.fromkeys([*known, *present]))
 
 
-def _codes(table: Table, index: int) -> Array:
-    table.read([reader := Ids(table, index)])
-    return reader.codes()
+def _groups(table: Table, index: int, listing: Listing, row_of: dict[int, int]) -> dict[int, str]:
+    """Each file's, by name, so that those of two tables compare. A file without one is a group of its own."""
+    table.read([hashes := Ids(table, index), text := Verbatim(table, index)])
+    present, cells = hashes.whole() != 0, arrow.texts(text.take())
+    return {at: fold(cells[row]) if present[row] else listing.files[at].name for at, row in row_of.items()}
+
+
+def _note_sets(table: Table, taken: Sequence[int | None]) -> None:
+    """Whoever has a column of train and test expects its test rows to be kept out of training."""
+    for at, cells in enumerate(table.sample.columns):
+        values = {cell.strip() for cell in arrow.texts(cells)}
+        if at not in taken and values and all(map(role_of, values)):
+            table.notices.say(
+                "sets",
+                f"{table.names[at]!r} seems to say which set each file is in, and is not used. To keep to it, "
+                "save the rows of each set as a table of their own.",
+            )
 
 
 def _note_groups(table: Table, taken: Sequence[int], found: Targets, rows: Array) -> None:
     """Of ids that repeat, a person's matters most. One that goes with the class, as class_id does, is no group."""
     named = [at for at, name in enumerate(table.names) if at not in taken and ids.named_as_id(name)]
     for at in sorted(named, key=lambda at: not ids.names_people(table.names[at])):
-        codes, name = _codes(table, at)[rows], table.names[at]
+        table.read([reader := Ids(table, at)])
+        codes, name = reader.codes()[rows], table.names[at]
         as_classes = found.classes is not None and groups_are_classes(codes, found.y[rows])
         if ids.MIN_IDS <= len(np.unique(codes)) < len(rows) and not as_classes:
             table.notices.say(

@@ -104,15 +104,18 @@ def learn_rows(origin: Origin, reading: Reading) -> Dataset:
     """As `read_table` without a schema."""
     table = open_table(origin, reading)
     listed = None if reading.targets is False else files_listed(table, origin)
-    if listed and len(table.names) == 2:
-        raise DataError(f"{table.name}: {listed.advice}")
     if reading.target is None and reading.task != "autoencode" and reading.targets is not False:
-        reading = replace(reading, target=default_target(table))
+        try:
+            reading = replace(reading, target=default_target(table))
+        except DataError as error:
+            raise DataError(f"{error} {listed.advice}") if listed else error from None
     scan = learn_table(table, assign_roles(table, reading), "rows")
-    if listed and {column.name for column in (*scan.schema.inputs, *scan.schema.prose)} <= {listed.column}:
-        raise DataError(f"{table.name}: {listed.advice}")
-    if listed and not listed.numbers:
-        table.notices.say("names files", listed.advice, listed.column)
+    if listed and listed.column not in scan.schema.targets:
+        used = {column.name for column in (*scan.schema.inputs, *scan.schema.prose)}
+        if not used or (listed.found and used == {listed.column}):
+            raise DataError(f"{table.name}: {listed.advice}")
+        if not listed.numbers:
+            table.notices.say("names files", listed.advice, listed.column)
     require_inputs(scan)
     if reading.group is None and scan.schema.group:
         _explain_group(scan, scan.schema.group)
