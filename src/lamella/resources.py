@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -19,12 +20,23 @@ T = TypeVar("T")
 # A plan has at most this many tasks in a job, so more threads would only wait.
 MOST_USEFUL_THREADS = 32
 
+_PATIENCE = 16  # One slow task, as for an import, starts no threads.
+
 _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def in_order(tasks: Iterable[Callable[[], T]], workers: int, ahead: int = 0) -> Iterator[T]:
-    """The tasks' results. So many other threads work on the next, and `ahead` more wait; with 0, the caller works."""
+def in_order(tasks: Iterable[Callable[[], T]], workers: int, ahead: int = 0, brief: float = 0) -> Iterator[T]:
+    """The tasks' results. So many other threads work on the next, and `ahead` more wait; with 0, the caller works.
+
+    The caller also works for as long as the tasks take less than `brief` seconds on average.
+    """
     coming = _failing_in_turn(tasks)
+    credit = most = _PATIENCE * brief
+    while credit > 0 and (task := next(coming, None)):
+        start = time.perf_counter()
+        result = task()
+        credit = min(credit + brief - (time.perf_counter() - start), most)
+        yield result
     first = list(islice(coming, 2 if workers else 0))
     if len(first) < 2:
         yield from (task() for task in chain(first, coming))

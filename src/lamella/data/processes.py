@@ -52,11 +52,17 @@ class Team:
         return results[rank][0]
 
     def relay(
-        self, what: str, units: Iterable[Callable[[], Iterable[Callable[[], T]]]], kind: Any, workers: int
+        self,
+        what: str,
+        units: Iterable[Callable[[], Iterable[Callable[[], T]]]],
+        kind: Any,
+        workers: int,
+        brief: float = 0,
     ) -> Iterator[tuple[int, T]]:
         """The results of each unit's tasks, in order, each with the rank that did the work.
 
         Units are dealt out in turn, and only its owner opens one. Each process works ahead on so many threads.
+        For `brief`, see `in_order`.
         """
 
         def own_tasks() -> Iterator[Callable[[], T | None]]:
@@ -65,7 +71,7 @@ class Team:
                     yield from unit()
                     yield lambda: None
 
-        own = in_order(own_tasks(), workers, ahead=workers + 1)
+        own = in_order(own_tasks(), workers, ahead=workers + 1, brief=brief)
         for owner in itertools.cycle(range(self.size)):
             # A unit ends in None, and the first owner that has no more units ends all.
             while sent := self.by(owner, what, lambda: list(itertools.islice(own, 1)), list[kind | None]):

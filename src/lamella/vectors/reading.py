@@ -3,7 +3,7 @@
 import numpy as np
 
 from lamella.data.notices import Notices, few, quoted
-from lamella.data.sources.files import File, is_visible
+from lamella.data.sources.files import File
 from lamella.data.sources.origin import locate
 from lamella.errors import DataError, SpecError, warn
 from lamella.files import StrPath
@@ -32,7 +32,7 @@ def read_vectors(path: StrPath, *, limit: int | None = None, threads: int | None
     """
     origin, notices = locate(checked_path(path)), Notices()
     limit, threads = checked(limit, Count | None, "limit"), checked(threads, Count | None, "threads")
-    files = [file for file in origin.files if is_visible(file)]
+    files = [file for file in origin.files if file.visible]
     if dl4j.VECTORS in (members := {"/".join(file.below): file for file in files}):
         archive = dl4j.read_zip(members, limit, threads, notices)
     elif len(files) == 1:

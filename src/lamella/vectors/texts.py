@@ -17,7 +17,7 @@ from lamella.data.cells import name_key
 from lamella.data.notices import Notices, few, quoted, setting
 from lamella.data.options import ColumnKey, Reading
 from lamella.data.source import Expected, Use
-from lamella.data.sources.files import File, is_visible
+from lamella.data.sources.files import File
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.sources.text import text_chunks
 from lamella.data.store import Array
@@ -211,7 +211,7 @@ def _corpus_files(origin: Origin) -> Sequence[File]:
         raise DataError(f"{origin.name} holds arrays, not text.")
     if origin.form == "file":
         return origin.files
-    listed = (file for file in origin.files if is_visible(file))
+    listed = (file for file in origin.files if file.visible)
     return [file for file in listed if not _NOTES.fullmatch(file.below[-1])]
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from lamella.data.sources.files import File, is_visible
+from lamella.data.sources.files import File
 from lamella.data.sources.folder import Wanted
 from lamella.errors import DataError
 
@@ -28,10 +28,11 @@ def is_picture(file: File) -> bool:
 
 def are_pictures(files: Sequence[File]) -> bool:
     """Pictures often come with a text file each, and tables seldom with a picture each."""
-    visible = [file for file in files if is_visible(file)]
+    visible = [file for file in files if file.visible]
     # What is named after a picture, as 1.xml and 1.jpg.json are, belongs to it.
-    owners = {name for file in visible if file.suffix in SUFFIXES for name in (file.name, _stem(file))}
-    if owners:
+    named = [file for file in visible if file.suffix in SUFFIXES]
+    if 0 < len(named) < len(visible):
+        owners = {name for file in named for name in (file.name, _stem(file))}
         visible = [file for file in visible if file.suffix in SUFFIXES or _stem(file) not in owners]
     some = visible[:: len(visible) // _FILES_LOOKED_AT + 1]
     return 4 * sum(map(is_picture, some)) >= len(some) > 0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, compress, groupby
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from lamella.data.encoders.image import ImageEncoder
 from lamella.data.images.decode import decode, opaque
 from lamella.data.images.ink import WORKING_SIDE, find_ink
 from lamella.data.images.marks import DARK, Pixels, in_form
+from lamella.data.images.plain import plain_pixels
 from lamella.data.images.redraw import redraw
 from lamella.data.interpret import as_pixels
 from lamella.data.notices import Notices
@@ -27,12 +28,14 @@ from lamella.resources import workers_for
 
 T = TypeVar("T")
 Fitted = tuple[Pixels, str | None]
-"""One picture (height, width, channels), and the code of the notice that it calls for, if any."""
+"""One picture (height, width, channels), and the code of any notice for it. Grey has one channel in place of three."""
 
 PICTURES_IN_A_PART = 32
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _DOWNLOADS = 8
 _SAMPLE = 200
+_SMALL_BYTES = 1 << 13
+_BRIEF = 200e-6  # Seconds for a picture, below which threads mostly wait for the interpreter.
 
 
 def conform(dataset: Dataset, schema: ImageEncoder) -> Dataset:
@@ -68,16 +71,25 @@ def conform(dataset: Dataset, schema: ImageEncoder) -> Dataset:
 def for_each(
     files: Sequence[File], work: Callable[[File], T], reading: Reading, stride: int = 1
 ) -> Iterator[T]:
-    """The results for every so many files, in order. Threads work ahead, and each process on its own parts."""
+    """The results for every so many files, in order."""
+    return _by_parts(files, lambda part: list(map(work, part)), reading, stride)
+
+
+def _by_parts(
+    files: Sequence[File], work: Callable[[list[File]], list[T]], reading: Reading, stride: int = 1
+) -> Iterator[T]:
+    """Threads work ahead, and each process on its own parts."""
     chosen = groupby(range(0, len(files), stride), lambda row: row // PICTURES_IN_A_PART)
     parts = {part: [files[row] for row in rows] for part, rows in chosen}
 
     def tasks(part: int) -> list[Callable[[], list[T]]]:
-        return [lambda: list(map(work, parts[part]))] if part in parts else []
+        return [partial(work, parts[part])] if part in parts else []
 
     units = (partial(tasks, part) for part in range(max(parts) + 1))
     workers = _DOWNLOADS if files[0].slow and "://" in files[0].name else workers_for(reading.threads)
-    relayed = (reading.team or Team()).relay("pictures", units, list, workers)
+    is_small = not files[0].slow and (files[0].size or 0) < _SMALL_BYTES
+    brief = _BRIEF * PICTURES_IN_A_PART / 2 if is_small else 0  # Every other task only ends a part.
+    relayed = (reading.team or Team()).relay("pictures", units, list, workers, brief)
     return chain.from_iterable(results for _, results in relayed)
 
 
@@ -86,12 +98,32 @@ def decoded(files: Sequence[File], schema: ImageEncoder, reading: Reading) -> It
     longer = math.floor(max(schema.height, schema.width) / (schema.crop or 1))
     side = WORKING_SIDE if schema.marks else longer if schema.bicubic else 2 * longer
     deep = schema.white, bool(schema.deep_colour)
-    return for_each(files, lambda file: _fit(decode(file, side, *deep), schema), reading)
+
+    def fitted(part: list[File]) -> list[Fitted]:
+        ready = _ready(part, schema)
+        return [
+            (ready[file], None) if file in ready else _fit(decode(file, side, *deep), schema) for file in part
+        ]
+
+    return _by_parts(files, fitted, reading)
+
+
+def _ready(files: Sequence[File], schema: ImageEncoder) -> dict[File, Pixels]:
+    """Those that are stored just as the model takes them, up to the first that is not."""
+    found = {}
+    for file in files if schema.channels in (1, 3) and not schema.crop else ():
+        if (pixels := plain_pixels(file, *schema.shape)) is None:
+            break
+        found[file] = pixels
+    if not (schema.marks and found):
+        return found
+    x = np.stack([np.broadcast_to(pixels, schema.shape) for pixels in found.values()])
+    return dict(compress(found.items(), in_form(x, schema.marks)))
 
 
 def _fit(image: Image.Image, schema: ImageEncoder) -> Fitted:
     image = image if schema.channels == 4 else opaque(image)
-    plain = np.asarray(_resized(image, schema)).reshape(schema.shape)
+    plain = np.asarray(_resized(image, schema)).reshape(schema.height, schema.width, -1)
     stretch = image.width * schema.height / (image.height * schema.width)
     if schema.marks is None or (0.8 < stretch < 1.25 and in_form(plain[None], schema.marks)[0]):
         return plain, None
@@ -103,10 +135,10 @@ def _fit(image: Image.Image, schema: ImageEncoder) -> Fitted:
 
 def _resized(image: Image.Image, schema: ImageEncoder) -> Image.Image:
     mode, size = _MODES[schema.channels], (schema.width, schema.height)
-    image = image if image.mode == mode else image.convert(mode)
+    image = image if image.mode == mode or (image.mode, mode) == ("L", "RGB") else image.convert(mode)
     resampling = Image.Resampling.BICUBIC if schema.bicubic else Image.Resampling.BILINEAR
     if not schema.crop:
-        return image.resize(size, resampling)
+        return image if image.size == size else image.resize(size, resampling)
     # The pixels of resizing the whole to whole numbers and then cutting out the middle, for less work.
     factor = max(math.floor(side / schema.crop) / own for side, own in zip(size, image.size, strict=True))
     edges = []

@@ -294,6 +294,8 @@ class _ColourError(Exception):
 
 def _as_grey(fitted: Fitted) -> Fitted:
     pixels, notice = fitted
+    if pixels.shape[2] == 1:
+        return fitted
     if np.abs(np.subtract(pixels[..., ::2], pixels[..., 1:2], dtype=np.int16)).max() > _TINT:
         raise _ColourError
     return pixels[..., 1:2], notice

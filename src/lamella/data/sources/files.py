@@ -6,9 +6,11 @@ import gzip
 import os
 import re
 import shutil
+import stat
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
@@ -21,6 +23,7 @@ from lamella.files import StrPath, expanded
 
 MAX_FILES = 2_000_000
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+_DIGITS = re.compile(r"(\d+)")
 _WILDCARD = re.compile(r"[*?\[]")
 _SYSTEM_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
 _START = 1024
@@ -35,6 +38,8 @@ class File:
         listed too, with "" as its last part.
     opener: gives its bytes, unless `name` is its path.
     slow: it is costly to open again, or to seek in.
+    suffix: in lower case.
+    visible: it is a file, not an empty folder's entry, with nothing hidden on the way to it.
     """
 
     name: str
@@ -42,21 +47,24 @@ class File:
     size: int | None = None
     opener: Callable[[], IO[bytes]] | None = None
     slow: bool = False
+    suffix: str = field(init=False)
+    visible: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        own = self.below[-1] if self.below else self.name
+        object.__setattr__(self, "suffix", sys.intern(os.path.splitext(own)[1].lower()))  # noqa: PTH122 (speed)
+        object.__setattr__(self, "visible", self.below[-1:] != ("",) and not any(map(is_hidden, self.below)))
 
     @classmethod
     def at(cls, path: StrPath) -> "File":
         """A path on this machine."""
-        return cls(str(path := expanded(path)), (), _size(path))
-
-    @property
-    def suffix(self) -> str:
-        """In lower case."""
-        return os.path.splitext(self.below[-1] if self.below else self.name)[1].lower()  # noqa: PTH122 (speed)
+        facts = _facts(path := expanded(path))
+        return cls(str(path), (), facts.st_size if facts else None)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
         """Its bytes. Whatever goes wrong with reading or unpacking them is worded."""
-        with worded(self.name), self.opener() if self.opener else Path(self.name).open("rb") as stream:
+        with worded(self.name), self.opener() if self.opener else open(self.name, "rb") as stream:  # noqa: PTH123 (speed)
             yield stream
 
     @contextlib.contextmanager
@@ -98,9 +106,11 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name.casefold() in _SYSTEM_FOLDERS
 
 
-def is_visible(file: File) -> bool:
-    """Whether it is a file, not an empty folder's entry, with nothing hidden on the way to it."""
-    return file.below[-1:] != ("",) and not any(map(is_hidden, file.below))
+def natural(name: str) -> tuple[tuple[str | int, ...], str]:
+    """A key that sorts names as people do: 2 before 10."""
+    parts: list[Any] = _DIGITS.split(name.casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return tuple(parts), name
 
 
 def files_in(folder: Path) -> list[File]:
@@ -118,8 +128,8 @@ def files_in(folder: Path) -> list[File]:
             found.append(File(path, (*below, "")))
         for entry in entries:
             name = entry.path.removeprefix(os.curdir + os.sep)
-            if not os.path.isdir(entry):  # noqa: PTH112 (it never raises)
-                found.append(File(name, (*below, entry.name), _size(entry)))
+            if (facts := _facts(entry)) is None or not stat.S_ISDIR(facts.st_mode):
+                found.append(File(name, (*below, entry.name), facts.st_size if facts else None))
             elif is_hidden(entry.name) or (real := os.path.realpath(entry)) in above:
                 found.append(File(name, (*below, entry.name, "")))
             else:
@@ -135,9 +145,9 @@ def check_count(count: int, source: object) -> None:
         raise DataError(f"Reading {source} passes the limit of {MAX_FILES:,} files. Give a smaller folder.")
 
 
-def _size(path: Path | os.DirEntry[str]) -> int | None:
+def _facts(path: Path | os.DirEntry[str]) -> os.stat_result | None:
     try:
-        return path.stat().st_size
+        return path.stat()
     except OSError:  # Opening it will say why.
         return None
 

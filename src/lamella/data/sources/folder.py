@@ -12,7 +12,7 @@ import numpy as np
 
 from lamella.data.cells import tidy
 from lamella.data.notices import few
-from lamella.data.sources.files import File, is_hidden
+from lamella.data.sources.files import File, is_hidden, natural
 from lamella.data.sources.origin import Origin
 from lamella.data.store import Array, Coded
 from lamella.data.targets import MAX_CLASSES
@@ -68,7 +68,7 @@ class Listing:
     @property
     def classes(self) -> tuple[str, ...] | None:
         """Each class once, in natural order: 2 before 10."""
-        return None if self.labels is None else tuple(sorted(set(self.labels), key=_natural))
+        return None if self.labels is None else tuple(sorted(set(self.labels), key=natural))
 
     def answered(self) -> Answers:
         """As a Dataset holds them, wherever they are from."""
@@ -242,13 +242,11 @@ def _tree(origin: Origin, wanted: Wanted, skipped: list[str]) -> _Folder:
             above.folders.append(folders[below])
         return folders[below]
 
-    for file in sorted(origin.files, key=lambda file: list(map(_natural, file.below))):
-        if hidden := next(filter(is_hidden, file.below), None):
-            skipped.append(hidden)
-        elif file.below[-1] and wanted.includes(file):
+    for file in origin.ordered:
+        if file.visible and wanted.includes(file):
             folder(file.below[:-1]).files.append(file)
         else:
-            skipped.append(file.below[-1] or f"{file.below[-2]}/")
+            skipped.append(next(filter(is_hidden, file.below), file.below[-1]) or f"{file.below[-2]}/")
     if len(folders) == 1 and not folders[()].files:
         found = f", only {few(skipped)}" if skipped else ""
         raise DataError(
@@ -315,8 +313,3 @@ def _nesting(root: _Folder) -> tuple[str, ...]:
         advice = "To keep that split, move them above the classes."
     inner = few(f"{own.name}/" for own in first.folders)
     return (f"Every class folder has {inner}, which are read as one. {advice}",)
-
-
-def _natural(name: str) -> tuple[list[str | int], str]:
-    parts = re.split(r"(\d+)", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

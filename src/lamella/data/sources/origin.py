@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from lamella.data.dataset import Dataset
 from lamella.data.idx import find_idx_files
-from lamella.data.sources.files import File, files_at, files_in, files_matching, is_hidden, is_url
+from lamella.data.sources.files import File, files_at, files_in, files_matching, is_hidden, is_url, natural
 from lamella.errors import FileError, public_name
 from lamella.files import expanded
 
@@ -45,6 +46,12 @@ class Origin:
     def size(self) -> int:
         """The bytes of its files."""
         return sum(file.size or 0 for file in self.files)
+
+    @cached_property
+    def ordered(self) -> list[File]:
+        """Its files in the natural order of their paths."""
+        above = cache(lambda folders: tuple(map(natural, folders)))
+        return sorted(self.files, key=lambda file: (*above(file.below[:-1]), *map(natural, file.below[-1:])))
 
     def within(self, folder: str) -> "Origin":
         """One of a folder's subfolders."""

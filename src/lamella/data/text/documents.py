@@ -17,7 +17,7 @@ from lamella.data.labelling import for_model, of_labels, to_learn
 from lamella.data.notices import Notices, quoted, setting
 from lamella.data.options import Reading
 from lamella.data.source import EDITION
-from lamella.data.sources.files import File, is_visible
+from lamella.data.sources.files import File
 from lamella.data.sources.folder import Listing, Wanted, unlabelled
 from lamella.data.sources.origin import Origin
 from lamella.data.sources.text import text_chunks
@@ -47,7 +47,7 @@ TEXTS = Wanted("texts", _is_text, ".txt")
 
 def are_documents(files: Sequence[File]) -> bool:
     """Whether most files are named as text, and hold no tables, as those of sequences or of shards do."""
-    shown = [file for file in files if is_visible(file)]
+    shown = [file for file in files if file.visible]
     named = list(filter(TEXTS.includes, shown))
     if 2 * len(named) <= len(shown):
         return False

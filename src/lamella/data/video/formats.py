@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import IO
 
 from lamella.data.images.formats import SUFFIXES as OF_PICTURES
-from lamella.data.sources.files import File, is_visible
+from lamella.data.sources.files import File
 from lamella.data.sources.folder import Wanted
 
 SUFFIXES = frozenset(
@@ -31,7 +31,7 @@ def is_clip(file: File) -> bool:
 
 def are_clips(files: Sequence[File]) -> bool:
     """A clip may come with its labels and its subtitles. A phone's photograph may come with a clip."""
-    visible = [file for file in files if is_visible(file)]
+    visible = [file for file in files if file.visible]
     named = [file for file in visible if file.suffix in SUFFIXES]
     unsure = [file for file in visible if file.suffix == ".ts"]
     stride = len(unsure) // _FILES_LOOKED_AT + 1
