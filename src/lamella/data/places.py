@@ -1,5 +1,6 @@
 """Where rows lie in the user's files: those of one batch, and those of a whole data set."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
@@ -34,6 +35,19 @@ class Lines:
             return np.asarray(every)[np.asarray(rows, np.intp)]
 
         return replace(self, numbers=numbers)
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """The same for a batch that joins several, each of which has its place and its count of rows."""
+
+    places: Sequence[Callable[[int], str]]
+    counts: Sequence[int]
+
+    def __call__(self, row: int) -> str:
+        starts = [0, *accumulate(self.counts)]
+        at = bisect_right(starts, row) - 1
+        return self.places[at](row - starts[at])
 
 
 class Places(Stored, frozen=True):

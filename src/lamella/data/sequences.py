@@ -284,12 +284,9 @@ def _refuse_reused_ids(table: Table, runs: Runs, schema: TableEncoder) -> None:
     """Files that each number their sequences from 1 would otherwise have those merged."""
     if schema.edition == 1 or len(repeated := runs.ties) < _REUSED * len(runs.order):
         return
-    batches = [
-        (str(batch.place(0)).rpartition(", ")[0], batch.rows) for batch in table.batches() if batch.rows
-    ]
-    files = np.unique([file for file, _ in batches], return_inverse=True)[1].repeat(
-        [rows for _, rows in batches]
-    )
+    stretches = [batch.stretches for batch in table.batches()]
+    names = [place(0).rpartition(", ")[0] for own in stretches for place in own.places]
+    files = np.unique(names, return_inverse=True)[1].repeat([n for own in stretches for n in own.counts])
     # Where a file repeats a time by itself, the rows are events, which may well coincide.
     if np.diff(files[runs.order])[repeated].all():
         pair = runs.order[repeated[0] :][:2].tolist()

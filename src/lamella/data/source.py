@@ -1,18 +1,16 @@
 """What every format is opened as: named columns, which arrive as batches of Arrow arrays."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import NamedTuple
 
 from lamella.data import arrow
 from lamella.data.arrow import Cells
 from lamella.data.cells import name_key, tidy
 from lamella.data.notices import Notices, setting
-from lamella.data.places import Lines, Numbers
+from lamella.data.places import Lines, Numbers, Stretches
 from lamella.data.store import Array
 from lamella.errors import DataError
 
@@ -36,6 +34,11 @@ class Batch(NamedTuple):
         """How many there are."""
         return len(self.columns[0])
 
+    @property
+    def stretches(self) -> Stretches:
+        """Its rows by the files that they are from."""
+        return self.place if isinstance(self.place, Stretches) else Stretches([self.place], [self.rows])
+
     def sliced(self, start: int, stop: int) -> "Batch":
         """The rows from one number to before another."""
         if start == 0 and stop >= self.rows:
@@ -55,12 +58,7 @@ class Batch(NamedTuple):
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
         """The rows of several."""
-        starts = [0, *accumulate(batch.rows for batch in batches)]
-
-        def place(row: int) -> str:
-            at = bisect_right(starts, row) - 1
-            return batches[at].place(row - starts[at])
-
+        place = Stretches([batch.place for batch in batches], [batch.rows for batch in batches])
         columns = [arrow.joined(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
         return cls(columns, place, batches[0].delimiter)
 
@@ -158,12 +156,14 @@ class Source:
     parts: reads it from the start. Processes share out the parts, and threads the pieces.
     notices: what opening it has skipped or assumed.
     sparse: a column that has no value in it goes unmentioned, as in JSON.
+    brief: see `in_order`.
     """
 
     heading: Heading
     parts: Callable[[], Iterable[Iterable[Piece]]]
     notices: Notices = field(default_factory=Notices)
     sparse: bool = False
+    brief: float = 0
 
     @classmethod
     def of(cls, heading: Heading, columns: list[Cells]) -> "Source":

@@ -1,5 +1,6 @@
 """A zip or a tar of a folder, as that folder's files."""
 
+import io
 import lzma
 import shutil
 import tarfile
@@ -7,7 +8,7 @@ import tempfile
 import weakref
 import zipfile
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from lamella.data.binary import check_unpacking, worded
@@ -15,6 +16,7 @@ from lamella.data.sources.files import File, check_count
 from lamella.errors import DataError
 
 _OF_WORKBOOKS = {"[Content_Types].xml", "mimetype", "xl/workbook.xml"}
+_SMALL_BYTES = 1 << 16
 _OTHER_PACKING = (b"BZh", b"\xfd7zXZ")
 
 
@@ -48,14 +50,20 @@ def _zipped(file: File) -> list[File] | None:
 
     def member(entry: zipfile.ZipInfo) -> IO[bytes]:
         try:
-            return archive.open(entry)
+            return archive.open(entry) if entry.file_size > _SMALL_BYTES else io.BytesIO(archive.read(entry))
         except RuntimeError as error:  # Encrypted, or packed in a way that zipfile lacks.
             raise DataError(f"Cannot unpack {file.name}: {error}. Unpack it yourself.") from error
         except ValueError as error:
             raise zipfile.BadZipFile(error) from error
 
     found = [
-        File(f"{file.name}/{name}", _parts(name), entry.file_size, partial(member, entry), True)
+        File(
+            f"{file.name}/{name}",
+            _parts(name),
+            entry.file_size,
+            partial(member, entry),
+            entry.file_size > _SMALL_BYTES,
+        )
         for entry, name in zip(entries, map(_zipped_name, entries), strict=True)
     ]
     return sorted(found, key=lambda one: one.below)
@@ -70,27 +78,42 @@ def _zipped_name(entry: zipfile.ZipInfo) -> str:
 
 
 def _tarred(file: File) -> list[File]:
-    """A packed tar can only be read in order, so its members are copied out, under numbers and never their names."""
+    """A packed tar can only be read in order, so its members are copied out, under numbers and never their names.
+
+    Small ones share a file, since making and deleting one for each takes longer than all else.
+    """
     folder, found, total = tempfile.mkdtemp(prefix="lamella-"), {}, 0
 
-    def copy(number: int) -> IO[bytes]:
-        return Path(folder, str(number)).open("rb")
+    def copy(number: int, start: int = 0, size: int | None = None) -> IO[bytes]:
+        if size is None:
+            return Path(folder, str(number)).open("rb")
+        with open(f"{folder}/small", "rb", buffering=0) as small:  # noqa: PTH123 (speed)
+            small.seek(start)
+            return io.BytesIO(small.read(size))
 
     weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)  # With the last of the files.
     try:
-        with file.opened() as stream, tarfile.open(fileobj=stream) as archive:
+        with (
+            file.opened() as stream,
+            tarfile.open(fileobj=stream) as archive,
+            Path(folder, "small").open("wb") as small,
+        ):
             for number, entry in enumerate(archive):
                 check_count(number, file.name)
-                if not (entry.isfile() or entry.islnk() or entry.issym()):
+                is_file = entry.isfile() or entry.islnk() or entry.issym()
+                if not is_file or (content := archive.extractfile(entry)) is None:
                     continue
-                if (content := archive.extractfile(entry)) is not None:
+                size = entry.size if entry.isfile() else content.seek(0, 2)
+                check_unpacking(file.size or 0, total := total + size, file.name)
+                content.seek(0)
+                if size <= _SMALL_BYTES:
+                    opener = partial(copy, number, small.tell(), small.write(content.read()))
+                else:
+                    opener = partial(copy, number)
                     with Path(folder, str(number)).open("wb") as out:
-                        size = content.seek(0, 2) if not entry.isfile() else entry.size
-                        check_unpacking(file.size or 0, total := total + size, file.name)
-                        content.seek(0)
                         shutil.copyfileobj(content, out)
-                    below = _parts(entry.name)
-                    found[below] = File(f"{file.name}/{'/'.join(below)}", below, size, partial(copy, number))
+                below = _parts(entry.name)
+                found[below] = File(f"{file.name}/{'/'.join(below)}", below, size, opener)
     except (tarfile.TarError, lzma.LZMAError, KeyError) as error:  # The last is a link to nothing.
         raise DataError(
             f"{file.name} is damaged or cut short ({error}). Copy or download it again."
@@ -99,5 +122,5 @@ def _tarred(file: File) -> list[File]:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    parts = PurePosixPath(name.replace("\\", "/")).parts
-    return tuple(part for part in parts if part not in ("/", "..")) or ("unnamed",)
+    parts = name.replace("\\", "/").split("/")
+    return tuple(part for part in parts if part not in ("", ".", "..")) or ("unnamed",)

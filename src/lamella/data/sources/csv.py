@@ -6,7 +6,7 @@ through line by line, which sets aside footnotes or names the line at fault.
 
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import chain
 
 import numpy as np
@@ -73,6 +73,30 @@ def open_file(file: File, reading: Reading, expected: Expected) -> Source:
     return Source(heading, parts, notices)
 
 
+def split(data: bytes, width: int, delimiter: str, broken: bool = False) -> list[arrow.Cells]:
+    """Rows of this many cells as columns of text. `broken`: a cell may hold a line break."""
+    names, as_text = _as_text(width, data.isascii())
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(data),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=broken),
+        as_text,
+    )
+    return list(map(arrow.as_cells, table.itercolumns()))
+
+
+@lru_cache(2)
+def _as_text(width: int, is_ascii: bool) -> tuple[list[str], pyarrow.csv.ConvertOptions]:
+    """Whether a block is ASCII is ten times quicker to tell than whether each cell is UTF-8."""
+    names = list(map(str, range(width)))
+    return names, pyarrow.csv.ConvertOptions(
+        check_utf8=not is_ascii,
+        strings_can_be_null=True,
+        column_types=dict.fromkeys(names, arrow.TEXT),
+        null_values=[""],
+    )
+
+
 def _made(piece: Piece) -> Piece:
     """The same piece, with its work done now."""
     batch = piece(own := Notices())
@@ -107,13 +131,7 @@ class _Splitter:
     def __init__(self, body: Body, delimiter: str, padded: bool, rows: list[list[str]]) -> None:
         self._body, self._delimiter, self._padded, self._rows = body, delimiter, padded, rows
         trailing = rows and all(len(cells) == body.padded_width for cells in rows[:3])
-        self._names = [str(position) for position in range(body.padded_width if trailing else body.width)]
-        as_text = {"column_types": dict.fromkeys(self._names, arrow.TEXT), "null_values": [""]}
-        # By whether a block is ASCII, which is ten times quicker to tell than whether each cell is UTF-8.
-        self._as_text = [
-            pyarrow.csv.ConvertOptions(check_utf8=not plain, strings_can_be_null=True, **as_text)
-            for plain in (False, True)
-        ]
+        self._width = body.padded_width if trailing else body.width
 
     def batch(self, block: Block, assumed: tuple[str, ...], notices: Notices) -> Batch:
         """The block's rows of data. What was `assumed` in decoding it is noted too."""
@@ -150,17 +168,9 @@ class _Splitter:
                 return None
             data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
         try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=self._names, use_threads=False, block_size=len(data) + 1
-                ),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=broken),
-                self._as_text[data.isascii()],
-            )
+            columns = split(data, self._width, delimiter, broken)
         except pa.ArrowInvalid:
             return None
-        columns = list(map(arrow.as_cells, table.itercolumns()))
         if any(cells.null_count < len(cells) for cells in columns[width:]):
             return None
         return [pc.utf8_ltrim(cells, " ") if self._padded else cells for cells in columns[:width]]
@@ -189,7 +199,7 @@ class _Splitter:
     def _are_rows(self, text: str) -> bool:
         """Whether these lines, with their quotes left out, have the table's width and cells that suit their columns."""
         rows = [line.split(self._delimiter) for line in text.replace('"', "").splitlines() if line]
-        if len(rows) < 2 or any(len(cells) != len(self._names) for cells in rows):
+        if len(rows) < 2 or any(len(cells) != self._width for cells in rows):
             return False
         fits = [
             fold(cell) in known if known else is_value(cell) or fold(cell) in VALUE_GAPS

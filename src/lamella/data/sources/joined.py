@@ -1,7 +1,7 @@
 """Several files with the same columns, as one table."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,10 +16,15 @@ from lamella.data.processes import Team
 from lamella.data.source import Batch, Expected, Heading, Piece, Source
 from lamella.data.sources import open_file
 from lamella.data.sources.files import File
+from lamella.data.sources.regular import Pattern, is_small
 from lamella.errors import DataError
 
 Added = Callable[[File], dict[str, str]]
 """The columns that a file's place adds to each of its rows."""
+
+_FEW_FILES = 8
+_RUN_BYTES = 1 << 20
+_BRIEF = 500e-6  # Seconds for a piece, below which threads mostly wait for the interpreter.
 
 
 def open_joined(
@@ -56,16 +61,20 @@ def open_joined(
         names=expected.names | set(map(name_key, first.names)), widths=(len(first.names),)
     )
 
-    def pieces(file: File) -> Iterator[Piece]:
-        if (source := leader.get(file)) is None:
-            if (copy := file.at_hand()).is_blank() and not each_has_rows:
-                return
-            source = _continued(copy, first, reading, later)
+    def values_of(file: File) -> list[str]:
         values = added(file)
         if absent := [column for column in more if column not in values]:
             raise DataError(
                 f"{file.name} lies in no folder that gives its {quoted(absent)}, as the others do."
             )
+        return [values[column] for column in more]
+
+    def pieces(file: File) -> Iterator[Piece]:
+        if (source := leader.get(file)) is None:
+            if (copy := file.at_hand()).is_blank() and not each_has_rows:
+                return
+            source = _continued(copy, first, reading, later)
+        values = values_of(file)
         order, opening = _order(source, first), source.notices
         for piece in (piece for part in source.parts() for piece in part):
             yield partial(
@@ -73,13 +82,50 @@ def open_joined(
                 piece,
                 file.name,
                 order,
-                [values[column] for column in more],
+                values,
                 opening,
                 each_has_rows,
             )
             opening = Notices()
 
-    return Source(replace(first, name=name, names=[*first.names, *more]), lambda: map(pieces, files))
+    is_many = team.size == 1 and len(files) > _FEW_FILES and is_small(files[skipped])
+    pattern = Pattern.of(files[skipped], first) if is_many else None
+
+    def parts() -> Iterator[Iterable[Piece]]:
+        for found, rows in _runs(files, pattern, leader):
+            if pattern and rows:
+                yield [partial(_together, pattern, found, rows, list(map(values_of, found)))]
+            else:
+                yield pieces(found[0])
+
+    heading = replace(first, name=name, names=[*first.names, *more])
+    return Source(heading, parts, brief=_BRIEF if is_many else 0)
+
+
+def _runs(
+    files: Sequence[File], pattern: Pattern | None, opened: Container[File]
+) -> Iterator[tuple[list[File], list[bytes]]]:
+    """Adjacent files that keep to the pattern, with their rows; or else one file, with none."""
+    found, rows, size = list[File](), list[bytes](), 0
+    for file in files:
+        if own := pattern and file not in opened and pattern.rows_of(file):
+            found.append(file)
+            rows.append(own)
+            size += len(own)
+        if found and (not own or size > _RUN_BYTES or file is files[-1]):
+            yield found, rows
+            found, rows, size = [], [], 0
+        if not own:
+            yield [file], []
+
+
+def _together(
+    pattern: Pattern, files: list[File], rows: list[bytes], added: list[list[str]], _: Notices
+) -> Batch:
+    batch = pattern.batch(files, rows)
+    each = arrow.from_numpy(np.repeat(np.arange(len(files)), batch.stretches.counts))
+    more = (arrow.strings(values).take(each) for values in zip(*added, strict=True))
+    return batch._replace(columns=[*batch.columns, *more])
 
 
 def with_columns(source: Source, added: dict[str, str]) -> Source:

@@ -24,10 +24,10 @@ class _Sent(NamedTuple):
     key: int
 
 
-def relayed(team: Team, units: Iterable[Unit], workers: int) -> Iterator[tuple[Batch, Notices]]:
+def relayed(team: Team, units: Iterable[Unit], workers: int, brief: float) -> Iterator[tuple[Batch, Notices]]:
     """The results of the units' tasks, in order, in every process."""
     if team.size == 1:
-        yield from (result for _, result in team.relay("batch", units, object, workers))
+        yield from (result for _, result in team.relay("batch", units, object, workers, brief))
         return
     keys, places = itertools.count(), dict[int, Callable[[int], str]]()
 

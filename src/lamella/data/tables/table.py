@@ -123,8 +123,9 @@ class Table:
         ledger = Ledger(self.scratch)
         for batch in self.batches(ordered):
             sizes.append(batch.rows)
-            if isinstance(batch.place, Lines):  # Of several processes, each knows only its own.
-                ledger.add(batch.place)
+            for place in batch.stretches.places:
+                if isinstance(place, Lines):  # Of several processes, each knows only its own.
+                    ledger.add(place)
             for reader in ordered:
                 reader.add(batch)
         self.places = ledger.places()
@@ -167,7 +168,7 @@ class Table:
             return (partial(make, piece, not (number or at)) for at, piece in enumerate(part))
 
         units = (partial(tasks, number, part) for number, part in enumerate(self._source.parts()))
-        return relayed(team, units, workers)
+        return relayed(team, units, workers, self._source.brief)
 
     @cached_property
     def sample(self) -> Batch:
