@@ -12,6 +12,7 @@ from lamella.engines.native.finish import can_finish, extras_of, finished
 from lamella.engines.native.layout import LINE, round_up
 from lamella.engines.native.maxima import operands, pooled_early
 from lamella.engines.native.patches import Pair, Patches
+from lamella.engines.native.picking import picked_early
 from lamella.engines.native.recomputing import recompute
 from lamella.engines.native.sparsity import is_half_zeros
 from lamella.engines.native.tables import into_lookup
@@ -34,9 +35,11 @@ _FEWEST_PIXELS_TO_SUM_APART = 16
 
 def simplify(outputs: Sequence[Value]) -> list[Value]:
     """The rewrites that come before the backward pass is derived."""
-    return rewrite(
-        outputs, lambda node, read_once: pooled_early(_with_codes(_into_norm(node, read_once)), read_once)
-    )
+
+    def simpler(node: Value, read_once: ReadOnce) -> Value:
+        return pooled_early(_with_codes(_into_norm(picked_early(node), read_once)), read_once)
+
+    return rewrite(outputs, simpler)
 
 
 def _into_norm(node: Value, read_once: ReadOnce) -> Value:
