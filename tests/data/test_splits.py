@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lamella.data.copies import _target_ranks
 from lamella.data.dataset import Dataset
 from lamella.errors import DataError
 
@@ -99,3 +100,10 @@ def test_copies_stay_on_one_side(shape):
 def test_rows_that_agree_by_chance_are_no_copies():
     x = np.random.default_rng(0).integers(0, 3, (500, 5))
     assert Dataset(x, x[:, 0]).kept_together() is None
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_rows_of_several_targets_are_ranked_as_numpy_ranks_them(dtype):
+    y = np.random.default_rng(0).choice([0, 1, 200], (300, 4)).astype(dtype)
+    ranks = _target_ranks(Dataset(np.zeros((300, 1)), y))
+    np.testing.assert_array_equal(ranks, np.unique(y, axis=0, return_inverse=True)[1].ravel())

@@ -174,7 +174,10 @@ def _colours(
 
 def _sample(rows: int, codes: NDArray[Any] | None) -> NDArray[np.intp]:
     """The rows to draw, shuffled so that no class lies on top of the others."""
-    order = np.random.default_rng(0).permutation(rows)
+    generator = np.random.default_rng(0)
+    if codes is None and rows > 100 * MAX_POINTS:
+        return generator.choice(rows, MAX_POINTS, replace=False)
+    order = generator.permutation(rows)
     if rows <= MAX_POINTS or codes is None:
         return order[:MAX_POINTS]
     shuffled, wanted = codes[order], np.zeros(rows, bool)

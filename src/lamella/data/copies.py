@@ -99,7 +99,13 @@ def _target_ranks(data: Dataset) -> Array | None:
         return np.asarray(ranks[labels.codes])
     if data.y is None or data.y.ndim == 1:
         return None if data.y is None else factorised(data.y, scratch_for(data))[0]
-    return np.unique(data.y, return_inverse=True, axis=0)[1].ravel()
+    # As `np.unique(axis=0)` would rank them, which takes twenty times as long.
+    y = data.y.reshape(len(data.y), -1)
+    if y.dtype == np.uint8:
+        return np.unique(np.ascontiguousarray(y).view(f"V{y.shape[1]}").ravel(), return_inverse=True)[1]
+    order, ranks = np.lexsort(y.T[::-1]), np.empty(len(y), np.intp)
+    ranks[order] = np.cumsum(np.append(False, (y[order[1:]] != y[order[:-1]]).any(axis=1)))
+    return ranks
 
 
 def _nearly_alike(data: Dataset) -> float:

@@ -96,6 +96,10 @@ def style_of(column: Column, edition: int) -> Style:
 
 def parse_moment(text: str, style: Style) -> tuple[float, float] | None:
     """Seconds since 1970 on the clock as it is written, and the seconds by which its zone is ahead of UTC."""
+    return (_remembered if len(text) <= len("31/12/2024") else _moment)(text, style)
+
+
+def _moment(text: str, style: Style) -> tuple[float, float] | None:
     text, zone = text.strip(), 0
     if style.wide and len(text) == 21 and _SPAN.fullmatch(text):  # As pandas writes a week.
         text = text[:10]
@@ -127,6 +131,9 @@ def parse_moment(text: str, style: Style) -> tuple[float, float] | None:
         return None
     zone = _offset(*clock.groups()[4:]) if clock[5] else zone
     return day + hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0), zone
+
+
+_remembered = lru_cache(maxsize=1 << 15)(_moment)  # Days recur in every series and file, and times seldom do.
 
 
 def _in_place(moment: tuple[float, float] | None, name: str) -> tuple[float, float] | None:

@@ -173,7 +173,8 @@ def _block(network: Network, port: InputPort, data: Dataset, bounds: Bounds) -> 
 
     def squared_errors(shown: Dataset) -> NDArray[np.float64]:
         answer = network.output(shown).reshape(wanted.shape)
-        return np.where(inside, np.square(answer - wanted, dtype=np.float64), 0)
+        squares = np.square(answer - wanted, dtype=np.float64)
+        return squares if data.lengths is None else np.where(inside, squares, 0)
 
     squares = squared_errors(data)
     error = squares.sum(axis=(1, 2)) / (lengths * len(sources))
@@ -187,8 +188,9 @@ def _block(network: Network, port: InputPort, data: Dataset, bounds: Bounds) -> 
         squares = squared_errors(data.replace(x=reined.reshape(data.x.shape)))
     if _by_place(port):
         return error, novel, squares.sum(axis=2).argmax(axis=1)
-    by_feature = np.zeros((width, rows))
-    np.add.at(by_feature, sources, squares.sum(axis=1).T)
+    summed = squares[:, 0] if squares.shape[1] == 1 else squares.sum(axis=1)
+    starts, by_feature = np.flatnonzero(np.diff(sources, prepend=-1)), np.zeros((width, rows))
+    np.add.at(by_feature, np.take(sources, starts), np.add.reduceat(summed, starts, axis=1).T)
     return error, novel, np.where(novel, new.argmax(axis=1), by_feature.argmax(axis=0))
 
 

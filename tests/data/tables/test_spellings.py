@@ -1,5 +1,7 @@
 """Yes and no, and numbers, in the spellings that people type."""
 
+from datetime import datetime, timedelta
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -105,3 +107,14 @@ def test_the_words_of_codes_are_not_sought_among_the_months(monkeypatch):
     codes = [f"{2000 + n}-{chr(65 + n % 26)}{chr(65 + n // 26)}X" for n in range(300)]
     column = read_table({"code": codes, "x": SIZES * 10, "y": [0, 1] * 150}, target="y").schema.columns[0]
     assert column.kind != "date"
+
+
+@pytest.mark.parametrize(
+    "form", ["%b %d, %Y %I:%M %p", "%A, %d %B %Y %H:%M:%S", "%d-%b-%Y %I:%M:%S%p", "%d %B %Y, %H:%M"]
+)
+def test_worded_days_with_a_clock(form):
+    start = datetime(2023, 12, 30)
+    seconds = [n * 60 * 437 for n in range(40)]
+    cells = [(start + timedelta(seconds=own)).strftime(form) for own in seconds]
+    data = read_table({"when": [*cells, ""], "label": [0, 1] * 20 + [0]})
+    np.testing.assert_allclose(data.x[:, 0], np.array([*seconds, np.nan]) / 86_400, rtol=1e-6)

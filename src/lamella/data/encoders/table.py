@@ -117,6 +117,13 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
     weights: str | None = None
 
     @cached_property
+    def folded_categories(self) -> frozenset[str]:
+        """Those of all columns, which tell a file's first row from a header."""
+        from lamella.data.cells import fold
+
+        return frozenset(fold(category) for column in self.columns for category in column.categories)
+
+    @cached_property
     def inputs(self) -> tuple[Column, ...]:
         """The columns that `Dataset.x` is made from. The past of a series' target is one of them."""
         targets = () if isinstance(self.steps, Windows) else self.targets

@@ -19,6 +19,7 @@ WIDE_SPACES = "  "
 """Stands for columns that are aligned with spaces, and whose cells hold single ones."""
 
 _DELIMITERS = ("\x01", "\t", ";", "|", ",", " ", WIDE_SPACES)  # Hive writes the first.
+_AGAINST_SPACES = 0.2
 _FEWEST_LINES = 40
 _ENOUGH_BYTES = 1 << 20
 
@@ -61,18 +62,20 @@ def sniff(name: str, head: list[str], expected: Expected = Expected()) -> str:  
             f"{name} may be one column with decimal commas, or two columns under a title. "
             f"For one column use {setting('delimiter', ';')}, and for two {setting('delimiter', ',')}."
         )
-    scores = {}
+    scores: dict[str, float] = {}
     for delimiter in _DELIMITERS:
         if delimiter[0] not in text and not (delimiter[0] == " " and "\t" in text):
             continue
+        handicap = _AGAINST_SPACES if delimiter[0] == " " else 0
+        if max(scores.values(), default=0) >= 1 - handicap:
+            break
         rows = [cells for _, cells in records(head, delimiter) if any(map(str.strip, cells))]
         if rows and (width := usual_width(rows)) > 1:
             alike = [cells for cells in rows if len(cells) == width]
             sample = [cell[:200] for cells in alike[-10:] for cell in cells[:50]]
-            muddled = sum(map(_is_muddled, sample)) / len(sample)
-            share = len(alike) / len(rows)
-            if share >= 0.5:
-                scores[delimiter] = share - muddled - (0.2 if delimiter[0] == " " else 0)
+            if (share := len(alike) / len(rows)) >= 0.5:
+                muddled = sum(map(_is_muddled, sample)) / len(sample)
+                scores[delimiter] = share - muddled - handicap
     return max(scores, key=scores.__getitem__, default=",")
 
 

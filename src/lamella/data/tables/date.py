@@ -45,6 +45,7 @@ _MOST_JUDGED = 2_000
 _SHORT = re.compile(r"\s*\d\d[-/.]\d\d?[-/.]\d\d?(?!\d)")
 _BIRTH_NAME = re.compile(r"birth|geburt|nacimiento|\b(?:born|dob)\b")
 _DAY_THEN_CLOCK = r"^\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d"
+_WORDED_DAY_THEN_CLOCK = r"^(?P<day>[^:]+[ -]\d{4}),? (?P<clock>\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?)$"
 
 
 def iso_dates(cells: Cells, gaps: frozenset[str]) -> Cells | None:
@@ -171,14 +172,19 @@ class Dates(Reader):
     def _days_and_clocks(self, cells: Cells) -> Array | None:
         """Nearly every timestamp differs, but days and times of day each repeat."""
         cells = without_gaps(cells, self.table.gaps.values)
-        if not pc.all(pc.match_substring_regex(cells, _DAY_THEN_CLOCK)).as_py():
+        if pc.all(pc.match_substring_regex(cells, _DAY_THEN_CLOCK)).as_py():
+            halves = pc.split_pattern(cells.drop_null(), " ", max_splits=1).flatten()
+            days, clocks = slice(0, None, 2), slice(1, None, 2)
+        elif pc.all(pc.match_substring_regex(cells, _WORDED_DAY_THEN_CLOCK)).as_py():
+            halves = arrow.joined(pc.extract_regex(cells.drop_null(), _WORDED_DAY_THEN_CLOCK).flatten())
+            days, clocks = slice(len(halves) // 2), slice(len(halves) // 2, None)
+        else:
             return None
-        halves = pc.split_pattern(cells.drop_null(), " ", max_splits=1).flatten()
         spellings, rows = arrow.distinct(halves)
         if None in (values := list(map(_half_parser(self._style), spellings))):
             return None
         moments, parsed = np.full(len(cells), np.nan, complex), np.array(values)
-        moments[arrow.mask(cells.is_valid())] = parsed[rows[::2]] + parsed[rows[1::2]]
+        moments[arrow.mask(cells.is_valid())] = parsed[rows[days]] + parsed[rows[clocks]]
         return moments
 
     def _serial(self, text: str) -> float | None:

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
+from lamella.data import arrow
 from lamella.data.cells import TRUTH, fold, tidy
 from lamella.data.encoders.table import Column, TableEncoder
 from lamella.data.notices import quoted
@@ -104,13 +106,14 @@ class Tags:
         table, name = self._table, self._cells.name
         cells = ["" if fold(cell) in table.gaps.words else cell for cell in self._cells.spellings]
         # A list that pandas has written has brackets and quotes.
-        listed = [
-            [tidy(tag).strip("'\"") for tag in cell.strip("[] ").split(self._separator)] for cell in cells
-        ]
+        listed = [cell.strip("[] ").split(self._separator) for cell in cells]
+        written, codes = arrow.distinct(arrow.strings(list(chain.from_iterable(listed)), ""))
+        tags = [tidy(tag).strip("'\"") for tag in written]
+        owners = np.repeat(np.arange(len(cells)), list(map(len, listed)))
         forms: dict[str, Counter[str]] = defaultdict(Counter)
-        for tags, count in zip(listed, self._cells.counts.tolist(), strict=True):
-            for tag in filter(None, tags):
-                forms[fold(tag)][tag] += count
+        for tag, count in zip(tags, np.bincount(codes, self._cells.counts[owners]).tolist(), strict=True):
+            if tag:
+                forms[fold(tag)][tag] += int(count)
         classes = tuple(sorted((own.most_common(1)[0][0] for own in forms.values()), key=fold))
         if self._schema:
             found, classes = classes, tuple(map(str, self._schema.classes or ()))
@@ -130,8 +133,8 @@ class Tags:
             {fold(tag): at for at, tag in enumerate(classes)},
             np.zeros((len(cells), len(classes)), np.uint8),
         )
-        for row, tags in zip(rows, listed, strict=True):
-            row[[places[tag] for tag in map(fold, tags) if tag in places]] = 1
+        columns = np.array([places.get(fold(tag), -1) for tag in tags])[codes]
+        rows[owners[columns >= 0], columns[columns >= 0]] = 1
         y = self._cells.mapped(rows)
         return [Column(name, "category")], Targets(y, np.ones(len(y), bool), classes)
 

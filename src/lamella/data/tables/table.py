@@ -71,7 +71,7 @@ def expected(reading: Reading, schema: TableEncoder | None) -> Expected:
     named = Expected.named(reading.columns)._replace(use=_use(reading, schema))
     if schema is None:
         return named
-    values = frozenset(fold(category) for column in schema.columns for category in column.categories)
+    values = schema.folded_categories
     names, width = named.names | {name_key(column.name) for column in schema.columns}, len(schema.columns)
     return Expected(
         names,
