@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from agreement import INSTRUCTION_SETS, assert_engines_agree, native_engine, normal
+from agreement import INSTRUCTION_SETS, assert_close, assert_engines_agree, native_engine, normal
 
 import lamella as lm
 from lamella.engines.native.fusion import simplify
 from lamella.graph import compose, ops
 from lamella.graph.value import ancestry
-from lamella.nn.encoding import Encoding
+from lamella.nn.encoding import Encoding, Scaling
 
 STEPS, CODES = 20, 40
 ENCODING = Encoding(
@@ -34,6 +34,18 @@ def test_they_are_those_of_the_whole(isa):
     flat, columns = native_engine(outputs, isa).predictor(outputs)({"x": raw, "lengths": lengths})
     np.testing.assert_array_equal(flat, whole.reshape(7, -1)[:, places])
     np.testing.assert_array_equal(columns, whole[..., [4, 1]])
+
+
+def test_wide_numbers_are_scaled_only_where_they_are_read():
+    raw = normal(5, STEPS, 30).astype(np.float32)
+    shift, scale, offset = normal(3, 30)
+    x = Encoding(fills=(0,) * 30, scaling=Scaling.of(shift, scale, offset)).lower(
+        ops.input_("x", (STEPS, 30))
+    )
+    outputs = [ops.take(x, [7, 2])]
+    assert [node.op for node in ancestry(simplify(outputs)) if node.size == x.size] == ["input", "reshape"]
+    (found,) = native_engine(outputs, INSTRUCTION_SETS[0]).predictor(outputs)({"x": raw})
+    assert_close(found, ((raw - shift) * scale + offset)[..., [7, 2]], "the columns")
 
 
 def test_a_forecast_of_many_series_trains_as_the_reference_does():

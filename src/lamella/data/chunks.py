@@ -29,6 +29,7 @@ _TURNS_OF_A_BAND = 32
 # Sequences are padded to one length unless that makes this many times their steps, and more steps than this.
 _MOST_PADDING = 4
 _FEW_STEPS = 1 << 18
+_FEW_VALUES = 1 << 25
 
 
 class Band(NamedTuple):
@@ -169,10 +170,25 @@ def sample_rows(data: Dataset) -> Array:
     return spread if rows is None else rows[spread]
 
 
+def covering(data: Dataset) -> Dataset:
+    """Of many windows that overlap, just enough to hold every step. Any other data as it is."""
+    x = data.held["x"]
+    windows = x.values if isinstance(x, Picked) else x
+    if not isinstance(windows, np.ndarray) or windows.ndim != 3 or math.prod(data.shape) < _FEW_VALUES:
+        return data
+    if windows.strides[0] != windows.strides[1] or windows.shape[1] <= 2 or data.input_names:
+        return data
+    starts = x.rows if isinstance(x, Picked) else row_numbers(len(x))
+    order = np.argsort(starts)
+    # Of those that start within one window's length, the first and the last hold all.
+    ends = np.flatnonzero(np.diff(starts[order] // data.shape[1]))
+    return data[np.sort(order[np.unique([0, *ends, *ends + 1, len(order) - 1])])]
+
+
 def steps_in(data: Dataset) -> Iterator[Array]:
-    """The values along the last axis as (some, width) arrays, without any padding."""
+    """The values along the last axis as (some, width) arrays, without any padding. Windows are `covering` ones."""
     width = data.shape[-1] if data.shape[1:] else 1
-    for _, chunk in chunks(data):
+    for _, chunk in chunks(covering(data)):
         for some in spans(len(chunk), max((1 << 16) // math.prod(chunk.shape[1:]), 1)):
             x = np.asarray(chunk.x[some])
             if chunk.lengths is not None:

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lamella.data.chunks import steps_in
+from lamella.data.chunks import covering, steps_in
 from lamella.data.dataset import Dataset, changed
 from lamella.data.sparse import Entries, Sparse
 from lamella.errors import ShapeError, SpecError, warn
@@ -182,7 +182,8 @@ class _Values:
     """One input's checked values: those of `data`, or of the `whole` if that is only its sample."""
 
     def __init__(self, blueprint: Blueprint, port: InputPort, data: Dataset, whole: Dataset | None) -> None:
-        self._check, self._data, self._whole = functools.partial(checked_input, blueprint, port), data, whole
+        self._check, self._data = functools.partial(checked_input, blueprint, port), data
+        self._whole = None if whole is None else covering(whole)
         self.x, self._largest = self._check(data)
 
     def parts(self) -> Iterator[tuple[Dataset, float]]:

@@ -10,13 +10,17 @@ from numpy.typing import NDArray
 from lamella.graph import ops
 from lamella.graph.value import Value, ancestry
 
-_NARROW, _LEAST_SAVING = 16, 8
+_BY_CELL = ("take", "concat", "binary", "affine")
+_NARROW, _LEAST_SAVING = 16, 3
 
 
 def picked_early(node: Value) -> Value:
     """A `take`, moved before the ops that treat each cell by itself."""
-    if node.op == "step_index" and node.inputs[0].op == "concat" and len(node.shape) > 1:
-        return replace(node, inputs=node.inputs[0].inputs[:1])  # Any part has the steps.
+    if node.op == "step_index":  # It needs only the steps, so it must not keep the whole alive.
+        source = node.inputs[0]
+        while source.op in _BY_CELL and source.inputs[0].shape[:-1] == source.shape[:-1] != ():
+            source = source.inputs[0]
+        return node if source is node.inputs[0] else replace(node, inputs=(source,))
     if node.op != "take":
         return node
     source = whole = node.inputs[0]
@@ -30,7 +34,7 @@ def picked_early(node: Value) -> Value:
 
 def _is_wasteful(value: Value, picked: int) -> bool:
     is_wide = value.batched and len(value.shape) > 1 and value.width > _NARROW
-    return is_wide and value.op in ("take", "concat", "binary") and value.size >= _LEAST_SAVING * picked
+    return is_wide and value.op in _BY_CELL and value.size >= _LEAST_SAVING * picked
 
 
 def _picked(value: Value, places: NDArray[np.intp]) -> Value:
@@ -43,6 +47,9 @@ def _picked(value: Value, places: NDArray[np.intp]) -> Value:
     if value.op == "take":
         (source,) = value.inputs
         return _picked(source, rows * source.width + np.array(value.attrs["columns"])[columns])
+    if value.op == "affine":
+        source, *vectors = value.inputs
+        return ops.affine(_picked(source, places), *(_picked(vector, columns) for vector in vectors))
     if value.op == "binary":
         cells = np.unravel_index(places, value.shape)
         left, right = (_picked(own, _broadcast(cells, own)) if own.shape else own for own in value.inputs)
