@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from lamella.graph.value import Value
 
 _IN_ORDER = ("bias", "scale", "offset", "added", "activation", "gate")
+_BY_CHANNEL = _IN_ORDER[:3]
 _PRODUCTS = ("matmul", "conv2d", "winograd", "depthwise", "window_scatter")
 
 
@@ -23,6 +24,8 @@ def can_finish(node: Value, step: str) -> bool:
     is_product = node.op in _PRODUCTS or (node.op == "input_gradient" and node.attrs["patches"].is_plain)
     if not is_product or len(node.inputs) < 2:
         return False
+    if node.op == "input_gradient" and node.attrs["patches"].depth != node.width and step in _BY_CHANNEL:
+        return False  # Its columns are those of several pixels.
     return {*extras_of(node), *node.attrs}.isdisjoint(_IN_ORDER[_IN_ORDER.index(step) :])
 
 
