@@ -70,6 +70,22 @@ def test_winograd_at_a_stride_of_two(plans, kernel, padding, shape, channels, fi
     assert plans.kernels().count("from_tiles") >= 9
 
 
+@pytest.mark.parametrize(
+    ("kernel", "dilation", "padding", "shape"),
+    [
+        (3, 2, "same", (11, 8)),
+        (3, (3, 2), "valid", (20, 9)),
+        ((7, 1), 2, 3, (25, 2)),
+        (2, 4, "same", (3, 13)),
+    ],
+)
+def test_winograd_for_a_dilated_kernel(plans, kernel, dilation, padding, shape):
+    layers = [lm.Conv2D(20, 1), lm.Conv2D(30, kernel, 1, padding, dilation, activation="tanh"), MSE]
+    with mock.patch.object(fusion, "_CLEAR_GAIN", 10):
+        assert_engines_agree(layers, normal(7, *shape, 2), normal(7, 2), batch_size=4)
+    assert plans.kernels().count("from_tiles") >= 3
+
+
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (5, 1), ((3, 1), 1), (5, 2), (7, 1)])
 def test_a_blank_window_opens_no_relu_while_the_biases_are_zero(plans, kernel, stride):
     x = np.zeros((4, 12 * stride, 12 * stride, 64), np.float32)
@@ -238,3 +254,8 @@ def test_a_sequences_last_step_is_taken_without_a_sum(plans):
     x = ragged([7, 1, 4, 7, 2], 3)
     assert_engines_agree([lm.Bidirectional(lm.GRU(19)), MSE], x, normal(5, 2))
     assert plans.kernels().count("one_step") == 2
+
+
+def test_a_gradient_of_windows_that_lie_end_to_end_is_scaled_throughout():
+    layers = [lm.Conv2D(5, 1), lm.Dropout(0.3), lm.Conv2D(7, 2, 2), MSE]
+    assert_engines_agree(layers, normal(4, 6, 2, 2), normal(4, 2))

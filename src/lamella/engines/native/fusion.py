@@ -16,6 +16,7 @@ from lamella.engines.native.picking import picked_early
 from lamella.engines.native.recomputing import recompute
 from lamella.engines.native.sparsity import is_half_zeros
 from lamella.engines.native.tables import into_lookup
+from lamella.engines.native.transposed import without_spaces
 from lamella.engines.native.winograd import Tiling, can_tile
 from lamella.graph import ops
 from lamella.graph.rewrite import rewrite
@@ -37,7 +38,8 @@ def simplify(outputs: Sequence[Value]) -> list[Value]:
     """The rewrites that come before the backward pass is derived."""
 
     def simpler(node: Value, read_once: ReadOnce) -> Value:
-        return pooled_early(_with_codes(_into_norm(picked_early(node), read_once)), read_once)
+        node = without_spaces(picked_early(node))
+        return pooled_early(_with_codes(_into_norm(node, read_once)), read_once)
 
     return rewrite(outputs, simpler)
 
@@ -248,10 +250,11 @@ def _by_winograd(node: Value, rows: int | None) -> Value | None:
         rival = windows * patches.taps[0] * first.width * round_up(patches.taps[1] * result.width, LINE)
     if _is_pooled(g):
         rival *= min(_COST_OF_A_POOLED_TERM / math.prod(g.attrs["stride"]), 1)
-    tiling = Tiling(patches.taps, (height, width), patches.stride[0], flipped)
+    tiling = Tiling(patches.taps, (height, width), patches.stride[0], flipped, patches.dilation)
     if tiling.price((first.width, result.width), rows) > _CLEAR_GAIN * rival:
         return None
-    x, before = (first, (tiling.taps[0] - 1, tiling.taps[1] - 1)) if flipped else _unpadded(first)
+    down, across = ((taps - 1) * apart for taps, apart in zip(tiling.taps, tiling.dilation, strict=True))
+    x, before = (first, (down, across)) if flipped else _unpadded(first)
     tiling = replace(tiling, result=result.shape[:2])
     found = _with(node, x, *node.inputs[1:], tiling=tiling, before=before)
     return replace(found, op="winograd_weight_gradient" if node.op == "weight_gradient" else "winograd")

@@ -162,6 +162,13 @@ class _Rules:
 
     conv2d = matmul
 
+    def input_gradient(self, node: Value, g: Value, at: int) -> Value:
+        """In a forward pass, it is a transposed convolution."""
+        (x, weight), patches = node.inputs, node.attrs["patches"]
+        if at == 0:
+            return ops.conv2d(g, weight, None, patches.stride, patches.dilation)
+        return self._weight_gradient(g, x, weight, patches)
+
     def _weight_gradient(self, x: Value, g: Value, weight: Value, patches: Patches) -> Value:
         panels = self.store.panels[weight.attrs["name"]]
         attrs = {"weight": weight.attrs["name"], "patches": patches, "panels": panels}

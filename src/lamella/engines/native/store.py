@@ -13,6 +13,7 @@ from lamella.engines.native.journal import Bookmark, Journal
 from lamella.engines.native.layout import Panels, allocate
 from lamella.engines.native.machine import InstructionSet
 from lamella.engines.native.recycling import recycled
+from lamella.engines.native.transposed import is_transposed, turned, turned_shape
 from lamella.errors import SpecError
 from lamella.forking import ProcessLock
 from lamella.graph.value import Shape, Value, ancestry
@@ -43,6 +44,7 @@ class Store:
         self.arrays: dict[str, NDArray[np.float32]] = {}
         self.shapes: dict[str, Shape] = {}
         self.panels: dict[str, Panels] = {}
+        self._turned: set[str] = set()
         self.journals: dict[str, Journal] = {}
         self._lock, self._changes = ProcessLock(), 0  # The count is odd while a change is under way.
         self._finite_at = -1  # that count, when every number was last found finite
@@ -50,9 +52,11 @@ class Store:
         for node in ancestry(outputs):
             for position, source in enumerate(node.inputs):
                 if source.op == "variable" and position == 1 and node.op in _MULTIPLIERS:
-                    self.panels[source.attrs["name"]] = Panels.of(
-                        source.shape, isa, few_rows=node.op == "recurrent"
-                    )
+                    name, shape = source.attrs["name"], source.shape
+                    if is_transposed(node):
+                        self._turned.add(name)
+                        shape = turned_shape(shape)
+                    self.panels[name] = Panels.of(shape, isa, few_rows=node.op == "recurrent")
                 elif source.op == "variable" and node.op != "bag":  # A bag reads either layout.
                     other_uses.add(source.attrs["name"])
         for name in other_uses & self.panels.keys():
@@ -99,7 +103,7 @@ class Store:
                 if not any(array.strides) and not array.flat[0]:  # Memory that is left alone costs nothing.
                     continue
             if panels:
-                panels.pack(array, self.arrays[name])
+                panels.pack(turned(array) if self._is_turned(name) else array, self.arrays[name])
             else:
                 self.arrays[name].reshape(array.shape)[...] = array
 
@@ -108,7 +112,11 @@ class Store:
         copies = {}
         for name in names:
             array, panels = self.arrays[name], self._panels(name)
-            copies[name] = (panels.unpack(array) if panels else array.copy()).reshape(self.shapes[name])
+            copy, shape = panels.unpack(array) if panels else array.copy(), self.shapes[name]
+            is_turned = panels and self._is_turned(name)
+            copies[name] = (
+                turned(copy.reshape(turned_shape(shape))).copy() if is_turned else copy.reshape(shape)
+            )
         return copies
 
     def snapshot(self) -> Snapshot:
@@ -150,6 +158,9 @@ class Store:
         for journal in self.journals.values():
             if not journal.arrays.keys().isdisjoint(arrays):
                 journal.will_overwrite()
+
+    def _is_turned(self, name: str) -> bool:
+        return name.partition(":")[0] in self._turned
 
     def _panels(self, name: str) -> Panels | None:
         parameter = name.partition(":")[0]

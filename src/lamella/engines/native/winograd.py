@@ -5,7 +5,7 @@ gets the same bits whatever rows come with it.
 
 With a stride of 2, the even and odd rows and columns make four phases. Each is an image that meets a quarter of
 the kernel at a stride of 1, and their results add up. A kernel that is too large for a tile is cut into blocks, and
-its phases are the shifted images that meet those.
+its phases are the shifted images that meet those. A dilated kernel meets tiles whose pixels lie as far apart.
 """
 
 import functools
@@ -32,13 +32,13 @@ def can_tile(patches: Patches) -> bool:
     (height, width), stride = patches.taps, patches.stride[0]
     is_line = width == 1 and patches.shape[1:2] == (1,)
     fits = is_line or (patches.stride[1] == stride and (width == height or (width, stride) == (1, 1)))
-    plain = stride <= 2 and patches.dilation == (1, 1)
+    plain = stride == 1 or (stride == 2 and patches.dilation == (1, 1))
     blocks = -(-height // _MOST_IN_A_BLOCK) * -(-width // _MOST_IN_A_BLOCK)
     small = blocks <= _MOST_BLOCKS if stride == 1 else height <= _MOST_TAPS * stride
     return fits and plain and small and height >= 2 * stride
 
 
-class Tiling(msgspec.Struct, frozen=True):
+class Tiling(msgspec.Struct, frozen=True, dict=True):
     """A `kernel`, square or one pixel wide, that gives a `result` of so many pixels.
 
     flipped: it is the gradient of a convolution's input, so the phases of a stride are those of the result.
@@ -49,6 +49,7 @@ class Tiling(msgspec.Struct, frozen=True):
     result: Pair
     stride: int = 1
     flipped: bool = False
+    dilation: Pair = (1, 1)
     margin: Pair = (0, 0)
 
     def price(self, channels: Pair, rows: int | None) -> float:
@@ -109,10 +110,15 @@ class Tiling(msgspec.Struct, frozen=True):
         """Products for each tile and pair of channels."""
         return self.span[0] * self.span[1]
 
-    @property
+    @functools.cached_property
     def count(self) -> int:
         """Tiles in an example."""
-        return -(-self.counts[0] // self.yields[0]) * -(-self.counts[1] // self.yields[1])
+        return len(self.origins(0)) * len(self.origins(1))
+
+    def origins(self, axis: int) -> Offsets:
+        """Along an axis, the first pixel that each tile gives."""
+        pixels, apart = np.arange(self.counts[axis]), self.dilation[axis]
+        return pixels[pixels % (self.yields[axis] * apart) < apart]
 
     def cost(self, given: int, made: int) -> int:
         """The price of an example that has `given` channels before and `made` after."""
@@ -138,14 +144,17 @@ class Tiling(msgspec.Struct, frozen=True):
         return self._from(firsts, shape, self.yields, self.margin, self.stride if self.flipped else 1)
 
     def _from(self, firsts: list[Pair], shape: Shape, size: Pair, before: Pair, step: int) -> list[Offsets]:
-        return [_places(self, shape, size, (top - before[0], left - before[1]), step) for top, left in firsts]
+        down, across = self.dilation
+        return [
+            _places(self, shape, size, (top * down - before[0], left * across - before[1]), step)
+            for top, left in firsts
+        ]
 
 
 @functools.lru_cache(32)
 def _places(tiling: Tiling, shape: Shape, size: Pair, first: Pair, step: int) -> Offsets:
     down, across = (
-        first[axis]
-        + step * (np.arange(0, tiling.counts[axis], tiling.yields[axis])[:, None] + np.arange(size[axis]))
+        first[axis] + step * (tiling.origins(axis)[:, None] + np.arange(size[axis]) * tiling.dilation[axis])
         for axis in (0, 1)
     )
     down, across = down[:, None, :, None], across[None, :, None, :]

@@ -2,6 +2,7 @@
 
 import math
 
+import msgspec
 import numpy as np
 
 from lamella.errors import ShapeError
@@ -45,6 +46,8 @@ class ConvTranspose2D(ImageLayer):
         padded = ops.pad(spaced, [self._margins(0), self._margins(1), (0, 0)])
         kernel = scope.weight("weight", (*pair(self.kernel), x.width, self.filters), self.activation)
         summed = ops.conv2d(padded, kernel, scope.bias(self.filters, self.bias), (1, 1), pair(self.dilation))
+        if (down, across) != (1, 1):  # So that an engine may leave the zeros out.
+            summed = msgspec.structs.replace(summed, attrs={**summed.attrs, "spacing": (down, across)})
         return compose.activate(self.activation, summed)
 
     def _margins(self, axis: int) -> ops.Pair:

@@ -260,7 +260,8 @@ def _input_gradient(plan: Builder, node: Value) -> None:
     by_columns = patches.is_plain and _goes_by_columns(plan, flipped, patches.count)
     examples = plan.division.capacity if by_columns else plan.division.tile
     out = plan.result(node)
-    form = forms.of_weight(plan, flipped, patches.count, forms.never_skips(plan, g), transposed=True)
+    may_cross = forms.never_skips(plan, g) and "forward" not in node.attrs
+    form = forms.of_weight(plan, flipped, patches.count, may_cross, transposed=True)
     group = skipping.group_for(plan, node, g, flipped, patches, by_columns) if form == "plain" else 0
     if by_columns and not group:
         flipped = _narrowed(plan, flipped, form)

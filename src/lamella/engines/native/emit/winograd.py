@@ -66,18 +66,19 @@ class _Tiles:
             for at, places in enumerate(phases)
         ]
 
-    def into(self, node: Value, places: Offsets, band: slice) -> Call:
+    def into(self, node: Value, group: int, places: Offsets, band: slice) -> Call:
         plan, tiling, x = self.plan, self.tiling, node.inputs[0]
         shared = self._layout(node, places[band]) | finish(plan, node)
         if plan.trains and "bias" in shared:
             read = [phase[band] for phase in tiling.read(x.shape, node.attrs["before"])]
+            taps = [tiling.taps_of(phase)[:: -1 if tiling.flipped else 1] for phase in tiling.groups[group]]
             shared |= {
                 "source": plan[x],
                 "source_size": x.size,
                 "source_places": plan.table(np.stack(read, 1)),
                 "source_channels": x.width,
                 "phases": len(read),
-                "taps": plan.table(np.stack([tiling.taps_of(phase) for phase in tiling.phases])),
+                "taps": plan.table(np.stack(taps)),
             }
         return Call("from_tiles", x=self.own, out=plan[node], size=tiling.yields[0], **shared)
 
@@ -231,7 +232,7 @@ def _convolution(plan: Builder, node: Value) -> None:
     def whole(band: slice, tiles: Number) -> list[Call]:
         calls = given.of(x, tiling.span[0], read, band)
         for phase, places in enumerate(written):
-            calls += [product(phase, 0, tiling.points, tiles), results[phase].into(node, places, band)]
+            calls += [product(phase, 0, tiling.points, tiles), results[phase].into(node, phase, places, band)]
         return calls
 
     def at_point(first: Number, _: int) -> list[Call]:
@@ -243,7 +244,7 @@ def _convolution(plan: Builder, node: Value) -> None:
         return
     plan.add_work(Work("rows", given.of(x, tiling.span[0], read, slice(None)), cost=8 * given.buffer.size))
     plan.split(tiled(tiling.points, 1, at_point, tiling.points))
-    ends = [made.into(node, places, slice(None)) for made, places in zip(results, written, strict=True)]
+    ends = [results[phase].into(node, phase, places, slice(None)) for phase, places in enumerate(written)]
     plan.add_work(Work("rows", ends, cost=8 * len(results) * results[0].buffer.size))
 
 
