@@ -38,6 +38,9 @@ def linear(layer):
         (6, "valid", (17, 13), 21, 30, 5),  # in four blocks
         (7, "same", (6, 9), 40, 70, 3),  # in blocks that reach past the kernel
         ((11, 1), 2, (30, 2), 48, 48, 4),
+        ((1, 7), "same", (3, 20), 48, 64, 4),  # along the rows
+        ((3, 5), "same", (12, 8), 33, 48, 5),  # in two squares
+        ((5, 2), "same", (20, 3), 80, 96, 4),  # in two lines
     ],
 )
 def test_winograd_in_all_three_passes(plans, kernel, padding, shape, channels, filters, batch):
@@ -86,7 +89,9 @@ def test_winograd_for_a_dilated_kernel(plans, kernel, dilation, padding, shape):
     assert plans.kernels().count("from_tiles") >= 3
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (5, 1), ((3, 1), 1), (5, 2), (7, 1)])
+@pytest.mark.parametrize(
+    ("kernel", "stride"), [(3, 1), (5, 1), ((3, 1), 1), (5, 2), (7, 1), ((1, 3), 1), ((3, 5), 1)]
+)
 def test_a_blank_window_opens_no_relu_while_the_biases_are_zero(plans, kernel, stride):
     x = np.zeros((4, 12 * stride, 12 * stride, 64), np.float32)
     x[:, 5, 6], x[:, 10, 11] = normal(2, 4, 64)

@@ -17,7 +17,7 @@ from lamella.engines.native.recomputing import recompute
 from lamella.engines.native.sparsity import is_half_zeros
 from lamella.engines.native.tables import into_lookup
 from lamella.engines.native.transposed import without_spaces
-from lamella.engines.native.winograd import Tiling, can_tile
+from lamella.engines.native.winograd import Tiling, blocks_for
 from lamella.graph import ops
 from lamella.graph.rewrite import rewrite
 from lamella.graph.value import Value
@@ -229,7 +229,7 @@ def _by_winograd(node: Value, rows: int | None) -> Value | None:
     """A convolution or one of its gradients by Winograd's method, if that is the cheapest way."""
     patches, (first, second) = node.attrs.get("patches") or Patches.of(node), node.inputs[:2]
     is_sequence = node.op == "conv2d" and node.lengths is not None
-    if not can_tile(patches) or (patches.is_plain and not is_sequence):
+    if not (blocks := blocks_for(patches)) or (patches.is_plain and not is_sequence):
         return None
     if rows and node.op == "conv2d" and patches.taps == (5, 5) and patches.stride == (1, 1):
         # Its rounding would turn max pooling's close choices, and a run from DL4J would go astray.
@@ -250,8 +250,12 @@ def _by_winograd(node: Value, rows: int | None) -> Value | None:
         rival = windows * patches.taps[0] * first.width * round_up(patches.taps[1] * result.width, LINE)
     if _is_pooled(g):
         rival *= min(_COST_OF_A_POOLED_TERM / math.prod(g.attrs["stride"]), 1)
-    tiling = Tiling(patches.taps, (height, width), patches.stride[0], flipped, patches.dilation)
-    if tiling.price((first.width, result.width), rows) > _CLEAR_GAIN * rival:
+    tilings = (
+        Tiling(patches.taps, own, (height, width), patches.stride[0], flipped, patches.dilation)
+        for own in blocks
+    )
+    prices = {tiling: tiling.price((first.width, result.width), rows) for tiling in tilings}
+    if prices[tiling := min(prices, key=prices.__getitem__)] > _CLEAR_GAIN * rival:
         return None
     down, across = ((taps - 1) * apart for taps, apart in zip(tiling.taps, tiling.dilation, strict=True))
     x, before = (first, (down, across)) if flipped else _unpadded(first)

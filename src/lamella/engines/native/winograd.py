@@ -4,8 +4,8 @@ native/kernels/winograd.h has the arithmetic. A forward pass chooses by an examp
 gets the same bits whatever rows come with it.
 
 With a stride of 2, the even and odd rows and columns make four phases. Each is an image that meets a quarter of
-the kernel at a stride of 1, and their results add up. A kernel that is too large for a tile is cut into blocks, and
-its phases are the shifted images that meet those. A dilated kernel meets tiles whose pixels lie as far apart.
+the kernel at a stride of 1, and their results add up. A kernel that is too large for a tile, or oblong, is cut into
+blocks, and its phases are the shifted images that meet those. A dilated kernel's tiles have their pixels as far apart.
 """
 
 import functools
@@ -27,25 +27,40 @@ _CACHED, _LARGEST = 1 << 18, 1 << 24
 _MOST_TAPS, _MOST_IN_A_BLOCK, _MOST_BLOCKS = 5, 4, 16
 
 
-def can_tile(patches: Patches) -> bool:
-    """Whether the kernels have transforms for such windows. A 3×3 of stride 2 is slower by them."""
+def blocks_for(patches: Patches) -> list[Pair]:
+    """The sizes that a phase's kernel may have, which are squares or lines. A 3×3 of stride 2 is slower by any."""
     (height, width), stride = patches.taps, patches.stride[0]
     is_line = width == 1 and patches.shape[1:2] == (1,)
-    fits = is_line or (patches.stride[1] == stride and (width == height or (width, stride) == (1, 1)))
-    plain = stride == 1 or (stride == 2 and patches.dilation == (1, 1))
-    blocks = -(-height // _MOST_IN_A_BLOCK) * -(-width // _MOST_IN_A_BLOCK)
-    small = blocks <= _MOST_BLOCKS if stride == 1 else height <= _MOST_TAPS * stride
-    return fits and plain and small and height >= 2 * stride
+    if patches.stride[1] != stride and not is_line:
+        return []
+    if stride > 1:
+        fits = stride == 2 and patches.dilation == (1, 1) and 2 * stride <= height <= _MOST_TAPS * stride
+        return [(-(-height // stride), -(-width // stride))] if fits and (is_line or width == height) else []
+    down, across = map(_block_side, patches.taps)
+    found = [(down, down), (across, across), (down, 1), (1, across)] if height != width else [(down, across)]
+    return [
+        block
+        for block in dict.fromkeys(found)
+        if block != (1, 1)
+        and (min(block) == 1 or min(patches.taps) > 1)
+        and -(-height // block[0]) * -(-width // block[1]) <= _MOST_BLOCKS
+    ]
+
+
+def _block_side(taps: int) -> int:
+    return taps if taps <= _MOST_TAPS else -(-taps // -(-taps // _MOST_IN_A_BLOCK))
 
 
 class Tiling(msgspec.Struct, frozen=True, dict=True):
-    """A `kernel`, square or one pixel wide, that gives a `result` of so many pixels.
+    """A `kernel` that gives a `result` of so many pixels.
 
+    taps: the size of a phase's kernel, one of `blocks_for`.
     flipped: it is the gradient of a convolution's input, so the phases of a stride are those of the result.
     margin: how many pixels of the first phase lie before that result.
     """
 
     kernel: Pair
+    taps: Pair
     result: Pair
     stride: int = 1
     flipped: bool = False
@@ -78,13 +93,6 @@ class Tiling(msgspec.Struct, frozen=True, dict=True):
         return [[phase] for phase in self.phases] if self.flipped and self.stride > 1 else [self.phases]
 
     @property
-    def taps(self) -> Pair:
-        """The size of a phase's kernel."""
-        is_cut = self.stride == 1 and self.kernel[0] > _MOST_TAPS
-        parts = -(-self.kernel[0] // _MOST_IN_A_BLOCK) if is_cut else self.stride
-        return -(-self.kernel[0] // parts), -(-self.kernel[1] // parts)
-
-    @property
     def counts(self) -> Pair:
         """The pixels that all tiles are to give."""
         down, across = -(-np.add(self.result, self.margin) // (self.stride if self.flipped else 1))
@@ -93,12 +101,12 @@ class Tiling(msgspec.Struct, frozen=True, dict=True):
     @property
     def is_square(self) -> bool:
         """Whether both axes are transformed."""
-        return self.taps[1] > 1
+        return min(self.taps) > 1
 
     @property
     def span(self) -> Pair:
         """The pixels that a tile reads."""
-        return (6, 6) if self.is_square else (8, 1)
+        return (6, 6) if self.is_square else (8, 1) if self.taps[0] > 1 else (1, 8)
 
     @property
     def yields(self) -> Pair:

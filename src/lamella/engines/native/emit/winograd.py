@@ -80,7 +80,7 @@ class _Tiles:
                 "phases": len(read),
                 "taps": plan.table(np.stack(taps)),
             }
-        return Call("from_tiles", x=self.own, out=plan[node], size=tiling.yields[0], **shared)
+        return Call("from_tiles", x=self.own, out=plan[node], size=max(tiling.yields), **shared)
 
     def _layout(self, image: Value, places: Offsets) -> dict[str, Argument]:
         return {
@@ -121,7 +121,7 @@ def _weight_layout(
         "places": plan.table(np.where(taps < 0, -1, taps * spacing)),
         "tiles": 1,
         "square": tiling.is_square,
-        "size": tiling.taps[0],
+        "size": max(tiling.taps),
         "point_step": point,
     }
 
@@ -151,7 +151,9 @@ def _transformed_weight(plan: Builder, node: Value, panels: Panels) -> Buffer:
 
         return tiled(panels.stride // len(tiling.phases), PIECE // 4, calls)
 
-    return plan.prepared((name, "winograd", tiling.stride), tiling.points * odd_lines(panels.size), jobs)
+    return plan.prepared(
+        (name, "winograd", tiling.stride, tiling.taps), tiling.points * odd_lines(panels.size), jobs
+    )
 
 
 def _turned_weight(plan: Builder, node: Value, panels: Panels, phases: list[Pair]) -> Buffer:
@@ -185,7 +187,7 @@ def _turned_weight(plan: Builder, node: Value, panels: Panels, phases: list[Pair
 
         return tiled(panels.columns, panels.width, calls)
 
-    return plan.prepared((name, "turned", tiling.stride, phases[0]), tiling.points * point, jobs)
+    return plan.prepared((name, "turned", tiling.stride, tiling.taps, phases[0]), tiling.points * point, jobs)
 
 
 @emitter("winograd")
@@ -230,7 +232,7 @@ def _convolution(plan: Builder, node: Value) -> None:
         )
 
     def whole(band: slice, tiles: Number) -> list[Call]:
-        calls = given.of(x, tiling.span[0], read, band)
+        calls = given.of(x, max(tiling.span), read, band)
         for phase, places in enumerate(written):
             calls += [product(phase, 0, tiling.points, tiles), results[phase].into(node, phase, places, band)]
         return calls
@@ -242,7 +244,7 @@ def _convolution(plan: Builder, node: Value) -> None:
         bands = [whole(band, tiles) for band, tiles in _bands(tiling, band_size)]
         plan.add_bands(node, bands if shared_out > 1 else [[call for band in bands for call in band]])
         return
-    plan.add_work(Work("rows", given.of(x, tiling.span[0], read, slice(None)), cost=8 * given.buffer.size))
+    plan.add_work(Work("rows", given.of(x, max(tiling.span), read, slice(None)), cost=8 * given.buffer.size))
     plan.split(tiled(tiling.points, 1, at_point, tiling.points))
     ends = [results[phase].into(node, phase, places, slice(None)) for phase, places in enumerate(written)]
     plan.add_work(Work("rows", ends, cost=8 * len(results) * results[0].buffer.size))
@@ -266,8 +268,8 @@ def _weight_gradient(plan: Builder, node: Value) -> None:
 
     def transforms(band: slice) -> list[Call]:
         return [
-            *given.of(x, tiling.span[0], read, band),
-            *pulled.of(g, tiling.yields[0], tiling.written(g.shape), band),
+            *given.of(x, max(tiling.span), read, band),
+            *pulled.of(g, max(tiling.yields), tiling.written(g.shape), band),
         ]
 
     def product(first: Number, points: int, tiles: Number, mode: str) -> Call:
