@@ -50,8 +50,13 @@ KERNEL(copy, const float* x, Int x0, Int x1, Int x2, float* out, Int out0, Int o
        Int n2, Int run) {
     for (Int i = 0; i < n0; ++i) {
         for (Int j = 0; j < n1; ++j) {
-            for (Int k = 0; k < n2; ++k)
-                copy_run(x + i * x0 + j * x1 + k * x2, out + i * out0 + j * out1 + k * out2, run);
+            const float* const from = x + i * x0 + j * x1;
+            float* const to = out + i * out0 + j * out1;
+            if (run == 1) {  // A part of a vector takes several times as long to store.
+                for (Int k = 0; k < n2; ++k) to[k * out2] = from[k * x2];
+                continue;
+            }
+            for (Int k = 0; k < n2; ++k) copy_run(from + k * x2, to + k * out2, run);
         }
     }
 }
