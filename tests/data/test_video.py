@@ -3,6 +3,7 @@
 import http.server
 import os
 import pickle
+import subprocess
 import sys
 import threading
 import zipfile
@@ -268,6 +269,12 @@ def test_without_pyav_the_extra_is_named(tmp_path, monkeypatch):
         monkeypatch.delitem(sys.modules, f"lamella.data.video.{name}", raising=False)
     with pytest.raises(MissingExtraError, match=r"\[video\]"):
         lm.workflows.open_data(tmp_path)
+
+
+def test_every_public_name_is_there_without_any_extra():
+    extras = "av jax onnx h5py sklearn optuna starlette uvicorn fsspec tensorboardX pillow_heif"
+    code = f"import sys; sys.modules.update(dict.fromkeys({extras.split()})); from lamella import *; print(read_videos)"
+    assert b"function read_videos" in subprocess.check_output([sys.executable, "-c", code])
 
 
 @pytest.mark.parametrize("room", [True, False])

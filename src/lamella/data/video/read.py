@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from lamella.data.sources.folder import Answers, Listing, labelled, split_names,
 from lamella.data.sources.origin import Origin, locate
 from lamella.data.store import Ragged
 from lamella.data.video import labels
-from lamella.data.video.decode import Decoded
 from lamella.data.video.formats import CLIPS
 from lamella.data.video.sampling import frames_of, middle_frames, typical
 from lamella.data.video.shelf import MOST_IN_MEMORY, Clips, Shelf
@@ -33,6 +32,9 @@ from lamella.errors import DataError, FileError, ShapeError, SpecError
 from lamella.files import StrPath
 from lamella.labels import Label, counted
 from lamella.resources import in_order, thread_count, workers_for
+
+if TYPE_CHECKING:
+    from lamella.data.video.decode import Decoded
 
 T = TypeVar("T")
 Texts = Mapping[str, File]
@@ -250,7 +252,7 @@ def _of_files(
     workers = workers_for(reading.threads)
     shelf = Shelf(len(files), lambda at: frames_of(files[at], schema).pixels, workers, not reading.stream)
 
-    def kept(at: int, clip: Decoded) -> tuple[int, float | None, list[str], Notices]:
+    def kept(at: int, clip: "Decoded") -> tuple[int, float | None, list[str], Notices]:
         shelf.put(at, clip.pixels)
         lines, said = [], Notices()
         if wanted:
@@ -283,7 +285,7 @@ def _of_files(
 
 
 def _each(
-    schema: VideoEncoder, files: Sequence[File], reading: Reading, use: Callable[[int, Decoded], T]
+    schema: VideoEncoder, files: Sequence[File], reading: Reading, use: Callable[[int, "Decoded"], T]
 ) -> Iterator[T]:
     """What `use` makes of each clip, on the thread that decoded it. One run names all that cannot be read."""
     threads, faults = max(thread_count(reading.threads) // len(files), 1), list[DataError | FileError]()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,18 +13,23 @@ from PIL import Image
 from lamella.data.encoders.video import VideoEncoder
 from lamella.data.sources.files import File
 from lamella.data.store import Array
-from lamella.data.video.decode import Decoded, decode
 from lamella.errors import DataError, FileError
 from lamella.labels import counted
 from lamella.resources import in_order
+
+# PyAV is imported on first use, so that `from lamella import *` needs no extra.
+if TYPE_CHECKING:
+    from lamella.data.video.decode import Decoded
 
 MAX_CLIP_BYTES = 1 << 30
 
 _GLANCES, _GLANCES_AT_THE_MIDDLE = 15, 5
 
 
-def frames_of(file: File, schema: VideoEncoder, threads: int = 1) -> Decoded:
+def frames_of(file: File, schema: VideoEncoder, threads: int = 1) -> "Decoded":
     """Those that the schema takes."""
+    from lamella.data.video.decode import decode
+
     return decode(file, partial(_chosen, file, schema), schema.shape, threads)
 
 
@@ -78,8 +83,10 @@ def middle_frames(files: Sequence[File], workers: int) -> tuple[File, ...]:
     return tuple(stills)
 
 
-def _glances(files: Sequence[File], count: int, share: float, workers: int) -> list[Decoded]:
-    def glance(file: File) -> Decoded | None:
+def _glances(files: Sequence[File], count: int, share: float, workers: int) -> "list[Decoded]":
+    from lamella.data.video.decode import decode
+
+    def glance(file: File) -> "Decoded | None":
         with suppress(DataError, FileError):  # Reading them all will name it.
             return decode(file, lambda times: np.array([int(share * len(times))]), None)
         return None
