@@ -564,7 +564,8 @@ class Network:
             _ = model.engine  # Opening it checks the parameters' shapes before anything is kept.
             if self._model is before:  # Otherwise another thread's fit has settled more.
                 self._model = model
-        if type(x) in (np.ndarray, dict, list) and (self._shortcut or (None,))[0] is not model:
+        may_be_quick = type(x) in (np.ndarray, dict, list) or hasattr(x, "iloc")
+        if may_be_quick and (self._shortcut or (None,))[0] is not model:
             self._shortcut = model, shortcut(model)
         return model, examples, feeds
 

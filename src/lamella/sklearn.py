@@ -25,6 +25,7 @@ from lamella.data.text.inputs import without_text
 from lamella.defaults.losses import with_loss
 from lamella.errors import DataError, SpecError, require, warn
 from lamella.model.rates import with_rates
+from lamella.model.rows import FEW_ROWS
 from lamella.nn.layers import Dense, Dropout, EmbedCategories, Head, Layer
 from lamella.nn.schedules import Schedule
 from lamella.nn.updaters import Rate
@@ -168,10 +169,14 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         if self._offsets is not None:
             return narrowed(validation.validate_data(self, X, reset=False, **_ARRAYS), self._offsets)
         if is_frame(X := as_rows(X)) or holds_text(X):
-            return self._table(validation.validate_data(self, X, reset=False, skip_check_array=True))
+            X = validation.validate_data(self, X, reset=False, skip_check_array=True)
+            is_short = hasattr(X, "iloc") and len(X) < FEW_ROWS  # The network has a shortcut for those.
+            return X.set_axis(self._names, axis=1).reset_index(drop=True) if is_short else self._table(X)
         x = validation.validate_data(
             self, X, reset=False, **_ARRAYS | {"dtype": None, "ensure_all_finite": False}
         )
+        if len(x) < FEW_ROWS and x.dtype.kind == "f":
+            return [dict(zip(self._names, row, strict=True)) for row in x.tolist()]
         return dict(zip(self._names, x.T, strict=True))
 
     def _train(self, data: Dataset, task: str, weights: NDArray[Any] | None, once: bool = False) -> Self:

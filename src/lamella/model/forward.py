@@ -73,7 +73,7 @@ def _joined(parts: list[Any], order: NDArray[np.intp] | None) -> Any:
 
 
 def shortcut(model: Model) -> Shortcut | None:
-    """`output` for float32 arrays, or rows as dicts, that need no decision and give no cause for a message.
+    """`output` for float32 arrays, or a few rows of a table, that need no decision and give no cause for a message.
 
     It gives None for the rest. It exists because checking a single row in the general way takes far longer than
     computing its answer.

@@ -1,4 +1,4 @@
-"""The shortcut for a network of one table: a few rows, as dicts or as an array, whose values are all usual."""
+"""The shortcut for a network of one table: a few rows, as dicts, a frame or an array, whose values are all usual."""
 
 from collections.abc import Callable, Sequence
 from operator import le
@@ -23,11 +23,19 @@ def row_shortcut(model: Model, predictor: Predictor) -> Callable[[object], NDArr
     rows, name = _UsualRows(model), model.blueprint.inputs[0].name
 
     def output(x: object) -> NDArray[np.float32] | None:
-        given = [x] if type(x) is dict else x
+        given = [x] if type(x) is dict else _as_dicts(x) if hasattr(x, "iloc") else x
         usual = rows.of_dicts(given) if type(given) is list else rows.of_array(given)
         return None if usual is None else predictor({name: usual})[0]
 
     return output
+
+
+def _as_dicts(frame: Any) -> list[dict[str, object]] | None:
+    """The rows of a short pandas frame, unless its index may be a column."""
+    if frame.ndim != 2 or len(frame) >= FEW_ROWS or any(frame.index.names) or not frame.columns.is_unique:
+        return None
+    names = frame.columns.tolist()
+    return [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object).tolist()]
 
 
 def drift_notices(model: Model, data: Dataset) -> Sequence[str]:

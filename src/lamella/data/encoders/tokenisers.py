@@ -23,7 +23,7 @@ _FEWEST_TERMS = 2000
 _MOST_WEIGHTS = 8_000_000
 
 
-class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Terms(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     """Terms, one on each line, the commonest first. `counts` has pairs: in so many texts, are the next so many."""
 
     lines: str = ""
@@ -33,7 +33,7 @@ class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.size != (self.lines.count("\n") + 1 if self.lines else 0):
             raise ValueError("the counts of the terms do not fit their lines")
 
-    @property
+    @cached_property
     def size(self) -> int:
         """How many there are."""
         return sum(repeats for _, repeats in self.counts)
