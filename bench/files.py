@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from PIL import Image
 from sklearn.preprocessing import OrdinalEncoder
 
 import lamella as lm
@@ -150,8 +151,33 @@ def one_row(folder, options):
     row = frame.dropna().iloc[:1]
     as_dict = row.astype({"when": str}).to_dict("records")[0]
     as_frame = row[NUMBERS].join(row[CATEGORIES].astype("category")).assign(when=1_600_000_000)
-    own, peer = raced(options.rounds, 200, lambda: network.predict(as_dict), lambda: model.predict(as_frame))
-    yield "`predict`, one row of 20 columns as a dict", own, "LightGBM on a one-row frame", peer, 3
+    jobs = (lambda: network.predict(as_dict), lambda: network.predict(row), lambda: model.predict(as_frame))
+    *own, peer = raced(options.rounds, 200, *jobs)
+    for form, seconds in zip(("dict", "frame"), own, strict=True):
+        yield f"`predict`, one row of 20 columns as a {form}", seconds, "LightGBM on a one-row frame", peer, 3
+
+
+def folders(folder, options):
+    """Many small files, which each peer reads in a plain loop and does not check."""
+    random = np.random.default_rng(options.seed)
+    for at in range(20_000):
+        (own := folder / "pictures" / str(at % 10)).mkdir(parents=True, exist_ok=True)
+        coarse = Image.fromarray(random.integers(0, 256, (8, 8, 3), np.uint8))
+        coarse.resize((32, 32), Image.Resampling.BICUBIC).save(own / f"{at}.png")
+    for at in range(5000):
+        (own := folder / "sequences" / f"kind {at % 4}").mkdir(parents=True, exist_ok=True)
+        steps = random.normal(size=(random.integers(40, 80), 3)).round(4)
+        pd.DataFrame(steps, columns=list("xyz")).to_csv(own / f"{at}.csv", index=False)
+
+    def each(name, read):
+        return lambda: [read(path) for path in sorted(folder.glob(f"{name}/*/*"))]
+
+    pillow = each("pictures", lambda path: np.asarray(Image.open(path)))
+    own, peer = raced(options.rounds, 1, lambda: lm.read_images(folder / "pictures"), pillow)
+    yield "Read 20,000 PNG files of 32 × 32", own, "Pillow", peer, 1
+    numpy = each("sequences", lambda path: np.loadtxt(path, np.float32, delimiter=",", skiprows=1))
+    own, peer = raced(options.rounds, 1, lambda: lm.read_sequences(folder / "sequences"), numpy)
+    yield "Read 5,000 CSV files of about 60 rows", own, "NumPy's `loadtxt`", peer, 1
 
 
 def shapes(folder, options):
@@ -165,7 +191,7 @@ def shapes(folder, options):
         yield [f"{rows:,}", f"{columns:,}", f"{count:,}", markdown.duration(seconds), f"{peak:,.0f} MB"]
 
 
-JOBS = {"read": reading, "predict": predicting, "classes": classes, "row": one_row}
+JOBS = {"read": reading, "predict": predicting, "classes": classes, "row": one_row, "folders": folders}
 
 
 def main():

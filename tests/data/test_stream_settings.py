@@ -16,11 +16,21 @@ def test_a_stream_has_several_labels_in_a_cell_and_a_column_of_weights():
     assert (stream.weights / stream.weights[0]).tolist() == [1, 3, 2, 2]
 
 
-@pytest.mark.parametrize("stream", [False, True])
-def test_the_windows_that_cover_a_series_hold_every_step(monkeypatch, stream):
-    monkeypatch.setattr(chunks, "_FEW_VALUES", 0)
-    rows = {"id": ["a"] * 205 + ["b"] * (stream * 95), "v": np.arange(205 + stream * 95) + 0.5}
-    data = lm.workflows.open_data(rows, target="v", id="id" if stream else None, window=20, stream=stream)[0]
-    some = chunks.covering(data)
-    assert len(some) < len(data) / 5
-    np.testing.assert_array_equal(np.unique(some.x), np.unique(data.x))
+@pytest.mark.parametrize("lengths", [[205], [205, 24, 23, 95]])
+@pytest.mark.parametrize("preprocess", [lm.Standardize(), lm.Quantiles(4)])
+def test_a_few_windows_give_the_scaling_of_all(monkeypatch, lengths, preprocess):
+    ids, random = np.repeat(np.arange(len(lengths)), lengths), np.random.default_rng(0)
+    other = np.where(random.random(len(ids)) < 0.1, np.nan, random.normal(size=len(ids)) + ids)
+    rows = {"shop": [f"s{n}" for n in ids], "other": other, "v": random.normal(size=len(ids)) + 9 * ids}
+    data = lm.workflows.open_data(rows, target="v", id="shop", window=20, buffer=7)[0]
+    found = []
+    for few in (chunks._FEW_VALUES, 0):
+        monkeypatch.setattr(chunks, "_FEW_VALUES", few)
+        net = lm.Network([lm.LastStep(), lm.Output(loss="mse")], preprocess=preprocess)
+        net.fit(data, epochs=0)
+        found.append(net.blueprint.inputs[0].encoding)
+    assert len(chunks.covering(data)[0]) < len(data) / 5
+    whole, covered = found
+    assert covered.flagged == whole.flagged != ()
+    np.testing.assert_allclose(covered.scaling.shift, whole.scaling.shift, atol=0.02 if whole.bins else 1e-9)
+    np.testing.assert_allclose(covered.scaling.scale, whole.scaling.scale, atol=0.02 if whole.bins else 1e-9)

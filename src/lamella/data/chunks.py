@@ -170,25 +170,32 @@ def sample_rows(data: Dataset) -> Array:
     return spread if rows is None else rows[spread]
 
 
-def covering(data: Dataset) -> Dataset:
-    """Of many windows that overlap, just enough to hold every step. Any other data as it is."""
+def covering(data: Dataset) -> tuple[Dataset, Array | None]:
+    """Of many windows that overlap, just enough to hold every step. Any other data as it is.
+
+    With them come weights for their `steps_in`, by which each step counts as often as it occurs in all windows.
+    """
     x = data.held["x"]
     windows = x.values if isinstance(x, Picked) else x
     if not isinstance(windows, np.ndarray) or windows.ndim != 3 or math.prod(data.shape) < _FEW_VALUES:
-        return data
-    if windows.strides[0] != windows.strides[1] or windows.shape[1] <= 2 or data.input_names:
-        return data
+        return data, None
+    size = windows.shape[1]
+    if windows.strides[0] != windows.strides[1] or size <= 2 or data.input_names or data.lengths is not None:
+        return data, None
     starts = x.rows if isinstance(x, Picked) else row_numbers(len(x))
     order = np.argsort(starts)
     # Of those that start within one window's length, the first and the last hold all.
-    ends = np.flatnonzero(np.diff(starts[order] // data.shape[1]))
-    return data[np.sort(order[np.unique([0, *ends, *ends + 1, len(order) - 1])])]
+    ends = np.flatnonzero(np.diff(starts[order] // size))
+    kept = np.sort(order[np.unique([0, *ends, *ends + 1, len(order) - 1])])
+    steps = np.add.outer(starts[kept], np.arange(size)).ravel()
+    ended, begun = (np.searchsorted(starts[order], own, "right") for own in (steps - size, steps))
+    return data[kept], (begun - ended) / np.bincount(steps)[steps]
 
 
 def steps_in(data: Dataset) -> Iterator[Array]:
-    """The values along the last axis as (some, width) arrays, without any padding. Windows are `covering` ones."""
+    """The values along the last axis as (some, width) arrays, without any padding."""
     width = data.shape[-1] if data.shape[1:] else 1
-    for _, chunk in chunks(covering(data)):
+    for _, chunk in chunks(data):
         for some in spans(len(chunk), max((1 << 16) // math.prod(chunk.shape[1:]), 1)):
             x = np.asarray(chunk.x[some])
             if chunk.lengths is not None:

@@ -183,7 +183,10 @@ class _Values:
 
     def __init__(self, blueprint: Blueprint, port: InputPort, data: Dataset, whole: Dataset | None) -> None:
         self._check, self._data = functools.partial(checked_input, blueprint, port), data
-        self._whole = None if whole is None else covering(whole)
+        self._whole: Dataset | None = None
+        self._weights: NDArray[Any] | None = None
+        if whole is not None:
+            self._whole, self._weights = covering(whole)
         self.x, self._largest = self._check(data)
 
     def parts(self) -> Iterator[tuple[Dataset, float]]:
@@ -205,6 +208,7 @@ class _Values:
             rows,
             tuple(range(x.shape[-1])),
             x if isinstance(x, Sparse) and whole is None and x.ndim == 2 else None,
+            self._weights,
         )
 
 

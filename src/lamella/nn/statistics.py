@@ -14,6 +14,7 @@ Floats = NDArray[np.float64]
 
 _SAMPLE, _FEWEST_SAMPLED = 100_000, 2000
 _SAMPLED_VALUES, _ABREAST = 1 << 24, 64
+_NONE = 1e-9  # In place of a count of 0.
 
 
 class Columns(msgspec.Struct, frozen=True, dict=True):
@@ -27,6 +28,8 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
     positions: tuple[int, ...]
     # The same rows, if they are sparse. Their range then takes no dense piece.
     sparse: Sparse | None = None
+    # How many rows each one stands for.
+    weights: Floats | None = None
 
     def pieces(self) -> Iterator[NDArray[Any]]:
         """The values, as (some, len(positions)) arrays."""
@@ -55,34 +58,49 @@ class Columns(msgspec.Struct, frozen=True, dict=True):
     def moments(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         """The mean, the population's standard deviation, and whether there are missing values."""
         count, mean, squares = np.zeros((3, len(self.positions)))
-        seen = 0
+        seen, any_gaps = 0, np.zeros(len(mean), bool)
         for piece in self.pieces():
             values = piece.astype(np.float64)
             gaps = np.isnan(piece) if piece.dtype.kind == "f" else np.zeros((0, len(mean)), bool)
-            present = np.full(len(mean), len(values))
+            weights = None if self.weights is None else self.weights[seen : seen + len(values), None]
+            present = np.full(len(mean), len(values) if weights is None else weights.sum())
             if has_gaps := gaps.any():
-                present -= gaps.sum(axis=0)
+                any_gaps |= gaps.any(axis=0)
+                present = _weighed(~gaps, weights).sum(axis=0)
                 values[gaps] = 0
-            piece_mean = np.einsum("ij->j", values) / np.maximum(present, 1)
+            piece_mean = np.einsum("ij->j", _weighed(values, weights)) / np.maximum(present, _NONE)
             values -= piece_mean
             if has_gaps:
                 values[gaps] = 0
             # Chan's rule joins two groups' sums of squares without cancellation.
-            share = present / np.maximum(count + present, 1)
-            squares += np.einsum("ij,ij->j", values, values) + (piece_mean - mean) ** 2 * count * share
+            share = present / np.maximum(count + present, _NONE)
+            squares += (
+                np.einsum("ij,ij->j", _weighed(values, weights), values)
+                + (piece_mean - mean) ** 2 * count * share
+            )
             mean += (piece_mean - mean) * share
             count += present
             seen += len(values)
-        return mean, np.sqrt(squares / np.maximum(count, 1)), count < seen
+        return mean, np.sqrt(squares / np.maximum(count, _NONE)), any_gaps
 
     def samples(self) -> list[Floats]:
         """For each column, its values at up to about 100,000 evenly spread places; fewer if there are many columns."""
         places = min(_SAMPLE, max(_SAMPLED_VALUES // len(self.positions), _FEWEST_SAMPLED))
         stride, passed, kept = max(self.count // places, 1), 0, []
+        if self.weights is not None:
+            reached = np.cumsum(self.weights)
+            rows = np.searchsorted(reached, np.linspace(0, reached[-1], places, endpoint=False), "right")
         for piece in self.pieces():
-            kept.append(piece[-passed % stride :: stride].copy())
+            if self.weights is None:
+                kept.append(piece[-passed % stride :: stride].copy())
+            else:
+                kept.append(piece[rows[(rows >= passed) & (rows < passed + len(piece))] - passed])
             passed += len(piece)
         return [column[~np.isnan(column)].astype(np.float64) for column in np.concatenate(kept).T]
+
+
+def _weighed(values: NDArray[Any], weights: Floats | None) -> NDArray[Any]:
+    return values if weights is None else values * weights
 
 
 def _reduced(function: np.ufunc, piece: NDArray[Any]) -> NDArray[Any]:

@@ -71,7 +71,7 @@ def test_a_column_that_counts_the_rows_is_not_taken_for_the_names():
     "lines",
     [
         (",name,label", "0,2,7.5", "1,0,5.5", "2,1,6.5"),
-        ("id,name,label", "0,2.png,7.5", "1,0.png,5.5", "2,1.png,6.5"),
+        ("id,file,label", "0,2.png,7.5", "1,0.png,5.5", "2,1.png,6.5"),
         (",name,weight", "0,2.png,7.5", "1,0.png,5.5", "2,1.png,6.5"),
     ],
 )
@@ -79,6 +79,20 @@ def test_an_index_is_neither_the_names_nor_the_labels(lines):
     pictures("p/0.png", "p/1.png", "p/2.png")
     data = lm.read_images("p", labels=table(*lines))
     assert (pairs(data), data.notices) == ({0: 5.5, 1: 6.5, 2: 7.5}, ())
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        (",source,label", "0,IMG_7.jpg,x", "1,IMG_8.jpg,y"),
+        ("image_id,source,label", "0,1.png,x", "1,0.png,y"),
+    ],
+)
+def test_numbers_may_name_the_files_beside_a_column_that_does_not(lines):
+    pictures("p/0.png", "p/1.png")
+    data = lm.read_images("p", labels=table(*lines))
+    assert pairs(data) == {0: "x", 1: "y"}
+    assert "If 'source' names them, the labels are wrong" in data.notices[0]
 
 
 def test_names_in_another_folder_are_matched_with_a_note():
@@ -109,6 +123,7 @@ def test_pictures_without_a_label_are_left_out():
         (("file,label", "2,x", "7,y", "8,y"), "no file for 2 rows of t.csv .* most of them"),
         (("file,label", "7,x", "8,y"), "No column of t.csv names the pictures"),
         (("file,u,v", "2,x,x", "3,y,y"), "--target NAME .* 'file', 'u', 'v'"),
+        (("id,original,label", "2,3.png,x", "3,2.png,y"), "each of 'id', 'original' may name the pictures"),
         (("u,v,label", "2,3,x", "3,2,y"), "each of 'u', 'v' may name the pictures"),
     ],
 )

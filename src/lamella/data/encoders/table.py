@@ -256,11 +256,11 @@ class TableEncoder(Encoder, frozen=True, kw_only=True, tag="table", forbid_unkno
         return conform(data, self)
 
     def narrowed(self, train: "Dataset") -> "tuple[Self, Recoding]":
-        from lamella.data.chunks import codes_in, steps_in
+        from lamella.data.chunks import codes_in, covering, steps_in
 
         coded = [at for at, feature in enumerate(self.features) if feature.categories]
         kept, recoding = {}, {}
-        for at, (codes, _) in codes_in(steps_in(train), coded).items() if coded else ():
+        for at, (codes, _) in codes_in(steps_in(covering(train)[0]), coded).items() if coded else ():
             feature = self.features[at]
             if feature.categories and len(codes) < len(feature.categories):
                 kept[feature.name] = tuple(feature.categories[code] for code in codes)

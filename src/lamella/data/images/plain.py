@@ -7,10 +7,15 @@ from lamella.data.images.marks import Pixels
 from lamella.data.sources.files import File
 
 _MOST_BYTES = 1 << 16
-_START = struct.Struct(">16sIIBB")
+_START = struct.Struct(">16sIIBBxxB")
 _SIGNATURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _CHANNELS = {0: 1, 2: 3}  # By the colour type.
-_HARMLESS = {b"IHDR", b"IDAT", b"IEND", b"pHYs", b"tIME"}  # Other chunks may turn it or make it transparent.
+_HARMLESS = {
+    b"IHDR",
+    b"IDAT",
+    b"IEND",
+    b"pHYs",
+}  # Others may turn it, make it transparent or have libpng warn.
 
 
 def plain_pixels(file: File, height: int, width: int, most_channels: int) -> Pixels | None:
@@ -19,9 +24,14 @@ def plain_pixels(file: File, height: int, width: int, most_channels: int) -> Pix
         return None
     with file.opened() as stream:
         content = stream.read(_MOST_BYTES)
-    *facts, colour = _START.unpack_from(content.ljust(_START.size))
+    *facts, colour, is_interlaced = _START.unpack_from(content.ljust(_START.size))
     channels = _CHANNELS.get(colour, most_channels + 1)
-    if facts != [_SIGNATURE, width, height, 8] or channels > most_channels or not _is_bare(content):
+    if (
+        facts != [_SIGNATURE, width, height, 8]
+        or channels > most_channels
+        or is_interlaced
+        or not _is_bare(content)
+    ):
         return None
     import imagecodecs
 

@@ -109,9 +109,6 @@ def _names(
     readers = [Verbatim(table, at) for at in range(len(table.names)) if at not in taken]
     table.read(readers)
     index, cells = Index(listing.files, wanted.suffixes), {r.index: arrow.texts(r.take()) for r in readers}
-    written = [at for at, own in cells.items() if index.has_suffix(next(filter(None, own), ""))]
-    if any("://" not in cells[at][0] for at in written):  # Downloads may well be named for their rows.
-        cells = {at: own for at, own in cells.items() if at in written or not _is_index(table, at)}
     # Each distinct value is tried once, since most columns hold few.
     counts = {at: len(index.matches(list(dict.fromkeys(own)))) for at, own in cells.items()}
     if not (most := max(counts.values(), default=0)):
@@ -120,12 +117,12 @@ def _names(
             f"Its columns are {quoted(table.names, 40)}."
         )
     # Where files are numbered, a column that counts the rows matches them too.
-    close = [at for at in written if counts[at] >= _RIVAL_WITH_SUFFIX * most]
-    close = close or [at for at, count in counts.items() if count >= _RIVAL * most]
-    rivals = {at: index.matches(cells[at]) for at in close}
+    written = [at for at, own in cells.items() if index.has_suffix(next(filter(None, own), ""))]
+    least = {at: most * (_RIVAL_WITH_SUFFIX if at in written else _RIVAL) for at in cells}
+    rivals = {at: index.matches(cells[at]) for at in cells if counts[at] >= least[at]}
     first, *others = (
         [at for at in rivals if names_files(table.names[at])]
-        or [at for at in rivals if words(table.names[at]) == "id"]
+        or [at for at in rivals if at in written or words(table.names[at]) == "id"]
         or [at for at in rivals if not _is_index(table, at)]
         or rivals
     )
