@@ -6,8 +6,11 @@ from lamella.engines.native import engine
 class Plans(list):
     """The stages of every plan that gets made."""
 
+    def calls(self, at=-1):
+        return [call for stage in self[at] for job in stage.jobs for call in job.calls]
+
     def kernels(self, at=-1):
-        return [call.kernel for stage in self[at] for job in stage.jobs for call in job.calls]
+        return [call.kernel for call in self.calls(at)]
 
 
 @pytest.fixture

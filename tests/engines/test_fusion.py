@@ -10,13 +10,17 @@ from agreement import (
     assert_close,
     assert_engines_agree,
     labels,
+    native_engine,
     normal,
     ragged,
+    task_of,
 )
 
 import lamella as lm
 from lamella.engines.native import fusion, recomputing
 from lamella.engines.native.emit import skipping
+from lamella.model.state import feed_shapes
+from lamella.nn.record import Progress
 
 MSE = lm.Output(loss="mse")
 
@@ -264,3 +268,28 @@ def test_a_sequences_last_step_is_taken_without_a_sum(plans):
 def test_a_gradient_of_windows_that_lie_end_to_end_is_scaled_throughout():
     layers = [lm.Conv2D(5, 1), lm.Dropout(0.3), lm.Conv2D(7, 2, 2), MSE]
     assert_engines_agree(layers, normal(4, 6, 2, 2), normal(4, 2))
+
+
+def test_sequences_without_padding_skip_their_masks_and_get_the_same_bits(plans):
+    layers = [lm.Conv1D(20, 3, 2), lm.MaxPool1D(2), lm.Conv1D(9, 3, padding="same"), lm.GlobalAvgPool(), MSE]
+    net, x, y = lm.Network(layers), normal(6, 32, 3), normal(6, 2)
+    net.fit(x, y)
+    masks = [sum(call.arguments.get("function") == "keep" for call in plans.calls())]
+    full = net.output(x)
+    np.testing.assert_array_equal(net.output([*x[:5], x[5, :20]])[:5], full[:5])
+    masks.append(sum(call.arguments.get("function") == "keep" for call in plans.calls()))
+    assert masks == [1, 5]  # The one that stays also spreads the pool's gradient over the steps.
+    assert_engines_agree(layers, x, y)
+
+
+def test_one_step_serves_feeds_with_and_without_padding():
+    layers, x, y = [lm.Conv1D(4, 3, padding="same"), lm.GlobalAvgPool(), MSE], normal(4, 8, 2), normal(4, 2)
+    model, feeds, arrays, batching, _ = task_of(layers, x, y)
+    engine = native_engine(model.every_use(), INSTRUCTION_SETS[0])
+    engine.write(arrays)
+    objective = model.lowered(model.steps_of(feeds), training=True).objective(feed_shapes(feeds))
+    padded = feeds | {"input:lengths": feeds["input:lengths"] - 3}
+    (first,), (second,) = (
+        engine.trainer(objective, batching, own)(padded, Progress(), 1)[0] for own in (feeds, padded)
+    )
+    assert first == second != engine.trainer(objective, batching, feeds)(feeds, Progress(), 1)[0][0]

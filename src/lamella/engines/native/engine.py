@@ -14,6 +14,7 @@ from lamella.engines.native.emit import Builder
 from lamella.engines.native.emit.skipping import gains_on
 from lamella.engines.native.fusion import Use, fuse, simplify
 from lamella.engines.native.machine import instruction_set
+from lamella.engines.native.masks import Masks
 from lamella.engines.native.plan import Job
 from lamella.engines.native.ramps import with_ramps
 from lamella.engines.native.recycling import SMALLEST_RECYCLED, recycled
@@ -77,7 +78,12 @@ class NativeEngine:
         return training(functools.partial(_Trainer, self), objective, batching, sample, addressed=True)
 
     def compile(
-        self, nodes: Sequence[Value], capacity: int, sparse: frozenset[str], shuffle_key: int | None = None
+        self,
+        nodes: Sequence[Value],
+        capacity: int,
+        sparse: frozenset[str],
+        idle: Masks | None,
+        shuffle_key: int | None = None,
     ) -> tuple[Executable, list[tuple[Any, ...]]]:
         """Plan a graph for batches of up to `capacity` rows. Also says which arrays a run takes, in order."""
         isa = self.store.isa
@@ -88,7 +94,7 @@ class NativeEngine:
         check_memory(
             4 * builder.division.tile * max(node.size for node in builder.nodes if node.batched), capacity
         )
-        builder.build()
+        builder.build(idle.idle_among(builder.nodes) if idle else ())
         stages = schedule(builder.works, builder.division, self.store.isa)
         program = assemble(
             stages, list(builder.slots.values()), builder.division, self.store.isa, self.threads
@@ -117,6 +123,7 @@ class _Predictor:
             min(_MOST_ROWS, _MOST_NUMBERS // widest), min(16, _MOST_NUMBERS * 16 // widest), 1
         )
         self.probe: SparsityProbe | None = None
+        self.masks = Masks(self.nodes)
         self.plans: dict[object, tuple[Executable, int, list[Any]]] = {}
 
     def __call__(self, feeds: Feeds) -> list[NDArray[np.float32]]:
@@ -125,7 +132,8 @@ class _Predictor:
     def _run(self, feeds: Feeds) -> list[NDArray[np.float32]]:
         for feed in feeds.values():
             rows = len(feed)
-        executable, capacity, slots = self.plans.get(rows) or self._plan(feeds, rows)
+        is_full = self.masks.are_idle(feeds)
+        executable, capacity, slots = self.plans.get((rows, is_full)) or self._plan(feeds, rows, is_full)
         if executable.prepared:
             self.engine.store.refresh(executable.prepared)
         empty = recycled if rows * self.largest >= SMALLEST_RECYCLED else np.empty
@@ -138,18 +146,20 @@ class _Predictor:
             )
         return results
 
-    def _plan(self, feeds: Feeds, rows: int) -> tuple[Executable, int, list[Any]]:
+    def _plan(self, feeds: Feeds, rows: int, is_full: bool) -> tuple[Executable, int, list[Any]]:
         sparse: frozenset[str] = frozenset()
         if rows >= _FEWEST_PROBED_ROWS:
             self.probe = self.probe or SparsityProbe(self.nodes, self.engine.predictor)
             sparse = self.probe.sparse_weights(feeds)
         capacity = min(1 << (rows - 1).bit_length(), self.most_rows)
-        if (capacity, sparse) not in self.plans:
-            executable, slots = self.engine.compile(self.nodes, capacity, sparse)
-            self.plans[capacity, sparse] = executable, capacity, slots
+        if (key := (capacity, sparse, is_full)) not in self.plans:
+            executable, slots = self.engine.compile(
+                self.nodes, capacity, sparse, self.masks if is_full else None
+            )
+            self.plans[key] = executable, capacity, slots
         if rows < _FEWEST_PROBED_ROWS:
-            self.plans[rows] = self.plans[capacity, sparse]
-        return self.plans[capacity, sparse]
+            self.plans[rows, is_full] = self.plans[key]
+        return self.plans[key]
 
 
 class _Trainer:
@@ -158,7 +168,13 @@ class _Trainer:
         self.store = engine.store
         nodes = training_step(objective, engine.store)
         sparse = SparsityProbe(nodes, engine.predictor).sparse_weights(sample)
-        self.executable, self.slots = engine.compile(nodes, batching.size, sparse, batching.shuffle_key)
+        self.masks = masks = Masks(nodes)
+        self.plan = functools.cache(
+            lambda is_full: engine.compile(
+                nodes, batching.size, sparse, masks if is_full else None, batching.shuffle_key
+            )
+        )
+        self.plan(masks.are_idle(sample))
         cost = sum(batch_cost(node, batching.size) for node in ancestry(nodes))
         self.most_steps = int(min(_LONGEST_CALL // cost + 16, _MOST_STEPS_IN_A_CALL))
 
@@ -175,9 +191,10 @@ class _Trainer:
             "output": outputs,
             "step": {"scores": scores, "coefficients": coefficients},
         }
-        arrays = [sources[kind][which] for kind, which in self.slots]
+        executable, slots = self.plan(self.masks.are_idle(feeds))
+        arrays = [sources[kind][which] for kind, which in slots]
         with self.store.changing():
-            done = self.executable.run(
+            done = executable.run(
                 arrays, rows, steps, start.batch * self.batching.size, start.epoch, start.step
             )
         return scores[:done], outputs

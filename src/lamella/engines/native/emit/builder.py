@@ -1,6 +1,6 @@
 """The state that emitters share while a plan is being written."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any
 
 import msgspec
@@ -97,13 +97,15 @@ class Builder:
                 self.learned.add(node)
         self._cost = 0.0
 
-    def build(self) -> None:
-        """Emit every node."""
+    def build(self, idle: Container[Value]) -> None:
+        """Emit every node. Those that are `idle` give their first input back."""
         whole = self.division
         for node in self.nodes:
             self.division = self._folded.get(node, whole)
             self._cost = batch_cost(node, self.division.capacity)
-            if node in self.remainders:
+            if node in idle:
+                self.buffers[node] = self[node.inputs[0]]
+            elif node in self.remainders:
                 self.remainders[node]()
             else:
                 EMITTERS[node.op](self, node)
