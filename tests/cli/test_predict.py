@@ -142,3 +142,19 @@ def test_a_network_fitted_on_a_frame_takes_a_files_columns_by_name(lamella, plan
     write("new.csv", {"light": plants["light"], "water": plants["water"]})
     answers = lamella("predict net.lamella new.csv").column("prediction", float)
     np.testing.assert_allclose(answers, net.predict(frame), atol=1e-4)
+
+
+def test_earlier_answers_are_replaced_whatever_their_columns_are_called(lamella, plants, write):
+    write("t.csv", plants | {"sum": plants["water"] + plants["light"], "twice": 2 * plants["water"]})
+    lamella("train t.csv --target sum,twice --drop label --epochs 3")
+    for flags, headers in {
+        "": ("sum,twice", "sum,twice,lower sum,lower twice,upper sum,upper twice"),
+        "--keep id --name twice": ("id,twice", "id,twice,lower twice,upper twice"),
+    }.items():
+        for interval in (False, False, True, True, False):
+            lamella(f"predict t.lamella t.csv --out o.csv {flags}", *["--interval", 0.8][: 2 * interval])
+            assert Path("o.csv").read_text().splitlines()[0] == headers[interval]
+        Path("o.csv").unlink()
+    Path("o.csv").write_text("sum,twice,water\n1,2,3\n")
+    assert "holds no answers" in lamella("predict t.lamella t.csv --out o.csv", status=2).err
+    assert Path("o.csv").read_text() == "sum,twice,water\n1,2,3\n"

@@ -1,5 +1,6 @@
 """`lamella predict`."""
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from lamella.cli.console import notify
 from lamella.cli.flags.models import UseFlags
 from lamella.cli.flags.values import Flag, Word, Words, explained_by, items
 from lamella.workflows.columns import write_pieces
-from lamella.workflows.outputs import check_answers
+from lamella.workflows.outputs import check_answers, check_csv_name
 
 
 @explained_by(workflows.predict)
@@ -38,9 +39,14 @@ def predict(
     """
     network = flags.open(model, reads=data, page=out)
     if out:
-        check_answers(out, None if name is None else [*items(keep), name])
+        check_csv_name(out)
     settings = flags.settings() | {"latest": latest or None, "long": long or None, "stream": stream or None}
     pieces = workflows.predict_pieces(
         network, *data, keep=items(keep), threshold=threshold, interval=interval, name=name, **settings
     )
-    notify(write_pieces(pieces, out or sys.stdout, flags.engine.threads))
+    first = next(pieces)
+    if out:  # Several targets go by their own names, so only the answers tell their header.
+        from lamella.data.tables.write import row_lines  # It brings in Arrow.
+
+        check_answers(out, row_lines([first.held]))
+    notify(write_pieces(itertools.chain([first], pieces), out or sys.stdout, flags.engine.threads))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from lamella.data.binary import opened
@@ -11,6 +11,7 @@ from lamella.files import StrPath, check_writable, expanded
 
 _NOT_CSV = ".gz .html .json .lamella .npy .npz .ods .onnx .parquet .png .svg .xls .xlsx .zip"
 _ANSWERS = re.compile(rb'$|"?(?:prediction|reconstruction_error|unit 0|column,importance)"?[,\r\n]')
+_LONGEST_HEADER = 1 << 16
 
 
 def default_output(source: StrPath, earlier: StrPath | None = None) -> Path:
@@ -39,23 +40,28 @@ def check_output(path: StrPath, inputs: Iterable[object]) -> None:
             raise FileError(f"Cannot write {path}: it would replace the input {source}. Choose another name.")
 
 
-def check_answers(path: StrPath, header: Sequence[str] | None = None) -> None:
-    """Refuse to write CSV under another format's name, or over a file that holds anything but earlier answers.
-
-    Those may have this `header` in place of the usual one.
-    """
-    file = expanded(path)
-    if file.suffix.lower() in _NOT_CSV.split():
+def check_csv_name(path: StrPath) -> None:
+    """Refuse to write CSV under another format's name."""
+    if expanded(path).suffix.lower() in _NOT_CSV.split():
         raise FileError(f"Cannot write {path}: the answers are CSV. End the name in .csv.")
-    check_writable(file)
-    if file.is_file():
-        with opened(file) as earlier:
-            start = earlier.read(4096)
-            first = start.partition(b"\n")[0].decode(errors="replace").strip()
-            if not (_ANSWERS.match(start) or (header and first == ",".join(header))):
-                raise FileError(
-                    f"Cannot write {path}: the file that is there holds no answers. Choose another name."
-                )
+
+
+def check_answers(path: StrPath, header: str | None = None) -> None:
+    """Refuse to write over a file that holds anything but earlier answers.
+
+    Those may have this `header` in place of a usual one, with an interval or without.
+    """
+    if not expanded(path).is_file():
+        return
+    with opened(expanded(path)) as earlier:
+        start = earlier.read(_LONGEST_HEADER)
+    first = start.partition(b"\n")[0].decode(errors="replace")
+    if not (_ANSWERS.match(start) or (header and _without_bounds(first) == _without_bounds(header))):
+        raise FileError(f"Cannot write {path}: the file that is there holds no answers. Choose another name.")
+
+
+def _without_bounds(header: str) -> list[str]:
+    return [name for name in header.strip().split(",") if not re.match(r"(lower|upper)\b", name)]
 
 
 def _same_file(first: StrPath, second: StrPath) -> bool:

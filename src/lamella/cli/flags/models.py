@@ -15,7 +15,7 @@ from lamella.cli.flags.running import EngineFlags
 from lamella.cli.flags.values import Words, explained_by, group, items
 from lamella.errors import SpecError
 from lamella.network import Network, load
-from lamella.workflows.outputs import check_answers, check_output
+from lamella.workflows.outputs import check_answers, check_csv_name, check_output
 
 
 @group("What an imported model does not say", 6)
@@ -92,5 +92,6 @@ class UseFlags:
         for path in filter(None, (csv, page)):
             check_output(path, [model, *reads, *self.imported.files])
         if csv:
+            check_csv_name(csv)
             check_answers(csv)
         return self.imported.open(model, **self.engine.settings())
