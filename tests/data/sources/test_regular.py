@@ -51,7 +51,7 @@ def together(monkeypatch):
     """The files that were split with others."""
     seen, batch = set(), Pattern.batch
     monkeypatch.setattr(
-        Pattern, "batch", lambda own, files, rows: seen.update(files) or batch(own, files, rows)
+        Pattern, "batch", lambda own, files, *more: seen.update(files) or batch(own, files, *more)
     )
     return seen
 
@@ -60,12 +60,46 @@ def together(monkeypatch):
 def test_they_read_as_they_do_one_by_one(tmp_path, monkeypatch, together, oddity):
     write(tmp_path, ODDITIES[oddity])
     quick = lm.read_sequences(tmp_path)
-    assert len(together) == (11 if oddity in ("none", "gaps", "windows") else 10)
+    assert len(together) == (11 if oddity in ("none", "total", "gaps", "quotes", "windows") else 10)
     monkeypatch.setattr(joined, "_FEW_FILES", 100)
     slow = lm.read_sequences(tmp_path)
     assert (quick.schema, quick.notices) == (slow.schema, slow.notices)
     for name in ("x", "y", "lengths", "groups"):
         np.testing.assert_array_equal(getattr(quick, name), getattr(slow, name))
+
+
+SHOPS = ["Nord", "Süd", '"Rome, Italy"', '"say ""hi"""', "", "#1", "NA", "東京"]
+
+
+def sales(at, summed):
+    """A day's file, and its amounts. If it is `summed`, a subtotal in no known language follows each 4 rows."""
+    rng = np.random.default_rng(at)
+    amounts, lines = rng.integers(1, 900, (3, 4)), ["shop,amount,paid"]
+    for run in amounts:
+        lines += [f"{rng.choice(SHOPS)},{amount},{amount % 2}" for amount in run]
+        lines += [f"Yhteensä,{run.sum()},"] * summed
+    return "\n".join(lines) + "\n", amounts.ravel().tolist()
+
+
+def test_files_of_any_text_lose_their_subtotals_and_nothing_else(tmp_path, monkeypatch, together):
+    texts, amounts = zip(*(sales(at, summed=at in (4, 9)) for at in range(12)), strict=True)
+    for at, text in enumerate(texts):
+        (tmp_path / f"{at:02}.csv").write_text(text, "utf-8")
+    quick = lm.read_table(tmp_path, "amount", task="regress")
+    assert len(together) == 11 and quick.y.tolist() == np.ravel(amounts).tolist()
+    monkeypatch.setattr(joined, "_FEW_FILES", 100)
+    slow = lm.read_table(tmp_path, "amount", task="regress")
+    assert (quick.schema, quick.notices, list(quick.places)) == (slow.schema, slow.notices, list(slow.places))
+    np.testing.assert_array_equal(quick.x, slow.x)
+
+
+@pytest.mark.parametrize(("written", "said"), [("cp1252", None), ("cp1251", "cp1251")])
+def test_other_encodings_are_decoded(tmp_path, written, said):
+    # Its bytes in Windows-1251 are valid UTF-8 too.
+    word = "Süd" if said is None else "РЎ"
+    for at in range(12):
+        (tmp_path / f"{at:02}.csv").write_text(f"a,label\n{at},plain\n1.5,{word}\n2.5,plain\n", written)
+    assert set(lm.read_table(tmp_path, "label", encoding=said).classes) == {"plain", word}
 
 
 @pytest.mark.parametrize(("delimiter", "mark"), [(" ", "."), ("\t", "."), (";", ",")])

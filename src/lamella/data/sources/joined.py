@@ -89,7 +89,7 @@ def open_joined(
             opening = Notices()
 
     is_many = team.size == 1 and len(files) > _FEW_FILES and is_small(files[skipped])
-    pattern = Pattern.of(files[skipped], first) if is_many else None
+    pattern = Pattern.of(files[skipped], first, reading, later) if is_many else None
 
     def parts() -> Iterator[Iterable[Piece]]:
         for found, rows in _runs(files, pattern, leader):
@@ -120,9 +120,9 @@ def _runs(
 
 
 def _together(
-    pattern: Pattern, files: list[File], rows: list[bytes], added: list[list[str]], _: Notices
+    pattern: Pattern, files: list[File], rows: list[bytes], added: list[list[str]], notices: Notices
 ) -> Batch:
-    batch = pattern.batch(files, rows)
+    batch = pattern.batch(files, rows, notices)
     each = arrow.from_numpy(np.repeat(np.arange(len(files)), batch.stretches.counts))
     more = (arrow.strings(values).take(each) for values in zip(*added, strict=True))
     return batch._replace(columns=[*batch.columns, *more])

@@ -74,14 +74,18 @@ def subtotals(columns: Sequence[Cells], known: frozenset[str], whole: bool) -> t
     labels = (labels + figures[:1])[:_LABELS]
     for figure in figures[: -1 - max(_CELLS // max(len(columns[0]), 1), 2) : -1]:
         values = _figures(columns[figure])
-        for mark in _suspects(columns, values, labels, figure, known):
+        # Flags add up by chance all the time, and too few sums differ for that to show anything.
+        is_flag = ((values == 0) | (values == values.max(initial=0))).all()
+        for mark in dict.fromkeys(_suspects(columns, values, labels, figure, known)):
+            named = bool(TOTAL.fullmatch(fold(mark.word)))
+            if is_flag and not (named or mark.mean):
+                continue
             own, marked = values[:: mark.step], mark.rows(columns)[:: mark.step]
             if mark.mean:
                 runs = np.count_nonzero(np.diff(np.flatnonzero(marked), prepend=-1) > 2)
                 found = np.flatnonzero(marked).tolist() if runs > 1 and not len(mark.misfits(columns)) else []
             else:
                 cut = 0 if whole or mark.step == 1 else int(marked.argmax()) + 1  # The last run may go on.
-                named = bool(TOTAL.fullmatch(fold(mark.word)))
                 found = [row + cut for row in _verified(own[cut:], marked[cut:], named)]
             if found:
                 return sorted(np.arange(len(values))[:: mark.step][found].tolist()), mark
