@@ -84,8 +84,8 @@ def test_an_index_is_neither_the_names_nor_the_labels(lines):
 @pytest.mark.parametrize(
     "lines",
     [
-        (",source,label", "0,IMG_7.jpg,x", "1,IMG_8.jpg,y"),
-        ("image_id,source,label", "0,1.png,x", "1,0.png,y"),
+        (",source,label", "0,https://example.com/7.jpg,x", "1,https://example.com/8.jpg,y"),
+        ("image_id,source,label", "0,IMG_7.jpg,x", "1,IMG_8.jpg,y"),
     ],
 )
 def test_numbers_may_name_the_files_beside_a_column_that_does_not(lines):
@@ -93,6 +93,12 @@ def test_numbers_may_name_the_files_beside_a_column_that_does_not(lines):
     data = lm.read_images("p", labels=table(*lines))
     assert pairs(data) == {0: "x", 1: "y"}
     assert "If 'source' names them, the labels are wrong" in data.notices[0]
+
+
+def test_an_index_does_not_outnumber_names_that_repeat():
+    pictures(*(f"p/{number}.png" for number in range(10)))
+    rows = (f"{at},{'8.png,x' if at % 2 else '3.png,y'}" for at in range(8))
+    assert pairs(lm.read_images("p", labels=table(",name,label", *rows))) == {8: "x", 3: "y"}
 
 
 def test_names_in_another_folder_are_matched_with_a_note():
@@ -124,6 +130,9 @@ def test_pictures_without_a_label_are_left_out():
         (("file,label", "7,x", "8,y"), "No column of t.csv names the pictures"),
         (("file,u,v", "2,x,x", "3,y,y"), "--target NAME .* 'file', 'u', 'v'"),
         (("id,original,label", "2,3.png,x", "3,2.png,y"), "each of 'id', 'original' may name the pictures"),
+        (("image_id,name,label", "2,3.png,x", "3,2.png,y"), "each of 'image_id', 'name' may name"),
+        (("name,paired_image,label", "2.png,3,x", "3.png,2,y"), "each of 'paired_image', 'name' may name"),
+        ((",name,label", "2,IMG_7.jpg,x", "3,IMG_8.jpg,y"), "each of 'column 0', 'name' may name"),
         (("u,v,label", "2,3,x", "3,2,y"), "each of 'u', 'v' may name the pictures"),
     ],
 )

@@ -110,7 +110,8 @@ def _names(
     table.read(readers)
     index, cells = Index(listing.files, wanted.suffixes), {r.index: arrow.texts(r.take()) for r in readers}
     # Each distinct value is tried once, since most columns hold few.
-    counts = {at: len(index.matches(list(dict.fromkeys(own)))) for at, own in cells.items()}
+    distinct = {at: list(dict.fromkeys(own)) for at, own in cells.items()}
+    counts = {at: len(index.matches(own)) for at, own in distinct.items()}
     if not (most := max(counts.values(), default=0)):
         raise DataError(
             f"No column of {table.name} names the {wanted.noun} in {place}, such as {listing.files[0].name}. "
@@ -118,7 +119,10 @@ def _names(
         )
     # Where files are numbered, a column that counts the rows matches them too.
     written = [at for at, own in cells.items() if index.has_suffix(next(filter(None, own), ""))]
-    least = {at: most * (_RIVAL_WITH_SUFFIX if at in written else _RIVAL) for at in cells}
+    least = dict.fromkeys(cells, most * _RIVAL)
+    least |= {
+        at: min(most, len(distinct[at])) * _RIVAL_WITH_SUFFIX for at in written if len(distinct[at]) > 1
+    }
     rivals = {at: index.matches(cells[at]) for at in cells if counts[at] >= least[at]}
     first, *others = (
         [at for at in rivals if names_files(table.names[at])]
@@ -126,7 +130,11 @@ def _names(
         or [at for at in rivals if not _is_index(table, at)]
         or rivals
     )
-    if any(rivals[at] != rivals[first] for at in others):
+    if first not in written:  # Its heading counts for no more than another's whole names of files.
+        others += [at for at in written if at in rivals and at not in others]
+    if _is_index(table, first):  # Downloads may well be named for their rows, but hardly files with names.
+        others += [at for at in written if at not in rivals and "://" not in cells[at][0]]
+    if any(rivals.get(at) != rivals[first] for at in others):
         raise DataError(
             f"{table.name}: each of {quoted([table.names[at] for at in (first, *others)])} may name the "
             f"{wanted.noun}. Call the right one 'file', and take the others out."
