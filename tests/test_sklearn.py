@@ -204,3 +204,11 @@ def test_an_activation_or_a_dropout_leaves_the_rest_of_the_recipe():
     )
     changes = {"dense": {"activation": "tanh"}, "dropout": {"rate": 0.3}}
     assert own == [layer | changes.get(layer["type"], {}) for layer in usual]
+
+
+@pytest.mark.parametrize("names", [["", "b"], ["a", " a"]])
+def test_a_frame_of_numbers_may_have_any_names(names):
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    odd, plain = (pd.DataFrame(x, columns=own) for own in (names, ["u", "v"]))
+    found, expected = (Regressor(**QUICK).fit(own, x.sum(1)).predict(own) for own in (odd, plain))
+    np.testing.assert_array_equal(found, expected)

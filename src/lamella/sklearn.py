@@ -130,7 +130,8 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         table, reading = self._table(X), Reading(targets=False, threads=self._threads())
         # Whoever passes numbers alone has prepared each as a feature, even one that counts up.
         if is_frame(X) and all(map(is_numeric, X.dtypes if hasattr(X, "dtypes") else X.schema.types)):
-            reading = replace(reading, kinds={name: "number" for name in table if not named_as_id(name)})
+            features = (at for at, name in enumerate(table) if not named_as_id(name))
+            reading = replace(reading, kinds=dict.fromkeys(features, "number"))
         if y.ndim == 1:
             # Classes go as codes, since scikit-learn keeps apart labels that a file's reader would merge.
             table[target] = np.unique(y, return_inverse=True)[1] if task == "classify" else y

@@ -43,6 +43,16 @@ def test_a_named_index_is_still_a_column(table):
     np.testing.assert_array_equal(net.predict(x[1:3].set_index("size")), net.predict(x[1:3]))
 
 
+def test_so_is_an_index_of_dates(table):
+    x, y = table
+    dated = x[["size"]].set_index(pd.DatetimeIndex(x["when"]).rename(None))
+    net = lm.Network([lm.Output(loss="mse")])
+    net.fit(lm.read_table(dated.assign(y=y), "y"), epochs=1)
+    dated["index"] = dated.index[::-1]
+    for _ in range(2):  # The first call makes the shortcut.
+        np.testing.assert_allclose(net.predict(dated[1:2]), net.predict(dated)[1:2], atol=1e-6)
+
+
 def test_a_few_rows_of_an_array():
     x = np.random.default_rng(0).normal(size=(ROWS, 3)).astype(np.float32)
     x[::5, 0], x[:, 2] = np.nan, np.arange(ROWS) % 2

@@ -32,7 +32,9 @@ def row_shortcut(model: Model, predictor: Predictor) -> Callable[[object], NDArr
 
 def _as_dicts(frame: Any) -> list[dict[str, object]] | None:
     """The rows of a short pandas frame, unless its index may be a column."""
-    if frame.ndim != 2 or len(frame) >= FEW_ROWS or any(frame.index.names) or not frame.columns.is_unique:
+    if frame.ndim != 2 or len(frame) >= FEW_ROWS or not frame.columns.is_unique:
+        return None
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         return None
     names = frame.columns.tolist()
     return [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object).tolist()]
