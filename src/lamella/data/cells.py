@@ -36,6 +36,7 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 _NIL = re.compile(rf"{_CURRENCY}\s*-|-\s*{_CURRENCY}")  # How accounts write 0.
+_NO_CENTS = re.compile(r"(?<=\d[.,])[-–—]{1,2}(?!\d)")  # As in 500,- and 500.–
 _OUTER_CURRENCY = re.compile(rf"^({_CURRENCY})\s*\(")
 _MEASURE = re.compile(
     r"\s*([-+−]?\d[\d.,\s]*)((?:°|[^\W\d_])(?:[^\W\d_]|[/°²³.]){0,11}(?:(?:(?<=m)|(?<=ft))\^?[23])?)\s*"
@@ -120,7 +121,7 @@ def parse_number(text: str, decimal: str) -> float | None:
     text = text.strip().translate(_WIDE_SIGNS).removeprefix("'")
     if _NIL.fullmatch(text):
         return 0.0
-    text = _OUTER_CURRENCY.sub(r"(\1", text)
+    text = _NO_CENTS.sub("00", _OUTER_CURRENCY.sub(r"(\1", text))
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     if not (dressed := _DRESSED.fullmatch(text)) or not (digits := _DIGITS[decimal].fullmatch(dressed[3])):

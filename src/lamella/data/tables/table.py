@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ from lamella.resources import workers_for
 if TYPE_CHECKING:
     from lamella.data.tables.reader import Reader
 
+_MOST_VOTES = 9
 SAMPLE_CELLS = 100_000
 _MAX_DISTINCT = 50_000
 
@@ -182,7 +184,7 @@ class Table:
 
     @cached_property
     def decimal(self) -> DecimalMark | None:
-        """The decimal mark that the sample's columns of numbers show, if they do."""
+        """The decimal mark that most of the sample's columns show. One of codes, as 4000.10, may differ."""
 
         def telling(cells: arrow.Cells) -> list[str]:
             if cells.type != arrow.TEXT or not arrow.holds(cells, b".,"):
@@ -192,7 +194,10 @@ class Table:
                 return []
             return arrow.texts(cells.filter(pc.invert(pc.match_substring_regex(cells, EITHER_MARK))))
 
-        return decimal_shown(text for cells in self.sample.columns for text in telling(cells))
+        shown = (decimal_shown(telling(cells)) for cells in self.sample.columns)
+        marks = list(islice(filter(None, shown), _MOST_VOTES))
+        lead = marks.count(",") - marks.count(".")
+        return "," if lead > 0 else "." if lead else None
 
     def index(self, key: ColumnKey) -> int:
         """The position of a column that the user named or numbered."""
