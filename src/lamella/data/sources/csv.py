@@ -198,14 +198,16 @@ class _Splitter:
 
     def _are_rows(self, text: str) -> bool:
         """Whether these lines, with their quotes left out, have the table's width and cells that suit their columns."""
-        rows = [line.split(self._delimiter) for line in text.replace('"', "").splitlines() if line]
+        rows = [line.split(self._delimiter) for line in text.splitlines() if line.strip('"')]
         if len(rows) < 2 or any(len(cells) != self._width for cells in rows):
             return False
         fits = [
-            fold(cell) in known if known else is_value(cell) or fold(cell) in VALUE_GAPS
+            fold(bare) in known if known else is_value(bare) or fold(bare) in VALUE_GAPS
             for cells in rows
             for cell, known in zip(cells, self._usual, strict=False)
-            if known is not None
+            for bare in [cell.replace('"', "")]
+            # What has a stray quote is seldom one of the usual values.
+            if known is not None and not (known and cell.count('"') % 2 and fold(bare) not in known)
         ]
         return bool(fits) and all(fits)
 

@@ -71,7 +71,7 @@ def subtotals(columns: Sequence[Cells], known: frozenset[str], whole: bool) -> t
         elif first:
             labels.append(at)
     # A column of years may hold the labels. Of a long table, only the last figures are worth the time.
-    labels = (labels + figures[:1])[:_LABELS]
+    worded, labels = labels, (labels + figures[:1])[:_LABELS]
     for figure in figures[: -1 - max(_CELLS // max(len(columns[0]), 1), 2) : -1]:
         values = _figures(columns[figure])
         # Flags add up by chance all the time, and too few sums differ for that to show anything.
@@ -87,9 +87,26 @@ def subtotals(columns: Sequence[Cells], known: frozenset[str], whole: bool) -> t
             else:
                 cut = 0 if whole or mark.step == 1 else int(marked.argmax()) + 1  # The last run may go on.
                 found = [row + cut for row in _verified(own[cut:], marked[cut:], named)]
-            if found:
-                return sorted(np.arange(len(values))[:: mark.step][found].tolist()), mark
+            rows = np.sort(np.arange(len(values))[:: mark.step][found])
+            others = (columns[at] for at in worded if at != mark.label and mark.word and not named)
+            if found and not any(_are_own(cells, rows, mark.step) for cells in others):
+                return rows.tolist(), mark
     return [], None
+
+
+def _are_own(cells: Cells, rows: Array, step: int) -> bool:
+    """Whether these rows have ids, dates or labels of their own, as the payments of a ledger do.
+
+    A subtotal has a blank, or one word such as All, or what the rows that it sums up have.
+    """
+    own, beside = (
+        [fold(text) for text in arrow.texts(cells.take(arrow.from_numpy(places)))]
+        for places in (rows, (rows - step).clip(0, len(cells) - 1))
+    )
+    new = [
+        text for text, other in zip(own, beside, strict=True) if text not in VALUE_GAPS and other not in text
+    ]
+    return 3 * len(new) > len(own) and len(set(new)) > 1
 
 
 def _figures(cells: Cells) -> Array:
