@@ -21,6 +21,9 @@ from lamella.data.tables.table import Table
 from lamella.errors import DataError
 
 _NAMES = {"date", "time", "timestamp", "time step", "timestep", "step", "t"}
+_WITH_UNIT = re.compile(
+    r"(?:(?:elapsed )?time(?: ?stamp)?|elapsed|t)(?: in)?(?: (?:[mnuµμ]?s|m?secs?|seconds|min|minutes|h|hours))?"
+)
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
 _FEWEST_STEPS = 10
 _MOST_WAYS = 200
@@ -77,6 +80,8 @@ def find_clock(
     # The one column is what there is to learn from; and without an id, the steps of a sequence lie side by side.
     if len(table.names) - (owner is not None) < 2 or (owner is None and not series):
         return Clock(column)
+    if column is None and not series:
+        column = _stopwatch(table, free, owners)
     found = _calendar(table, free, owners, column, series)
     if way := _fiscal_order(table, found, owners):
         cause = (
@@ -96,6 +101,18 @@ def find_clock(
             "time", f"Put the rows in order of {names}. For the file's order, use --no-time (time=False)."
         )
     return found
+
+
+def _stopwatch(table: Table, free: list[int], owners: Array) -> int | None:
+    """A column such as `Time (s)`. That may be each step's duration too, so it must run one way in each sequence."""
+    order = np.argsort(owners, kind="stable")
+    within = np.diff(owners[order]) == 0
+    for index in free if within.sum() >= _FEWEST_STEPS else ():
+        if _WITH_UNIT.fullmatch(words(table.names[index])) and (values := _numbers(table, index)) is not None:
+            steps = np.diff(values[order])[within]
+            if (steps > 0).all() or (steps < 0).all():
+                return index
+    return None
 
 
 def _fiscal_order(table: Table, clock: Clock, owners: Array) -> int:

@@ -25,6 +25,8 @@ from lamella.data.tables.scan import Scan
 from lamella.data.tables.table import open_table
 from lamella.errors import DataError
 
+_OVERNIGHT = 0.75  # In days: a step back by this much is a short one forward.
+
 
 class Runs(NamedTuple):
     """names, lengths: (runs,), as the ids first occur. order: (rows,) row numbers, run after run.
@@ -87,7 +89,10 @@ def find_runs(scan: Scan, id: str | None) -> Runs:
     if scan.schema.edition == 1:
         return Runs(names, np.bincount(codes), np.lexsort([times, codes]), times, clocks)
     rows = np.argsort(codes, kind="stable")
-    within, later, earlier = np.diff(codes[rows]) == 0, times[rows[1:]], times[rows[:-1]]
+    within = np.diff(codes[rows]) == 0
+    if (days := _midnights_passed(clocks, rows, within)) is not None:
+        times, clocks = times + days, clocks + days
+    later, earlier = times[rows[1:]], times[rows[:-1]]
     if (within & (later < earlier)).sum() > 0.9 * (within & (later != earlier)).sum():
         rows = rows[::-1]  # The newest comes first, and so it does among equal times.
     order = rows[np.lexsort([times[rows], codes[rows]])]
@@ -96,6 +101,23 @@ def find_runs(scan: Scan, id: str | None) -> Runs:
         times = instants[np.argsort(order)]
         order = np.lexsort([times, codes])
     return Runs(names, np.bincount(codes), order, times, clocks)
+
+
+def _midnights_passed(clocks: Array, rows: Array, within: Array) -> Array | None:
+    """(rows,) the days to add to mere times of day, in runs that go on past midnight, up or down the file."""
+    day = np.timedelta64(1, "D")
+    if clocks.dtype.kind != "M" or not 0 <= (clocks[rows[0]] - np.datetime64(0, "s")) / day < 1:
+        return None
+    steps = np.diff(clocks[rows]) / day * within
+    passed = -np.sign(steps) * (np.abs(steps) >= _OVERNIGHT)
+    if not passed.any() or np.ptp(clocks) >= day:
+        return None
+    starts, ways = np.flatnonzero(np.append(True, ~within)), np.append(0, np.sign(steps + passed))
+    lengths = np.diff(starts, append=len(rows))
+    in_order = np.abs(np.add.reduceat(ways, starts)) >= 0.8 * np.add.reduceat(np.abs(ways), starts)
+    days, found = np.cumsum(np.append(0, passed) * in_order.repeat(lengths)), np.empty(len(rows), np.int64)
+    found[rows] = days - np.minimum.reduceat(days, starts).repeat(lengths)
+    return np.asarray(found * day)
 
 
 def continued(schema: TableEncoder, origins: Sequence[Origin], reading: Reading) -> int:
