@@ -69,6 +69,26 @@ def copy_groups(data: Dataset) -> Array | None:
     """
     if data.texts is not None:
         return _copied_texts(data.texts.main.hashes(data.texts.rows), scratch_for(data))
+    # Monthly exports of the same records differ only in their dates.
+    undated = _without_dates(data)
+    groups = None if undated is None else _copied_rows(undated)
+    return _copied_rows(data) if groups is None else groups
+
+
+def _without_dates(data: Dataset) -> Dataset | None:
+    """A table's other columns, if it has both kinds. Only a date has features with names of their own."""
+    if data.schema is None or len(data.shape) != 2 or data.input_names:
+        return None
+    kept = [at for at, own in enumerate(data.schema.features) if own.name == own.column]
+    if not 0 < len(kept) < len(data.schema.features):
+        return None
+    x = scratch_for(data).empty((len(data), len(kept)), np.float32)
+    for rows, chunk in chunks(data):
+        x[rows] = chunk.x[:, kept]
+    return changed(data, x=x, schema=None)
+
+
+def _copied_rows(data: Dataset) -> Array | None:
     hashes, fewest, scratch = hashes_of(data), _FEWEST_COPIES * len(data), scratch_for(data)
     if len(data) < _FEWEST_ORIGINALS or repeats(hashes) < fewest:
         return None

@@ -14,7 +14,7 @@ from lamella.data.keys import determines, factorised, first_rows, mixed, repeats
 from lamella.data.notices import setting
 from lamella.data.source import Batch
 from lamella.data.store import Array, row_numbers, spans
-from lamella.data.tables.ids import names_people
+from lamella.data.tables.ids import MIN_IDS, names_people
 from lamella.data.tables.reader import Reader
 from lamella.data.tables.table import Table
 
@@ -42,6 +42,7 @@ class Ids(Reader):
         """Numbers from 0, in order of first occurrence, that are equal where the ids are. Missing values all differ."""
         hashes, scratch = self.whole(), self.table.scratch
         self.forget()
+        self._fill_down(hashes)
         for some in spans(len(hashes)):
             gaps = some.start + np.flatnonzero(hashes[some] == 0)
             hashes[gaps] = mixed(~gaps.astype(np.uint64))
@@ -51,6 +52,21 @@ class Ids(Reader):
         firsts, is_first = first_rows(codes, len(sizes)), np.zeros(len(codes), bool)
         is_first[firsts] = True
         return scratch.take(np.cumsum(is_first, dtype=codes.dtype)[firsts] - 1, codes)
+
+    def _fill_down(self, hashes: Array) -> None:
+        """Reports and pivot tables write each id once, on the first of its rows."""
+        if not len(hashes) or not hashes[0] or 2 * np.count_nonzero(hashes) > len(hashes):
+            return
+        starts = np.flatnonzero(hashes)
+        sizes = np.diff(starts, append=len(hashes))
+        if len(starts) < MIN_IDS or repeats(hashes[starts]):
+            return
+        # Ids that are missing at random leave stretches of far less even lengths.
+        is_even = sizes.var() < 0.4 * sizes.mean() * (sizes.mean() - 1)
+        if is_even or self.table.reading.group is not None or not self.table.learning:
+            hashes[:] = np.repeat(hashes[starts], sizes)
+            said = f"Each {self.name!r} is written once, so the blanks below it are taken to belong to it."
+            self.table.notices.say("filled down", said, self.name)
 
 
 def _folded(cells: Cells) -> Cells:
