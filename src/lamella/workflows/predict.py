@@ -10,7 +10,7 @@ import numpy as np
 from lamella.data.cells import name_key
 from lamella.data.dataset import Dataset
 from lamella.data.encoders import Schema
-from lamella.data.notices import Notices
+from lamella.data.notices import Notices, setting
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.reading import located
 from lamella.data.sources.origin import Data
@@ -173,7 +173,7 @@ def _pieces(
             f"Took the files as one table, since {count:,} of its series or sequences go on from one to another."
         )
     size = max(_ANSWERS_AT_ONCE // len(network.classes or "1"), 1)
-    watch = Watch(network._model)
+    watch, orders = Watch(network._model), dict[str, str]()
     for origin in origins:
         for data, names in encode_for(network.blueprint, port, origin, reading, found := Notices()):
             each_step = len(data.shape) == 5 and "frame" in names
@@ -188,9 +188,22 @@ def _pieces(
                     held=beside(answers, kept) if name is None else _submitted(network, answers, kept, name)
                 )
             watch.glance(data)
+        _check_date_orders(orders, origin.name, found)
         named = len(origins) > 1 and "file" not in names
         notices += [f"{origin.name}: {notice}" if named else notice for notice in found.worded()]
     notices += watch.notices()
+
+
+def _check_date_orders(files: dict[str, str], name: str, found: Notices) -> None:
+    """A file that shows no order of day and month is read as in training, unless another gives cause for doubt."""
+    files |= {entry.code: name for entry in found.entries.values()}
+    shown, assumed = files.get("date order"), files.get("order assumed")
+    if shown and assumed and shown != assumed:
+        raise DataError(
+            f"{shown} has its days and months in another order than in training, and no date in {assumed} shows "
+            f"which comes first. Say which with {setting('date_order', 'dmy')} or {setting('date_order', 'mdy')}, "
+            "or give each file by itself."
+        )
 
 
 def _lacks_the_future(notice: str) -> bool:

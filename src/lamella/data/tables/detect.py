@@ -14,7 +14,7 @@ from lamella.data.durations import are_durations
 from lamella.data.encoders.table import Column, Kind
 from lamella.data.notices import quoted, setting
 from lamella.data.tables import ids
-from lamella.data.tables.date import iso_dates
+from lamella.data.tables.date import iso_dates, unix_dates
 from lamella.data.tables.number import plain_numbers
 from lamella.data.tables.reader import gap_advice
 from lamella.data.tables.table import Table, tallied
@@ -30,6 +30,7 @@ _DATE_NAME = re.compile(
     r"(?<! to )\b(?:date|datetime|timestamp|fecha)\b|datum\b"  # Not "sales to date", nor "sales per day".
     r"|^(?:day|week|month|when|tag|jour|d[ií]a|giorno|(?:created|updated)(?: at| on)?)$"
 )
+_MOMENT_NAME = re.compile(r"(?:unix ?|epoch )?(?:time|ts|epoch)(?: m?s)?|\w+ed at")
 _NOTE_NAME = re.compile(r"\b(?:comment|note|description|remark)s?\b")
 _PADDED = re.compile(r"\s*0\d+\s*")
 
@@ -65,6 +66,8 @@ def _evident_kind(table: Table, index: int) -> Kind | None:
     if len(values := values[values == values]) < _FEWEST_VALUES:
         return None
     if pa.types.is_timestamp(typed.type):
+        return "date"
+    if _is_unix_time(table, index):
         return "date"
     if _DATE_NAME.search(words(name)) or all(map(is_pair, arrow.texts(cells.slice(0, 4).drop_null()))):
         return None
@@ -125,7 +128,7 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
         return "date"
     if strays and are_durations(values):
         return "number"
-    if _DATE_NAME.search(words(name)) and _serial_dates(values):
+    if (_DATE_NAME.search(words(name)) and _serial_dates(values)) or _is_unix_time(table, index):
         return "date"
     if strays and len(values) <= _MOST_RANKS and are_truths(map(fold, values)):
         return "category"
@@ -166,6 +169,12 @@ def _thinned(values: dict[str, int]) -> dict[str, int]:
         for at, (text, count) in enumerate(values.items())
         if count > common or at % stride == 0
     }
+
+
+def _is_unix_time(table: Table, index: int) -> bool:
+    name = words(table.names[index])
+    is_named = _DATE_NAME.search(name) or _MOMENT_NAME.fullmatch(name)
+    return bool(is_named) and unix_dates(table.sample.columns[index], table.gaps.values) is not None
 
 
 def _serial_dates(values: Iterable[str]) -> bool:
