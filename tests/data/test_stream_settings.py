@@ -34,3 +34,12 @@ def test_a_few_windows_give_the_scaling_of_all(monkeypatch, lengths, preprocess)
     assert covered.flagged == whole.flagged != ()
     np.testing.assert_allclose(covered.scaling.shift, whole.scaling.shift, atol=0.02 if whole.bins else 1e-9)
     np.testing.assert_allclose(covered.scaling.scale, whole.scaling.scale, atol=0.02 if whole.bins else 1e-9)
+
+
+def test_many_windows_of_several_series_are_not_copied(monkeypatch):
+    rows = {"shop": np.repeat(["a", "b"], 60), "v": np.arange(120) + 0.5}
+    monkeypatch.setattr("lamella.data.tables.windows._MOST_COPIED", 100)
+    one, both = (lm.read_series(rows, "v", window=9, id=id) for id in (None, "shop"))
+    assert one.buffer is None and both.buffer
+    starts = np.r_[0:51, 60:111] + 0.5
+    np.testing.assert_array_equal(both.x[..., -1], starts[:, None] + np.arange(9))

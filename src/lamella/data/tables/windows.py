@@ -23,7 +23,7 @@ from lamella.data.tables.timeline import Timeline, timeline
 from lamella.errors import DataError
 from lamella.labels import counted
 
-_MOST_COPIED, _FEWEST = 1 << 28, 4
+_MOST_COPIED, _MOST_VIEWED, _FEWEST = 1 << 24, 1 << 28, 4
 
 
 def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
@@ -71,7 +71,8 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
         rows = with_ahead(rows, schema, steps.ahead, runs, steps.horizon)
     # Windows that would be too many to copy are cut a buffer at a time, as a stream's are.
     reading = table.reading
-    if len(first) * steps.window * rows.shape[1] > _MOST_COPIED:
+    most = _MOST_VIEWED if (np.diff(first) == 1).all() else _MOST_COPIED
+    if len(first) * steps.window * rows.shape[1] > most:
         reading = replace(reading, stream=True)
     rows, first_rows = _padded(rows, first, runs, steps)
     x = _cut(rows, first_rows, steps.window, bool(reading.stream))
