@@ -68,7 +68,10 @@ def copy_groups(data: Dataset) -> Array | None:
     no copies, and a split that kept them together would be unfairly hard.
     """
     if data.texts is not None:
-        return _copied_texts(data.texts.main.hashes(data.texts.rows), scratch_for(data))
+        from lamella.data.text.quoting import originals  # It brings in Arrow.
+
+        prose, rows = data.texts.main, data.texts.rows
+        return _copied_texts(prose.hashes(rows)[originals(prose, rows)], scratch_for(data))
     # Monthly exports of the same records differ only in their dates.
     undated = _without_dates(data)
     groups = None if undated is None else _copied_rows(undated)

@@ -95,7 +95,8 @@ def _holding_out(origin: Origin, examples: Dataset, task: str, options: Options)
         if groups is examples.groups:
             how = "whole groups, drawn at random"
         else:
-            how = f"drawn at random; {repeated:,} copies stay with their originals"
+            copies = f"{repeated:,} copies stay with their originals"
+            how = f"drawn at random; {copies if repeated > 1 else 'a copy stays with its original'}"
             # As groups, they stay together in each member's validation too.
             rows = changed(examples, groups=groups) if examples.groups is None else examples
     _require_two(examples, origin.name)
