@@ -134,8 +134,8 @@ def _target_ranks(data: Dataset) -> Array | None:
 def _nearly_alike(data: Dataset) -> float:
     """How many more rows agree once a typical column is left out. Chance makes many, copying none."""
     width = math.prod(data.shape[1:])
-    if width > _MOST_COARSE_COLUMNS:
-        return 0
+    if width > _MOST_COARSE_COLUMNS:  # Rows that differ only in their targets show chance too.
+        return repeats(hashes_of(data)) if len(data.shape) == 2 else 0
     terms = scratch_for(data).empty((width + 1, len(data)), np.uint64)
     for rows, chunk in chunks(data):
         for at, column in enumerate(np.asarray(chunk.x).reshape(len(chunk), -1).T):

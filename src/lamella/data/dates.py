@@ -31,7 +31,6 @@ _HOURS_AHEAD = {
 _ZONES = {name: round(hours * 3600) for hours, names in _HOURS_AHEAD.items() for name in names.split()}
 _SERIAL = re.compile(r"\s*\d{5}(?:[.,]\d+)?\s*")
 _SERIAL_OF_1970 = 25_569
-_DAY_AND_HOUR = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[01]\d|2[0-4])")
 _ENOUGH_VOTES = 99
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}(?:$|T)")
 _SPAN = re.compile(r"[-\d]{10}/\d{4}-\d\d-\d\d")
@@ -218,16 +217,10 @@ def parse_serial(text: str) -> float | None:
     return round(days * DAY) if 0 <= days < 130 * 365 else None
 
 
-def unix_seconds(values: Array) -> Array | None:
-    """If these all count seconds since 1970, or all their thousandths and so on, and lie from 1990 to 2099."""
-    if not len(known := values[values == values]):
-        return None
-    if all(_DAY_AND_HOUR.fullmatch(f"{value:.0f}") for value in known[:1000]):
-        return None
-    for unit in (1, 1e3, 1e6, 1e9):
-        if 20 * PERIODS["year"] <= known.min() / unit and known.max() / unit < 130 * PERIODS["year"]:
-            return values / unit
-    return None
+def unix_unit(least: float, most: float) -> float | None:
+    """How many of these numbers make a second, if they may all count from 1970 to a time from 1990 to 2099."""
+    fitting = (unit for unit in (1, 1e3, 1e6, 1e9) if 20 * PERIODS["year"] <= least / unit <= most / unit)
+    return next((unit for unit in fitting if most / unit < 130 * PERIODS["year"]), None)
 
 
 def is_date(text: str, wide: bool = False) -> bool:

@@ -25,7 +25,7 @@ from lamella.data.sources.joined import open_joined, with_columns
 from lamella.data.sources.origin import Data, Origin, locate
 from lamella.data.sources.shards import TABLES, are_shards, tables_among
 from lamella.data.store import Array, Ragged
-from lamella.data.tables.clock import find_clock
+from lamella.data.tables.clock import find_clock, is_stopwatch
 from lamella.data.tables.detect import run_column, survey, value_kind
 from lamella.data.tables.encode import Matched, match_columns
 from lamella.data.tables.learn import learn_table, require_inputs
@@ -203,6 +203,8 @@ def _learn(table: Table, reading: Reading, files: bool) -> Scan:
         say("time", f"Put the steps of each sequence in order of {table.names[time]!r}.")
     roles = assign_roles(table, replace(reading, target=target, group=id, time=time))
     aside = dict.fromkeys([time, *map(table.index, dict(parts))], "it puts the steps in order")
+    if named is None and time is not None and is_stopwatch(table.names[time]):
+        del aside[time]
     aside[table.heading.find(FOLDER)] = "it names the folders"
     for index, reason in (aside | {group: "it names the groups"}).items():
         if index is not None and index != roles.target:

@@ -41,13 +41,15 @@ def test_a_column_of_codes_does_not_set_the_decimal_separator(write, names):
     assert data.x[:, 0].tolist() == list(range(4000, 4030))
 
 
-def test_columns_that_disagree_leave_the_separator_open(write):
-    lines = ["code;count;y", *(f"40{n % 3}0.10;4.{n:03};{n},25" for n in range(30))]
-    with pytest.raises(DataError, match="'count' .* for decimals or for thousands"):
-        lm.read_table(write("\n".join(lines)), "y")
+def test_coordinates_do_not_outvote_a_decimal_comma(write):
+    lines = ["lat;lon;count;y", *(f"48.{n:04}1;9.{n:04}1;4.{n:03};{n},25" for n in range(30))]
+    data = lm.read_table(write("\n".join(lines)), "y", drop=["lat", "lon"])
+    assert data.x[:, 0].tolist() == list(range(4000, 4030))
 
 
-@pytest.mark.parametrize(("own", "kept"), [("L{row}", 40), ("", 30), ("Kaikki", 30), ("C{run}", 30)])
+@pytest.mark.parametrize(
+    ("own", "kept"), [("L{row}", 40), ("", 30), ("Kaikki", 30), ("C{run}", 30), ("L{run}", 30)]
+)
 def test_rows_that_add_up_are_data_if_they_have_an_id_of_their_own(write, random, own, kept):
     lines = ["kind,key,amount"]
     for run, amounts in enumerate(random.integers(10, 500, (10, 3))):
@@ -84,6 +86,8 @@ def test_other_long_numbers_stay_numbers():
         "revenue": stamps,
         "date": 2024030500 + np.arange(24)[::-1],
         "time": stamps,
+        "timestamp": 2401250000 + 100 * np.arange(24),
+        "ts": np.linspace(8e8, 3e9, 24).astype(int),
     }
     data = lm.read_table(columns | {"y": np.arange(24) + 0.5}, "y", kinds={"time": "number"})
     assert {column.kind for column in data.schema.inputs} == {"number"}
@@ -120,7 +124,7 @@ def test_shuffled_times_of_one_day_are_sorted():
 @pytest.mark.parametrize("name", ["Time (s)", "time_ms", "Elapsed time [min]"])
 def test_the_name_of_a_time_may_have_a_unit(random, name):
     data = lm.read_sequences(steps(np.arange(9) / 4, name)[::-1], id="run")
-    assert_array_equal(data.x, np.tile(np.arange(9)[:, None] + 0.5, (6, 1, 1)))
+    assert_array_equal(data.x, np.tile(np.c_[np.arange(9) / 4, np.arange(9) + 0.5], (6, 1, 1)))
     durations = lm.read_sequences(steps(random.uniform(size=9), name), id="run")
     assert durations.schema.time is None and durations.x.shape == (6, 9, 2)
 
@@ -158,3 +162,37 @@ def test_one_file_casts_doubt_on_the_date_order_of_another(write, way):
         lm.workflows.predict(net, *[shown, open_][::way])
     assert len(lm.workflows.predict(net, shown, usual)) == len(lm.workflows.predict(net, open_, usual)) == 2
     assert len(set(lm.workflows.predict(net, shown, open_, date_order="mdy")["prediction"])) == 2
+
+
+def test_a_sample_s_id_does_not_end_the_split_by_time(random):
+    ids = [f"S{n:03}" if n % 8 == 0 else "" for n in range(ROWS)]
+    columns = {"date": pd.date_range("2024-03-04", periods=ROWS), "sample_id": ids}
+    train, test = lm.read_table(pd.DataFrame(columns).assign(y=random.normal(size=ROWS)), "y").split()
+    assert train.times.max() < test.times.min()
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_wide_rows_that_agree_by_chance_are_no_copies(random, dated):
+    frame = pd.get_dummies(random.integers(0, 60, 900), prefix="shop", dtype=int)
+    if dated:
+        frame["day"] = np.datetime64("2024-01-01") + random.integers(0, 300, 900)
+    assert lm.read_table(frame.assign(y=random.choice(["u", "v"], 900)), "y").kept_together() is None
+
+
+def test_a_long_pause_within_a_day_is_no_midnight():
+    times = ["00:20", *(f"{19 + n // 3}:{n % 3 * 2}0" for n in range(12))]
+    assert_array_equal(lm.read_sequences(steps(times), id="run").x[0, :, 0], np.arange(13) + 0.5)
+
+
+def test_a_unix_time_of_each_sequence_does_not_order_its_steps():
+    frame = steps(np.arange(9), "step").assign(started_at=1_709_510_400 + np.arange(54) // 9 * 9999)
+    data = lm.read_sequences(frame.sample(frac=1, random_state=0), id="run")
+    assert_array_equal(data.x[0, :, 0], np.arange(9) + 0.5)
+
+
+def test_a_unix_time_of_0_is_missing_and_one_row_reads_as_many():
+    stamps = 1_709_510_400 + 4000 * np.arange(30)
+    data = lm.read_table({"updated_at": np.where(np.arange(30) == 1, 0, stamps), "y": stamps % 7 + 0.5}, "y")
+    assert np.isnan(data.x[:, 0]).tolist() == [n == 1 for n in range(30)]
+    row = data.schema.row_reader()({"updated_at": int(stamps[5])})
+    assert_array_equal(np.float32(row), data.x[5])

@@ -19,7 +19,8 @@ TOTAL = re.compile(
 )
 _AVERAGE = re.compile(r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|m[eé]dia|gemiddelde")
 _COLUMNS, _LABELS, _CELLS = 24, 4, 30_000
-_FEWEST_ROWS = 8
+_FEWEST_ROWS, _MOST_JUDGED = 8, 50
+_DIGIT = re.compile(r"\d")
 _ROUNDING = 1e-3
 
 
@@ -97,16 +98,17 @@ def subtotals(columns: Sequence[Cells], known: frozenset[str], whole: bool) -> t
 def _are_own(cells: Cells, rows: Array, step: int) -> bool:
     """Whether these rows have ids, dates or labels of their own, as the payments of a ledger do.
 
-    A subtotal has a blank, or one word such as All, or what the rows that it sums up have.
+    A subtotal has a blank, a word such as All, its group's name or shorter code, or what its rows have.
     """
-    own, beside = (
-        [fold(text) for text in arrow.texts(cells.take(arrow.from_numpy(places)))]
-        for places in (rows, (rows - step).clip(0, len(cells) - 1))
-    )
-    new = [
-        text for text, other in zip(own, beside, strict=True) if text not in VALUE_GAPS and other not in text
-    ]
-    return 3 * len(new) > len(own) and len(set(new)) > 1
+    texts = [fold(text) for text in arrow.texts(cells.slice(0, int(rows[:_MOST_JUDGED].max()) + 2))]
+    judged = set(rows[:_MOST_JUDGED].tolist())
+    usual, new = {text for row, text in enumerate(texts) if row not in judged}, []
+    for row in judged:
+        own, beside = texts[row], texts[min(max(row - step, 0), len(texts) - 1)]
+        is_like = own in usual or _DIGIT.sub("0", own) == _DIGIT.sub("0", beside)
+        if is_like and own != beside and own not in VALUE_GAPS:
+            new.append(own)
+    return 3 * len(new) > len(judged) and len(set(new)) > 1
 
 
 def _figures(cells: Cells) -> Array:

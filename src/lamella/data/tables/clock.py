@@ -103,12 +103,17 @@ def find_clock(
     return found
 
 
+def is_stopwatch(name: str) -> bool:
+    """Whether a column is called `Time (s)` or the like. Such times may be what was measured, as in a race."""
+    return words(name) not in _NAMES and bool(_WITH_UNIT.fullmatch(words(name)))
+
+
 def _stopwatch(table: Table, free: list[int], owners: Array) -> int | None:
-    """A column such as `Time (s)`. That may be each step's duration too, so it must run one way in each sequence."""
+    """One that runs one way in each sequence, and so is not each step's duration."""
     order = np.argsort(owners, kind="stable")
     within = np.diff(owners[order]) == 0
     for index in free if within.sum() >= _FEWEST_STEPS else ():
-        if _WITH_UNIT.fullmatch(words(table.names[index])) and (values := _numbers(table, index)) is not None:
+        if is_stopwatch(table.names[index]) and (values := _numbers(table, index)) is not None:
             steps = np.diff(values[order])[within]
             if (steps > 0).all() or (steps < 0).all():
                 return index

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from lamella.data import arrow
 from lamella.data.arrow import Cells
-from lamella.data.cells import parse_number, words
+from lamella.data.cells import words
 from lamella.data.dates import (
     DAY,
     FIRST_YEAR,
@@ -27,7 +27,6 @@ from lamella.data.dates import (
     parse_serial,
     style_of,
     style_shown,
-    unix_seconds,
     year_comes_first,
 )
 from lamella.data.encoders.table import Column, DatePart
@@ -36,7 +35,8 @@ from lamella.data.notices import setting
 from lamella.data.options import DateOrder
 from lamella.data.source import Batch
 from lamella.data.store import Array, spans
-from lamella.data.tables.number import plain_numbers, without_gaps
+from lamella.data.tables import unix
+from lamella.data.tables.number import without_gaps
 from lamella.data.tables.reader import CORRECT, Reader
 from lamella.data.tables.table import Table
 from lamella.errors import DataError, Remedy
@@ -56,16 +56,6 @@ def iso_dates(cells: Cells, gaps: frozenset[str]) -> Cells | None:
     cells = without_gaps(cells, gaps)
     casts = (arrow.cast_if_all(cells, pa.timestamp("us", zone)) for zone in (None, "UTC"))
     return next((times for times in casts if times is not None), None)
-
-
-def unix_dates(cells: Cells, gaps: frozenset[str]) -> Cells | None:
-    """Numbers as timestamps, if they are all Unix times."""
-    is_numeric = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
-    numbers = cells if is_numeric else plain_numbers(cells, ".", gaps) if cells.type == arrow.TEXT else None
-    if numbers is None or (seconds := unix_seconds(arrow.floats(numbers))) is None:
-        return None
-    counts = np.round(np.nan_to_num(seconds) * 1e6).astype(np.int64)
-    return arrow.from_numpy(counts, seconds == seconds).view(pa.timestamp("us"))
 
 
 class Dates(Reader):
@@ -90,8 +80,6 @@ class Dates(Reader):
     def prepare(self, cells: Cells, delimiter: str | None) -> Cells:
         """Timestamps; or with zones, a struct of the timestamps in UTC and the seconds that they are ahead by."""
         times, text = cells, None
-        if self._style.wide and (counted := unix_dates(cells, self.table.gaps.values)) is not None:
-            return counted
         if cells.type == arrow.TEXT:
             text = without_gaps(cells, self.table.gaps.own) if self.table.gaps.own else cells
             if (times := iso_dates(text, self.table.gaps.values)) is None:
@@ -143,6 +131,8 @@ class Dates(Reader):
         if pa.types.is_struct(cells.type):
             ahead = arrow.view(cells.field("ahead"), np.int32)
             return arrow.floats(cells.field("utc")) + ahead, ahead
+        if (seconds := self._unix_seconds(batch, cells)) is not None:
+            return seconds, None
         if not self._styled:
             self._learn_style(cells)
         if self.order is None:
@@ -155,16 +145,23 @@ class Dates(Reader):
             return moments.real.copy(), moments.imag.astype(np.int32)
         zones: dict[str, float] = {}
 
-        # Among Unix times, the cell to name is the one that is none.
-        gaps, first = self.table.gaps.values, cells.drop_null().slice(0, 1)
-        numbered = _unix_time if self._style.wide and unix_dates(first, gaps) is not None else self._serial
-
         def parse(text: str) -> float | None:
-            seconds, zones[text] = parse_moment(text, self._style) or (numbered(text), 0)
+            seconds, zones[text] = parse_moment(text, self._style) or (self._serial(text), 0)
             return seconds
 
         spellings, values, rows = self._parsed(batch, parse, "which is not a date")
         return values[rows], np.array([zones.get(text, 0) for text in spellings], np.int32)[rows]
+
+    def _unix_seconds(self, batch: Batch, cells: Cells) -> Array | None:
+        gaps = self.table.gaps.values
+        if not self._style.wide or unix.seconds_of(cells.drop_null().slice(0, 3), gaps) is None:
+            return None
+        if self._learning and unix.spell_hours(self.table.sample.columns[self.index]):
+            return None
+        if (seconds := unix.seconds_of(cells, gaps)) is not None:
+            return seconds
+        _, values, rows = self._parsed(batch, unix.parse, "which is not a date")
+        return np.asarray(values[rows])
 
     def _learn_style(self, cells: Cells) -> None:
         spellings = arrow.distinct(self.table.sample.columns[self.index])[0]
@@ -302,11 +299,6 @@ def _half_parser(style: Style) -> Callable[[str], complex | None]:
         return complex(*moment) if (moment := parse_moment(text, style)) else None
 
     return lru_cache(maxsize=1 << 17)(parse)
-
-
-def _unix_time(text: str) -> float | None:
-    seconds = unix_seconds(np.array([parse_number(text, ".")], float))
-    return None if seconds is None else float(seconds[0])
 
 
 def _offsets(cells: Cells) -> Array:

@@ -13,8 +13,8 @@ from lamella.data.dates import are_names, is_date, is_pair, parse_serial, period
 from lamella.data.durations import are_durations
 from lamella.data.encoders.table import Column, Kind
 from lamella.data.notices import quoted, setting
-from lamella.data.tables import ids
-from lamella.data.tables.date import iso_dates, unix_dates
+from lamella.data.tables import ids, unix
+from lamella.data.tables.date import iso_dates
 from lamella.data.tables.number import plain_numbers
 from lamella.data.tables.reader import gap_advice
 from lamella.data.tables.table import Table, tallied
@@ -40,7 +40,9 @@ def judge(table: Table, indices: Sequence[int], runs: bool = False) -> dict[int,
 
     runs: the rows are steps of sequences, so that even a shop's or a product's id may say whose they are.
     """
-    evident = {index: _evident_kind(table, index) for index in indices}
+    evident: dict[int, Kind | None] = {
+        index: "date" if _is_unix_time(table, index) else _evident_kind(table, index) for index in indices
+    }
     tallies = survey(table, [index for index, kind in evident.items() if kind is None])
     return {
         index: Column(table.names[index], kind) if kind else _judged(table, index, tallies[index], runs)
@@ -66,8 +68,6 @@ def _evident_kind(table: Table, index: int) -> Kind | None:
     if len(values := values[values == values]) < _FEWEST_VALUES:
         return None
     if pa.types.is_timestamp(typed.type):
-        return "date"
-    if _is_unix_time(table, index):
         return "date"
     if _DATE_NAME.search(words(name)) or all(map(is_pair, arrow.texts(cells.slice(0, 4).drop_null()))):
         return None
@@ -128,7 +128,7 @@ def value_kind(table: Table, index: int, tally: Counter[str]) -> Kind:
         return "date"
     if strays and are_durations(values):
         return "number"
-    if (_DATE_NAME.search(words(name)) and _serial_dates(values)) or _is_unix_time(table, index):
+    if _DATE_NAME.search(words(name)) and _serial_dates(values):
         return "date"
     if strays and len(values) <= _MOST_RANKS and are_truths(map(fold, values)):
         return "category"
@@ -174,7 +174,7 @@ def _thinned(values: dict[str, int]) -> dict[str, int]:
 def _is_unix_time(table: Table, index: int) -> bool:
     name = words(table.names[index])
     is_named = _DATE_NAME.search(name) or _MOMENT_NAME.fullmatch(name)
-    return bool(is_named) and unix_dates(table.sample.columns[index], table.gaps.values) is not None
+    return bool(is_named) and unix.are_times(table.sample.columns[index], table.gaps.values)
 
 
 def _serial_dates(values: Iterable[str]) -> bool:

@@ -28,6 +28,8 @@ _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 class Ids(Reader):
     """Hashes of the folded text, since a million distinct ids would outweigh the table. A missing value is 0."""
 
+    is_filled_down = False
+
     def prepare(self, cells: Cells, delimiter: str | None) -> Cells:
         if cells.type == _HASHED:
             return cells
@@ -64,7 +66,7 @@ class Ids(Reader):
         # Ids that are missing at random leave stretches of far less even lengths.
         is_even = sizes.var() < 0.4 * sizes.mean() * (sizes.mean() - 1)
         if is_even or self.table.reading.group is not None or not self.table.learning:
-            hashes[:] = np.repeat(hashes[starts], sizes)
+            hashes[:], self.is_filled_down = np.repeat(hashes[starts], sizes), True
             said = f"Each {self.name!r} is written once, so the blanks below it are taken to belong to it."
             self.table.notices.say("filled down", said, self.name)
 

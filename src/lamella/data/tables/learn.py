@@ -196,6 +196,7 @@ class _Learning:
                 keyed.pop(index, None)
             self.columns[index] = column
         self.codes = {index: reader.codes() for index, reader in keyed.items()}
+        self.filled_down = [index for index, reader in keyed.items() if reader.is_filled_down]
         self.group = roles.group if roles.group is not None else groups.group_among(table, self.codes)
         if self.target:
             finished, self.targets = self.target.finish()
@@ -216,7 +217,8 @@ class _Learning:
         if roles.time is not None or roles.undated or roles.group is not None or roles.task == "autoencode":
             return
         # The latest rows bring known and new values of an input as later ones will.
-        if codes is None or codes.max() > 0.99 * len(codes) or not self.columns[self.group or 0].reason:
+        is_loose = codes is None or codes.max() > 0.99 * len(codes) or self.group in self.filled_down
+        if is_loose or not self.columns[self.group or 0].reason:
             self.clock = next((r for r in self.readers.values() if isinstance(r, Dates) and r.is_log()), None)
             self.times = as_datetimes(self.clock.instants(), self.table.scratch) if self.clock else None
 

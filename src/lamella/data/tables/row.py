@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 
 from lamella.data.cells import TRUTH, cell_text, is_currency
-from lamella.data.dates import date_features, needs_order, parse_moment, style_of
+from lamella.data.dates import date_features, needs_order, parse_moment, style_of, unix_unit
 from lamella.data.encoders.table import Column
 
 _Cell = Callable[[object], Sequence[float] | None]
@@ -49,6 +49,8 @@ def _reader(column: Column, edition: int) -> _Cell:
         return None if code is None else (code,)
 
     def day(value: object) -> Sequence[float] | None:
+        if style.wide and isinstance(value, int | float) and (unit := unix_unit(value, value)):
+            return date_features(round(value / unit * 1e6) / 1e6, column.parts, offset)
         text = str(value) if isinstance(value, str | date) else ""
         if needs_order(text, style.wide) or (moment := parse_moment(text, style)) is None:
             return None

@@ -114,7 +114,10 @@ def _midnights_passed(clocks: Array, rows: Array, within: Array) -> Array | None
         return None
     starts, ways = np.flatnonzero(np.append(True, ~within)), np.append(0, np.sign(steps + passed))
     lengths = np.diff(starts, append=len(rows))
-    in_order = np.abs(np.add.reduceat(ways, starts)) >= 0.8 * np.add.reduceat(np.abs(ways), starts)
+    onward, as_written, moves = (
+        np.abs(np.add.reduceat(own, starts)) for own in (ways, np.append(0, np.sign(steps)), np.abs(ways))
+    )
+    in_order = (onward >= 0.8 * moves) & (onward > as_written)
     days, found = np.cumsum(np.append(0, passed) * in_order.repeat(lengths)), np.empty(len(rows), np.int64)
     found[rows] = days - np.minimum.reduceat(days, starts).repeat(lengths)
     return np.asarray(found * day)

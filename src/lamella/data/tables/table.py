@@ -183,8 +183,8 @@ class Table:
         return Batch.joined(found) if len(found) > 1 else found[0]
 
     @cached_property
-    def decimal(self) -> DecimalMark | None:
-        """The decimal mark that most of the sample's columns show. One of codes, as 4000.10, may differ."""
+    def decimals(self) -> set[DecimalMark]:
+        """The decimal marks that the sample's columns of numbers show."""
 
         def telling(cells: arrow.Cells) -> list[str]:
             if cells.type != arrow.TEXT or not arrow.holds(cells, b".,"):
@@ -195,9 +195,7 @@ class Table:
             return arrow.texts(cells.filter(pc.invert(pc.match_substring_regex(cells, EITHER_MARK))))
 
         shown = (decimal_shown(telling(cells)) for cells in self.sample.columns)
-        marks = list(islice(filter(None, shown), _MOST_VOTES))
-        lead = marks.count(",") - marks.count(".")
-        return "," if lead > 0 else "." if lead else None
+        return set(islice(filter(None, shown), _MOST_VOTES))
 
     def index(self, key: ColumnKey) -> int:
         """The position of a column that the user named or numbered."""
