@@ -8,6 +8,7 @@ from typing import Any
 from lamella import zoo
 from lamella.data.dataset import Dataset
 from lamella.defaults import clips, texts
+from lamella.defaults.directions import directions
 from lamella.defaults.profile import Profile
 from lamella.defaults.series import forecaster
 from lamella.defaults.sparse import for_sparse, is_sparse_matrix
@@ -27,6 +28,7 @@ from lamella.nn.layers import (
     LastStep,
     Layer,
     MaxPool2D,
+    Output,
 )
 from lamella.nn.preprocessing import Standardize
 from lamella.nn.schedules import OneCycle
@@ -34,6 +36,7 @@ from lamella.nn.spec import Fit, NetworkSpec
 from lamella.nn.updaters import Adam, ClipNorm
 
 _PLENTY_OF_ROWS = 1_000_000  # More rows take fewer epochs, and so about as many steps.
+_WIDEST_CODE = 64
 _AUGMENT = Augment(shift=0.1, rotation=10, zoom=0.1)  # No mirror: it can turn one class into another.
 _MADE_FOR = {"lenet": "images", "vgg": "images", "resnet": "images", "lstm": "sequences"}
 _MADE_FOR |= dict.fromkeys(zoo.FOR_TEXT, "text")
@@ -48,7 +51,7 @@ def recipe(
     fine_tune: bool = False,
     several_labels: bool = False,
 ) -> Spec:
-    """The spec of the default network for a data set, which is chosen by its size and kinds alone.
+    """The spec of the default network for a data set, which is chosen mainly by its size and kinds.
 
     Args:
         data: The examples, with their targets.
@@ -75,6 +78,8 @@ def recipe(
         raise SpecError('fine_tune trains a pretrained network. Name one, as backbone="mobilenet".')
     if profile.past_target is not None:
         return _seeded(forecaster(data, profile), seed)
+    if profile.task == "autoencode":
+        return _seeded(_autoencoder(data, profile), seed)
     recipes = {
         "table": _text if profile.tokens else for_table,
         "images": _images,
@@ -82,8 +87,7 @@ def recipe(
         "sequences": _sequences,
         "series": _sequences,
     }
-    plan = (_autoencoder if profile.task == "autoencode" else recipes[profile.kind])(profile)
-    return _seeded(_measured(plan, profile), seed)
+    return _seeded(_measured(recipes[profile.kind](profile), profile), seed)
 
 
 def named(
@@ -190,14 +194,34 @@ def _sequences(data: Profile) -> Plan:
     return replace(_validated(_network(layers, 0.01, fit, clip=ClipNorm(1)), data), members=2)
 
 
-def _autoencoder(data: Profile) -> Plan:
-    size = math.prod(data.shape)
-    code = min(max(round(math.sqrt(size)), 1), 32)
-    layers = list(zoo.autoencoder((64, 32) if size <= 32 else (256, 64), code).blueprint.spec.layers)
-    if data.kind in ("sequences", "series", "clips"):
+def _autoencoder(data: Dataset, profile: Profile) -> Plan:
+    size = math.prod(profile.shape)
+    code, hidden = min(max(round(math.sqrt(size)), 1), 32), (64, 32) if size <= 32 else (256, 64)
+    if profile.kind == "table" and not profile.pixels:
+        fit = _fit(profile, steps=4 * _steps(profile), least_epochs=5)
+        return Plan(_network(_table_autoencoder(data, code, hidden), 0.004, fit))
+    layers = list(zoo.autoencoder(hidden, code).blueprint.spec.layers)
+    if profile.kind in ("sequences", "series", "clips"):
         layers.insert(0, Flatten())
-    fit = _fit(data, steps=2 * _steps(data), least_epochs=5)
-    return Plan(_network(layers, 0.004, fit, preprocess=None if data.pixels else Standardize()))
+    fit = _fit(profile, steps=2 * _steps(profile), least_epochs=5)
+    return Plan(_network(layers, 0.004, fit, preprocess=None if profile.pixels else Standardize()))
+
+
+def _table_autoencoder(data: Dataset, least_code: int, hidden: tuple[int, int]) -> list[Layer]:
+    """What finds no room in the code is an error in every ordinary row, and drowns that of a fault."""
+    needed, inputs = directions(data)
+    code = min(max(needed, least_code), _WIDEST_CODE)
+    outer, inner = hidden if code < hidden[1] else (256, 2 * code)
+    return [
+        # Having to fill in a value from the others keeps a roomy code from copying faults.
+        *([Dropout(0.02)] if needed < inputs else []),
+        Dense(outer, "tanh"),  # It levels off, so outlying values are not copied either.
+        Dense(inner, "mish"),  # Smooth units fit ordinary rows more closely than ReLUs do.
+        Dense(code, "identity", name="code"),
+        Dense(inner, "mish"),
+        Dense(outer, "mish"),
+        Output(loss="mse"),
+    ]
 
 
 def _steps(data: Profile) -> float:
