@@ -13,15 +13,26 @@ from lamella.nn.record import Blueprint, InputPort
 
 
 def as_frame(x: Any, port: InputPort | None) -> Any:
-    """A lazy frame's rows, or a pandas Series that is one row by its index, as a frame with words for names."""
+    """A lazy frame's rows, and a frame with words for names. Rows that name their values go by those names."""
     if hasattr(x, "collect_schema") and hasattr(x, "collect"):
         return x.collect()
     if hasattr(x, "iloc") and x.ndim == 2 and _has_odd_names(x):
         return x.set_axis(list(map(str, x.columns)), axis=1)
-    if port is None or not hasattr(x, "iloc") or x.ndim != 1:
+    rows = x if isinstance(x, list | tuple) and not _names_of_row(x) else [x]
+    if port is None or not rows or not _names_of_row(rows[0]):
         return x
     names = [feature.column for feature in port.features] or port.columns
-    return x.to_frame().T.infer_objects() if names and set(names) <= set(x.index) else x
+    if not (names and all({*names} <= {*_names_of_row(row)} for row in rows)):
+        return x
+    if hasattr(x, "iloc"):
+        return x.to_frame().T.infer_objects()
+    named = [dict(zip(_names_of_row(row), row, strict=True)) for row in rows]
+    return named if port.features else [[row[name] for name in names] for row in named]
+
+
+def _names_of_row(x: Any) -> Sequence[Any]:
+    """Those of a pandas Series or a named tuple."""
+    return x.index.tolist() if hasattr(x, "iloc") and x.ndim == 1 else getattr(x, "_fields", ())
 
 
 def _has_odd_names(frame: Any) -> bool:
