@@ -36,7 +36,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}(?:$|T)")
 _SPAN = re.compile(r"[-\d]{10}/\d{4}-\d\d-\d\d")
 _PLAIN = re.compile(r"(\d+[-/.]\d+[-/.]\d+) (\d\d?):([0-5]\d)(?::([0-5]\d))?")
 _CLOCK = re.compile(
-    r"(?:^|,? (?:at )?|(?<=\d)t|(?<=/\d{4}):)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
+    r"(?:^|,? (?:at )?|(?<=\d)t|(?<=[/a-z]\d{4}):)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
 )
 _ZONE = re.compile(  # An offset, or else an abbreviation, and whatever names the place after it.
@@ -49,6 +49,8 @@ _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_LAST = re.compile(r"(\d\d:\d\d:\d\d(?: [a-z]{3,4}| [-+]\d{4})?) (\d{4})$")
 _WORD = r"[^\W\d_]+"
 _FIELDS = re.compile(rf"(\d+|{_WORD})(?:st|nd|rd|th)?[-/., ]+(\d+|{_WORD})(?:(?:st|nd|rd|th)?[-/., ]+(\d+))?")
+_UNSPACED = re.compile(r"^(\d\d)([a-z]{3})(\d{4}|\d\d)$")  # As Stata and SAS write them.
+_FISCAL = re.compile(r"fy ?'?(?=\d\d)|(?<=^\d{4}) \[yr\d{4}\]$")
 _NOT_A_DATE = re.compile(r"\d+[., ]+\d+|\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[, ]+\d+[, ]+\d+")
 _FILLER = re.compile(  # A weekday, an ordinal's ending, and small words between the fields or after them.
     rf"^{_WORD}(?:-feira)?\.?,? (?:den |le )?(?=\d\d?\S* \D+\d{{4}})|(?<=\d)(?:er|º|°)(?= )| (?:del?|of)(?= )|d['’]"
@@ -65,6 +67,7 @@ _PERIODS = [
         r"(?P<quarter>[1-4])\.? ?(?:q|t|quartal)[-/ ]?(?P<year>\d\d|\d{4})",
     )
 ]
+_FISCAL_PERIOD = re.compile(rf"(?P<year>\d{{4}}|\d\d)(?:[-/]\d\d|[-/ ]?{_QUARTER})?")
 _PAIRS = [  # What the second number counts, only the column can show.
     re.compile(rf"{_YEAR}[-/._]?(?P<n>\d\d?)"),
     re.compile(rf"(?P<n>\d\d?)[-/.]{_YEAR}"),
@@ -167,7 +170,8 @@ def _midnight(text: str, style: Style) -> float | None:
 
 
 def _unfilled(text: str) -> str:
-    return re.sub(r"[年月년월] ?", "-", _FILLER.sub("", text)).replace("i\u0307", "i")  # From a Turkish İ.
+    text = _UNSPACED.sub(r"\1-\2-\3", _FILLER.sub("", text))
+    return re.sub(r"[年月년월] ?", "-", text).replace("i\u0307", "i")  # From a Turkish İ.
 
 
 def _day(text: str, style: Style) -> date | None:
@@ -198,6 +202,10 @@ def _year(digits: str, style: Style) -> int:
 def _period(text: str, style: Style) -> date | None:
     """The first day of a year, a half year, a quarter, a month or an ISO week."""
     patterns = _PERIODS + _PAIRS if style.period else _PERIODS
+    if (
+        plain := _FISCAL.sub("", text)
+    ) != text:  # Nothing says when such a year begins, so it goes by its name.
+        text, patterns = plain, [*_PERIODS, _FISCAL_PERIOD]
     if not (match := next(filter(None, (pattern.fullmatch(text) for pattern in patterns)), None)):
         return None
     year, n = _year(match["year"], style), {k: int(v) for k, v in match.groupdict().items() if v}
@@ -293,7 +301,7 @@ def is_pair(text: str) -> bool:
 
 def are_names(values: Collection[str]) -> bool:
     """Whether these only happen to read as periods, as `Q123` and `Q245` do, or `Pro 13` and `Pro 14` in Czech."""
-    if any(re.search(r"\d{4}|:|\d\D+\d+\D+\d|\d\W+[^\W\d]", text) or is_date(text) for text in values):
+    if any(re.search(r"(?i)fy|\d{4}|:|\d\D+\d+\D+\d|\d\W+[^\W\d]", text) or is_date(text) for text in values):
         return False
     days = np.unique([seconds // DAY for text in values if (seconds := parse_date(text, "dmy")) is not None])
     return len(days) < 3 or bool(np.median(np.diff(days)) > 184)

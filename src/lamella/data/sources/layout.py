@@ -59,7 +59,9 @@ def lay_out(
         width -= 1  # Every line ends in a delimiter.
     names = rows[start][:width] if header else [""] * width
     known = expected.values | set(map(fold, reading.missing))
-    units = header and start + 1 < len(rows) and holds_units(rows[start + 1], rows[start + 2 :], known)
+    units = _further_headings(rows[start + 1 :], known) if header else 0
+    if units == 2 and filled(rows[start + 2]) == rows[start + 2][:1]:  # There pandas names its index.
+        names = [rows[start + 2][0], *names[1:]]
     first_line, cells = head[start + units]
     if header:
         first_line += 1 + (len(_LINE_END.findall("".join(cells))) if delimiter else 0)
@@ -70,13 +72,21 @@ def lay_out(
     if start:
         title = quoted([" ".join(filled(rows[0]))])
         notices.say("title", f"Skipped {counted(start, unit)} above the table, starting with {title}.")
-    if units:
-        second = quoted(filled(rows[start + 1]), 3)
-        notices.say("units", f"Skipped {unit} {head[start + 1][0]} ({second}), a second heading.")
+    for (line, cells), which in zip(head[start + 1 :], ("second", "third")[:units], strict=False):
+        notices.say("units", f"Skipped {unit} {line} ({quoted(filled(cells), 3)}), a {which} heading.")
     body = Body(
         name, delimiter, first_line, width, max(width, usual), repeated, known, expected.use.edition > 1, []
     )
     return Heading(name, names, header, delimiter), body, notices
+
+
+def _further_headings(rows: list[list[str]], known: frozenset[str]) -> int:
+    """How many of the rows below a header belong to it. Qualtrics writes each question, and then its id."""
+    if len(rows) > 2 and all(cell.startswith('{"ImportId"') for cell in rows[1]):
+        return 2
+    return next(
+        at for at in range(3) if at in (2, len(rows)) or not holds_units(rows[at], rows[at + 1 :], known)
+    )
 
 
 def usual_width(rows: list[list[str]]) -> int:
