@@ -20,6 +20,7 @@ class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     closed: the steps of a week that have none, as ranges. The week begins on Thursday, as 1970 did.
     fills: a row that is absent is taken for a row of gaps.
     strict: every series in training kept to it, so new ones have to.
+    zeros: an absent row has a target of 0, and every series goes on to the latest time of any.
     """
 
     seconds: Annotated[float, msgspec.Meta(ge=1e-6)] = 1.0
@@ -27,6 +28,7 @@ class Pace(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     closed: tuple[tuple[int, int], ...] = ()
     fills: bool = True
     strict: bool = False
+    zeros: bool = False
 
     def __post_init__(self) -> None:
         edges, steps = [edge for closed in self.closed for edge in closed], round(604_800 / self.seconds)

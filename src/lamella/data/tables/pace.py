@@ -65,10 +65,13 @@ def elapsed_between(times: Array, instants: Array) -> Array:
     return np.where(shown > 0, np.minimum(shown, passed), passed)
 
 
-def learn_pace(times: Array, elapsed: Array, within: Array) -> Pace | None:
-    """The pace that explains the most intervals, if rows keep to one. within: (rows - 1,) those inside a series."""
-    best, most = None, 1 / 3
-    for pace in _candidates(times, elapsed[within], within) if within.any() else ():
+def learn_pace(times: Array, elapsed: Array, within: Array, sparse: bool = False) -> Pace | None:
+    """The pace that explains the most intervals, if rows keep to one.
+
+    within: (rows - 1,) those inside a series. sparse: most rows may be absent.
+    """
+    best, most = None, 0.02 if sparse else 1 / 3
+    for pace in _candidates(times, elapsed[within], within, sparse) if within.any() else ():
         steps = Calendar(pace).steps(times, elapsed)[within]
         even = np.abs(steps - np.maximum(np.round(steps), 1)) < 0.2
         if even.mean() >= 0.9 and (share := float(np.mean(even & (steps < 1.5)))) > most:
@@ -76,16 +79,18 @@ def learn_pace(times: Array, elapsed: Array, within: Array) -> Pace | None:
     return best
 
 
-def _candidates(times: Array, intervals: Array, within: Array) -> Iterator[Pace]:
+def _candidates(times: Array, intervals: Array, within: Array, sparse: bool) -> Iterator[Pace]:
     """The likeliest first."""
     sizes, counts = np.unique(intervals, return_counts=True)
     usual = float(sizes[counts.argmax()] if counts.max() > 0.2 * len(intervals) else np.median(intervals))
+    if sparse:
+        usual = float(sizes[counts >= 0.25 * counts.max()][0])
     if usual >= 27 * DAY and ((sizes % usual).any() or _day_of_month(times)):
         yield Pace(months=round(usual / _MONTH))
     if usual > 0.5 * DAY and abs(usual / DAY - round(usual / DAY)) < 0.1:  # Whatever the time of day.
         usual = float(round(usual / DAY) * DAY)
     for seconds in (usual, DAY) if DAY < usual < _WEEK else (usual,):
-        yield Pace(seconds=seconds, closed=_closed(times, seconds, within))
+        yield Pace(seconds=seconds, closed=_closed(times, seconds, within, 1e-4 if sparse else 0.05))
 
 
 def _slots(times: Array, seconds: float) -> Array:
@@ -93,8 +98,11 @@ def _slots(times: Array, seconds: float) -> Array:
     return np.floor(seconds_of(times) / seconds + early).astype(np.int64)
 
 
-def _closed(times: Array, seconds: float, within: Array) -> tuple[tuple[int, int], ...]:
-    """The steps of the week that the series pass again and again, and seldom or never have a row at."""
+def _closed(times: Array, seconds: float, within: Array, doubt: float) -> tuple[tuple[int, int], ...]:
+    """The steps of the week that the series pass again and again, and seldom or never have a row at.
+
+    doubt: how likely chance alone may be to explain one.
+    """
     if seconds < 1 or DAY % seconds:
         return ()
     slots, day = _slots(times, seconds), int(DAY // seconds)
@@ -110,7 +118,7 @@ def _closed(times: Array, seconds: float, within: Array) -> tuple[tuple[int, int
         chance = (1 - seen[~rare].sum() / passed[~rare].sum()).clip(
             0
         ) ** passed  # Of being absent every time.
-        closed |= np.resize(rare & (passed >= 2) & (chance * size < 0.05), 7 * day)
+        closed |= np.resize(rare & (passed >= 2) & (chance * size < doubt), 7 * day)
     if not seen.reshape(7, day)[_WEEKEND].any() and passed.reshape(7, day)[_WEEKEND].all():  # Once is enough.
         closed.reshape(7, day)[_WEEKEND] = True
     edges = np.flatnonzero(np.diff(closed, prepend=False, append=False)).tolist()

@@ -14,8 +14,19 @@ from lamella.data.tables.encode import match_columns
 from lamella.data.tables.pace import Calendar, elapsed_between, learn_pace
 from lamella.data.tables.runs import Runs
 from lamella.data.tables.table import Table
+from lamella.data.tables.zeros import pace_with_zeros, steps_to_the_end
 from lamella.errors import DataError
 from lamella.labels import counted
+
+_MOST_ZEROS = 1000  # In a row. Unlike missing values, they are learned from.
+_AS_ZEROS = (
+    "a count of 0, since no row of training had 0 in {!r}. For a count that is unknown, add a row that leaves it "
+    "empty."
+)
+_LACKS_ZEROS = (
+    "{!r} is never 0, and some times have no row. If those are its zeros, the forecasts are too high: add their "
+    "rows, with what is known of them."
+)
 
 
 class Timeline(NamedTuple):
@@ -55,8 +66,8 @@ class Timeline(NamedTuple):
         return spans
 
 
-def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder) -> Timeline:
-    """Of rows that are sorted. In training, the pace is learned from them."""
+def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder, targets: Array) -> Timeline:
+    """Of rows that are sorted. In training, the pace is learned from them and their `targets`."""
     instants = clocks = runs.steps if runs.times is None else runs.times[runs.order]
     if runs.clocks is not None and runs.clocks is not runs.times:
         clocks = runs.clocks[runs.order]
@@ -72,7 +83,11 @@ def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder) -> 
     pace, absent, paced = steps.pace, np.zeros(len(clocks), bool), np.zeros(len(runs.names), bool)
     elapsed = elapsed_between(clocks, instants) if clocks.dtype.kind == "M" else np.diff(clocks)
     if table.learning and clocks.dtype.kind == "M":
-        pace = learn_pace(clocks, elapsed, within)
+        pace = pace_with_zeros(targets, clocks, elapsed, within)
+        if pace and steps.ahead:  # What is known ahead would be missing just where the target is 0.
+            table.notices.say("zeros", _LACKS_ZEROS.format(schema.target))
+            pace = None
+        pace = pace or learn_pace(clocks, elapsed, within)
     if pace is None:
         _notice_skips(
             table, int((elapsed[within] > 1.5 * _usual(elapsed[within])).sum()) if within.any() else 0
@@ -80,18 +95,20 @@ def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder) -> 
         return Timeline(runs, instants, clocks, absent, None, paced)
     moves = np.where(within, np.round(Calendar(pace).steps(clocks, elapsed)), 0).astype(np.int64)
     # A series with a pace of its own, such as a weekly one among daily ones, is left as it is.
-    paced = (np.bincount(runs.owners[1:], moves == 1, len(paced)) > 0) | (runs.lengths < 4)
+    paced = (np.bincount(runs.owners[1:], moves == 1, len(paced)) > 0) | (runs.lengths < 4) | pace.zeros
     pace = _checked(table, pace, runs, clocks, moves, paced)
     lacking = np.append(np.maximum(moves - 1, 0), 0) * paced[runs.owners]
-    if table.learning and _windows_without(lacking, steps.horizon) < 0.1 * (len(clocks) - steps.horizon):
+    if pace.zeros:
+        lasts = runs.starts + runs.lengths - 1
+        lacking[lasts] = steps_to_the_end(pace, clocks[lasts])
+    elif table.learning and _windows_without(lacking, steps.horizon) < 0.1 * (len(clocks) - steps.horizon):
         pace = replace(pace, fills=False)
     line = Timeline(runs, instants, clocks, absent, pace, paced)
     if not (pace.fills and lacking.any()):
         _notice_skips(table, int(np.count_nonzero(lacking)))
         return line
-    table.notices.say(
-        "absent", f"Took {counted(int(lacking.sum()), 'absent time')} for rows of missing values."
-    )
+    meaning = _AS_ZEROS.format(schema.target) if pace.zeros else "rows of missing values."
+    table.notices.say("absent", f"Took {counted(int(lacking.sum()), 'absent time')} for {meaning}")
     return _filled(line, Calendar(pace), lacking, steps)
 
 
@@ -149,7 +166,8 @@ def _windows_without(lacking: Array, horizon: int) -> int:
 
 def _filled(line: Timeline, calendar: Calendar, lacking: Array, steps: Windows) -> Timeline:
     """lacking: (rows,) how many are absent after each. Of a long break, only those that a window reaches are added."""
-    runs, added = line.runs, np.minimum(lacking, steps.horizon + steps.window)
+    runs, reach = line.runs, steps.horizon + steps.window
+    added = np.minimum(lacking, max(reach, _MOST_ZEROS) if calendar.pace.zeros else reach)
     before = np.repeat(np.arange(len(added)), added + 1)
     ahead = np.arange(len(before)) - np.repeat(np.cumsum(added + 1) - added - 1, added + 1)
     ahead += np.where(ahead > steps.horizon, (lacking - added)[before], 0)

@@ -33,8 +33,9 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     matrix = scan.matrix()
     runs = _without_copies(table, find_runs(scan, steps.id), matrix)
     runs = _up_to_last_target(scan, runs, matrix, bool(steps.ahead))
-    line = timeline(table, runs, steps, schema)
-    runs, values = line.runs, np.where(line.absent, np.nan, scan.targets.y[line.runs.order])
+    line = timeline(table, runs, steps, schema, scan.targets.y)
+    unwritten = 0.0 if line.pace and line.pace.zeros else np.nan
+    runs, values = line.runs, np.where(line.absent, unwritten, scan.targets.y[line.runs.order])
     ends = np.maximum.reduceat((runs.steps + 1) * ~np.isnan(values), runs.starts)
     steps = msgspec.structs.replace(steps, pace=line.pace)
     steps = _learned(table, steps, values, runs, ends) if table.learning else steps
@@ -62,11 +63,17 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
                 "no target",
                 f"Skipped {counted(len(starts) - len(first), 'window')} with a missing value in the target.",
             )
+        if lost := runs.names[np.setdiff1d(runs.owners[starts - 1], runs.owners[first - 1])].tolist():
+            table.notices.say(
+                "lost series",
+                f"Nothing is learned from {quoted(lost)}, or scored there: every forecast would reach an absent row "
+                "or a missing target. Where there was nothing to count, as on a closed day, add a row with 0.",
+            )
         y = _cut(values, first, steps.horizon) if steps.horizon > 1 else values[first]
         spans = line.for_splits()[first[:, None] + [0, steps.horizon - 1]]
     rows = table.scratch.take(matrix, runs.order)
     _blank(rows, schema, line)
-    _carry_forward(rows, schema, runs, ~np.isnan(values))
+    _carry_forward(rows, schema, runs, values)
     if steps.ahead:
         rows = with_ahead(rows, schema, steps.ahead, runs, steps.horizon)
     # Windows that would be too many to copy are cut a buffer at a time, as a stream's are.
@@ -155,10 +162,11 @@ def _blank(rows: Array, schema: TableEncoder, line: Timeline) -> None:
     rows[line.absent] = np.stack(features, axis=1)
 
 
-def _carry_forward(rows: Array, schema: TableEncoder, runs: Runs, known: Array) -> None:
+def _carry_forward(rows: Array, schema: TableEncoder, runs: Runs, values: Array) -> None:
     """Fill the target's past with its latest value. The mean of training may be far from today's level."""
     past = rows[:, [feature.name for feature in schema.features].index(str(schema.target))]
-    stays = known | (runs.steps == 0)
+    past[np.isnan(past) & (values == 0)] = 0  # Those of absent rows.
+    stays = ~np.isnan(values) | (runs.steps == 0)
     past[:] = past[np.maximum.accumulate(np.arange(len(past)) * stays)]
 
 
