@@ -126,6 +126,8 @@ CASES = [
          lambda r: r.reads(ending(MIXED % 4, 4))),
     Case("If it means a missing value", table(c=["EU", "NA", "APAC"] * 20), TABLE,
          lambda r: r.reads([1, np.nan, 0] * 20)),
+    Case("If that stands for no answer", table(label=ending(A, -99, -99, -99)), TABLE,
+         lambda r: r.examples == ROWS - 3),
     Case("neither true nor false", table(c=["yes", "no", "maybe"] * 20), f"{TABLE} --kind c=boolean",
          lambda r: r.reads([2, 1, 0] * 20)),
     Case("To use it", table(c=ROW), TABLE, lambda r: r.reads(ROW)),

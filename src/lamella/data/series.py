@@ -1,5 +1,6 @@
 """A table as series to forecast."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -8,9 +9,10 @@ from typing import Any
 import msgspec
 
 from lamella.data.dataset import Dataset, changed
+from lamella.data.dates import is_date
 from lamella.data.encoders.steps import Windows
 from lamella.data.encoders.table import MAX_ONE_HOT, Column, TableEncoder
-from lamella.data.notices import setting
+from lamella.data.notices import quoted, setting
 from lamella.data.offsets import offset_for
 from lamella.data.options import OF_FILES, ColumnKey, Reading
 from lamella.data.seasons import LONGEST
@@ -29,6 +31,9 @@ from lamella.data.tables.table import Table, open_table
 from lamella.data.tables.target import default_target
 from lamella.data.tables.windows import cut_windows
 from lamella.errors import DataError
+
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_FEWEST_PERIODS, _MOST_JUDGED = 6, 50
 
 
 def read_series(
@@ -107,6 +112,7 @@ def _learn(origin: Origin, reading: Reading) -> Scan:
     id = run_column(table) if reading.id is None else reading.id
     time, parts = find_clock(table, reading.time, id, reading.target, series=True)
     if time is None and reading.time is None:
+        _refuse_wide(table)
         advice = f"To sort them, use {setting('time', 'NAME')}."
         table.notices.say("time", f"Took the rows to be in order of time. {advice}")
     target = (
@@ -128,6 +134,16 @@ def _learn(origin: Origin, reading: Reading) -> Scan:
     )
     scan.schema = msgspec.structs.replace(scan.schema, steps=steps)
     return scan
+
+
+def _refuse_wide(table: Table) -> None:
+    """With a column for each month, the rows are series, and must not be taken for steps of time."""
+    dated = [name for name in table.names[:_MOST_JUDGED] if _YEAR.fullmatch(name) or is_date(name, wide=True)]
+    if len(dated) >= _FEWEST_PERIODS and 2 * len(dated) > len(table.names[:_MOST_JUDGED]):
+        raise DataError(
+            f"{table.name} has a column for each time ({quoted(dated, 3)}), and a series needs a row for each. "
+            "Unpivot it into columns for the series, the time and the value, as pandas' melt does."
+        )
 
 
 def _add_id(scan: Scan, name: str) -> None:

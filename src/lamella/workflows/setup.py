@@ -1,6 +1,7 @@
 """All that comes before training: reading, holding out, choosing the network, and saying what was understood."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 from lamella.data import reading as readers
 from lamella.data.dataset import Dataset, changed, labels_of
 from lamella.data.facts import facts, facts_text, headed
+from lamella.data.notices import setting
 from lamella.data.processes import Team
 from lamella.data.sources.origin import Data, Origin, locate
+from lamella.data.store import Array
 from lamella.data.targets import task_of
 from lamella.errors import DataError, SpecError
 from lamella.fitting.plan import Plan, Spec
@@ -24,6 +27,7 @@ from lamella.workflows.reading import LARGE_BYTES, require_targets
 
 _LAYERS_SHOWN = 12
 _WILD = 20
+_CODE = re.compile(r"-[1789]|-?9{2,}[78]?(?:\.9+)?|-?(?:7{2,}|8{2,}|9[78])")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -212,6 +216,11 @@ def _on_targets(data: Dataset, task: str) -> list[str]:
         raise DataError(
             f"The target is {np.ravel(np.asarray(data.y))[0]} in every example, so there is nothing to learn."
         )
+    if codes := _codes_for_missing(y):
+        return [
+            f"The target is {codes[0]:g} in {counted(int((y == codes[0]).sum()), 'example')}, far from all other "
+            f"values. If that stands for no answer, give {setting('missing', f'{codes[0]:g}')}."
+        ]
     # A few quantities may lie so far out that their squared errors outweigh all the rest.
     distance = y - (middle := np.median(y))
     furthest = y[np.abs(distance, out=distance).argmax()]
@@ -222,6 +231,19 @@ def _on_targets(data: Dataset, task: str) -> list[str]:
         f"The target has outliers in {counted(count, 'example')}, as far as {furthest:.6g} where "
         f"{middle:.4g} is typical. Such values sway the model and its scores: remove any totals or typos."
     ]
+
+
+def _codes_for_missing(y: Array) -> list[float]:
+    """Those such as -9 and 999 that recur, and lie further from all other values than those typically do apart."""
+    ends = [end for end in (y.min(), y.max()) if _CODE.fullmatch(f"{end:.10g}")]
+    found = []
+    for end in ends:
+        others = y[y != end]
+        if 3 <= len(y) - len(others) < len(y) / 2 and len(np.unique(others[:1000])) > 2:
+            low, high = np.quantile(others, [0.25, 0.75])
+            if np.abs(others - end).min() > max(high - low, 3):
+                found.append(float(end))
+    return found
 
 
 def _rare_classes(data: Dataset) -> list[str]:

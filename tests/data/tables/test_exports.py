@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 import lamella as lm
 from lamella.data.cells import parse_number
+from lamella.data.dates import parse_date
 from lamella.errors import DataError
 
 ROWS = 120
@@ -196,3 +197,55 @@ def test_a_unix_time_of_0_is_missing_and_one_row_reads_as_many():
     assert np.isnan(data.x[:, 0]).tolist() == [n == 1 for n in range(30)]
     row = data.schema.row_reader()({"updated_at": int(stamps[5])})
     assert_array_equal(np.float32(row), data.x[5])
+
+
+@pytest.mark.parametrize(
+    ("text", "time"),
+    [
+        ("05apr2023", "2023-04-05"),
+        ("31MAY2024:04:47:36", "2024-05-31T04:47:36"),
+        ("05APR23", "2023-04-05"),
+        ("FY2023", "2023-01-01"),
+        ("FY 23", "2023-01-01"),
+        ("FY2023-24", "2023-01-01"),
+        ("Q4 FY23", "2023-10-01"),
+        ("FY23 Q2", "2023-04-01"),
+        ("2023 [YR2023]", "2023-01-01"),
+    ],
+)
+def test_dates_of_statistics_and_accounts(text, time):
+    assert parse_date(text, "dmy") == pd.Timestamp(time).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("headings", "first"),
+    [
+        (["day,a,label", "Day,Age,I will stay", ",".join(['"{""ImportId"":""Q""}"'] * 3)], "day"),
+        (["Price,a,label", "Ticker,AAPL,AAPL", "Date,,"], "Date"),
+    ],
+)
+def test_two_rows_below_the_header_may_belong_to_it(write, headings, first):
+    data = lm.read_table(write("\n".join([*headings, *(f"2024-03-{n:02},{n},{n}.5" for n in range(1, 9))])))
+    assert data.y.tolist() == [n + 0.5 for n in range(1, 9)] and data.schema.columns[0].name == first
+
+
+def test_columns_that_are_empty_wherever_there_is_a_target_are_named(write):
+    rows = (f"{n % 9 + 20},,\n,{n % 5},{n}.5\n" for n in range(30))
+    assert "learned from 'age': only" in lm.read_table(write("age,pulse,label\n" + "".join(rows))).notices[-1]
+
+
+@pytest.mark.parametrize(("code", "named"), [(-99, True), (-9, True), (999, True), (99, False), (0, False)])
+def test_a_code_among_the_targets_is_named(random, code, named):
+    y = np.where(np.arange(ROWS) % 7, random.uniform(50, 98, ROWS), code)
+    result = lm.workflows.train({"a": random.normal(size=ROWS), "y": y}, target="y", epochs=1)
+    assert any(f"--missing {code}" in notice for notice in result.notices) == named
+
+
+@pytest.mark.parametrize("read", [False, True])
+def test_rows_that_name_their_values_go_by_the_names(random, read):
+    frame = pd.DataFrame(random.normal(size=(20, 3)), columns=list("abc"))
+    net = lm.Network([lm.Output(loss="mse")])
+    net.fit(*([lm.read_table(frame.assign(y=frame.a), "y")] if read else [frame, frame.a]))
+    turned = frame[:2].iloc[:, ::-1]
+    for rows in ([row for _, row in turned.iterrows()], list(turned.itertuples())):
+        assert_array_equal(net.predict(rows), net.predict(frame[:2]))

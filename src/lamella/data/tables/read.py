@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from lamella.data import arrow
-from lamella.data.dataset import Dataset, changed
+from lamella.data.chunks import steps_in
+from lamella.data.dataset import Dataset, changed, first_input
 from lamella.data.encoders.table import TableEncoder
-from lamella.data.notices import setting
+from lamella.data.notices import Notice, quoted, setting
 from lamella.data.options import ColumnKey, Reading, Task
 from lamella.data.sources.origin import Data, Origin, locate
 from lamella.data.tables.beside import files_listed
@@ -126,7 +128,23 @@ def learn_rows(origin: Origin, reading: Reading) -> Dataset:
             "comes from seeing the future. To split at random, use --no-time (time=False).",
             time.name,
         )
-    return changed(learned(scan.dataset(reading.targets is not False), reading), vetted=True)
+    data = learned(scan.dataset(reading.targets is not False), reading)
+    if len(data) < sum(scan.sizes):
+        data = changed(data, notices=(*data.notices, *_empty_beside_targets(data)))
+    return changed(data, vetted=True)
+
+
+def _empty_beside_targets(data: Dataset) -> list[Notice]:
+    """Studies often write age and sex on a row of their own, which has no outcome and so is skipped."""
+    features = data.schema.features if data.schema else ()
+    empty = np.ones(len(features), bool)
+    for x in steps_in(first_input(data)) if features else ():
+        if not (empty := empty & np.isnan(x).all(axis=0)).any():
+            return []
+    if not (names := list(dict.fromkeys(features[at].column for at in np.flatnonzero(empty)))):
+        return []
+    said = f"Nothing can be learned from {quoted(names)}: only rows without a target have values there."
+    return [Notice(f"{said} Copy them to the rows that they describe.", "no values")]
 
 
 def _explain_group(scan: Scan, name: str) -> None:
