@@ -22,7 +22,7 @@ from lamella.data.tables.table import Table
 @pytest.fixture(autouse=True)
 def no_shared_locks(monkeypatch):
     """Before Python 3.12 a cached property has one lock for all objects, which processes would not share."""
-    for cached in (Table.sample, Table.decimal):
+    for cached in (Table.sample, Table.decimals):
         monkeypatch.setattr(cached, "lock", contextlib.nullcontext(), raising=False)
 
 
