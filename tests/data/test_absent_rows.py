@@ -31,9 +31,11 @@ def test_counts_without_their_zeros_read_as_with_them(means, step):
         assert_array_equal(getattr(found, name), getattr(expected, name))
 
 
-@pytest.mark.parametrize("kind", ["ratings", "a 0", "far from 0", "known"])
+@pytest.mark.parametrize("kind", ["ratings", "a 0", "far from 0", "known", "events"])
 def test_other_absent_rows_stay_unknown(kind):
-    frame = sales([50 if kind == "far from 0" else 2]).assign(price=np.arange(300) % 7 + 0.5)
+    frame = sales([50 if kind == "far from 0" else 2], "s" if kind == "events" else "D").assign(
+        price=np.arange(300) % 7 + 0.5
+    )
     kept = frame[frame.index % 9 != 4] if kind == "far from 0" else frame[frame.sold > 0]
     changes = {"ratings": kept.sold.clip(upper=3), "a 0": kept.sold * (kept.index != kept.index[5])}
     kept = kept.assign(sold=changes.get(kind, kept.sold))
@@ -55,9 +57,25 @@ def test_a_column_for_each_month_is_no_series():
         lm.read_series(wide.rename(columns=lambda date: f"{date:%Y-%m}"), "2002-12", window=4)
 
 
-def test_a_test_set_takes_its_history_from_the_training_data(tmp_path):
-    frame, paths = sales([50, 60], count=100), [tmp_path / name for name in ("train.csv", "test.csv")]
-    frame[frame.index % 100 < 90].to_csv(paths[0], index=False)
-    frame[frame.index % 100 >= 90].to_csv(paths[1], index=False)
-    result = lm.workflows.train(paths[0], test=paths[1], epochs=1, **SETTINGS)
-    assert result.evaluation.examples == 2 * (10 - 3 + 1)
+def test_an_item_that_is_sold_no_more_is_forecast_from_the_end_but_not_trained_on():
+    frame = sales([2, 2])
+    kept = frame[(frame.sold > 0) & ((frame.item == "i0") | (frame.date < "2001-04-01"))]
+    data = lm.read_series(kept, **SETTINGS)
+    assert data.times[data.series == "i1"].max() == kept.date[kept.item == "i1"].max()
+    latest = lm.read_series(kept, schema=data.schema, latest=True)
+    assert set(latest.times[:, 0]) == {np.datetime64("2001-10-28")} and not latest.x[1, :, -1].any()
+
+
+def test_weekly_totals_are_not_taken_for_days_of_nothing():
+    daily = sales([0.7])
+    schema = lm.read_series(daily[daily.sold > 0], **SETTINGS).schema
+    with pytest.raises(DataError, match="lie further apart"):
+        lm.read_series(sales([20], "W"), schema=schema, latest=True)
+
+
+@pytest.mark.parametrize("finer", ["%Y-%m-%d", "month %m"])
+def test_a_fiscal_year_that_repeats_is_not_the_time(finer):
+    frame = sales([50], "MS", 60)
+    frame = frame.assign(year=frame.date.dt.strftime("FY%Y"), date=frame.date.dt.strftime(finer))
+    time = lm.read_series(frame, **SETTINGS).schema.time
+    assert (time and time.name) == ("date" if "Y" in finer else None)

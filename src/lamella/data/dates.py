@@ -67,7 +67,7 @@ _PERIODS = [
         r"(?P<quarter>[1-4])\.? ?(?:q|t|quartal)[-/ ]?(?P<year>\d\d|\d{4})",
     )
 ]
-_FISCAL_PERIOD = re.compile(rf"(?P<year>\d{{4}}|\d\d)(?:[-/]\d\d|[-/ ]?{_QUARTER})?")
+_FISCAL_PERIOD = re.compile(rf"(?P<year>(?:19|20)?\d\d)(?:[-/]\d\d|[-/ ]?{_QUARTER})?")
 _PAIRS = [  # What the second number counts, only the column can show.
     re.compile(rf"{_YEAR}[-/._]?(?P<n>\d\d?)"),
     re.compile(rf"(?P<n>\d\d?)[-/.]{_YEAR}"),

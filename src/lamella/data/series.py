@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from lamella.data.dataset import Dataset, changed
-from lamella.data.dates import is_date
+from lamella.data.dates import are_names, is_date
 from lamella.data.encoders.steps import Windows
 from lamella.data.encoders.table import MAX_ONE_HOT, Column, TableEncoder
 from lamella.data.notices import quoted, setting
@@ -139,7 +139,11 @@ def _learn(origin: Origin, reading: Reading) -> Scan:
 def _refuse_wide(table: Table) -> None:
     """With a column for each month, the rows are series, and must not be taken for steps of time."""
     dated = [name for name in table.names[:_MOST_JUDGED] if _YEAR.fullmatch(name) or is_date(name, wide=True)]
-    if len(dated) >= _FEWEST_PERIODS and 2 * len(dated) > len(table.names[:_MOST_JUDGED]):
+    if (
+        len(dated) >= _FEWEST_PERIODS
+        and 2 * len(dated) > len(table.names[:_MOST_JUDGED])
+        and not are_names(dated)
+    ):
         raise DataError(
             f"{table.name} has a column for each time ({quoted(dated, 3)}), and a series needs a row for each. "
             "Unpivot it into columns for the series, the time and the value, as pandas' melt does."

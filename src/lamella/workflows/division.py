@@ -73,8 +73,7 @@ def divide(
     tested_on, shared = "its own test set", []
     if scoring.test is not None:
         outside = locate(scoring.test)
-        test = _following(origin, outside, examples, train, options)
-        test, tested_on = test or _read_test(outside, train, task, options), outside.name
+        test, tested_on = _read_test(outside, train, task, options), outside.name
         shared = train.schema.overlap(origin, outside, reading) if train.schema else []
     if test is None:
         return Division(train, validation, train, "the training data", [])
@@ -170,20 +169,6 @@ def _time_hint(train: Dataset, task: str) -> list[str]:
             advice = f"To test on later rows than were trained on, use {setting('time', feature.column)}."
             return [f"The split takes no account of {feature.column!r}. {advice}"]
     return []
-
-
-def _following(
-    origin: Origin, outside: Origin, examples: Dataset, train: Dataset, options: Options
-) -> Dataset | None:
-    """The forecasts for a test set that goes on from the training data, which gives them their history."""
-    schema, reading = train.schema, options.reading.for_test(outside)
-    if not (schema and schema.windows and origin.files and outside.files and examples.times is not None):
-        return None
-    if not schema.continued([origin, outside], reading):
-        return None
-    both = readers.read_as(schema, locate([origin, outside]), reading, ()).data
-    later = np.asarray(both.times)[:, 0] > examples.times.max()
-    return changed(both[later], notices=()) if later.any() else None
 
 
 def _read_test(origin: Origin, train: Dataset, task: str, options: Options) -> Dataset:

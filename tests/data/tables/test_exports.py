@@ -42,6 +42,12 @@ def test_a_column_of_codes_does_not_set_the_decimal_separator(write, names):
     assert data.x[:, 0].tolist() == list(range(4000, 4030))
 
 
+def test_a_list_of_choices_does_not_outvote_decimal_points(write):
+    lines = ["choices\tweight\ty", *(f"1,{n % 3 + 2}\t3.{n:03}\t{n}.25" for n in range(30))]
+    data = lm.read_table(write("\n".join(lines)), "y", drop=["choices"])
+    np.testing.assert_allclose(data.x[:, 0], 3 + np.arange(30) / 1000)
+
+
 def test_coordinates_do_not_outvote_a_decimal_comma(write):
     lines = ["lat;lon;count;y", *(f"48.{n:04}1;9.{n:04}1;4.{n:03};{n},25" for n in range(30))]
     data = lm.read_table(write("\n".join(lines)), "y", drop=["lat", "lon"])

@@ -11,6 +11,7 @@ from lamella.data import arrow
 from lamella.data.cells import words
 from lamella.data.dates import DAY, parse_date
 from lamella.data.encoders.table import TimeUnit
+from lamella.data.keys import repeats
 from lamella.data.months import language_of, month_of
 from lamella.data.notices import quoted, setting
 from lamella.data.options import ColumnKey
@@ -52,10 +53,17 @@ class Clock(NamedTuple):
     parts: tuple[tuple[str, TimeUnit], ...] = ()
 
 
-def _time_column(table: Table) -> int | None:
+def _time_column(table: Table, owners: Array) -> int | None:
     """The column that plainly puts rows in order: the only one of dates, or one of numbers named as a time."""
     kinds = kinds_of(table)
     dates = [i for i, kind in kinds.items() if kind == "date"]
+    # A fiscal period mostly stands beside a finer time.
+    fiscal = [i for i in dates if any("fy" in text.lower() for text in _spellings(table, i))]
+    dates = [i for i in dates if i not in fiscal] or [
+        i
+        for i in fiscal
+        if not repeats(arrow.codes(table.sample.columns[i]) * np.int64(len(owners)) + owners)
+    ]
     days = [i for i in dates if not all(map(_TIME_OF_DAY.match, filter(None, _spellings(table, i))))]
     candidates = (days if len(dates) == 2 and days else dates) or [
         i for i, kind in kinds.items() if kind == "number" and words(table.names[i]) in _NAMES
@@ -69,7 +77,6 @@ def find_clock(
     """The time that the user named, or else the one that the values show. In a series no time occurs twice."""
     if time is False:
         return Clock()
-    column = _time_column(table) if time is None else table.index(time)
     owner = None if id is None else table.index(id)
     free = [
         i
@@ -77,6 +84,7 @@ def find_clock(
         if i not in (owner, None if target is None else table.index(target))
     ]
     owners = np.zeros(table.sample.rows, int) if owner is None else arrow.codes(table.sample.columns[owner])
+    column = _time_column(table, owners) if time is None else table.index(time)
     # The one column is what there is to learn from; and without an id, the steps of a sequence lie side by side.
     if len(table.names) - (owner is not None) < 2 or (owner is None and not series):
         return Clock(column)

@@ -209,9 +209,8 @@ class Numbers(Reader):
         """The decimal separator: by this column, by its neighbours, by the training file, or by the delimiter."""
         table, delimiter = self.table, batch.delimiter
         usual = self._saved[0].decimal if self._saved and self._saved[1] == delimiter else None
-        marks = table.decimals if delimiter == table.heading.delimiter else set()
-        # Codes and coordinates keep their points among decimal commas, and lists their commas among points.
-        around = (usual or ("." if delimiter == "," else ",")) if len(marks) > 1 else min(marks, default=None)
+        around, dissent = table.decimals if delimiter == table.heading.delimiter else (None, False)
+        around = (usual or around) if dissent else around
         pointed = around != "," and (usual == "." or (usual is None and delimiter in (",", None)))
         if (pointed or around == ".") and arrow.cast_if_all(cells, arrow.REAL) is not None:
             return "."

@@ -32,7 +32,8 @@ from lamella.resources import workers_for
 if TYPE_CHECKING:
     from lamella.data.tables.reader import Reader
 
-_MOST_VOTES = 9
+_MOST_VOTES, _MOST_CODES = 9, 20
+_COORDINATE = re.compile(r"\.\d{4}")
 SAMPLE_CELLS = 100_000
 _MAX_DISTINCT = 50_000
 
@@ -183,8 +184,8 @@ class Table:
         return Batch.joined(found) if len(found) > 1 else found[0]
 
     @cached_property
-    def decimals(self) -> set[DecimalMark]:
-        """The decimal marks that the sample's columns of numbers show."""
+    def decimals(self) -> tuple[DecimalMark | None, bool]:
+        """The decimal mark that the sample's columns of numbers show, if they do; and whether any dissent."""
 
         def telling(cells: arrow.Cells) -> list[str]:
             if cells.type != arrow.TEXT or not arrow.holds(cells, b".,"):
@@ -194,8 +195,16 @@ class Table:
                 return []
             return arrow.texts(cells.filter(pc.invert(pc.match_substring_regex(cells, EITHER_MARK))))
 
-        shown = (decimal_shown(telling(cells)) for cells in self.sample.columns)
-        return set(islice(filter(None, shown), _MOST_VOTES))
+        shown = ((decimal_shown(texts), texts) for texts in map(telling, self.sample.columns))
+        votes = list(islice(((mark, texts) for mark, texts in shown if mark), _MOST_VOTES))
+        if dissent := len(marks := {mark for mark, _ in votes}) > 1:
+            # Codes such as 4000.10, choices such as 1,3 and coordinates are written alike in every country.
+            marks = {
+                mark
+                for mark, texts in votes
+                if len(set(texts)) > _MOST_CODES and not any(map(_COORDINATE.search, texts[:20]))
+            }
+        return marks.pop() if len(marks) == 1 else None, dissent
 
     def index(self, key: ColumnKey) -> int:
         """The position of a column that the user named or numbered."""

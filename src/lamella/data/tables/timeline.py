@@ -66,7 +66,9 @@ class Timeline(NamedTuple):
         return spans
 
 
-def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder, targets: Array) -> Timeline:
+def timeline(
+    table: Table, runs: Runs, steps: Windows, schema: TableEncoder, targets: Array, forecast: bool
+) -> Timeline:
     """Of rows that are sorted. In training, the pace is learned from them and their `targets`."""
     instants = clocks = runs.steps if runs.times is None else runs.times[runs.order]
     if runs.clocks is not None and runs.clocks is not runs.times:
@@ -95,12 +97,15 @@ def timeline(table: Table, runs: Runs, steps: Windows, schema: TableEncoder, tar
         return Timeline(runs, instants, clocks, absent, None, paced)
     moves = np.where(within, np.round(Calendar(pace).steps(clocks, elapsed)), 0).astype(np.int64)
     # A series with a pace of its own, such as a weekly one among daily ones, is left as it is.
-    paced = (np.bincount(runs.owners[1:], moves == 1, len(paced)) > 0) | (runs.lengths < 4) | pace.zeros
+    paced = (np.bincount(runs.owners[1:], moves == 1, len(paced)) > 0) | (runs.lengths < 4)
+    if pace.zeros:  # Rare counts need never fall on adjacent days.
+        paced |= (np.gcd.reduceat(np.append(moves, 0), runs.starts) == 1) | (runs.lengths < 8)
     pace = _checked(table, pace, runs, clocks, moves, paced)
     lacking = np.append(np.maximum(moves - 1, 0), 0) * paced[runs.owners]
     if pace.zeros:
         lasts = runs.starts + runs.lengths - 1
-        lacking[lasts] = steps_to_the_end(pace, clocks[lasts])
+        pauses = None if forecast else np.maximum.reduceat(lacking, runs.starts)
+        lacking[lasts] = steps_to_the_end(pace, clocks[lasts], pauses) * paced
     elif table.learning and _windows_without(lacking, steps.horizon) < 0.1 * (len(clocks) - steps.horizon):
         pace = replace(pace, fills=False)
     line = Timeline(runs, instants, clocks, absent, pace, paced)

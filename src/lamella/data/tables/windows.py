@@ -33,7 +33,7 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     matrix = scan.matrix()
     runs = _without_copies(table, find_runs(scan, steps.id), matrix)
     runs = _up_to_last_target(scan, runs, matrix, bool(steps.ahead))
-    line = timeline(table, runs, steps, schema, scan.targets.y)
+    line = timeline(table, runs, steps, schema, scan.targets.y, forecast)
     unwritten = 0.0 if line.pace and line.pace.zeros else np.nan
     runs, values = line.runs, np.where(line.absent, unwritten, scan.targets.y[line.runs.order])
     ends = np.maximum.reduceat((runs.steps + 1) * ~np.isnan(values), runs.starts)
@@ -178,7 +178,7 @@ def _starts(table: Table, runs: Runs, ends: Array, size: int, least: int, latest
     if least > (longest := int(ends.max())):
         raise DataError(
             f"{table.name}: an example needs {least:,} rows of one series, and the longest has {longest:,}. "
-            "Give more rows, or train with a shorter window or horizon."
+            "Give more rows, such as those that came before, or train with a shorter window or horizon."
         )
     if short := runs.names[ends < least].tolist():
         table.notices.say(

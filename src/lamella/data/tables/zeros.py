@@ -8,6 +8,7 @@ from lamella.data.store import Array
 from lamella.data.tables.pace import Calendar, learn_pace
 
 _FEWEST_ONES = 10
+_SHORTEST_PACE = 3600  # Rows that are dated more finely are events, and not totals.
 
 
 def pace_with_zeros(counts: Array, times: Array, elapsed: Array, within: Array) -> Pace | None:
@@ -20,13 +21,19 @@ def pace_with_zeros(counts: Array, times: Array, elapsed: Array, within: Array) 
         return None
     if (pace := learn_pace(times, elapsed, within, sparse=True)) is None:
         return None
+    if not pace.months and pace.seconds < _SHORTEST_PACE:
+        return None
     absent = (np.round(Calendar(pace).steps(times, elapsed)[within]) - 1).clip(0).sum()
-    is_due = absent >= 0.1 * ones and (ones >= twos or absent <= 1.5 * ones)
+    is_due = absent >= 0.05 * len(counts) and (ones >= twos or absent <= 1.5 * ones)
     return replace(pace, zeros=True) if is_due else None
 
 
-def steps_to_the_end(pace: Pace, lasts: Array) -> Array:
-    """(series,) how many steps lie between each one's last time and the latest of all."""
+def steps_to_the_end(pace: Pace, lasts: Array, pauses: Array | None) -> Array:
+    """(series,) how many steps lie between each one's last time and the latest of all.
+
+    With each one's longest of `pauses`, 0 for those that have plainly ended. Their zeros would swamp the scores.
+    """
     pairs = np.column_stack([lasts, np.full_like(lasts, lasts.max())]).ravel()
     elapsed = np.diff(pairs) / np.timedelta64(1, "s")
-    return np.round(Calendar(pace).steps(pairs, elapsed)[::2]).astype(np.int64)
+    steps = np.round(Calendar(pace).steps(pairs, elapsed)[::2]).astype(np.int64)
+    return steps if pauses is None else np.where(steps > 3 * (pauses + 1), 0, steps)
