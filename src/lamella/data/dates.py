@@ -202,9 +202,8 @@ def _year(digits: str, style: Style) -> int:
 def _period(text: str, style: Style) -> date | None:
     """The first day of a year, a half year, a quarter, a month or an ISO week."""
     patterns = _PERIODS + _PAIRS if style.period else _PERIODS
-    if (
-        plain := _FISCAL.sub("", text)
-    ) != text:  # Nothing says when such a year begins, so it goes by its name.
+    # Nothing says when a fiscal year begins, so it goes by its name.
+    if (plain := _FISCAL.sub("", text)) != text:
         text, patterns = plain, [*_PERIODS, _FISCAL_PERIOD]
     if not (match := next(filter(None, (pattern.fullmatch(text) for pattern in patterns)), None)):
         return None

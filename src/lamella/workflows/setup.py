@@ -216,10 +216,10 @@ def _on_targets(data: Dataset, task: str) -> list[str]:
         raise DataError(
             f"The target is {np.ravel(np.asarray(data.y))[0]} in every example, so there is nothing to learn."
         )
-    if codes := _codes_for_missing(y):
+    if code := _code_for_missing(y):
         return [
-            f"The target is {codes[0]:g} in {counted(int((y == codes[0]).sum()), 'example')}, far from all other "
-            f"values. If that stands for no answer, give {setting('missing', f'{codes[0]:g}')}."
+            f"The target is {code:g} in {counted(int((y == code).sum()), 'example')}, far from all other "
+            f"values. If that stands for no answer, give {setting('missing', f'{code:g}')}."
         ]
     # A few quantities may lie so far out that their squared errors outweigh all the rest.
     distance = y - (middle := np.median(y))
@@ -233,17 +233,15 @@ def _on_targets(data: Dataset, task: str) -> list[str]:
     ]
 
 
-def _codes_for_missing(y: Array) -> list[float]:
-    """Those such as -9 and 999 that recur, and lie further from all other values than those typically do apart."""
-    ends = [end for end in (y.min(), y.max()) if _CODE.fullmatch(f"{end:.10g}")]
-    found = []
-    for end in ends:
+def _code_for_missing(y: Array) -> float | None:
+    """One such as -9 or 999 that recurs, and lies further from all other values than those typically do apart."""
+    for end in (end for end in (y.min(), y.max()) if _CODE.fullmatch(f"{end:.10g}")):
         others = y[y != end]
         if 3 <= len(y) - len(others) < len(y) / 2 and len(np.unique(others[:1000])) > 2:
             low, high = np.quantile(others, [0.25, 0.75])
             if np.abs(others - end).min() > max(high - low, 3):
-                found.append(float(end))
-    return found
+                return float(end)
+    return None
 
 
 def _rare_classes(data: Dataset) -> list[str]:

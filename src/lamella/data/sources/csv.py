@@ -201,14 +201,18 @@ class _Splitter:
         rows = [line.split(self._delimiter) for line in text.splitlines() if line.strip('"')]
         if len(rows) < 2 or any(len(cells) != self._width for cells in rows):
             return False
-        fits = [
-            fold(bare) in known if known else is_value(bare) or fold(bare) in VALUE_GAPS
-            for cells in rows
-            for cell, known in zip(cells, self._usual, strict=False)
-            for bare in [cell.replace('"', "")]
-            # What has a stray quote is seldom one of the usual values.
-            if known is not None and not (known and cell.count('"') % 2 and fold(bare) not in known)
-        ]
+        fits = []
+        for cells in rows:
+            for cell, known in zip(cells, self._usual, strict=False):
+                bare = cell.replace('"', "")
+                if known is None:
+                    continue
+                if not known:
+                    fits.append(is_value(bare) or fold(bare) in VALUE_GAPS)
+                elif fold(bare) in known:
+                    fits.append(True)
+                elif cell.count('"') % 2 == 0:  # What has a stray quote is seldom one of the usual values.
+                    fits.append(False)
         return bool(fits) and all(fits)
 
     @cached_property

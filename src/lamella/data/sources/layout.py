@@ -84,9 +84,10 @@ def _further_headings(rows: list[list[str]], known: frozenset[str]) -> int:
     """How many of the rows below a header belong to it. Qualtrics writes each question, and then its id."""
     if len(rows) > 2 and all(cell.startswith('{"ImportId"') for cell in rows[1]):
         return 2
-    return next(
-        at for at in range(3) if at in (2, len(rows)) or not holds_units(rows[at], rows[at + 1 :], known)
-    )
+    count = 0
+    while count < min(2, len(rows)) and holds_units(rows[count], rows[count + 1 :], known):
+        count += 1
+    return count
 
 
 def usual_width(rows: list[list[str]]) -> int:

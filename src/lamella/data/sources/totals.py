@@ -88,9 +88,11 @@ def subtotals(columns: Sequence[Cells], known: frozenset[str], whole: bool) -> t
             else:
                 cut = 0 if whole or mark.step == 1 else int(marked.argmax()) + 1  # The last run may go on.
                 found = [row + cut for row in _verified(own[cut:], marked[cut:], named)]
+            if not found:
+                continue
             rows = np.sort(np.arange(len(values))[:: mark.step][found])
             others = (columns[at] for at in worded if at != mark.label and mark.word and not named)
-            if found and not any(_are_own(cells, rows, mark.step) for cells in others):
+            if not any(_are_own(cells, rows, mark.step) for cells in others):
                 return rows.tolist(), mark
     return [], None
 

@@ -59,16 +59,7 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
                 f"{table.name}: every window has a missing value among those that it would forecast."
             )
         if len(first) < len(starts):
-            table.notices.say(
-                "no target",
-                f"Skipped {counted(len(starts) - len(first), 'window')} with a missing value in the target.",
-            )
-        if lost := runs.names[np.setdiff1d(runs.owners[starts - 1], runs.owners[first - 1])].tolist():
-            table.notices.say(
-                "lost series",
-                f"Nothing is learned from {quoted(lost)}, or scored there: every forecast would reach an absent row "
-                "or a missing target. Where there was nothing to count, as on a closed day, add a row with 0.",
-            )
+            _notice_skipped(table, runs, starts, first)
         y = _cut(values, first, steps.horizon) if steps.horizon > 1 else values[first]
         spans = line.for_splits()[first[:, None] + [0, steps.horizon - 1]]
     rows = table.scratch.take(matrix, runs.order)
@@ -86,6 +77,18 @@ def cut_windows(scan: Scan, forecast: bool, latest: bool) -> Dataset:
     series = Coded(runs.owners[first - 1].astype(np.int32), runs.names) if steps.id and not forecast else None
     data = Dataset(x, y, None, schema, groups=groups, notices=table.notices.worded(), series=series)
     return as_read(changed(data, times=spans), reading)
+
+
+def _notice_skipped(table: Table, runs: Runs, every: Array, kept: Array) -> None:
+    """From where the forecast of `every` window begins, and of those that are `kept`."""
+    skipped, owners = counted(len(every) - len(kept), "window"), runs.owners
+    table.notices.say("no target", f"Skipped {skipped} with a missing value in the target.")
+    if lost := runs.names[np.setdiff1d(owners[every - 1], owners[kept - 1])].tolist():
+        table.notices.say(
+            "lost series",
+            f"Nothing is learned from {quoted(lost)}, or scored there: every forecast would reach an absent row "
+            "or a missing target. Where there was nothing to count, as on a closed day, add a row with 0.",
+        )
 
 
 def _learned(table: Table, steps: Windows, values: Array, runs: Runs, ends: Array) -> Windows:

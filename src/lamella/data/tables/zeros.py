@@ -14,8 +14,10 @@ _SHORTEST_PACE = 3600  # Rows that are dated more finely are events, and not tot
 def pace_with_zeros(counts: Array, times: Array, elapsed: Array, within: Array) -> Pace | None:
     """As `learn_pace`, if the counts go down to 1 but never to 0, and the absent rows may well be those zeros."""
     counts = counts[~np.isnan(counts)]
+    if counts.min() != 1 or (counts % 1).any():
+        return None
     ones, twos, highest = (np.count_nonzero(counts == n) for n in (1, 2, counts.max()))
-    if counts.min() != 1 or (counts % 1).any() or ones < max(_FEWEST_ONES, 0.01 * len(counts)):
+    if ones < max(_FEWEST_ONES, 0.01 * len(counts)):
         return None
     if highest > max(0.02 * len(counts), 3):  # Ratings and ranks end at a wall, where counts tail off.
         return None
